@@ -1,0 +1,26 @@
+/* Compiled binaries on disk, under ADJIT_CACHE_DIR. The cache knows only bytes, and is only an
+ * optimisation: without a usable folder, cache_get() just builds. */
+#pragma once
+
+#include "adjit.h"
+
+typedef struct {
+    void *data; /* from mem_alloc() */
+    size_t size;
+} blob;
+
+typedef struct {
+    uint64_t high;
+    uint64_t low;
+} cache_key;
+
+/* XXH3-128 of the strings, which must hold everything that decides the binary. */
+cache_key cache_key_of(const char *const *parts, size_t count);
+
+typedef aj_status (*cache_builder)(void *context, blob *out);
+
+/* Gives the entry, calling `build` and storing its result on a miss. Of the threads and processes
+ * that miss together, one builds. Logs "compiled LABEL ..." or "loaded LABEL ..." as information.
+ * The caller frees `out->data`. */
+aj_status cache_get(cache_key key, const char *label, cache_builder build, void *context,
+                    blob *out);

@@ -1,0 +1,81 @@
+/* The steps from a lowered kernel to the function that an emitter takes:
+ *
+ *   front_lower -> codegen_prepare -+-> codegen_forward -------+-> codegen_specialise -> emit
+ *                                   +-> codegen_differentiate -+
+ *
+ * Each step leaves its input as it is, builds its result in `memory`, and does not raise. Steps
+ * may run on several threads at once, each with an arena of its own. */
+#pragma once
+
+#include "codegen/ir/ir.h"
+
+typedef struct {
+    bool fuse;                 /* form FMAs */
+    uint32_t checkpoint_bytes; /* per thread, for the states of one loop in an adjoint */
+} codegen_target;
+
+typedef struct {
+    codegen_target target;
+    uint32_t max_unroll;
+    bool check_bounds;
+} codegen_options;
+
+/* Fixes how every float operation rounds, so that the forward kernel and its adjoint agree. */
+aj_status codegen_prepare(arena *memory, const ir_func *lowered, const codegen_options *options,
+                          const ir_func **out);
+
+/* The kernel as it runs without a tape. */
+aj_status codegen_forward(arena *memory, const ir_func *prepared, const ir_func **out);
+
+enum {
+    MAX_ADJOINT_STAGES = 3
+};
+
+/* A kernel under a tape. Its functions share one list of roots: the kernel's own, then others
+ * whose role says what to bind. A root whose `usage` is 0 needs no memory, only its shape. So the
+ * tape must keep just those IR_ROOT_ARGUMENT arrays that a stage reads. */
+typedef struct {
+    /* Why no gradient can be right, as a message for backward; else NULL. */
+    const char *refusal;
+
+    /* Runs instead of the forward function, and writes the logs. NULL if there are none. */
+    const ir_func *recording;
+
+    /* Launched in order, with the forward launch's dim and parameters. There may be none. */
+    const ir_func *stages[MAX_ADJOINT_STAGES];
+    uint32_t stage_count;
+
+    /* For each of the kernel's roots: whether the launch may write into it something that depends
+     * on a differentiated array or parameter. Such a root needs a gradient to pass that on. */
+    const bool *carries_gradient;
+
+    const struct log_size *log_size;
+} derivative;
+
+/* Reads `differentiated` and `alias` from the facts, one for each of the kernel's roots.
+ * `differentiated_params` has one entry per scalar parameter, or is NULL for none. */
+aj_status codegen_differentiate(arena *memory, const ir_func *prepared, const ir_facts *facts,
+                                const bool *differentiated_params, const codegen_options *options,
+                                derivative *out);
+
+/* How many rows the IR_ROOT_LOG array needs for this launch. */
+int64_t codegen_log_rows(const derivative *of, const ir_arguments *arguments);
+
+/* A test, made at launch, of which bounds checks cannot fail. */
+typedef struct range_test range_test;
+
+aj_status codegen_range_test(arena *memory, const ir_func *fn, const range_test **out);
+
+/* A set of checks, for codegen_specialise(). It depends only on the dim, the shapes and the
+ * integer and bool parameters. */
+uint64_t range_test_run(const range_test *test, const ir_arguments *arguments);
+
+/* Specialises a forward, recording or adjoint function for a launch of `rank` axes, with facts
+ * for each of its roots. `proven` is from its range test; 0 is always safe. The result has:
+ * - none of the instructions that serve only differentiation, and no TID past the rank;
+ * - no local whose indices are all constant;
+ * - IR_ACCUMULATE only where threads may share the cell, and IR_ATOMIC_ADD only if it is used;
+ * - f16 only in constants, parameters, memory, locals, phis, carries, selects, bitcasts, casts to
+ *   f32, and casts from f32 or f64. */
+aj_status codegen_specialise(arena *memory, const ir_func *fn, const ir_facts *facts, uint32_t rank,
+                             uint64_t proven, const ir_func **out);

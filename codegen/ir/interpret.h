@@ -1,0 +1,9 @@
+/* Runs a function without compiling it: one thread after another, in row-major order. It serves
+ * one-off calls, and is the oracle that tests hold the backends against. */
+#pragma once
+
+#include "codegen/ir/ir.h"
+
+/* Stops at the first fault and describes it in `fault`; that is still AJ_OK. Rules are skipped.
+ * Does not raise. */
+aj_status ir_interpret(const ir_func *fn, const ir_arguments *arguments, ir_fault *fault);

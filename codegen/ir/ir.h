@@ -1,0 +1,223 @@
+/* The scalar SSA: what one thread of a launch does, as a flat list of instructions with structured
+ * regions. A value is the position of the instruction that defines it. builtins/ops.def and
+ * instructions.def say what each instruction means.
+ *
+ * A function lives in an arena, and is only ever appended to (build.h); a pass builds a new one.
+ * Names, texts and locations are borrowed from the source, which must outlive the function. */
+#pragma once
+
+#include "codegen/ir/scalar.h"
+#include "support/arena.h"
+
+typedef uint32_t ir_value; /* 0 means none */
+
+typedef enum {
+#define INSTRUCTION(id, name, traits) IR_##id,
+#include "codegen/ir/instructions.def"
+#undef INSTRUCTION
+#define OP(id, name, signature, c, traits, partials) IR_##id,
+#include "builtins/ops.def"
+#undef OP
+    IR_OP_COUNT
+} ir_op;
+
+enum {
+    IR_OP_PURE = 1 << 0,
+    IR_OP_EFFECT = 1 << 1,
+    IR_OP_EXACT = 1 << 2,
+    IR_OP_COMMUTES = 1 << 3,
+    IR_OP_SINGULAR = 1 << 4
+};
+
+typedef struct {
+    const char *name;
+    unsigned traits;
+    const char *signature; /* this and the next two are NULL outside ops.def */
+    const char *c;
+    const char *partials;
+} ir_op_info;
+
+extern const ir_op_info ir_ops[IR_OP_COUNT];
+
+enum {
+    IR_BYTE_OFFSET = AJ_MAX_DIMS, /* the last operand of IR_ELEMENT */
+    IR_MAX_OPERANDS,
+    IR_NO_ROOT = -1,
+    IR_MAX_INSTRUCTIONS = 1 << 19,
+    IR_MAX_DEPTH = 256
+};
+
+enum {
+    IR_PASSIVE = 1 << 0,       /* a memory access that no gradient flows through */
+    IR_UNINITIALIZED = 1 << 1, /* a local whose cells are written before they are read */
+    IR_UNCHECKED = 1 << 2,     /* an index that is wrapped but never faults */
+    IR_REMOVABLE = 1 << 3,     /* a check that has passed before, and is dropped if unused */
+    IR_ROUNDED = 1 << 4        /* an add or sub that must not be fused with a mul */
+};
+
+typedef struct {
+    ir_op op;
+    ir_type type; /* of the result; of the scalar, for a store or accumulation */
+    uint32_t flags;
+    int32_t root; /* an array, or IR_NO_ROOT */
+    ir_value arg[IR_MAX_OPERANDS];
+    ir_value region; /* the IF, ELSE, LOOP or RULE around it; 0 at the top. An ELSE or END is
+                        outside the region that it closes. */
+    ir_value link;   /* IF: its ELSE. ELSE, LOOP, RULE: its END. END: its IF, LOOP or RULE. */
+    ir_bits bits;
+    const char *text; /* as the instruction says; else the user's name for the value, or NULL */
+    const source_loc *loc;
+} ir_inst;
+
+/* One scalar of a by-value argument. */
+typedef struct {
+    const char *name; /* "p.gravity" */
+    ir_type type;
+    uint32_t argument; /* the kernel's parameter that holds it */
+    uint32_t offset;   /* in bytes, within that */
+} ir_param;
+
+/* Where the array behind a root comes from. */
+typedef enum {
+    IR_ROOT_ARGUMENT,      /* the caller's. An adjoint reads it as it was before the launch. */
+    IR_ROOT_GRADIENT,      /* the gradient of root `source` */
+    IR_ROOT_AFTER,         /* root `source` as the launch left it */
+    IR_ROOT_SCRATCH,       /* the type and shape of root `source`; zero when the adjoint starts */
+    IR_ROOT_LOG,           /* u32[rows, threads]: written when recording, read by the adjoint */
+    IR_ROOT_POOL,          /* u32[]: the same, for logs whose size is not known at launch */
+    IR_ROOT_POOL_USED,     /* i64[1]: words asked of the pool; past its size, the logs are lost */
+    IR_ROOT_PARAM_GRADIENT /* f64[params]: accumulates the gradients of scalar parameters */
+} ir_root_role;
+
+/* What a launch knows of an array, beyond its type. Code is specialised on these. */
+typedef struct {
+    bool contiguous;     /* the last axis's stride is the element's size */
+    bool wide;           /* an extent, or the distance between two of its bytes, is 2^31 or more */
+    bool self_overlaps;  /* two indices may reach the same bytes, as with a zero stride */
+    bool differentiated; /* it has a gradient */
+    uint32_t
+        alias; /* the lowest root of those that it overlaps, even through others; else itself */
+} ir_facts;
+
+enum {
+    IR_READS = 1 << 0,       /* loads */
+    IR_STORES = 1 << 1,      /* stores */
+    IR_ACCUMULATES = 1 << 2, /* accumulations */
+    IR_ATOMICS = 1 << 3,     /* any other atomic */
+    IR_WRITES = IR_STORES | IR_ACCUMULATES | IR_ATOMICS
+};
+
+/* An array that the function is given. Slices and struct fields resolve to these. Its scalars are
+ * naturally aligned. */
+typedef struct {
+    const char *name;           /* "cloth.positions" */
+    const struct type *element; /* codegen/front/type.h; for the runtime, not for passes */
+    uint32_t element_size;
+    uint32_t ndim;
+    ir_root_role role;
+    uint32_t source;
+    uint32_t argument; /* for IR_ROOT_ARGUMENT: the kernel's parameter that holds it */
+    uint32_t offset;   /* in bytes, within that */
+    ir_facts facts;
+    unsigned usage; /* IR_READS and so on; set in every function that codegen.h returns */
+    bool constant;  /* specialised, and neither it nor anything that it overlaps is written */
+} ir_root;
+
+typedef struct {
+    arena *memory;
+    const char *name;
+    uint32_t rank; /* the launch's axes once specialised; before, those that the kernel asks for */
+    LIST(ir_param) params;
+    LIST(ir_root) roots;
+    LIST(ir_inst) insts; /* items[0] is IR_NONE */
+
+    /* The builder's state. */
+    const source_loc *loc; /* given to each new instruction */
+    uint32_t flags;        /* likewise, where they apply */
+    ir_value region;
+    uint32_t depth;
+    struct ir_value_table *known;
+} ir_func;
+
+/* Valid until the function next grows. */
+static inline const ir_inst *ir_at(const ir_func *fn, ir_value value)
+{
+    return &fn->insts.items[value];
+}
+
+static inline ir_type ir_type_of(const ir_func *fn, ir_value value)
+{
+    return ir_at(fn, value)->type;
+}
+
+static inline bool ir_is_constant(const ir_func *fn, ir_value value)
+{
+    return ir_at(fn, value)->op == IR_CONSTANT;
+}
+
+/* A row of ops.def. */
+static inline bool ir_is_arithmetic(ir_op op)
+{
+    return ir_ops[op].signature != NULL;
+}
+
+static inline bool ir_is_atomic(ir_op op)
+{
+    return op >= IR_ATOMIC_ADD && op <= IR_ATOMIC_CAS;
+}
+
+static inline bool ir_is_access(ir_op op)
+{
+    return op >= IR_LOAD && op <= IR_ATOMIC_CAS;
+}
+
+static inline bool ir_opens_region(ir_op op)
+{
+    return op == IR_IF || op == IR_LOOP || op == IR_RULE;
+}
+
+/* The row of ops.def with this name, or IR_NONE. */
+ir_op ir_find_op(const char *name, size_t length);
+
+/* For a row of ops.def: how many operands it takes, and whether `type` may stand for the letter
+ * in its signature. */
+unsigned ir_operand_count(ir_op op);
+bool ir_op_accepts(ir_op op, ir_type type);
+
+/* The type that the letter in an arithmetic instruction's signature stands for. */
+ir_type ir_operand_type(const ir_func *fn, const ir_inst *inst);
+
+/* The END of an IF, ELSE, LOOP or RULE. */
+ir_value ir_end_of(const ir_func *fn, ir_value opener);
+
+/* The position after an instruction, and after its regions, phis and results if it has any. */
+ir_value ir_next(const ir_func *fn, ir_value value);
+
+/* The position after a loop's carries. */
+ir_value ir_loop_body(const ir_func *fn, ir_value loop);
+
+/* How many operands refer to each value. */
+uint32_t *ir_count_uses(arena *memory, const ir_func *fn);
+
+/* ---------------------------------------------------------------------------- running a function
+ */
+
+typedef struct {
+    void *data;
+    int64_t shape[AJ_MAX_DIMS];
+    int64_t strides[AJ_MAX_DIMS]; /* in bytes */
+} ir_array;
+
+typedef struct {
+    int32_t dim[AJ_MAX_DIMS]; /* all positive; 1 past the rank */
+    const ir_bits *params;
+    const ir_array *roots;
+} ir_arguments;
+
+/* A failed check. */
+typedef struct {
+    ir_value site; /* the instruction; 0 if nothing failed */
+    int32_t thread[AJ_MAX_DIMS];
+    int64_t index; /* for IR_INDEX, its two operands */
+    int64_t extent;
+} ir_fault;

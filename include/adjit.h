@@ -1,0 +1,280 @@
+/* adjit: a JIT kernel runtime with automatic differentiation.
+ *
+ * Write kernels in kernel IR (docs/kernel-ir.md), load them as a module, and launch them over
+ * arrays on the CPU or a CUDA device. Launches made while a tape records can be differentiated.
+ *
+ * Conventions:
+ * - A call that can fail returns a status and leaves a message for aj_last_error(). It then sets
+ *   its output handles to NULL.
+ * - The caller releases every handle that it gets through an `out` parameter, except devices.
+ *   Releasing NULL does nothing. Kernels, views, launches and tapes keep alive what they use.
+ * - A struct that starts with `size` may grow at its end. Set `size` to its sizeof; zero in any
+ *   other field means the default.
+ * - Calls are safe from several threads, except that a tape belongs to one thread at a time.
+ * - Types are named as in kernel IR: "f32", "vec3", "mat<2, 3, f64>", "struct P { x: f32 }". */
+#ifndef ADJIT_H
+#define ADJIT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#define AJ_VERSION "0.1.0"
+#define AJ_MAX_DIMS 4
+#define AJ_API __attribute__((visibility("default")))
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+typedef struct aj_device aj_device;
+typedef struct aj_module aj_module;
+typedef struct aj_kernel aj_kernel;
+typedef struct aj_array aj_array;
+typedef struct aj_tape aj_tape;
+
+/* ------------------------------------------------------------------------- errors and logging */
+
+typedef enum {
+    AJ_OK = 0,
+    AJ_ERR_ARGUMENT = 1,  /* a value passed to the call is not valid */
+    AJ_ERR_TYPE = 2,      /* a value passed to the call has the wrong type or rank */
+    AJ_ERR_NOT_FOUND = 3, /* no such kernel, option, device or file */
+    AJ_ERR_SOURCE = 4,    /* a mistake in kernel IR */
+    AJ_ERR_COMPILER = 5,  /* Clang or NVRTC is missing or failed */
+    AJ_ERR_FAULT = 6,     /* a kernel indexed out of range, divided by zero or failed an assert */
+    AJ_ERR_GRADIENT = 7,  /* the gradient could not be right, so it was refused */
+    AJ_ERR_MEMORY = 8,    /* the host or the device is out of memory */
+    AJ_ERR_DEVICE = 9,    /* the driver reported an error */
+    AJ_ERR_STATE = 10,    /* the call is not valid at this point */
+    AJ_ERR_UNSUPPORTED = 11, /* the device or system cannot do this */
+    AJ_ERR_INTERNAL = 12     /* a bug in adjit */
+} aj_status;
+
+/* The version of the library in use, which may be newer than AJ_VERSION. */
+AJ_API const char *aj_version(void);
+
+/* The message of this thread's last failed call. Valid until the thread next calls the library. */
+AJ_API const char *aj_last_error(void);
+
+typedef enum {
+    AJ_LOG_INFO = 1,   /* a kernel was compiled or loaded from the cache */
+    AJ_LOG_WARNING = 2 /* the call went on, but its result may not be what was meant */
+} aj_log_level;
+
+typedef void (*aj_log_callback)(aj_log_level level, const char *message, void *context);
+
+/* Messages go to `callback`, on the thread that called the library, or nowhere if it is NULL. */
+AJ_API void aj_set_log_callback(aj_log_callback callback, void *context);
+
+/* ------------------------------------------------------------------------------------ devices */
+
+/* Finds "cpu", "cuda" (the first GPU) or "cuda:N". NULL finds the first GPU if there is a usable
+ * one, else the CPU. Devices live as long as the process. */
+AJ_API aj_status aj_device_get(const char *name, aj_device **out);
+
+/* Lists the devices: index 0 is the CPU. Returns NULL past the last one. */
+AJ_API aj_device *aj_device_at(size_t index);
+
+/* "cpu" or "cuda:N". */
+AJ_API const char *aj_device_name(const aj_device *device);
+
+/* Waits for the device's queued work, and reports a fault in it. */
+AJ_API aj_status aj_device_synchronize(aj_device *device);
+
+/* ------------------------------------------------------------------------ modules and kernels */
+
+/* Parses `source` as a module. `name` stands for it in messages. Nothing is compiled until a
+ * kernel is launched. A NULL source makes an empty module, for use with aj_kernel_create(). */
+AJ_API aj_status aj_module_create(const char *name, const char *source, aj_module **out);
+
+/* The same for a `.aj` file. */
+AJ_API aj_status aj_module_load(const char *path, aj_module **out);
+
+AJ_API void aj_module_release(aj_module *module);
+
+AJ_API aj_status aj_module_get_kernel(aj_module *module, const char *name, aj_kernel **out);
+
+/* Makes a kernel from a source of its own, which holds exactly one kernel and all that it calls.
+ * The kernel takes only its options from `module`. For programs that generate kernels. */
+AJ_API aj_status aj_kernel_create(aj_module *module, const char *source, aj_kernel **out);
+
+AJ_API void aj_kernel_release(aj_kernel *kernel);
+
+/* ------------------------------------------------------------------------------------ options */
+
+/* Options (docs/options.md) are set for the process, a module or a kernel, and the innermost
+ * setting wins. A change takes effect at the next launch. AJ_INHERIT removes a setting. */
+#define AJ_INHERIT INT64_MIN
+
+AJ_API aj_status aj_set_option(const char *name, int64_t value);
+AJ_API aj_status aj_module_set_option(aj_module *module, const char *name, int64_t value);
+AJ_API aj_status aj_kernel_set_option(aj_kernel *kernel, const char *name, int64_t value);
+
+/* The value in effect at that level. */
+AJ_API aj_status aj_get_option(const char *name, int64_t *out);
+AJ_API aj_status aj_module_get_option(aj_module *module, const char *name, int64_t *out);
+AJ_API aj_status aj_kernel_get_option(aj_kernel *kernel, const char *name, int64_t *out);
+
+/* Lists the options' names. Returns NULL past the last one. */
+AJ_API const char *aj_option_at(size_t index);
+
+/* ------------------------------------------------------------------------------------- arrays */
+
+enum {
+    AJ_REQUIRES_GRAD = 1 << 0, /* the array has a gradient, which starts at zero */
+    AJ_UNINITIALIZED = 1 << 1, /* skip zeroing the elements */
+    AJ_READ_ONLY = 1 << 2      /* refuse to write the elements */
+};
+
+typedef struct {
+    uint32_t size;
+    uint32_t flags;
+    aj_device *device;
+    const char *dtype;
+    void *data; /* the first element, in the device's memory */
+    size_t element_size;
+    int64_t ndim;
+    int64_t shape[AJ_MAX_DIMS];
+    int64_t strides[AJ_MAX_DIMS]; /* in bytes; any sign */
+} aj_array_info;
+
+/* Makes a row-major array of zeros with 1 to AJ_MAX_DIMS dimensions. */
+AJ_API aj_status aj_array_create(aj_device *device, const char *dtype, int ndim,
+                                 const int64_t *shape, uint32_t flags, aj_array **out);
+
+/* Makes an array over the caller's memory. `deleter(context)`, if given, runs on any thread once
+ * nothing uses the memory. It does not run if this call fails. */
+AJ_API aj_status aj_array_wrap(const aj_array_info *info, void (*deleter)(void *context),
+                               void *context, aj_array **out);
+
+/* Makes an array over `base`'s memory and gradient, starting `offset` bytes from its first
+ * element. A NULL dtype keeps the type, and NULL strides mean row-major. */
+AJ_API aj_status aj_array_view(aj_array *base, const char *dtype, int64_t offset, int ndim,
+                               const int64_t *shape, const int64_t *strides, aj_array **out);
+
+AJ_API void aj_array_release(aj_array *array);
+
+/* Fills `info`, whose `size` the caller has set. */
+AJ_API aj_status aj_array_describe(const aj_array *array, aj_array_info *info);
+
+/* Gives the array's gradient, or NULL if it has none. */
+AJ_API aj_status aj_array_get_grad(aj_array *array, aj_array **out);
+
+/* Replaces the gradient by an array of the same device, type and shape, or removes it (NULL). */
+AJ_API aj_status aj_array_set_grad(aj_array *array, aj_array *grad);
+
+/* Copy all elements from or to row-major host memory of exactly that many bytes. */
+AJ_API aj_status aj_array_write(aj_array *array, const void *host, size_t bytes);
+AJ_API aj_status aj_array_read(aj_array *array, void *host, size_t bytes);
+
+/* Copies between arrays of one type and shape, on any devices. A tape records it. */
+AJ_API aj_status aj_array_copy(aj_array *to, aj_array *from);
+
+/* Sets each element to the `bytes` at `element`, or to zero if that is NULL. A tape records it. */
+AJ_API aj_status aj_array_fill(aj_array *array, const void *element, size_t bytes);
+
+/* Bracket the time in which code outside adjit may write the array's memory, so that tapes keep
+ * copies of what they need from it. Calls nest. */
+AJ_API aj_status aj_array_map(aj_array *array);
+AJ_API void aj_array_unmap(aj_array *array);
+
+/* ----------------------------------------------------------------------------------- launches */
+
+typedef enum {
+    AJ_ARG_ARRAY = 1,
+    AJ_ARG_INT = 2,   /* for a bool, integer or float parameter that can hold it */
+    AJ_ARG_UINT = 3,  /* likewise */
+    AJ_ARG_FLOAT = 4, /* for a float parameter of any width */
+    AJ_ARG_VALUE = 5  /* for any parameter but an array: its bytes, laid out as C would */
+} aj_arg_kind;
+
+/* One argument of a launch. Make it with the functions below. */
+typedef struct {
+    uint32_t kind;
+    uint32_t bytes; /* of a value */
+    union {
+        aj_array *array;
+        int64_t integer;
+        uint64_t natural;
+        double real;
+        const void *value; /* an array field in a struct is an aj_array pointer */
+    } as;
+    const char *type; /* of a value; may be NULL unless the parameter is generic */
+} aj_arg;
+
+static inline aj_arg aj_arg_array(aj_array *array)
+{
+    aj_arg arg = {AJ_ARG_ARRAY, 0, {array}, NULL};
+    return arg;
+}
+
+static inline aj_arg aj_arg_int(int64_t integer)
+{
+    aj_arg arg = {AJ_ARG_INT, 0, {NULL}, NULL};
+    arg.as.integer = integer;
+    return arg;
+}
+
+static inline aj_arg aj_arg_float(double real)
+{
+    aj_arg arg = {AJ_ARG_FLOAT, 0, {NULL}, NULL};
+    arg.as.real = real;
+    return arg;
+}
+
+static inline aj_arg aj_arg_value(const char *type, const void *value, uint32_t bytes)
+{
+    aj_arg arg = {AJ_ARG_VALUE, bytes, {NULL}, type};
+    arg.as.value = value;
+    return arg;
+}
+
+enum {
+    AJ_LAUNCH_UNRECORDED = 1 << 0 /* no gradient flows through this launch */
+};
+
+typedef struct {
+    uint32_t size;
+    uint32_t flags;
+    aj_device *device; /* default: that of the first array argument, else the CPU */
+    int32_t ndim;      /* default: 1 */
+    int32_t block_dim; /* default: the option of that name */
+    int64_t dim[AJ_MAX_DIMS];
+} aj_launch_config;
+
+/* Runs the kernel once for each index below `config->dim`, compiling it first if need be. On the
+ * CPU the work is done on return. On a GPU it is queued, and a fault in it is reported by the next
+ * call that waits for the device. */
+AJ_API aj_status aj_launch(aj_kernel *kernel, const aj_launch_config *config, const aj_arg *args,
+                           size_t count);
+
+/* -------------------------------------------------------------------------------------- tapes */
+
+AJ_API aj_status aj_tape_create(aj_tape **out);
+AJ_API void aj_tape_release(aj_tape *tape);
+
+/* Between these calls, the tape records this thread's launches, copies and fills. */
+AJ_API aj_status aj_tape_begin(aj_tape *tape);
+AJ_API aj_status aj_tape_end(aj_tape *tape);
+
+typedef struct {
+    aj_array *array;
+    aj_array *gradient; /* of the array's type and shape; NULL means ones, for a scalar loss */
+} aj_seed;
+
+/* Sets each seed array's gradient, then runs the recorded work's adjoints in reverse order. The
+ * gradients of arrays that the tape only read accumulate. */
+AJ_API aj_status aj_tape_backward(aj_tape *tape, const aj_seed *seeds, size_t count);
+
+/* Zeroes the gradient of each array that the tape has recorded. */
+AJ_API aj_status aj_tape_zero(aj_tape *tape);
+
+/* aj_tape_zero(), then forgets the recorded work. */
+AJ_API aj_status aj_tape_reset(aj_tape *tape);
+
+#ifdef __cplusplus
+}
+#endif
+
+#endif

@@ -1,0 +1,64 @@
+/* What differs between kinds of device. No entry raises, and each is safe from several threads. */
+#pragma once
+
+#include "codegen/codegen.h"
+
+typedef struct executable executable; /* each backend defines its own */
+
+typedef struct {
+    bool fast_math;
+    bool serial; /* run the threads one at a time, in order, where the device can */
+    uint32_t block_dim;
+} build_options;
+
+typedef struct {
+    const char *name; /* "cpu" or "cuda" */
+    bool host_memory; /* the host can use its pointers */
+
+    /* Gives the device with this ordinal, always the same one. AJ_ERR_NOT_FOUND says why there is
+     * none. Cheap: contexts and threads start on first use. */
+    aj_status (*open)(int ordinal, aj_device **out);
+
+    /* Memory is aligned to 64 bytes, and `bytes` is never 0. Work runs in the order of the calls,
+     * and freeing waits its turn. `upload` is done with the host's memory on return. */
+    aj_status (*allocate)(aj_device *device, size_t bytes, bool zeroed, void **out);
+    void (*free)(aj_device *device, void *memory, size_t bytes);
+    aj_status (*zero)(aj_device *device, void *memory, size_t bytes);
+    aj_status (*copy)(aj_device *device, void *to, const void *from, size_t bytes);
+    aj_status (*upload)(aj_device *device, void *to, const void *host, size_t bytes);
+
+    /* These two wait for queued work, and report a fault in it. */
+    aj_status (*download)(aj_device *device, void *host, const void *from, size_t bytes);
+    aj_status (*synchronize)(aj_device *device);
+
+    /* The source that `build` would compile, in `memory`. */
+    aj_status (*emit)(aj_device *device, arena *memory, const ir_func *fn,
+                      const build_options *options, const char **out);
+
+    /* Emits, compiles through the cache, and loads. `fn` is specialised, and stays alive until
+     * `unload`, which waits for the executable's queued launches. */
+    aj_status (*build)(aj_device *device, const ir_func *fn, const build_options *options,
+                       executable **out);
+    aj_status (*launch)(executable *code, const ir_arguments *arguments);
+    void (*unload)(executable *code);
+} backend;
+
+/* The start of each backend's own device struct. */
+struct aj_device {
+    const backend *backend;
+    char name[16];
+    int ordinal;
+    codegen_target target;
+};
+
+extern const backend cpu_backend;
+extern const backend cuda_backend;
+
+/* Compiles for a GPU architecture, such as 90, without a GPU, and keeps the result only in the
+ * cache. `fn` should come from cuda_target. */
+aj_status cuda_check_build(const ir_func *fn, const build_options *options, int architecture);
+extern const codegen_target cuda_target;
+
+/* Sets the message for a fault in a launch of `fn`, and returns AJ_ERR_FAULT. `shape` is that of
+ * the root that the failed check names, or NULL. */
+aj_status report_fault(const ir_func *fn, const ir_fault *fault, const int64_t *shape);

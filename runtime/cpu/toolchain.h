@@ -1,0 +1,17 @@
+/* From C source to code in this process, through Clang and the cache. */
+#pragma once
+
+#include "adjit.h"
+
+typedef struct loaded_code loaded_code;
+
+/* Compiles `source`, which includes no headers, with `flags` (a NULL-terminated list, added to
+ * those that every build needs), and loads it. The code may call the C and math libraries.
+ * `label` names it in messages. Safe from several threads. */
+aj_status toolchain_load(const char *label, const char *source, const char *const *flags,
+                         loaded_code **out);
+
+/* NULL if the code does not export `name`. */
+void *toolchain_symbol(const loaded_code *code, const char *name);
+
+void toolchain_unload(loaded_code *code);

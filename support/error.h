@@ -1,0 +1,41 @@
+/* Errors: a status, and a message that belongs to the thread.
+ *
+ * Code that holds resources returns a status from fail(). Code that holds only arena memory, as
+ * the whole compiler does, may instead raise: that unwinds to the nearest attempt(). */
+#pragma once
+
+#include "adjit.h"
+
+#define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
+
+/* A place in the text that the user wrote: kernel IR, or the Python that it came from. */
+typedef struct {
+    const char *file;
+    uint32_t line;    /* from 1 */
+    uint32_t column;  /* in bytes, from 1; 0 if unknown */
+    const char *text; /* the line, ended by a newline or NUL; NULL if unknown */
+} source_loc;
+
+/* Sets the message. With a location it starts "file:line:column: " and ends with the source line
+ * and a caret. aj_last_error() may be one of the arguments. */
+void set_error(const source_loc *loc, const char *format, ...) PRINTF_LIKE(2);
+
+#define fail(status, ...) (set_error(NULL, __VA_ARGS__), (status))
+#define fail_at(status, loc, ...) (set_error((loc), __VA_ARGS__), (status))
+
+/* Returns a failed status to the caller. */
+#define TRY(call)                 \
+    do {                          \
+        aj_status tried = (call); \
+        if (tried != AJ_OK)       \
+            return tried;         \
+    } while (0)
+
+/* Runs `work`, and returns AJ_OK or the status that it raised. */
+aj_status attempt(void (*work)(void *context), void *context);
+
+/* Leaves the innermost attempt(), with the message as it stands. */
+_Noreturn void raise_status(aj_status status);
+
+#define raise_error(status, ...) raise_status(fail((status), __VA_ARGS__))
+#define raise_at(status, loc, ...) raise_status(fail_at((status), (loc), __VA_ARGS__))
