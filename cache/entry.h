@@ -1,0 +1,16 @@
+/* One entry of the cache as a file: a checksum, the key, and the bytes. */
+#pragma once
+
+#include "cache/cache.h"
+
+/* Reads the entry from the open folder and marks it as used. Any defect gives false. */
+bool entry_read(int folder, cache_key key, blob *out);
+
+/* Publishes the entry in one step, replacing what had its name. Returns 0 or an errno value. */
+int entry_write(int folder, cache_key key, blob contents);
+
+/* The size of the file that holds `contents`. */
+uint64_t entry_file_size(blob contents);
+
+/* Whether a file of this name is an entry, finished or not. */
+bool entry_is_name(const char *name);

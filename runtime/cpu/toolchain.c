@@ -1,0 +1,194 @@
+/* Clang makes an object, and the linker is then called directly, which spares a second start of
+ * Clang. A hit in the cache starts no process. */
+#include "runtime/cpu/toolchain.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <link.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "runtime/cpu/toolchain_find.h"
+#include "runtime/cpu/toolchain_image.h"
+#include "runtime/cpu/toolchain_process.h"
+#include "support/arena.h"
+#include "support/memory.h"
+#include "support/system.h"
+
+/* Change it when the same source and flags come to give a different image. */
+#define IMAGE_FORMAT "cpu image 1"
+
+enum {
+    DEFAULT_TIMEOUT_SECONDS = 120,
+    LONGEST_TIMEOUT_SECONDS = 1000000,
+    MOST_ARGUMENTS = 256,
+    STAMP_BYTES = 64
+};
+
+/* The caller's flags come later, and so win. */
+static const char *const common_flags[] = {
+    "-c",
+    "-O2",
+    "-fPIC",
+    "-w",
+    "-nostdinc",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-stack-protector",
+    "-fno-crash-diagnostics",
+    "-fno-color-diagnostics",
+    "-ferror-limit=3",
+};
+static const char *const filter_flags[] = {"-x", "c", "-", "-o", "-"};
+
+/* Quickest to start first. Each has its own way to write to its standard output. */
+static const struct {
+    const char *name;
+    const char *output;
+} linkers[] = {
+    {"ld.bfd", "/proc/self/fd/1"},
+    {"ld.gold", "-"},
+    {"ld.lld", "-"},
+    {"ld", "/proc/self/fd/1"},
+};
+
+typedef struct {
+    const char *source;
+    tool clang;
+    const char *command[MOST_ARGUMENTS + 1];
+    size_t length;
+    uint64_t seconds;
+} compilation;
+
+static void add_arguments(compilation *job, const char *const *arguments, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        job->command[job->length++] = arguments[i];
+}
+
+static aj_status make_command(compilation *job, const char *const *flags)
+{
+    size_t count = 0;
+    while (flags && flags[count])
+        count++;
+    if (1 + COUNT_OF(common_flags) + count + COUNT_OF(filter_flags) > MOST_ARGUMENTS)
+        return fail(AJ_ERR_INTERNAL, "too many compiler flags");
+
+    job->command[job->length++] = job->clang.path;
+    add_arguments(job, common_flags, COUNT_OF(common_flags));
+    add_arguments(job, flags, count);
+    add_arguments(job, filter_flags, COUNT_OF(filter_flags));
+    return AJ_OK;
+}
+
+/* The compiler is known by its file, because asking its version would cost a start. */
+static aj_status make_key(const compilation *job, cache_key *out)
+{
+    char resolved[PATH_MAX];
+    struct stat status;
+    if (!realpath(job->clang.path, resolved) || stat(resolved, &status))
+        return fail(AJ_ERR_COMPILER, "cannot examine '%s': %s", job->clang.path, strerror(errno));
+    char stamp[STAMP_BYTES];
+    (void)snprintf(stamp, sizeof stamp, "%lld %lld.%ld", (long long)status.st_size,
+                   (long long)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+
+    /* A wrapper such as ccache is one file under many names, so the name counts too. */
+    const char *parts[MOST_ARGUMENTS + 8] = {
+        IMAGE_FORMAT, AJ_VERSION, resolved, stamp, basename(job->clang.path), job->source};
+    size_t count = 0;
+    while (parts[count])
+        count++;
+    for (size_t i = 1; i < job->length; i++)
+        parts[count++] = job->command[i];
+    *out = cache_key_of(parts, count);
+    return AJ_OK;
+}
+
+/* The host program may not have loaded the math library where kernels could see it. */
+static const char *math_library(void)
+{
+    struct link_map *map = NULL;
+    void *handle = dlopen("libm.so.6", RTLD_LAZY | RTLD_NODELETE);
+    if (!handle)
+        return NULL;
+    bool found = dlinfo(handle, RTLD_DI_LINKMAP, &map) == 0;
+    dlclose(handle);
+    return found ? map->l_name : NULL;
+}
+
+static aj_status link_object(const compilation *job, blob object, blob *out)
+{
+    aj_status status = AJ_ERR_NOT_FOUND;
+    for (size_t i = 0; i < COUNT_OF(linkers) && status != AJ_OK; i++) {
+        tool linker;
+        if (!find_tool_near(&job->clang, linkers[i].name, &linker))
+            continue;
+        const char *command[] = {linker.path,    "-shared", "-Bsymbolic",      "-z",
+                                 "noexecstack",  "-o",      linkers[i].output, "/proc/self/fd/0",
+                                 math_library(), NULL};
+        status = process_filter(command, job->seconds, object, out);
+    }
+    if (status == AJ_ERR_NOT_FOUND)
+        return fail(AJ_ERR_COMPILER, "no linker was found; install one ('apt install binutils')");
+    return status;
+}
+
+static aj_status build_image(void *context, blob *out)
+{
+    const compilation *job = context;
+    blob source = {(void *)job->source, strlen(job->source)};
+    blob object;
+    TRY(process_filter(job->command, job->seconds, source, &object));
+    aj_status status = AJ_OK;
+    if (object.size < SELFMAG || memcmp(object.data, ELFMAG, SELFMAG) != 0)
+        status = fail(AJ_ERR_COMPILER, "'%s' did not produce an object file; is it Clang?",
+                      job->clang.path);
+    else
+        status = link_object(job, object, out);
+    mem_free(object.data);
+    return status;
+}
+
+static aj_status get_image(const char *label, const char *source, const char *const *flags,
+                           blob *out)
+{
+    compilation job = {.source = source};
+    job.seconds =
+        system_number("ADJIT_COMPILE_TIMEOUT", LONGEST_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS);
+    cache_key key;
+    TRY(find_clang(&job.clang));
+    TRY(make_command(&job, flags));
+    TRY(make_key(&job, &key));
+    return cache_get(key, label, build_image, &job, out);
+}
+
+aj_status toolchain_load(const char *label, const char *source, const char *const *flags,
+                         loaded_code **out)
+{
+    *out = NULL;
+    blob image;
+    aj_status status = get_image(label, source, flags, &image);
+    if (status != AJ_OK)
+        return fail(status, "cannot compile %s: %s", label, aj_last_error());
+
+    void *handle = NULL;
+    status = image_load(image, &handle);
+    mem_free(image.data);
+    if (status != AJ_OK)
+        return fail(status, "cannot load %s: %s", label, aj_last_error());
+    *out = handle;
+    return AJ_OK;
+}
+
+void *toolchain_symbol(const loaded_code *code, const char *name)
+{
+    return dlsym((void *)code, name);
+}
+
+void toolchain_unload(loaded_code *code)
+{
+    if (code)
+        dlclose(code);
+}

@@ -1,0 +1,12 @@
+/* Runs the compiler and the linker as filters, with no shell and no file on disk. */
+#pragma once
+
+#include "cache/cache.h"
+
+/* A file in memory that holds `contents`, or -1 with errno set. */
+int process_memory_file(blob contents);
+
+/* Runs the program at `command[0]` with `input` as its standard input, and gives its standard
+ * output, which the caller frees. Both are seekable files. A program that cannot start, fails,
+ * crashes, writes nothing or outlasts `seconds` is AJ_ERR_COMPILER, with what it printed. */
+aj_status process_filter(const char *const *command, uint64_t seconds, blob input, blob *output);

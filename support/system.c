@@ -1,0 +1,102 @@
+#include "support/system.h"
+
+#include <errno.h>
+#include <inttypes.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "support/log.h"
+
+#define NANOSECONDS 1e9
+#define SHORTEST_PAUSE 2e-4
+#define LONGEST_PAUSE 2e-2
+#define PAUSE_PER_WAIT 0.01
+
+enum {
+    MOST_WARNED_SETTINGS = 8
+};
+
+double system_seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec / NANOSECONDS;
+}
+
+void system_pause(double start)
+{
+    double seconds = SHORTEST_PAUSE + (system_seconds() - start) * PAUSE_PER_WAIT;
+    if (seconds > LONGEST_PAUSE)
+        seconds = LONGEST_PAUSE;
+    struct timespec span = {.tv_nsec = (long)(seconds * NANOSECONDS)};
+    nanosleep(&span, NULL);
+}
+
+/* Adds the result of one read or write to `done`. Returns whether to go on. */
+static bool advance(size_t *done, ssize_t moved)
+{
+    if (moved < 0)
+        return errno == EINTR;
+    if (moved == 0)
+        errno = EIO;
+    *done += (size_t)moved;
+    return moved > 0;
+}
+
+bool system_read(int file, void *data, size_t size, size_t offset)
+{
+    for (size_t done = 0; done < size;) {
+        if (!advance(&done, pread(file, (char *)data + done, size - done, (off_t)(offset + done))))
+            return false;
+    }
+    return true;
+}
+
+bool system_write(int file, const void *data, size_t size, size_t offset)
+{
+    const char *bytes = data;
+    for (size_t done = 0; done < size;) {
+        if (!advance(&done, pwrite(file, bytes + done, size - done, (off_t)(offset + done))))
+            return false;
+    }
+    return true;
+}
+
+const char *system_setting(const char *name)
+{
+    const char *value = secure_getenv(name);
+    return value && *value ? value : NULL;
+}
+
+/* Names are string literals, so their addresses tell them apart. */
+static bool is_first_warning(const char *name)
+{
+    static _Atomic(const char *) warned[MOST_WARNED_SETTINGS];
+    for (size_t i = 0; i < MOST_WARNED_SETTINGS; i++) {
+        const char *held = NULL;
+        if (atomic_compare_exchange_strong(&warned[i], &held, name))
+            return true;
+        if (held == name)
+            return false;
+    }
+    return true;
+}
+
+uint64_t system_number(const char *name, uint64_t most, uint64_t fallback)
+{
+    const char *value = system_setting(name);
+    if (!value)
+        return fallback;
+
+    char *end = NULL;
+    uint64_t number = strtoull(value, &end, 10);
+    if (!*end && number >= 1 && number <= most)
+        return number;
+    if (is_first_warning(name))
+        log_message(AJ_LOG_WARNING,
+                    "%s is '%s', but must be a whole number from 1 to %" PRIu64 "; using %" PRIu64,
+                    name, value, most, fallback);
+    return fallback;
+}
