@@ -54,6 +54,7 @@ void ir_local_store(ir_func *fn, ir_value local, ir_value index, ir_value value)
 /* The same for cell 0: a variable. */
 ir_value ir_get(ir_func *fn, ir_value local);
 void ir_set(ir_func *fn, ir_value local, ir_value value);
+ir_value ir_variable(ir_func *fn, ir_value initial);
 
 /* Values leave a region through locals; pass_promote() makes the phis and carries. */
 ir_value ir_if(ir_func *fn, ir_value condition);

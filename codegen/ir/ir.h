@@ -63,7 +63,8 @@ typedef struct {
     ir_value arg[IR_MAX_OPERANDS];
     ir_value region; /* the IF, ELSE, LOOP or RULE around it; 0 at the top. An ELSE or END is
                         outside the region that it closes. */
-    ir_value link;   /* IF: its ELSE. ELSE, LOOP, RULE: its END. END: its IF, LOOP or RULE. */
+    ir_value link;   /* IF: its ELSE. ELSE, LOOP, RULE: its END. END, PHI, RESULT: its IF,
+ LOOP or RULE. */
     ir_bits bits;
     const char *text; /* as the instruction says; else the user's name for the value, or NULL */
     const source_loc *loc;
@@ -176,6 +177,13 @@ static inline bool ir_opens_region(ir_op op)
     return op == IR_IF || op == IR_LOOP || op == IR_RULE;
 }
 
+/* A region's IF, LOOP or RULE: for an ELSE, its IF. */
+static inline ir_value ir_opener(const ir_func *fn, ir_value region)
+{
+    const ir_inst *inst = ir_at(fn, region);
+    return inst->op == IR_ELSE ? (ir_value)inst->bits : region;
+}
+
 /* The row of ops.def with this name, or IR_NONE. */
 ir_op ir_find_op(const char *name, size_t length);
 
@@ -198,6 +206,15 @@ ir_value ir_loop_body(const ir_func *fn, ir_value loop);
 
 /* How many operands refer to each value. */
 uint32_t *ir_count_uses(arena *memory, const ir_func *fn);
+
+/* IR_READS or the like for an access, else 0. */
+unsigned ir_usage_of(ir_op op);
+
+/* Sets each root's `usage`. Rules do not count. */
+void ir_find_usage(ir_func *fn);
+
+/* The usage of a root and all that it overlaps. */
+unsigned ir_shared_usage(const ir_func *fn, int32_t root);
 
 /* ---------------------------------------------------------------------------- running a function
  */

@@ -1,0 +1,130 @@
+#include "codegen/ir/ir.h"
+
+#include <string.h>
+
+enum {
+    PURE = IR_OP_PURE,
+    EFFECT = IR_OP_EFFECT,
+    EXACT = IR_OP_EXACT,
+    COMMUTES = IR_OP_COMMUTES,
+    SINGULAR = IR_OP_SINGULAR
+};
+
+const ir_op_info ir_ops[IR_OP_COUNT] = {
+#define INSTRUCTION(id, name, traits) {name, traits, NULL, NULL, NULL},
+#include "codegen/ir/instructions.def"
+#undef INSTRUCTION
+#define OP(id, name, signature, c, traits, partials) \
+    {name, PURE | (traits), signature, c, partials},
+#include "builtins/ops.def"
+#undef OP
+};
+
+ir_op ir_find_op(const char *name, size_t length)
+{
+    for (ir_op op = IR_NONE; op < IR_OP_COUNT; op++) {
+        const char *known = ir_ops[op].name;
+        if (ir_is_arithmetic(op) && strlen(known) == length && !memcmp(known, name, length))
+            return op;
+    }
+    return IR_NONE;
+}
+
+unsigned ir_operand_count(ir_op op)
+{
+    return (unsigned)strcspn(ir_ops[op].signature, "-");
+}
+
+bool ir_op_accepts(ir_op op, ir_type type)
+{
+    switch (ir_ops[op].signature[ir_operand_count(op) - 1]) {
+    case 'F':
+        return ir_is_float(type);
+    case 'I':
+        return ir_is_integer(type);
+    case 'N':
+        return ir_is_float(type) || ir_is_integer(type);
+    case 'L':
+        return ir_is_integer(type) || type == IR_BOOL;
+    default:
+        return type != IR_VOID && type != IR_ADDRESS;
+    }
+}
+
+ir_type ir_operand_type(const ir_func *fn, const ir_inst *inst)
+{
+    return ir_type_of(fn, inst->arg[inst->op == IR_SELECT ? 1 : 0]);
+}
+
+ir_value ir_end_of(const ir_func *fn, ir_value opener)
+{
+    const ir_inst *inst = ir_at(fn, opener);
+    return inst->op == IR_IF ? ir_at(fn, inst->link)->link : inst->link;
+}
+
+static ir_value skip(const ir_func *fn, ir_value from, ir_op op)
+{
+    while (from < fn->insts.count && ir_at(fn, from)->op == op)
+        from++;
+    return from;
+}
+
+ir_value ir_next(const ir_func *fn, ir_value value)
+{
+    ir_op op = ir_at(fn, value)->op;
+    if (!ir_opens_region(op))
+        return value + 1;
+    return skip(fn, ir_end_of(fn, value) + 1, op == IR_IF ? IR_PHI : IR_RESULT);
+}
+
+ir_value ir_loop_body(const ir_func *fn, ir_value loop)
+{
+    return skip(fn, loop + 1, IR_CARRY);
+}
+
+uint32_t *ir_count_uses(arena *memory, const ir_func *fn)
+{
+    uint32_t *uses = NEW_ARRAY(memory, uint32_t, fn->insts.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        for (int i = 0; i < IR_MAX_OPERANDS; i++)
+            uses[ir_at(fn, v)->arg[i]]++;
+    }
+    return uses;
+}
+
+unsigned ir_usage_of(ir_op op)
+{
+    switch (op) {
+    case IR_LOAD:
+        return IR_READS;
+    case IR_STORE:
+        return IR_STORES;
+    case IR_ACCUMULATE:
+        return IR_ACCUMULATES;
+    default:
+        return ir_is_atomic(op) ? IR_ATOMICS : 0;
+    }
+}
+
+void ir_find_usage(ir_func *fn)
+{
+    for (uint32_t i = 0; i < fn->roots.count; i++)
+        fn->roots.items[i].usage = 0;
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op == IR_RULE)
+            v = inst->link;
+        else if (ir_is_access(inst->op))
+            fn->roots.items[inst->root].usage |= ir_usage_of(inst->op);
+    }
+}
+
+unsigned ir_shared_usage(const ir_func *fn, int32_t root)
+{
+    unsigned usage = 0;
+    for (uint32_t i = 0; i < fn->roots.count; i++) {
+        if (fn->roots.items[i].facts.alias == fn->roots.items[root].facts.alias)
+            usage |= fn->roots.items[i].usage;
+    }
+    return usage;
+}
