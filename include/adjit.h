@@ -82,6 +82,11 @@ AJ_API const char *aj_device_name(const aj_device *device);
 /* Waits for the device's queued work, and reports a fault in it. */
 AJ_API aj_status aj_device_synchronize(aj_device *device);
 
+/* -------------------------------------------------------------------------------------- types */
+
+/* Gives a type's size and alignment in bytes. Layouts are C's; matrices are row-major. */
+AJ_API aj_status aj_type_layout(const char *type, size_t *size, size_t *alignment);
+
 /* ------------------------------------------------------------------------ modules and kernels */
 
 /* Parses `source` as a module. `name` stands for it in messages. Nothing is compiled until a
@@ -93,6 +98,10 @@ AJ_API aj_status aj_module_load(const char *path, aj_module **out);
 
 AJ_API void aj_module_release(aj_module *module);
 
+/* Lists the names of the module's kernels. Returns NULL past the last one. */
+AJ_API const char *aj_module_kernel_at(const aj_module *module, size_t index);
+
+/* Handles to one kernel share its options and compiled code. */
 AJ_API aj_status aj_module_get_kernel(aj_module *module, const char *name, aj_kernel **out);
 
 /* Makes a kernel from a source of its own, which holds exactly one kernel and all that it calls.
@@ -100,6 +109,13 @@ AJ_API aj_status aj_module_get_kernel(aj_module *module, const char *name, aj_ke
 AJ_API aj_status aj_kernel_create(aj_module *module, const char *source, aj_kernel **out);
 
 AJ_API void aj_kernel_release(aj_kernel *kernel);
+
+/* Lists the names of the kernel's parameters. Returns NULL past the last one. Unless `type` is
+ * NULL, it receives the parameter's type, or NULL if that is generic. */
+AJ_API const char *aj_kernel_param_at(const aj_kernel *kernel, size_t index, const char **type);
+
+/* Checks the kernel's types now, instead of at its first launch. A generic kernel passes. */
+AJ_API aj_status aj_kernel_check(aj_kernel *kernel);
 
 /* ------------------------------------------------------------------------------------ options */
 
@@ -124,7 +140,8 @@ AJ_API const char *aj_option_at(size_t index);
 enum {
     AJ_REQUIRES_GRAD = 1 << 0, /* the array has a gradient, which starts at zero */
     AJ_UNINITIALIZED = 1 << 1, /* skip zeroing the elements */
-    AJ_READ_ONLY = 1 << 2      /* refuse to write the elements */
+    AJ_READ_ONLY = 1 << 2,     /* refuse to write the elements */
+    AJ_RETAIN_GRAD = 1 << 3    /* see aj_array_retain_grad() */
 };
 
 typedef struct {
@@ -144,7 +161,8 @@ AJ_API aj_status aj_array_create(aj_device *device, const char *dtype, int ndim,
                                  const int64_t *shape, uint32_t flags, aj_array **out);
 
 /* Makes an array over the caller's memory. `deleter(context)`, if given, runs on any thread once
- * nothing uses the memory. It does not run if this call fails. */
+ * nothing uses the memory. It does not run if this call fails. Strides are taken as given, so
+ * zeros repeat an element. Call aj_array_map() before writing the memory yourself. */
 AJ_API aj_status aj_array_wrap(const aj_array_info *info, void (*deleter)(void *context),
                                void *context, aj_array **out);
 
@@ -164,6 +182,10 @@ AJ_API aj_status aj_array_get_grad(aj_array *array, aj_array **out);
 /* Replaces the gradient by an array of the same device, type and shape, or removes it (NULL). */
 AJ_API aj_status aj_array_set_grad(aj_array *array, aj_array *grad);
 
+/* Backward uses up the gradient of a value where it finds the write that made it. With `retain`,
+ * the array's gradient keeps that too, as a record; no other gradient changes. */
+AJ_API aj_status aj_array_retain_grad(aj_array *array, bool retain);
+
 /* Copy all elements from or to row-major host memory of exactly that many bytes. */
 AJ_API aj_status aj_array_write(aj_array *array, const void *host, size_t bytes);
 AJ_API aj_status aj_array_read(aj_array *array, void *host, size_t bytes);
@@ -182,7 +204,7 @@ AJ_API void aj_array_unmap(aj_array *array);
 /* ----------------------------------------------------------------------------------- launches */
 
 typedef enum {
-    AJ_ARG_ARRAY = 1,
+    AJ_ARG_ARRAY = 1, /* NULL stands for an empty array */
     AJ_ARG_INT = 2,   /* for a bool, integer or float parameter that can hold it */
     AJ_ARG_UINT = 3,  /* likewise */
     AJ_ARG_FLOAT = 4, /* for a float parameter of any width */
@@ -201,32 +223,42 @@ typedef struct {
         const void *value; /* an array field in a struct is an aj_array pointer */
     } as;
     const char *type; /* of a value; may be NULL unless the parameter is generic */
+    aj_array *grad;   /* see aj_arg_with_grad() */
 } aj_arg;
 
 static inline aj_arg aj_arg_array(aj_array *array)
 {
-    aj_arg arg = {AJ_ARG_ARRAY, 0, {array}, NULL};
+    aj_arg arg = {AJ_ARG_ARRAY, 0, {array}, NULL, NULL};
     return arg;
 }
 
 static inline aj_arg aj_arg_int(int64_t integer)
 {
-    aj_arg arg = {AJ_ARG_INT, 0, {NULL}, NULL};
+    aj_arg arg = {AJ_ARG_INT, 0, {NULL}, NULL, NULL};
     arg.as.integer = integer;
     return arg;
 }
 
 static inline aj_arg aj_arg_float(double real)
 {
-    aj_arg arg = {AJ_ARG_FLOAT, 0, {NULL}, NULL};
+    aj_arg arg = {AJ_ARG_FLOAT, 0, {NULL}, NULL, NULL};
     arg.as.real = real;
     return arg;
 }
 
 static inline aj_arg aj_arg_value(const char *type, const void *value, uint32_t bytes)
 {
-    aj_arg arg = {AJ_ARG_VALUE, bytes, {NULL}, type};
+    aj_arg arg = {AJ_ARG_VALUE, bytes, {NULL}, type, NULL};
     arg.as.value = value;
+    return arg;
+}
+
+/* Asks for the gradient of an argument that is passed by value. Backward adds it to `grad`, an
+ * array of one element on any device, of the parameter's type or, for a float, of any float type.
+ */
+static inline aj_arg aj_arg_with_grad(aj_arg arg, aj_array *grad)
+{
+    arg.grad = grad;
     return arg;
 }
 
@@ -245,18 +277,40 @@ typedef struct {
 
 /* Runs the kernel once for each index below `config->dim`, compiling it first if need be. On the
  * CPU the work is done on return. On a GPU it is queued, and a fault in it is reported by the next
- * call that waits for the device. */
+ * call that waits for the device. tid() gives the leading indices, and 0 on axes past `ndim`.
+ * For a generic parameter, an integer without a type is an i32 and a float an f32. */
 AJ_API aj_status aj_launch(aj_kernel *kernel, const aj_launch_config *config, const aj_arg *args,
                            size_t count);
+
+enum {
+    AJ_EMIT_SSA = 0,
+    AJ_EMIT_C = 1,
+    AJ_EMIT_CUDA = 2,        /* needs no GPU */
+    AJ_EMIT_ADJOINT = 1 << 8 /* with one of the others: what backward would run */
+};
+
+/* Gives the code that aj_launch() would compile for these arguments. With a NULL `config` there
+ * are no arguments: arrays are taken as contiguous, apart and differentiated. The text is for
+ * reading, and changes between releases. */
+AJ_API aj_status aj_kernel_emit(aj_kernel *kernel, const aj_launch_config *config,
+                                const aj_arg *args, size_t count, uint32_t form, char **out);
+AJ_API void aj_text_release(char *text);
 
 /* -------------------------------------------------------------------------------------- tapes */
 
 AJ_API aj_status aj_tape_create(aj_tape **out);
 AJ_API void aj_tape_release(aj_tape *tape);
 
-/* Between these calls, the tape records this thread's launches, copies and fills. */
+/* Between these calls, the tape records this thread's launches, copies, fills and writes. */
 AJ_API aj_status aj_tape_begin(aj_tape *tape);
 AJ_API aj_status aj_tape_end(aj_tape *tape);
+
+/* Records a step whose derivative is the caller's: backward calls `backward(context)` at this
+ * point, to read and update the gradients of `arrays`. A failed status ends backward.
+ * `release(context)`, if given, runs when the tape forgets the step, but not if this call fails. */
+AJ_API aj_status aj_tape_record_func(aj_tape *tape, aj_status (*backward)(void *context),
+                                     void (*release)(void *context), void *context,
+                                     aj_array *const *arrays, size_t count);
 
 typedef struct {
     aj_array *array;
@@ -264,8 +318,28 @@ typedef struct {
 } aj_seed;
 
 /* Sets each seed array's gradient, then runs the recorded work's adjoints in reverse order. The
- * gradients of arrays that the tape only read accumulate. */
+ * gradients of arrays that the tape only read accumulate. That of an array that it wrote is a
+ * seed, and ends as the gradient of what the array held before. AJ_ERR_GRADIENT leaves every
+ * gradient as it was. After this call, overwriting an array that the tape needs makes it stale. */
 AJ_API aj_status aj_tape_backward(aj_tape *tape, const aj_seed *seeds, size_t count);
+
+/* Runs the recorded work again on the arrays' present values, and records it afresh. */
+AJ_API aj_status aj_tape_replay(aj_tape *tape);
+
+/* Lists the recorded arrays that have a gradient, as the handles that were passed, in the order of
+ * first use. Returns NULL past the last one. The tape owns the handle. */
+AJ_API aj_array *aj_tape_array_at(const aj_tape *tape, size_t index);
+
+typedef struct {
+    uint32_t size;
+    uint32_t recording; /* 1 between aj_tape_begin() and aj_tape_end() */
+    uint64_t launches;
+    uint64_t snapshot_bytes; /* copies of values that were overwritten or mapped */
+    uint64_t log_bytes;      /* values that kernels saved for their adjoints */
+} aj_tape_info;
+
+/* Fills `info`, whose `size` the caller has set. */
+AJ_API aj_status aj_tape_describe(const aj_tape *tape, aj_tape_info *info);
 
 /* Zeroes the gradient of each array that the tape has recorded. */
 AJ_API aj_status aj_tape_zero(aj_tape *tape);
