@@ -1,0 +1,83 @@
+/* exp, and the hyperbolic functions. */
+
+//@ aj_exp_reduce_$T for f32 f64
+/* Gives r with a = r + n log(2) and |r| <= log(2) / 2. `rounded` is n + aj_rounder. */
+AJ_INLINE v$T aj_exp_reduce_$T(v$T a, v$T *rounded)
+{
+    /* The high part is so short that its product with n is exact. */
+    const $T ln2_high = $N == 32 ? 0x1.62e4p-1 : 0x1.62e42fefa3p-1;
+    const $T ln2_low = $N == 32 ? 1.4286068203094173e-6 : 0x1.3de6af278ece6p-42;
+    *rounded = aj_mad_$T(a, ($T)1.4426950408889634, aj_rounder_$T);
+    v$T n = *rounded - aj_rounder_$T;
+    return aj_mad_$T(n, -ln2_low, aj_mad_$T(n, -ln2_high, a));
+}
+
+//@ aj_expm1_reduced_$T for f32 f64
+/* exp(r) - 1, for |r| <= log(2) / 2. */
+AJ_INLINE v$T aj_expm1_reduced_$T(v$T r)
+{
+    return aj_mad_$T(aj_exp_polynomial_$T(r), r * r, r);
+}
+
+//@ aj_exp_reduced_$T for f32 f64
+AJ_INLINE v$T aj_exp_reduced_$T(v$T r)
+{
+    return aj_mad_$T(aj_mad_$T(aj_exp_polynomial_$T(r), r, 1), r, 1);
+}
+
+//@ aj_exp_lowest_$T aj_exp_highest_$T for f32 f64
+/* Below the first, exp rounds to zero. Above the second, even half of it overflows. */
+#define aj_exp_lowest_$T (($T)($N == 32 ? -104 : -746))
+#define aj_exp_highest_$T (($T)($N == 32 ? 90 : 711))
+
+//@ aj_exp_$T for f32 f64
+AJ_MATH v$T aj_exp_$T(v$T a)
+{
+    /* Lanes that underflow compute exp(0): a subnormal product stalls many processors. */
+    v$I vanishes = a < aj_exp_lowest_$T;
+    a = a > aj_exp_highest_$T ? aj_exp_highest_$T : a;
+    v$T rounded;
+    v$T r = aj_exp_reduce_$T(vanishes ? 0 : a, &rounded);
+    v$T result = aj_scale_$T(aj_exp_reduced_$T(r), rounded);
+    return vanishes ? 0 : result;
+}
+
+//@ aj_half_exp_$T for f32 f64
+/* exp(a) / 2 for a >= 0, also where exp(a) itself would overflow. */
+AJ_INLINE v$T aj_half_exp_$T(v$T a)
+{
+    v$T rounded;
+    v$T r = aj_exp_reduce_$T(a > aj_exp_highest_$T ? aj_exp_highest_$T : a, &rounded);
+    return aj_scale_$T(aj_exp_reduced_$T(r), rounded - 1);
+}
+
+//@ aj_cosh_$T for f32 f64
+AJ_MATH v$T aj_cosh_$T(v$T a)
+{
+    v$T half = aj_half_exp_$T(aj_abs_$T(a));
+    return half + ($T)0.25 / half;
+}
+
+//@ aj_sinh_$T for f32 f64
+AJ_MATH v$T aj_sinh_$T(v$T a)
+{
+    v$T size = aj_abs_$T(a);
+    v$T square = a * a;
+    v$T small = aj_mad_$T(aj_sinh_polynomial_$T(square), square * size, size);
+    v$T half = aj_half_exp_$T(size);
+    return aj_times_sign_$T(size < 1 ? small : half - ($T)0.25 / half, (v$U)a);
+}
+
+//@ aj_tanh_$T for f32 f64
+/* t / (t + 2), where t = exp(2 |a|) - 1. */
+AJ_MATH v$T aj_tanh_$T(v$T a)
+{
+    const $T saturation = $N == 32 ? 10 : 20;
+    v$T size = aj_abs_$T(a);
+    size = size > saturation ? saturation : size;
+    v$T rounded;
+    v$T r = aj_exp_reduce_$T(size + size, &rounded);
+    v$T power = (v$T)(((v$U)rounded + aj_bias_$T) << aj_fraction_bits_$T);
+    v$T t = aj_mad_$T(aj_expm1_reduced_$T(r), power, power - 1);
+    return aj_times_sign_$T(t / (t + 2), (v$U)a);
+}
