@@ -1,0 +1,106 @@
+# make demo    fit a parameter from C, then an image from Python   IMAGE=photo.jpg
+# make test    the C and Python tests, on each device              DEVICE=cpu
+# make bench   time the workloads beside the peers                 DEVICE=cuda ARGS="--help"
+# make lint    clang-format, clang-tidy, ruff and mypy
+# make sanitize, make sanitize-threads   the C tests under ASan and UBSan, or TSan
+#
+# On Debian and Ubuntu, each installs what it misses: system packages, and Python's in .venv.
+
+PYTHON ?= python3
+VENV ?= .venv
+JOBS ?= $(shell nproc)
+BUILD := build/release
+IMAGE ?=
+DEVICE ?=
+ARGS ?=
+
+INSTALL_PACKAGES := PYTHON="$(PYTHON)" sh tools/install_packages.sh
+PIP_INSTALL := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
+SITE_PACKAGES = $$($(VENV)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
+WITH_NVRTC = LD_LIBRARY_PATH="$${LD_LIBRARY_PATH:+$$LD_LIBRARY_PATH:}$(SITE_PACKAGES)/nvidia/cuda_nvrtc/lib"
+CTEST = $(WITH_NVRTC) ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
+SOURCES = find $(wildcard benchmarks builtins cache cli codegen examples include runtime support tests)
+
+SYSTEM_LIBRARIES := $(shell PATH="$$PATH:/sbin" ldconfig -p | grep -oE 'lib(cuda|nvrtc)\.so\.[0-9]+')
+HAS_DRIVER := $(filter libcuda.so.1,$(SYSTEM_LIBRARIES))
+HAS_NVRTC := $(filter libnvrtc.so.12 libnvrtc.so.13,$(SYSTEM_LIBRARIES)) \
+	$(wildcard /usr/local/cuda/lib64/libnvrtc.so.1[23])
+NVRTC := $(if $(strip $(HAS_NVRTC)),,$(VENV)/nvrtc.installed)
+
+ifneq ($(DEVICE),)
+export ADJIT_TEST_DEVICE := $(DEVICE)
+endif
+DEVICE_FLAG := $(if $(DEVICE),--device "$(DEVICE)")
+
+.PHONY: demo test test-c test-python bench lint sanitize sanitize-threads library package \
+	system-packages test-packages clean
+.NOTPARALLEL:
+
+demo: package $(VENV)/demo.installed $(if $(HAS_DRIVER),$(NVRTC))
+	cmake --build $(BUILD) --target fit_gravity
+	$(WITH_NVRTC) $(BUILD)/fit_gravity examples/c/pendulum.aj $(DEVICE)
+	$(WITH_NVRTC) $(VENV)/bin/python examples/python/splat_image.py $(if $(IMAGE),"$(IMAGE)") \
+		--output build/splat.png $(DEVICE_FLAG) $(ARGS)
+
+test: test-c test-python
+
+test-c: test-packages $(VENV)/created $(NVRTC)
+	cmake -S . -B $(BUILD) -G Ninja -DADJIT_BUILD_TESTS=ON $(CMAKE_ARGS)
+	cmake --build $(BUILD)
+	$(CTEST) $(BUILD)
+
+test-python: test-packages package $(VENV)/test.installed $(NVRTC)
+	$(WITH_NVRTC) $(VENV)/bin/python -m pytest --numprocesses $(JOBS) $(ARGS)
+
+bench: package $(VENV)/bench.installed $(if $(HAS_DRIVER),$(NVRTC))
+	-$(PIP_INSTALL) --upgrade warp-lang
+	$(WITH_NVRTC) $(VENV)/bin/python -m benchmarks $(DEVICE_FLAG) $(ARGS)
+
+lint: test-packages $(VENV)/lint.installed
+	@$(INSTALL_PACKAGES) clang-format clang-tidy
+	$(SOURCES) -name '*.[ch]' | xargs clang-format --dry-run --Werror
+	$(VENV)/bin/ruff format --check
+	$(VENV)/bin/ruff check
+	$(VENV)/bin/mypy --strict
+	cmake -S . -B build/lint -G Ninja -DCMAKE_BUILD_TYPE=Debug -DADJIT_BUILD_TESTS=ON
+	$(SOURCES) -name '*.c' | xargs -P $(JOBS) -n 4 clang-tidy -p build/lint --quiet
+
+sanitize: SANITIZERS := address,undefined
+sanitize-threads: SANITIZERS := thread
+sanitize sanitize-threads: test-packages $(VENV)/created $(NVRTC)
+	cmake -S . -B build/$@ -G Ninja -DCMAKE_BUILD_TYPE=Debug -DADJIT_BUILD_TESTS=ON \
+		-DADJIT_SANITIZE=$(SANITIZERS) $(CMAKE_ARGS)
+	cmake --build build/$@
+	$(CTEST) build/$@ $(ARGS)
+
+library: system-packages
+	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_ARGS)
+	cmake --build $(BUILD) --target adjit
+
+package: library $(VENV)/created
+	rm -rf "$(SITE_PACKAGES)/adjit"
+	cmake --install $(BUILD) --component python --prefix "$(SITE_PACKAGES)" >/dev/null
+
+system-packages:
+	@$(INSTALL_PACKAGES) build-essential clang cmake libxxhash-dev ninja-build python3-venv
+
+test-packages: system-packages
+	@$(INSTALL_PACKAGES) git libcmocka-dev pkg-config
+
+# Dependency groups came with pip 25.1.
+$(VENV)/created: | system-packages
+	$(PYTHON) -m venv $(VENV)
+	$(PIP_INSTALL) 'pip>=25.1'
+	touch $@
+
+# Code from NVRTC 12 runs on the drivers of both CUDA 12 and 13.
+$(VENV)/nvrtc.installed: $(VENV)/created
+	$(PIP_INSTALL) nvidia-cuda-nvrtc-cu12
+	touch $@
+
+$(VENV)/%.installed: pyproject.toml $(VENV)/created
+	$(PIP_INSTALL) --group $*
+	touch $@
+
+clean:
+	rm -rf build dist

@@ -1,0 +1,26 @@
+# What this build has, and what it will find at run time.
+function(summarise part found advice)
+  if(found)
+    message(STATUS "  ${part}: yes, ${found}")
+  else()
+    message(STATUS "  ${part}: no; ${advice}")
+  endif()
+endfunction()
+
+set(clang_names clang)
+foreach(clang_version RANGE 14 30)
+  list(INSERT clang_names 1 clang-${clang_version})
+endforeach()
+find_program(CLANG_PROGRAM NAMES ${clang_names})
+find_library(NVRTC_LIBRARY NAMES libnvrtc.so.13 libnvrtc.so.12
+             HINTS ENV LD_LIBRARY_PATH PATHS /usr/local/cuda/lib64)
+set(test_library "")
+if(ADJIT_BUILD_TESTS)
+  set(test_library ${CMOCKA_LIBRARY})
+endif()
+
+message(STATUS "adjit ${PROJECT_VERSION}, ${CMAKE_BUILD_TYPE}")
+summarise("xxHash" "${XXHASH_INCLUDE_DIR}/xxhash.h" "")
+summarise("C tests" "${test_library}" "apt install libcmocka-dev, and set ADJIT_BUILD_TESTS")
+summarise("Clang, to run CPU kernels" "${CLANG_PROGRAM}" "apt install clang")
+summarise("NVRTC, to run CUDA kernels" "${NVRTC_LIBRARY}" "pip install nvidia-cuda-nvrtc")

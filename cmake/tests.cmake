@@ -1,0 +1,41 @@
+# One program for each tests/c/test_*.c. They link the library's objects, internal names included.
+if(NOT CMOCKA_LIBRARY)
+  message(FATAL_ERROR "cmocka was not found. Install it (apt install libcmocka-dev), "
+                      "or configure with -DADJIT_BUILD_TESTS=OFF")
+endif()
+enable_testing()
+
+add_library(adjit_internal STATIC)
+target_link_libraries(adjit_internal PUBLIC adjit_objects)
+file(GLOB helper_sources CONFIGURE_DEPENDS tests/c/helpers/*.c)
+add_library(test_helpers STATIC ${helper_sources})
+target_link_libraries(test_helpers PUBLIC adjit_internal ${CMOCKA_LIBRARY})
+
+set(test_cache ${PROJECT_BINARY_DIR}/test-cache)
+add_test(NAME empty_the_cache COMMAND ${CMAKE_COMMAND} -E rm -rf ${test_cache})
+set_tests_properties(empty_the_cache PROPERTIES FIXTURES_SETUP fresh_cache)
+
+# The remaining arguments are the command.
+function(add_c_test name kind)
+  add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+  set_tests_properties(${name} PROPERTIES
+                       ENVIRONMENT "ADJIT_CACHE_DIR=${test_cache};ADJIT_TEST_KIND=${kind}"
+                       FIXTURES_REQUIRED fresh_cache
+                       SKIP_REGULAR_EXPRESSION "No device ran these tests"
+                       TIMEOUT 600)
+endfunction()
+
+file(GLOB test_sources CONFIGURE_DEPENDS tests/c/test_*.c)
+foreach(source IN LISTS test_sources)
+  get_filename_component(name ${source} NAME_WE)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE test_helpers)
+
+  file(STRINGS ${source} uses_matrix REGEX "run_on_devices")
+  if(uses_matrix)
+    add_c_test(${name}.cpu cpu ${name})
+    add_c_test(${name}.cuda cuda ${name})
+  else()
+    add_c_test(${name} "" ${name})
+  endif()
+endforeach()
