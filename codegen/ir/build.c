@@ -16,6 +16,7 @@ ir_func *ir_new_like(arena *memory, const ir_func *model)
 {
     ir_func *fn = ir_new(memory, model->name);
     fn->rank = model->rank;
+    fn->fuses = model->fuses;
     for (uint32_t i = 0; i < model->params.count; i++)
         PUSH(memory, &fn->params, model->params.items[i]);
     for (uint32_t i = 0; i < model->roots.count; i++)

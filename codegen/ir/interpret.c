@@ -28,15 +28,10 @@ static ir_bits element_address(const machine *m, const ir_inst *inst)
 
 static ir_bits updated_cell(const machine *m, const ir_inst *inst, ir_bits old)
 {
-    static const ir_op combiners[IR_OP_COUNT] = {
-        [IR_ACCUMULATE] = IR_ADD, [IR_ATOMIC_ADD] = IR_ADD, [IR_ATOMIC_MIN] = IR_MIN,
-        [IR_ATOMIC_MAX] = IR_MAX, [IR_ATOMIC_AND] = IR_AND, [IR_ATOMIC_OR] = IR_OR,
-        [IR_ATOMIC_XOR] = IR_XOR,
-    };
     ir_bits operand = m->values[inst->arg[1]];
     if (inst->op == IR_ATOMIC_CAS)
         return old == operand ? m->values[inst->arg[2]] : old;
-    ir_op combiner = combiners[inst->op];
+    ir_op combiner = ir_combiner_of(inst->op);
     return combiner ? ir_evaluate_op(combiner, inst->type, old, operand, 0) : operand;
 }
 

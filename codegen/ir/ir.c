@@ -106,6 +106,16 @@ unsigned ir_usage_of(ir_op op)
     }
 }
 
+ir_op ir_combiner_of(ir_op op)
+{
+    static const ir_op combiners[IR_OP_COUNT] = {
+        [IR_ACCUMULATE] = IR_ADD, [IR_ATOMIC_ADD] = IR_ADD, [IR_ATOMIC_MIN] = IR_MIN,
+        [IR_ATOMIC_MAX] = IR_MAX, [IR_ATOMIC_AND] = IR_AND, [IR_ATOMIC_OR] = IR_OR,
+        [IR_ATOMIC_XOR] = IR_XOR,
+    };
+    return combiners[op];
+}
+
 void ir_find_usage(ir_func *fn)
 {
     for (uint32_t i = 0; i < fn->roots.count; i++)

@@ -128,6 +128,7 @@ typedef struct {
     arena *memory;
     const char *name;
     uint32_t rank; /* the launch's axes once specialised; before, those that the kernel asks for */
+    bool fuses;    /* multiplies may be fused into adds */
     LIST(ir_param) params;
     LIST(ir_root) roots;
     LIST(ir_inst) insts; /* items[0] is IR_NONE */
@@ -209,6 +210,9 @@ uint32_t *ir_count_uses(arena *memory, const ir_func *fn);
 
 /* IR_READS or the like for an access, else 0. */
 unsigned ir_usage_of(ir_op op);
+
+/* The row of ops.def that an accumulation or atomic applies to its cell, or IR_NONE. */
+ir_op ir_combiner_of(ir_op op);
 
 /* Sets each root's `usage`. Rules do not count. */
 void ir_find_usage(ir_func *fn);

@@ -1,0 +1,103 @@
+/* The order of the passes. */
+#include "codegen/codegen.h"
+
+#include "codegen/ir/rewrite.h"
+#include "codegen/ir/verify.h"
+#include "codegen/passes/bounds.h"
+#include "codegen/passes/pipeline.h"
+
+typedef struct {
+    pipeline passes;
+    arena *memory;
+    const codegen_options *options;
+    const ir_facts *facts;
+    uint32_t rank;
+    uint64_t proven;
+    const ir_func *result;
+    const range_test *test;
+} job;
+
+static aj_status run_job(void (*work)(void *), job *j, const ir_func **out)
+{
+    aj_status status = attempt(work, j);
+    pipeline_free(&j->passes);
+    *out = j->result;
+    return status;
+}
+
+static void prepare(void *context)
+{
+    job *j = context;
+    pipeline *p = &j->passes;
+    ir_verify(p->fn, "lowering");
+    ir_func *copy = ir_clone(pipeline_next_arena(p), p->fn);
+    copy->fuses = j->options->target.fuse;
+    p->fn = copy;
+
+    if (!j->options->check_bounds)
+        RUN(p, pass_uncheck);
+    pipeline_tidy(p);
+    RUN(p, pass_fuse); /* before unrolling, which then changes no result */
+    RUN_WITH(p, pass_unroll, j->options->max_unroll);
+    pipeline_tidy(p);
+    j->result = pipeline_result(p, j->memory);
+}
+
+aj_status codegen_prepare(arena *memory, const ir_func *lowered, const codegen_options *options,
+                          const ir_func **out)
+{
+    job j = {.passes.fn = lowered, .memory = memory, .options = options};
+    return run_job(prepare, &j, out);
+}
+
+static void forward(void *context)
+{
+    job *j = context;
+    RUN(&j->passes, pass_strip);
+    RUN(&j->passes, pass_dce);
+    j->result = pipeline_result(&j->passes, j->memory);
+}
+
+aj_status codegen_forward(arena *memory, const ir_func *prepared, const ir_func **out)
+{
+    job j = {.passes.fn = prepared, .memory = memory};
+    return run_job(forward, &j, out);
+}
+
+static void make_range_test(void *context)
+{
+    job *j = context;
+    j->test = range_test_new(j->memory, j->passes.fn);
+}
+
+aj_status codegen_range_test(arena *memory, const ir_func *fn, const range_test **out)
+{
+    job j = {.passes.fn = fn, .memory = memory};
+    aj_status status = attempt(make_range_test, &j);
+    *out = j.test;
+    return status;
+}
+
+static void specialise(void *context)
+{
+    job *j = context;
+    pipeline *p = &j->passes;
+    RUN_WITH(p, pass_drop_checks, j->proven);
+    RUN_WITH(p, pass_specialise, j->facts, j->rank);
+    RUN(p, pass_dce);
+    RUN(p, pass_merge_sums);
+    RUN(p, pass_sink_sums);
+    pipeline_tidy(p);
+    RUN(p, pass_own_cells);
+    RUN(p, pass_fuse);
+    RUN(p, pass_widen_half);
+    RUN(p, pass_dce);
+    j->result = pipeline_result(p, j->memory);
+}
+
+aj_status codegen_specialise(arena *memory, const ir_func *fn, const ir_facts *facts, uint32_t rank,
+                             uint64_t proven, const ir_func **out)
+{
+    job j = {.passes.fn = fn, .memory = memory, .facts = facts, .rank = rank, .proven = proven};
+    return run_job(specialise, &j, out);
+}

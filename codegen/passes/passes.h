@@ -1,0 +1,19 @@
+/* The passes. Each builds a new function in `memory`, may raise, and states its contract at the
+ * top of its file. */
+#pragma once
+
+#include "codegen/ir/ir.h"
+
+ir_func *pass_promote(arena *memory, const ir_func *fn);
+ir_func *pass_simplify(arena *memory, const ir_func *fn);
+ir_func *pass_dce(arena *memory, const ir_func *fn);
+ir_func *pass_fuse(arena *memory, const ir_func *fn);
+ir_func *pass_unroll(arena *memory, const ir_func *fn, uint32_t max_trips);
+ir_func *pass_uncheck(arena *memory, const ir_func *fn);
+ir_func *pass_drop_checks(arena *memory, const ir_func *fn, uint64_t proven);
+ir_func *pass_strip(arena *memory, const ir_func *fn);
+ir_func *pass_specialise(arena *memory, const ir_func *fn, const ir_facts *facts, uint32_t rank);
+ir_func *pass_sink_sums(arena *memory, const ir_func *fn);
+ir_func *pass_merge_sums(arena *memory, const ir_func *fn);
+ir_func *pass_own_cells(arena *memory, const ir_func *fn);
+ir_func *pass_widen_half(arena *memory, const ir_func *fn);
