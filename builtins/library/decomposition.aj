@@ -1,0 +1,242 @@
+// Matrix decompositions
+//
+// Where two singular values or eigenvalues are equal, their vectors can turn freely and have no
+// derivative. The gradient leaves that turn out. It stays right for the values, and for the
+// rotation `U * transpose(V)`.
+
+// The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`. `U` and
+// `V` are rotations, and `sigma` falls in size. Its last entry is negative if `A` mirrors.
+func svd3(A: mat<3, 3, T>) where T: Float {
+    let left, sigma, right = _svd(_widen(A))
+    return mat<3, 3, T>(left), vec<3, T>(sigma), mat<3, 3, T>(right)
+}
+
+func svd3(A: mat<3, 3, T>, inout U: mat<3, 3, T>, inout sigma: vec<3, T>, inout V: mat<3, 3, T>) {
+    let left, values, right = svd3(A=A)
+    U = left
+    sigma = values
+    V = right
+}
+
+// The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`. `sigma`
+// falls and is never negative. `V` is a rotation, and `U` mirrors if `A` does.
+func svd2(A: mat<2, 2, T>) where T: Float {
+    let left, sigma, right = _svd(_widen(A))
+    let flip = diag(sign(sigma))
+    return mat<2, 2, T>(left * flip), vec<2, T>(flip * sigma), mat<2, 2, T>(right)
+}
+
+func svd2(A: mat<2, 2, T>, inout U: mat<2, 2, T>, inout sigma: vec<2, T>, inout V: mat<2, 2, T>) {
+    let left, values, right = svd2(A=A)
+    U = left
+    sigma = values
+    V = right
+}
+
+// The decomposition `A = Q * diag(d) * transpose(Q)` of a symmetric matrix, as `Q, d`. `Q` is a
+// rotation whose columns are eigenvectors, and `d` has their eigenvalues, in no set order. Of any
+// other matrix, the symmetric part is taken.
+func eig3(A: mat<3, 3, T>) where T: Float {
+    let half = 0.5 * _widen(A)
+    let vectors, values = _eig(half + transpose(half))
+    return mat<3, 3, T>(vectors), vec<3, T>(values)
+}
+
+func eig3(A: mat<3, 3, T>, inout Q: mat<3, 3, T>, inout d: vec<3, T>) {
+    let vectors, values = eig3(A=A)
+    Q = vectors
+    d = values
+}
+
+// The decomposition `A = Q * R`, as `Q, R`. `Q` is a rotation and `R` is upper triangular. Only the
+// last entry of its diagonal can be negative.
+func qr3(A: mat<3, 3, T>) where T: Float {
+    let wide = _widen(A)
+    let frame = _frame(transpose(wide))
+    var upper = mat<3, 3, T>(frame * wide)
+    upper[1, 0] = 0
+    upper[2, 0] = 0
+    upper[2, 1] = 0
+    return mat<3, 3, T>(transpose(frame)), upper
+}
+
+func qr3(A: mat<3, 3, T>, inout Q: mat<3, 3, T>, inout R: mat<3, 3, T>) {
+    let rotation, upper = qr3(A=A)
+    Q = rotation
+    R = upper
+}
+
+// Jacobi's method converges quadratically: 3 by 3 matrices need about four sweeps.
+const _MOST_SWEEPS = 12
+
+func _epsilon(dtype) {
+    static if dtype is f64 {
+        return 0x1p-52
+    } else {
+        return 0x1p-23
+    }
+}
+
+// What to divide `a` by, so that squares of its entries neither overflow nor all vanish.
+func _scale_of(a) {
+    let largest = stop_gradient(_largest_size(a))
+    return where(largest == 0, 1, largest)
+}
+
+// The direction of `v`, or the first axis if `v` is zero.
+func _direction(v: vec<N, T>) -> vec<N, T> {
+    var scaled = v / _scale_of(v)
+    scaled[0] = where(v == vec<N, T>(), 1, scaled[0])
+    return scaled / sqrt(dot(scaled, scaled))
+}
+
+// A rotation whose first row is along rows[0], and whose second is in the plane of that and
+// rows[1]. It is orthonormal even where those rows are parallel or zero.
+func _frame(rows: mat<2, 2, T>) -> mat<2, 2, T> {
+    let x, y = _direction(rows[0])
+    return mat<2, 2, T>(x, y, -y, x)
+}
+
+func _frame(rows: mat<3, 3, T>) -> mat<3, 3, T> {
+    let first = _direction(rows[0])
+    let side = sign(first.x)
+    let tilt = first.y / (1 + side * first.x)
+    let across = vec<3, T>(-side * first.y, 1 - tilt * first.y, -tilt * first.z)
+    let up = cross(first, across)
+    let c, s = _direction(vec<2, T>(dot(across, rows[1]), dot(up, rows[1])))
+    return matrix_from_rows(first, c * across + s * up, c * up - s * across)
+}
+
+// The cosine and sine of the smaller turn that makes [[pp, pq], [pq, qq]] diagonal.
+func _jacobi_turn(pp: T, qq: T, pq: T) {
+    let gap = 0.5 * (qq - pp)
+    let radius = sqrt(gap * gap + pq * pq)
+    let tangent = where(radius == 0, 0, pq / (gap + copysign(radius, gap)))
+    let cosine = 1 / sqrt(1 + tangent * tangent)
+    return cosine, cosine * tangent
+}
+
+func _turn_rows(inout m: mat<N, N, T>, p, q, cosine: T, sine: T) {
+    let first = m[p]
+    m[p] = cosine * first - sine * m[q]
+    m[q] = sine * first + cosine * m[q]
+}
+
+// Whether what the rows have in common is below the rounding error of the largest.
+func _rows_are_orthogonal(rows: mat<N, N, T>) -> bool {
+    let tolerance = (2 * _epsilon(T)) ** 2 * ddot(rows, rows)
+    var orthogonal = true
+    static for p in 0..N {
+        static for q in (p + 1)..N {
+            let longer = max(length_sq(rows[p]), length_sq(rows[q]))
+            orthogonal &= not (dot(rows[p], rows[q]) ** 2 > tolerance * longer)
+        }
+    }
+    return orthogonal
+}
+
+// One-sided Jacobi: turns pairs of a's columns until all are orthogonal. U and V are rotations.
+func _svd(a: mat<N, N, T>) {
+    let scale = _scale_of(a)
+    var columns = transpose(a) / scale
+    var right = identity(N, T)
+    var sweep = 0
+    while sweep < _MOST_SWEEPS and not _rows_are_orthogonal(columns) {
+        static for p in 0..N {
+            static for q in (p + 1)..N {
+                let cosine, sine = _jacobi_turn(
+                    length_sq(columns[p]), length_sq(columns[q]), dot(columns[p], columns[q]))
+                _turn_rows(columns, p, q, cosine, sine)
+                _turn_rows(right, p, q, cosine, sine)
+            }
+        }
+        sweep += 1
+    }
+
+    static for p in 0..N {
+        static for q in (p + 1)..N {
+            let misplaced = length_sq(columns[p]) < length_sq(columns[q])
+            _swap_rows_if(misplaced, columns, p, q)
+            _swap_rows_if(misplaced, right, p, q)
+        }
+    }
+    let left = _frame(columns)
+    var sigma: vec<N, T>
+    static for k in 0..N { sigma[k] = dot(left[k], columns[k]) * scale }
+    return transpose(left), sigma, transpose(right)
+}
+
+// A quarter turn, so that a rotation stays one.
+func _swap_rows_if(wanted: bool, inout m: mat<N, N, T>, p, q) {
+    let first = m[p]
+    m[p] = where(wanted, m[q], first)
+    m[q] = where(wanted, -first, m[q])
+}
+
+// U and V turning together is resisted by the difference of two singular values, and turning
+// against each other by their sum.
+grad func _svd(a: mat<N, N, T>, by_left: mat<N, N, T>, by_sigma: vec<N, T>, by_right: mat<N, N, T>) {
+    let left, sigma, right = _svd(a)
+    let left_turn = transpose(left) * by_left
+    let right_turn = transpose(right) * by_right
+    let pull = max(_largest_size(left_turn), _largest_size(right_turn))
+    var inner = diag(by_sigma)
+    static for p in 0..N {
+        static for q in (p + 1)..N {
+            let u = 0.5 * (left_turn[p, q] - left_turn[q, p])
+            let v = 0.5 * (right_turn[p, q] - right_turn[q, p])
+            let together = _turn_rate(u + v, pull, sigma[q] - sigma[p], sigma[0])
+            let against = _turn_rate(u - v, pull, sigma[q] + sigma[p], sigma[0])
+            inner[p, q] = together + against
+            inner[q, p] = together - against
+        }
+    }
+    adjoint[a] += left * inner * transpose(right)
+}
+
+// torque / gap, or zero if either is rounding error at its scale.
+func _turn_rate(torque: T, torque_scale: T, gap: T, gap_scale: T) -> T {
+    let noise = 4 * _epsilon(T)
+    let unclear = (abs(torque) <= 2 * noise * torque_scale) | (abs(gap) <= noise * gap_scale)
+    return where(unclear, 0, torque / gap)
+}
+
+// Two-sided Jacobi: each turn clears one entry off the diagonal.
+func _eig(a: mat<3, 3, T>) {
+    let scale = _scale_of(a)
+    var values = get_diag(a) / scale
+    var couplings = vec<3, T>(a[1, 2], a[2, 0], a[0, 1]) / scale // each by the axis that it omits
+    var vectors = identity(3, T)
+    var sweep = 0
+    while sweep < _MOST_SWEEPS and _largest_size(couplings) > 0.5 * _epsilon(T) {
+        static for p in 0..3 {
+            const q = (p + 1) % 3
+            const other = (p + 2) % 3
+            let cosine, sine = _jacobi_turn(values[p], values[q], couplings[other])
+            let shift = couplings[other] * (sine / cosine)
+            values[p] -= shift
+            values[q] += shift
+            let with_p = couplings[q]
+            couplings[q] = cosine * with_p - sine * couplings[p]
+            couplings[p] = sine * with_p + cosine * couplings[p]
+            couplings[other] = 0
+            _turn_rows(vectors, p, q, cosine, sine)
+        }
+        sweep += 1
+    }
+    return transpose(vectors), where(isnan(a), vec<3, T>(nan), values * scale)
+}
+
+grad func _eig(a: mat<3, 3, T>, by_vectors: mat<3, 3, T>, by_values: vec<3, T>) {
+    let vectors, values = _eig(a)
+    let turn = transpose(vectors) * by_vectors
+    var inner = diag(by_values)
+    static for p in 0..3 {
+        const q = (p + 1) % 3
+        let torque = 0.5 * (turn[p, q] - turn[q, p])
+        let gap = values[q] - values[p]
+        inner[p, q] = _turn_rate(torque, _largest_size(turn), gap, _largest_size(values))
+        inner[q, p] = inner[p, q]
+    }
+    adjoint[a] += vectors * inner * transpose(vectors)
+}
