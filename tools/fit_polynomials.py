@@ -233,12 +233,8 @@ def solve(fit: Fit) -> tuple[list[float], float]:
     nodes = [low + (high - low) * (1 + mp.cos(angle)) / 2 for angle in angles]
     weights = [fit.weight(x) for x in nodes]
     powers = range(fit.degree, -1, -1)
-    design = mp.matrix(
-        [[w * x**p for p in powers] for x, w in zip(nodes, weights, strict=True)]
-    )
-    targets = mp.matrix(
-        [w * fit.target(x) for x, w in zip(nodes, weights, strict=True)]
-    )
+    design = mp.matrix([[w * x**p for p in powers] for x, w in zip(nodes, weights, strict=True)])
+    targets = mp.matrix([w * fit.target(x) for x, w in zip(nodes, weights, strict=True)])
 
     orthogonal, triangular = mp.qr(design, mode="skinny")
     projected = orthogonal.T * targets
@@ -268,10 +264,7 @@ def section(fit: Fit) -> str:
             f"AJ_INLINE {vector} {name}({vector} x)",
             "{",
             f"    {vector} sum = {first};",
-            *(
-                f"    sum = aj_mad_{fit.scalar}(sum, x, {coefficient});"
-                for coefficient in rest
-            ),
+            *(f"    sum = aj_mad_{fit.scalar}(sum, x, {coefficient});" for coefficient in rest),
             "    return sum;",
             "}",
         ]

@@ -44,9 +44,7 @@ def invert_erf(y: Floats, complement: Floats, guess: Floats) -> Floats:
     size = np.abs(guess).astype(y.dtype)
     residual = np.where(size < 0.5, np.abs(y) - erf(size), erfc(size) - complement)
     step = residual * np.exp(size * size) * np.sqrt(np.pi) / 2
-    return np.asarray(
-        np.copysign(np.where(np.isfinite(step), size + step, size), guess)
-    )
+    return np.asarray(np.copysign(np.where(np.isfinite(step), size + step, size), guess))
 
 
 def erfinv(y: Floats) -> Floats:
@@ -112,9 +110,7 @@ def special_values(dtype: type[np.floating[Any]]) -> Floats:
     return np.array([sign * size for size in sizes for sign in (1, -1)], dtype)
 
 
-def any_bits(
-    random: np.random.Generator, dtype: type[np.floating[Any]], count: int
-) -> Floats:
+def any_bits(random: np.random.Generator, dtype: type[np.floating[Any]], count: int) -> Floats:
     """Return values of every size, subnormals included."""
     return np.frombuffer(random.bytes(count * np.dtype(dtype).itemsize), dtype)
 
@@ -126,16 +122,11 @@ def single_arguments(
     limits = np.finfo(dtype)
     share = count // 12
     overflow = float(np.log(limits.max))
-    tiny_steps = random.uniform(-1, 1, share) * 2.0 ** -random.uniform(
-        0, limits.nmant, share
-    )
+    tiny_steps = random.uniform(-1, 1, share) * 2.0 ** -random.uniform(0, limits.nmant, share)
     quadrants = np.rint(2.0 ** random.uniform(0, 22, share)) * (np.pi / 2)
     groups = [
         any_bits(random, dtype, 2 * share),
-        *(
-            random.uniform(-size, size, share)
-            for size in (1, 2, 8, 30, 1.2 * overflow, 2e6)
-        ),
+        *(random.uniform(-size, size, share) for size in (1, 2, 8, 30, 1.2 * overflow, 2e6)),
         random.choice([-1, 1, 2], share) + tiny_steps,
         quadrants,
         2.0 ** random.uniform(-30, 0, share),
@@ -180,9 +171,7 @@ def ulp_errors(name: str, inputs: list[Floats], results: Floats) -> Floats:
         _, exponent = np.frexp(np.clip(np.abs(wanted), limits.tiny, limits.max))
         errors = np.abs(got - wanted) / np.ldexp(wide(1), exponent - 1 - limits.nmant)
     wrong_infinity = np.isinf(exact) & (results != exact)
-    wrong_zero = (
-        (exact == 0) & (results == 0) & (np.signbit(results) != np.signbit(exact))
-    )
+    wrong_zero = (exact == 0) & (results == 0) & (np.signbit(results) != np.signbit(exact))
     errors[wrong_infinity | wrong_zero | np.isnan(errors)] = np.inf
     errors[np.isnan(exact) & np.isnan(results)] = 0
     return np.asarray(errors, dtype=float)

@@ -6,16 +6,16 @@ func identity(n, dtype = f32) {
 }
 
 // The square matrix with `vec` on its diagonal, and zero elsewhere.
-func diag(`vec`: vec<N, T>) -> mat<N, N, T> {
+func diag(vec: vec<N, T>) -> mat<N, N, T> {
     var result: mat<N, N, T>
-    static for k in 0..N { result[k, k] = `vec`[k] }
+    static for k in 0..N { result[k, k] = vec[k] }
     return result
 }
 
 // The diagonal of a square matrix.
-func get_diag(`mat`: mat<N, N, T>) -> vec<N, T> {
+func get_diag(mat: mat<N, N, T>) -> vec<N, T> {
     var diagonal: vec<N, T>
-    static for k in 0..N { diagonal[k] = `mat`[k, k] }
+    static for k in 0..N { diagonal[k] = mat[k, k] }
     return diagonal
 }
 
@@ -52,8 +52,8 @@ func outer(a: vec<R, T>, b: vec<C, T>) -> mat<R, C, T> where T: Scalar {
 }
 
 // The matrix that takes a cross product: `skew(a) * b` is `cross(a, b)`.
-func skew(`vec`: vec<3, T>) -> mat<3, 3, T> where T: Scalar {
-    let x, y, z = `vec`
+func skew(vec: vec<3, T>) -> mat<3, 3, T> where T: Scalar {
+    let x, y, z = vec
     return mat<3, 3, T>(0, -z, y, z, 0, -x, -y, x, 0)
 }
 

@@ -20,20 +20,20 @@ func mul(a: quat<T>, b: quat<T>) -> quat<T> {
 }
 
 // The conjugate, which is the opposite rotation.
-func quat_inverse(`quat`: quat<T>) -> quat<T> {
-    return quaternion(-_imaginary(`quat`), `quat`.w)
+func quat_inverse(quat: quat<T>) -> quat<T> {
+    return quaternion(-_imaginary(quat), quat.w)
 }
 
 // `vec`, rotated.
-func quat_rotate(`quat`: quat<T>, `vec`: vec<3, T>) -> vec<3, T> {
-    let u = _imaginary(`quat`)
-    let w = `quat`.w
-    return `vec` * (2 * w * w - 1) + cross(u, `vec`) * (2 * w) + u * (2 * dot(u, `vec`))
+func quat_rotate(quat: quat<T>, vec: vec<3, T>) -> vec<3, T> {
+    let u = _imaginary(quat)
+    let w = quat.w
+    return vec * (2 * w * w - 1) + cross(u, vec) * (2 * w) + u * (2 * dot(u, vec))
 }
 
 // `vec`, rotated the opposite way.
-func quat_rotate_inv(`quat`: quat<T>, `vec`: vec<3, T>) -> vec<3, T> {
-    return quat_rotate(quat_inverse(`quat`), `vec`)
+func quat_rotate_inv(quat: quat<T>, vec: vec<3, T>) -> vec<3, T> {
+    return quat_rotate(quat_inverse(quat), vec)
 }
 
 // The rotation by `angle` about `axis`, which has a length of 1.
@@ -42,18 +42,18 @@ func quat_from_axis_angle(axis: vec<3, T>, angle: T) -> quat<T> where T: Float {
 }
 
 // The rotation as `axis, angle`, with the angle in [0, pi]. The identity's axis is zero.
-func quat_to_axis_angle(`quat`: quat<T>) {
-    let u = _imaginary(`quat`)
-    return normalize(u) * sign(`quat`.w), 2 * atan2(length(u), abs(`quat`.w))
+func quat_to_axis_angle(quat: quat<T>) {
+    let u = _imaginary(quat)
+    return normalize(u) * sign(quat.w), 2 * atan2(length(u), abs(quat.w))
 }
 
-func quat_to_axis_angle(`quat`: quat<T>, inout axis: vec<3, T>, inout angle: T) {
-    axis, angle = quat_to_axis_angle(`quat`)
+func quat_to_axis_angle(quat: quat<T>, inout axis: vec<3, T>, inout angle: T) {
+    axis, angle = quat_to_axis_angle(quat)
 }
 
 // The matrix that rotates as `quat` does.
-func quat_to_matrix(`quat`: quat<T>) -> mat<3, 3, T> {
-    let x, y, z, w = `quat`
+func quat_to_matrix(quat: quat<T>) -> mat<3, 3, T> {
+    let x, y, z, w = quat
     let shift = w * w - 0.5
     return 2 * mat<3, 3, T>(
         x * x + shift, x * y - z * w, x * z + y * w,
@@ -62,9 +62,9 @@ func quat_to_matrix(`quat`: quat<T>) -> mat<3, 3, T> {
 }
 
 // The quaternion of a rotation matrix, or of the upper left 3 by 3 block of a larger one.
-func quat_from_matrix(`mat`: mat<N, N, T>) -> quat<T> where T: Float, N >= 3, N <= 4 {
+func quat_from_matrix(mat: mat<N, N, T>) -> quat<T> where T: Float, N >= 3, N <= 4 {
     // Each candidate is the result times one of its components. Take one where that is large.
-    let m = `mat`[:3, :3]
+    let m = mat[:3, :3]
     let sum = m + transpose(m)
     let x, y, z = get_diag(m)
     let axis = vector(m[2, 1] - m[1, 2], m[0, 2] - m[2, 0], m[1, 0] - m[0, 1])

@@ -48,17 +48,17 @@ func transform_point(xform: transform<T>, point: vec<3, T>) -> vec<3, T> {
     return xform.p + quat_rotate(xform.q, point)
 }
 
-func transform_point(`mat`: mat<4, 4, T>, point: vec<3, T>) -> vec<3, T> where T: Float {
-    return `mat`[:3, :3] * point + `mat`[:3, 3]
+func transform_point(mat: mat<4, 4, T>, point: vec<3, T>) -> vec<3, T> where T: Float {
+    return mat[:3, :3] * point + mat[:3, 3]
 }
 
 // The direction `vec`, rotated but not moved.
-func transform_vector(xform: transform<T>, `vec`: vec<3, T>) -> vec<3, T> {
-    return quat_rotate(xform.q, `vec`)
+func transform_vector(xform: transform<T>, vec: vec<3, T>) -> vec<3, T> {
+    return quat_rotate(xform.q, vec)
 }
 
-func transform_vector(`mat`: mat<4, 4, T>, `vec`: vec<3, T>) -> vec<3, T> where T: Float {
-    return `mat`[:3, :3] * `vec`
+func transform_vector(mat: mat<4, 4, T>, vec: vec<3, T>) -> vec<3, T> where T: Float {
+    return mat[:3, :3] * vec
 }
 
 // The matrix that acts as `xform` does.
@@ -67,8 +67,8 @@ func transform_to_matrix(xform: transform<T>) -> mat<4, 4, T> {
 }
 
 // The transform of a matrix that only rotates and moves.
-func transform_from_matrix(`mat`: mat<4, 4, T>) -> transform<T> where T: Float {
-    return transform<T>(`mat`[:3, 3], quat_from_matrix(`mat`))
+func transform_from_matrix(mat: mat<4, 4, T>) -> transform<T> where T: Float {
+    return transform<T>(mat[:3, 3], quat_from_matrix(mat))
 }
 
 // The matrix that scales along each axis, then rotates, then moves.

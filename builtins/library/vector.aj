@@ -64,22 +64,21 @@ func _extreme(a: vec<N, T>, pick) -> T {
     var best = a[0]
     static for k in 1..N { best = pick(best, a[k]) }
     static if T is Float {
-        return _shared_among_ties(stop_gradient(best), a)
+        return _shared_among_ties(best, a)
     } else {
         return best
     }
 }
 
-// `best`, with the derivative of the mean of the components that equal it. A chain of min or max
-// would give the last of three tied components twice the share of the others.
+// A chain of min or max would give the last of three tied components twice the others' gradient.
 func _shared_among_ties(best: T, a: vec<N, T>) -> T {
+    return best
+}
+
+grad func _shared_among_ties(best: T, a: vec<N, T>, by_result: T) {
     var count = T(0)
-    var change = T(0)
-    static for k in 0..N {
-        count += T(a[k] == best)
-        change += where(a[k] == best, best - a[k], 0)
-    }
-    return where(change == 0, best - change / max(count, 1), best)
+    static for k in 0..N { count += T(a[k] == best) }
+    static for k in 0..N { adjoint[a][k] += where(a[k] == best, by_result / count, 0) }
 }
 
 // The index of the first least component that is not NaN, or 0 if all are NaN.

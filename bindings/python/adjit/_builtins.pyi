@@ -1,0 +1,1623 @@
+# Written by tools/generate_builtins.py from builtins/. Do not edit.
+
+# fmt: off
+# ruff: noqa
+# mypy: disable-error-code="overload-cannot-match"
+from typing import Any, overload
+
+def abs(x: Any) -> Any:
+    """The absolute value. Its gradient at zero is zero.
+
+        abs(x: T) -> T where T: Scalar
+    """
+
+def acos(x: Any) -> Any:
+    """The angle in [0, pi] whose cosine is `x`. An `x` outside [-1, 1] counts as the nearer end.
+
+        acos(x: T) -> T where T: Float
+    """
+
+def add(a: Any, b: Any) -> Any:
+    """`a + b`.
+
+        add(a, b)
+    """
+
+def argmax(a: Any) -> Any:
+    """The index of the first greatest component that is not NaN, or 0 if all are NaN.
+
+        argmax(a: vec<N, Scalar>) -> u32
+    """
+
+def argmin(a: Any) -> Any:
+    """The index of the first least component that is not NaN, or 0 if all are NaN.
+
+        argmin(a: vec<N, Scalar>) -> u32
+    """
+
+def asin(x: Any) -> Any:
+    """The angle in [-pi/2, pi/2] whose sine is `x`. An `x` outside [-1, 1] counts as the nearer
+    end.
+
+        asin(x: T) -> T where T: Float
+    """
+
+def atan(x: Any) -> Any:
+    """The angle in [-pi/2, pi/2] whose tangent is `x`.
+
+        atan(x: T) -> T where T: Float
+    """
+
+def atan2(y: Any, x: Any) -> Any:
+    """The angle in [-pi, pi] from the x axis to the point (x, y).
+
+        atan2(y: T, x: T) -> T where T: Float
+    """
+
+@overload
+def atomic_add(arr: Any, i: Any, value: Any) -> Any:
+    """Adds `value` to the element.
+
+        atomic_add(arr, i, value)
+        atomic_add(arr, i, j, value)
+        atomic_add(arr, i, j, k, value)
+        atomic_add(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_add(arr: Any, i: Any, j: Any, value: Any) -> Any:
+    """Adds `value` to the element.
+
+        atomic_add(arr, i, value)
+        atomic_add(arr, i, j, value)
+        atomic_add(arr, i, j, k, value)
+        atomic_add(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_add(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
+    """Adds `value` to the element.
+
+        atomic_add(arr, i, value)
+        atomic_add(arr, i, j, value)
+        atomic_add(arr, i, j, k, value)
+        atomic_add(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_add(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
+    """Adds `value` to the element.
+
+        atomic_add(arr, i, value)
+        atomic_add(arr, i, j, value)
+        atomic_add(arr, i, j, k, value)
+        atomic_add(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_and(arr: Any, i: Any, value: Any) -> Any:
+    """Clears the bits of the element that are clear in `value`.
+
+        atomic_and(arr, i, value)
+        atomic_and(arr, i, j, value)
+        atomic_and(arr, i, j, k, value)
+        atomic_and(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_and(arr: Any, i: Any, j: Any, value: Any) -> Any:
+    """Clears the bits of the element that are clear in `value`.
+
+        atomic_and(arr, i, value)
+        atomic_and(arr, i, j, value)
+        atomic_and(arr, i, j, k, value)
+        atomic_and(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_and(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
+    """Clears the bits of the element that are clear in `value`.
+
+        atomic_and(arr, i, value)
+        atomic_and(arr, i, j, value)
+        atomic_and(arr, i, j, k, value)
+        atomic_and(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_and(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
+    """Clears the bits of the element that are clear in `value`.
+
+        atomic_and(arr, i, value)
+        atomic_and(arr, i, j, value)
+        atomic_and(arr, i, j, k, value)
+        atomic_and(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_cas(arr: Any, i: Any, compare: Any, value: Any) -> Any:
+    """Replaces the element with `value`, if its bits are those of `compare`.
+
+        atomic_cas(arr, i, compare, value)
+        atomic_cas(arr, i, j, compare, value)
+        atomic_cas(arr, i, j, k, compare, value)
+        atomic_cas(arr, i, j, k, l, compare, value)
+    """
+
+@overload
+def atomic_cas(arr: Any, i: Any, j: Any, compare: Any, value: Any) -> Any:
+    """Replaces the element with `value`, if its bits are those of `compare`.
+
+        atomic_cas(arr, i, compare, value)
+        atomic_cas(arr, i, j, compare, value)
+        atomic_cas(arr, i, j, k, compare, value)
+        atomic_cas(arr, i, j, k, l, compare, value)
+    """
+
+@overload
+def atomic_cas(arr: Any, i: Any, j: Any, k: Any, compare: Any, value: Any) -> Any:
+    """Replaces the element with `value`, if its bits are those of `compare`.
+
+        atomic_cas(arr, i, compare, value)
+        atomic_cas(arr, i, j, compare, value)
+        atomic_cas(arr, i, j, k, compare, value)
+        atomic_cas(arr, i, j, k, l, compare, value)
+    """
+
+@overload
+def atomic_cas(arr: Any, i: Any, j: Any, k: Any, l: Any, compare: Any, value: Any) -> Any:
+    """Replaces the element with `value`, if its bits are those of `compare`.
+
+        atomic_cas(arr, i, compare, value)
+        atomic_cas(arr, i, j, compare, value)
+        atomic_cas(arr, i, j, k, compare, value)
+        atomic_cas(arr, i, j, k, l, compare, value)
+    """
+
+@overload
+def atomic_exch(arr: Any, i: Any, value: Any) -> Any:
+    """Replaces the element with `value`.
+
+        atomic_exch(arr, i, value)
+        atomic_exch(arr, i, j, value)
+        atomic_exch(arr, i, j, k, value)
+        atomic_exch(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_exch(arr: Any, i: Any, j: Any, value: Any) -> Any:
+    """Replaces the element with `value`.
+
+        atomic_exch(arr, i, value)
+        atomic_exch(arr, i, j, value)
+        atomic_exch(arr, i, j, k, value)
+        atomic_exch(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_exch(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
+    """Replaces the element with `value`.
+
+        atomic_exch(arr, i, value)
+        atomic_exch(arr, i, j, value)
+        atomic_exch(arr, i, j, k, value)
+        atomic_exch(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_exch(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
+    """Replaces the element with `value`.
+
+        atomic_exch(arr, i, value)
+        atomic_exch(arr, i, j, value)
+        atomic_exch(arr, i, j, k, value)
+        atomic_exch(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_max(arr: Any, i: Any, value: Any) -> Any:
+    """Raises the element to `value`, if that is greater.
+
+        atomic_max(arr, i, value)
+        atomic_max(arr, i, j, value)
+        atomic_max(arr, i, j, k, value)
+        atomic_max(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_max(arr: Any, i: Any, j: Any, value: Any) -> Any:
+    """Raises the element to `value`, if that is greater.
+
+        atomic_max(arr, i, value)
+        atomic_max(arr, i, j, value)
+        atomic_max(arr, i, j, k, value)
+        atomic_max(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_max(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
+    """Raises the element to `value`, if that is greater.
+
+        atomic_max(arr, i, value)
+        atomic_max(arr, i, j, value)
+        atomic_max(arr, i, j, k, value)
+        atomic_max(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_max(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
+    """Raises the element to `value`, if that is greater.
+
+        atomic_max(arr, i, value)
+        atomic_max(arr, i, j, value)
+        atomic_max(arr, i, j, k, value)
+        atomic_max(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_min(arr: Any, i: Any, value: Any) -> Any:
+    """Lowers the element to `value`, if that is less.
+
+        atomic_min(arr, i, value)
+        atomic_min(arr, i, j, value)
+        atomic_min(arr, i, j, k, value)
+        atomic_min(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_min(arr: Any, i: Any, j: Any, value: Any) -> Any:
+    """Lowers the element to `value`, if that is less.
+
+        atomic_min(arr, i, value)
+        atomic_min(arr, i, j, value)
+        atomic_min(arr, i, j, k, value)
+        atomic_min(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_min(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
+    """Lowers the element to `value`, if that is less.
+
+        atomic_min(arr, i, value)
+        atomic_min(arr, i, j, value)
+        atomic_min(arr, i, j, k, value)
+        atomic_min(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_min(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
+    """Lowers the element to `value`, if that is less.
+
+        atomic_min(arr, i, value)
+        atomic_min(arr, i, j, value)
+        atomic_min(arr, i, j, k, value)
+        atomic_min(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_or(arr: Any, i: Any, value: Any) -> Any:
+    """Sets the bits of the element that are set in `value`.
+
+        atomic_or(arr, i, value)
+        atomic_or(arr, i, j, value)
+        atomic_or(arr, i, j, k, value)
+        atomic_or(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_or(arr: Any, i: Any, j: Any, value: Any) -> Any:
+    """Sets the bits of the element that are set in `value`.
+
+        atomic_or(arr, i, value)
+        atomic_or(arr, i, j, value)
+        atomic_or(arr, i, j, k, value)
+        atomic_or(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_or(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
+    """Sets the bits of the element that are set in `value`.
+
+        atomic_or(arr, i, value)
+        atomic_or(arr, i, j, value)
+        atomic_or(arr, i, j, k, value)
+        atomic_or(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_or(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
+    """Sets the bits of the element that are set in `value`.
+
+        atomic_or(arr, i, value)
+        atomic_or(arr, i, j, value)
+        atomic_or(arr, i, j, k, value)
+        atomic_or(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_sub(arr: Any, i: Any, value: Any) -> Any:
+    """Subtracts `value` from the element.
+
+        atomic_sub(arr, i, value)
+        atomic_sub(arr, i, j, value)
+        atomic_sub(arr, i, j, k, value)
+        atomic_sub(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_sub(arr: Any, i: Any, j: Any, value: Any) -> Any:
+    """Subtracts `value` from the element.
+
+        atomic_sub(arr, i, value)
+        atomic_sub(arr, i, j, value)
+        atomic_sub(arr, i, j, k, value)
+        atomic_sub(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_sub(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
+    """Subtracts `value` from the element.
+
+        atomic_sub(arr, i, value)
+        atomic_sub(arr, i, j, value)
+        atomic_sub(arr, i, j, k, value)
+        atomic_sub(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_sub(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
+    """Subtracts `value` from the element.
+
+        atomic_sub(arr, i, value)
+        atomic_sub(arr, i, j, value)
+        atomic_sub(arr, i, j, k, value)
+        atomic_sub(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_xor(arr: Any, i: Any, value: Any) -> Any:
+    """Flips the bits of the element that are set in `value`.
+
+        atomic_xor(arr, i, value)
+        atomic_xor(arr, i, j, value)
+        atomic_xor(arr, i, j, k, value)
+        atomic_xor(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_xor(arr: Any, i: Any, j: Any, value: Any) -> Any:
+    """Flips the bits of the element that are set in `value`.
+
+        atomic_xor(arr, i, value)
+        atomic_xor(arr, i, j, value)
+        atomic_xor(arr, i, j, k, value)
+        atomic_xor(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_xor(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
+    """Flips the bits of the element that are set in `value`.
+
+        atomic_xor(arr, i, value)
+        atomic_xor(arr, i, j, value)
+        atomic_xor(arr, i, j, k, value)
+        atomic_xor(arr, i, j, k, l, value)
+    """
+
+@overload
+def atomic_xor(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
+    """Flips the bits of the element that are set in `value`.
+
+        atomic_xor(arr, i, value)
+        atomic_xor(arr, i, j, value)
+        atomic_xor(arr, i, j, k, value)
+        atomic_xor(arr, i, j, k, l, value)
+    """
+
+def bit_and(a: Any, b: Any) -> Any:
+    """`a & b`.
+
+        bit_and(a, b)
+    """
+
+def bit_or(a: Any, b: Any) -> Any:
+    """`a | b`.
+
+        bit_or(a, b)
+    """
+
+def bit_xor(a: Any, b: Any) -> Any:
+    """`a ^ b`.
+
+        bit_xor(a, b)
+    """
+
+def cast(a: Any, dtype: Any) -> Any:
+    """The bits of `a`, read as `dtype`, which has the same size.
+
+        cast(a, dtype)
+    """
+
+def cbrt(x: Any) -> Any:
+    """The cube root.
+
+        cbrt(x: T) -> T where T: Float
+    """
+
+def ceil(x: Any) -> Any:
+    """The least whole number that is not below `x`.
+
+        ceil(x: T) -> T where T: Float
+    """
+
+def clamp(x: Any, low: Any, high: Any) -> Any:
+    """`x`, limited to [low, high]: `min(max(low, x), high)`.
+
+        clamp(x: T, low: T, high: T) -> T where T: Scalar
+    """
+
+def copysign(x: Any, y: Any) -> Any:
+    """The size of `x` with the sign of `y`.
+
+        copysign(x: T, y: T) -> T where T: Float
+    """
+
+def cos(x: Any) -> Any:
+    """The cosine of an angle in radians.
+
+        cos(x: T) -> T where T: Float
+    """
+
+def cosh(x: Any) -> Any:
+    """The hyperbolic cosine.
+
+        cosh(x: T) -> T where T: Float
+    """
+
+def cross(a: Any, b: Any) -> Any:
+    """The cross product.
+
+        cross(a: vec<3, T>, b: vec<3, T>) -> vec<3, T> where T: Scalar
+    """
+
+@overload
+def curlnoise(state: Any, xy: Any, octaves: Any = ..., lacunarity: Any = ..., gain: Any = ...) -> Any:
+    """A flow without divergence, made from the curl of gradient noise. It sums `octaves` layers,
+    each `lacunarity` times as fine and `gain` times as strong as the last. A fourth coordinate
+    is time.
+
+        curlnoise(state: u32, xy: vec2, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec2
+        curlnoise(state: u32, xyz: vec3, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3
+        curlnoise(state: u32, xyzt: vec4, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3
+    """
+
+@overload
+def curlnoise(state: Any, xyz: Any, octaves: Any = ..., lacunarity: Any = ..., gain: Any = ...) -> Any:
+    """A flow without divergence, made from the curl of gradient noise. It sums `octaves` layers,
+    each `lacunarity` times as fine and `gain` times as strong as the last. A fourth coordinate
+    is time.
+
+        curlnoise(state: u32, xy: vec2, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec2
+        curlnoise(state: u32, xyz: vec3, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3
+        curlnoise(state: u32, xyzt: vec4, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3
+    """
+
+@overload
+def curlnoise(state: Any, xyzt: Any, octaves: Any = ..., lacunarity: Any = ..., gain: Any = ...) -> Any:
+    """A flow without divergence, made from the curl of gradient noise. It sums `octaves` layers,
+    each `lacunarity` times as fine and `gain` times as strong as the last. A fourth coordinate
+    is time.
+
+        curlnoise(state: u32, xy: vec2, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec2
+        curlnoise(state: u32, xyz: vec3, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3
+        curlnoise(state: u32, xyzt: vec4, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3
+    """
+
+def cw_div(a: Any, b: Any) -> Any:
+    """The quotients of matching components.
+
+        cw_div(a: vec<N, T>, b: vec<N, T>) -> vec<N, T>
+        cw_div(a: mat<R, C, T>, b: mat<R, C, T>) -> mat<R, C, T>
+    """
+
+def cw_mul(a: Any, b: Any) -> Any:
+    """The products of matching components.
+
+        cw_mul(a: vec<N, T>, b: vec<N, T>) -> vec<N, T>
+        cw_mul(a: mat<R, C, T>, b: mat<R, C, T>) -> mat<R, C, T>
+    """
+
+def ddot(a: Any, b: Any) -> Any:
+    """The sum of the products of matching entries.
+
+        ddot(a: mat<R, C, T>, b: mat<R, C, T>) -> T where T: Scalar
+    """
+
+def degrees(x: Any) -> Any:
+    """The angle `x`, converted from radians to degrees.
+
+        degrees(x: T) -> T where T: Float
+    """
+
+def determinant(a: Any) -> Any:
+    """The determinant, for 2 to 4 rows.
+
+        determinant(a: mat<N, N, T>) -> T where T: Scalar, N >= 2, N <= 4
+    """
+
+def diag(vec: Any) -> Any:
+    """The square matrix with `vec` on its diagonal, and zero elsewhere.
+
+        diag(vec: vec<N, T>) -> mat<N, N, T>
+    """
+
+def div(a: Any, b: Any) -> Any:
+    """`a / b`, where at least one is a scalar. A quotient of integers is truncated.
+
+        div(a, b)
+    """
+
+def div_approx(a: Any, b: Any) -> Any:
+    """`a / b`. It is exact on every device.
+
+        div_approx(a, b)
+    """
+
+def dot(a: Any, b: Any) -> Any:
+    """The sum of the products of matching components.
+
+        dot(a: vec<N, T>, b: vec<N, T>) -> T where T: Scalar
+        dot(a: quat<T>, b: quat<T>) -> T
+    """
+
+@overload
+def eig3(A: Any) -> Any:
+    """The decomposition `A = Q * diag(d) * transpose(Q)` of a symmetric matrix, as `Q, d`. `Q` is
+    a rotation whose columns are eigenvectors, and `d` has their eigenvalues, in no set order.
+    Of any other matrix, the symmetric part is taken.
+
+        eig3(A: mat<3, 3, T>) where T: Float
+        eig3(A: mat<3, 3, T>, inout Q: mat<3, 3, T>, inout d: vec<3, T>)
+    """
+
+@overload
+def eig3(A: Any, Q: Any, d: Any) -> Any:
+    """The decomposition `A = Q * diag(d) * transpose(Q)` of a symmetric matrix, as `Q, d`. `Q` is
+    a rotation whose columns are eigenvectors, and `d` has their eigenvalues, in no set order.
+    Of any other matrix, the symmetric part is taken.
+
+        eig3(A: mat<3, 3, T>) where T: Float
+        eig3(A: mat<3, 3, T>, inout Q: mat<3, 3, T>, inout d: vec<3, T>)
+    """
+
+def erf(x: Any) -> Any:
+    """The error function.
+
+        erf(x: T) -> T where T: Float
+    """
+
+def erfc(x: Any) -> Any:
+    """`1 - erf(x)`, accurate also where that is tiny.
+
+        erfc(x: T) -> T where T: Float
+    """
+
+def erfcinv(x: Any) -> Any:
+    """The inverse of `erfc`, for `x` in [0, 2].
+
+        erfcinv(x: T) -> T where T: Float
+    """
+
+def erfinv(x: Any) -> Any:
+    """The inverse of `erf`, for `x` in [-1, 1].
+
+        erfinv(x: T) -> T where T: Float
+    """
+
+def exp(x: Any) -> Any:
+    """e to the power `x`.
+
+        exp(x: T) -> T where T: Float
+    """
+
+def expect_eq(a: Any, b: Any) -> Any:
+    """Checks that `a` equals `b`.
+
+        expect_eq(a, b)
+    """
+
+def expect_near(a: Any, b: Any, tolerance: Any = ...) -> Any:
+    """Checks that each component of `a` is within `tolerance` of that of `b`. NaN is near only to
+    NaN.
+
+        expect_near(a: T, b: T, tolerance = 1e-6)
+    """
+
+def expect_neq(a: Any, b: Any) -> Any:
+    """Checks that `a` differs from `b`.
+
+        expect_neq(a, b)
+    """
+
+def floor(x: Any) -> Any:
+    """The greatest whole number that is not above `x`.
+
+        floor(x: T) -> T where T: Float
+    """
+
+def floordiv(a: Any, b: Any) -> Any:
+    """`a / b`, rounded down: `a ~/ b` in kernel IR and `a // b` in Python.
+
+        floordiv(a, b)
+    """
+
+def fma(a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`, rounded once.
+
+        fma(a: T, b: T, c: T) -> T where T: Float
+    """
+
+def frac(x: Any) -> Any:
+    """The part of `x` after the point, with the sign of `x`: `x - trunc(x)`.
+
+        frac(x: T) -> T where T: Float
+    """
+
+def get_diag(mat: Any) -> Any:
+    """The diagonal of a square matrix.
+
+        get_diag(mat: mat<N, N, T>) -> vec<N, T>
+    """
+
+def identity(n: Any, dtype: Any = ...) -> Any:
+    """The `n` by `n` identity matrix.
+
+        identity(n, dtype = f32)
+    """
+
+def inverse(a: Any) -> Any:
+    """The inverse, for 2 to 4 rows. It is zero if the determinant is zero.
+
+        inverse(a: mat<N, N, T>) -> mat<N, N, T> where T: Float, N >= 2, N <= 4
+    """
+
+def inverse_approx(a: Any) -> Any:
+    """The same as `inverse(a)`, on every device.
+
+        inverse_approx(a: mat<N, N, T>) -> mat<N, N, T> where T: Float, N >= 2, N <= 4
+    """
+
+def invert(a: Any) -> Any:
+    """`~a`: each bit, flipped.
+
+        invert(a)
+    """
+
+def isfinite(a: Any) -> Any:
+    """Whether `a`, and each of its components, is neither infinite nor NaN.
+
+        isfinite(a) -> bool
+    """
+
+def isinf(a: Any) -> Any:
+    """Whether `a`, or any of its components, is infinite.
+
+        isinf(a) -> bool
+    """
+
+def isnan(a: Any) -> Any:
+    """Whether `a`, or any of its components, is NaN.
+
+        isnan(a) -> bool
+    """
+
+def len(a: Any) -> Any:
+    """The number of components of a vector, quaternion, transform or tuple, of rows of a matrix,
+    or of elements along an array's first axis.
+
+        len(a)
+    """
+
+def length(a: Any) -> Any:
+    """The Euclidean length. Its gradient at zero is zero.
+
+        length(a: vec<N, T>) -> T where T: Float
+        length(a: quat<T>) -> T
+    """
+
+def length_sq(a: Any) -> Any:
+    """The squared length: `dot(a, a)`.
+
+        length_sq(a: vec<N, T>) -> T where T: Scalar
+        length_sq(a: quat<T>) -> T
+    """
+
+def lerp(a: Any, b: Any, t: Any) -> Any:
+    """`a` at `t` = 0, `b` at `t` = 1, and the straight line through them elsewhere. `a` and `b`
+    are floats, vectors, matrices, quaternions or transforms.
+
+        lerp(a, b, t)
+    """
+
+def log(x: Any) -> Any:
+    """The natural logarithm.
+
+        log(x: T) -> T where T: Float
+    """
+
+def log10(x: Any) -> Any:
+    """The logarithm to base 10.
+
+        log10(x: T) -> T where T: Float
+    """
+
+def log2(x: Any) -> Any:
+    """The logarithm to base 2.
+
+        log2(x: T) -> T where T: Float
+    """
+
+@overload
+def lower_bound(arr: Any, value: Any) -> Any:
+    """The index of the first element that is not less than `value`, in an array sorted upwards or
+    in its part [arr_begin, arr_end). If all are less, it is the last index.
+
+        lower_bound(arr: T[], value: T) -> i32 where T: Scalar
+        lower_bound(arr: T[], arr_begin: i32, arr_end: i32, value: T) -> i32 where T: Scalar
+    """
+
+@overload
+def lower_bound(arr: Any, arr_begin: Any, arr_end: Any, value: Any) -> Any:
+    """The index of the first element that is not less than `value`, in an array sorted upwards or
+    in its part [arr_begin, arr_end). If all are less, it is the last index.
+
+        lower_bound(arr: T[], value: T) -> i32 where T: Scalar
+        lower_bound(arr: T[], arr_begin: i32, arr_end: i32, value: T) -> i32 where T: Scalar
+    """
+
+def lshift(a: Any, b: Any) -> Any:
+    """`a << b`. The count is taken modulo the number of bits.
+
+        lshift(a, b)
+    """
+
+def matmul(a: Any, b: Any) -> Any:
+    """`a @ b`: the matrix product, as `mul` gives it.
+
+        matmul(a: mat<R, C, T>, b: vec<C, T>) -> vec<R, T> where T: Scalar
+        matmul(a: vec<R, T>, b: mat<R, C, T>) -> vec<C, T> where T: Scalar
+        matmul(a: mat<R, K, T>, b: mat<K, C, T>) -> mat<R, C, T> where T: Scalar
+    """
+
+def matrix_from_cols(*columns: Any) -> Any:
+    """The matrix whose columns are the vectors given.
+
+        matrix_from_cols(*columns)
+    """
+
+def matrix_from_rows(*rows: Any) -> Any:
+    """The matrix whose rows are the vectors given.
+
+        matrix_from_rows(*rows)
+    """
+
+@overload
+def max(a: Any, b: Any) -> Any:
+    """The greater value, or the one that is not NaN. A tie splits the gradient evenly.
+
+        max(a: T, b: T) -> T where T: Scalar
+
+    The greatest component of `a` that is not NaN. Tied components share the gradient evenly.
+
+        max(a: vec<N, T>) -> T where T: Scalar
+    """
+
+@overload
+def max(a: Any) -> Any:
+    """The greater value, or the one that is not NaN. A tie splits the gradient evenly.
+
+        max(a: T, b: T) -> T where T: Scalar
+
+    The greatest component of `a` that is not NaN. Tied components share the gradient evenly.
+
+        max(a: vec<N, T>) -> T where T: Scalar
+    """
+
+@overload
+def min(a: Any, b: Any) -> Any:
+    """The lesser value, or the one that is not NaN. A tie splits the gradient evenly.
+
+        min(a: T, b: T) -> T where T: Scalar
+
+    The least component of `a` that is not NaN. Tied components share the gradient evenly.
+
+        min(a: vec<N, T>) -> T where T: Scalar
+    """
+
+@overload
+def min(a: Any) -> Any:
+    """The lesser value, or the one that is not NaN. A tie splits the gradient evenly.
+
+        min(a: T, b: T) -> T where T: Scalar
+
+    The least component of `a` that is not NaN. Tied components share the gradient evenly.
+
+        min(a: vec<N, T>) -> T where T: Scalar
+    """
+
+def mod(a: Any, b: Any) -> Any:
+    """`a % b`: the remainder of a truncated division, with the sign of `a`.
+
+        mod(a, b)
+    """
+
+def mul(a: Any, b: Any) -> Any:
+    """`a * b`, where at least one is a scalar.
+
+        mul(a, b)
+
+    `a * b` with a matrix: the matrix product. A vector is a column on the right, a row on the
+    left.
+
+        mul(a: mat<R, C, T>, b: vec<C, T>) -> vec<R, T> where T: Scalar
+        mul(a: vec<R, T>, b: mat<R, C, T>) -> vec<C, T> where T: Scalar
+        mul(a: mat<R, K, T>, b: mat<K, C, T>) -> mat<R, C, T> where T: Scalar
+
+    `a * b` of quaternions: the rotation `b`, then `a`.
+
+        mul(a: quat<T>, b: quat<T>) -> quat<T>
+
+    `a * b` of transforms: `transform_multiply(a, b)`.
+
+        mul(a: transform<T>, b: transform<T>) -> transform<T>
+    """
+
+def neg(x: Any) -> Any:
+    """`-x`.
+
+        neg(x)
+    """
+
+@overload
+def noise(state: Any, x: Any) -> Any:
+    """Perlin's gradient noise, in 1 to 4 dimensions.
+
+        noise(state: u32, x: f32) -> f32
+        noise(state: u32, xy: vec2) -> f32
+        noise(state: u32, xyz: vec3) -> f32
+        noise(state: u32, xyzt: vec4) -> f32
+    """
+
+@overload
+def noise(state: Any, xy: Any) -> Any:
+    """Perlin's gradient noise, in 1 to 4 dimensions.
+
+        noise(state: u32, x: f32) -> f32
+        noise(state: u32, xy: vec2) -> f32
+        noise(state: u32, xyz: vec3) -> f32
+        noise(state: u32, xyzt: vec4) -> f32
+    """
+
+@overload
+def noise(state: Any, xyz: Any) -> Any:
+    """Perlin's gradient noise, in 1 to 4 dimensions.
+
+        noise(state: u32, x: f32) -> f32
+        noise(state: u32, xy: vec2) -> f32
+        noise(state: u32, xyz: vec3) -> f32
+        noise(state: u32, xyzt: vec4) -> f32
+    """
+
+@overload
+def noise(state: Any, xyzt: Any) -> Any:
+    """Perlin's gradient noise, in 1 to 4 dimensions.
+
+        noise(state: u32, x: f32) -> f32
+        noise(state: u32, xy: vec2) -> f32
+        noise(state: u32, xyz: vec3) -> f32
+        noise(state: u32, xyzt: vec4) -> f32
+    """
+
+def nonzero(x: Any) -> Any:
+    """0 if `x` is zero, else 1.
+
+        nonzero(x: T) -> T where T: Scalar
+    """
+
+def norm_huber(v: Any, delta: Any = ...) -> Any:
+    """Huber's loss: half the squared length up to a length of `delta`, and a straight line beyond.
+
+        norm_huber(v: vec<N, T>, delta: T = 1.0) -> T where T: Float
+    """
+
+def norm_l1(v: Any) -> Any:
+    """The sum of the absolute values of the components.
+
+        norm_l1(v: vec<N, T>) -> T where T: Scalar
+    """
+
+def norm_l2(v: Any) -> Any:
+    """The same as `length(v)`.
+
+        norm_l2(v: vec<N, T>) -> T where T: Float
+    """
+
+def norm_pseudo_huber(v: Any, delta: Any = ...) -> Any:
+    """A length that is smooth at zero: `sqrt(dot(v, v) + delta * delta)`.
+
+        norm_pseudo_huber(v: vec<N, T>, delta: T = 1.0) -> T where T: Float
+    """
+
+def normalize(a: Any) -> Any:
+    """`a`, scaled to a length of 1. A zero vector stays zero, and a zero quaternion gives the
+    identity.
+
+        normalize(a: vec<N, T>) -> vec<N, T> where T: Float
+        normalize(a: quat<T>) -> quat<T>
+    """
+
+def outer(a: Any, b: Any) -> Any:
+    """The matrix whose entry `[i, j]` is `a[i] * b[j]`.
+
+        outer(a: vec<R, T>, b: vec<C, T>) -> mat<R, C, T> where T: Scalar
+    """
+
+@overload
+def pnoise(state: Any, x: Any, px: Any) -> Any:
+    """Gradient noise that repeats, with a whole period along each axis. It does not repeat along
+    an axis whose period is not positive.
+
+        pnoise(state: u32, x: f32, px: i32) -> f32
+        pnoise(state: u32, xy: vec2, px: i32, py: i32) -> f32
+        pnoise(state: u32, xyz: vec3, px: i32, py: i32, pz: i32) -> f32
+        pnoise(state: u32, xyzt: vec4, px: i32, py: i32, pz: i32, pt: i32) -> f32
+    """
+
+@overload
+def pnoise(state: Any, xy: Any, px: Any, py: Any) -> Any:
+    """Gradient noise that repeats, with a whole period along each axis. It does not repeat along
+    an axis whose period is not positive.
+
+        pnoise(state: u32, x: f32, px: i32) -> f32
+        pnoise(state: u32, xy: vec2, px: i32, py: i32) -> f32
+        pnoise(state: u32, xyz: vec3, px: i32, py: i32, pz: i32) -> f32
+        pnoise(state: u32, xyzt: vec4, px: i32, py: i32, pz: i32, pt: i32) -> f32
+    """
+
+@overload
+def pnoise(state: Any, xyz: Any, px: Any, py: Any, pz: Any) -> Any:
+    """Gradient noise that repeats, with a whole period along each axis. It does not repeat along
+    an axis whose period is not positive.
+
+        pnoise(state: u32, x: f32, px: i32) -> f32
+        pnoise(state: u32, xy: vec2, px: i32, py: i32) -> f32
+        pnoise(state: u32, xyz: vec3, px: i32, py: i32, pz: i32) -> f32
+        pnoise(state: u32, xyzt: vec4, px: i32, py: i32, pz: i32, pt: i32) -> f32
+    """
+
+@overload
+def pnoise(state: Any, xyzt: Any, px: Any, py: Any, pz: Any, pt: Any) -> Any:
+    """Gradient noise that repeats, with a whole period along each axis. It does not repeat along
+    an axis whose period is not positive.
+
+        pnoise(state: u32, x: f32, px: i32) -> f32
+        pnoise(state: u32, xy: vec2, px: i32, py: i32) -> f32
+        pnoise(state: u32, xyz: vec3, px: i32, py: i32, pz: i32) -> f32
+        pnoise(state: u32, xyzt: vec4, px: i32, py: i32, pz: i32, pt: i32) -> f32
+    """
+
+def poisson(state: Any, lam: Any) -> Any:
+    """A count from the Poisson distribution with the mean `lam`. It is 0 unless `lam` is positive.
+
+        poisson(inout state: u32, lam: f32) -> u32
+    """
+
+def pos(x: Any) -> Any:
+    """`+x`, which is `x`.
+
+        pos(x)
+    """
+
+def pow(x: Any, y: Any) -> Any:
+    """`x ** y`: `x` to the power `y`.
+
+        pow(x: T, y: T) -> T where T: Float
+    """
+
+def print(*values: Any) -> Any:
+    """Prints the values, separated by spaces, and a newline.
+
+        print(*values)
+    """
+
+def printf(fmt: Any, *args: Any) -> Any:
+    """Prints as C's printf does. Sizes come from the arguments, and `%v` prints any value.
+
+        printf(fmt, *args)
+    """
+
+@overload
+def qr3(A: Any) -> Any:
+    """The decomposition `A = Q * R`, as `Q, R`. `Q` is a rotation and `R` is upper triangular.
+    Only the last entry of its diagonal can be negative.
+
+        qr3(A: mat<3, 3, T>) where T: Float
+        qr3(A: mat<3, 3, T>, inout Q: mat<3, 3, T>, inout R: mat<3, 3, T>)
+    """
+
+@overload
+def qr3(A: Any, Q: Any, R: Any) -> Any:
+    """The decomposition `A = Q * R`, as `Q, R`. `Q` is a rotation and `R` is upper triangular.
+    Only the last entry of its diagonal can be negative.
+
+        qr3(A: mat<3, 3, T>) where T: Float
+        qr3(A: mat<3, 3, T>, inout Q: mat<3, 3, T>, inout R: mat<3, 3, T>)
+    """
+
+def quat_from_axis_angle(axis: Any, angle: Any) -> Any:
+    """The rotation by `angle` about `axis`, which has a length of 1.
+
+        quat_from_axis_angle(axis: vec<3, T>, angle: T) -> quat<T> where T: Float
+    """
+
+def quat_from_euler(e: Any, i: Any, j: Any, k: Any) -> Any:
+    """The rotation about the fixed axis `i`, then `j`, then `k`, each of them 0, 1 or 2. The angle
+    about axis `n` is `e[n]`.
+
+        quat_from_euler(e: vec<3, T>, i: Int, j: Int, k: Int) -> quat<T> where T: Float
+    """
+
+def quat_from_matrix(mat: Any) -> Any:
+    """The quaternion of a rotation matrix, or of the upper left 3 by 3 block of a larger one.
+
+        quat_from_matrix(mat: mat<N, N, T>) -> quat<T> where T: Float, N >= 3, N <= 4
+    """
+
+def quat_identity(dtype: Any = ...) -> Any:
+    """The rotation that changes nothing.
+
+        quat_identity(dtype = f32)
+    """
+
+def quat_inverse(quat: Any) -> Any:
+    """The conjugate, which is the opposite rotation.
+
+        quat_inverse(quat: quat<T>) -> quat<T>
+    """
+
+def quat_rotate(quat: Any, vec: Any) -> Any:
+    """`vec`, rotated.
+
+        quat_rotate(quat: quat<T>, vec: vec<3, T>) -> vec<3, T>
+    """
+
+def quat_rotate_inv(quat: Any, vec: Any) -> Any:
+    """`vec`, rotated the opposite way.
+
+        quat_rotate_inv(quat: quat<T>, vec: vec<3, T>) -> vec<3, T>
+    """
+
+def quat_rpy(roll: Any, pitch: Any, yaw: Any) -> Any:
+    """The rotation by `roll` about x, then `pitch` about y, then `yaw` about z. The axes stay
+    fixed.
+
+        quat_rpy(roll: T, pitch: T, yaw: T) -> quat<T> where T: Float
+    """
+
+def quat_slerp(a: Any, b: Any, t: Any) -> Any:
+    """The rotation `a` at `t` = 0 and `b` at `t` = 1, turning at a steady rate the shorter way
+    round.
+
+        quat_slerp(a: quat<T>, b: quat<T>, t: T) -> quat<T>
+    """
+
+@overload
+def quat_to_axis_angle(quat: Any) -> Any:
+    """The rotation as `axis, angle`, with the angle in [0, pi]. The identity's axis is zero.
+
+        quat_to_axis_angle(quat: quat<T>)
+        quat_to_axis_angle(quat: quat<T>, inout axis: vec<3, T>, inout angle: T)
+    """
+
+@overload
+def quat_to_axis_angle(quat: Any, axis: Any, angle: Any) -> Any:
+    """The rotation as `axis, angle`, with the angle in [0, pi]. The identity's axis is zero.
+
+        quat_to_axis_angle(quat: quat<T>)
+        quat_to_axis_angle(quat: quat<T>, inout axis: vec<3, T>, inout angle: T)
+    """
+
+def quat_to_euler(q: Any, i: Any, j: Any, k: Any) -> Any:
+    """The angles from which `quat_from_euler` makes the rotation `q`, each in [-pi, pi]. If `i` is
+    `k`, two angles are about one axis, so the three come in the order in which they are
+    applied.
+
+        quat_to_euler(q: quat<T>, i: i32, j: i32, k: i32) -> vec<3, T>
+    """
+
+def quat_to_matrix(quat: Any) -> Any:
+    """The matrix that rotates as `quat` does.
+
+        quat_to_matrix(quat: quat<T>) -> mat<3, 3, T>
+    """
+
+def quat_to_rpy(q: Any) -> Any:
+    """The vector of roll, pitch and yaw from which `quat_rpy` makes the rotation `q`.
+
+        quat_to_rpy(q: quat<T>) -> vec<3, T>
+    """
+
+def quat_twist(axis: Any, q: Any) -> Any:
+    """The part of the rotation `q` that turns about `axis`, which has a length of 1.
+
+        quat_twist(axis: vec<3, T>, q: quat<T>) -> quat<T>
+    """
+
+def quat_twist_angle(axis: Any, q: Any) -> Any:
+    """The absolute value of `quat_twist_angle_signed(axis, q)`.
+
+        quat_twist_angle(axis: vec<3, T>, q: quat<T>) -> T
+    """
+
+def quat_twist_angle_signed(axis: Any, q: Any) -> Any:
+    """The angle by which `q` turns about `axis`, in [-2 pi, 2 pi]. It is in [-pi, pi] if `q.w` >=
+    0.
+
+        quat_twist_angle_signed(axis: vec<3, T>, q: quat<T>) -> T
+    """
+
+def radians(x: Any) -> Any:
+    """The angle `x`, converted from degrees to radians.
+
+        radians(x: T) -> T where T: Float
+    """
+
+@overload
+def rand_init(seed: Any) -> Any:
+    """A generator's first state. Give each thread its own `offset`, such as `tid()`.
+
+        rand_init(seed: Int) -> u32
+        rand_init(seed: Int, offset: Int) -> u32
+    """
+
+@overload
+def rand_init(seed: Any, offset: Any) -> Any:
+    """A generator's first state. Give each thread its own `offset`, such as `tid()`.
+
+        rand_init(seed: Int) -> u32
+        rand_init(seed: Int, offset: Int) -> u32
+    """
+
+@overload
+def randf(state: Any) -> Any:
+    """A uniform multiple of 2^-24 in [0, 1), or that scaled to lie between `low` and `high`.
+
+        randf(inout state: u32) -> f32
+        randf(inout state: u32, low: f32, high: f32) -> f32
+    """
+
+@overload
+def randf(state: Any, low: Any, high: Any) -> Any:
+    """A uniform multiple of 2^-24 in [0, 1), or that scaled to lie between `low` and `high`.
+
+        randf(inout state: u32) -> f32
+        randf(inout state: u32, low: f32, high: f32) -> f32
+    """
+
+@overload
+def randi(state: Any) -> Any:
+    """A uniform signed integer: of any size, or in [low, high).
+
+        randi(inout state: u32) -> i32
+        randi(inout state: u32, low: i32, high: i32) -> i32
+    """
+
+@overload
+def randi(state: Any, low: Any, high: Any) -> Any:
+    """A uniform signed integer: of any size, or in [low, high).
+
+        randi(inout state: u32) -> i32
+        randi(inout state: u32, low: i32, high: i32) -> i32
+    """
+
+def randn(state: Any) -> Any:
+    """A normal sample with a mean of 0 and a variance of 1. It takes two draws.
+
+        randn(inout state: u32) -> f32
+    """
+
+@overload
+def randu(state: Any) -> Any:
+    """A uniform unsigned integer: of any size, or in [low, high).
+
+        randu(inout state: u32) -> u32
+        randu(inout state: u32, low: u32, high: u32) -> u32
+    """
+
+@overload
+def randu(state: Any, low: Any, high: Any) -> Any:
+    """A uniform unsigned integer: of any size, or in [low, high).
+
+        randu(inout state: u32) -> u32
+        randu(inout state: u32, low: u32, high: u32) -> u32
+    """
+
+def rint(x: Any) -> Any:
+    """The nearest whole number. A half goes to the even one.
+
+        rint(x: T) -> T where T: Float
+    """
+
+def round(x: Any) -> Any:
+    """The nearest whole number. A half goes away from zero.
+
+        round(x: T) -> T where T: Float
+    """
+
+def rshift(a: Any, b: Any) -> Any:
+    """`a >> b`, which keeps the sign. The count is taken modulo the number of bits.
+
+        rshift(a, b)
+    """
+
+def sample_cdf(state: Any, cdf: Any) -> Any:
+    """An index, drawn from the distribution whose running sums are `cdf`, which ends at 1.
+
+        sample_cdf(inout state: u32, cdf: T[]) -> i32 where T: Float
+    """
+
+def sample_triangle(state: Any) -> Any:
+    """Two barycentric coordinates of a uniform point in a triangle. The third is 1 minus their
+    sum.
+
+        sample_triangle(inout state: u32) -> vec2
+    """
+
+def sample_unit_cube(state: Any) -> Any:
+    """A uniform point with each coordinate in [-0.5, 0.5).
+
+        sample_unit_cube(inout state: u32) -> vec3
+    """
+
+def sample_unit_disk(state: Any) -> Any:
+    """A uniform point inside the unit circle.
+
+        sample_unit_disk(inout state: u32) -> vec2
+    """
+
+def sample_unit_hemisphere(state: Any) -> Any:
+    """A uniform point inside the half of the unit sphere where z is positive.
+
+        sample_unit_hemisphere(inout state: u32) -> vec3
+    """
+
+def sample_unit_hemisphere_surface(state: Any) -> Any:
+    """A uniform point on the half of the unit sphere where z is positive.
+
+        sample_unit_hemisphere_surface(inout state: u32) -> vec3
+    """
+
+def sample_unit_ring(state: Any) -> Any:
+    """A uniform point on the unit circle.
+
+        sample_unit_ring(inout state: u32) -> vec2
+    """
+
+def sample_unit_sphere(state: Any) -> Any:
+    """A uniform point inside the unit sphere.
+
+        sample_unit_sphere(inout state: u32) -> vec3
+    """
+
+def sample_unit_sphere_surface(state: Any) -> Any:
+    """A uniform point on the unit sphere.
+
+        sample_unit_sphere_surface(inout state: u32) -> vec3
+    """
+
+def sample_unit_square(state: Any) -> Any:
+    """A uniform point with both coordinates in [-0.5, 0.5).
+
+        sample_unit_square(inout state: u32) -> vec2
+    """
+
+def sign(x: Any) -> Any:
+    """-1 where `x` is negative, and 1 elsewhere, at zero too.
+
+        sign(x: T) -> T where T: Scalar
+        sign(x: vec<N, T>) -> vec<N, T>
+    """
+
+def sin(x: Any) -> Any:
+    """The sine of an angle in radians.
+
+        sin(x: T) -> T where T: Float
+    """
+
+def sinh(x: Any) -> Any:
+    """The hyperbolic sine.
+
+        sinh(x: T) -> T where T: Float
+    """
+
+def skew(vec: Any) -> Any:
+    """The matrix that takes a cross product: `skew(a) * b` is `cross(a, b)`.
+
+        skew(vec: vec<3, T>) -> mat<3, 3, T> where T: Scalar
+    """
+
+def smooth_normalize(v: Any, delta: Any = ...) -> Any:
+    """A direction that is smooth at zero: `v / norm_pseudo_huber(v, delta)`.
+
+        smooth_normalize(v: vec<N, T>, delta: T = 1.0) -> vec<N, T> where T: Float
+    """
+
+def smoothstep(a: Any, b: Any, x: Any) -> Any:
+    """0 up to `x` = `a`, 1 from `x` = `b`, and between them the cubic that is level at both ends.
+
+        smoothstep(a: T, b: T, x: T) -> T where T: Float
+    """
+
+def spatial_adjoint(r: Any, s: Any) -> Any:
+    """The 6 by 6 matrix with `r` twice on its diagonal, `s` at the lower left and zero at the
+    upper right.
+
+        spatial_adjoint(r: mat<3, 3, T>, s: mat<3, 3, T>) -> mat<6, 6, T> where T: Float
+    """
+
+def spatial_bottom(svec: Any) -> Any:
+    """The linear part: the last three components.
+
+        spatial_bottom(svec: vec<6, T>) -> vec<3, T> where T: Float
+    """
+
+def spatial_cross(a: Any, b: Any) -> Any:
+    """The rate at which the twist `b` changes when it is carried along by the twist `a`.
+
+        spatial_cross(a: vec<6, T>, b: vec<6, T>) -> vec<6, T> where T: Float
+    """
+
+def spatial_cross_dual(a: Any, b: Any) -> Any:
+    """The rate at which the wrench `b` changes when it is carried along by the twist `a`.
+
+        spatial_cross_dual(a: vec<6, T>, b: vec<6, T>) -> vec<6, T> where T: Float
+    """
+
+def spatial_dot(a: Any, b: Any) -> Any:
+    """The dot product. Of a twist and a wrench, it is the power.
+
+        spatial_dot(a: vec<6, T>, b: vec<6, T>) -> T where T: Float
+    """
+
+def spatial_top(svec: Any) -> Any:
+    """The angular part: the first three components.
+
+        spatial_top(svec: vec<6, T>) -> vec<3, T> where T: Float
+    """
+
+def sqrt(x: Any) -> Any:
+    """The square root.
+
+        sqrt(x: T) -> T where T: Float
+    """
+
+def step(x: Any) -> Any:
+    """1 if `x` is negative, else 0.
+
+        step(x: T) -> T where T: Scalar
+    """
+
+def stop_gradient(x: Any) -> Any:
+    """`x`, with no gradient.
+
+        stop_gradient(x)
+    """
+
+def sub(a: Any, b: Any) -> Any:
+    """`a - b`.
+
+        sub(a, b)
+    """
+
+@overload
+def svd2(A: Any) -> Any:
+    """The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`.
+    `sigma` falls and is never negative. `V` is a rotation, and `U` mirrors if `A` does.
+
+        svd2(A: mat<2, 2, T>) where T: Float
+        svd2(A: mat<2, 2, T>, inout U: mat<2, 2, T>, inout sigma: vec<2, T>, inout V: mat<2, 2, T>)
+    """
+
+@overload
+def svd2(A: Any, U: Any, sigma: Any, V: Any) -> Any:
+    """The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`.
+    `sigma` falls and is never negative. `V` is a rotation, and `U` mirrors if `A` does.
+
+        svd2(A: mat<2, 2, T>) where T: Float
+        svd2(A: mat<2, 2, T>, inout U: mat<2, 2, T>, inout sigma: vec<2, T>, inout V: mat<2, 2, T>)
+    """
+
+@overload
+def svd3(A: Any) -> Any:
+    """The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`. `U`
+    and `V` are rotations, and `sigma` falls in size. Its last entry is negative if `A` mirrors.
+
+        svd3(A: mat<3, 3, T>) where T: Float
+        svd3(A: mat<3, 3, T>, inout U: mat<3, 3, T>, inout sigma: vec<3, T>, inout V: mat<3, 3, T>)
+    """
+
+@overload
+def svd3(A: Any, U: Any, sigma: Any, V: Any) -> Any:
+    """The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`. `U`
+    and `V` are rotations, and `sigma` falls in size. Its last entry is negative if `A` mirrors.
+
+        svd3(A: mat<3, 3, T>) where T: Float
+        svd3(A: mat<3, 3, T>, inout U: mat<3, 3, T>, inout sigma: vec<3, T>, inout V: mat<3, 3, T>)
+    """
+
+def tan(x: Any) -> Any:
+    """The tangent of an angle in radians.
+
+        tan(x: T) -> T where T: Float
+    """
+
+def tanh(x: Any) -> Any:
+    """The hyperbolic tangent.
+
+        tanh(x: T) -> T where T: Float
+    """
+
+def tid() -> Any:
+    """This thread's index in the launch: as many `i32` values, 1 to 4, as it is unpacked into.
+
+        tid()
+    """
+
+def trace(a: Any) -> Any:
+    """The sum of the diagonal.
+
+        trace(a: mat<N, N, T>) -> T where T: Scalar
+    """
+
+def transform_compose(position: Any, rotation: Any, scale: Any) -> Any:
+    """The matrix that scales along each axis, then rotates, then moves.
+
+        transform_compose(position: vec<3, T>, rotation: quat<T>, scale: vec<3, T>) -> mat<4, 4, T>
+    """
+
+def transform_decompose(m: Any) -> Any:
+    """The `position, rotation, scale` from which `transform_compose` makes `m`, which must neither
+    shear nor mirror.
+
+        transform_decompose(m: mat<4, 4, T>) where T: Float
+    """
+
+def transform_from_matrix(mat: Any) -> Any:
+    """The transform of a matrix that only rotates and moves.
+
+        transform_from_matrix(mat: mat<4, 4, T>) -> transform<T> where T: Float
+    """
+
+def transform_get_rotation(xform: Any) -> Any:
+    """The rotation, `xform.q`.
+
+        transform_get_rotation(xform: transform<T>) -> quat<T>
+    """
+
+def transform_get_translation(xform: Any) -> Any:
+    """The translation, `xform.p`.
+
+        transform_get_translation(xform: transform<T>) -> vec<3, T>
+    """
+
+def transform_identity(dtype: Any = ...) -> Any:
+    """The transform that changes nothing.
+
+        transform_identity(dtype = f32)
+    """
+
+def transform_inverse(xform: Any) -> Any:
+    """The transform that undoes `xform`.
+
+        transform_inverse(xform: transform<T>) -> transform<T>
+    """
+
+def transform_multiply(a: Any, b: Any) -> Any:
+    """The transform `b`, then `a`.
+
+        transform_multiply(a: transform<T>, b: transform<T>) -> transform<T>
+    """
+
+@overload
+def transform_point(xform: Any, point: Any) -> Any:
+    """`point`, rotated and moved. The last row of a matrix is ignored.
+
+        transform_point(xform: transform<T>, point: vec<3, T>) -> vec<3, T>
+        transform_point(mat: mat<4, 4, T>, point: vec<3, T>) -> vec<3, T> where T: Float
+    """
+
+@overload
+def transform_point(mat: Any, point: Any) -> Any:
+    """`point`, rotated and moved. The last row of a matrix is ignored.
+
+        transform_point(xform: transform<T>, point: vec<3, T>) -> vec<3, T>
+        transform_point(mat: mat<4, 4, T>, point: vec<3, T>) -> vec<3, T> where T: Float
+    """
+
+def transform_set_rotation(xform: Any, q: Any) -> Any:
+    """Sets the rotation of `xform` in place.
+
+        transform_set_rotation(inout xform: transform<T>, q: quat<T>)
+    """
+
+def transform_set_translation(xform: Any, p: Any) -> Any:
+    """Sets the translation of `xform` in place.
+
+        transform_set_translation(inout xform: transform<T>, p: vec<3, T>)
+    """
+
+def transform_to_matrix(xform: Any) -> Any:
+    """The matrix that acts as `xform` does.
+
+        transform_to_matrix(xform: transform<T>) -> mat<4, 4, T>
+    """
+
+def transform_twist(t: Any, x: Any) -> Any:
+    """The twist `x`, expressed in the frame that `t` maps into.
+
+        transform_twist(t: transform<T>, x: vec<6, T>) -> vec<6, T>
+    """
+
+@overload
+def transform_vector(xform: Any, vec: Any) -> Any:
+    """The direction `vec`, rotated but not moved.
+
+        transform_vector(xform: transform<T>, vec: vec<3, T>) -> vec<3, T>
+        transform_vector(mat: mat<4, 4, T>, vec: vec<3, T>) -> vec<3, T> where T: Float
+    """
+
+@overload
+def transform_vector(mat: Any, vec: Any) -> Any:
+    """The direction `vec`, rotated but not moved.
+
+        transform_vector(xform: transform<T>, vec: vec<3, T>) -> vec<3, T>
+        transform_vector(mat: mat<4, 4, T>, vec: vec<3, T>) -> vec<3, T> where T: Float
+    """
+
+def transform_wrench(t: Any, x: Any) -> Any:
+    """The wrench `x`, expressed in the frame that `t` maps into.
+
+        transform_wrench(t: transform<T>, x: vec<6, T>) -> vec<6, T>
+    """
+
+def transpose(a: Any) -> Any:
+    """`a`, with its rows as columns.
+
+        transpose(a: mat<R, C, T>) -> mat<C, R, T>
+    """
+
+def trunc(x: Any) -> Any:
+    """`x` without the part after its point.
+
+        trunc(x: T) -> T where T: Float
+    """
+
+def unot(a: Any) -> Any:
+    """`not a`.
+
+        unot(a: Scalar) -> bool
+        unot(a: bool) -> bool
+    """
+
+def velocity_at_point(qd: Any, r: Any) -> Any:
+    """The velocity of the point at `r` from the origin of a body that has the twist `qd`.
+
+        velocity_at_point(qd: vec<6, T>, r: vec<3, T>) -> vec<3, T> where T: Float
+    """
+
+def where(cond: Any, value_if_true: Any, value_if_false: Any) -> Any:
+    """`value_if_true` if `cond` is not zero, else `value_if_false`. Both are evaluated, and no
+    gradient reaches the other, even if it is infinite or NaN.
+
+        where(cond, value_if_true, value_if_false)
+    """
