@@ -1,0 +1,100 @@
+/* The float operations. NVRTC overloads these functions for both widths. */
+
+//@ aj_div_$T for f32 f64
+AJ_INLINE $T aj_div_$T($T a, $T b) { return a / b; }
+
+//@ aj_rem_$T for f32 f64
+AJ_INLINE $T aj_rem_$T($T a, $T b) { return fmod(a, b); }
+
+//@ aj_fma_$T for f32 f64
+AJ_INLINE $T aj_fma_$T($T a, $T b, $T c) { return fma(a, b, c); }
+
+//@ aj_abs_$T for f32 f64
+AJ_INLINE $T aj_abs_$T($T a) { return fabs(a); }
+
+//@ aj_min_$T for f32 f64
+AJ_INLINE $T aj_min_$T($T a, $T b) { return fmin(a, b); }
+
+//@ aj_max_$T for f32 f64
+AJ_INLINE $T aj_max_$T($T a, $T b) { return fmax(a, b); }
+
+//@ aj_copysign_$T for f32 f64
+AJ_INLINE $T aj_copysign_$T($T a, $T b) { return copysign(a, b); }
+
+//@ aj_floor_$T for f32 f64
+AJ_INLINE $T aj_floor_$T($T a) { return floor(a); }
+
+//@ aj_ceil_$T for f32 f64
+AJ_INLINE $T aj_ceil_$T($T a) { return ceil(a); }
+
+//@ aj_trunc_$T for f32 f64
+AJ_INLINE $T aj_trunc_$T($T a) { return trunc(a); }
+
+//@ aj_round_$T for f32 f64
+AJ_INLINE $T aj_round_$T($T a) { return round(a); }
+
+//@ aj_rint_$T for f32 f64
+AJ_INLINE $T aj_rint_$T($T a) { return rint(a); }
+
+//@ aj_sqrt_$T for f32 f64
+AJ_INLINE $T aj_sqrt_$T($T a) { return sqrt(a); }
+
+//@ aj_cbrt_$T for f32 f64
+AJ_INLINE $T aj_cbrt_$T($T a) { return cbrt(a); }
+
+//@ aj_pow_$T for f32 f64
+AJ_INLINE $T aj_pow_$T($T a, $T b) { return pow(a, b); }
+
+//@ aj_exp_$T for f32 f64
+AJ_INLINE $T aj_exp_$T($T a) { return exp(a); }
+
+//@ aj_log_$T for f32 f64
+AJ_INLINE $T aj_log_$T($T a) { return log(a); }
+
+//@ aj_log2_$T for f32 f64
+AJ_INLINE $T aj_log2_$T($T a) { return log2(a); }
+
+//@ aj_log10_$T for f32 f64
+AJ_INLINE $T aj_log10_$T($T a) { return log10(a); }
+
+//@ aj_sin_$T for f32 f64
+AJ_INLINE $T aj_sin_$T($T a) { return sin(a); }
+
+//@ aj_cos_$T for f32 f64
+AJ_INLINE $T aj_cos_$T($T a) { return cos(a); }
+
+//@ aj_tan_$T for f32 f64
+AJ_INLINE $T aj_tan_$T($T a) { return tan(a); }
+
+//@ aj_asin_$T for f32 f64
+AJ_INLINE $T aj_asin_$T($T a) { return asin(a); }
+
+//@ aj_acos_$T for f32 f64
+AJ_INLINE $T aj_acos_$T($T a) { return acos(a); }
+
+//@ aj_atan_$T for f32 f64
+AJ_INLINE $T aj_atan_$T($T a) { return atan(a); }
+
+//@ aj_atan2_$T for f32 f64
+AJ_INLINE $T aj_atan2_$T($T a, $T b) { return atan2(a, b); }
+
+//@ aj_sinh_$T for f32 f64
+AJ_INLINE $T aj_sinh_$T($T a) { return sinh(a); }
+
+//@ aj_cosh_$T for f32 f64
+AJ_INLINE $T aj_cosh_$T($T a) { return cosh(a); }
+
+//@ aj_tanh_$T for f32 f64
+AJ_INLINE $T aj_tanh_$T($T a) { return tanh(a); }
+
+//@ aj_erf_$T for f32 f64
+AJ_INLINE $T aj_erf_$T($T a) { return erf(a); }
+
+//@ aj_erfc_$T for f32 f64
+AJ_INLINE $T aj_erfc_$T($T a) { return erfc(a); }
+
+//@ aj_erfinv_$T for f32 f64
+AJ_INLINE $T aj_erfinv_$T($T a) { return erfinv(a); }
+
+//@ aj_erfcinv_$T for f32 f64
+AJ_INLINE $T aj_erfcinv_$T($T a) { return erfcinv(a); }

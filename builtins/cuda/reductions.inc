@@ -1,0 +1,192 @@
+/* Writes that a warp or a block makes together. Blocks are whole warps. The types are f32, f64, u32
+ * and u64. */
+
+//@ aj_parts
+/* Adjacent scalars of one element. */
+template <class T, int N> struct aj_parts {
+    T at[N];
+};
+
+//@ aj_all_lanes
+static const u32 aj_all_lanes = 0xffffffff;
+
+//@ aj_add_nonzero
+/* A zero may stand for a cell that no thread reached, and that may not exist. */
+template <class T, class Value> AJ_INLINE void aj_add_nonzero(T *cell, Value value)
+{
+    if (value == 0)
+        return;
+    if constexpr ((T)0.5 != 0 && sizeof(T) == 8)
+        aj_atomic_add_f64(cell, value);
+    else
+        atomicAdd(cell, (T)value);
+}
+
+//@ aj_warp_sum aj_lanes_per_part
+template <int N> static const int aj_lanes_per_part = N > 16 ? 1 : N > 8 ? 2 : N > 4 ? 4 : N > 2 ? 8 : N > 1 ? 16 : 32;
+
+/* Gives each lane the warp's sum of part number lane / aj_lanes_per_part. At each step, a lane hands
+ * half of its parts to its partner, so N sums cost little more than N shuffles. */
+template <int N, class T> AJ_INLINE T aj_warp_sum(const T *parts)
+{
+    const int PADDED = 32 / aj_lanes_per_part<N>;
+    T held[PADDED];
+#pragma unroll
+    for (int i = 0; i < PADDED; i++)
+        held[i] = i < N ? parts[i] : 0;
+#pragma unroll
+    for (int step = 0; step < 5; step++) {
+        const int partner = 16 >> step, half = PADDED >> (step + 1);
+        bool upper = threadIdx.x & partner;
+#pragma unroll
+        for (int i = 0; i < half; i++) {
+            T low = held[i], high = held[i + half];
+            held[i] = (upper ? high : low) + __shfl_xor_sync(aj_all_lanes, upper ? low : high, partner);
+        }
+        if (half == 0)
+            held[0] += __shfl_xor_sync(aj_all_lanes, held[0], partner);
+    }
+    return held[0];
+}
+
+//@ aj_peers
+/* Some of the active lanes that have this lane's address, the same set in each of them. */
+AJ_INLINE u32 aj_peers(u32 active, const void *cell)
+{
+#if __CUDA_ARCH__ >= 700
+    return __match_any_sync(active, (u64)cell);
+#else
+    bool agrees = __shfl_sync(active, (u64)cell, __ffs(active) - 1) == (u64)cell;
+    u32 agreeing = __ballot_sync(active, agrees);
+    return agrees ? agreeing : 1u << threadIdx.x % 32;
+#endif
+}
+
+//@ aj_peers_add
+/* Each lane adds its next peer's parts, and every second one then drops out. */
+template <class T, int N>
+static __device__ __noinline__ void aj_peers_add(u32 active, u32 peers, T *cell, aj_parts<T, N> parts)
+{
+    u32 lane = threadIdx.x % 32;
+    u32 later = peers & (0xfffffffe << lane);
+    u32 place = __popc(peers & ((1u << lane) - 1));
+    for (u32 rank = place; __any_sync(active, later); rank >>= 1) {
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            T theirs = __shfl_sync(active, parts.at[i], later ? __ffs(later) - 1 : lane);
+            parts.at[i] += later ? theirs : 0;
+        }
+        later &= __ballot_sync(active, !(rank & 1));
+    }
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        aj_add_nonzero(cell + i, place == 0 ? parts.at[i] : 0);
+}
+
+//@ aj_warp_add
+/* Lanes may be missing, or meet here on different trips of a loop, so addresses are compared. */
+template <class T, int N> AJ_INLINE void aj_warp_add(T *cell, aj_parts<T, N> parts)
+{
+    u32 active = __activemask();
+    u32 peers = aj_peers(active, cell);
+    if (peers != aj_all_lanes)
+        return aj_peers_add(active, peers, cell, parts);
+
+    T total = aj_warp_sum<N>(parts.at);
+    u32 lane = threadIdx.x % 32;
+    aj_add_nonzero(cell + lane / aj_lanes_per_part<N>, lane % aj_lanes_per_part<N> ? 0 : total);
+}
+
+//@ aj_block_add
+/* All of the block's threads must call this. Its atomics are one instruction of one warp. */
+template <int BLOCK, class T, int N> AJ_INLINE void aj_block_add(T *const (&cells)[N], const T (&sums)[N])
+{
+    const int BATCH = N < 32 ? N : 32;
+    __shared__ T of_warp[BLOCK / 32][BATCH];
+    u32 lane = threadIdx.x % 32;
+#pragma unroll
+    for (int first = 0; first < N; first += BATCH) {
+        T batch[BATCH];
+        T *cell = nullptr;
+#pragma unroll
+        for (int i = 0; i < BATCH; i++) {
+            batch[i] = first + i < N ? sums[first + i] : 0;
+            cell = first + i < N && i == lane ? cells[first + i] : cell;
+        }
+        T total = aj_warp_sum<BATCH>(batch);
+        __syncthreads();
+        if (lane % aj_lanes_per_part<BATCH> == 0 && lane / aj_lanes_per_part<BATCH> < BATCH)
+            of_warp[threadIdx.x / 32][lane / aj_lanes_per_part<BATCH>] = total;
+        __syncthreads();
+
+        total = 0;
+        for (int warp = 0; warp < BLOCK / 32 && threadIdx.x < BATCH; warp++)
+            total += of_warp[warp][lane];
+        aj_add_nonzero(cell, total);
+    }
+}
+
+//@ aj_tables aj_table_clear aj_table_flush
+/* The block's copies of small arrays. All of its threads must call these. */
+extern __shared__ __align__(8) char aj_tables[];
+
+template <class T> AJ_INLINE void aj_table_clear(T *, u32 start, u32 bytes)
+{
+    for (u32 i = threadIdx.x; i < bytes / sizeof(T); i += blockDim.x)
+        ((T *)(aj_tables + start))[i] = 0;
+    __syncthreads();
+}
+
+template <class T> AJ_INLINE void aj_table_flush(T *array, u32 start, u32 bytes)
+{
+    __syncthreads();
+    for (u32 i = threadIdx.x; i < bytes / sizeof(T); i += blockDim.x)
+        aj_add_nonzero(array + i, ((T *)(aj_tables + start))[i]);
+}
+
+//@ aj_staging
+/* This warp's share of shared memory, with that many bytes for each lane. */
+template <int BLOCK, int BYTES> AJ_INLINE char *aj_staging()
+{
+    __shared__ __align__(8) char memory[BLOCK * BYTES];
+    return memory + threadIdx.x / 32 * 32 * BYTES;
+}
+
+//@ aj_spread
+/* Memory serves 32 adjacent bytes at the price of 4. So a full warp lays its elements end to end,
+ * and each lane writes every 32nd scalar of them. */
+template <class T, int N, class Write>
+AJ_INLINE void aj_spread(char *array, T *cell, aj_parts<T, N> parts, char *staging, Write write)
+{
+    if (__activemask() != aj_all_lanes) {
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            write(cell + i, parts.at[i]);
+        return;
+    }
+    u32 lane = threadIdx.x % 32;
+    i32 offset = (char *)cell - array;
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        ((T *)staging)[lane * N + i] = parts.at[i];
+    __syncwarp();
+#pragma unroll
+    for (int i = 0; i < N; i++) {
+        u32 place = 32 * i + lane;
+        T *element = (T *)(array + __shfl_sync(aj_all_lanes, offset, place / N));
+        write(element + place % N, ((T *)staging)[place]);
+    }
+    __syncwarp();
+}
+
+//@ aj_spread_store
+template <class T, int N> AJ_INLINE void aj_spread_store(char *array, T *cell, aj_parts<T, N> parts, char *staging)
+{
+    aj_spread(array, cell, parts, staging, [](T *to, T value) { *to = value; });
+}
+
+//@ aj_spread_add
+template <class T, int N> AJ_INLINE void aj_spread_add(char *array, T *cell, aj_parts<T, N> parts, char *staging)
+{
+    aj_spread(array, cell, parts, staging, [](T *to, T value) { aj_add_nonzero(to, value); });
+}

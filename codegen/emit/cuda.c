@@ -1,0 +1,254 @@
+/* The frame of a kernel: which logical threads each thread runs, and the exit. */
+#include <inttypes.h>
+
+#include "codegen/emit/cuda_emitter.h"
+#include "codegen/emit/prelude.h"
+
+cuda_division cuda_divider(uint32_t divisor)
+{
+    uint32_t shift = 0;
+    while ((UINT64_C(1) << shift) < divisor)
+        shift++;
+    uint64_t excess = (UINT64_C(1) << shift) - divisor;
+    return (cuda_division){(uint32_t)((excess << 32) / divisor + 1), shift};
+}
+
+static uint32_t rank_of(const cuda_emitter *e)
+{
+    return e->fn->rank ? e->fn->rank : 1;
+}
+
+static const char *root_parameter(cuda_emitter *e, cuda_parameter_kind kind, uint32_t root)
+{
+    return cuda_parameter_name(e, kind, root, 0);
+}
+
+/* Defines the current copy's index on each axis, from its place in the launch. */
+static void emit_indices(cuda_emitter *e, const char *item)
+{
+    uint32_t last = rank_of(e) - 1;
+    for (uint32_t axis = last + 1; axis-- > 0;) {
+        const char *index = item;
+        if (axis > 0) {
+            const char *outer = cuda_per_copy(e, FORMAT(e, "outer%" PRIu32, axis));
+            const char *multiplier = cuda_parameter_name(e, CUDA_MULTIPLIER, 0, axis);
+            write_line(&e->out, "u32 %s = aj_divide(%s, %s, %s);", outer, item, multiplier,
+                       cuda_parameter_name(e, CUDA_SHIFT, 0, axis));
+            index =
+                FORMAT(e, "%s - %s * %s", item, outer, cuda_parameter_name(e, CUDA_DIM, 0, axis));
+            item = outer;
+        }
+        if (axis < last)
+            index = FORMAT(e, "%s + %s", cuda_parameter_name(e, CUDA_ORIGIN, 0, axis), index);
+        write_line(&e->out, "i32 %s = %s;", cuda_per_copy(e, FORMAT(e, "tid%" PRIu32, axis)),
+                   index);
+    }
+}
+
+/* Copies are a block apart, so each load of a warp covers adjacent elements. */
+static void emit_items(cuda_emitter *e)
+{
+    for (e->copy = 0; e->copy < e->plan.width; e->copy++) {
+        const char *item = cuda_per_copy(e, "item");
+        const char *real = cuda_per_copy(e, "real");
+        uint32_t distance = e->copy * e->plan.block;
+        if (e->copy > 0) {
+            write_line(&e->out, "bool %s = item + %" PRIu32 " < count;", real, distance);
+            write_line(&e->out, "u32 %s = %s ? item + %" PRIu32 " : item;", item, real, distance);
+        } else if (e->plan.width > 1) {
+            write_line(&e->out, "u32 %s = item;", item);
+        }
+        emit_indices(e, item);
+    }
+    e->copy = 0;
+}
+
+static void emit_threads(cuda_emitter *e)
+{
+    uint32_t tile = e->plan.block * e->plan.width;
+    const char *count = cuda_parameter_name(e, CUDA_COUNT, 0, 0);
+    write_line(&e->out, "u32 item = blockIdx.x * %" PRIu32 " + threadIdx.x;", tile);
+    if (e->plan.reduces)
+        write_line(&e->out, "for (; item < %s; item += gridDim.x * %" PRIu32 ") {", count, tile);
+    else
+        write_line(&e->out, "if (item < %s) {", count);
+    emit_items(e);
+    cuda_emit_body(e);
+    write_line(&e->out, "}");
+}
+
+/* ----------------------------------------------------------------------------------- faults */
+
+static bool has_checks(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count; v++)
+        if (cuda_can_fault(ir_at(fn, v)))
+            return true;
+    return false;
+}
+
+/* The host no longer knows a launch's shapes when it hears of its fault. */
+static void emit_fault_shapes(cuda_emitter *e)
+{
+    text *cases = NEW_ARRAY(e->memory, text, e->fn->roots.count);
+    for (ir_value v = 1; v < e->fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(e->fn, v);
+        if (!cuda_can_fault(inst) || inst->root == IR_NO_ROOT)
+            continue;
+        text *labels = &cases[inst->root];
+        labels->memory = e->memory;
+        text_printf(labels, "%scase %" PRIu32 ":", labels->length ? " " : "", v);
+    }
+
+    write_line(&e->out, "switch (fault.site) {");
+    for (uint32_t root = 0; root < e->fn->roots.count; root++) {
+        if (!cases[root].length)
+            continue;
+        write_line(&e->out, "%s", text_string(&cases[root]));
+        for (uint32_t axis = 0; axis < e->fn->roots.items[root].ndim; axis++)
+            write_line(&e->out, "    record->shape[%" PRIu32 "] = %s;", axis,
+                       cuda_parameter_name(e, CUDA_SHAPE, root, axis));
+        write_line(&e->out, "    break;");
+    }
+    write_line(&e->out, "}");
+}
+
+static void emit_fault_report(cuda_emitter *e)
+{
+    const char *channel = cuda_parameter_name(e, CUDA_FAULTS, 0, 0);
+    write_line(&e->out, "done:");
+    write_line(&e->out, "if (fault.site && aj_claim(%s)) {", channel);
+    write_line(&e->out, "aj_fault_record *record = %s->record;", channel);
+    emit_indices(e, "fault.item");
+    for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
+        write_line(&e->out, "record->thread[%" PRIu32 "] = %s;", axis,
+                   axis < rank_of(e) ? cuda_per_copy(e, FORMAT(e, "tid%" PRIu32, axis)) : "0");
+    emit_fault_shapes(e);
+    write_line(&e->out, "aj_publish(record, fault, %s);",
+               cuda_parameter_name(e, CUDA_FUNCTION, 0, 0));
+    write_line(&e->out, "}");
+}
+
+/* ------------------------------------------------------------------------------- reductions */
+
+static void emit_table_call(cuda_emitter *e, const char *step)
+{
+    for (uint32_t root = 0; root < e->fn->roots.count; root++) {
+        if (!is_table(e->variant, (int32_t)root))
+            continue;
+        const char *data = root_parameter(e, CUDA_DATA, root);
+        const char *start = root_parameter(e, CUDA_TABLE_START, root);
+        write_line(&e->out, "aj_table_%s((%s *)%s, %s, %s);", step,
+                   ir_type_name(e->plan.table_types[root]), data, start,
+                   root_parameter(e, CUDA_TABLE_SIZE, root));
+    }
+}
+
+static void declare_shared_state(cuda_emitter *e)
+{
+    for (ir_type type = 0; type < IR_TYPE_COUNT; type++) {
+        if (e->plan.sums[type].count)
+            write_line(&e->out, "%s %s_sums[%" PRIu32 "] = {};", ir_type_name(type),
+                       ir_type_name(type), e->plan.sums[type].count);
+    }
+    if (e->plan.staging_bytes)
+        write_line(&e->out, "char *staging = aj_staging<%" PRIu32 ", %" PRIu32 ">();",
+                   e->plan.block, e->plan.staging_bytes);
+    emit_table_call(e, "clear");
+}
+
+/* Computing the addresses again keeps them out of registers while the body runs. */
+static void emit_sum_addresses(cuda_emitter *e)
+{
+    bool *needed = NEW_ARRAY(e->memory, bool, e->fn->insts.count);
+    for (ir_value v = e->fn->insts.count; v-- > 1;) {
+        const ir_inst *inst = ir_at(e->fn, v);
+        if (e->plan.writes[v].method == WRITE_BLOCK_SUM)
+            needed[inst->arg[0]] = true;
+        for (int i = 0; i < IR_MAX_OPERANDS && needed[v]; i++)
+            needed[inst->arg[i]] = true;
+    }
+    for (ir_value v = 1; v < e->fn->insts.count; v++)
+        if (needed[v])
+            cuda_emit_pure(e, v);
+}
+
+static void emit_block_sums(cuda_emitter *e, ir_type type)
+{
+    const char *name = ir_type_name(type);
+    write_line(&e->out, "%s *const %s_cells[] = {", name, name);
+    for (uint32_t i = 0; i < e->plan.sums[type].count; i++) {
+        const ir_inst *inst = ir_at(e->fn, e->plan.sums[type].items[i]);
+        write_line(&e->out, "%s,", cuda_cell(e, name, cuda_value(e, inst->arg[0]), inst->bits));
+    }
+    write_line(&e->out, "};");
+    write_line(&e->out, "aj_block_add<%" PRIu32 ">(%s_cells, %s_sums);", e->plan.block, name, name);
+}
+
+static void emit_reductions(cuda_emitter *e)
+{
+    emit_table_call(e, "flush");
+    emit_sum_addresses(e);
+    for (ir_type type = 0; type < IR_TYPE_COUNT; type++)
+        if (e->plan.sums[type].count)
+            emit_block_sums(e, type);
+}
+
+/* ----------------------------------------------------------------------------------- kernel */
+
+static const char *assemble(cuda_emitter *e)
+{
+    const char *code = FORMAT(
+        e, "extern \"C\" __global__ void __launch_bounds__(%" PRIu32 ") %s(%s)\n{\n%s}\n",
+        e->plan.block, e->kernel->entry, text_string(&e->signature), text_string(&e->out.body));
+    text source = {.memory = e->memory};
+    prelude_append(&source, "cuda/", FORMAT(e, "aj_types %s", code));
+    text_puts(&source, code);
+    return text_string(&source);
+}
+
+typedef struct {
+    cuda_emitter emitter;
+    uint32_t block_dim;
+} emission;
+
+static void emit_kernel(void *context)
+{
+    emission *job = context;
+    cuda_emitter *e = &job->emitter;
+    e->plan = plan_cuda(e->memory, e->fn, job->block_dim, e->variant);
+    *e->kernel = (cuda_kernel){
+        .entry = FORMAT(e, "kernel_%s", c_safe_name(e->memory, e->fn->name, "unnamed")),
+        .block = e->plan.block,
+        .width = e->plan.width,
+        .reduces = e->plan.reduces,
+        .alignment = e->plan.alignment,
+        .gains_if_large = e->plan.gains_if_large,
+        .possible_tables = e->plan.possible_tables,
+    };
+
+    bool checks = has_checks(e->fn);
+    if (checks)
+        write_line(&e->out, "aj_fault fault = {};");
+    declare_shared_state(e);
+    emit_threads(e);
+    if (checks)
+        emit_fault_report(e);
+    emit_reductions(e);
+    e->kernel->source = assemble(e);
+}
+
+aj_status emit_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_variant variant,
+                    cuda_kernel *out)
+{
+    emission job = {.block_dim = block_dim};
+    job.emitter = (cuda_emitter){
+        .memory = memory,
+        .fn = fn,
+        .variant = variant,
+        .kernel = out,
+        .out = {.body.memory = memory, .depth = 1},
+        .signature.memory = memory,
+    };
+    return attempt(emit_kernel, &job);
+}

@@ -1,0 +1,207 @@
+/* Addresses, loads, stores, accumulations and atomics. */
+#include <inttypes.h>
+
+#include "codegen/emit/cuda_emitter.h"
+
+enum {
+    LARGEST_PEELED_STEP = 1 << 20
+};
+
+/* `x[i + 1]` as one element past `x[i]`, so that neighbours share a register. The sum cannot have
+ * wrapped: it is in range, and the array has at most 2^30 elements on this axis. */
+static bool is_small_step(const cuda_emitter *e, const ir_root *root, const ir_inst *index)
+{
+    if (root->facts.wide || root->element_size < 2 || (index->op != IR_ADD && index->op != IR_SUB))
+        return false;
+    int64_t step = (int64_t)ir_at(e->fn, index->arg[1])->bits;
+    return ir_is_constant(e->fn, index->arg[1]) && step > -LARGEST_PEELED_STEP &&
+           step < LARGEST_PEELED_STEP;
+}
+
+static void append_axis(cuda_emitter *e, text *sum, const ir_inst *element, uint32_t axis)
+{
+    const ir_root *root = &e->fn->roots.items[element->root];
+    const ir_inst *index = ir_at(e->fn, element->arg[axis]);
+    if (index->op == IR_CONSTANT && index->bits == 0)
+        return;
+    if (axis + 1 < root->ndim || !root->facts.contiguous) {
+        const char *stride = cuda_parameter_name(e, CUDA_STRIDE, (uint32_t)element->root, axis);
+        text_printf(sum, " + (i64)%s * %s", cuda_value(e, element->arg[axis]), stride);
+        return;
+    }
+    bool peeled = is_small_step(e, root, index);
+    text_printf(sum, " + (i64)%s * %" PRIu32,
+                cuda_value(e, peeled ? index->arg[0] : element->arg[axis]), root->element_size);
+    if (peeled)
+        text_printf(sum, " %c (i64)%s * %" PRIu32, index->op == IR_ADD ? '+' : '-',
+                    cuda_value(e, index->arg[1]), root->element_size);
+}
+
+const char *cuda_address(cuda_emitter *e, const ir_inst *element)
+{
+    const ir_root *root = &e->fn->roots.items[element->root];
+    text sum = {.memory = e->memory};
+    text_puts(&sum, cuda_parameter_name(e, CUDA_DATA, (uint32_t)element->root, 0));
+    for (uint32_t axis = 0; axis < root->ndim; axis++)
+        append_axis(e, &sum, element, axis);
+
+    ir_value bytes = element->arg[IR_BYTE_OFFSET];
+    unsigned alignment = e->plan.alignment[element->root];
+    if (bytes)
+        return FORMAT(e, "%s + %s", text_string(&sum), cuda_value(e, bytes));
+    if (alignment)
+        return FORMAT(e, "aj_aligned<%u>(%s)", alignment, text_string(&sum));
+    return text_string(&sum);
+}
+
+const char *cuda_cell(cuda_emitter *e, const char *type, const char *address, uint64_t offset)
+{
+    if (offset)
+        return FORMAT(e, "(%s *)(%s + %" PRIu64 ")", type, address, offset);
+    return FORMAT(e, "(%s *)%s", type, address);
+}
+
+/* A bool is any byte in memory. */
+static const char *stored_type(ir_type type)
+{
+    return ir_type_name(type == IR_BOOL ? IR_U8 : type);
+}
+
+/* Where a load or store goes. */
+static const char *plain_cell(cuda_emitter *e, const ir_inst *inst)
+{
+    const char *qualifier = e->plan.waits ? "volatile " : "";
+    if (e->fn->roots.items[inst->root].constant)
+        qualifier = "const ";
+    return cuda_cell(e, FORMAT(e, "%s%s", qualifier, stored_type(inst->type)),
+                     cuda_value(e, inst->arg[0]), inst->bits);
+}
+
+static void write_masked(cuda_emitter *e, const char *mask, const char *statement)
+{
+    if (mask)
+        write_line(&e->out, "if (%s) %s;", mask, statement);
+    else
+        write_line(&e->out, "%s;", statement);
+}
+
+/* For what must not happen twice. */
+static void write_once(cuda_emitter *e, ir_value v, const char *statement)
+{
+    const char *mask = cuda_mask(e, v);
+    if (e->copy > 0) {
+        const char *real = cuda_per_copy(e, "real");
+        mask = mask ? FORMAT(e, "%s && %s", real, mask) : real;
+    }
+    write_masked(e, mask, statement);
+}
+
+static void emit_load(cuda_emitter *e, ir_value v)
+{
+    const char *cell = plain_cell(e, ir_at(e->fn, v));
+    const char *mask = cuda_copies(e, v) > 1 ? cuda_mask(e, v) : NULL;
+    cuda_define(e, v, mask ? FORMAT(e, "%s ? *%s : 0", mask, cell) : FORMAT(e, "*%s", cell));
+}
+
+static const char *atomic_call(cuda_emitter *e, const ir_inst *inst)
+{
+    const char *type = ir_type_name(inst->type);
+    const char *name = ir_ops[inst->op == IR_ACCUMULATE ? IR_ATOMIC_ADD : inst->op].name;
+    text call = {.memory = e->memory};
+    text_printf(&call, "aj_%s_%s(%s", name, type,
+                cuda_cell(e, type, cuda_value(e, inst->arg[0]), inst->bits));
+    for (int i = 1; inst->arg[i]; i++)
+        text_printf(&call, ", %s", cuda_value(e, inst->arg[i]));
+    text_puts(&call, ")");
+    return text_string(&call);
+}
+
+/* Where threads wait for each other, an atomic may be a lock around plain accesses. */
+static void emit_atomic(cuda_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    if (e->plan.waits)
+        write_line(&e->out, "__threadfence();");
+    if (e->plan.width > 1 || inst->op == IR_ACCUMULATE)
+        write_once(e, v, atomic_call(e, inst));
+    else
+        cuda_define(e, v, atomic_call(e, inst));
+    if (e->plan.waits)
+        write_line(&e->out, "__threadfence();");
+}
+
+/* Where a reduction adds: in the array, or in the block's copy of it. */
+static const char *sum_cell(cuda_emitter *e, const ir_inst *inst, uint64_t offset)
+{
+    const char *address = cuda_value(e, inst->arg[0]);
+    if (is_table(e->variant, inst->root)) {
+        const char *start = cuda_parameter_name(e, CUDA_TABLE_START, (uint32_t)inst->root, 0);
+        const char *data = cuda_parameter_name(e, CUDA_DATA, (uint32_t)inst->root, 0);
+        address = FORMAT(e, "(aj_tables + %s + (u32)(%s - %s))", start, address, data);
+    }
+    return cuda_cell(e, ir_type_name(sum_type(inst->type)), address, offset);
+}
+
+/* The group's values by their place in the element, with zero in the gaps. */
+static const char *group_values(cuda_emitter *e, ir_value last, group_extent extent)
+{
+    ir_type type = ir_type_of(e->fn, last);
+    const char *cast = ir_is_float(type) ? "" : FORMAT(e, "(%s)", ir_type_name(sum_type(type)));
+    text parts[CUDA_MAX_GROUP] = {{0}};
+    for (ir_value member = last; member; member = e->plan.writes[member].previous) {
+        const ir_inst *inst = ir_at(e->fn, member);
+        text *part = &parts[(inst->bits - extent.offset) / ir_type_size(type)];
+        part->memory = e->memory;
+        text_printf(part, "%s%s%s", part->length ? " + " : "", cast, cuda_value(e, inst->arg[1]));
+    }
+
+    text list = {.memory = e->memory};
+    text_printf(&list, "aj_parts<%s, %" PRIu32 ">{", ir_type_name(sum_type(type)), extent.span);
+    for (uint32_t i = 0; i < extent.span; i++)
+        text_printf(&list, "%s%s", i ? ", " : "", parts[i].length ? text_string(&parts[i]) : "0");
+    text_puts(&list, "}");
+    return text_string(&list);
+}
+
+static void emit_group(cuda_emitter *e, ir_value last)
+{
+    const ir_inst *inst = ir_at(e->fn, last);
+    group_extent extent = group_extent_of(e->fn, &e->plan, last);
+    const char *values = group_values(e, last, extent);
+    const char *cell = sum_cell(e, inst, extent.offset);
+    if (e->plan.writes[last].method == WRITE_WARP_SUM) {
+        write_line(&e->out, "aj_warp_add(%s, %s);", cell, values);
+        return;
+    }
+    write_line(&e->out, "aj_spread_%s(%s, %s, %s, staging);",
+               inst->op == IR_STORE ? "store" : "add",
+               cuda_parameter_name(e, CUDA_DATA, (uint32_t)inst->root, 0), cell, values);
+}
+
+static void emit_direct(cuda_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    const char *value = cuda_value(e, inst->arg[1]);
+    if (inst->op == IR_STORE)
+        write_masked(e, cuda_mask(e, v), FORMAT(e, "*%s = %s", plain_cell(e, inst), value));
+    else if (is_table(e->variant, inst->root))
+        write_once(e, v, FORMAT(e, "aj_add_nonzero(%s, %s)", sum_cell(e, inst, inst->bits), value));
+    else
+        emit_atomic(e, v);
+}
+
+void cuda_emit_access(cuda_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    write_plan plan = e->plan.writes[v];
+    if (inst->op == IR_LOAD)
+        emit_load(e, v);
+    else if (plan.method == WRITE_DIRECT)
+        emit_direct(e, v);
+    else if (plan.method == WRITE_BLOCK_SUM)
+        write_once(e, v,
+                   FORMAT(e, "%s_sums[%" PRIu32 "] += %s", ir_type_name(sum_type(inst->type)),
+                          plan.sum, cuda_value(e, inst->arg[1])));
+    else if (!plan.deferred)
+        emit_group(e, v);
+}

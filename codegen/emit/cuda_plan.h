@@ -1,0 +1,64 @@
+/* Decides how a kernel uses the GPU, before any of it is written. */
+#pragma once
+
+#include "codegen/emit/cuda.h"
+#include "codegen/ir/variance.h"
+
+enum {
+    CUDA_MAX_WIDTH = 4,
+    CUDA_MAX_GROUP = 16
+};
+
+/* How a store or an accumulation reaches memory. */
+typedef enum {
+    WRITE_DIRECT,    /* by itself, where it stands */
+    WRITE_BLOCK_SUM, /* an invariant address: a register, then one atomic per block at the exit */
+    WRITE_WARP_SUM,  /* an address that neighbours share: one atomic per warp */
+    WRITE_SPREAD     /* the warp swaps scalars, so that each instruction covers adjacent bytes */
+} write_method;
+
+/* Warp sums and spread writes to one element form a group, which is written at its last member. */
+typedef struct {
+    write_method method;
+    uint32_t sum;      /* for a block sum: its place among those of its type */
+    ir_value previous; /* in the group */
+    bool deferred;     /* a later member follows */
+} write_plan;
+
+/* The scalars that a group covers. */
+typedef struct {
+    uint32_t offset; /* of the first, in bytes */
+    uint32_t span;
+    uint32_t members;
+} group_extent;
+
+typedef struct {
+    uint32_t block;
+    uint32_t width;
+    const ir_variance *variance;
+    bool *invariant;    /* per value: the exit can compute it again */
+    write_plan *writes; /* per value */
+    uint8_t *alignment; /* per root */
+    bool *exclusive; /* per root: only its own pointer, in this thread, writes a thread's cells */
+
+    LIST(ir_value) sums[IR_TYPE_COUNT]; /* an accumulation for each block sum */
+    ir_type *table_types;               /* per root; IR_VOID if it cannot be a table */
+    uint64_t possible_tables;
+    uint32_t staging_bytes; /* per thread, for spread writes */
+
+    bool waits; /* a loop may wait for another thread's write */
+    bool reduces;
+    bool gains_if_large;
+} cuda_plan;
+
+cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_variant variant);
+
+group_extent group_extent_of(const ir_func *fn, const cuda_plan *plan, ir_value last);
+
+/* The type in which a reduction adds, so that integers wrap; IR_VOID if there is none. */
+ir_type sum_type(ir_type type);
+
+static inline bool is_table(cuda_variant variant, int32_t root)
+{
+    return root < CUDA_TABLE_ROOTS && (variant.tables >> root & 1);
+}

@@ -1,0 +1,25 @@
+/* Which binary to make for a GPU. Architectures are 10 * major + minor, as in sm_86. Versions are
+ * CUDA's: 1000 * major + 10 * minor. */
+#pragma once
+
+#include "support/error.h"
+
+typedef struct {
+    int device;           /* the GPU's architecture */
+    const int *supported; /* those that NVRTC compiles for */
+    size_t supported_count;
+    int nvrtc_version;
+    int driver_version;
+} cuda_setup;
+
+typedef struct {
+    int architecture;
+    bool ptx; /* else a cubin */
+} binary_kind;
+
+/* An exact cubin; else the highest lower one of the same major; else the highest PTX that the GPU
+ * and the driver accept; else AJ_ERR_UNSUPPORTED, with what to install. Pure. */
+aj_status choose_binary(const cuda_setup *setup, binary_kind *out);
+
+/* The major version of NVRTC, 12 or 13, to look for first. */
+int preferred_nvrtc(int architecture, int driver_version);

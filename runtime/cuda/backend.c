@@ -1,0 +1,24 @@
+/* The CUDA backend's table. */
+#include "runtime/cuda/executable.h"
+#include "runtime/cuda/memory.h"
+
+/* Checkpoints live in local memory, which every resident thread has its own of and which spills
+ * out of the caches: past this size, recomputing a state is cheaper than keeping it. */
+const codegen_target cuda_target = {.fuse = true, .checkpoint_bytes = 512};
+
+const backend cuda_backend = {
+    .name = "cuda",
+    .host_memory = false,
+    .open = cuda_open,
+    .allocate = cuda_allocate,
+    .free = cuda_free,
+    .zero = cuda_zero,
+    .copy = cuda_copy,
+    .upload = cuda_upload,
+    .download = cuda_download,
+    .synchronize = cuda_synchronize,
+    .emit = cuda_emit,
+    .build = cuda_build,
+    .launch = cuda_launch,
+    .unload = cuda_unload,
+};

@@ -1,0 +1,20 @@
+/* From CUDA source to a binary that the driver loads, through the cache. NVRTC is opened at run
+ * time, and only on a miss. */
+#pragma once
+
+#include "cache/cache.h"
+
+typedef unsigned nvrtc_result;
+typedef struct _nvrtcProgram *nvrtc_program; /* NOLINT: the name is NVRTC's */
+
+typedef struct {
+    int architecture;   /* the GPU's */
+    int driver_version; /* 0 if any driver is to be assumed */
+} gpu_model;
+
+/* Whether there is an NVRTC to try for this GPU. AJ_ERR_COMPILER lists the places tried. */
+aj_status compiler_find(gpu_model gpu);
+
+/* `label` names the kernel in messages. The caller frees `out->data`. */
+aj_status compiler_build(gpu_model gpu, const char *label, const char *source, bool fast_math,
+                         blob *out);

@@ -1,0 +1,55 @@
+/* A GPU: its primary context, which it shares with other libraries and never resets, and the one
+ * stream that its work goes on. That stream is ordered with the legacy default stream. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "runtime/backend.h"
+#include "runtime/cuda/compiler.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/cuda/faults.h"
+
+typedef struct cuda_device {
+    aj_device base;
+    cu_device handle;
+    gpu_model model;
+    int multiprocessors;
+    bool has_pools;
+
+    pthread_mutex_t lock; /* for starting, and for what changes afterwards */
+    atomic_bool started;  /* the rest is set */
+    cu_context context;
+    cu_stream stream;
+    cu_pool pool; /* NULL without stream-ordered allocation */
+    fault_channel faults;
+    atomic_bool prints; /* a kernel that prints has been built */
+} cuda_device;
+
+static inline cuda_device *cuda_device_of(aj_device *device)
+{
+    return (cuda_device *)device;
+}
+
+aj_status cuda_open(int ordinal, aj_device **out);
+
+/* Refuses in a fork of a process that had started the driver. */
+aj_status cuda_check_process(void);
+
+/* Brackets calls of the driver: makes the device's context current, starting the device on first
+ * use, and then restores the caller's. */
+typedef struct {
+    bool pushed;
+} context_guard;
+
+aj_status cuda_enter(cuda_device *device, context_guard *guard);
+void cuda_leave(context_guard guard);
+
+/* The same for clean-up, which has no way to fail and must keep the thread's message. */
+bool cuda_enter_started(cuda_device *device, context_guard *guard);
+
+/* After a wait for the device, inside the bracket: flushes what kernels printed, and reports a
+ * fault in them. */
+aj_status cuda_after_wait(cuda_device *device);
+
+aj_status cuda_synchronize(aj_device *base);
