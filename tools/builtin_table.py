@@ -32,7 +32,8 @@ SOURCES = [
 ]
 
 DECLARATION = re.compile(
-    r"(?P<comment>(?:^//.*\n)*)^(?P<kind>func|const) (?P<head>(?P<name>[a-zA-Z]\w*).*(?:\n {4,}.*)*)",
+    r"(?P<comment>(?:^//.*\n)*)"
+    r"^(?P<kind>func|const) (?P<head>(?P<name>[a-zA-Z]\w*).*(?:\n {4,}.*)*)",
     re.MULTILINE,
 )
 

@@ -170,7 +170,7 @@ def ulp_errors(name: str, inputs: list[Floats], results: Floats) -> Floats:
         wanted = np.clip(exact, -beyond, beyond)
         _, exponent = np.frexp(np.clip(np.abs(wanted), limits.tiny, limits.max))
         errors = np.abs(got - wanted) / np.ldexp(wide(1), exponent - 1 - limits.nmant)
-    wrong_infinity = np.isinf(exact) & (results != exact)
+        wrong_infinity = np.isinf(exact) & (results != exact)
     wrong_zero = (exact == 0) & (results == 0) & (np.signbit(results) != np.signbit(exact))
     errors[wrong_infinity | wrong_zero | np.isnan(errors)] = np.inf
     errors[np.isnan(exact) & np.isnan(results)] = 0

@@ -33,13 +33,12 @@ AJ_INLINE v$T aj_exp_reduced_$T(v$T r)
 //@ aj_exp_$T for f32 f64
 AJ_MATH v$T aj_exp_$T(v$T a)
 {
-    /* Lanes that underflow compute exp(0): a subnormal product stalls many processors. */
     v$I vanishes = a < aj_exp_lowest_$T;
     a = a > aj_exp_highest_$T ? aj_exp_highest_$T : a;
     v$T rounded;
-    v$T r = aj_exp_reduce_$T(vanishes ? 0 : a, &rounded);
-    v$T result = aj_scale_$T(aj_exp_reduced_$T(r), rounded);
-    return vanishes ? 0 : result;
+    v$T r = aj_exp_reduce_$T(vanishes ? aj_exp_lowest_$T : a, &rounded);
+    /* Scaling a zero, because a product that underflows stalls many processors. */
+    return aj_scale_$T(vanishes ? 0 : aj_exp_reduced_$T(r), rounded);
 }
 
 //@ aj_half_exp_$T for f32 f64

@@ -21,13 +21,27 @@ AJ_INLINE v$T aj_times_sign_$T(v$T a, v$U sign)
 }
 
 //@ aj_scale_$T for f32 f64
-/* a * 2^n, for `rounded` = n + aj_rounder. Two factors reach subnormal and infinite results. */
+/* a * 2^n, for `rounded` = n + aj_rounder. */
 AJ_INLINE v$T aj_scale_$T(v$T a, v$T rounded)
 {
+#if AJ_REGISTER == 64 && defined(__AVX512F__)
+    enum { ALL_LANES = -1, CURRENT_ROUNDING = 4 };
+    v$T n = rounded - aj_rounder_$T;
+#if $N == 32
+#define AJ_SCALE_$N __builtin_ia32_scalefps512_mask
+#else
+#define AJ_SCALE_$N __builtin_ia32_scalefpd512_mask
+#endif
+    aj_each_part(v$T, aj_part_$T(a) = AJ_SCALE_$N(aj_part_$T(a), aj_part_$T(n), aj_part_$T(a),
+                                                  ALL_LANES, CURRENT_ROUNDING));
+    return a;
+#else
+    /* Two factors reach subnormal and infinite results. */
     v$U exponents = (v$U)rounded + 2 * aj_bias_$T;
     v$U first = exponents >> 1;
     v$U second = exponents - first;
     return a * (v$T)(first << aj_fraction_bits_$T) * (v$T)(second << aj_fraction_bits_$T);
+#endif
 }
 
 //@ aj_split_$T for f32 f64

@@ -78,6 +78,9 @@ AJ_MATH v$T aj_pow_$T(v$T a, v$T b)
 {
     v$T size = aj_abs_$T(a);
     v$T result = aj_pow_positive_$T(size, b);
+    if (!aj_any_$I(~((a > 0) & (a < aj_infinity_$T) & (aj_abs_$T(b) < ($T)0x1p64))))
+        return result;
+
     v$I ordinary = (size > 0) & (size < aj_infinity_$T);
     v$T limit = b < 0 ? (size == 0 ? aj_infinity_$T : (v$T)0) : size;
     result = ordinary ? result : limit;
