@@ -1,0 +1,125 @@
+"""adjit: a JIT kernel runtime with automatic differentiation.
+
+`import adjit as wp` runs programs written for the core API of NVIDIA Warp.
+"""
+
+# Each import is an export. The builtins come first, so that Python's own versions replace them.
+# ruff: noqa: F403, I001
+
+from builtins import float as float, int as int
+from typing import Any as _Any
+
+from adjit._builtins import *
+from adjit._constants import *
+from adjit._named_types import *
+
+from adjit import config as config, types as types
+from adjit._array import (
+    array as array,
+    array1d as array1d,
+    array2d as array2d,
+    array3d as array3d,
+    array4d as array4d,
+    clone as clone,
+    copy as copy,
+)
+from adjit._composites import (
+    matrix as matrix,
+    quaternion as quaternion,
+    transformation as transformation,
+    vector as vector,
+)
+from adjit._creation import (
+    empty as empty,
+    empty_like as empty_like,
+    from_numpy as from_numpy,
+    full as full,
+    full_like as full_like,
+    ones as ones,
+    ones_like as ones_like,
+    zeros as zeros,
+    zeros_like as zeros_like,
+)
+from adjit._definition import constant as constant, static as static
+from adjit._device import (
+    Device as Device,
+    DeviceLike as DeviceLike,
+    ScopedDevice as ScopedDevice,
+    get_cuda_device_count as get_cuda_device_count,
+    get_cuda_devices as get_cuda_devices,
+    get_device as get_device,
+    get_devices as get_devices,
+    get_preferred_device as get_preferred_device,
+    init as init,
+    is_cpu_available as is_cpu_available,
+    is_cuda_available as is_cuda_available,
+    set_device as set_device,
+    synchronize as synchronize,
+    synchronize_device as synchronize_device,
+)
+from adjit._errors import (
+    AdjitWarning as AdjitWarning,
+    ArgumentError as ArgumentError,
+    ArgumentTypeError as ArgumentTypeError,
+    CompilerError as CompilerError,
+    Error as Error,
+    GradientError as GradientError,
+    KernelFault as KernelFault,
+    OutOfMemoryError as OutOfMemoryError,
+    SourceError as SourceError,
+)
+from adjit._function import (
+    Function as Function,
+    adjoint as adjoint,
+    func as func,
+    func_grad as func_grad,
+    func_replay as func_replay,
+)
+from adjit._kernel import (
+    Kernel as Kernel,
+    kernel as kernel,
+    load_module as load_module,
+    overload as overload,
+)
+from adjit._launch import Launch as Launch, launch as launch
+from adjit._options import (
+    Module as Module,
+    get_module as get_module,
+    get_module_options as get_module_options,
+    set_module_options as set_module_options,
+)
+from adjit._parameter import Parameter as Parameter
+from adjit._scalars import (
+    Float as Float,
+    Int as Int,
+    Scalar as Scalar,
+    bool as bool,
+    dtype_from_numpy as dtype_from_numpy,
+    dtype_to_numpy as dtype_to_numpy,
+    float16 as float16,
+    float32 as float32,
+    float64 as float64,
+    int8 as int8,
+    int16 as int16,
+    int32 as int32,
+    int64 as int64,
+    uint8 as uint8,
+    uint16 as uint16,
+    uint32 as uint32,
+    uint64 as uint64,
+)
+from adjit._structs import struct as struct
+from adjit._tape import Tape as Tape
+
+_LAZY_MODULES = ("autograd", "optim", "utils")
+
+
+def __getattr__(name: str) -> _Any:
+    """Optional parts are imported on first use, which keeps `import adjit` quick."""
+    import importlib.util
+
+    if name == "__version__":
+        return config.version
+    if name in _LAZY_MODULES and importlib.util.find_spec(f"adjit.{name}"):
+        return importlib.import_module(f"adjit.{name}")
+    raise AttributeError(f"module 'adjit' has no attribute '{name}'")

@@ -1,0 +1,148 @@
+"""From a launch's Python arguments to an array of aj_arg. The library checks their types."""
+
+from __future__ import annotations
+
+import numbers
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from adjit._annotations import ArrayType, is_generic, size_in_bytes, type_of
+from adjit._array import array
+from adjit._errors import ArgumentError, ArgumentTypeError, Error
+from adjit._native import ARG_ARRAY, ARG_FLOAT, ARG_INT, ARG_UINT, ARG_VALUE, address_of
+from adjit._parameter import Parameter
+from adjit._scalars import FloatValue, ScalarValue, dtype_from_numpy
+from adjit._value import Value
+
+# One aj_arg by its kind: kind, bytes, the union, type, grad.
+_UNION_FORMATS = {ARG_ARRAY: "Q", ARG_INT: "q", ARG_UINT: "Q", ARG_FLOAT: "d", ARG_VALUE: "Q"}
+_PACKERS = {kind: struct.Struct(f"=II{code}QQ").pack for kind, code in _UNION_FORMATS.items()}
+_INT_RANGE = range(-(2**63), 2**63)
+_UINT_RANGE = range(2**64)
+
+
+def _usual_kind(declared: Any) -> int | None:
+    """How arguments for a parameter usually travel, if its type settles that."""
+    if isinstance(declared, ArrayType):
+        return ARG_ARRAY
+    if not isinstance(declared, type) or is_generic(declared):
+        return None
+    if issubclass(declared, ScalarValue):
+        return ARG_FLOAT if issubclass(declared, FloatValue) else ARG_INT
+    return ARG_VALUE
+
+
+class Signature:
+    """Packs the arguments of one kernel."""
+
+    def __init__(self, kernel_name: str, types: dict[str, Any]) -> None:
+        self.kernel_name = kernel_name
+        self.types = types
+        self._template: list[Any] = []
+        self._array_slots: list[int] = []
+        self._value_slots: list[tuple[int, Any]] = []
+        self._pack: Any = None
+
+        kinds = [_usual_kind(declared) for declared in types.values()]
+        formats = []
+        for kind, declared in zip(kinds, types.values(), strict=True):
+            if kind is None:
+                return
+            size = size_in_bytes(declared) if kind == ARG_VALUE else 0
+            self._template += [struct.pack("=II", kind, size), None]
+            formats.append(f"8s{_UNION_FORMATS[kind]}16x")
+            if kind == ARG_ARRAY:
+                self._array_slots.append(len(self._template) - 1)
+            elif kind == ARG_VALUE:
+                self._value_slots.append((len(self._template) - 1, declared))
+        self._pack = struct.Struct("=" + "".join(formats)).pack
+
+    def pack(self, args: Sequence[Any], borrowed: list[Any]) -> bytes:
+        """The bytes point into objects that are added to `borrowed`, which must outlive them."""
+        if self._pack and args:
+            # The usual arguments take one call. Any surprise goes the careful way below.
+            fields = self._template.copy()
+            try:
+                fields[1::2] = args
+                for slot in self._array_slots:
+                    fields[slot] = fields[slot]._array_handle
+                for slot, declared in self._value_slots:
+                    borrowed.append(declared._pack_(fields[slot]))
+                    fields[slot] = address_of(borrowed[-1])
+                packed: bytes = self._pack(*fields)
+                return packed
+            except (AttributeError, TypeError, ValueError, OverflowError, struct.error):
+                pass
+        return self._pack_each(args, borrowed)
+
+    def _pack_each(self, args: Sequence[Any], borrowed: list[Any]) -> bytes:
+        if len(args) != len(self.types):
+            raise ArgumentTypeError(
+                f"kernel '{self.kernel_name}' takes {len(self.types)} arguments"
+                f" ({', '.join(self.types)}), but got {len(args)}"
+            )
+        packed = []
+        for (name, declared), value in zip(self.types.items(), args, strict=True):
+            gradient = 0
+            if isinstance(value, Parameter):
+                value, gradient = value.value, value._gradient._array_handle
+            try:
+                kind, size, content, spelling = _describe(declared, value, borrowed)
+            except Error as error:
+                where = f"parameter '{name}' of kernel '{self.kernel_name}'"
+                raise type(error)(f"{where}: {error}") from None
+            packed.append(_PACKERS[kind](kind, size, content, spelling, gradient))
+        return b"".join(packed)
+
+
+def _describe(declared: Any, value: Any, borrowed: list[Any]) -> tuple[int, int, Any, int]:
+    """The fields of an aj_arg: kind, bytes, the union and the type."""
+    usual = _usual_kind(declared)
+    if isinstance(value, array):
+        return ARG_ARRAY, 0, value._array_handle, 0
+    if usual == ARG_ARRAY or (usual is None and (value is None or isinstance(value, np.ndarray))):
+        declared = declared if usual else ArrayType(Any)
+        return ARG_ARRAY, 0, _foreign_array(declared, value, borrowed), 0
+    if usual == ARG_VALUE:
+        return _describe_value(declared, value, borrowed)
+    if usual is None and (kind := type_of(value)) and type(value) not in (int, float):
+        return _describe_value(kind, value, borrowed)
+    if isinstance(value, (numbers.Integral, np.bool_)):
+        integer = int(value)
+        if integer not in _INT_RANGE and integer not in _UINT_RANGE:
+            raise ArgumentError(f"{integer} does not fit in 64 bits")
+        return ARG_INT if integer in _INT_RANGE else ARG_UINT, 0, integer, 0
+    if isinstance(value, numbers.Real):
+        return ARG_FLOAT, 0, float(value), 0
+    needed = declared.__name__ if usual else "an array, number, vector, matrix or struct"
+    raise ArgumentTypeError(f"expected {needed}, but got {type(value).__name__}")
+
+
+def _describe_value(
+    kind: type[Value], value: Any, borrowed: list[Any]
+) -> tuple[int, int, int, int]:
+    content = kind._pack_(value)
+    spelling = bytearray(kind._spelling_.encode() + b"\0")
+    borrowed += (content, spelling)
+    return ARG_VALUE, content.nbytes, address_of(content), address_of(spelling)
+
+
+def _foreign_array(declared: ArrayType, value: Any, borrowed: list[Any]) -> int:
+    """None is an empty array, and a NumPy array is used in place."""
+    if value is None:
+        return 0
+    if not isinstance(value, np.ndarray):
+        raise ArgumentTypeError(f"expected {declared}, but got {type(value).__name__}")
+    dtype = dtype_from_numpy(value.dtype) if is_generic(declared.dtype) else declared.dtype
+    if value.dtype != dtype._numpy_:
+        raise ArgumentTypeError(f"expected {declared}, but got a NumPy array of {value.dtype}")
+    wrapped = array(value, dtype, device="cpu", copy=False)
+    if value.size and wrapped.ptr != value.ctypes.data:
+        raise ArgumentError(
+            f"the NumPy array's {dtype.__name__} elements are unaligned or have gaps"
+        )
+    borrowed.append(wrapped)
+    return wrapped._array_handle

@@ -1,0 +1,550 @@
+"""The array class: a handle to an aj_array, its views, and its bridge to NumPy."""
+
+from __future__ import annotations
+
+import builtins
+import ctypes
+import itertools
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Generic
+
+import numpy as np
+
+from adjit import _layout, _native
+from adjit._annotations import ArrayType, element_type, size_in_bytes
+from adjit._device import Device, DeviceLike, get_device
+from adjit._errors import ArgumentError, ArgumentTypeError
+from adjit._layout import Shape, ShapeLike
+from adjit._native import Extents, check, create, lib
+from adjit._scalars import ScalarValue, is_wildcard
+
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar
+
+    Element = TypeVar("Element", default=Any)
+else:
+    from typing import TypeVar
+
+    Element = TypeVar("Element")
+
+# What keeps wrapped memory alive, until the library says that nothing uses it.
+_owners: dict[int, Any] = {}
+_owner_ids = itertools.count(1)
+_drop_owner = _native.immortal(_native.Deleter(_owners.pop))
+
+
+# Finds the Python object of a handle that a tape lists.
+live_arrays: weakref.WeakValueDictionary[int, array] = weakref.WeakValueDictionary()
+
+
+class _Deleter:
+    def __init__(self, deleter: Callable[[int, int], None], address: int, capacity: int) -> None:
+        self._call: Callable[[], None] = lambda: deleter(address, capacity)
+
+    def __del__(self) -> None:
+        self._call()
+
+
+class _Mapping:
+    """The base of NumPy's views. While it lives, tapes know that the memory may change."""
+
+    _array: array | None = None
+
+    def __init__(self, mapped: array) -> None:
+        check(lib.aj_array_map(mapped._array_handle))
+        self._array = mapped
+        self._unmap = lib.aj_array_unmap
+        scalar = mapped.dtype._numpy_
+        inner_shape = mapped.dtype._shape_
+        self.__array_interface__ = {
+            "version": 3,
+            "data": (mapped.ptr, mapped._read_only),
+            "typestr": scalar.str,
+            "shape": mapped.shape + inner_shape,
+            "strides": mapped.strides + _layout.row_major_strides(inner_shape, scalar.itemsize),
+        }
+
+    def __del__(self) -> None:
+        if self._array is not None:
+            self._unmap(self._array._array_handle)
+
+
+class array(Generic[Element]):
+    """An array of 1 to 4 dimensions on one device.
+
+    It holds a copy of `data`, or with `copy=False` shares its memory where it can. Given `ptr`, it
+    lies over that memory, and `deleter(ptr, capacity)` runs once nothing uses it. Given only
+    `shape`, it holds zeros. `array[dtype]` and `array(dtype=dtype)` annotate a parameter.
+    """
+
+    _rank_: ClassVar[int | None] = None
+    _array_handle = 0  # zero for an annotation, which launches take as an empty array
+    _read_only = False
+    _grad: array | None = None
+    _device: Device | None = None
+    _release: Any
+
+    dtype: Any
+    shape: Shape
+    strides: Shape
+    ptr: int
+
+    def __class_getitem__(cls, parameters: Any) -> Any:
+        if isinstance(parameters, tuple):
+            return ArrayType(*parameters)
+        return ArrayType(parameters, cls._rank_ or 1)
+
+    def __init__(
+        self,
+        data: Any = None,
+        dtype: Any = Any,
+        shape: ShapeLike | None = None,
+        strides: Sequence[int] | None = None,
+        ptr: int | None = None,
+        capacity: int | None = None,
+        device: DeviceLike = None,
+        pinned: bool = False,
+        copy: bool = True,
+        deleter: Callable[[int, int], None] | None = None,
+        ndim: int | None = None,
+        grad: array | None = None,
+        requires_grad: bool = False,
+        retain_grad: bool = False,
+    ) -> None:
+        dtype = Any if dtype is None else dtype
+        if data is not None and ptr is not None:
+            raise ArgumentError("give an array either `data` or `ptr`, not both")
+        if isinstance(data, array):
+            self._init_from_array(data, dtype, shape, device, copy)
+        elif data is not None:
+            self._init_from_host(data, dtype, shape, get_device(device), copy)
+        elif ptr is not None:
+            self._init_over(ptr, element_type(dtype), shape, strides, get_device(device))
+            if deleter:
+                _owners[self._owner_id] = _Deleter(deleter, ptr, capacity or self.capacity)
+        elif shape is not None:
+            self._allocate(element_type(dtype), _layout.as_shape(shape), get_device(device))
+        else:
+            self._init_as_annotation(ArrayType(dtype, ndim or self._rank_ or 1))
+            return
+        if grad is not None:
+            self.grad = grad
+        elif requires_grad:
+            self.requires_grad = True
+        if retain_grad:
+            self.retain_grad = True
+
+    def __del__(self) -> None:
+        if self._array_handle:
+            self._release(self._array_handle)
+
+    # ------------------------------------------------------------------------------ construction
+
+    def _init_as_annotation(self, annotation: ArrayType) -> None:
+        self._annotation = annotation
+        self.dtype = annotation.dtype
+        self.shape = self.strides = (0,) * (1 if is_wildcard(annotation.ndim) else annotation.ndim)
+        self.ptr = 0
+
+    def _adopt(self, handle: int, dtype: Any, device: Device) -> array:
+        self._release = lib.aj_array_release
+        self._array_handle = handle
+        live_arrays.setdefault(handle, self)
+        info = self._describe()
+        self._device = device
+        self._read_only = bool(info.flags & _native.READ_ONLY)
+        self.dtype = dtype
+        self.shape = tuple(info.shape[: info.ndim])
+        self.strides = tuple(info.strides[: info.ndim])
+        self.ptr = info.data or 0
+        return self
+
+    def _describe(self) -> _native.ArrayInfo:
+        info = _native.ArrayInfo(ctypes.sizeof(_native.ArrayInfo))
+        check(lib.aj_array_describe(self._array_handle, ctypes.byref(info)))
+        return info
+
+    def _allocate(self, dtype: Any, shape: Shape, device: Device, flags: int = 0) -> array:
+        spelling = dtype._spelling_.encode()
+        extents = Extents(*shape)
+        handle = create(lib.aj_array_create, device._handle, spelling, len(shape), extents, flags)
+        return self._adopt(handle, dtype, device)
+
+    def _init_over(
+        self, address: int, dtype: Any, shape: Any, strides: Any, device: Device, flags: int = 0
+    ) -> None:
+        if shape is None:
+            raise ArgumentError("an array over `ptr` needs a `shape`")
+        shape = _layout.as_shape(shape)
+        if strides is None:
+            strides = _layout.row_major_strides(shape, size_in_bytes(dtype))
+        strides = _layout.as_integers(strides, "strides")
+        if len(strides) != len(shape):
+            raise ArgumentError(f"shape {shape} needs {len(shape)} strides, but got {strides}")
+        info = _native.ArrayInfo(
+            size=ctypes.sizeof(_native.ArrayInfo),
+            flags=flags,
+            device=device._handle,
+            dtype=dtype._spelling_.encode(),
+            data=int(address),
+            element_size=size_in_bytes(dtype),
+            ndim=len(shape),
+            shape=Extents(*shape),
+            strides=Extents(*strides),
+        )
+        self._owner_id = next(_owner_ids)
+        handle = create(lib.aj_array_wrap, ctypes.byref(info), _drop_owner, self._owner_id)
+        _owners[self._owner_id] = None
+        self._adopt(handle, dtype, device)
+
+    def _init_from_host(
+        self, data: Any, dtype: Any, shape: Any, device: Device, copy: bool
+    ) -> None:
+        dtype = _layout.infer_element_type(data) if dtype is Any else element_type(dtype)
+        host = _layout.host_elements(data, dtype)
+        rank = host.ndim - len(dtype._shape_)
+        extents = host.shape[:rank]
+        extents = (
+            _layout.as_shape(extents) if shape is None else _layout.resolve_shape(shape, extents)
+        )
+        host = host.reshape(extents + dtype._shape_)
+        rank = len(extents)
+        packed = _layout.is_row_major(dtype._shape_, host.strides[rank:], host.itemsize)
+        if copy or not device.is_cpu or not packed or not host.flags.aligned or not host.size:
+            self._allocate(dtype, extents, device, _native.UNINITIALIZED)._write(host)
+            return
+        flags = 0 if host.flags.writeable else _native.READ_ONLY
+        self._init_over(host.ctypes.data, dtype, extents, host.strides[:rank], device, flags)
+        _owners[self._owner_id] = host
+        # NumPy can write this memory at any time, so it is never unmapped.
+        check(lib.aj_array_map(self._array_handle))
+
+    def _init_from_array(
+        self, source: array, dtype: Any, shape: Any, device: DeviceLike, copy: bool
+    ) -> None:
+        dtype = source.dtype if dtype is Any else element_type(dtype)
+        device = get_device(device)
+        if dtype._numpy_ != source.dtype._numpy_:
+            self._init_from_host(source._read(), dtype, shape, device, copy=True)
+            return
+        if dtype._spelling_ != source.dtype._spelling_:
+            grouped = _layout.group_components(source.shape + source.dtype._shape_, dtype._shape_)
+            source = source.contiguous()._view(0, _layout.as_shape(grouped), None, dtype)
+        if shape is not None:
+            source = source.contiguous().reshape(shape)
+        if copy or device is not source.device:
+            self._allocate(dtype, source.shape, device, _native.UNINITIALIZED)
+            check(lib.aj_array_copy(self._array_handle, source._array_handle))
+        else:
+            self._adopt(source._view_handle(0, source.shape, source.strides, None), dtype, device)
+
+    def _view_handle(self, offset: int, shape: Shape, strides: Shape | None, dtype: Any) -> int:
+        return create(
+            lib.aj_array_view,
+            self._array_handle,
+            dtype._spelling_.encode() if dtype else None,
+            offset,
+            len(shape),
+            Extents(*shape),
+            Extents(*strides) if strides else None,
+        )
+
+    def _view(self, offset: int, shape: Shape, strides: Shape | None, dtype: Any = None) -> array:
+        handle = self._view_handle(offset, shape, strides, dtype)
+        return array.__new__(array)._adopt(handle, dtype or self.dtype, self.device)
+
+    # -------------------------------------------------------------------------------- attributes
+
+    @property
+    def _array_type_(self) -> ArrayType:
+        return ArrayType(self.dtype, self.ndim) if self._array_handle else self._annotation
+
+    @property
+    def device(self) -> Device:
+        return self._device or get_device()
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """How many elements there are."""
+        return math.prod(self.shape)
+
+    @property
+    def capacity(self) -> int:
+        """How many bytes the elements take."""
+        return self.size * size_in_bytes(self.dtype)
+
+    @property
+    def is_contiguous(self) -> bool:
+        return _layout.is_row_major(self.shape, self.strides, size_in_bytes(self.dtype))
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __repr__(self) -> str:
+        if not self._array_handle:
+            return repr(self._annotation)
+        return f"array(shape={self.shape}, dtype={self.dtype.__name__}, device={self.device!r})"
+
+    def __str__(self) -> str:
+        return str(self._read()) if self._array_handle else repr(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Copies and pickles hold the elements, never the handle."""
+        return _restore, (self._read(), self.dtype, self.device.alias, self.requires_grad)
+
+    # --------------------------------------------------------------------------------- gradients
+
+    @property
+    def grad(self) -> Any:
+        """The gradient: an array of the same type and shape, or None."""
+        handle = create(lib.aj_array_get_grad, self._array_handle) if self._array_handle else 0
+        found = array.__new__(array)._adopt(handle, self.dtype, self.device) if handle else None
+        known = self._grad
+        if (
+            found is None
+            or known is None
+            or (found.ptr, found.strides) != (known.ptr, known.strides)
+        ):
+            self._grad = found
+        return self._grad
+
+    @grad.setter
+    def grad(self, gradient: array | None) -> None:
+        if gradient is not None:
+            require_array(gradient, "a gradient")
+        handle = None if gradient is None else gradient._array_handle
+        check(lib.aj_array_set_grad(self._array_handle, handle))
+        self._grad = gradient
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether the array has a gradient. Setting it makes one of zeros, or drops it."""
+        return self.grad is not None
+
+    @requires_grad.setter
+    def requires_grad(self, wanted: bool) -> None:
+        if not wanted:
+            self.retain_grad = False
+            self.grad = None
+        elif self.grad is None:
+            self.grad = allocate(self.dtype, self.shape, self.device)
+
+    @property
+    def retain_grad(self) -> bool:
+        """Whether `grad` also keeps the gradients of values that recorded work wrote here."""
+        return bool(self._describe().flags & _native.RETAIN_GRAD)
+
+    @retain_grad.setter
+    def retain_grad(self, wanted: bool) -> None:
+        if wanted and not self.requires_grad:
+            raise ArgumentError("retain_grad needs an array with requires_grad=True")
+        check(lib.aj_array_retain_grad(self._array_handle, wanted))
+
+    # ---------------------------------------------------------------------------------- contents
+
+    def _write(self, host: np.ndarray[Any, Any]) -> None:
+        host = np.ascontiguousarray(host)
+        check(lib.aj_array_write(self._array_handle, host.ctypes.data, host.nbytes))
+
+    def _read(self) -> np.ndarray[Any, Any]:
+        host = np.empty(self.shape + self.dtype._shape_, self.dtype._numpy_)
+        if self._array_handle:
+            check(lib.aj_array_read(self._array_handle, _native.address_of(host), host.nbytes))
+        return host
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """The elements, with their components as the last axes: a view on the CPU, else a copy."""
+        if not self.device.is_cpu or not self.capacity:
+            return self._read()
+        fields: np.dtype[Any] = self.dtype._numpy_
+        return np.asarray(_Mapping(self)).view(fields)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        if copy is False and not self.device.is_cpu:
+            raise ArgumentError(f"NumPy cannot share the memory of an array on {self.device}")
+        return np.asarray(self._read() if copy else self.numpy(), dtype)
+
+    def list(self) -> builtins.list[Any]:
+        """The elements as Python values, in one flat list."""
+        elements = self._read().reshape(self.size, *self.dtype._shape_)
+        if issubclass(self.dtype, ScalarValue):
+            return builtins.list(elements.tolist())
+        return [self.dtype._unpack_(element) for element in elements]
+
+    def cptr(self) -> np.ndarray[Any, Any]:
+        """A flat view of a contiguous CPU array, in which a struct's fields are attributes."""
+        if not self.device.is_cpu or not self.is_contiguous:
+            raise ArgumentError("cptr() needs a contiguous array on the CPU")
+        return self.numpy().reshape(self.size, *self.dtype._shape_).view(np.recarray)
+
+    def zero_(self) -> None:
+        """Set every element to zero."""
+        check(lib.aj_array_fill(self._array_handle, None, 0))
+
+    def fill_(self, value: Any) -> None:
+        """Set every element to `value`. A number fills each component of a vector or matrix."""
+        element = self.dtype._pack_(value).tobytes()
+        check(lib.aj_array_fill(self._array_handle, element, len(element)))
+
+    def assign(self, src: Any) -> None:
+        """Copy from an array, or from anything that NumPy can convert."""
+        if isinstance(src, array):
+            copy(self, src)
+            return
+        host = _layout.host_elements(src, self.dtype)
+        if host.nbytes == self.capacity:
+            self._write(host)
+        else:
+            copy(self, array(host, self.dtype, device="cpu", copy=False))
+
+    def to(self, device: DeviceLike, requires_grad: bool | None = None) -> array:
+        """This array if it is on that device, else a copy there."""
+        if get_device(device) is self.device:
+            return self
+        return clone(self, get_device(device), requires_grad)
+
+    def contiguous(self) -> array:
+        """This array if it is row-major without gaps, else such a copy."""
+        return self if self.is_contiguous else clone(self)
+
+    # ------------------------------------------------------------------------------------- views
+
+    def __getitem__(self, key: Any) -> Any:
+        """A view. With an integer for every axis, a copy of that element."""
+        offset, shape, strides = _layout.select(key, self.shape, self.strides)
+        if shape:
+            return self._view(offset, shape, strides)
+        return self._view(offset, (1,), None).list()[0]
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        offset, shape, strides = _layout.select(key, self.shape, self.strides)
+        part = self._view(offset, shape or (1,), strides)
+        if isinstance(value, array) or np.ndim(value) > len(self.dtype._shape_):
+            given = (
+                value.size if isinstance(value, array) else np.size(value) // self.dtype._length_
+            )
+            if given != part.size:
+                raise ArgumentError(
+                    f"cannot assign {given} elements to a part of shape {part.shape}"
+                )
+            part.assign(value)
+        else:
+            part.fill_(value)
+
+    def reshape(self, shape: ShapeLike) -> array:
+        """A view of a contiguous array with another shape. One extent may be -1."""
+        if not self.is_contiguous:
+            raise ArgumentError("only a contiguous array can be reshaped; call contiguous() first")
+        return self._view(0, _layout.resolve_shape(shape, self.shape), None)
+
+    def flatten(self) -> array:
+        """A view of a contiguous array with one dimension."""
+        return self if self.ndim == 1 else self.reshape(self.size)
+
+    def transpose(self, axes: Sequence[int] | None = None) -> array:
+        """A view with the axes in that order, by default reversed."""
+        order = range(self.ndim)[::-1] if axes is None else _layout.as_integers(axes, "axes")
+        if sorted(axis + self.ndim * (axis < 0) for axis in order) != [*range(self.ndim)]:
+            raise ArgumentError(f"{axes} is not an order of the {self.ndim} axes")
+        shape = tuple(self.shape[axis] for axis in order)
+        return self._view(0, shape, tuple(self.strides[axis] for axis in order))
+
+    def view(self, dtype: Any) -> array:
+        """The same memory as another type of equal size, or with components as axes or back."""
+        dtype = element_type(dtype)
+        if size_in_bytes(dtype) == size_in_bytes(self.dtype):
+            return self._view(0, self.shape, self.strides, dtype)
+        scalar_size = self.dtype._numpy_.itemsize
+        shape = self.shape + self.dtype._shape_
+        strides = self.strides + _layout.row_major_strides(self.dtype._shape_, scalar_size)
+        rank = len(shape) - len(dtype._shape_)
+        if (
+            dtype._numpy_ != self.dtype._numpy_
+            or shape[rank:] != dtype._shape_
+            or not _layout.is_row_major(dtype._shape_, strides[rank:], scalar_size)
+        ):
+            raise ArgumentTypeError(
+                f"cannot view {self!r} as {dtype.__name__}: the elements need equal sizes, or the"
+                " same scalar type and contiguous last axes of the element's shape"
+            )
+        return self._view(0, _layout.as_shape(shape[:rank] or 1), strides[:rank], dtype)
+
+
+if TYPE_CHECKING:
+    array1d = array2d = array3d = array4d = array
+else:
+    array1d, array2d, array3d, array4d = (
+        type(f"array{rank}d", (array,), {"_rank_": rank, "__module__": "adjit"})
+        for rank in range(1, _native.MAX_DIMS + 1)
+    )
+
+
+def _restore(host: Any, dtype: Any, device: str, requires_grad: bool) -> array:
+    return array(host, dtype, device=device, requires_grad=requires_grad)
+
+
+def require_array(value: Any, what: str) -> None:
+    if not isinstance(value, array):
+        raise ArgumentTypeError(f"{what} must be an adjit array, not {type(value).__name__}")
+
+
+def allocate(dtype: Any, shape: Shape, device: Device, flags: int = 0) -> array:
+    return array.__new__(array)._allocate(dtype, shape, device, flags)
+
+
+def _window(whole: array, offset: int, count: int, role: str) -> array:
+    """`count` elements from `offset`, in row-major order."""
+    if offset < 0 or count < 0 or offset + count > whole.size:
+        raise ArgumentError(
+            f"cannot copy {count} elements at offset {offset}: the {role} has {whole.size}"
+        )
+    return whole._view(*_layout.select(slice(offset, offset + count), *_flat_layout(whole, role)))
+
+
+def _flat_layout(whole: array, role: str) -> tuple[Shape, Shape]:
+    if whole.ndim == 1:
+        return whole.shape, whole.strides
+    if not whole.is_contiguous:
+        raise ArgumentError(f"the {role} is not contiguous, so a copy needs equal shapes")
+    return (whole.size,), (size_in_bytes(whole.dtype),)
+
+
+def copy(
+    dest: array, src: array, dest_offset: int = 0, src_offset: int = 0, count: int = 0
+) -> None:
+    """Copy `count` elements, by default all of `src`, between any devices. A tape records it."""
+    require_array(dest, "the destination")
+    require_array(src, "the source")
+    count = count or src.size - src_offset
+    if dest_offset or src_offset or count != src.size or count != dest.size:
+        dest = _window(dest, dest_offset, count, "destination")
+        src = _window(src, src_offset, count, "source")
+    elif dest.shape != src.shape and src.is_contiguous:
+        src = src.reshape(dest.shape)
+    elif dest.shape != src.shape:
+        dest = dest.reshape(src.shape)
+    check(lib.aj_array_copy(dest._array_handle, src._array_handle))
+
+
+def clone(
+    src: array,
+    device: DeviceLike = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    retain_grad: bool = False,
+) -> array:
+    """A contiguous copy. What is not given is as in `src`. A tape records it."""
+    require_array(src, "the source")
+    wants_grad = src.requires_grad if requires_grad is None else requires_grad
+    flags = _native.UNINITIALIZED | (_native.REQUIRES_GRAD if wants_grad else 0)
+    result = allocate(src.dtype, src.shape, get_device(device or src.device), flags)
+    if retain_grad:
+        result.retain_grad = True
+    copy(result, src)
+    return result

@@ -1,0 +1,17 @@
+"""Mathematical constants. In a kernel they are literals, exact in any float type."""
+
+import math
+
+E = e = math.e
+HALF_PI = half_pi = math.pi / 2
+INF = inf = math.inf
+LN2 = ln2 = math.log(2)
+LN10 = ln10 = math.log(10)
+LOG2E = log2e = math.log2(math.e)
+LOG10E = log10e = math.log10(math.e)
+NAN = nan = math.nan
+PHI = phi = (1 + math.sqrt(5)) / 2
+PI = pi = math.pi
+TAU = tau = math.tau
+
+del math

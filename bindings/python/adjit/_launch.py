@@ -1,0 +1,120 @@
+"""launch(): one foreign call. Every line on its usual path is paid for at each launch."""
+
+from __future__ import annotations
+
+import struct
+from collections.abc import Sequence
+from typing import Any
+
+from adjit._device import DeviceLike, get_device, known_devices
+from adjit._errors import ArgumentError, ArgumentTypeError
+from adjit._kernel import Kernel
+from adjit._layout import ShapeLike, as_shape
+from adjit._native import LAUNCH_CONFIG_FORMAT, LAUNCH_UNRECORDED, MAX_DIMS, check, lib, pending_log
+
+_pack_config = struct.Struct(LAUNCH_CONFIG_FORMAT).pack
+_CONFIG_SIZE = struct.calcsize(LAUNCH_CONFIG_FORMAT)
+_PADDING = [(0,) * (MAX_DIMS - ndim) for ndim in range(MAX_DIMS + 1)]
+
+
+def launch(
+    kernel: Kernel,
+    dim: ShapeLike,
+    inputs: Sequence[Any] = (),
+    outputs: Sequence[Any] = (),
+    *,
+    device: DeviceLike = None,
+    record_tape: bool = True,
+    record_cmd: bool = False,
+    max_blocks: int = 0,
+    block_dim: int = 0,
+) -> Any:
+    """Run a kernel once for each index below `dim`, with `inputs` and then `outputs` as arguments.
+
+    With `record_tape=False`, no gradient flows through the launch. With `record_cmd`, nothing runs,
+    and the result is a Launch. `block_dim` overrides that option; `max_blocks` has no effect.
+    """
+    if not isinstance(kernel, Kernel):
+        raise ArgumentTypeError(f"launch() needs a function made by @kernel, not {kernel!r}")
+    try:
+        args = [*inputs, *outputs]
+    except TypeError:
+        raise ArgumentTypeError("launch() needs `inputs` and `outputs` as lists") from None
+    if record_cmd:
+        return Launch(kernel, dim, args, device, block_dim, record_tape)
+
+    target = (known_devices.get(device) or get_device(device))._handle
+    flags = 0 if record_tape else LAUNCH_UNRECORDED
+    try:
+        if isinstance(dim, int):
+            config = _pack_config(_CONFIG_SIZE, flags, target, 1, block_dim, dim, 0, 0, 0)
+        else:
+            extents = dim if isinstance(dim, tuple) and dim else as_shape(dim, "dim")
+            ndim = len(extents)
+            config = _pack_config(
+                _CONFIG_SIZE, flags, target, ndim, block_dim, *extents, *_PADDING[ndim]
+            )
+    except (struct.error, IndexError):
+        as_shape(dim, "dim")
+        raise ArgumentError(f"block_dim needs a small integer, but got {block_dim!r}") from None
+
+    loaded = kernel._load()
+    borrowed: list[Any] = []
+    status = lib.aj_launch(loaded.handle, config, kernel._signature.pack(args, borrowed), len(args))
+    if status or pending_log:
+        check(status)
+    return None
+
+
+class Launch:
+    """A launch that can be changed and repeated. `launch(..., record_cmd=True)` makes one."""
+
+    def __init__(
+        self,
+        kernel: Kernel,
+        dim: ShapeLike,
+        args: Sequence[Any],
+        device: DeviceLike = None,
+        block_dim: int = 0,
+        record_tape: bool = True,
+    ) -> None:
+        self.kernel = kernel
+        self.device = get_device(device)
+        self.block_dim = block_dim
+        self._record_tape = record_tape
+        self._args: list[Any] = [None] * len(kernel._signature.types)
+        self.set_dim(dim)
+        self.set_params(args)
+
+    def set_dim(self, dim: ShapeLike) -> None:
+        self._dim = as_shape(dim, "dim")
+
+    def set_params(self, values: Sequence[Any]) -> None:
+        """Set the first arguments, in order."""
+        for index, value in enumerate(values):
+            self.set_param_at_index(index, value)
+
+    def set_param_at_index(self, index: int, value: Any) -> None:
+        if not 0 <= index < len(self._args):
+            raise ArgumentError(
+                f"kernel '{self.kernel.key}' has {len(self._args)} parameters, and none at {index}"
+            )
+        self._args[index] = value
+
+    def set_param_by_name(self, name: str, value: Any) -> None:
+        names = list(self.kernel._signature.types)
+        if name not in names:
+            raise ArgumentError(
+                f"kernel '{self.kernel.key}' has no parameter '{name}', only {', '.join(names)}"
+            )
+        self._args[names.index(name)] = value
+
+    def launch(self) -> None:
+        launch(
+            self.kernel,
+            self._dim,
+            self._args,
+            device=self.device,
+            record_tape=self._record_tape,
+            block_dim=self.block_dim,
+        )

@@ -1,0 +1,232 @@
+"""The C API of include/adjit.h: its prototypes, structs, statuses and log."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import sys
+import warnings
+from _thread import get_ident
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from typing import Any
+
+from adjit import _errors
+
+OK = 0
+ERR_STATE = 10
+
+MAX_DIMS = 4
+INHERIT = -(2**63)
+
+REQUIRES_GRAD = 1 << 0
+UNINITIALIZED = 1 << 1
+READ_ONLY = 1 << 2
+RETAIN_GRAD = 1 << 3
+
+ARG_ARRAY = 1
+ARG_INT = 2
+ARG_UINT = 3
+ARG_FLOAT = 4
+ARG_VALUE = 5
+
+LAUNCH_UNRECORDED = 1 << 0
+
+# struct formats of aj_launch_config and aj_seed.
+LAUNCH_CONFIG_FORMAT = "=IIQiiqqqq"
+SEED_FORMAT = "=QQ"
+
+_LOG_WARNING = 2
+_PACKAGE_FOLDER = os.path.dirname(__file__)
+
+Extents = c_int64 * MAX_DIMS
+Deleter = ctypes.CFUNCTYPE(None, c_void_p)
+BackwardCallback = ctypes.CFUNCTYPE(c_int, c_void_p)
+_LogCallback = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)
+
+
+class ArrayInfo(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("flags", c_uint32),
+        ("device", c_void_p),
+        ("dtype", c_char_p),
+        ("data", c_void_p),
+        ("element_size", c_size_t),
+        ("ndim", c_int64),
+        ("shape", Extents),
+        ("strides", Extents),
+    )
+
+
+class TapeInfo(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("recording", c_uint32),
+        ("launches", c_uint64),
+        ("snapshot_bytes", c_uint64),
+        ("log_bytes", c_uint64),
+    )
+
+
+_STATUS = c_int
+_POINTER = c_void_p
+
+# The result type, then the parameter types.
+PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "aj_version": (c_char_p,),
+    "aj_last_error": (c_char_p,),
+    "aj_set_log_callback": (None, _LogCallback, _POINTER),
+    "aj_device_get": (_STATUS, c_char_p, _POINTER),
+    "aj_device_at": (_POINTER, c_size_t),
+    "aj_device_name": (c_char_p, _POINTER),
+    "aj_device_synchronize": (_STATUS, _POINTER),
+    "aj_module_create": (_STATUS, c_char_p, c_char_p, _POINTER),
+    "aj_module_load": (_STATUS, c_char_p, _POINTER),
+    "aj_module_get_kernel": (_STATUS, _POINTER, c_char_p, _POINTER),
+    "aj_module_release": (None, _POINTER),
+    "aj_kernel_create": (_STATUS, _POINTER, c_char_p, _POINTER),
+    "aj_kernel_release": (None, _POINTER),
+    "aj_kernel_param_at": (c_char_p, _POINTER, c_size_t, _POINTER),
+    "aj_kernel_check": (_STATUS, _POINTER),
+    "aj_evaluate": (_STATUS, c_char_p, c_char_p, _POINTER, _POINTER, c_size_t),
+    "aj_set_option": (_STATUS, c_char_p, c_int64),
+    "aj_module_set_option": (_STATUS, _POINTER, c_char_p, c_int64),
+    "aj_kernel_set_option": (_STATUS, _POINTER, c_char_p, c_int64),
+    "aj_get_option": (_STATUS, c_char_p, _POINTER),
+    "aj_module_get_option": (_STATUS, _POINTER, c_char_p, _POINTER),
+    "aj_option_at": (c_char_p, c_size_t),
+    "aj_array_create": (_STATUS, _POINTER, c_char_p, c_int, _POINTER, c_uint32, _POINTER),
+    "aj_array_wrap": (_STATUS, _POINTER, Deleter, _POINTER, _POINTER),
+    "aj_array_view": (_STATUS, _POINTER, c_char_p, c_int64, c_int, _POINTER, _POINTER, _POINTER),
+    "aj_array_release": (None, _POINTER),
+    "aj_array_describe": (_STATUS, _POINTER, _POINTER),
+    "aj_array_get_grad": (_STATUS, _POINTER, _POINTER),
+    "aj_array_set_grad": (_STATUS, _POINTER, _POINTER),
+    "aj_array_retain_grad": (_STATUS, _POINTER, c_bool),
+    "aj_array_write": (_STATUS, _POINTER, _POINTER, c_size_t),
+    "aj_array_read": (_STATUS, _POINTER, _POINTER, c_size_t),
+    "aj_array_copy": (_STATUS, _POINTER, _POINTER),
+    "aj_array_fill": (_STATUS, _POINTER, _POINTER, c_size_t),
+    "aj_array_map": (_STATUS, _POINTER),
+    "aj_array_unmap": (None, _POINTER),
+    "aj_launch": (_STATUS, _POINTER, c_char_p, c_char_p, c_size_t),
+    "aj_tape_create": (_STATUS, _POINTER),
+    "aj_tape_release": (None, _POINTER),
+    "aj_tape_begin": (_STATUS, _POINTER),
+    "aj_tape_end": (_STATUS, _POINTER),
+    "aj_tape_backward": (_STATUS, _POINTER, c_char_p, c_size_t),
+    "aj_tape_record_func": (
+        _STATUS,
+        _POINTER,
+        BackwardCallback,
+        _POINTER,
+        _POINTER,
+        _POINTER,
+        c_size_t,
+    ),
+    "aj_tape_replay": (_STATUS, _POINTER),
+    "aj_tape_array_at": (_POINTER, _POINTER, c_size_t),
+    "aj_tape_describe": (_STATUS, _POINTER, _POINTER),
+    "aj_tape_zero": (_STATUS, _POINTER),
+    "aj_tape_reset": (_STATUS, _POINTER),
+}
+
+_EXCEPTIONS: dict[int, type[_errors.Error]] = {
+    1: _errors.ArgumentError,
+    2: _errors.ArgumentTypeError,
+    3: _errors.ArgumentError,
+    4: _errors.SourceError,
+    5: _errors.CompilerError,
+    6: _errors.KernelFault,
+    7: _errors.GradientError,
+    8: _errors.OutOfMemoryError,
+}
+
+
+class _Library:
+    """libadjit. Each function gets its prototype on first use, which keeps importing quick."""
+
+    def __init__(self) -> None:
+        path = os.environ.get("ADJIT_LIBRARY") or _installed_library()
+        try:
+            self._shared_object = ctypes.CDLL(path)
+        except OSError as error:
+            raise ImportError(
+                f"cannot load adjit's C library: {error}. Install the package with `pip install .`"
+                " or set ADJIT_LIBRARY to the path of libadjit.so"
+            ) from None
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in PROTOTYPES:
+            raise AttributeError(name)
+        function = getattr(self._shared_object, name)
+        function.restype, *function.argtypes = PROTOTYPES[name]
+        setattr(self, name, function)
+        return function
+
+
+def _installed_library() -> str:
+    """An editable install spreads the package over the source and a build folder."""
+    folders = [_PACKAGE_FOLDER, *sys.modules["adjit"].__path__]
+    paths = [os.path.join(folder, "libadjit.so") for folder in folders]
+    return next(filter(os.path.exists, paths), paths[0])
+
+
+lib = _Library()
+
+# What the library logged during a call, by thread. An exception cannot leave a callback, so
+# warnings wait here until the call has returned.
+pending_log: dict[int, list[tuple[int, str]]] = {}
+verbose = False
+
+
+def _on_log(level: int, message: bytes, _context: int | None) -> None:
+    if level == _LOG_WARNING or verbose:
+        pending_log.setdefault(get_ident(), []).append((level, message.decode(errors="replace")))
+
+
+def immortal(callback: Any) -> Any:
+    """Keep a callback for ever: the library may call it while the interpreter shuts down."""
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(callback))
+    return callback
+
+
+lib.aj_set_log_callback(immortal(_LogCallback(_on_log)), None)
+
+
+def warn(message: str) -> None:
+    """Warn at the nearest line outside this package."""
+    level = 1
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, _errors.AdjitWarning, stacklevel=level)
+
+
+def check(status: int) -> None:
+    """Pass on what the last call logged, and raise its error if it failed."""
+    failure = lib.aj_last_error().decode(errors="replace") if status else ""
+    if pending_log:
+        for level, message in pending_log.pop(get_ident(), ()):
+            if level == _LOG_WARNING:
+                warn(message)
+            else:
+                print(message)
+    if status:
+        raise _EXCEPTIONS.get(status, _errors.Error)(failure)
+
+
+def create(function: Any, *args: Any) -> int:
+    """Call a function whose last parameter receives a handle. Zero stands for NULL."""
+    handle = c_void_p()
+    check(function(*args, ctypes.byref(handle)))
+    return handle.value or 0
+
+
+def address_of(buffer: Any) -> int:
+    """The address of a writable, contiguous buffer."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(buffer))
+
+
+_NO_BYTES = ctypes.c_char * 0

@@ -1,0 +1,154 @@
+"""The tape, which records launches and runs their adjoints."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+from adjit import _native
+from adjit._array import array, live_arrays, require_array
+from adjit._errors import Error
+from adjit._native import check, create, lib
+from adjit._parameter import Parameter
+from adjit._structs import StructValue
+
+
+class _Gradients(Mapping[Any, Any]):
+    """Gradients by array, Parameter or struct of arrays. It lists the recorded arrays."""
+
+    def __init__(self, tape: Tape) -> None:
+        self._tape = tape
+
+    def __getitem__(self, key: Any) -> Any:
+        if isinstance(key, StructValue):
+            return key._map_arrays_(lambda held: held.grad)
+        gradient = key.grad if isinstance(key, (array, Parameter)) else None
+        if gradient is None:
+            raise KeyError(f"{key!r} has no gradient; create it with requires_grad=True")
+        return gradient
+
+    def __iter__(self) -> Iterator[array]:
+        index = 0
+        while handle := lib.aj_tape_array_at(self._tape._handle, index):
+            if (recorded := live_arrays.get(handle)) is not None:
+                yield recorded
+            index += 1
+
+    def __len__(self) -> int:
+        return sum(1 for _ in self)
+
+
+class Tape:
+    """Records this thread's launches, copies and fills inside a `with` block."""
+
+    _handle = 0
+
+    def __init__(self) -> None:
+        self._release = lib.aj_tape_release
+        self._handle = create(lib.aj_tape_create)
+        self._callbacks: list[Any] = []
+        self._raised: list[BaseException] = []
+        self._open_scopes = 0
+
+    def __del__(self) -> None:
+        if self._handle:
+            self._release(self._handle)
+
+    def __enter__(self) -> Tape:
+        check(lib.aj_tape_begin(self._handle))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        check(lib.aj_tape_end(self._handle))
+
+    def backward(
+        self, loss: array | None = None, grads: Mapping[array, array] | None = None
+    ) -> None:
+        """Run the adjoints of the recorded work, last first.
+
+        `loss` is an array of one element whose gradient starts at one. `grads` gives the starting
+        gradient of any other outputs. Without either, the outputs' `grad` arrays are the start.
+        """
+        seeds = []
+        if loss is not None:
+            require_array(loss, "the loss")
+            seeds.append(struct.pack(_native.SEED_FORMAT, loss._array_handle, 0))
+        for output, gradient in (grads or {}).items():
+            require_array(output, "each key of `grads`")
+            require_array(gradient, "each value of `grads`")
+            handles = (output._array_handle, gradient._array_handle)
+            seeds.append(struct.pack(_native.SEED_FORMAT, *handles))
+        status = lib.aj_tape_backward(self._handle, b"".join(seeds), len(seeds))
+        if self._raised:
+            raise self._raised.pop()
+        check(status)
+
+    @property
+    def gradients(self) -> Mapping[Any, Any]:
+        """`gradients[x]` is `x.grad`. For a struct, it is a struct of its arrays' gradients."""
+        return _Gradients(self)
+
+    def zero(self) -> None:
+        """Zero the gradient of everything recorded."""
+        check(lib.aj_tape_zero(self._handle))
+
+    def reset(self) -> None:
+        """zero(), then forget the recorded work."""
+        check(lib.aj_tape_reset(self._handle))
+        self._callbacks.clear()
+        self._open_scopes = 0
+
+    def replay(self) -> None:
+        """Run the recorded work again on the arrays' present values, and record it afresh."""
+        check(lib.aj_tape_replay(self._handle))
+
+    def record_func(self, backward: Callable[[], Any], arrays: Sequence[array]) -> None:
+        """Have backward call `backward()` at this point, to update the gradients of `arrays`."""
+        for used in arrays:
+            require_array(used, "each of `arrays`")
+        raised = self._raised
+
+        def run(_context: int | None) -> int:
+            try:
+                backward()
+            except BaseException as error:
+                raised.append(error)
+                return _native.ERR_STATE
+            return _native.OK
+
+        callback = _native.BackwardCallback(run)
+        handles = (ctypes.c_void_p * len(arrays))(*(used._array_handle for used in arrays))
+        check(lib.aj_tape_record_func(self._handle, callback, None, None, handles, len(arrays)))
+        self._callbacks.append(callback)
+
+    def record_scope_begin(self, scope_name: str, metadata: Any = None) -> None:
+        """Open a named group of launches. Groups change no gradient."""
+        self._open_scopes += 1
+
+    def record_scope_end(self, remove_scope_if_empty: bool = True) -> None:
+        """Close the innermost group."""
+        if not self._open_scopes:
+            raise Error("record_scope_end() has no record_scope_begin() to match")
+        self._open_scopes -= 1
+
+    def _describe(self) -> _native.TapeInfo:
+        info = _native.TapeInfo(ctypes.sizeof(_native.TapeInfo))
+        check(lib.aj_tape_describe(self._handle, ctypes.byref(info)))
+        return info
+
+    @property
+    def launches(self) -> Sequence[int]:
+        """The numbers of the recorded launches, so `len(tape.launches)` counts them."""
+        return range(self._describe().launches)
+
+    @property
+    def snapshot_bytes(self) -> int:
+        """The size of the tape's copies of values that were overwritten or shown to NumPy."""
+        return int(self._describe().snapshot_bytes)
+
+    @property
+    def log_bytes(self) -> int:
+        """The size of the values that kernels saved for their adjoints."""
+        return int(self._describe().log_bytes)

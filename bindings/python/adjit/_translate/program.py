@@ -1,0 +1,115 @@
+"""A kernel's source: the kernel, and the functions and structs that it reaches."""
+
+from __future__ import annotations
+
+import builtins
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import adjit
+from adjit import _composites
+from adjit._builtin import Builtin
+from adjit._definition import Definition
+from adjit._errors import ArgumentTypeError
+from adjit._function import Function, adjoint
+from adjit._kernel import Kernel
+from adjit._structs import StructValue
+from adjit._translate.expressions import OPERATORS
+from adjit._translate.spelling import RESERVED, Speller
+from adjit._translate.statements import FunctionWriter
+
+Capture = tuple[Callable[[], Any], Any]
+
+# Functions of Python scope that have a meaning of their own in a kernel.
+_INTRINSICS: dict[Any, str] = {
+    **{
+        getattr(builtins, name): name
+        for name in ("abs", "len", "max", "min", "pow", "print", "range", "reversed", "round")
+    },
+    type: "typeof",
+    adjit.zeros: "zeros",
+    _composites.vector: "vector",
+    _composites.matrix: "matrix",
+    _composites.quaternion: "quaternion",
+    _composites.transformation: "transformation",
+}
+
+
+class Program(Speller):
+    def __init__(self, kernel_name: str) -> None:
+        super().__init__()
+        # Only declare_operator() may use an operator's name.
+        self._taken = {kernel_name, *(name for _, name in OPERATORS.values()), *RESERVED}
+        self.captures: list[Capture] = []
+        self._function_names: dict[Function, str] = {}
+        self._operator_overloads: set[Definition] = set()
+
+    def capture(self, read: Callable[[], Any], value: Any) -> None:
+        """Note a value that the source depends on, so that a change makes a new kernel."""
+        if not any(_same_reader(read, other) for other, _ in self.captures):
+            self.captures.append((read, value))
+
+    def constant(self, value: Any) -> str:
+        if isinstance(value, Builtin):
+            return f"::{value.__name__}"
+        if isinstance(value, Function):
+            return self._function_names.get(value) or self._declare(value)
+        if value is adjoint:
+            return "adjoint"
+        if callable(value) and value.__hash__ and value in _INTRINSICS:
+            return f"::{_INTRINSICS[value]}"
+        if isinstance(value, type) and issubclass(value, adjit.array):
+            raise ArgumentTypeError(
+                "a kernel cannot make an array or use a pointer; slice an array argument, or"
+                " make a local array with zeros()"
+            )
+        if callable(value) and hasattr(value, "__name__") and not isinstance(value, type):
+            raise ArgumentTypeError(_uncallable(value))
+        return super().constant(value)
+
+    def _declare(self, function: Function) -> str:
+        suffix = f"#{len(self._function_names) + 1}" if function.key in self._taken else ""
+        name = f"`{function.key}{suffix}`"
+        self._taken.add(function.key)
+        self._function_names[function] = name
+        self.capture(partial(getattr, function, "_rules"), function._rules)
+        for definition in function._overloads:
+            self.declarations.append(FunctionWriter(self, definition).write("func", name))
+        for kind, definition in function._rules:
+            self.declarations.append(FunctionWriter(self, definition).write(f"{kind} func", name))
+        return name
+
+    def declare_operator(self, name: str, function: Function) -> None:
+        """Let an operator reach those overloads of `add`, `mul` and so on that take a struct."""
+        for definition in function._overloads:
+            takes_struct = any(
+                isinstance(kind, type) and issubclass(kind, StructValue)
+                for kind in definition.types.values()
+            )
+            if takes_struct and definition not in self._operator_overloads:
+                self._operator_overloads.add(definition)
+                self.declarations.append(FunctionWriter(self, definition).write("func", name))
+
+
+def _same_reader(one: Any, other: Any) -> bool:
+    return (
+        len(one.args) == len(other.args)
+        and getattr(one.func, "__self__", one.func) is getattr(other.func, "__self__", other.func)
+        and all(left is right for left, right in zip(one.args, other.args, strict=True))
+    )
+
+
+def _uncallable(value: Any) -> str:
+    name = value.__name__
+    if isinstance(value, Kernel):
+        return f"'{name}' is a kernel, which only launch() can run; make it a @func to call it"
+    if isinstance(getattr(adjit, name, None), Builtin):
+        return f"a kernel cannot call this Python function; use adjit.{name}"
+    return f"a kernel cannot call the Python function '{name}'; use @func, or static({name}(...))"
+
+
+def translate_kernel(name: str, definition: Definition) -> tuple[str, list[Capture]]:
+    program = Program(name)
+    kernel = FunctionWriter(program, definition).write("kernel", f"`{name.replace('`', '_')}`")
+    return "\n".join([*program.declarations, kernel, ""]), program.captures

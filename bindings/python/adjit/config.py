@@ -1,0 +1,59 @@
+"""Options for the whole process, as attributes: `adjit.config.check_bounds = False`.
+
+docs/options.md lists them. Assigning None restores the default. With `verbose`, each compilation
+and cache hit is printed. `kernel_cache_dir` is ADJIT_CACHE_DIR; set it before the first launch.
+"""
+
+import os as _os
+import sys as _sys
+from types import ModuleType as _ModuleType
+from typing import Any as _Any
+
+from adjit import _errors, _native, _options
+
+enable_backward: bool
+fast_math: bool
+max_unroll: int
+block_dim: int
+check_bounds: bool
+verbose: bool
+kernel_cache_dir: str | None
+version: str
+
+_CACHE_VARIABLE = "ADJIT_CACHE_DIR"
+
+
+def __getattr__(name: str) -> _Any:
+    if name == "verbose":
+        return _native.verbose
+    if name == "version":
+        return _native.lib.aj_version().decode()
+    if name == "kernel_cache_dir":
+        return _os.environ.get(_CACHE_VARIABLE)
+    if name in _options.IGNORED:
+        return _options.IGNORED[name]
+    try:
+        return _options.read_option(_native.lib.aj_get_option, name)
+    except _errors.ArgumentError as error:
+        raise AttributeError(str(error)) from None
+
+
+def __dir__() -> list[str]:
+    return [*_options.option_names(), "kernel_cache_dir", "verbose", "version"]
+
+
+class _Config(_ModuleType):
+    def __setattr__(self, name: str, value: _Any) -> None:
+        if name.startswith("__") or name in _options.IGNORED:
+            super().__setattr__(name, value)
+        elif name == "verbose":
+            _native.verbose = bool(value)
+        elif name == "kernel_cache_dir" and value is None:
+            _os.environ.pop(_CACHE_VARIABLE, None)
+        elif name == "kernel_cache_dir":
+            _os.environ[_CACHE_VARIABLE] = _os.fspath(value)
+        else:
+            _options.write_option(_native.lib.aj_set_option, name, value)
+
+
+_sys.modules[__name__].__class__ = _Config

@@ -1,0 +1,194 @@
+"""Optimisers that update arrays in place, on their own device."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import adjit as wp
+from adjit._array import require_array
+from adjit._composites import Composite, make_type
+from adjit._errors import ArgumentError, ArgumentTypeError
+
+__all__ = ["SGD", "Adam"]
+
+
+@wp.kernel
+def _adam_step(
+    params: wp.array2d[Any],
+    grads: wp.array2d[Any],
+    means: wp.array2d[Any],
+    squares: wp.array2d[Any],
+    betas: wp.vec2d,
+    corrections: wp.vec2d,
+    lr: wp.float64,
+    eps: wp.float64,
+) -> None:
+    i, j = wp.tid()
+    real = means.dtype
+    gradient = real(grads[i, j])
+    mean = real(betas[0]) * means[i, j] + real(1.0 - betas[0]) * gradient
+    square = real(betas[1]) * squares[i, j] + real(1.0 - betas[1]) * gradient * gradient
+    means[i, j] = mean
+    squares[i, j] = square
+    spread = wp.sqrt(square * real(corrections[1])) + real(eps)
+    params[i, j] = params.dtype(real(params[i, j]) - real(lr * corrections[0]) * mean / spread)
+
+
+@wp.kernel
+def _sgd_step(
+    params: wp.array2d[Any],
+    grads: wp.array2d[Any],
+    velocities: wp.array2d[Any],
+    lr: wp.float64,
+    momentum: wp.float64,
+    dampening: wp.float64,
+    weight_decay: wp.float64,
+    nesterov: bool,
+) -> None:
+    i, j = wp.tid()
+    real = velocities.dtype
+    value = real(params[i, j])
+    direction = real(grads[i, j]) + real(weight_decay) * value
+    if momentum != 0.0:
+        velocity = real(momentum) * velocities[i, j] + real(1.0 - dampening) * direction
+        velocities[i, j] = velocity
+        direction = direction + real(momentum) * velocity if nesterov else velocity
+    params[i, j] = params.dtype(value - real(lr) * direction)
+
+
+def _scalar_type(dtype: Any) -> Any:
+    return dtype._scalar_ if issubclass(dtype, Composite) else dtype
+
+
+def _state_type(dtype: Any) -> Any:
+    """float16 would flush squared gradients to zero, so its state is float32."""
+    if _scalar_type(dtype) is not wp.float16:
+        return dtype
+    if dtype is wp.float16:
+        return wp.float32
+    return make_type(dtype._kind_(), wp.float32, dtype._shape_)
+
+
+def _components(values: wp.array, like: wp.array) -> wp.array:
+    """A view of the scalars, in two dimensions, so that one kernel serves every type."""
+    scalar = _scalar_type(values.dtype)
+    width = values.dtype._length_
+    step = scalar._numpy_.itemsize
+    if like.is_contiguous:
+        return values.contiguous()._view(0, (1, values.size * width), None, scalar)
+    return values._view(0, (values.size, width), (values.strides[0], step), scalar)
+
+
+class _Optimizer:
+    def __init__(self, params: Sequence[wp.array] | None, lr: float) -> None:
+        self.lr = lr
+        self.t = 0
+        self.params: list[wp.array] = []
+        self.set_params(params or [])
+
+    def _states(self) -> list[list[wp.array]]:
+        raise NotImplementedError
+
+    def _update(self, param: wp.array, arrays: list[wp.array]) -> None:
+        raise NotImplementedError
+
+    def set_params(self, params: Sequence[wp.array]) -> None:
+        """Optimise these arrays. The state is kept wherever shape, type and device still match."""
+        for param in params:
+            require_array(param, "a parameter")
+            if not wp.types.type_is_float(_scalar_type(param.dtype)):
+                raise ArgumentTypeError(f"only floats can be optimised, but got {param!r}")
+            if param.ndim > 1 and not param.is_contiguous:
+                raise ArgumentError("a parameter with several dimensions must be contiguous")
+        self.params = list(params)
+        for states in self._states():
+            earlier = dict(enumerate(states))
+            states[:] = [_state_for(param, earlier.get(i)) for i, param in enumerate(params)]
+
+    def reset_internal_state(self) -> None:
+        """Start again, as if no step had been taken."""
+        self.t = 0
+        for states in self._states():
+            for state in states:
+                state.zero_()
+
+    def step(self, grad: Sequence[wp.array]) -> None:
+        """Take one step, given one gradient for each parameter."""
+        if len(grad) != len(self.params):
+            raise ArgumentError(f"step() needs {len(self.params)} gradients, but got {len(grad)}")
+        for param, gradient in zip(self.params, grad, strict=True):
+            require_array(gradient, "a gradient")
+            if _description(gradient) != _description(param):
+                raise ArgumentTypeError(f"{gradient!r} cannot be the gradient of {param!r}")
+        for arrays in zip(self.params, grad, *self._states(), strict=True):
+            self._update(arrays[0], [_components(values, arrays[0]) for values in arrays])
+        self.t += 1
+
+
+def _description(values: wp.array) -> tuple[Any, ...]:
+    return values.shape, values.dtype, values.device
+
+
+def _state_for(param: wp.array, earlier: wp.array | None) -> wp.array:
+    wanted = (param.shape, _state_type(param.dtype), param.device)
+    return earlier if earlier is not None and _description(earlier) == wanted else wp.zeros(*wanted)
+
+
+class Adam(_Optimizer):
+    """Adam (Kingma and Ba). `m` and `v` hold each parameter's first and second moments."""
+
+    def __init__(
+        self,
+        params: Sequence[wp.array] | None = None,
+        lr: float = 0.001,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+    ) -> None:
+        if not all(0 <= beta < 1 for beta in betas):
+            raise ArgumentError(f"betas must be at least 0 and below 1, but got {betas}")
+        self.beta1, self.beta2 = betas
+        self.eps = eps
+        self.m: list[wp.array] = []
+        self.v: list[wp.array] = []
+        super().__init__(params, lr)
+
+    def _states(self) -> list[list[wp.array]]:
+        return [self.m, self.v]
+
+    def _update(self, param: wp.array, arrays: list[wp.array]) -> None:
+        betas = (self.beta1, self.beta2)
+        corrections = [1 / (1 - beta ** (self.t + 1)) for beta in betas]
+        args = [*arrays, betas, corrections, self.lr, self.eps]
+        wp.launch(_adam_step, arrays[0].shape, args, device=param.device, record_tape=False)
+
+
+class SGD(_Optimizer):
+    """Gradient descent, with optional momentum and weight decay. `b` holds the velocities."""
+
+    def __init__(
+        self,
+        params: Sequence[wp.array] | None = None,
+        lr: float = 0.001,
+        momentum: float = 0.0,
+        dampening: float = 0.0,
+        weight_decay: float = 0.0,
+        nesterov: bool = False,
+    ) -> None:
+        if nesterov and (momentum <= 0 or dampening != 0):
+            raise ArgumentError("nesterov needs a positive momentum and no dampening")
+        self.momentum = momentum
+        self.dampening = dampening
+        self.weight_decay = weight_decay
+        self.nesterov = nesterov
+        self.b: list[wp.array] = []
+        super().__init__(params, lr)
+
+    def _states(self) -> list[list[wp.array]]:
+        return [self.b]
+
+    def _update(self, param: wp.array, arrays: list[wp.array]) -> None:
+        # The first velocity is the whole gradient.
+        dampening = self.dampening if self.t else 0.0
+        args = [*arrays, self.lr, self.momentum, dampening, self.weight_decay, self.nesterov]
+        wp.launch(_sgd_step, arrays[0].shape, args, device=param.device, record_tape=False)
