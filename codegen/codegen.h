@@ -52,8 +52,8 @@ typedef struct {
     const struct log_size *log_size;
 } derivative;
 
-/* Reads `differentiated` and `alias` from the facts, one for each of the kernel's roots.
- * `differentiated_params` has one entry per scalar parameter, or is NULL for none. */
+/* Reads `differentiated`, `self_overlaps` and `alias` from the facts, one for each of the kernel's
+ * roots. `differentiated_params` has one entry per scalar parameter, or is NULL for none. */
 aj_status codegen_differentiate(arena *memory, const ir_func *prepared, const ir_facts *facts,
                                 const bool *differentiated_params, const codegen_options *options,
                                 derivative *out);

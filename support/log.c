@@ -15,6 +15,7 @@ typedef struct {
 
 static pthread_mutex_t sink_lock = PTHREAD_MUTEX_INITIALIZER;
 static log_sink sink;
+static _Thread_local log_sink redirected;
 
 void aj_set_log_callback(aj_log_callback callback, void *context)
 {
@@ -23,10 +24,15 @@ void aj_set_log_callback(aj_log_callback callback, void *context)
     pthread_mutex_unlock(&sink_lock);
 }
 
+void log_redirect(aj_log_callback callback, void *context)
+{
+    redirected = (log_sink){callback, context};
+}
+
 void log_message(aj_log_level level, const char *format, ...)
 {
     pthread_mutex_lock(&sink_lock);
-    log_sink current = sink;
+    log_sink current = redirected.callback ? redirected : sink;
     pthread_mutex_unlock(&sink_lock);
     if (!current.callback)
         return;

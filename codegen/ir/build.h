@@ -30,7 +30,7 @@ ir_value ir_dim(ir_func *fn, uint32_t axis);
 ir_value ir_shape(ir_func *fn, int32_t root, uint32_t axis); /* i64 */
 
 /* Rows of ops.def, and other instructions whose type is their first operand's: DIVISOR, LANE_MAX,
- * DETACH, RULE_OUTPUT, COTANGENT, PROPAGATE, GRADIENT and REPLAYED. */
+ * DETACH, RULE_OUTPUT, COTANGENT, PROPAGATE, GRADIENT, MASKED and REPLAYED. */
 ir_value ir_unary(ir_func *fn, ir_op op, ir_value a);
 ir_value ir_binary(ir_func *fn, ir_op op, ir_value a, ir_value b);
 ir_value ir_ternary(ir_func *fn, ir_op op, ir_value a, ir_value b, ir_value c);

@@ -106,6 +106,8 @@ static ir_bits execute(machine *m, ir_value v)
         return 0;
     case IR_PHI:
         return m->values[inst->link] ? a : b;
+    case IR_MASKED:
+        return b ? a : 0;
     case IR_REPLAYED:
         return b;
     case IR_PRINT:

@@ -2,11 +2,11 @@
 
 liveness liveness_begin(arena *memory, const ir_func *fn)
 {
-    liveness live = {.fn = fn};
+    liveness live = {.fn = fn, .first = 1, .last = fn->insts.count};
     live.kept = NEW_ARRAY(memory, bool, fn->insts.count);
     live.used = NEW_ARRAY(memory, bool, fn->insts.count);
     live.next_store = NEW_ARRAY(memory, ir_value, fn->insts.count);
-    live.pending = NEW_ARRAY(memory, ir_value, fn->insts.count);
+    live.found = NEW_ARRAY(memory, ir_value, fn->insts.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         if (inst->op == IR_LOCAL_STORE) {
@@ -17,29 +17,45 @@ liveness liveness_begin(arena *memory, const ir_func *fn)
     return live;
 }
 
+void liveness_restart(liveness *live, ir_value first, ir_value last)
+{
+    while (live->found_count)
+        live->kept[live->found[--live->found_count]] = false;
+    live->first = first;
+    live->last = last;
+}
+
 static void mark(liveness *live, ir_value value)
 {
-    if (!value || live->kept[value])
+    bool in_range = value >= live->first && value < live->last;
+    if (live->kept[value] || !(in_range || ir_at(live->fn, value)->op == IR_LOCAL))
         return;
     live->kept[value] = true;
-    live->pending[live->pending_count++] = value;
+    live->found[live->found_count++] = value;
+}
+
+static void mark_needs(liveness *live, ir_value value)
+{
+    const ir_inst *inst = ir_at(live->fn, value);
+    mark(live, inst->region);
+    mark(live, inst->link);
+    if (live->given && live->given[value])
+        return;
+
+    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+        live->used[inst->arg[i]] = true;
+        mark(live, inst->arg[i]);
+    }
+    if (inst->op != IR_LOCAL)
+        return;
+    for (ir_value store = live->next_store[value]; store; store = live->next_store[store])
+        mark(live, store);
 }
 
 void liveness_keep(liveness *live, ir_value value)
 {
+    uint32_t next = live->found_count;
     mark(live, value);
-    while (live->pending_count) {
-        ir_value v = live->pending[--live->pending_count];
-        const ir_inst *inst = ir_at(live->fn, v);
-        mark(live, inst->region);
-        if (live->given && live->given[v])
-            continue;
-
-        mark(live, inst->link);
-        mark(live, live->next_store[v]);
-        for (int i = 0; i < IR_MAX_OPERANDS; i++) {
-            live->used[inst->arg[i]] = true;
-            mark(live, inst->arg[i]);
-        }
-    }
+    while (next < live->found_count)
+        mark_needs(live, live->found[next++]);
 }

@@ -7,17 +7,22 @@
 typedef struct {
     const ir_func *fn;
     bool *kept;
-    bool *used; /* as an operand of something kept */
+    bool *used; /* as an operand of something kept, since liveness_begin() */
 
-    /* Optional: values that come from elsewhere, so that nothing they depend on is kept for them.
-     */
+    /* Optional: values that come from elsewhere, so that their operands are not kept for them. */
     const bool *given;
 
-    ir_value *next_store; /* from each local through its stores */
-    ir_value *pending;
-    uint32_t pending_count;
+    ir_value first;
+    ir_value last;
+    ir_value *next_store; /* from each local through its stores, newest first */
+    ir_value *found;      /* each kept value */
+    uint32_t found_count;
 } liveness;
 
 liveness liveness_begin(arena *memory, const ir_func *fn);
+
+/* Forgets what was kept. From now on only the instructions from `first` up to `last` are kept, and
+ * the earlier locals that they read. */
+void liveness_restart(liveness *live, ir_value first, ir_value last);
 
 void liveness_keep(liveness *live, ir_value value);

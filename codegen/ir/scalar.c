@@ -32,6 +32,12 @@ size_t ir_type_size(ir_type type)
     return types[type].size;
 }
 
+ir_type ir_unsigned_like(ir_type type)
+{
+    static const ir_type by_size[] = {[1] = IR_U8, [2] = IR_U16, [4] = IR_U32, [8] = IR_U64};
+    return by_size[ir_type_size(type)];
+}
+
 ir_bits ir_wrap(ir_type type, uint64_t bits)
 {
     if (type == IR_BOOL)

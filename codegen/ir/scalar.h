@@ -44,6 +44,9 @@ static inline bool ir_is_signed(ir_type type)
     return type >= IR_I8 && type <= IR_I64;
 }
 
+/* The unsigned integer type of the same size. */
+ir_type ir_unsigned_like(ir_type type);
+
 /* Truncates to the type's width, and extends as ir_bits asks. */
 ir_bits ir_wrap(ir_type type, uint64_t bits);
 

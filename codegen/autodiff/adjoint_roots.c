@@ -1,0 +1,57 @@
+#include "codegen/autodiff/adjoint_roots.h"
+
+#include "codegen/front/type.h"
+#include "codegen/ir/build.h"
+
+static const struct {
+    const char *name;
+    ir_type scalar; /* IR_VOID if the array is like its source */
+    uint32_t ndim;
+} roles[] = {
+    [IR_ROOT_GRADIENT] = {"grad", IR_VOID, 0},
+    [IR_ROOT_AFTER] = {"after", IR_VOID, 0},
+    [IR_ROOT_SCRATCH] = {"ties", IR_VOID, 0},
+    [IR_ROOT_LOG] = {"log", IR_U32, 2},
+    [IR_ROOT_POOL] = {"log_pool", IR_U32, 1},
+    [IR_ROOT_POOL_USED] = {"log_pool_used", IR_I64, 1},
+    [IR_ROOT_PARAM_GRADIENT] = {"parameter_grads", IR_F64, 1},
+};
+
+int32_t find_root(const ir_func *fn, ir_root_role role, int32_t source)
+{
+    for (uint32_t i = 0; i < fn->roots.count; i++) {
+        const ir_root *root = &fn->roots.items[i];
+        if (root->role == role && (source == IR_NO_ROOT || root->source == (uint32_t)source))
+            return (int32_t)i;
+    }
+    return IR_NO_ROOT;
+}
+
+void require_root(ir_func *fn, ir_root_role role, int32_t source)
+{
+    if (find_root(fn, role, source) != IR_NO_ROOT)
+        return;
+
+    ir_root root = {.name = roles[role].name, .role = role, .ndim = roles[role].ndim};
+    if (source != IR_NO_ROOT) {
+        const ir_root *model = &fn->roots.items[source];
+        root.name = arena_printf(fn->memory, "%s.%s", model->name, roles[role].name);
+        root.source = (uint32_t)source;
+        root.element = model->element;
+        root.element_size = model->element_size;
+        root.ndim = model->ndim;
+    } else {
+        aj_status status = type_scalar(roles[role].scalar, &root.element);
+        if (status != AJ_OK)
+            raise_status(status);
+        root.element_size = root.element->size;
+    }
+    ir_add_root(fn, root);
+}
+
+ir_value address_in(ir_func *fn, ir_root_role role, ir_value address)
+{
+    ir_inst element = *ir_at(fn, address);
+    element.root = find_root(fn, role, element.root);
+    return ir_emit(fn, element);
+}

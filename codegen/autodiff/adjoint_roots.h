@@ -1,0 +1,13 @@
+/* The arrays that a differentiated kernel has beyond its own. */
+#pragma once
+
+#include "codegen/ir/ir.h"
+
+/* The root with this role, for the kernel's root `source` if the role has one; else IR_NO_ROOT. */
+int32_t find_root(const ir_func *fn, ir_root_role role, int32_t source);
+
+/* Adds it, unless it is there. */
+void require_root(ir_func *fn, ir_root_role role, int32_t source);
+
+/* The same element as `address`, in the array that has this role for its root. */
+ir_value address_in(ir_func *fn, ir_root_role role, ir_value address);

@@ -1,0 +1,112 @@
+/* From a prepared kernel to all that a tape runs for it. */
+#include <string.h>
+
+#include "codegen/autodiff/adjoint_roots.h"
+#include "codegen/autodiff/extrema.h"
+#include "codegen/autodiff/logs.h"
+#include "codegen/autodiff/refusals.h"
+#include "codegen/autodiff/reverse.h"
+#include "codegen/ir/rewrite.h"
+#include "codegen/passes/pipeline.h"
+
+typedef struct {
+    arena *lasting;
+    arena scratch;
+    pipeline passes;
+    const ir_func *prepared;
+    const ir_facts *facts;
+    const bool *params;
+    const codegen_options *options;
+    derivative *out;
+} job;
+
+static bool any_of(const bool *flags, size_t count)
+{
+    return flags && memchr(flags, true, count);
+}
+
+static const ir_func *finish(job *j, const char *step, const ir_func *fn)
+{
+    pipeline *p = &j->passes;
+    pipeline_accept(p, step, fn);
+    RUN(p, pass_promote);
+    RUN(p, pass_dce);
+    RUN(p, pass_strip);
+    pipeline_tidy(p);
+    return pipeline_result(p, j->lasting);
+}
+
+static void add_stage(job *j, const char *step, const ir_func *fn)
+{
+    const ir_func *stage = finish(j, step, fn);
+    if (stage->insts.count > 1)
+        j->out->stages[j->out->stage_count++] = stage;
+}
+
+/* The kernel with its facts and gradient roots. Those names must last, but it need not. */
+static ir_func *with_facts(job *j)
+{
+    ir_func *fn = ir_clone(&j->scratch, j->prepared);
+    fn->memory = j->lasting;
+    uint32_t root_count = fn->roots.count;
+    for (uint32_t i = 0; i < root_count; i++) {
+        fn->roots.items[i].facts = j->facts[i];
+        require_root(fn, IR_ROOT_GRADIENT, (int32_t)i);
+    }
+    if (any_of(j->params, fn->params.count))
+        require_root(fn, IR_ROOT_PARAM_GRADIENT, IR_NO_ROOT);
+    return fn;
+}
+
+static void differentiate(void *context)
+{
+    job *j = context;
+    arena *scratch = &j->scratch;
+    ir_func *fn = with_facts(j);
+    activity a = analyse_activity(scratch, fn, j->params);
+    j->out->carries_gradient =
+        arena_copy(j->lasting, a.carries_gradient, j->prepared->roots.count, sizeof(bool));
+    if (check_differentiable(scratch, &a) != AJ_OK)
+        raise_status(AJ_ERR_GRADIENT);
+
+    bool has_extrema = require_extremum_roots(fn, &a);
+    const log_plan *logs = plan_logs(scratch, j->lasting, &a);
+    if (logs) {
+        require_log_roots(fn, logs);
+        j->out->log_size = log_plan_size(logs);
+        j->out->recording = finish(j, "logging", pass_write_logs(scratch, fn, logs));
+        fn = pass_promote(scratch, pass_read_logs(scratch, fn, logs));
+    }
+    a = analyse_activity(scratch, fn, j->params);
+
+    if (has_extrema)
+        add_stage(j, "counting winners", count_winners(scratch, &a));
+    add_stage(j, "reversing", reverse_function(scratch, &a, j->options->target.checkpoint_bytes));
+    if (has_extrema)
+        add_stage(j, "settling extrema", settle_extrema(scratch, &a));
+}
+
+/* The forward launch goes ahead whatever keeps its adjoint from being built. */
+static void note_refusal(void *context)
+{
+    job *j = context;
+    const char *message = aj_last_error();
+    *j->out = (derivative){.carries_gradient = j->out->carries_gradient};
+    j->out->refusal = arena_strndup(j->lasting, message, strlen(message));
+}
+
+aj_status codegen_differentiate(arena *memory, const ir_func *prepared, const ir_facts *facts,
+                                const bool *differentiated_params, const codegen_options *options,
+                                derivative *out)
+{
+    job j = {
+        .lasting = memory, .prepared = prepared, .facts = facts, .options = options, .out = out};
+    j.params = differentiated_params;
+    *out = (derivative){0};
+    aj_status status = attempt(differentiate, &j);
+    if (status == AJ_ERR_GRADIENT || status == AJ_ERR_SOURCE)
+        status = attempt(note_refusal, &j);
+    pipeline_free(&j.passes);
+    arena_free(&j.scratch);
+    return status;
+}

@@ -1,0 +1,158 @@
+/* Deciding what to log, and how large the logs are. */
+#include "codegen/autodiff/log_plan.h"
+
+#include "codegen/autodiff/adjoint_roots.h"
+#include "codegen/autodiff/needs.h"
+#include "codegen/ir/ranges.h"
+
+enum {
+    SMALLEST_CHUNK = 32
+};
+
+/* A loop that logs, or holds one that does. */
+typedef struct {
+    range_formula trips;
+    uint32_t words;
+    uint32_t outer; /* position in the list, from 1; 0 if none */
+} sized_loop;
+
+struct log_size {
+    uint32_t first_frame;
+    range_analysis *ranges;
+    LIST(sized_loop) loops;
+};
+
+static ir_value loop_around(const ir_func *fn, ir_value v)
+{
+    do
+        v = ir_at(fn, v)->region;
+    while (v && ir_at(fn, v)->op != IR_LOOP);
+    return v;
+}
+
+static bool *find_logged(arena *memory, const activity *a)
+{
+    const ir_func *fn = a->fn;
+    bool *fleeting = NEW_ARRAY(memory, bool, fn->insts.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        fleeting[v] = ir_is_atomic(inst->op) ||
+                      (inst->op == IR_LOAD && (ir_shared_usage(fn, inst->root) & IR_WRITES));
+    }
+
+    liveness live = liveness_begin(memory, fn);
+    live.given = fleeting;
+    keep_adjoint_needs(&live, a, 1, fn->insts.count);
+    bool any = false;
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        fleeting[v] &= live.kept[v];
+        any |= fleeting[v];
+    }
+    return any ? fleeting : NULL;
+}
+
+/* False if the launch cannot bound the trips of some loop that logs. A loop that can stop early
+ * counts as such, since its limit may be far above what it takes. */
+static bool size_loops(arena *memory, arena *lasting, const ir_func *fn, const log_plan *plan,
+                       struct log_size *size)
+{
+    bool *holds_logs = NEW_ARRAY(memory, bool, fn->insts.count);
+    for (ir_value v = fn->insts.count - 1; v > 0; v--) {
+        if (holds_logs[v] || plan->frame_words[v])
+            holds_logs[v] = holds_logs[loop_around(fn, v)] = true;
+    }
+
+    uint32_t *position = NEW_ARRAY(memory, uint32_t, fn->insts.count);
+    size->ranges = range_analyse(lasting, fn);
+    for (ir_value loop = 1; loop < fn->insts.count; loop++) {
+        if (!holds_logs[loop])
+            continue;
+        const ir_inst *inst = ir_at(fn, loop);
+        sized_loop sized = {range_of(size->ranges, inst->arg[0], loop), plan->frame_words[loop],
+                            position[loop_around(fn, loop)]};
+        if (ir_at(fn, inst->link)->arg[0] || range_depends_on_data(size->ranges, sized.trips))
+            return false;
+        PUSH(lasting, &size->loops, sized);
+        position[loop] = size->loops.count;
+    }
+    return true;
+}
+
+static void use_pool(log_plan *plan, const ir_func *fn)
+{
+    uint32_t largest_frame = 0;
+    for (ir_value loop = 1; loop < fn->insts.count; loop++) {
+        if (plan->frame_words[loop] > largest_frame)
+            largest_frame = plan->frame_words[loop];
+    }
+    plan->chunk_words = SMALLEST_CHUNK + largest_frame;
+    plan->link_word = plan->frame_words[0]++;
+}
+
+log_plan *plan_logs(arena *memory, arena *lasting, const activity *a)
+{
+    const ir_func *fn = a->fn;
+    log_plan *plan = NEW(memory, log_plan);
+    plan->logged = find_logged(memory, a);
+    if (!plan->logged)
+        return NULL;
+
+    plan->word = NEW_ARRAY(memory, uint32_t, fn->insts.count);
+    plan->frame_of = NEW_ARRAY(memory, ir_value, fn->insts.count);
+    plan->frame_words = NEW_ARRAY(memory, uint32_t, fn->insts.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        if (!plan->logged[v])
+            continue;
+        plan->frame_of[v] = loop_around(fn, v);
+        plan->word[v] = plan->frame_words[plan->frame_of[v]];
+        plan->frame_words[plan->frame_of[v]] += log_words(ir_type_of(fn, v));
+    }
+
+    struct log_size *size = NEW(lasting, struct log_size);
+    if (!size_loops(memory, lasting, fn, plan, size)) {
+        size->loops.count = 0;
+        use_pool(plan, fn);
+    }
+    size->first_frame = plan->frame_words[0];
+    plan->size = size;
+    return plan;
+}
+
+const struct log_size *log_plan_size(const log_plan *plan)
+{
+    return plan->size;
+}
+
+void require_log_roots(ir_func *fn, const log_plan *plan)
+{
+    require_root(fn, IR_ROOT_LOG, IR_NO_ROOT);
+    if (plan->chunk_words) {
+        require_root(fn, IR_ROOT_POOL, IR_NO_ROOT);
+        require_root(fn, IR_ROOT_POOL_USED, IR_NO_ROOT);
+    }
+}
+
+/* In floats, so that an absurd size saturates and fails to allocate. */
+static double loop_words(const struct log_size *size, const range *ranges, uint32_t position)
+{
+    double words = size->loops.items[position - 1].words;
+    for (; position; position = size->loops.items[position - 1].outer) {
+        range trips = ranges[size->loops.items[position - 1].trips];
+        words *= trips.low <= trips.high && trips.high > 0 ? (double)trips.high : 0;
+    }
+    return words;
+}
+
+int64_t codegen_log_rows(const derivative *of, const ir_arguments *arguments)
+{
+    const struct log_size *size = of->log_size;
+    if (!size || !size->loops.count)
+        return size ? size->first_frame : 0;
+
+    range ranges[MAX_RANGE_FORMULAS];
+    range_evaluate(size->ranges, arguments, ranges);
+    double rows = size->first_frame;
+    for (uint32_t position = 1; position <= size->loops.count; position++)
+        rows += loop_words(size, ranges, position);
+    return (int64_t)ir_from_double(IR_I64, rows);
+}

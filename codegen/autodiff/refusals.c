@@ -1,0 +1,121 @@
+#include "codegen/autodiff/refusals.h"
+
+#include "codegen/ir/liveness.h"
+
+static aj_status refuse(const ir_func *fn, const ir_inst *inst, const char *why, const char *remedy)
+{
+    const char *array = inst->root == IR_NO_ROOT ? NULL : fn->roots.items[inst->root].name;
+    return fail_at(AJ_ERR_GRADIENT, inst->loc, "kernel '%s' has no gradient: %s%s%s%s; %s",
+                   fn->name, why, array ? " ('" : "", array ? array : "", array ? "')" : "",
+                   remedy);
+}
+
+/* Whether this access can observe another thread taking or releasing a lock. A counter that hands
+ * out work is no lock: no thread waits on it. */
+static bool can_watch_lock(const ir_func *fn, const ir_inst *inst)
+{
+    if (inst->op == IR_LOAD)
+        return ir_is_integer(inst->type) &&
+               (ir_shared_usage(fn, inst->root) & (IR_ATOMICS | IR_ACCUMULATES));
+    if (inst->op == IR_ATOMIC_ADD)
+        return ir_is_constant(fn, inst->arg[1]) && ir_at(fn, inst->arg[1])->bits == 0;
+    return ir_is_atomic(inst->op);
+}
+
+static bool waits_for_lock(arena *memory, const ir_func *fn)
+{
+    liveness live = liveness_begin(memory, fn);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *end = ir_at(fn, v);
+        if (end->op != IR_END || !end->arg[0])
+            continue;
+        liveness_restart(&live, end->link + 1, v);
+        liveness_keep(&live, end->arg[0]);
+        for (uint32_t i = 0; i < live.found_count; i++) {
+            if (can_watch_lock(fn, ir_at(fn, live.found[i])))
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool is_extremum(ir_op op)
+{
+    return op == IR_ATOMIC_MIN || op == IR_ATOMIC_MAX;
+}
+
+static bool plainly_apart(const ir_func *fn, const ir_inst *a, const ir_inst *b)
+{
+    const ir_inst *first = ir_at(fn, a->arg[0]);
+    const ir_inst *second = ir_at(fn, b->arg[0]);
+    if (a->root != b->root || fn->roots.items[a->root].facts.self_overlaps)
+        return false;
+    if (a->bits != b->bits && !first->arg[IR_BYTE_OFFSET] && !second->arg[IR_BYTE_OFFSET])
+        return true;
+
+    for (int axis = 0; axis < AJ_MAX_DIMS; axis++) {
+        const ir_inst *i = ir_at(fn, ir_at(fn, first->arg[axis])->arg[0]);
+        const ir_inst *j = ir_at(fn, ir_at(fn, second->arg[axis])->arg[0]);
+        bool both_checked = ir_at(fn, first->arg[axis])->op == IR_INDEX &&
+                            ir_at(fn, second->arg[axis])->op == IR_INDEX;
+        if (both_checked && i->op == IR_CONSTANT && j->op == IR_CONSTANT && i->bits != j->bits &&
+            ((int64_t)i->bits < 0) == ((int64_t)j->bits < 0))
+            return true;
+    }
+    return false;
+}
+
+/* The adjoint finds the winners by the cell's final value, so nothing else may shape or use it. */
+static bool extremum_is_alone(const activity *a, const ir_inst *extremum)
+{
+    const ir_root *roots = a->fn->roots.items;
+    for (ir_value v = 1; v < a->fn->insts.count; v++) {
+        const ir_inst *other = ir_at(a->fn, v);
+        if (!ir_is_access(other->op) || !ir_is_float(other->type) ||
+            roots[other->root].facts.alias != roots[extremum->root].facts.alias)
+            continue;
+        bool harmless = other->op == IR_LOAD
+                            ? !a->has_adjoint[v]
+                            : is_extremum(other->op) && other->root == extremum->root;
+        if (!harmless && !plainly_apart(a->fn, extremum, other))
+            return false;
+    }
+    return !roots[extremum->root].facts.self_overlaps;
+}
+
+static aj_status check_instruction(const activity *a, ir_value v, bool uses_locks)
+{
+    const ir_func *fn = a->fn;
+    const ir_inst *inst = ir_at(fn, v);
+    if (ir_is_atomic(inst->op) && is_active(a, v))
+        return refuse(
+            fn, inst, "it uses the result of a float atomic, which depends on the order of threads",
+            "read the array in a later launch, or pass the result through stop_gradient()");
+    if (inst->op == IR_BITCAST && is_active(a, v))
+        return refuse(fn, inst, "it rebuilds a float from the bits of a differentiated one",
+                      "give the function a custom derivative, or use stop_gradient()");
+    if (!a->has_adjoint[v])
+        return AJ_OK;
+
+    if (inst->op == IR_ATOMIC_CAS)
+        return refuse(fn, inst, "it compares and swaps a float that carries gradient",
+                      "use atomic_add, atomic_min, atomic_max or a plain store");
+    if ((inst->op == IR_STORE || inst->op == IR_ATOMIC_EXCHANGE) && uses_locks)
+        return refuse(fn, inst, "it waits for a lock and stores to an array with a gradient",
+                      "use atomic_add, atomic_min or atomic_max instead of the lock, or store in a "
+                      "later launch");
+    if (is_extremum(inst->op) && !extremum_is_alone(a, inst))
+        return refuse(
+            fn, inst,
+            "a cell that takes an atomic minimum or maximum may also be read or written otherwise",
+            "do that in a separate launch, or use min() or max() on a cell that one thread owns");
+    return AJ_OK;
+}
+
+aj_status check_differentiable(arena *memory, const activity *a)
+{
+    bool uses_locks = waits_for_lock(memory, a->fn);
+    for (ir_value v = 1; v < a->fn->insts.count; v++)
+        TRY(check_instruction(a, v, uses_locks));
+    return AJ_OK;
+}

@@ -1,0 +1,267 @@
+/* The backward sweep over instructions, branches and custom rules. */
+#include "codegen/autodiff/reverse.h"
+
+#include "codegen/autodiff/adjoint_roots.h"
+#include "codegen/autodiff/extrema.h"
+#include "codegen/autodiff/partials.h"
+#include "codegen/autodiff/reverser.h"
+
+/* Adding it changes nothing, not even a zero's sign, so the builder folds the addition. */
+static ir_value no_cotangent(ir_func *fn, ir_type type)
+{
+    return ir_real(fn, type, -0.0);
+}
+
+ir_value get_cotangent(reverser *rv, ir_value value)
+{
+    ir_value sum = is_active(rv->activity, value) ? rv->cotangent[value] : 0;
+    if (!sum)
+        return no_cotangent(rv->r.to, ir_type_of(rv->r.from, value));
+    return rv->used_elsewhere[value] ? ir_get(rv->r.to, sum) : sum;
+}
+
+void add_cotangent(reverser *rv, ir_value value, ir_value amount)
+{
+    if (!is_active(rv->activity, value))
+        return;
+    ir_value sum = ir_binary(rv->r.to, IR_ADD, get_cotangent(rv, value), amount);
+    if (rv->used_elsewhere[value])
+        ir_set(rv->r.to, rv->cotangent[value], sum);
+    else
+        rv->cotangent[value] = sum;
+}
+
+void begin_cotangents(reverser *rv, ir_value first, ir_value last)
+{
+    ir_func *fn = rv->r.to;
+    for (ir_value v = first; v < last; v++) {
+        const ir_inst *inst = ir_at(rv->r.from, v);
+        if (ir_opens_region(inst->op))
+            v = ir_end_of(rv->r.from, v);
+        else if (!is_active(rv->activity, v))
+            continue;
+        else if (inst->op == IR_LOCAL)
+            rv->cotangent[v] = ir_local(fn, inst->type, (uint32_t)inst->bits);
+        else
+            rv->cotangent[v] =
+                rv->used_elsewhere[v] ? ir_variable(fn, no_cotangent(fn, inst->type)) : 0;
+    }
+}
+
+/* ------------------------------------------------------------------------------- instructions */
+
+static void reverse_arithmetic(reverser *rv, ir_value v, const ir_inst *mapped)
+{
+    const ir_inst *inst = ir_at(rv->r.from, v);
+    const ir_value inputs[] = {mapped->arg[0], mapped->arg[1], mapped->arg[2], rv->r.map[v]};
+    ir_value seed = get_cotangent(rv, v);
+    for (unsigned i = 0; i < ir_operand_count(inst->op); i++) {
+        if (is_active(rv->activity, inst->arg[i]) && partial_exists(inst->op, i))
+            add_cotangent(rv, inst->arg[i], partial_apply(rv->r.to, inst->op, i, inputs, seed));
+    }
+}
+
+static void reverse_access(reverser *rv, ir_value v, const ir_inst *mapped)
+{
+    ir_func *fn = rv->r.to;
+    ir_value written = ir_at(rv->r.from, v)->arg[1];
+    ir_value cell = address_in(fn, IR_ROOT_GRADIENT, mapped->arg[0]);
+    uint32_t offset = (uint32_t)mapped->bits;
+    switch (mapped->op) {
+    case IR_LOAD:
+        ir_write(fn, IR_ACCUMULATE, cell, offset, get_cotangent(rv, v));
+        break;
+    case IR_ACCUMULATE:
+    case IR_ATOMIC_ADD:
+        add_cotangent(rv, written, ir_load(fn, mapped->type, cell, offset));
+        break;
+    case IR_ATOMIC_MIN:
+    case IR_ATOMIC_MAX:
+        add_cotangent(rv, written, winners_share(fn, mapped));
+        break;
+    default:
+        /* Of the threads that stored to one cell, only the first to get here finds a gradient. */
+        add_cotangent(rv, written,
+                      ir_write(fn, IR_ATOMIC_EXCHANGE, cell, offset, ir_real(fn, mapped->type, 0)));
+    }
+}
+
+static void reverse_local_access(reverser *rv, ir_value v, ir_value index)
+{
+    ir_func *fn = rv->r.to;
+    const ir_inst *inst = ir_at(rv->r.from, v);
+    ir_value cells = rv->cotangent[inst->arg[0]];
+    ir_value held = ir_local_load(fn, cells, index);
+    if (inst->op == IR_LOCAL_LOAD) {
+        ir_local_store(fn, cells, index, ir_binary(fn, IR_ADD, held, get_cotangent(rv, v)));
+    } else {
+        ir_local_store(fn, cells, index, ir_real(fn, inst->type, 0));
+        add_cotangent(rv, inst->arg[2], held);
+    }
+}
+
+static void reverse_param(reverser *rv, ir_value v)
+{
+    ir_func *fn = rv->r.to;
+    ir_value number = ir_int(fn, IR_I32, (int64_t)ir_at(rv->r.from, v)->bits);
+    ir_value cell = ir_element(fn, find_root(fn, IR_ROOT_PARAM_GRADIENT, IR_NO_ROOT), &number, 0);
+    ir_write(fn, IR_ACCUMULATE, cell, 0, ir_cast(fn, IR_F64, get_cotangent(rv, v)));
+}
+
+static void reverse_instruction(reverser *rv, ir_value v)
+{
+    ir_inst mapped = rewrite_operands(&rv->r, v);
+    ir_value operand = ir_at(rv->r.from, v)->arg[0];
+    if (ir_is_arithmetic(mapped.op))
+        reverse_arithmetic(rv, v, &mapped);
+    else if (ir_is_access(mapped.op))
+        reverse_access(rv, v, &mapped);
+    else if (mapped.op == IR_LOCAL_LOAD || mapped.op == IR_LOCAL_STORE)
+        reverse_local_access(rv, v, mapped.arg[1]);
+    else if (mapped.op == IR_PARAM)
+        reverse_param(rv, v);
+    else if (mapped.op == IR_CAST || mapped.op == IR_MASKED || mapped.op == IR_REPLAYED)
+        add_cotangent(rv, operand,
+                      ir_cast(rv->r.to, ir_type_of(rv->r.from, operand), get_cotangent(rv, v)));
+}
+
+/* ------------------------------------------------------------------------------------ regions */
+
+/* Side 0 is the branch that is taken when the condition holds. */
+static void reverse_branch(reverser *rv, ir_value branch, int side)
+{
+    const ir_func *from = rv->r.from;
+    ir_value opener = side == 0 ? branch : ir_at(from, branch)->link;
+    ir_value last = ir_at(from, opener)->link;
+    keep_adjoint_needs(&rv->live, rv->activity, opener + 1, last);
+    replay_block(rv, opener + 1, last);
+    begin_cotangents(rv, opener + 1, last);
+
+    ir_value after = ir_next(from, branch);
+    for (ir_value phi = ir_end_of(from, branch) + 1; phi < after; phi++) {
+        if (is_active(rv->activity, phi))
+            add_cotangent(rv, ir_at(from, phi)->arg[side], get_cotangent(rv, phi));
+    }
+    sweep_block(rv, opener + 1, last);
+}
+
+static void reverse_if(reverser *rv, ir_value branch)
+{
+    ir_if(rv->r.to, rewrite_operands(&rv->r, branch).arg[0]);
+    reverse_branch(rv, branch, 0);
+    ir_else(rv->r.to);
+    reverse_branch(rv, branch, 1);
+    ir_end(rv->r.to);
+}
+
+/* Whether any cotangent that the rule reads is not zero; 0 if it must run regardless. */
+static ir_value rule_is_seeded(reverser *rv, ir_value rule)
+{
+    ir_func *fn = rv->r.to;
+    ir_value any = 0;
+    for (ir_value v = rule + 1; v < ir_at(rv->r.from, rule)->link; v++) {
+        const ir_inst *inst = ir_at(rv->r.from, v);
+        if (inst->op != IR_COTANGENT)
+            continue;
+        ir_value zero = ir_real(fn, inst->type, 0);
+        ir_value seeded = ir_binary(fn, IR_NE, get_cotangent(rv, inst->arg[0]), zero);
+        any = any ? ir_binary(fn, IR_OR, any, seeded) : seeded;
+    }
+    return rule_has_effects(rv->r.from, rule) ? 0 : any;
+}
+
+static void run_rule(reverser *rv, ir_value rule)
+{
+    ir_func *fn = rv->r.to;
+    ir_value seeded = rule_is_seeded(rv, rule);
+    for (ir_value v = rule + 1; v < ir_at(rv->r.from, rule)->link; v++) {
+        const ir_inst *inst = ir_at(rv->r.from, v);
+        ir_inst mapped = rewrite_operands(&rv->r, v);
+        bool in_gradient =
+            ir_is_access(inst->op) && ir_at(rv->r.from, inst->arg[0])->op == IR_GRADIENT;
+        if (inst->op == IR_RULE)
+            v = inst->link;
+        else if (inst->op == IR_COTANGENT)
+            rv->r.map[v] = get_cotangent(rv, inst->arg[0]);
+        else if (inst->op == IR_PROPAGATE)
+            add_cotangent(rv, inst->arg[0],
+                          seeded ? ir_binary(fn, IR_MASKED, mapped.arg[1], seeded) : mapped.arg[1]);
+        else if (inst->op == IR_GRADIENT)
+            rv->r.map[v] = address_in(fn, IR_ROOT_GRADIENT, mapped.arg[0]);
+        else if (in_gradient && !rv->activity->has_gradient[inst->root])
+            rv->r.map[v] = ir_constant(fn, inst->type, 0);
+        else
+            rewrite_copy(&rv->r, v);
+    }
+}
+
+static void reverse_region(reverser *rv, ir_value opener)
+{
+    ir_func *fn = rv->r.to;
+    for (const snapshot *taken = rv->snapshots[opener]; taken; taken = taken->next) {
+        ir_value zero = ir_int(fn, IR_I32, 0);
+        uint32_t cells = (uint32_t)ir_at(fn, taken->copy)->bits;
+        copy_cells(fn, rv->r.map[taken->local], zero, taken->copy, zero, cells);
+    }
+
+    ir_op op = ir_at(rv->r.from, opener)->op;
+    if (op == IR_IF)
+        reverse_if(rv, opener);
+    else if (op == IR_LOOP)
+        reverse_loop(rv, opener);
+    else
+        run_rule(rv, opener);
+}
+
+void sweep_block(reverser *rv, ir_value first, ir_value last)
+{
+    for (ir_value v = last - 1; v >= first; v--) {
+        const ir_inst *inst = ir_at(rv->r.from, v);
+        bool ends_region = inst->op == IR_END || inst->op == IR_PHI || inst->op == IR_RESULT;
+        if (ends_region)
+            v = inst->link;
+        if (!rv->activity->has_adjoint[v])
+            continue;
+        if (ends_region)
+            reverse_region(rv, v);
+        else
+            reverse_instruction(rv, v);
+    }
+}
+
+/* The region whose adjoint passes a cotangent to this operand. */
+static ir_value region_of_use(const ir_func *fn, const ir_inst *user, int operand)
+{
+    if (user->op == IR_PHI)
+        return operand == 0 ? user->link : ir_at(fn, user->link)->link;
+    if (user->op == IR_RESULT)
+        return user->link;
+    if (user->op == IR_CARRY && operand == 0)
+        return ir_at(fn, user->region)->region;
+    return user->region;
+}
+
+ir_func *reverse_function(arena *memory, const activity *a, uint32_t checkpoint_bytes)
+{
+    const ir_func *fn = a->fn;
+    reverser rv = {.r = rewrite_begin(memory, fn), .activity = a};
+    rv.r.to->flags = IR_REMOVABLE;
+    rv.live = liveness_begin(memory, fn);
+    rv.checkpoint_bytes = checkpoint_bytes;
+    rv.used_elsewhere = NEW_ARRAY(memory, bool, fn->insts.count);
+    rv.cotangent = NEW_ARRAY(memory, ir_value, fn->insts.count);
+    rv.trips = NEW_ARRAY(memory, ir_value, fn->insts.count);
+    rv.snapshots = NEW_ARRAY(memory, snapshot *, fn->insts.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *user = ir_at(fn, v);
+        for (int i = 0; i < IR_MAX_OPERANDS; i++)
+            rv.used_elsewhere[user->arg[i]] |=
+                region_of_use(fn, user, i) != ir_at(fn, user->arg[i])->region;
+    }
+
+    keep_adjoint_needs(&rv.live, a, 1, fn->insts.count);
+    replay_block(&rv, 1, fn->insts.count);
+    begin_cotangents(&rv, 1, fn->insts.count);
+    sweep_block(&rv, 1, fn->insts.count);
+    return rv.r.to;
+}
