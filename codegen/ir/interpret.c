@@ -11,6 +11,8 @@ typedef struct {
     const ir_func *fn;
     const ir_arguments *arguments;
     ir_fault *fault;
+    ir_watcher watcher;
+    void *watcher_context;
     int32_t thread[AJ_MAX_DIMS];
     ir_bits *values;
     ir_bits **cells; /* of each local */
@@ -35,10 +37,14 @@ static ir_bits updated_cell(const machine *m, const ir_inst *inst, ir_bits old)
     return combiner ? ir_evaluate_op(combiner, inst->type, old, operand, 0) : operand;
 }
 
-static ir_bits access(const machine *m, const ir_inst *inst)
+static ir_bits access(const machine *m, ir_value v)
 {
+    const ir_inst *inst = ir_at(m->fn, v);
     char *data = m->arguments->roots[inst->root].data;
     char *cell = data + (int64_t)(m->values[inst->arg[0]] + inst->bits);
+    if (m->watcher)
+        m->watcher(m->watcher_context, &(ir_access){v, m->thread, cell, m->values[inst->arg[1]]});
+
     ir_bits old = inst->op == IR_STORE ? 0 : ir_read_scalar(inst->type, cell);
     if (inst->op != IR_LOAD)
         ir_write_scalar(inst->type, cell, updated_cell(m, inst, old));
@@ -116,7 +122,7 @@ static ir_bits execute(machine *m, ir_value v)
     default:
         if (ir_is_arithmetic(inst->op))
             return ir_evaluate(m->fn, inst, a, b, c);
-        return ir_is_access(inst->op) ? access(m, inst) : a;
+        return ir_is_access(inst->op) ? access(m, v) : a;
     }
 }
 
@@ -183,7 +189,15 @@ static void run_threads(void *context)
 
 aj_status ir_interpret(const ir_func *fn, const ir_arguments *arguments, ir_fault *fault)
 {
+    return ir_interpret_watched(fn, arguments, fault, NULL, NULL);
+}
+
+aj_status ir_interpret_watched(const ir_func *fn, const ir_arguments *arguments, ir_fault *fault,
+                               ir_watcher watcher, void *context)
+{
     machine m = {.fn = fn, .arguments = arguments, .fault = fault};
+    m.watcher = watcher;
+    m.watcher_context = context;
     *fault = (ir_fault){0};
     aj_status status = attempt(run_threads, &m);
     arena_free(&m.memory);

@@ -7,3 +7,16 @@
 /* Stops at the first fault and describes it in `fault`; that is still AJ_OK. Rules are skipped.
  * Does not raise. */
 aj_status ir_interpret(const ir_func *fn, const ir_arguments *arguments, ir_fault *fault);
+
+typedef struct {
+    ir_value site;
+    const int32_t *thread;
+    const void *cell;
+    ir_bits operand; /* what a write is given */
+} ir_access;
+
+/* Called before each access to an array. It may raise, which ends the run. */
+typedef void (*ir_watcher)(void *context, const ir_access *access);
+
+aj_status ir_interpret_watched(const ir_func *fn, const ir_arguments *arguments, ir_fault *fault,
+                               ir_watcher watcher, void *context);
