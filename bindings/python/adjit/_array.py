@@ -477,7 +477,10 @@ class array(Generic[Element]):
 
 
 if TYPE_CHECKING:
-    array1d = array2d = array3d = array4d = array
+    array1d = array
+    array2d = array
+    array3d = array
+    array4d = array
 else:
     array1d, array2d, array3d, array4d = (
         type(f"array{rank}d", (array,), {"_rank_": rank, "__module__": "adjit"})

@@ -1,0 +1,106 @@
+"""The package against the C header, and what importing it costs."""
+
+import ctypes
+import os
+import re
+import struct
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import adjit as wp
+from adjit import _native
+
+HEADER = (Path(__file__).parents[2] / "include" / "adjit.h").read_text()
+
+
+def run_python(code, **variables):
+    environment = {**os.environ, **variables}
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+
+
+def c_type(declaration):
+    if "*" in declaration:
+        return "pointer"
+    names = {"void": None, "aj_status": ctypes.c_int, "aj_log_callback": "pointer"}
+    word = declaration.split()[0]
+    return names[word] if word in names else getattr(ctypes, "c_" + word.removesuffix("_t"), None)
+
+
+def python_type(kind):
+    is_pointer = kind in (ctypes.c_void_p, ctypes.c_char_p) or hasattr(kind, "_restype_")
+    return "pointer" if is_pointer else kind
+
+
+@pytest.mark.parametrize("name", _native.PROTOTYPES)
+def test_each_prototype_is_the_headers(name):
+    result, parameters = re.search(rf"AJ_API ([^(;]*?){name}\((.*?)\);", HEADER, re.S).groups()
+    parts = [result, *([] if parameters == "void" else parameters.split(","))]
+    declared = [c_type(part.replace("size_t", "size_t_t")) for part in parts]
+    assert [python_type(kind) for kind in _native.PROTOTYPES[name]] == declared
+
+
+def test_constants_are_the_headers():
+    ours = {name: value for name, value in vars(_native).items() if isinstance(value, int)}
+    found = re.findall(r"\bAJ_(\w+) = (\d+)(?: << (\d+))?", HEADER)
+    theirs = {name: int(value) << int(shift or 0) for name, value, shift in found}
+    shared = ours.keys() & theirs.keys()
+    assert {"ARG_VALUE", "RETAIN_GRAD", "LAUNCH_UNRECORDED", "ERR_STATE"} <= shared
+    assert {name: ours[name] for name in shared} == {name: theirs[name] for name in shared}
+
+
+def test_struct_layouts_are_the_librarys():
+    @wp.struct
+    class Inner:
+        flag: bool
+        half: wp.vec3h
+
+    @wp.struct
+    class Outer:
+        small: wp.int8
+        inner: Inner
+        wide: wp.mat22d
+        last: wp.uint16
+
+    for kind in (Inner, Outer, wp.transformh, wp.spatial_matrixd):
+        described = wp.zeros(1, kind, "cpu")._describe()
+        assert described.element_size == wp.types.type_size_in_bytes(kind)
+    assert struct.calcsize(_native.LAUNCH_CONFIG_FORMAT) == 56
+
+
+def test_importing_loads_no_optional_part():
+    loaded = run_python("import sys, adjit; print(*sys.modules)").stdout.split()
+    assert "adjit._launch" in loaded
+    assert not {"adjit.optim", "adjit._translate", "adjit._evaluate", "difflib"} & set(loaded)
+
+
+def test_a_missing_library_says_what_to_do(tmp_path):
+    result = run_python("import adjit", ADJIT_LIBRARY=str(tmp_path / "absent.so"))
+    assert "ImportError" in result.stderr
+    assert "absent.so" in result.stderr
+    assert "ADJIT_LIBRARY" in result.stderr
+
+
+def test_exit_is_silent_while_arrays_views_and_tapes_live():
+    result = run_python(
+        "import numpy as np, adjit as wp\n"
+        "shared = wp.array(np.ones(3), device='cpu', copy=False, requires_grad=True)\n"
+        "view = shared.numpy()[1:]\n"
+        "tape = wp.Tape().__enter__()\n"
+        "cycle = [wp.clone(shared), tape]; cycle.append(cycle)"
+    )
+    assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_kernel_ir_text_and_files_launch(device, tmp_path):
+    source = "kernel shift(x: vec2[], by: vec2, k: f32) { x[tid()] += k * by }"
+    (tmp_path / "shift.aj").write_text(source)
+    x = wp.zeros(3, wp.vec2)
+    for module in (wp.Module("text", source), wp.Module.load(tmp_path / "shift.aj")):
+        wp.launch(module.get_kernel("shift"), 3, [x, wp.vec2(1, 2), 0.5])
+    assert x.numpy().tolist() == [[1, 2]] * 3
+    with pytest.raises(wp.ArgumentError, match="shift"):
+        module.get_kernel("shfit")

@@ -1,0 +1,168 @@
+"""Launch arguments: every kind, and every way of getting them wrong."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import adjit as wp
+
+
+@wp.struct
+class Settings:
+    gain: float
+    offset: wp.vec2
+    table: wp.array[float]
+
+
+@wp.kernel
+def gather(
+    flag: bool,
+    small: wp.int8,
+    huge: wp.uint64,
+    half: wp.float16,
+    wide: wp.float64,
+    v: wp.vec3,
+    m: wp.mat22,
+    settings: Settings,
+    out: wp.array(dtype=wp.float64),
+):
+    out[0] = wp.float64(flag)
+    out[1] = wp.float64(small)
+    out[2] = wp.float64(huge >> 60)
+    out[3] = wp.float64(half)
+    out[4] = wide
+    out[5] = wp.float64(v.z + m[1, 0])
+    out[6] = wp.float64(settings.gain * settings.table[1] + settings.offset.y)
+
+
+@wp.kernel
+def scale(x: wp.array[float], factor: float, times: wp.int8):
+    x[wp.tid()] *= factor * float(times)
+
+
+@wp.kernel
+def number_cells(out: wp.array4d[int]):
+    i, j, k, n = wp.tid()
+    out[i, j, k, n] = ((i * 10 + j) * 10 + k) * 10 + n
+
+
+@wp.kernel
+def add_to_each(x: wp.array[Any], amount: Any):
+    x[wp.tid()] += amount
+
+
+def test_every_kind_of_argument(device):
+    settings = Settings(2.0, (0, 0.5), wp.array([1, 3], float))
+    usual = [True, -128, 2**60, 0.5, 0.1, wp.vec3(1, 2, 3), wp.mat22(1, 2, 3, 4)]
+    unusual = [
+        np.True_,
+        np.int64(-128),
+        2**64 - 1,
+        wp.float16(0.5),
+        0.1,
+        (1, 2, 3),
+        [[1, 2], [3, 4]],
+    ]
+    for values, top_bits in ((usual, 1), (unusual, 15)):
+        out = wp.zeros(7, wp.float64)
+        wp.launch(gather, 1, inputs=[*values, settings], outputs=[out])
+        assert out.list() == [1, -128, top_bits, 0.5, 0.1, 6, 6.5]
+
+
+@pytest.mark.parametrize(
+    "dim", [(2, 3, 1, 5), [2, 3, 1, 5], np.array([2, 3, 1, 5]), (2, 3), 2, (2, 0)]
+)
+def test_dimensions(device, dim):
+    out = wp.full((2, 3, 1, 5), -1)
+    wp.launch(number_cells, dim, [out])
+    expected = np.full(out.shape, -1)
+    for index in np.ndindex(*[*np.ravel(dim), 1, 1, 1][:4]):
+        expected[index] = int("".join(map(str, index)))
+    assert_array_equal(out.numpy(), expected)
+
+
+def test_generic_kernels_follow_their_arguments(device):
+    for amount in (2, 0.5, wp.float64(0.1), wp.vec2(1, 2)):
+        x = wp.full(2, amount)
+        wp.launch(add_to_each, 2, [x, amount])
+        assert x.list() == [amount + amount] * 2
+    fixed = wp.overload(add_to_each, {"x": wp.array[wp.float64], "amount": wp.float64})
+    x = wp.zeros(1, wp.float64)
+    wp.launch(fixed, 1, [x, 0.1])
+    assert x.list() == [0.1]
+
+
+def test_numpy_arrays_are_used_in_place():
+    x = np.ones(6, np.float32)
+    wp.launch(scale, 3, [x[::2], 2.0, 2], device="cpu")
+    assert x.tolist() == [4, 1] * 3
+    x.flags.writeable = False
+    with pytest.raises(wp.Error, match=r"'x'.*read.only"):
+        wp.launch(scale, 6, [x, 2.0, 2], device="cpu")
+
+
+def test_a_recorded_launch_can_change_and_repeat(device):
+    x = wp.ones(3)
+    command = wp.launch(scale, 1, [x, 2.0, 1], record_cmd=True)
+    assert x.list() == [1, 1, 1]
+    command.launch()
+    command.set_dim(2)
+    command.set_param_by_name("factor", 5.0)
+    command.launch()
+    assert x.list() == [10, 5, 1]
+
+
+def test_threads_share_a_first_launch(device):
+    @wp.kernel
+    def count(total: wp.array[int]):
+        total[0] += 1
+
+    def work(_):
+        total = wp.zeros(1, int)
+        for _ in range(50):
+            wp.launch(count, 3, [total])
+        return total.list()[0]
+
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(work, range(4))) == [150] * 4
+
+
+@pytest.mark.parametrize(
+    ("change", "error", "words"),
+    [
+        (lambda a: a[:2], TypeError, ["takes 3", "got 2"]),
+        (lambda a: [*a, 1], TypeError, ["takes 3", "got 4"]),
+        (lambda a: [wp.zeros(2, int), *a[1:]], TypeError, ["'x'", "f32", "i32"]),
+        (lambda a: [wp.zeros((2, 2)), *a[1:]], TypeError, ["'x'", "f32[]", "f32[,]"]),
+        (lambda a: [[1.0, 2.0], *a[1:]], TypeError, ["'x'", "array[float32]", "list"]),
+        (lambda a: [np.zeros(2), *a[1:]], TypeError, ["'x'", "float32", "float64"]),
+        (lambda a: [a[0], "2", 1], TypeError, ["'factor'", "float32", "str"]),
+        (lambda a: [a[0], a[0], 1], TypeError, ["'factor'", "f32"]),
+        (lambda a: [a[0], 2.0, 1.5], TypeError, ["'times'", "i8"]),
+        (lambda a: [a[0], 2.0, 128], ValueError, ["'times'", "i8", "128"]),
+        (lambda a: [a[0], 2.0, 2**64], ValueError, ["'times'", "64 bits"]),
+    ],
+)
+def test_bad_arguments_are_refused_before_anything_runs(device, change, error, words):
+    x = wp.ones(2)
+    with pytest.raises(error) as raised:
+        wp.launch(scale, 2, change([x, 2.0, 1]))
+    assert isinstance(raised.value, wp.Error)
+    assert [word for word in ["scale", *words] if word not in str(raised.value)] == []
+    assert x.list() == [1, 1]
+
+
+@pytest.mark.parametrize("dim", [-1, (2, -1), (), (1,) * 5, 2.0, 2**70, None])
+def test_bad_dimensions_are_refused(device, dim):
+    with pytest.raises(wp.Error, match="dim"):
+        wp.launch(scale, dim, [wp.ones(2), 2.0, 1])
+
+
+def test_only_kernels_launch_and_kernels_only_launch():
+    with pytest.raises(TypeError, match="@kernel"):
+        wp.launch(scale.func, 1)
+    with pytest.raises(TypeError, match=r"launch\(scale"):
+        scale(None, 1.0, 1)
