@@ -1,0 +1,50 @@
+"""Check a run of random programs, and print the first failure once it is shrunk."""
+
+import argparse
+import collections
+import multiprocessing
+import os
+import sys
+import time
+
+from random_programs.checks import check
+from random_programs.programs import FAMILY_SIZE, make_program
+from random_programs.shrink import shrink
+
+
+def check_seed(job):
+    seed, device = job
+    return seed, check(make_program(seed), device)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--count", type=int, default=100)
+    parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
+    parser.add_argument("--no-shrink", action="store_true")
+    options = parser.parse_args()
+
+    started = time.monotonic()
+    jobs = [(seed, options.device) for seed in range(options.first, options.first + options.count)]
+    seeds = collections.defaultdict(list)
+    with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
+        for done, (seed, verdict) in enumerate(pool.imap(check_seed, jobs, FAMILY_SIZE), 1):
+            seeds[verdict.kind].append(seed)
+            if verdict.kind != "right":
+                print(f"seed {seed}: {verdict.kind} {verdict.detail}", flush=True)
+            if done % 1000 == 0:
+                print(f"{done} done in {time.monotonic() - started:.0f} s", flush=True)
+
+    if seeds["wrong"] and not options.no_shrink:
+        program = make_program(seeds["wrong"][0])
+        program = shrink(program, lambda p: check(p, options.device).kind == "wrong")
+        print(program, check(program, options.device).detail, sep="\n")
+    kinds = ("right", "wrong", "refused", "unchecked")
+    print(f"{options.device}: " + ", ".join(f"{len(seeds[kind])} {kind}" for kind in kinds))
+    return 1 if seeds["wrong"] else 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
