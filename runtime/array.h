@@ -1,0 +1,73 @@
+/* Arrays: reference-counted views of reference-counted buffers. Only an array's gradient and
+ * flags ever change. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "codegen/front/type.h"
+#include "runtime/device.h"
+#include "runtime/layout.h"
+
+typedef struct {
+    _Atomic size_t references;
+    aj_device *device;
+    void *memory; /* NULL if it is wrapped or empty */
+    size_t bytes;
+    bool wrapped; /* then other buffers may hold the same memory */
+    void (*deleter)(void *context);
+    void *context;
+
+    /* For tapes. */
+    uint64_t born_in; /* the serial number of the tape that was recording, or 0 */
+    bool born_zero;
+    _Atomic uint64_t version; /* 0 until written, and then changes with each write */
+    _Atomic uint32_t watches;
+    _Atomic uint32_t maps;
+    _Atomic bool ever_mapped;
+} buffer;
+
+struct aj_array {
+    aj_device *device;
+    const type *type;
+    layout layout;
+    buffer *buffer;
+    bool read_only;
+    _Atomic bool retain_grad;
+    _Atomic size_t references;
+    aj_array *_Atomic grad; /* changes under the runtime's lock; take it with array_gradient() */
+};
+
+/* Row-major, with no gradient. */
+aj_status array_new(aj_device *device, const type *element, int ndim, const int64_t *shape,
+                    bool zeroed, aj_array **out);
+aj_status array_of_scalars(aj_device *device, ir_type scalar, int ndim, const int64_t *shape,
+                           bool zeroed, aj_array **out);
+aj_status array_like(const aj_array *model, aj_device *device, bool zeroed, aj_array **out);
+
+/* Another array in `memory`, with no gradient. */
+aj_status array_in(buffer *memory, const type *element, const layout *where, aj_array **out);
+
+/* All the bytes of a buffer that is not wrapped. */
+aj_status array_of_buffer(buffer *memory, aj_array **out);
+
+/* Returns its argument, which may be NULL. */
+aj_array *array_retain(aj_array *array);
+
+/* NULL if there is none. The caller releases it. */
+aj_array *array_gradient(const aj_array *array);
+
+/* Whether values of the type can have a gradient. */
+bool type_has_floats(const type *of);
+
+static inline bool arrays_overlap(const aj_array *a, const aj_array *b)
+{
+    return a->device == b->device && layouts_overlap(&a->layout, &b->layout);
+}
+
+static inline bool arrays_equal(const aj_array *a, const aj_array *b)
+{
+    return a->device == b->device && layouts_equal(&a->layout, &b->layout);
+}
+
+/* Fails unless `given` has the type and shape of `model`. `what` names `given` in the message. */
+aj_status array_check_like(const aj_array *given, const aj_array *model, const char *what);

@@ -1,0 +1,68 @@
+#include "runtime/device.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "runtime/abi.h"
+
+const char *aj_version(void)
+{
+    return AJ_VERSION;
+}
+
+aj_status device_cpu(aj_device **out)
+{
+    return cpu_backend.open(0, out);
+}
+
+/* Reads what follows a backend's name: nothing, or ":N". */
+static bool parse_ordinal(const char *suffix, int *ordinal)
+{
+    *ordinal = 0;
+    if (!*suffix)
+        return true;
+    if (*suffix != ':' || !suffix[1])
+        return false;
+    for (const char *digit = suffix + 1; *digit; digit++) {
+        if (*digit < '0' || *digit > '9' || *ordinal >= INT_MAX / 10)
+            return false;
+        *ordinal = 10 * *ordinal + (*digit - '0');
+    }
+    return true;
+}
+
+aj_status aj_device_get(const char *name, aj_device **out)
+{
+    REQUIRE_OUT(out);
+    if (!name)
+        return cuda_backend.open(0, out) == AJ_OK ? AJ_OK : device_cpu(out);
+    if (strcmp(name, cpu_backend.name) == 0)
+        return device_cpu(out);
+
+    size_t length = strlen(cuda_backend.name);
+    int ordinal = 0;
+    if (strncmp(name, cuda_backend.name, length) == 0 && parse_ordinal(name + length, &ordinal))
+        return cuda_backend.open(ordinal, out);
+    return fail(AJ_ERR_NOT_FOUND, "there is no device '%s'; the names are cpu, cuda and cuda:N",
+                name);
+}
+
+aj_device *aj_device_at(size_t index)
+{
+    if (index > INT_MAX)
+        return NULL;
+    aj_device *device = NULL;
+    aj_status status = index ? cuda_backend.open((int)index - 1, &device) : device_cpu(&device);
+    return status == AJ_OK ? device : NULL;
+}
+
+const char *aj_device_name(const aj_device *device)
+{
+    return device ? device->name : NULL;
+}
+
+aj_status aj_device_synchronize(aj_device *device)
+{
+    REQUIRE(device);
+    return device->backend->synchronize(device);
+}

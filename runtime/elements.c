@@ -1,0 +1,213 @@
+#include "runtime/elements.h"
+
+#include <string.h>
+
+#include "runtime/strided.h"
+#include "support/memory.h"
+
+/* An array that lives on the stack, and so must not be retained. */
+static aj_array borrow(aj_device *device, const type *element, layout where)
+{
+    return (aj_array){.device = device, .type = element, .layout = where};
+}
+
+/* `from`, which has one element, repeated to the shape of `model`. */
+static aj_array broadcast(const aj_array *from, const aj_array *model)
+{
+    layout where = model->layout;
+    memset(where.view.strides, 0, sizeof where.view.strides);
+    return borrow(from->device, from->type, layout_moved(&where, from->layout.view.data));
+}
+
+aj_status elements_clone(const aj_array *array, aj_device *device, aj_array **out)
+{
+    TRY(array_like(array, device, false, out));
+    aj_status status = elements_copy(*out, array);
+    if (status != AJ_OK) {
+        aj_array_release(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+typedef aj_status (*operation)(const aj_array *to, const aj_array *from);
+
+static aj_status through_clone(operation apply, const aj_array *to, const aj_array *from,
+                               aj_device *device)
+{
+    aj_array *clone = NULL;
+    TRY(elements_clone(from, device, &clone));
+    aj_status status = apply(to, clone);
+    aj_array_release(clone);
+    return status;
+}
+
+static aj_status copy_between_devices(const aj_array *to, const aj_array *from)
+{
+    if (!from->layout.dense)
+        return through_clone(elements_copy, to, from, from->device);
+    if (!to->layout.dense)
+        return through_clone(elements_copy, to, from, to->device);
+
+    void *target = to->layout.view.data;
+    const void *source = from->layout.view.data;
+    size_t bytes = layout_bytes(&to->layout);
+    if (device_is_host(from->device))
+        return to->device->backend->upload(to->device, target, source, bytes);
+    if (device_is_host(to->device))
+        return from->device->backend->download(from->device, target, source, bytes);
+
+    aj_device *cpu = NULL;
+    TRY(device_cpu(&cpu));
+    return through_clone(elements_copy, to, from, cpu);
+}
+
+aj_status elements_copy(const aj_array *to, const aj_array *from)
+{
+    size_t bytes = layout_bytes(&to->layout);
+    if (!bytes || arrays_equal(to, from))
+        return AJ_OK;
+    if (to->device != from->device)
+        return copy_between_devices(to, from);
+    if (arrays_overlap(to, from))
+        return through_clone(elements_copy, to, from, from->device);
+    if (to->layout.dense && from->layout.dense)
+        return to->device->backend->copy(to->device, to->layout.view.data, from->layout.view.data,
+                                         bytes);
+    return strided_apply(STRIDED_COPY, to, from);
+}
+
+aj_status elements_read(const aj_array *array, void *host)
+{
+    aj_device *cpu = NULL;
+    TRY(device_cpu(&cpu));
+    aj_array to = borrow(cpu, array->type, layout_packed(&array->layout, host));
+    return elements_copy(&to, array);
+}
+
+aj_status elements_write(const aj_array *array, const void *host)
+{
+    aj_device *cpu = NULL;
+    TRY(device_cpu(&cpu));
+    aj_array from = borrow(cpu, array->type, layout_packed(&array->layout, (void *)host));
+    return elements_copy(array, &from);
+}
+
+static bool is_zero(const char *element, size_t bytes)
+{
+    for (size_t i = 0; element && i < bytes; i++) {
+        if (element[i])
+            return false;
+    }
+    return true;
+}
+
+/* Doubling what is already filled needs no kernel, and so no compiler. */
+static aj_status fill_dense(const aj_array *array, const void *element)
+{
+    aj_device *device = array->device;
+    char *data = array->layout.view.data;
+    size_t bytes = layout_bytes(&array->layout);
+    size_t filled = array->layout.element_size;
+    if (is_zero(element, filled))
+        return device->backend->zero(device, data, bytes);
+
+    TRY(device->backend->upload(device, data, element, filled));
+    while (filled < bytes) {
+        size_t more = filled < bytes - filled ? filled : bytes - filled;
+        TRY(device->backend->copy(device, data + filled, data, more));
+        filled += more;
+    }
+    return AJ_OK;
+}
+
+aj_status elements_fill(const aj_array *array, const void *element)
+{
+    if (!layout_bytes(&array->layout))
+        return AJ_OK;
+    if (array->layout.dense)
+        return fill_dense(array, element);
+
+    const int64_t one = 1;
+    aj_array *pattern = NULL;
+    TRY(array_new(array->device, array->type, 1, &one, false, &pattern));
+    aj_status status = fill_dense(pattern, element);
+    if (status == AJ_OK) {
+        aj_array repeated = broadcast(pattern, array);
+        status = strided_apply(STRIDED_COPY, array, &repeated);
+    }
+    aj_array_release(pattern);
+    return status;
+}
+
+aj_status elements_add(const aj_array *to, const aj_array *from)
+{
+    if (to->device != from->device || arrays_overlap(to, from))
+        return through_clone(elements_add, to, from, to->device);
+    return strided_apply(STRIDED_ADD, to, from);
+}
+
+aj_status elements_subtract(const aj_array *to, const aj_array *from)
+{
+    if (to->device != from->device || arrays_overlap(to, from))
+        return through_clone(elements_subtract, to, from, to->device);
+    return strided_apply(STRIDED_SUBTRACT, to, from);
+}
+
+static void clear_scalars(const aj_array *model, char *values, const char *a, const char *b,
+                          bool equal)
+{
+    const type *element = model->type;
+    size_t bytes = layout_bytes(&model->layout);
+    for (size_t start = 0; start < bytes; start += element->size) {
+        for (uint32_t i = 0; i < element->leaf_count; i++) {
+            size_t at = start + element->leaves[i].offset;
+            size_t size = ir_type_size(element->leaves[i].scalar);
+            if ((memcmp(a + at, b + at, size) == 0) == equal)
+                memset(values + at, 0, size);
+        }
+    }
+}
+
+static aj_status clear_on_host(const aj_array *array, const aj_array *a, const aj_array *b,
+                               bool equal, char *host)
+{
+    size_t bytes = layout_bytes(&array->layout);
+    TRY(elements_read(array, host));
+    TRY(elements_read(a, host + bytes));
+    TRY(elements_read(b, host + 2 * bytes));
+    clear_scalars(array, host, host + bytes, host + 2 * bytes, equal);
+    return elements_write(array, host);
+}
+
+aj_status elements_clear_where(const aj_array *array, const aj_array *a, const aj_array *b,
+                               bool equal)
+{
+    char *host = mem_alloc(3 * layout_bytes(&array->layout));
+    if (!host)
+        return AJ_ERR_MEMORY;
+    aj_status status = clear_on_host(array, a, b, equal, host);
+    mem_free(host);
+    return status;
+}
+
+aj_status elements_snapshot(const aj_array *array, aj_array **out)
+{
+    const layout *where = &array->layout;
+    if (layout_span(where) >= layout_bytes(where))
+        return elements_clone(array, array->device, out);
+
+    aj_device *device = array->device;
+    int64_t span = (int64_t)layout_span(where);
+    ptrdiff_t first = (ptrdiff_t)((uintptr_t)where->view.data - where->low);
+    aj_array *bytes = NULL;
+    TRY(array_of_scalars(device, IR_U8, 1, &span, false, &bytes));
+    char *data = bytes->layout.view.data;
+    layout moved = layout_moved(where, data + first);
+    aj_status status =
+        device->backend->copy(device, data, (char *)where->view.data - first, (size_t)span);
+    if (status == AJ_OK)
+        status = array_in(bytes->buffer, array->type, &moved, out);
+    aj_array_release(bytes);
+    return status;
+}

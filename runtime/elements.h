@@ -1,0 +1,28 @@
+/* Copying, filling and adding the elements of arrays, with any strides and on any devices.
+ * No tape or watch hears of these. Two arrays have one type and shape, and may overlap. */
+#pragma once
+
+#include "runtime/array.h"
+
+aj_status elements_copy(const aj_array *to, const aj_array *from);
+
+/* To or from row-major host memory, of any alignment. */
+aj_status elements_read(const aj_array *array, void *host);
+aj_status elements_write(const aj_array *array, const void *host);
+
+/* NULL means zero. */
+aj_status elements_fill(const aj_array *array, const void *element);
+
+/* These two leave scalars that are not floats alone. */
+aj_status elements_add(const aj_array *to, const aj_array *from);
+aj_status elements_subtract(const aj_array *to, const aj_array *from);
+
+/* Zeroes each scalar of `array` where the bits of `a` and `b` are equal, or where they are not. */
+aj_status elements_clear_where(const aj_array *array, const aj_array *a, const aj_array *b,
+                               bool equal);
+
+/* A row-major copy, with no gradient. */
+aj_status elements_clone(const aj_array *array, aj_device *device, aj_array **out);
+
+/* A copy for reading, on the same device, that repeats elements where the array does. */
+aj_status elements_snapshot(const aj_array *array, aj_array **out);

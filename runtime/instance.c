@@ -1,0 +1,246 @@
+#include "runtime/instance.h"
+
+#include "runtime/arguments.h"
+#include "runtime/scratch.h"
+
+/* ---------------------------------------------------------------------------------- derivations */
+
+typedef struct {
+    form *form;
+    const activity *wanted;
+} derivation_request;
+
+static void clean_derivation(void *entry)
+{
+    derivation *made = entry;
+    routine_free(&made->recording);
+    for (uint32_t i = 0; i < MAX_ADJOINT_STAGES; i++)
+        routine_free(&made->stages[i]);
+}
+
+static const ir_func *with_passive_loads(arena *memory, const ir_func *fn)
+{
+    ir_func *copy = arena_copy(memory, fn, 1, sizeof *fn);
+    copy->insts.items = arena_copy(memory, fn->insts.items, fn->insts.count, sizeof(ir_inst));
+    for (uint32_t i = 0; i < copy->insts.count; i++) {
+        ir_inst *inst = &copy->insts.items[i];
+        if (inst->op == IR_LOAD)
+            inst->flags |= IR_PASSIVE;
+    }
+    return copy;
+}
+
+static void fill_derivation(void *entry, void *context)
+{
+    derivation *made = entry;
+    const derivation_request *request = context;
+    const activity *wanted = request->wanted;
+    form *of = request->form;
+    arena *memory = &made->entry.memory;
+    const ir_func *fn = of->prepared;
+
+    made->activity.cut = wanted->cut;
+    made->activity.facts = arena_copy(memory, wanted->facts, fn->roots.count, sizeof(ir_facts));
+    if (wanted->params)
+        made->activity.params = arena_copy(memory, wanted->params, fn->params.count, sizeof(bool));
+    if (wanted->cut)
+        fn = with_passive_loads(memory, fn);
+
+    derivative *result = &made->result;
+    or_raise(codegen_differentiate(memory, fn, made->activity.facts, made->activity.params,
+                                   &of->options, result));
+    made->signature = fn;
+    if (result->recording) {
+        routine_init(&made->recording, memory, result->recording, of, made);
+        made->signature = result->recording;
+    }
+    for (uint32_t i = 0; i < result->stage_count; i++) {
+        routine_init(&made->stages[i], memory, result->stages[i], of, made);
+        made->signature = result->stages[i];
+    }
+}
+
+aj_status derivation_get(form *of, const activity *wanted, derivation **out)
+{
+    static const memo_kind kind = {sizeof(derivation), fill_derivation, clean_derivation};
+    const ir_func *fn = of->prepared;
+    scratch room;
+    uint64_t *key = scratch_get(&room, (1 + fn->roots.count + fn->params.count) * sizeof *key);
+    if (!key)
+        return AJ_ERR_MEMORY;
+
+    size_t words = 0;
+    key[words++] = wanted->cut;
+    for (uint32_t i = 0; i < fn->roots.count; i++) {
+        const ir_facts *facts = &wanted->facts[i];
+        key[words++] =
+            ((uint64_t)facts->alias << 1 | facts->self_overlaps) << 1 | facts->differentiated;
+    }
+    for (uint32_t i = 0; wanted->params && i < fn->params.count; i++) {
+        if (wanted->params[i])
+            key[words++] = i;
+    }
+
+    aj_status status = AJ_OK;
+    void *found = memo_find(&of->derivations, key, words);
+    if (!found)
+        status = memo_add(&of->derivations, &kind, key, words, &(derivation_request){of, wanted},
+                          &found);
+    scratch_free(&room);
+    *out = found;
+    return status;
+}
+
+unsigned derivation_usage(const derivation *of, uint32_t root)
+{
+    unsigned usage = 0;
+    for (uint32_t i = 0; i < of->result.stage_count; i++)
+        usage |= of->result.stages[i]->roots.items[root].usage;
+    return usage;
+}
+
+/* ---------------------------------------------------------------------------------------- forms */
+
+typedef struct {
+    instance *instance;
+    codegen_options options;
+} form_request;
+
+static void clean_form(void *entry)
+{
+    form *made = entry;
+    memo_clear(&made->derivations, clean_derivation);
+    routine_free(&made->forward);
+}
+
+static void fill_form(void *entry, void *context)
+{
+    form *made = entry;
+    const form_request *request = context;
+    arena *memory = &made->entry.memory;
+    made->instance = request->instance;
+    made->options = request->options;
+
+    const ir_func *forward = NULL;
+    or_raise(codegen_prepare(memory, made->instance->lowered, &made->options, &made->prepared));
+    or_raise(codegen_forward(memory, made->prepared, &forward));
+    routine_init(&made->forward, memory, forward, made, NULL);
+}
+
+aj_status form_get(instance *of, const codegen_target *target, const settings *in_effect,
+                   form **out)
+{
+    static const memo_kind kind = {sizeof(form), fill_form, clean_form};
+    codegen_options options = {
+        .target = *target,
+        .max_unroll = (uint32_t)in_effect->of[OPTION_MAX_UNROLL],
+        .check_bounds = in_effect->of[OPTION_CHECK_BOUNDS],
+    };
+    options.target.fuse = target->fuse && in_effect->of[OPTION_FUSE_FP];
+    const uint64_t key[] = {options.target.fuse, options.target.checkpoint_bytes,
+                            options.max_unroll, options.check_bounds};
+
+    void *found = memo_find(&of->forms, key, COUNT_OF(key));
+    if (!found)
+        TRY(memo_add(&of->forms, &kind, key, COUNT_OF(key), &(form_request){of, options}, &found));
+    *out = found;
+    return AJ_OK;
+}
+
+aj_status routine_retarget(const routine *model, const codegen_target *target,
+                           const settings *in_effect, routine **out)
+{
+    form *other = NULL;
+    TRY(form_get(model->form->instance, target, in_effect, &other));
+    *out = &other->forward;
+    const derivation *source = model->derivation;
+    if (!source)
+        return AJ_OK;
+
+    derivation *twin = NULL;
+    TRY(derivation_get(other, &source->activity, &twin));
+    *out = model == &source->recording ? &twin->recording : &twin->stages[model - source->stages];
+    if (!(*out)->fn || (*out)->fn->roots.count != model->fn->roots.count)
+        *out = NULL;
+    return AJ_OK;
+}
+
+/* ------------------------------------------------------------------------------------ instances */
+
+enum {
+    WORDS_PER_TYPE = 2
+};
+
+typedef struct {
+    aj_kernel *kernel;
+    const generic_type *generics;
+} instance_request;
+
+static void clean_instance(void *entry)
+{
+    memo_clear(&((instance *)entry)->forms, clean_form);
+}
+
+void instances_free(aj_kernel *kernel)
+{
+    memo_clear(&kernel->instances, clean_instance);
+}
+
+static void fill_instance(void *entry, void *context)
+{
+    instance *made = entry;
+    const instance_request *request = context;
+    const kernel_info *info = request->kernel->info;
+    const generic_type *generic = request->generics;
+    arena *memory = &made->entry.memory;
+    made->kernel = request->kernel;
+    made->types = NEW_ARRAY(memory, const type *, info->param_count);
+    for (uint32_t i = 0; i < info->param_count; i++) {
+        made->types[i] = info->params[i].type;
+        if (made->types[i])
+            continue;
+        made->types[i] = generic->type;
+        if (generic->ndim)
+            or_raise(type_array(generic->type, generic->ndim, &made->types[i]));
+        generic++;
+    }
+    or_raise(front_lower(memory, made->kernel->module->program, info, made->types, &made->lowered));
+}
+
+static aj_status find_instance(aj_kernel *kernel, const aj_arg *args, uint64_t *key,
+                               generic_type *generics, void **found)
+{
+    static const memo_kind kind = {sizeof(instance), fill_instance, clean_instance};
+    const kernel_info *info = kernel->info;
+    size_t words = 0;
+    for (uint32_t i = 0, count = 0; count < kernel->generic_count; i++) {
+        if (info->params[i].type)
+            continue;
+        generic_type *generic = &generics[count++];
+        TRY(argument_type(kernel, i, &args[i], generic));
+        key[words++] = (uintptr_t)generic->type;
+        key[words++] = generic->ndim;
+    }
+
+    *found = memo_find(&kernel->instances, key, words);
+    if (*found)
+        return AJ_OK;
+    return memo_add(&kernel->instances, &kind, key, words, &(instance_request){kernel, generics},
+                    found);
+}
+
+aj_status instance_get(aj_kernel *kernel, const aj_arg *args, instance **out)
+{
+    size_t count = kernel->generic_count;
+    scratch room;
+    uint64_t *key =
+        scratch_get(&room, count * (WORDS_PER_TYPE * sizeof *key + sizeof(generic_type)));
+    if (!key)
+        return AJ_ERR_MEMORY;
+    void *found = NULL;
+    aj_status status =
+        find_instance(kernel, args, key, (generic_type *)(key + WORDS_PER_TYPE * count), &found);
+    scratch_free(&room);
+    *out = found;
+    return status;
+}

@@ -1,0 +1,58 @@
+/* What is made from a kernel on first need, and kept as long as the kernel:
+ *
+ *   kernel -> instance      for the types of its generic parameters
+ *          -> form          for a target and the options that change the SSA
+ *          -> derivation    for the arrays and values that are differentiated
+ *
+ * Forms and derivations hold routines (routine.h), which hold the compiled code. */
+#pragma once
+
+#include "runtime/module.h"
+#include "runtime/routine.h"
+
+typedef struct instance {
+    memo_entry entry;
+    aj_kernel *kernel;
+    const type **types; /* one per parameter */
+    const ir_func *lowered;
+    memo forms;
+} instance;
+
+typedef struct form {
+    memo_entry entry;
+    instance *instance;
+    codegen_options options;
+    const ir_func *prepared;
+    routine forward;
+    memo derivations;
+} form;
+
+typedef struct {
+    const ir_facts *facts; /* one per root of the kernel */
+    const bool *params;    /* which scalar parameters are differentiated; NULL for none */
+    bool cut;              /* no gradient passes through loads, so the adjoint only clears */
+} activity;
+
+typedef struct derivation {
+    memo_entry entry;
+    activity activity;
+    derivative result;
+    const ir_func *signature; /* has the roots that the routines share */
+    routine recording;        /* its `fn` is NULL if there is none */
+    routine stages[MAX_ADJOINT_STAGES];
+} derivation;
+
+/* `args` has one argument per parameter, and may be NULL if none is generic. */
+aj_status instance_get(aj_kernel *kernel, const aj_arg *args, instance **out);
+void instances_free(aj_kernel *kernel);
+
+aj_status form_get(instance *of, const codegen_target *target, const settings *in_effect,
+                   form **out);
+aj_status derivation_get(form *of, const activity *wanted, derivation **out);
+
+/* The same routine for another target. NULL if that target needs no such routine. */
+aj_status routine_retarget(const routine *model, const codegen_target *target,
+                           const settings *in_effect, routine **out);
+
+/* How any stage of the adjoint uses the root. */
+unsigned derivation_usage(const derivation *of, uint32_t root);

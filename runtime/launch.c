@@ -1,0 +1,48 @@
+#include "runtime/launch.h"
+
+#include "runtime/abi.h"
+#include "runtime/tape/tape.h"
+#include "runtime/watch.h"
+
+aj_status call_announce(const call *launch)
+{
+    for (uint32_t i = 0; i < launch->form->forward.fn->roots.count; i++) {
+        if (call_writes(launch, i))
+            TRY(before_write(launch->arrays[i]));
+    }
+    return AJ_OK;
+}
+
+aj_status call_run(const call *launch)
+{
+    TRY(call_announce(launch));
+    return routine_run(&launch->form->forward, &launch->spec, launch->layouts);
+}
+
+aj_status launch_unobserved(aj_kernel *kernel, const aj_launch_config *config, const aj_arg *args,
+                            size_t count)
+{
+    call launch;
+    scratch room;
+    aj_status status = call_bind(&launch, &room, kernel, config, args, count, NULL);
+    if (status == AJ_OK && !call_is_empty(&launch))
+        status = routine_run(&launch.form->forward, &launch.spec, launch.layouts);
+    scratch_free(&room);
+    return status;
+}
+
+aj_status aj_launch(aj_kernel *kernel, const aj_launch_config *config, const aj_arg *args,
+                    size_t count)
+{
+    REQUIRE(kernel);
+    REQUIRE(config);
+    call launch;
+    scratch room;
+    aj_status status = call_bind(&launch, &room, kernel, config, args, count, NULL);
+    if (status == AJ_OK && !call_is_empty(&launch)) {
+        aj_tape *tape = tape_current();
+        status = tape ? tape_launch(tape, &launch) : call_run(&launch);
+    }
+    scratch_free(&room);
+    return status;
+}

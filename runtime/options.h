@@ -1,0 +1,45 @@
+/* Options: one table, set at three levels. docs/options.md describes them. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "support/error.h"
+
+typedef enum {
+    OPTION_ENABLE_BACKWARD,
+    OPTION_FAST_MATH,
+    OPTION_MAX_UNROLL,
+    OPTION_BLOCK_DIM,
+    OPTION_CHECK_BOUNDS,
+    OPTION_SERIAL,
+    OPTION_INTERPRET,
+    OPTION_FUSE_FP,
+    OPTION_CHECK_CUDA,
+    OPTION_LOG_POOL_BYTES,
+    OPTION_COUNT
+} option;
+
+/* The options set on a module or kernel. Start from {.outer = ...}. */
+typedef struct option_level {
+    const struct option_level *outer; /* NULL for the process's */
+    _Atomic uint32_t set;             /* a bit per option */
+    _Atomic int64_t values[OPTION_COUNT];
+} option_level;
+
+/* The values in effect. */
+typedef struct {
+    int64_t of[OPTION_COUNT];
+} settings;
+
+/* Reads ADJIT_OPTIONS once, and fails each time if that is malformed. Comes before the rest. */
+aj_status options_start(void);
+
+/* `loc` is where the source sets it, or NULL. */
+aj_status options_set(option_level *level, const char *name, int64_t value, const source_loc *loc);
+aj_status options_get(const option_level *level, const char *name, int64_t *out);
+aj_status options_check(option which, int64_t value, const source_loc *loc);
+
+void options_resolve(const option_level *level, settings *out);
+
+/* The level whose setting is in effect, or NULL if it is the process's. */
+const option_level *options_source(const option_level *level, option which);

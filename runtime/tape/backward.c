@@ -1,0 +1,160 @@
+/* Backward. Everything that can refuse, and all compiling, comes before a gradient is touched. */
+#include <inttypes.h>
+
+#include "runtime/abi.h"
+#include "runtime/elements.h"
+#include "runtime/tape/gradients.h"
+#include "runtime/tape/reverse.h"
+#include "runtime/variant.h"
+#include "support/log.h"
+
+/* An entry is dead if all that it wrote has a gradient that nobody seeds and no live entry adds
+ * to, as with a diagnostic output. It costs nothing, and cannot refuse. */
+static void mark_live(entry *step)
+{
+    bool writes = false;
+    step->live = false;
+    for (uint32_t i = 0; i < step->count; i++) {
+        const operand *used = &step->operands[i];
+        if (used->differentiated && used->written) {
+            writes = true;
+            step->live |= used->use->group->wanted;
+        }
+    }
+    step->live |= !writes;
+    for (uint32_t i = 0; step->live && i < step->count; i++) {
+        if (step->operands[i].differentiated)
+            step->operands[i].use->group->wanted = true;
+    }
+}
+
+static aj_status check_pool(const recording *work, const log_pool *pool)
+{
+    const entry *step = work->last;
+    while (step && !(step->live && entry_has_adjoint(step) && step->as.launch.pool == pool))
+        step = step->earlier;
+    if (!step)
+        return AJ_OK;
+
+    int64_t used = 0;
+    TRY(elements_read(pool->used, &used));
+    if (used <= pool->words->layout.count)
+        return AJ_OK;
+    const kernel_info *info = step->as.launch.kernel->info;
+    return fail_at(AJ_ERR_GRADIENT, info->loc,
+                   "the values that kernel '%s' logs for its gradient did not fit in the tape's "
+                   "pool of %zu bytes; raise the option log_pool_bytes to at least %" PRId64
+                   ", and record again",
+                   info->name, layout_bytes(&pool->words->layout),
+                   used * (int64_t)sizeof(uint32_t));
+}
+
+static aj_status check_recording(const recording *work)
+{
+    if (work->refusal)
+        return fail(AJ_ERR_GRADIENT, "%s", work->refusal);
+    for (entry *step = work->last; step; step = step->earlier) {
+        mark_live(step);
+        if (step->live)
+            TRY(entry_check(step));
+    }
+    for (const log_pool *pool = work->pools; pool; pool = pool->next)
+        TRY(check_pool(work, pool));
+    return AJ_OK;
+}
+
+static aj_status compile_adjoints(const recording *work)
+{
+    build_queue queue = {0};
+    for (const entry *step = work->last; step; step = step->earlier) {
+        aj_status status = step->live ? entry_request(step, &queue) : AJ_OK;
+        if (status != AJ_OK) {
+            build_queue_discard(&queue);
+            return status;
+        }
+    }
+    return build_queue_run(&queue);
+}
+
+static void warn_disabled(const launch_entry *launch)
+{
+    const char *name = launch->kernel->info->name;
+    const char *effect = "so no gradient flows through it and the gradients may be wrong";
+    if (launch->disabled == DISABLED_BY_KERNEL)
+        log_message(AJ_LOG_WARNING, "kernel '%s' has its own option enable_backward=False, %s",
+                    name, effect);
+    else if (launch->disabled == DISABLED_BY_MODULE)
+        log_message(AJ_LOG_WARNING,
+                    "kernel '%s' is in module '%s', which has the option enable_backward=False, %s",
+                    name, launch->kernel->module->name, effect);
+    else
+        log_message(AJ_LOG_WARNING,
+                    "kernel '%s' ran with the process-wide option enable_backward=False, %s", name,
+                    effect);
+}
+
+/* Once for each kernel. */
+static void warn_of_disabled_kernels(const recording *work)
+{
+    launch_entry *warned = NULL;
+    for (entry *step = work->first; step; step = step->later) {
+        launch_entry *launch = &step->as.launch;
+        if (step->kind != ENTRY_LAUNCH || !launch->disabled || launch->adopted)
+            continue;
+        const launch_entry *earlier = warned;
+        while (earlier && earlier->kernel != launch->kernel)
+            earlier = earlier->warned_before;
+        if (earlier)
+            continue;
+        launch->warned_before = warned;
+        warned = launch;
+        warn_disabled(launch);
+    }
+}
+
+static aj_status run_adjoints(aj_tape *tape, gradient_plan *plan)
+{
+    TRY(plan_start(plan, tape));
+    for (const entry *step = tape->work->last; step; step = step->earlier) {
+        if (step->live)
+            TRY(entry_reverse(step));
+    }
+    return plan_finish(plan);
+}
+
+static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
+{
+    recording *work = tape->work;
+    TRY(check_recording(work));
+    TRY(compile_adjoints(work));
+    warn_of_disabled_kernels(work);
+
+    aj_status status = run_adjoints(tape, plan);
+    aj_status watched = plan_watch_leftovers(plan, tape);
+    if (status == AJ_OK && !tape->is_recording)
+        set_needs_disposable(work, true);
+    return status == AJ_OK ? watched : status;
+}
+
+static aj_status backward(aj_tape *tape, const aj_seed *seeds, size_t count)
+{
+    TRY(settle_all_witnesses(tape->work));
+    gradient_plan plan;
+    aj_status status = plan_make(&plan, tape->work, seeds, count);
+    if (status == AJ_OK)
+        status = run_plan(tape, &plan);
+    plan_free(&plan);
+    return status;
+}
+
+aj_status aj_tape_backward(aj_tape *tape, const aj_seed *seeds, size_t count)
+{
+    REQUIRE(tape);
+    if (count)
+        REQUIRE(seeds);
+    TRY(tape_check_idle(tape));
+    aj_tape *paused = tape_enter(tape);
+    aj_status status = backward(tape, seeds, count);
+    tape_leave(tape, paused);
+    return status;
+}

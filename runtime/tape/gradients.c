@@ -1,0 +1,301 @@
+#include "runtime/tape/gradients.h"
+
+#include <stdlib.h>
+
+#include "runtime/elements.h"
+
+enum {
+    KEPT_ALIGNMENT = 64
+};
+
+static int compare_members(const void *left, const void *right)
+{
+    const aj_array *a = (*(use *const *)left)->array;
+    const aj_array *b = (*(use *const *)right)->array;
+    if (a->device != b->device)
+        return (uintptr_t)a->device < (uintptr_t)b->device ? -1 : 1;
+    return (a->layout.low > b->layout.low) - (a->layout.low < b->layout.low);
+}
+
+static aj_status check_seed(const aj_seed *seed)
+{
+    const aj_array *array = seed->array;
+    if (!array)
+        return fail(AJ_ERR_ARGUMENT, "aj_tape_backward: a seed's array is NULL");
+    if (seed->gradient)
+        return array_check_like(seed->gradient, array, "the gradient given for an array");
+    if (array->layout.count != 1 || array->type->leaf_count != 1 ||
+        !ir_is_float(array->type->leaves[0].scalar))
+        return fail(AJ_ERR_ARGUMENT,
+                    "the loss must be one float, but is an array of %s with shape %s; sum it, or "
+                    "give its gradient",
+                    array->type->name,
+                    spell_shape(array->layout.view.shape, array->layout.ndim).text);
+    return AJ_OK;
+}
+
+/* A value that lies in a watched buffer may be a leftover, which is about to be cleared. */
+static aj_status add_seed(gradient_plan *plan, recording *work, const aj_seed *seed)
+{
+    TRY(check_seed(seed));
+    size_t index = plan->seed_count++;
+    use *member = use_find(work, seed->array);
+    if (member)
+        TRY(use_get(work, seed->array, &member));
+    if (!member || !member->differentiated) {
+        member = &plan->strangers[index];
+        member->array = seed->array;
+        plan->members[plan->count++] = member;
+    }
+    plan->seeded[index] = member;
+
+    aj_array *value = seed->gradient;
+    if (value && value->buffer->watches)
+        return elements_clone(value, value->device, &plan->seed_values[index]);
+    plan->seed_values[index] = array_retain(value);
+    return AJ_OK;
+}
+
+static aj_status gather_members(gradient_plan *plan, recording *work, const aj_seed *seeds,
+                                size_t seed_count)
+{
+    size_t most = seed_count;
+    for (const use *seen = work->uses; seen; seen = seen->next)
+        most += seen->differentiated;
+    plan->members = (use **)mem_alloc(most * sizeof *plan->members);
+    plan->groups = mem_alloc(most * sizeof *plan->groups);
+    plan->seeded = (use **)mem_alloc(seed_count * sizeof *plan->seeded);
+    plan->seed_values = (aj_array **)mem_alloc(seed_count * sizeof *plan->seed_values);
+    plan->strangers = mem_alloc(seed_count * sizeof *plan->strangers);
+    if (!plan->members || !plan->groups || !plan->seeded || !plan->seed_values || !plan->strangers)
+        return AJ_ERR_MEMORY;
+
+    for (use *seen = work->uses; seen; seen = seen->next) {
+        if (seen->differentiated)
+            plan->members[plan->count++] = seen;
+    }
+    for (size_t i = 0; i < seed_count; i++)
+        TRY(add_seed(plan, work, &seeds[i]));
+    for (size_t i = 0; i < plan->count; i++)
+        plan->members[i]->own = array_gradient(plan->members[i]->array);
+    qsort((void *)plan->members, plan->count, sizeof *plan->members, compare_members);
+    return AJ_OK;
+}
+
+static uintptr_t distance_to_own(const use *member)
+{
+    return (uintptr_t)member->own->layout.view.data - (uintptr_t)member->array->layout.view.data;
+}
+
+static bool owns_line_up(use *const *members, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        const use *member = members[i];
+        if (!member->own || !layouts_congruent(&member->own->layout, &member->array->layout) ||
+            distance_to_own(member) != distance_to_own(members[0]))
+            return false;
+    }
+    return true;
+}
+
+static aj_status lend_shared(use *const *members, size_t count, uintptr_t high)
+{
+    const aj_array *first = members[0]->array;
+    uintptr_t low = first->layout.low - first->layout.low % KEPT_ALIGNMENT;
+    int64_t bytes = (int64_t)(high - low);
+    aj_array *lent = NULL;
+    TRY(array_of_scalars(first->device, IR_U8, 1, &bytes, true, &lent));
+
+    aj_status status = AJ_OK;
+    for (size_t i = 0; i < count && status == AJ_OK; i++) {
+        const aj_array *array = members[i]->array;
+        uintptr_t offset = (uintptr_t)array->layout.view.data - low;
+        layout where = layout_moved(&array->layout, (char *)lent->layout.view.data + offset);
+        status = array_in(lent->buffer, array->type, &where, &members[i]->gradient);
+    }
+    aj_array_release(lent);
+    return status;
+}
+
+static aj_status place_group(gradient_group *group, use *const *members, size_t count,
+                             uintptr_t high)
+{
+    for (size_t i = 0; i < count; i++) {
+        members[i]->group = group;
+        group->written |= members[i]->written;
+        group->wanted |= members[i]->own != NULL;
+    }
+    bool shares = count > 1 || members[0]->array->layout.self_overlaps;
+    group->lent = group->written && shares && !owns_line_up(members, count);
+    if (group->lent)
+        return lend_shared(members, count, high);
+
+    for (size_t i = 0; i < count; i++) {
+        use *member = members[i];
+        member->gradient = array_retain(member->own);
+        if (!member->own)
+            TRY(array_like(member->array, member->array->device, true, &member->gradient));
+    }
+    return AJ_OK;
+}
+
+static aj_status place_groups(gradient_plan *plan)
+{
+    gradient_group *group = plan->groups;
+    for (size_t start = 0, end = 0; start < plan->count; start = end) {
+        const aj_array *first = plan->members[start]->array;
+        uintptr_t high = first->layout.high;
+        for (end = start + 1; end < plan->count; end++) {
+            const aj_array *next = plan->members[end]->array;
+            if (next->device != first->device || next->layout.low >= high)
+                break;
+            if (next->layout.high > high)
+                high = next->layout.high;
+        }
+        TRY(place_group(group++, plan->members + start, end - start, high));
+    }
+    return AJ_OK;
+}
+
+aj_status plan_make(gradient_plan *plan, recording *work, const aj_seed *seeds, size_t count)
+{
+    *plan = (gradient_plan){0};
+    TRY(gather_members(plan, work, seeds, count));
+    TRY(place_groups(plan));
+    for (size_t i = 0; i < count; i++) {
+        const use *member = plan->seeded[i];
+        if (!member->own && !member->group->written)
+            return fail(AJ_ERR_ARGUMENT,
+                        "the array to differentiate has no gradient, and the tape wrote nothing to "
+                        "it that depends on an array with one; create the inputs with "
+                        "requires_grad, and compute it while the tape records");
+        member->group->wanted = true;
+    }
+    return AJ_OK;
+}
+
+void plan_free(gradient_plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        use *member = plan->members[i];
+        aj_array_release(member->own);
+        aj_array_release(member->gradient);
+        aj_array_release(member->used_up);
+        member->own = NULL;
+        member->gradient = NULL;
+        member->used_up = NULL;
+        member->group = NULL;
+    }
+    for (size_t i = 0; i < plan->seed_count; i++)
+        aj_array_release(plan->seed_values[i]);
+    mem_free((void *)plan->members);
+    mem_free(plan->groups);
+    mem_free((void *)plan->seeded);
+    mem_free((void *)plan->seed_values);
+    mem_free(plan->strangers);
+}
+
+aj_status gradient_import(const use *member)
+{
+    return member->own ? elements_copy(member->gradient, member->own) : AJ_OK;
+}
+
+aj_status gradient_export(const use *member)
+{
+    return member->own ? elements_copy(member->own, member->gradient) : AJ_OK;
+}
+
+/* ------------------------------------------------------------------------------------ leftovers */
+
+/* Clears all but what the caller has since written, be it through `writes` or through a map. */
+static aj_status clear_except(const watch *left, const noted_write *writes)
+{
+    if (!writes)
+        return left->copy ? elements_clear_where(left->array, left->array, left->copy, true)
+                          : elements_fill(left->array, NULL);
+    aj_array *saved = NULL;
+    TRY(elements_clone(writes->array, writes->array->device, &saved));
+    aj_status status = clear_except(left, writes->next);
+    if (status == AJ_OK)
+        status = elements_copy(writes->array, saved);
+    aj_array_release(saved);
+    return status;
+}
+
+static aj_status clear_leftovers(gradient_plan *plan)
+{
+    for (size_t i = 0; i < plan->seed_count; i++) {
+        watch *left = plan->seeded[i]->leftover;
+        if (left)
+            left->lost = true;
+    }
+    for (size_t i = 0; i < plan->count; i++) {
+        const use *member = plan->members[i];
+        watch *left = member->leftover;
+        if (!left || left->lost || !member->own || !arrays_equal(left->array, member->own))
+            continue;
+        TRY(clear_except(left, left->writes));
+        left->lost = true;
+    }
+    return AJ_OK;
+}
+
+void forget_leftovers(aj_tape *tape)
+{
+    if (!tape->leftovers.first)
+        return;
+    watches_clear(&tape->leftovers);
+    for (use *seen = tape->work->uses; seen; seen = seen->next)
+        seen->leftover = NULL;
+}
+
+aj_status plan_watch_leftovers(gradient_plan *plan, aj_tape *tape)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        use *member = plan->members[i];
+        if (member->written && member->own && member->own->layout.count)
+            TRY(watch_add(&tape->leftovers, member->own, WATCH_WRITES, &member->leftover));
+    }
+    return AJ_OK;
+}
+
+/* ------------------------------------------------------------------------------ around the pass */
+
+static aj_status set_seed(const use *member, const aj_array *value)
+{
+    if (value)
+        return elements_copy(member->gradient, value);
+    ir_type scalar = member->array->type->leaves[0].scalar;
+    double one = 0;
+    ir_write_scalar(scalar, &one, ir_from_double(scalar, 1));
+    return elements_fill(member->gradient, &one);
+}
+
+aj_status plan_start(gradient_plan *plan, aj_tape *tape)
+{
+    watches_stop(&tape->leftovers);
+    for (size_t i = 0; i < plan->count; i++) {
+        if (plan->members[i]->own)
+            TRY(before_write(plan->members[i]->own));
+    }
+    TRY(clear_leftovers(plan));
+    forget_leftovers(tape);
+
+    for (size_t i = 0; i < plan->count; i++)
+        TRY(gradient_import(plan->members[i]));
+    for (size_t i = 0; i < plan->seed_count; i++)
+        TRY(set_seed(plan->seeded[i], plan->seed_values[i]));
+    return AJ_OK;
+}
+
+aj_status plan_finish(gradient_plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++)
+        TRY(gradient_export(plan->members[i]));
+    for (size_t i = 0; i < plan->count; i++) {
+        const use *member = plan->members[i];
+        if (member->used_up)
+            TRY(elements_add(member->own, member->used_up));
+    }
+    return AJ_OK;
+}

@@ -1,0 +1,45 @@
+/* Where one backward pass keeps the gradient of each array.
+ *
+ * Arrays that share memory must share their gradient in the same way, or a value written through
+ * one and read through another would lose its path. So overlapping uses form a group. A group works
+ * in its members' own gradients when those line up, and otherwise in memory lent for the pass, with
+ * the members' gradients copied in before and out after. */
+#pragma once
+
+#include "runtime/tape/recording.h"
+
+typedef struct gradient_group {
+    bool written;
+    bool wanted; /* a gradient in it may be other than zero */
+    bool lent;
+} gradient_group;
+
+typedef struct {
+    use **members; /* the differentiated uses and the seeds, by device and address */
+    size_t count;
+    gradient_group *groups;
+
+    size_t seed_count;
+    use **seeded;           /* one per seed */
+    aj_array **seed_values; /* NULL for ones */
+    use *strangers;         /* for seeds that the tape does not differentiate */
+} gradient_plan;
+
+/* Checks the seeds, and sets `own`, `gradient` and `group` in each member. Changes no gradient.
+ * Call plan_free() afterwards, whether it succeeds or not. */
+aj_status plan_make(gradient_plan *plan, recording *work, const aj_seed *seeds, size_t count);
+void plan_free(gradient_plan *plan);
+
+/* Clears what the tape's last backward left, and sets the seeds. */
+aj_status plan_start(gradient_plan *plan, aj_tape *tape);
+
+/* Hands the results to the members' own gradients. */
+aj_status plan_finish(gradient_plan *plan);
+
+/* Watches what is left in the seeds, so that the next backward does not take it for one. */
+aj_status plan_watch_leftovers(gradient_plan *plan, aj_tape *tape);
+void forget_leftovers(aj_tape *tape);
+
+/* Between a member's own gradient and the one lent to it, if it has both. */
+aj_status gradient_import(const use *member);
+aj_status gradient_export(const use *member);

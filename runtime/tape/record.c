@@ -1,0 +1,164 @@
+/* Recording copies, fills, writes from the host, and steps whose derivative is the caller's. */
+#include <string.h>
+
+#include "runtime/abi.h"
+#include "runtime/elements.h"
+#include "runtime/tape/recording.h"
+#include "runtime/tape/tape.h"
+
+static const char copied_onto_itself[] =
+    "a copy wrote to a view whose elements overlap, as with a zero stride, so it is not known "
+    "which of them stayed; copy to an array whose elements are apart";
+
+uint64_t tape_serial(const aj_tape *tape)
+{
+    return tape->work->serial;
+}
+
+bool tape_initialises(const aj_tape *tape, const aj_array *array)
+{
+    return array->buffer->born_in == tape->work->serial && !knows_buffer(tape->work, array->buffer);
+}
+
+aj_status tape_note_map(aj_tape *tape, const aj_array *array)
+{
+    return take_witnesses(tape->work, array);
+}
+
+static aj_status finish(recording *work, entry *step, aj_status status)
+{
+    if (status == AJ_OK)
+        return entry_close(work, step);
+    entry_free(step);
+    return status;
+}
+
+static aj_status run_copy(aj_tape *tape, entry *step, aj_array *to, aj_array *from)
+{
+    recording *work = tape->work;
+    operand *target = &step->operands[0];
+    operand *source = &step->operands[1];
+    source->differentiated = has_gradient_path(work, from);
+    target->differentiated =
+        source->differentiated || (has_gradient_path(work, to) && !tape_initialises(tape, to));
+    target->written = true;
+    if (source->differentiated && to->layout.self_overlaps)
+        work->refusal = copied_onto_itself;
+
+    TRY(use_get(work, from, &source->use));
+    TRY(use_get(work, to, &target->use));
+    TRY(entry_open(work, step));
+    TRY(before_write(to));
+    return elements_copy(to, from);
+}
+
+aj_status tape_copy(aj_tape *tape, aj_array *to, aj_array *from)
+{
+    entry *step = entry_new(ENTRY_COPY, 2, 0, NULL);
+    return step ? finish(tape->work, step, run_copy(tape, step, to, from)) : AJ_ERR_MEMORY;
+}
+
+static aj_status run_fill(recording *work, entry *step, aj_array *array)
+{
+    operand *target = &step->operands[0];
+    target->differentiated = has_gradient_path(work, array);
+    target->written = true;
+    TRY(use_get(work, array, &target->use));
+    TRY(entry_open(work, step));
+    TRY(before_write(array));
+    return elements_fill(array, step->as.element);
+}
+
+aj_status tape_fill(aj_tape *tape, aj_array *array, const void *element)
+{
+    void *room = NULL;
+    entry *step = entry_new(ENTRY_FILL, 1, array->type->size, &room);
+    if (!step)
+        return AJ_ERR_MEMORY;
+    if (element)
+        step->as.element = memcpy(room, element, array->type->size);
+    return finish(tape->work, step, run_fill(tape->work, step, array));
+}
+
+/* The tape keeps the data, for replay. */
+aj_status tape_write(aj_tape *tape, aj_array *array, const void *host)
+{
+    aj_array *data = NULL;
+    TRY(array_like(array, array->device, false, &data));
+    aj_status status = elements_write(data, host);
+    if (status == AJ_OK)
+        status = tape_copy(tape, array, data);
+    if (status == AJ_OK)
+        tape->work->copied_bytes += layout_bytes(&data->layout);
+    aj_array_release(data);
+    return status;
+}
+
+static bool is_cut(const entry *step)
+{
+    if (step->kind != ENTRY_LAUNCH)
+        return false;
+    const call *launch = &step->as.launch.call;
+    return (launch->flags & AJ_LAUNCH_UNRECORDED) ||
+           !launch->spec.settings.of[OPTION_ENABLE_BACKWARD];
+}
+
+static bool writes_any(const entry *step, aj_array *const *arrays, size_t count)
+{
+    for (uint32_t i = 0; i < step->count; i++) {
+        for (size_t j = 0; step->operands[i].written && j < count; j++) {
+            if (arrays_overlap(step->operands[i].use->array, arrays[j]))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The underived work just before a caller's step is that step's forward half, so the step's
+ * derivative takes the place of the cuts that it would make. */
+static void adopt_forward_work(recording *work, aj_array *const *arrays, size_t count)
+{
+    for (entry *step = work->last; step && is_cut(step); step = step->earlier) {
+        if (writes_any(step, arrays, count))
+            step->as.launch.adopted = true;
+    }
+    for (size_t i = 0; i < count; i++)
+        accept_writes(work, arrays[i]->buffer);
+}
+
+static aj_status open_func(recording *work, entry *step, aj_array *const *arrays)
+{
+    for (uint32_t i = 0; i < step->count; i++) {
+        step->operands[i].differentiated = true;
+        TRY(use_get(work, arrays[i], &step->operands[i].use));
+    }
+    adopt_forward_work(work, arrays, step->count);
+    return entry_open(work, step);
+}
+
+aj_status aj_tape_record_func(aj_tape *tape, aj_status (*backward)(void *context),
+                              void (*release)(void *context), void *context,
+                              aj_array *const *arrays, size_t count)
+{
+    REQUIRE(tape);
+    REQUIRE(backward);
+    TRY(tape_check_idle(tape));
+    if (count > UINT32_MAX || (count && !arrays))
+        return fail(AJ_ERR_ARGUMENT, "aj_tape_record_func: 'arrays' does not hold %zu arrays",
+                    count);
+    for (size_t i = 0; i < count; i++) {
+        if (!arrays[i] || !arrays[i]->grad)
+            return fail(AJ_ERR_ARGUMENT,
+                        "array %zu of record_func has no gradient; create it with requires_grad",
+                        i);
+    }
+
+    entry *step = entry_new(ENTRY_FUNC, (uint32_t)count, 0, NULL);
+    if (!step)
+        return AJ_ERR_MEMORY;
+    TRY(finish(tape->work, step, open_func(tape->work, step, arrays)));
+    step->as.func.backward = backward;
+    step->as.func.release = release;
+    step->as.func.context = context;
+    return AJ_OK;
+}

@@ -1,0 +1,249 @@
+/* Recording a launch: finds its derivative, keeps what that will need, and runs it. */
+#include <string.h>
+
+#include "runtime/adjoint.h"
+#include "runtime/cpu/pool.h"
+#include "runtime/tape/recording.h"
+#include "runtime/tape/tape.h"
+#include "runtime/variant.h"
+
+static void *take_copy(char **room, const void *from, size_t bytes)
+{
+    void *copy = *room;
+    *room += bytes;
+    return bytes ? memcpy(copy, from, bytes) : copy;
+}
+
+/* Arguments are captured by value. */
+static entry *launch_entry_new(const call *launch, bool **differentiated)
+{
+    const ir_func *fn = launch->form->forward.fn;
+    aj_kernel *kernel = launch->form->instance->kernel;
+    size_t param_bytes = fn->params.count * sizeof(ir_bits);
+    size_t root_bytes = fn->roots.count * sizeof(void *);
+    size_t grads = launch->value_grads ? kernel->info->param_count : 0;
+    size_t bytes = param_bytes + 2 * root_bytes + grads * sizeof(void *) + fn->roots.count;
+    void *extra = NULL;
+    entry *step = entry_new(ENTRY_LAUNCH, fn->roots.count, bytes, &extra);
+    if (!step)
+        return NULL;
+
+    char *room = extra;
+    call *copy = &step->as.launch.call;
+    step->as.launch.kernel = kernel_retain(kernel);
+    *copy = *launch;
+    copy->spec.params = take_copy(&room, launch->spec.params, param_bytes);
+    copy->arrays = (aj_array **)take_copy(&room, (const void *)launch->arrays, root_bytes);
+    copy->layouts = (const layout **)take_copy(&room, (const void *)launch->layouts, root_bytes);
+    if (grads)
+        copy->value_grads = (aj_array **)take_copy(&room, (const void *)launch->value_grads,
+                                                   grads * sizeof(void *));
+    for (size_t i = 0; i < grads; i++)
+        array_retain(copy->value_grads[i]);
+    *differentiated = (bool *)room;
+    return step;
+}
+
+static backward_switch find_switch(const launch_entry *launch)
+{
+    if (launch->call.spec.settings.of[OPTION_ENABLE_BACKWARD])
+        return BACKWARD_ENABLED;
+    const option_level *own = &launch->kernel->options;
+    const option_level *source = options_source(own, OPTION_ENABLE_BACKWARD);
+    if (!source)
+        return DISABLED_BY_PROCESS;
+    return source == own ? DISABLED_BY_KERNEL : DISABLED_BY_MODULE;
+}
+
+static bool overwrites_gradient_path(const recording *work, const call *launch, uint32_t root)
+{
+    unsigned usage = launch->form->forward.fn->roots.items[root].usage;
+    return call_writes(launch, root) && (usage & (IR_STORES | IR_ATOMICS)) &&
+           is_active(work, launch->arrays[root]);
+}
+
+/* A launch that no gradient flows through still ends the path of each value that it overwrites. */
+static aj_status choose_derivation(recording *work, entry *step, bool *differentiated)
+{
+    launch_entry *launch = &step->as.launch;
+    const call *made = &launch->call;
+    bool unrecorded = made->flags & AJ_LAUNCH_UNRECORDED;
+    bool cut = unrecorded || !made->spec.settings.of[OPTION_ENABLE_BACKWARD];
+    bool has_path = made->value_grads != NULL;
+    bool needs_adjoint = has_path && !cut;
+    for (uint32_t i = 0; i < step->count; i++) {
+        bool path = made->arrays[i] && has_gradient_path(work, made->arrays[i]);
+        differentiated[i] = path && (!cut || overwrites_gradient_path(work, made, i));
+        has_path |= path;
+        needs_adjoint |= differentiated[i];
+    }
+    if (has_path && !unrecorded)
+        launch->disabled = find_switch(launch);
+    if (needs_adjoint)
+        TRY(call_differentiate(made, differentiated, cut, &launch->derivation));
+
+    for (uint32_t i = 0; i < step->count; i++) {
+        operand *used = &step->operands[i];
+        if (made->arrays[i])
+            TRY(use_get(work, made->arrays[i], &used->use));
+        used->differentiated = used->use && differentiated[i];
+        used->written = call_writes(made, i);
+    }
+    return AJ_OK;
+}
+
+static aj_status find_pool(recording *work, aj_device *device, int64_t words, log_pool **out)
+{
+    for (*out = work->pools; *out; *out = (*out)->next) {
+        if ((*out)->words->device == device && (*out)->words->layout.count == words)
+            return AJ_OK;
+    }
+    const int64_t one = 1;
+    log_pool *pool = mem_alloc(sizeof *pool);
+    if (!pool)
+        return AJ_ERR_MEMORY;
+    aj_status status = array_of_scalars(device, IR_U32, 1, &words, false, &pool->words);
+    if (status == AJ_OK)
+        status = array_of_scalars(device, IR_I64, 1, &one, true, &pool->used);
+    if (status != AJ_OK) {
+        aj_array_release(pool->words);
+        mem_free(pool);
+        return status;
+    }
+    pool->next = work->pools;
+    work->pools = pool;
+    *out = pool;
+    return AJ_OK;
+}
+
+/* Finds memory for the logs that the recording function writes. */
+static aj_status make_logs(recording *work, launch_entry *launch, const layout **roots)
+{
+    const ir_func *fn = launch->derivation->result.recording;
+    aj_device *device = launch->call.spec.device;
+    for (uint32_t i = 0; i < fn->roots.count; i++) {
+        const ir_root *root = &fn->roots.items[i];
+        aj_array **log = &launch->kept[i].log;
+        if (!root->usage && !derivation_usage(launch->derivation, i))
+            continue;
+        if (root->role == IR_ROOT_LOG) {
+            TRY(array_of_scalars(device, IR_U32, 2, roots[i]->view.shape, false, log));
+            work->log_bytes += layout_bytes(&(*log)->layout);
+        } else if (root->role == IR_ROOT_POOL || root->role == IR_ROOT_POOL_USED) {
+            int64_t bytes = launch->call.spec.settings.of[OPTION_LOG_POOL_BYTES];
+            TRY(find_pool(work, device, bytes / (int64_t)sizeof(uint32_t), &launch->pool));
+            *log =
+                array_retain(root->role == IR_ROOT_POOL ? launch->pool->words : launch->pool->used);
+        }
+        if (*log)
+            roots[i] = &(*log)->layout;
+    }
+    return AJ_OK;
+}
+
+static aj_status keep_values(recording *work, launch_entry *launch, ir_root_role role)
+{
+    const ir_func *fn = launch->derivation->signature;
+    for (uint32_t i = 0; i < fn->roots.count; i++) {
+        const ir_root *root = &fn->roots.items[i];
+        if (root->role != role || !derivation_usage(launch->derivation, i))
+            continue;
+        aj_array *array = launch->call.arrays[role == IR_ROOT_ARGUMENT ? i : root->source];
+        if (array && array->layout.count)
+            TRY(watch_add(&work->needs, array, WATCH_KEEP, &launch->kept[i].values));
+    }
+    return AJ_OK;
+}
+
+/* While the forward function compiles, another core can compile the adjoint that backward will
+ * most likely ask for. Both are done on return, so nothing runs behind the caller's back. */
+static aj_status compile_together(routine *forward, const launch_entry *launch,
+                                  const layout *const *roots)
+{
+    const launch_spec *spec = &launch->call.spec;
+    derivation *derived = launch->derivation;
+    build_queue queue = {0};
+    aj_status status = routine_request(forward, spec, roots, false, &queue);
+    if (queue.count && !is_interpreted(spec->device, &spec->settings) && pool_size() > 1) {
+        for (uint32_t i = 0; i < derived->result.stage_count && status == AJ_OK; i++)
+            status = routine_request(&derived->stages[i], spec, roots, true, &queue);
+    }
+    if (status != AJ_OK)
+        build_queue_discard(&queue);
+    return status == AJ_OK ? build_queue_run(&queue) : status;
+}
+
+static aj_status run_with_roots(recording *work, launch_entry *launch, const layout **roots)
+{
+    derivation *derived = launch->derivation;
+    routine *forward = &launch->call.form->forward;
+    if (derived->result.recording) {
+        forward = &derived->recording;
+        TRY(make_logs(work, launch, roots));
+    }
+    TRY(compile_together(forward, launch, roots));
+    TRY(keep_values(work, launch, IR_ROOT_ARGUMENT));
+    TRY(call_announce(&launch->call));
+    TRY(routine_run(forward, &launch->call.spec, roots));
+    return keep_values(work, launch, IR_ROOT_AFTER);
+}
+
+static aj_status run_forward(recording *work, launch_entry *launch)
+{
+    const derivation *derived = launch->derivation;
+    if (!derived || derived->result.refusal)
+        return call_run(&launch->call);
+
+    launch->kept = mem_alloc(derived->signature->roots.count * sizeof *launch->kept);
+    if (!launch->kept)
+        return AJ_ERR_MEMORY;
+    expected_roots expected;
+    TRY(expect_roots(&expected, &launch->call, derived));
+    aj_status status = run_with_roots(work, launch, expected.roots);
+    scratch_free(&expected.room);
+    return status;
+}
+
+static bool leaves_no_trace(const recording *work, const call *launch)
+{
+    if (!(launch->flags & AJ_LAUNCH_UNRECORDED))
+        return false;
+    for (uint32_t i = 0; i < launch->form->forward.fn->roots.count; i++) {
+        if (call_writes(launch, i) && is_active(work, launch->arrays[i]))
+            return false;
+    }
+    return true;
+}
+
+static aj_status run_unrecorded(const recording *work, const call *launch)
+{
+    TRY(call_run(launch));
+    for (uint32_t i = 0; i < launch->form->forward.fn->roots.count; i++) {
+        if (call_writes(launch, i))
+            accept_writes(work, launch->arrays[i]->buffer);
+    }
+    return AJ_OK;
+}
+
+aj_status tape_launch(aj_tape *tape, const call *launch)
+{
+    recording *work = tape->work;
+    if (leaves_no_trace(work, launch))
+        return run_unrecorded(work, launch);
+
+    bool *differentiated = NULL;
+    entry *step = launch_entry_new(launch, &differentiated);
+    if (!step)
+        return AJ_ERR_MEMORY;
+    aj_status status = choose_derivation(work, step, differentiated);
+    if (status == AJ_OK)
+        status = entry_open(work, step);
+    if (status == AJ_OK)
+        status = run_forward(work, &step->as.launch);
+    if (status != AJ_OK) {
+        entry_free(step);
+        return status;
+    }
+    work->launches += !(launch->flags & AJ_LAUNCH_UNRECORDED);
+    return entry_close(work, step);
+}

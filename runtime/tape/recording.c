@@ -1,0 +1,414 @@
+#include "runtime/tape/recording.h"
+
+#include <string.h>
+
+#include "runtime/elements.h"
+
+enum {
+    FIRST_LIST_CAPACITY = 16
+};
+
+/* A buffer that the tape has seen; a use keeps it alive. */
+typedef struct buffer_use {
+    range by_handle; /* first, so that a range is its record */
+    struct buffer_use *next;
+    uint64_t version;
+    bool written;
+    bool active;
+} buffer_use;
+
+static const char written_outside[] =
+    "an array that the tape had written was written again while the tape was not recording, and "
+    "then used by it; make that write while the tape records, on the same thread";
+
+static const char written_as_integers[] =
+    "floats that carry a gradient were overwritten through a view of integers; write them "
+    "through a view of floats, or use an array of its own for the integers";
+
+recording *recording_new(uint64_t serial)
+{
+    recording *work = mem_alloc(sizeof *work);
+    if (work)
+        work->serial = serial;
+    return work;
+}
+
+static void free_uses(recording *work)
+{
+    while (work->uses) {
+        use *seen = work->uses;
+        work->uses = seen->next;
+        aj_array_release(seen->array);
+        aj_array_release(seen->witness);
+        mem_free(seen);
+    }
+    while (work->buffer_list) {
+        buffer_use *seen = work->buffer_list;
+        work->buffer_list = seen->next;
+        mem_free(seen);
+    }
+    mem_free((void *)work->listed);
+}
+
+void recording_free(recording *work)
+{
+    if (!work)
+        return;
+    watches_clear(&work->needs);
+    while (work->last) {
+        entry *step = work->last;
+        work->last = step->earlier;
+        entry_free(step);
+    }
+    while (work->pools) {
+        log_pool *pool = work->pools;
+        work->pools = pool->next;
+        aj_array_release(pool->words);
+        aj_array_release(pool->used);
+        mem_free(pool);
+    }
+    while (work->restores) {
+        restore *first = work->restores;
+        work->restores = first->next;
+        aj_array_release(first->bytes);
+        aj_array_release(first->copy);
+        mem_free(first);
+    }
+    free_uses(work);
+    mem_free(work);
+}
+
+/* ----------------------------------------------------------------------------- uses and buffers */
+
+/* A set of ranges also serves as a map from pointers. */
+static range handle_range(const void *handle)
+{
+    return (range){.low = (uintptr_t)handle, .high = (uintptr_t)handle + 1};
+}
+
+static range *find_handle(const range_set *set, const void *handle)
+{
+    range wanted = handle_range(handle);
+    return ranges_find_equal(set, wanted.low, wanted.high, NULL, NULL);
+}
+
+use *use_find(const recording *work, const aj_array *array)
+{
+    range *found = find_handle(&work->handles, array);
+    return found ? (use *)((char *)found - offsetof(use, by_handle)) : NULL;
+}
+
+bool knows_buffer(const recording *work, const buffer *memory)
+{
+    return find_handle(&work->buffers, memory) != NULL;
+}
+
+void accept_writes(const recording *work, const buffer *memory)
+{
+    buffer_use *seen = (buffer_use *)find_handle(&work->buffers, memory);
+    if (seen)
+        seen->version = memory->version;
+}
+
+static buffer_use *buffer_use_get(recording *work, const buffer *memory)
+{
+    buffer_use *seen = (buffer_use *)find_handle(&work->buffers, memory);
+    if (seen)
+        return seen;
+    seen = mem_alloc(sizeof *seen);
+    if (!seen)
+        return NULL;
+    *seen = (buffer_use){handle_range(memory), work->buffer_list, .version = memory->version};
+    work->buffer_list = seen;
+    ranges_insert(&work->buffers, &seen->by_handle);
+    return seen;
+}
+
+static use *use_new(recording *work, aj_array *array)
+{
+    use *seen = mem_alloc(sizeof *seen);
+    if (seen)
+        seen->buffer = buffer_use_get(work, array->buffer);
+    if (!seen || !seen->buffer) {
+        mem_free(seen);
+        return NULL;
+    }
+    seen->by_address = (range){.low = array->layout.low, .high = array->layout.high};
+    seen->by_handle = handle_range(array);
+    seen->array = array_retain(array);
+    seen->next = work->uses;
+    work->uses = seen;
+    ranges_insert(&work->handles, &seen->by_handle);
+    return seen;
+}
+
+static aj_status list_use(recording *work, use *seen)
+{
+    if (work->listed_count == work->listed_capacity) {
+        size_t capacity = work->listed_capacity ? 2 * work->listed_capacity : FIRST_LIST_CAPACITY;
+        use **larger = (use **)mem_resize((void *)work->listed, capacity * sizeof *larger);
+        if (!larger)
+            return AJ_ERR_MEMORY;
+        work->listed = larger;
+        work->listed_capacity = capacity;
+    }
+    work->listed[work->listed_count++] = seen;
+    seen->listed = true;
+    return AJ_OK;
+}
+
+aj_status use_get(recording *work, aj_array *array, use **out)
+{
+    use *seen = use_find(work, array);
+    *out = seen ? seen : use_new(work, array);
+    if (!*out)
+        return AJ_ERR_MEMORY;
+    return array->grad && !(*out)->listed ? list_use(work, *out) : AJ_OK;
+}
+
+static use *find_active(const recording *work, const aj_array *array, range_filter accept)
+{
+    const layout *where = &array->layout;
+    return (use *)ranges_find(&work->active, where->low, where->high, accept, (void *)array);
+}
+
+static bool is_on_device(range *found, void *array)
+{
+    return ((use *)found)->array->device == ((aj_array *)array)->device;
+}
+
+bool is_active(const recording *work, const aj_array *array)
+{
+    return find_active(work, array, is_on_device) != NULL;
+}
+
+bool has_gradient_path(const recording *work, const aj_array *array)
+{
+    return type_has_floats(array->type) && (array->grad || is_active(work, array));
+}
+
+static bool has_layout(range *found, void *array)
+{
+    return arrays_equal(((use *)found)->array, array);
+}
+
+static void activate(recording *work, use *seen)
+{
+    range *where = &seen->by_address;
+    if (!seen->written && where->low < where->high &&
+        !ranges_find_equal(&work->active, where->low, where->high, has_layout, seen->array))
+        ranges_insert(&work->active, where);
+    seen->written = true;
+    seen->buffer->active = true;
+}
+
+/* -------------------------------------------------------------------------------------- entries */
+
+entry *entry_new(entry_kind kind, uint32_t count, size_t extra_bytes, void **extra)
+{
+    entry *step = mem_alloc(sizeof *step + count * sizeof(operand) + extra_bytes);
+    if (!step)
+        return NULL;
+    step->kind = kind;
+    step->count = count;
+    step->operands = (operand *)(step + 1);
+    if (extra)
+        *extra = step->operands + count;
+    return step;
+}
+
+static void free_launch(launch_entry *launch)
+{
+    for (uint32_t i = 0; launch->kept && i < launch->derivation->signature->roots.count; i++)
+        aj_array_release(launch->kept[i].log);
+    mem_free(launch->kept);
+    for (uint32_t i = 0; launch->call.value_grads && i < launch->kernel->info->param_count; i++)
+        aj_array_release(launch->call.value_grads[i]);
+    aj_kernel_release(launch->kernel);
+}
+
+void entry_free(entry *step)
+{
+    if (step->kind == ENTRY_LAUNCH)
+        free_launch(&step->as.launch);
+    if (step->kind == ENTRY_EDIT) {
+        aj_array_release(step->as.edit.before);
+        aj_array_release(step->as.edit.after);
+    }
+    if (step->kind == ENTRY_FUNC && step->as.func.release)
+        step->as.func.release(step->as.func.context);
+    mem_free(step);
+}
+
+static void append(recording *work, entry *step)
+{
+    step->earlier = work->last;
+    *(work->last ? &work->last->later : &work->first) = step;
+    work->last = step;
+}
+
+/* ------------------------------------------------------------------------------------ witnesses */
+
+/* Sets `*now` to a copy of the array if it differs from its witness. */
+static aj_status find_change(const use *seen, aj_array **now)
+{
+    TRY(elements_clone(seen->array, seen->array->device, now));
+    const layout *after = &(*now)->layout;
+    if (memcmp(after->view.data, seen->witness->layout.view.data, layout_bytes(after)) == 0) {
+        aj_array_release(*now);
+        *now = NULL;
+    }
+    return AJ_OK;
+}
+
+static aj_status settle_witness(recording *work, use *seen)
+{
+    aj_array *now = NULL;
+    TRY(find_change(seen, &now));
+    if (now) {
+        entry *step = entry_new(ENTRY_EDIT, 1, 0, NULL);
+        if (!step) {
+            aj_array_release(now);
+            return AJ_ERR_MEMORY;
+        }
+        step->operands[0] = (operand){seen, .differentiated = true, .written = true};
+        step->as.edit.before = array_retain(seen->witness);
+        step->as.edit.after = now;
+        work->copied_bytes += 2 * layout_bytes(&now->layout);
+        append(work, step);
+    }
+    aj_array_release(seen->witness);
+    seen->witness = NULL;
+    work->witness_count--;
+    return AJ_OK;
+}
+
+typedef struct {
+    recording *work;
+    const aj_array *array;
+    aj_status status;
+} visit;
+
+/* This and the next are filters that accept a range only to stop at a failure. */
+static bool settle_visited(range *found, void *context)
+{
+    visit *each = context;
+    use *seen = (use *)found;
+    if (seen->witness)
+        each->status = settle_witness(each->work, seen);
+    return each->status != AJ_OK;
+}
+
+static bool witness_visited(range *found, void *context)
+{
+    visit *each = context;
+    use *seen = (use *)found;
+    if (!seen->witness && seen->array->device == each->array->device) {
+        each->status = elements_clone(seen->array, seen->array->device, &seen->witness);
+        each->work->witness_count += seen->witness != NULL;
+    }
+    return each->status != AJ_OK;
+}
+
+static aj_status visit_active(recording *work, const aj_array *array, range_filter action)
+{
+    visit each = {work, array, AJ_OK};
+    ranges_find(&work->active, array->layout.low, array->layout.high, action, &each);
+    return each.status;
+}
+
+/* Only in the host's memory: comparing on a GPU would make every launch wait. */
+aj_status take_witnesses(recording *work, const aj_array *array)
+{
+    return device_is_host(array->device) ? visit_active(work, array, witness_visited) : AJ_OK;
+}
+
+aj_status settle_all_witnesses(recording *work)
+{
+    for (use *seen = work->uses; seen && work->witness_count; seen = seen->next) {
+        if (seen->witness)
+            TRY(settle_witness(work, seen));
+    }
+    return AJ_OK;
+}
+
+/* ------------------------------------------------------------------------ around an entry's work
+ */
+
+static aj_status keep_first_contents(recording *work, buffer *memory)
+{
+    bool untouched = !memory->version && !memory->ever_mapped;
+    if (work->replaying || memory->born_in != work->serial || (untouched && !memory->born_zero))
+        return AJ_OK;
+    restore *first = mem_alloc(sizeof *first);
+    if (!first)
+        return AJ_ERR_MEMORY;
+    aj_status status = array_of_buffer(memory, &first->bytes);
+    if (status == AJ_OK && !untouched)
+        status = elements_clone(first->bytes, memory->device, &first->copy);
+    if (status != AJ_OK) {
+        aj_array_release(first->bytes);
+        mem_free(first);
+        return status;
+    }
+    work->copied_bytes += untouched ? 0 : memory->bytes;
+    first->next = work->restores;
+    work->restores = first;
+    return AJ_OK;
+}
+
+static bool is_all_floats_there(range *found, void *context)
+{
+    const aj_array *floats = ((use *)found)->array;
+    const aj_array *array = context;
+    return floats->device == array->device && ir_is_float(floats->type->scalar) &&
+           (layout_covers(&floats->layout, &array->layout) ||
+            layout_covers(&array->layout, &floats->layout));
+}
+
+static aj_status open_operand(recording *work, const operand *used)
+{
+    aj_array *array = used->use->array;
+    buffer_use *memory = used->use->buffer;
+    if (memory->active && memory->version != array->buffer->version)
+        work->refusal = written_outside;
+    if (used->written && !type_has_floats(array->type) &&
+        find_active(work, array, is_all_floats_there))
+        work->refusal = written_as_integers;
+    if (work->witness_count)
+        TRY(visit_active(work, array, settle_visited));
+    if (used->written && !memory->written) {
+        TRY(keep_first_contents(work, array->buffer));
+        memory->written = true;
+    }
+    return AJ_OK;
+}
+
+aj_status entry_open(recording *work, entry *step)
+{
+    for (uint32_t i = 0; i < step->count; i++) {
+        if (step->operands[i].use)
+            TRY(open_operand(work, &step->operands[i]));
+    }
+    return AJ_OK;
+}
+
+aj_status entry_close(recording *work, entry *step)
+{
+    append(work, step);
+    for (uint32_t i = 0; i < step->count; i++) {
+        const operand *used = &step->operands[i];
+        if (!used->use)
+            continue;
+        used->use->differentiated |= used->differentiated;
+        used->use->buffer->version = used->use->array->buffer->version;
+        if (used->differentiated && used->written)
+            activate(work, used->use);
+    }
+    for (uint32_t i = 0; i < step->count; i++) {
+        const use *seen = step->operands[i].use;
+        if (seen && seen->array->buffer->maps)
+            TRY(take_witnesses(work, seen->array));
+    }
+    return AJ_OK;
+}

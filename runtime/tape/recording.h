@@ -1,0 +1,185 @@
+/* What a tape holds: its entries in order, the arrays that they use, and the values and logs that
+ * their adjoints need. Gradients are not looked up until backward (gradients.h). */
+#pragma once
+
+#include "runtime/arguments.h"
+#include "runtime/watch.h"
+
+/* An array handle that the tape has seen. */
+typedef struct use {
+    range by_address; /* first, so that a range in `active` is its use */
+    range by_handle;
+    struct use *next;
+    aj_array *array;
+    struct buffer_use *buffer;
+    bool listed;
+    bool differentiated;
+    bool written; /* by a differentiated entry, so its gradient is a seed */
+
+    /* While it is mapped: its values as the tape last left them. */
+    aj_array *witness;
+
+    /* What the last backward left in its gradient. */
+    watch *leftover;
+
+    /* During backward. */
+    aj_array *own;      /* the caller's gradient, or NULL */
+    aj_array *gradient; /* the one that adjoints use: `own`, or lent */
+    aj_array *used_up;  /* for retain_grad */
+    struct gradient_group *group;
+} use;
+
+typedef struct {
+    use *use; /* NULL for an array that was not given */
+    bool differentiated;
+    bool written;
+} operand;
+
+typedef struct log_pool {
+    struct log_pool *next;
+    aj_array *words;
+    aj_array *used;
+} log_pool;
+
+/* What the tape keeps for one root of an adjoint. */
+typedef struct {
+    watch *values;
+    aj_array *log;
+} kept_root;
+
+typedef enum {
+    BACKWARD_ENABLED,
+    DISABLED_BY_KERNEL,
+    DISABLED_BY_MODULE,
+    DISABLED_BY_PROCESS
+} backward_switch;
+
+typedef struct launch_entry {
+    call call; /* points into the entry; the uses keep its arrays alive */
+    aj_kernel *kernel;
+    derivation *derivation; /* NULL if there is no adjoint to run */
+    kept_root *kept;
+    log_pool *pool;
+    backward_switch disabled;
+    bool adopted;                       /* a caller's step stands for its derivative */
+    struct launch_entry *warned_before; /* during backward */
+} launch_entry;
+
+typedef enum {
+    ENTRY_LAUNCH, /* an operand per root */
+    ENTRY_COPY,   /* to, from */
+    ENTRY_FILL,
+    ENTRY_EDIT, /* outside code changed some of a mapped array */
+    ENTRY_FUNC
+} entry_kind;
+
+typedef struct entry {
+    struct entry *earlier;
+    struct entry *later;
+    entry_kind kind;
+    bool live; /* during backward: some gradient that is asked for may pass through it */
+    uint32_t count;
+    operand *operands;
+    union {
+        launch_entry launch;
+        void *element; /* of a fill; NULL for zero */
+        struct {
+            aj_array *before;
+            aj_array *after;
+        } edit;
+        struct {
+            aj_status (*backward)(void *context);
+            void (*release)(void *context);
+            void *context;
+        } func;
+    } as;
+} entry;
+
+/* For replay: the first contents of a buffer that was made while recording, and then written. */
+typedef struct restore {
+    struct restore *next;
+    aj_array *bytes;
+    aj_array *copy; /* NULL for zeros */
+} restore;
+
+typedef struct {
+    uint64_t serial;
+    bool replaying;
+    entry *first;
+    entry *last;
+    uint64_t launches;
+
+    use *uses;
+    range_set handles;
+    range_set active; /* the written uses, one for each layout */
+    use **listed;     /* those with a gradient, in order */
+    size_t listed_count;
+    size_t listed_capacity;
+    size_t witness_count;
+
+    struct buffer_use *buffer_list;
+    range_set buffers;
+
+    watch_set needs;
+    bool needs_disposable;
+    log_pool *pools;
+    restore *restores;
+    uint64_t log_bytes;
+    uint64_t copied_bytes; /* other than by watches */
+    const char *refusal;   /* a static message, or NULL */
+} recording;
+
+struct aj_tape {
+    _Atomic int references; /* the caller's, and the recording thread's */
+    _Atomic bool released;
+    bool is_recording;
+    bool busy; /* in backward or replay */
+    recording *work;
+    watch_set leftovers;
+};
+
+/* Fails if the tape is busy, or recording on another thread. */
+aj_status tape_check_idle(const aj_tape *tape);
+
+/* Between these the tape is busy and stays alive, and no tape that was recording records. */
+aj_tape *tape_enter(aj_tape *tape);
+void tape_leave(aj_tape *tape, aj_tape *paused);
+
+recording *recording_new(uint64_t serial);
+void recording_free(recording *work);
+
+/* Whether overwriting what the adjoints need makes the tape stale, instead of making a copy. */
+void set_needs_disposable(recording *work, bool disposable);
+
+/* NULL if the tape has not seen the handle. */
+use *use_find(const recording *work, const aj_array *array);
+
+/* Finds or adds the use, and lists it if the array has a gradient. */
+aj_status use_get(recording *work, aj_array *array, use **out);
+
+/* Whether the array overlaps something that a differentiated entry wrote. */
+bool is_active(const recording *work, const aj_array *array);
+
+/* Whether a gradient can pass through the array. */
+bool has_gradient_path(const recording *work, const aj_array *array);
+
+bool knows_buffer(const recording *work, const buffer *memory);
+
+/* Accepts the buffer's present contents as the tape's own doing. */
+void accept_writes(const recording *work, const buffer *memory);
+
+/* An entry with `count` operands and, at `*extra`, that many more bytes. NULL with the error set.
+ */
+entry *entry_new(entry_kind kind, uint32_t count, size_t extra_bytes, void **extra);
+void entry_free(entry *step);
+
+/* These bracket an entry's forward work, once its operands are set. The first looks for changes
+ * made from outside. The second appends the entry, even if it fails. */
+aj_status entry_open(recording *work, entry *step);
+aj_status entry_close(recording *work, entry *step);
+
+/* Keeps a copy of each written use that the array overlaps, to see later what has changed. */
+aj_status take_witnesses(recording *work, const aj_array *array);
+
+/* Records the changes to every witnessed use, and drops the witnesses. */
+aj_status settle_all_witnesses(recording *work);

@@ -1,0 +1,258 @@
+#include "runtime/tape/reverse.h"
+
+#include "runtime/adjoint.h"
+#include "runtime/elements.h"
+#include "runtime/tape/gradients.h"
+
+aj_status entry_check(const entry *step)
+{
+    if (!entry_has_adjoint(step))
+        return AJ_OK;
+    const launch_entry *launch = &step->as.launch;
+    const derivation *derived = launch->derivation;
+    if (derived->result.refusal)
+        return fail(AJ_ERR_GRADIENT, "%s", derived->result.refusal);
+
+    const ir_root *roots = derived->signature->roots.items;
+    for (uint32_t i = 0; i < derived->signature->roots.count; i++) {
+        if (!launch->kept[i].values || !launch->kept[i].values->lost)
+            continue;
+        const kernel_info *info = launch->kernel->info;
+        const char *name = roots[roots[i].role == IR_ROOT_ARGUMENT ? i : roots[i].source].name;
+        return fail_at(AJ_ERR_GRADIENT, info->loc,
+                       "the tape is stale: the gradient of kernel '%s' needs '%s', which was "
+                       "overwritten after the last backward; call tape.replay() (aj_tape_replay "
+                       "in C) to run the recorded work on the present values",
+                       info->name, name);
+    }
+    return AJ_OK;
+}
+
+/* ------------------------------------------------------------------------------------- launches */
+
+/* Binds all that the tape and the plan hold. Scratch and parameter gradients stay as expected. */
+static void bind_kept(const entry *step, const layout **roots)
+{
+    const launch_entry *launch = &step->as.launch;
+    const ir_func *fn = launch->derivation->signature;
+    for (uint32_t i = 0; i < fn->roots.count; i++) {
+        const ir_root *root = &fn->roots.items[i];
+        const kept_root *kept = &launch->kept[i];
+        if (kept->values)
+            roots[i] = &watch_values(kept->values)->layout;
+        else if (kept->log)
+            roots[i] = &kept->log->layout;
+        else if (root->role == IR_ROOT_GRADIENT && step->operands[root->source].differentiated)
+            roots[i] = &step->operands[root->source].use->gradient->layout;
+    }
+}
+
+aj_status entry_request(const entry *step, build_queue *queue)
+{
+    if (!entry_has_adjoint(step))
+        return AJ_OK;
+    const launch_entry *launch = &step->as.launch;
+    derivation *derived = launch->derivation;
+    expected_roots expected;
+    TRY(expect_roots(&expected, &launch->call, derived));
+    bind_kept(step, expected.roots);
+    aj_status status = AJ_OK;
+    for (uint32_t i = 0; i < derived->result.stage_count && status == AJ_OK; i++)
+        status =
+            routine_request(&derived->stages[i], &launch->call.spec, expected.roots, false, queue);
+    scratch_free(&expected.room);
+    return status;
+}
+
+static aj_status make_temporary(const entry *step, uint32_t index, const layout *expected,
+                                aj_array **out)
+{
+    const launch_entry *launch = &step->as.launch;
+    const ir_root *root = &launch->derivation->signature->roots.items[index];
+    aj_device *device = launch->call.spec.device;
+    if (!derivation_usage(launch->derivation, index))
+        return AJ_OK;
+    if (root->role == IR_ROOT_PARAM_GRADIENT)
+        return array_of_scalars(device, IR_F64, 1, expected->view.shape, true, out);
+
+    bool unclaimed = root->role == IR_ROOT_GRADIENT && !step->operands[root->source].differentiated;
+    if ((root->role == IR_ROOT_SCRATCH || unclaimed) && launch->call.arrays[root->source])
+        return array_like(launch->call.arrays[root->source], device, true, out);
+    return AJ_OK;
+}
+
+/* `element` has room for one element of `grad`. */
+static aj_status add_to_value_gradient(const ir_func *fn, uint32_t argument, const double *sums,
+                                       aj_array *grad, char *element)
+{
+    TRY(elements_read(grad, element));
+    for (uint32_t i = 0; i < fn->params.count; i++) {
+        const ir_param *param = &fn->params.items[i];
+        if (param->argument != argument || !ir_is_float(param->type))
+            continue;
+        ir_type scalar = grad->type->kind == TYPE_SCALAR ? grad->type->scalar : param->type;
+        double before = ir_to_double(scalar, ir_read_scalar(scalar, element + param->offset));
+        ir_write_scalar(scalar, element + param->offset, ir_from_double(scalar, before + sums[i]));
+    }
+    TRY(before_write(grad));
+    return elements_write(grad, element);
+}
+
+static aj_status hand_out_value_gradients(const launch_entry *launch, const aj_array *sums)
+{
+    aj_array *const *grads = launch->call.value_grads;
+    uint32_t count = grads ? launch->kernel->info->param_count : 0;
+    size_t largest = 0;
+    for (uint32_t i = 0; i < count; i++) {
+        if (grads[i] && grads[i]->type->size > largest)
+            largest = grads[i]->type->size;
+    }
+
+    scratch room;
+    double *host = scratch_get(&room, layout_bytes(&sums->layout) + largest);
+    if (!host)
+        return AJ_ERR_MEMORY;
+    aj_status status = elements_read(sums, host);
+    for (uint32_t i = 0; i < count && status == AJ_OK; i++) {
+        if (grads[i])
+            status = add_to_value_gradient(launch->derivation->signature, i, host, grads[i],
+                                           (char *)(host + sums->layout.count));
+    }
+    scratch_free(&room);
+    return status;
+}
+
+static aj_status run_stages(const entry *step, const layout **roots, aj_array **temporaries)
+{
+    const launch_entry *launch = &step->as.launch;
+    derivation *derived = launch->derivation;
+    const aj_array *sums = NULL;
+    bind_kept(step, roots);
+    for (uint32_t i = 0; i < derived->signature->roots.count; i++) {
+        TRY(make_temporary(step, i, roots[i], &temporaries[i]));
+        if (temporaries[i])
+            roots[i] = &temporaries[i]->layout;
+        if (derived->signature->roots.items[i].role == IR_ROOT_PARAM_GRADIENT)
+            sums = temporaries[i];
+    }
+    for (uint32_t i = 0; i < derived->result.stage_count; i++)
+        TRY(routine_run(&derived->stages[i], &launch->call.spec, roots));
+    return sums ? hand_out_value_gradients(launch, sums) : AJ_OK;
+}
+
+/* Runs `work` with room for `count` arrays, and releases those that it leaves there. */
+static aj_status with_arrays(uint32_t count, aj_status (*work)(const entry *, aj_array **),
+                             const entry *step)
+{
+    scratch room;
+    aj_array **arrays = (aj_array **)scratch_get(&room, count * sizeof *arrays);
+    if (!arrays)
+        return AJ_ERR_MEMORY;
+    for (uint32_t i = 0; i < count; i++)
+        arrays[i] = NULL;
+    aj_status status = work(step, arrays);
+    for (uint32_t i = 0; i < count; i++)
+        aj_array_release(arrays[i]);
+    scratch_free(&room);
+    return status;
+}
+
+static aj_status reverse_launch(const entry *step, aj_array **temporaries)
+{
+    TRY(entry_check(step)); /* again, since a caller's step may have written what it needs */
+    expected_roots expected;
+    TRY(expect_roots(&expected, &step->as.launch.call, step->as.launch.derivation));
+    aj_status status = run_stages(step, expected.roots, temporaries);
+    scratch_free(&expected.room);
+    return status;
+}
+
+/* ---------------------------------------------------------------------------------- other kinds */
+
+static aj_status reverse_copy(const entry *step, aj_array **moved)
+{
+    const aj_array *to = step->operands[0].use->gradient;
+    const aj_array *from = step->operands[1].use->gradient;
+    if (!step->operands[1].differentiated)
+        return elements_fill(to, NULL);
+    if (!arrays_overlap(to, from)) {
+        TRY(elements_add(from, to));
+        return elements_fill(to, NULL);
+    }
+    TRY(elements_clone(to, to->device, moved));
+    TRY(elements_fill(to, NULL));
+    return elements_add(from, *moved);
+}
+
+static aj_status reverse_func(const entry *step)
+{
+    for (uint32_t i = 0; i < step->count; i++)
+        TRY(gradient_export(step->operands[i].use));
+    aj_status status =
+        step->as.func.backward ? step->as.func.backward(step->as.func.context) : AJ_OK;
+    if (status != AJ_OK)
+        return fail(status, "a function given to record_func failed during backward");
+    for (uint32_t i = 0; i < step->count; i++)
+        TRY(gradient_import(step->operands[i].use));
+    return AJ_OK;
+}
+
+static aj_status reverse(const entry *step)
+{
+    if (step->kind == ENTRY_FUNC)
+        return reverse_func(step);
+    if (entry_has_adjoint(step))
+        return with_arrays(step->as.launch.derivation->signature->roots.count, reverse_launch,
+                           step);
+    if (step->kind == ENTRY_LAUNCH || !step->operands[0].differentiated)
+        return AJ_OK;
+    if (step->kind == ENTRY_COPY)
+        return with_arrays(1, reverse_copy, step);
+
+    const aj_array *gradient = step->operands[0].use->gradient;
+    if (step->kind == ENTRY_FILL)
+        return elements_fill(gradient, NULL);
+    return elements_clear_where(gradient, step->as.edit.before, step->as.edit.after, false);
+}
+
+/* ---------------------------------------------------------------------------------- retain_grad */
+
+static bool retains(const entry *step, uint32_t index)
+{
+    const operand *used = &step->operands[index];
+    if (!used->differentiated || !used->written || !used->use->array->retain_grad ||
+        !used->use->own)
+        return false;
+    for (uint32_t i = 0; i < index; i++) {
+        if (step->operands[i].use == used->use && step->operands[i].written)
+            return false;
+    }
+    return true;
+}
+
+/* What an entry uses up is the fall in the gradient across its adjoint. */
+static aj_status reverse_and_retain(const entry *step, aj_array **before)
+{
+    for (uint32_t i = 0; i < step->count; i++) {
+        const use *seen = step->operands[i].use;
+        if (retains(step, i))
+            TRY(elements_clone(seen->gradient, seen->gradient->device, &before[i]));
+    }
+    TRY(reverse(step));
+    for (uint32_t i = 0; i < step->count; i++) {
+        use *seen = step->operands[i].use;
+        if (!before[i])
+            continue;
+        TRY(elements_subtract(before[i], seen->gradient));
+        if (seen->used_up)
+            TRY(elements_add(seen->used_up, before[i]));
+        else
+            seen->used_up = array_retain(before[i]);
+    }
+    return AJ_OK;
+}
+
+aj_status entry_reverse(const entry *step)
+{
+    return with_arrays(step->count, reverse_and_retain, step);
+}

@@ -1,0 +1,192 @@
+/* A tape's life, and which tape each thread records on. */
+#include "runtime/tape/tape.h"
+
+#include "runtime/abi.h"
+#include "runtime/elements.h"
+#include "runtime/tape/gradients.h"
+
+static _Thread_local aj_tape *current;
+
+static uint64_t next_serial(void)
+{
+    static _Atomic uint64_t last;
+    return ++last;
+}
+
+aj_status aj_tape_create(aj_tape **out)
+{
+    REQUIRE_OUT(out);
+    aj_tape *tape = mem_alloc(sizeof *tape);
+    if (tape)
+        tape->work = recording_new(next_serial());
+    if (!tape || !tape->work) {
+        mem_free(tape);
+        return AJ_ERR_MEMORY;
+    }
+    tape->references = 1;
+    *out = tape;
+    return AJ_OK;
+}
+
+static void drop(aj_tape *tape)
+{
+    if (--tape->references)
+        return;
+    watches_clear(&tape->leftovers);
+    recording_free(tape->work);
+    mem_free(tape);
+}
+
+static void stop_recording(void)
+{
+    aj_tape *tape = current;
+    current = NULL;
+    tape->is_recording = false;
+    drop(tape);
+}
+
+/* A garbage collector may release a tape on another thread than the one that records on it. */
+aj_tape *tape_current(void)
+{
+    aj_tape *tape = current;
+    if (!tape || !tape->released)
+        return tape;
+    stop_recording();
+    return NULL;
+}
+
+void aj_tape_release(aj_tape *tape)
+{
+    if (!tape)
+        return;
+    tape->released = true;
+    drop(tape);
+    (void)tape_current();
+}
+
+aj_status tape_check_idle(const aj_tape *tape)
+{
+    if (tape->busy)
+        return fail(AJ_ERR_STATE, "the tape cannot be changed during its own backward or replay");
+    if (tape->is_recording && tape != current)
+        return fail(AJ_ERR_STATE, "the tape is recording on another thread; end it there first");
+    return AJ_OK;
+}
+
+aj_tape *tape_enter(aj_tape *tape)
+{
+    aj_tape *paused = current;
+    current = NULL;
+    tape->references++;
+    tape->busy = true;
+    return paused;
+}
+
+void tape_leave(aj_tape *tape, aj_tape *paused)
+{
+    if (current)
+        stop_recording();
+    current = paused;
+    tape->busy = false;
+    drop(tape);
+}
+
+void set_needs_disposable(recording *work, bool disposable)
+{
+    if (work->needs_disposable != disposable)
+        watches_set_mode(&work->needs, disposable ? WATCH_DISPOSABLE : WATCH_KEEP);
+    work->needs_disposable = disposable;
+}
+
+aj_status aj_tape_begin(aj_tape *tape)
+{
+    REQUIRE(tape);
+    TRY(tape_check_idle(tape));
+    if (tape_current())
+        return fail(AJ_ERR_STATE, "a tape is already recording on this thread; end it first");
+    set_needs_disposable(tape->work, false);
+    tape->references++;
+    tape->is_recording = true;
+    current = tape;
+    return AJ_OK;
+}
+
+aj_status aj_tape_end(aj_tape *tape)
+{
+    REQUIRE(tape);
+    if (tape != current)
+        return fail(AJ_ERR_STATE, "the tape is not recording on this thread");
+    aj_status status = settle_all_witnesses(tape->work);
+    stop_recording();
+    return status;
+}
+
+static aj_status zero_gradient(aj_array *grad)
+{
+    if (!grad)
+        return AJ_OK;
+    TRY(before_write(grad));
+    return elements_fill(grad, NULL);
+}
+
+static aj_status zero_value_gradients(const launch_entry *launch)
+{
+    for (uint32_t i = 0; launch->call.value_grads && i < launch->kernel->info->param_count; i++)
+        TRY(zero_gradient(launch->call.value_grads[i]));
+    return AJ_OK;
+}
+
+aj_status aj_tape_zero(aj_tape *tape)
+{
+    REQUIRE(tape);
+    TRY(tape_check_idle(tape));
+    forget_leftovers(tape);
+    for (const use *seen = tape->work->uses; seen; seen = seen->next) {
+        aj_array *grad = array_gradient(seen->array);
+        aj_status status = zero_gradient(grad);
+        aj_array_release(grad);
+        TRY(status);
+    }
+    for (const entry *step = tape->work->first; step; step = step->later) {
+        if (step->kind == ENTRY_LAUNCH)
+            TRY(zero_value_gradients(&step->as.launch));
+    }
+    return AJ_OK;
+}
+
+aj_status aj_tape_reset(aj_tape *tape)
+{
+    TRY(aj_tape_zero(tape));
+    recording *fresh = recording_new(next_serial());
+    if (!fresh)
+        return AJ_ERR_MEMORY;
+    recording *old = tape->work;
+    tape->work = fresh;
+    recording_free(old);
+    return AJ_OK;
+}
+
+aj_array *aj_tape_array_at(const aj_tape *tape, size_t index)
+{
+    return tape && index < tape->work->listed_count ? tape->work->listed[index]->array : NULL;
+}
+
+aj_status aj_tape_describe(const aj_tape *tape, aj_tape_info *info)
+{
+    REQUIRE(tape);
+    REQUIRE(info);
+    const recording *work = tape->work;
+    aj_tape_info ours = {
+        .recording = tape->is_recording,
+        .launches = work->launches,
+        .snapshot_bytes = work->copied_bytes + watches_copied_bytes(&work->needs),
+        .log_bytes = work->log_bytes,
+    };
+    for (const log_pool *pool = work->pools; pool; pool = pool->next) {
+        int64_t used = 0;
+        int64_t size = pool->words->layout.count;
+        TRY(elements_read(pool->used, &used));
+        ours.log_bytes += (uint64_t)(used < size ? used : size) * sizeof(uint32_t);
+    }
+    return abi_write(info, &ours, sizeof ours, "aj_tape_info");
+}

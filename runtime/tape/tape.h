@@ -1,0 +1,23 @@
+/* What the rest of the runtime asks of tapes. Each tape_ call for some work does that work as well
+ * as recording it; its arguments are checked, and its arrays are not empty. */
+#pragma once
+
+#include "runtime/arguments.h"
+
+/* The tape that is recording on this thread, or NULL. */
+aj_tape *tape_current(void);
+
+/* Differs between any two recordings, and is never 0. */
+uint64_t tape_serial(const aj_tape *tape);
+
+/* Whether the array was made while the tape recorded, and is not yet used by it. Writing it then
+ * only gives it its first values, so it is still an input, and its gradient is of those values. */
+bool tape_initialises(const aj_tape *tape, const aj_array *array);
+
+aj_status tape_launch(aj_tape *tape, const call *launch);
+aj_status tape_copy(aj_tape *tape, aj_array *to, aj_array *from);
+aj_status tape_fill(aj_tape *tape, aj_array *array, const void *element);
+aj_status tape_write(aj_tape *tape, aj_array *array, const void *host);
+
+/* Outside code may now write the array. */
+aj_status tape_note_map(aj_tape *tape, const aj_array *array);

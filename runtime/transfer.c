@@ -1,0 +1,94 @@
+/* The public calls that read and write an array's elements. They check their arguments, and go
+ * through the recording tape if there is one. */
+#include "runtime/abi.h"
+#include "runtime/elements.h"
+#include "runtime/tape/tape.h"
+#include "runtime/watch.h"
+
+static aj_status check_writable(const aj_array *array)
+{
+    if (array->read_only)
+        return fail(AJ_ERR_ARGUMENT, "the array is read-only; write to a copy of it");
+    return AJ_OK;
+}
+
+static aj_status check_host_memory(const aj_array *array, const void *host, size_t bytes)
+{
+    const layout *where = &array->layout;
+    if (bytes != layout_bytes(where))
+        return fail(AJ_ERR_ARGUMENT, "an array of %s with shape %s has %zu bytes, not %zu",
+                    array->type->name, spell_shape(where->view.shape, where->ndim).text,
+                    layout_bytes(where), bytes);
+    if (bytes && !host)
+        return fail(AJ_ERR_ARGUMENT, "the host's memory is NULL");
+    return AJ_OK;
+}
+
+aj_status aj_array_read(aj_array *array, void *host, size_t bytes)
+{
+    REQUIRE(array);
+    TRY(check_host_memory(array, host, bytes));
+    return elements_read(array, host);
+}
+
+aj_status aj_array_write(aj_array *array, const void *host, size_t bytes)
+{
+    REQUIRE(array);
+    TRY(check_writable(array));
+    TRY(check_host_memory(array, host, bytes));
+    aj_tape *tape = tape_current();
+    if (tape && bytes && !tape_initialises(tape, array))
+        return tape_write(tape, array, host);
+    TRY(before_write(array));
+    return elements_write(array, host);
+}
+
+aj_status aj_array_copy(aj_array *to, aj_array *from)
+{
+    REQUIRE(to);
+    REQUIRE(from);
+    TRY(check_writable(to));
+    TRY(array_check_like(from, to, "the source of the copy"));
+    if (!to->layout.count)
+        return AJ_OK;
+    aj_tape *tape = tape_current();
+    if (tape)
+        return tape_copy(tape, to, from);
+    TRY(before_write(to));
+    return elements_copy(to, from);
+}
+
+aj_status aj_array_fill(aj_array *array, const void *element, size_t bytes)
+{
+    REQUIRE(array);
+    TRY(check_writable(array));
+    if (element && bytes != array->type->size)
+        return fail(AJ_ERR_ARGUMENT, "an element of type %s has %u bytes, not %zu",
+                    array->type->name, array->type->size, bytes);
+    aj_tape *tape = tape_current();
+    if (tape && array->layout.count && !tape_initialises(tape, array))
+        return tape_fill(tape, array, element);
+    TRY(before_write(array));
+    return elements_fill(array, element);
+}
+
+aj_status aj_array_map(aj_array *array)
+{
+    REQUIRE(array);
+    array->buffer->ever_mapped = true;
+    array->buffer->maps++;
+    aj_tape *tape = tape_current();
+    aj_status status = before_map(array);
+    if (status == AJ_OK && tape)
+        status = tape_note_map(tape, array);
+    if (status != AJ_OK)
+        aj_array_unmap(array);
+    return status;
+}
+
+void aj_array_unmap(aj_array *array)
+{
+    uint32_t maps = array ? array->buffer->maps : 0;
+    while (maps && !atomic_compare_exchange_weak(&array->buffer->maps, &maps, maps - 1)) {
+    }
+}

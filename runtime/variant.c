@@ -1,0 +1,156 @@
+#include "runtime/variant.h"
+
+#include <string.h>
+
+#include "runtime/cpu/pool.h"
+#include "support/log.h"
+#include "support/memory.h"
+
+typedef struct held_message {
+    struct held_message *next;
+    aj_log_level level;
+    char text[];
+} held_message;
+
+/* A build on another thread keeps its messages, which belong to the thread that asked for it. */
+typedef struct {
+    variant *variant;
+    aj_status status;
+    char *error;
+    held_message *messages;
+} build_job;
+
+build_options build_options_of(const settings *in_effect)
+{
+    return (build_options){
+        .fast_math = in_effect->of[OPTION_FAST_MATH],
+        .serial = in_effect->of[OPTION_SERIAL],
+        .block_dim = (uint32_t)in_effect->of[OPTION_BLOCK_DIM],
+    };
+}
+
+void variant_clean(void *entry)
+{
+    variant *made = entry;
+    if (made->code)
+        made->device->backend->unload(made->code);
+    mem_free(made->facts);
+}
+
+static aj_status check_cuda(const variant *made, const build_options *options)
+{
+    arena memory = {0};
+    const ir_func *fn = NULL;
+    aj_status status = codegen_specialise(&memory, made->twin->fn, made->facts, made->rank,
+                                          made->twin_proven, &fn);
+    if (status == AJ_OK)
+        status = cuda_check_build(fn, options, (int)made->settings.of[OPTION_CHECK_CUDA]);
+    arena_free(&memory);
+    return status;
+}
+
+static aj_status build(variant *made)
+{
+    build_options options = build_options_of(&made->settings);
+    if (!is_interpreted(made->device, &made->settings)) {
+        const ir_func *fn = NULL;
+        executable *code = NULL;
+        TRY(codegen_specialise(&made->entry.memory, made->routine->fn, made->facts, made->rank,
+                               made->proven, &fn));
+        TRY(made->device->backend->build(made->device, fn, &options, &code));
+        made->code = code;
+    }
+    return made->twin ? check_cuda(made, &options) : AJ_OK;
+}
+
+static void hold_message(aj_log_level level, const char *message, void *context)
+{
+    size_t bytes = strlen(message) + 1;
+    held_message *held = mem_alloc(sizeof *held + bytes);
+    if (!held)
+        return;
+    held->level = level;
+    memcpy(held->text, message, bytes);
+    held_message **end = &((build_job *)context)->messages;
+    while (*end)
+        end = &(*end)->next;
+    *end = held;
+}
+
+static void run_job(void *context, uint64_t index, uint32_t worker)
+{
+    (void)worker;
+    build_job *job = (build_job *)context + index;
+    log_redirect(hold_message, job);
+    job->status = build(job->variant);
+    log_redirect(NULL, NULL);
+    if (job->status != AJ_OK)
+        job->error = mem_strdup(aj_last_error());
+}
+
+static void publish(build_job *job)
+{
+    variant *made = job->variant;
+    if (job->status == AJ_OK)
+        memo_publish(&made->routine->variants, made, variant_clean);
+    else
+        memo_entry_free(made, variant_clean);
+    while (job->messages) {
+        held_message *held = job->messages;
+        job->messages = held->next;
+        log_message(held->level, "%s", held->text);
+        mem_free(held);
+    }
+}
+
+void build_queue_discard(build_queue *queue)
+{
+    while (queue->first) {
+        variant *made = queue->first;
+        queue->first = made->next_queued;
+        memo_entry_free(made, variant_clean);
+    }
+    queue->count = 0;
+}
+
+/* Returns the first job that had to succeed and did not, or NULL. */
+static const build_job *run_jobs(build_job *jobs, uint32_t count)
+{
+    uint32_t workers = count == 1 || count < pool_size() ? count : pool_size();
+    if (jobs[0].variant->settings.of[OPTION_INTERPRET])
+        workers = 1;
+    pool_run(workers, count, run_job, jobs);
+
+    const build_job *failed = NULL;
+    for (uint32_t i = 0; i < count; i++) {
+        if (!failed && jobs[i].status != AJ_OK && !jobs[i].variant->optional)
+            failed = &jobs[i];
+        publish(&jobs[i]);
+    }
+    return failed;
+}
+
+aj_status build_queue_run(build_queue *queue)
+{
+    uint32_t count = queue->count;
+    if (!count)
+        return AJ_OK;
+    build_job *jobs = mem_alloc(count * sizeof *jobs);
+    if (!jobs) {
+        build_queue_discard(queue);
+        return AJ_ERR_MEMORY;
+    }
+    variant *made = queue->first;
+    for (uint32_t i = count; i-- > 0; made = made->next_queued)
+        jobs[i].variant = made;
+    *queue = (build_queue){0};
+
+    aj_status status = AJ_OK;
+    const build_job *failed = run_jobs(jobs, count);
+    if (failed)
+        status = fail(failed->status, "%s", failed->error ? failed->error : "out of host memory");
+    for (uint32_t i = 0; i < count; i++)
+        mem_free(jobs[i].error);
+    mem_free(jobs);
+    return status;
+}

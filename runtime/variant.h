@@ -1,0 +1,35 @@
+/* A routine, specialised and compiled for one kind of launch. */
+#pragma once
+
+#include "runtime/routine.h"
+
+typedef struct variant {
+    memo_entry entry;
+    routine *routine;
+    aj_device *device;
+    settings settings;
+    uint32_t rank;
+    uint64_t proven;
+    ir_facts *facts;
+    executable *code; /* NULL if it is interpreted */
+
+    /* For check_cuda. */
+    const routine *twin;
+    uint64_t twin_proven;
+
+    /* While it is in a queue. */
+    struct variant *next_queued;
+    bool optional;
+} variant;
+
+static inline bool is_interpreted(const aj_device *device, const settings *in_effect)
+{
+    return in_effect->of[OPTION_INTERPRET] && device_is_host(device);
+}
+
+/* A memo_cleanup. */
+void variant_clean(void *entry);
+
+/* Compiles all the queue's variants at once, adds them to their routines, and empties it. */
+aj_status build_queue_run(build_queue *queue);
+void build_queue_discard(build_queue *queue);

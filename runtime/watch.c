@@ -1,0 +1,234 @@
+#include "runtime/watch.h"
+
+#include "runtime/elements.h"
+#include "runtime/lock.h"
+#include "support/memory.h"
+
+/* The watches that are listening. They change under the runtime's lock; the counts are read
+ * without it, so that a write that no tape cares about takes no lock. */
+static range_set listening;
+static _Atomic size_t listening_count;
+static _Atomic size_t wrapped_count;
+
+typedef struct {
+    aj_array *array;
+    const void *owner;
+    bool writing;
+} request;
+
+static void start_listening(watch *on)
+{
+    ranges_insert(&listening, &on->range);
+    on->listening = true;
+    on->array->buffer->watches++;
+    listening_count++;
+    wrapped_count += on->array->buffer->wrapped;
+}
+
+static void stop_listening(watch *on)
+{
+    if (!on->listening)
+        return;
+    ranges_remove(&listening, &on->range);
+    on->listening = false;
+    on->array->buffer->watches--;
+    listening_count--;
+    wrapped_count -= on->array->buffer->wrapped;
+}
+
+static bool may_be_watched(const buffer *memory)
+{
+    return memory->wrapped ? listening_count > 0 : memory->watches > 0 || wrapped_count > 0;
+}
+
+static void release(watch *on)
+{
+    runtime_lock();
+    bool last = --on->references == 0;
+    runtime_unlock();
+    if (!last)
+        return;
+    while (on->writes) {
+        noted_write *note = on->writes;
+        on->writes = note->next;
+        aj_array_release(note->array);
+        mem_free(note);
+    }
+    aj_array_release(on->array);
+    aj_array_release(on->copy);
+    mem_free(on);
+}
+
+/* The watch listens until its copy is whole, so that no other thread's write can slip in. Of
+ * threads that copy at once, the first to finish wins. */
+static aj_status take_copy(watch *on)
+{
+    aj_array *copy = NULL;
+    TRY(elements_snapshot(on->array, &copy));
+    runtime_lock();
+    if (on->listening && !on->copy) {
+        on->copy = copy;
+        copy = NULL;
+        if (on->mode != WATCH_WRITES)
+            stop_listening(on);
+    }
+    runtime_unlock();
+    aj_array_release(copy);
+    return AJ_OK;
+}
+
+static bool has_noted(const watch *on, const aj_array *array)
+{
+    for (const noted_write *note = on->writes; note; note = note->next) {
+        if (layout_covers(&note->array->layout, &array->layout))
+            return true;
+    }
+    return false;
+}
+
+static aj_status note_write(watch *on, aj_array *array)
+{
+    noted_write *note = mem_alloc(sizeof *note);
+    if (!note)
+        return AJ_ERR_MEMORY;
+    *note = (noted_write){on->writes, array_retain(array)};
+    on->writes = note;
+    return AJ_OK;
+}
+
+static bool is_affected(range *found, void *context)
+{
+    const watch *on = (watch *)found;
+    const request *change = context;
+    if (on->array->device != change->array->device)
+        return false;
+    return change->writing ? !has_noted(on, change->array) : !on->copy;
+}
+
+/* Deals with affected watches, under the lock, until one needs a copy. */
+static aj_status next_to_copy(request *change, watch **out)
+{
+    const layout *where = &change->array->layout;
+    for (;;) {
+        watch *on = (watch *)ranges_find(&listening, where->low, where->high, is_affected, change);
+        if (!on || !change->writing || on->mode == WATCH_KEEP) {
+            *out = on;
+            return AJ_OK;
+        }
+        if (on->mode == WATCH_DISPOSABLE || layout_covers(where, &on->array->layout)) {
+            on->lost = true;
+            stop_listening(on);
+        } else {
+            TRY(note_write(on, change->array));
+        }
+    }
+}
+
+static aj_status announce(request change)
+{
+    aj_status status = AJ_OK;
+    while (status == AJ_OK) {
+        watch *on = NULL;
+        runtime_lock();
+        status = next_to_copy(&change, &on);
+        if (on)
+            on->references++;
+        runtime_unlock();
+        if (!on)
+            break;
+        status = take_copy(on);
+        release(on);
+    }
+    return status;
+}
+
+aj_status before_write(aj_array *array)
+{
+    buffer *memory = array->buffer;
+    if (!array->layout.count)
+        return AJ_OK;
+    /* Two threads may count as one write, which is still a change. */
+    uint64_t version = atomic_load_explicit(&memory->version, memory_order_relaxed);
+    atomic_store_explicit(&memory->version, version + 1, memory_order_relaxed);
+    return may_be_watched(memory) ? announce((request){.array = array, .writing = true}) : AJ_OK;
+}
+
+aj_status before_map(aj_array *array)
+{
+    return may_be_watched(array->buffer) ? announce((request){.array = array}) : AJ_OK;
+}
+
+static bool is_the_same(range *found, void *context)
+{
+    const watch *on = (watch *)found;
+    const request *wanted = context;
+    return on->owner == wanted->owner && on->array->type == wanted->array->type &&
+           arrays_equal(on->array, wanted->array);
+}
+
+static aj_status find_or_add(watch_set *set, aj_array *array, watch_mode mode, watch **out)
+{
+    const layout *where = &array->layout;
+    request wanted = {.array = array, .owner = set};
+    watch *on =
+        (watch *)ranges_find_equal(&listening, where->low, where->high, is_the_same, &wanted);
+    if (!on) {
+        on = mem_alloc(sizeof *on);
+        if (!on)
+            return AJ_ERR_MEMORY;
+        on->range = (range){.low = where->low, .high = where->high};
+        on->next = set->first;
+        on->owner = set;
+        on->references = 1;
+        on->array = array_retain(array);
+        set->first = on;
+        start_listening(on);
+    }
+    on->mode = mode;
+    *out = on;
+    return AJ_OK;
+}
+
+aj_status watch_add(watch_set *set, aj_array *array, watch_mode mode, watch **out)
+{
+    runtime_lock();
+    aj_status status = find_or_add(set, array, mode, out);
+    runtime_unlock();
+    return status == AJ_OK && array->buffer->maps ? take_copy(*out) : status;
+}
+
+void watches_set_mode(watch_set *set, watch_mode mode)
+{
+    runtime_lock();
+    for (watch *on = set->first; on; on = on->next)
+        on->mode = mode;
+    runtime_unlock();
+}
+
+void watches_stop(watch_set *set)
+{
+    runtime_lock();
+    for (watch *on = set->first; on; on = on->next)
+        stop_listening(on);
+    runtime_unlock();
+}
+
+void watches_clear(watch_set *set)
+{
+    watches_stop(set);
+    while (set->first) {
+        watch *on = set->first;
+        set->first = on->next;
+        release(on);
+    }
+}
+
+uint64_t watches_copied_bytes(const watch_set *set)
+{
+    uint64_t bytes = 0;
+    runtime_lock();
+    for (const watch *on = set->first; on; on = on->next)
+        bytes += on->copy ? on->copy->buffer->bytes : 0;
+    runtime_unlock();
+    return bytes;
+}

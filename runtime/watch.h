@@ -1,0 +1,58 @@
+/* Watches: how a tape hears that memory it depends on is about to change, on whichever thread and
+ * through whichever array. They are found by address, so any two views of some bytes meet. */
+#pragma once
+
+#include "runtime/array.h"
+#include "runtime/ranges.h"
+
+typedef enum {
+    WATCH_KEEP,       /* a write or a map makes a copy first */
+    WATCH_DISPOSABLE, /* a write loses the values; a map makes a copy */
+    WATCH_WRITES      /* writes are listed, and one that covers the array loses it; a map copies */
+} watch_mode;
+
+typedef struct noted_write {
+    struct noted_write *next;
+    aj_array *array;
+} noted_write;
+
+typedef struct watch {
+    range range; /* first, so that a range is its watch */
+    struct watch *next;
+    const void *owner;
+    size_t references;
+    bool listening;
+    watch_mode mode;
+    aj_array *array;
+
+    /* What has happened. Read these only once no other thread can write the array. */
+    aj_array *copy;
+    bool lost;
+    noted_write *writes;
+} watch;
+
+/* Owns its watches. Start from {0}, and do not move it while it has any. */
+typedef struct {
+    watch *first;
+} watch_set;
+
+/* Watches the array's present values, through the set's watch on them if it has one. An array that
+ * is mapped is copied at once. */
+aj_status watch_add(watch_set *set, aj_array *array, watch_mode mode, watch **out);
+
+/* The values as they were, unless they are lost. */
+static inline aj_array *watch_values(const watch *on)
+{
+    return on->copy ? on->copy : on->array;
+}
+
+void watches_set_mode(watch_set *set, watch_mode mode);
+
+/* Stops listening, and keeps what has happened so far. */
+void watches_stop(watch_set *set);
+void watches_clear(watch_set *set);
+uint64_t watches_copied_bytes(const watch_set *set);
+
+/* Every write to an array that a caller can see, and every map, comes after one of these. */
+aj_status before_write(aj_array *array);
+aj_status before_map(aj_array *array);
