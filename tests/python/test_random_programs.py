@@ -1,6 +1,7 @@
 """A quick batch of the random programs; docs/testing.md says how to run more."""
 
 import pytest
+
 from random_programs.checks import check
 from random_programs.programs import FAMILY_SIZE, Launch, make_program
 from random_programs.shrink import shrink

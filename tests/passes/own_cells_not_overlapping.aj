@@ -1,0 +1,6 @@
+// overlap
+// expect 2: accumulate
+kernel f(x: f32[], y: f32[]) {
+    x[tid()] += 1.0
+    y[tid()] += 1.0
+}
