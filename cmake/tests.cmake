@@ -39,3 +39,8 @@ foreach(source IN LISTS test_sources)
     add_c_test(${name} "" ${name})
   endif()
 endforeach()
+
+# The example fails unless it finds the true value. It runs on a GPU if there is one.
+if(ADJIT_BUILD_EXAMPLES)
+  add_c_test(example_fit_gravity "" fit_gravity examples/c/pendulum.aj)
+endif()

@@ -1,0 +1,1 @@
+"""Times adjit beside its peers. Run `python -m benchmarks --help` from the checkout."""

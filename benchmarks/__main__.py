@@ -1,0 +1,112 @@
+"""Times adjit beside its peers, checks every result, and prints Markdown tables."""
+
+import argparse
+import os
+import platform
+import subprocess
+import sys
+from pathlib import Path
+
+import adjit
+from benchmarks import problems, report, start_up, workloads
+from benchmarks.peers import ADJIT, PEERS
+from benchmarks.settings import Settings
+
+# The heading, the unit and the module of each section.
+SECTIONS = {
+    "workloads": ("Workloads", "ms", workloads),
+    "start-up": ("Start-up", "ms", start_up),
+}
+GPU_SCALE = 16
+SMALLEST_SCALE = 0.001
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    add = parser.add_argument
+    keys = [peer.key for peer in PEERS]
+    add("--device", help="cpu or cuda:N; default: each device")
+    add("--sections", nargs="+", choices=SECTIONS, default=list(SECTIONS))
+    add("--workloads", nargs="+", choices=problems.MAKERS, default=list(problems.MAKERS))
+    add("--peers", nargs="*", choices=keys, default=keys, help="default: all that are installed")
+    add("--scale", type=float, help=f"of the problems; default: 1, and {GPU_SCALE} on a GPU")
+    add("--seconds", type=float, default=0.5, help="for each timing (%(default)s)")
+    add("--processes", type=int, default=5, help="for each start-up figure (%(default)s)")
+    options = parser.parse_args()
+    if options.scale is not None and not options.scale >= SMALLEST_SCALE:
+        parser.error(f"--scale must be at least {SMALLEST_SCALE}")
+    if options.processes < 1:
+        parser.error("--processes must be at least 1")
+    try:
+        options.devices = (
+            [adjit.get_device(options.device)] if options.device else adjit.get_devices()
+        )
+    except RuntimeError as error:
+        parser.error(str(error))
+    return options
+
+
+def hardware(device: adjit.Device) -> str:
+    if device.is_cuda:
+        query = [
+            "nvidia-smi",
+            f"--id={device.ordinal}",
+            "--query-gpu=name",
+            "--format=csv,noheader",
+        ]
+        try:
+            return subprocess.check_output(query, text=True).strip()
+        except (OSError, subprocess.CalledProcessError):
+            return "a CUDA device"
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    models = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
+    return f"{models[0] if models else platform.machine()}, {len(os.sched_getaffinity(0))} cores"
+
+
+def settings_for(device: adjit.Device, options: argparse.Namespace) -> Settings:
+    kind = "cuda" if device.is_cuda else "cpu"
+    peers = [ADJIT]
+    for peer in PEERS:
+        if peer is ADJIT or peer.key not in options.peers or kind not in peer.devices:
+            continue
+        if peer.is_installed():
+            peers.append(peer)
+        else:
+            print(f"leaving out {peer.title}: no {peer.package or peer.program}", file=sys.stderr)
+    scale = options.scale or (GPU_SCALE if device.is_cuda else 1)
+    return Settings(
+        str(device), scale, options.seconds, options.processes, options.workloads, peers
+    )
+
+
+def run_on(device: adjit.Device, options: argparse.Namespace) -> bool:
+    """Return whether all of adjit's results were right."""
+    settings = settings_for(device, options)
+    versions = [f"{peer.title} {peer.version()}" for peer in settings.peers if peer.version()]
+    print(f"## {device}: {hardware(device)}\n")
+    print(f"{', '.join([f'adjit {adjit.config.version}', *versions])}. Scale {settings.scale:g}.\n")
+
+    all_right = True
+    for key in options.sections:
+        heading, unit, module = SECTIONS[key]
+        columns = module.section(settings)
+        print(f"### {heading}\n")
+        print(report.comparison(unit, columns, with_mean=module is workloads), flush=True)
+        ours = [column for title, column in columns.items() if title.startswith(ADJIT.title)]
+        all_right &= all(cell.is_right for column in ours for cell in column.values())
+    return all_right
+
+
+def main() -> None:
+    options = parse_arguments()
+    print(
+        "Medians, ± half the interquartile range. In brackets, the time as a multiple of adjit's."
+    )
+    print("A wrong result is marked, and left out of the means.\n")
+    outcomes = [run_on(device, options) for device in options.devices]
+    if not all(outcomes):
+        sys.exit("adjit failed or gave a wrong result; see the tables")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+"""The benchmark's eight workloads against their float64 references, in value and gradient."""
+
+import dataclasses
+import functools
+
+import numpy as np
+import pytest
+
+from benchmarks import problems, references
+from benchmarks.peers.kernel_api import Run
+
+TOLERANCE = 5e-5
+RAGGED_SCALE = 0.0123  # gives sizes that no vector width divides
+each_workload = pytest.mark.parametrize("name", problems.MAKERS)
+
+
+@functools.lru_cache(maxsize=1)
+def solved(name, scale):
+    problem = problems.make(name, scale)
+    return problem, references.solve(problem)
+
+
+@pytest.mark.parametrize("scale", [RAGGED_SCALE, 1])
+@each_workload
+def test_value_and_gradient_match_the_reference(name, scale, device):
+    problem, (value, *gradients) = solved(name, scale)
+    run = Run(problem, device)
+    run.forward()
+    assert references.relative_error(run.output(), value) < TOLERANCE
+
+    for _repeat in range(2):
+        run.reset_backward()
+        run.backward()
+        assert references.relative_error(run.output(), value) < TOLERANCE
+        for found, expected in zip(run.gradients(), gradients, strict=True):
+            assert references.relative_error(found, expected) < TOLERANCE
+
+
+@each_workload
+def test_the_reference_gradient_matches_finite_differences(name):
+    problem, (_, *gradients) = solved(name, RAGGED_SCALE)
+    rng = np.random.default_rng(1)
+    step = 1e-6
+
+    def objective(parameter, offset):
+        inputs = {**problem.inputs, parameter: problem.inputs[parameter] + offset}
+        value = references.solve(dataclasses.replace(problem, inputs=inputs))[0]
+        return np.sum(value * problem.seed)
+
+    for parameter, gradient in zip(problem.differentiated, gradients, strict=True):
+        direction = rng.normal(size=gradient.shape)
+        rise = objective(parameter, step * direction) - objective(parameter, -step * direction)
+        assert rise / (2 * step) == pytest.approx(np.sum(gradient * direction), rel=1e-5)
+
+
+@each_workload
+def test_a_sample_of_the_reference_is_part_of_the_whole(name):
+    problem, whole = solved(name, RAGGED_SCALE)
+    rows = slice(None, None, 5)
+    for sample, array in zip(references.solve(problem, rows), whole, strict=True):
+        np.testing.assert_allclose(sample, array[rows], rtol=1e-12, atol=1e-12)
