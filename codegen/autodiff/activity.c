@@ -1,6 +1,7 @@
 #include "codegen/autodiff/activity.h"
 
 #include "codegen/autodiff/partials.h"
+#include "codegen/front/type.h"
 
 static void raise_flag(bool *flag, bool value, bool *changed)
 {
@@ -20,6 +21,9 @@ bool flows_from(const ir_inst *inst, unsigned operand)
     switch (inst->op) {
     case IR_PHI:
     case IR_CARRY:
+    case IR_ARGUMENT:
+    case IR_NATIVE:
+    case IR_NATIVE_RESULT:
         return true;
     case IR_CAST:
         return ir_is_float(inst->type);
@@ -40,7 +44,7 @@ bool rule_has_effects(const ir_func *fn, ir_value rule)
 {
     for (ir_value v = rule + 1; v < ir_at(fn, rule)->link; v++) {
         ir_op op = ir_at(fn, v)->op;
-        if (op == IR_PRINT || (ir_usage_of(op) & IR_WRITES))
+        if (op == IR_PRINT || op == IR_NATIVE || (ir_usage_of(op) & IR_WRITES))
             return true;
     }
     return false;
@@ -73,6 +77,8 @@ static bool is_varied(const activity *a, const ir_inst *inst)
 {
     if (inst->op == IR_PARAM)
         return a->differentiated_params && a->differentiated_params[inst->bits];
+    if (inst->op == IR_POINTER)
+        return a->has_gradient[inst->root];
     if (inst->op == IR_CAST && !ir_is_float(ir_type_of(a->fn, inst->arg[0])))
         return false;
     if (inst->op == IR_LOAD || ir_is_atomic(inst->op))
@@ -91,6 +97,17 @@ static bool writes_varied_value(const activity *a, const ir_inst *inst)
     return a->varied[inst->arg[inst->op == IR_ATOMIC_CAS ? 2 : 1]];
 }
 
+/* Native code may write what it is given into any array of floats that it is given. */
+static void vary_native(activity *a, const ir_inst *call, bool *changed)
+{
+    for (ir_value list = call->arg[0]; list; list = ir_at(a->fn, list)->arg[0]) {
+        const ir_inst *given = ir_at(a->fn, ir_at(a->fn, list)->arg[1]);
+        if (given->op == IR_POINTER && given->bits &&
+            ir_is_float(a->fn->roots.items[given->root].element->scalar))
+            note_varied_write(a, given->root, changed);
+    }
+}
+
 static bool spread_varied(activity *a)
 {
     bool changed = false;
@@ -103,6 +120,8 @@ static bool spread_varied(activity *a)
         }
         if (inst->op == IR_LOCAL_STORE)
             raise_flag(&a->varied[inst->arg[0]], a->varied[inst->arg[2]], &changed);
+        if (inst->op == IR_NATIVE && a->varied[v])
+            vary_native(a, inst, &changed);
         if (writes_varied_value(a, inst))
             note_varied_write(a, inst->root, &changed);
         raise_flag(&a->varied[v], is_varied(a, inst), &changed);

@@ -24,6 +24,8 @@ static void require_no_writes(const ir_func *callee)
         const ir_inst *inst = ir_at(callee, v);
         if (inst->op == IR_RULE)
             v = inst->link;
+        else if (inst->op == IR_NATIVE)
+            raise_at(AJ_ERR_SOURCE, inst->loc, "grad() cannot differentiate native code");
         else if (ir_usage_of(inst->op) & IR_WRITES)
             raise_at(AJ_ERR_SOURCE, inst->loc,
                      "grad() needs a function that only computes, but this one writes to '%s'; "

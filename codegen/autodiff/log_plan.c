@@ -36,7 +36,7 @@ static bool *find_logged(arena *memory, const activity *a)
     bool *fleeting = NEW_ARRAY(memory, bool, fn->insts.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
-        fleeting[v] = ir_is_atomic(inst->op) ||
+        fleeting[v] = ir_is_atomic(inst->op) || inst->op == IR_NATIVE_RESULT ||
                       (inst->op == IR_LOAD && (ir_shared_usage(fn, inst->root) & IR_WRITES));
     }
 

@@ -83,6 +83,21 @@ static bool extremum_is_alone(const activity *a, const ir_inst *extremum)
     return !roots[extremum->root].facts.self_overlaps;
 }
 
+static bool native_is_on_path(const activity *a, ir_value v)
+{
+    const ir_inst *inst = ir_at(a->fn, v);
+    if (inst->op == IR_NATIVE_RESULT)
+        return is_active(a, v);
+    if (inst->op != IR_NATIVE || (inst->flags & IR_PASSIVE))
+        return false;
+    for (ir_value list = inst->arg[0]; list; list = ir_at(a->fn, list)->arg[0]) {
+        const ir_inst *given = ir_at(a->fn, ir_at(a->fn, list)->arg[1]);
+        if (given->op == IR_POINTER && given->bits && a->has_gradient[given->root])
+            return true;
+    }
+    return false;
+}
+
 static aj_status check_instruction(const activity *a, ir_value v, bool uses_locks)
 {
     const ir_func *fn = a->fn;
@@ -94,6 +109,9 @@ static aj_status check_instruction(const activity *a, ir_value v, bool uses_lock
     if (inst->op == IR_BITCAST && is_active(a, v))
         return refuse(fn, inst, "it rebuilds a float from the bits of a differentiated one",
                       "give the function a custom derivative, or use stop_gradient()");
+    if (native_is_on_path(a, v))
+        return refuse(fn, inst, "it calls native code that has no derivative",
+                      "give the function an adjoint snippet, or write it in the kernel language");
     if (!a->has_adjoint[v])
         return AJ_OK;
 
@@ -115,7 +133,10 @@ static aj_status check_instruction(const activity *a, ir_value v, bool uses_lock
 aj_status check_differentiable(arena *memory, const activity *a)
 {
     bool uses_locks = waits_for_lock(memory, a->fn);
-    for (ir_value v = 1; v < a->fn->insts.count; v++)
+    for (ir_value v = 1; v < a->fn->insts.count; v++) {
+        if (ir_at(a->fn, v)->op == IR_RULE)
+            v = ir_at(a->fn, v)->link;
         TRY(check_instruction(a, v, uses_locks));
+    }
     return AJ_OK;
 }

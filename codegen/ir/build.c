@@ -62,13 +62,13 @@ static uint32_t flags_for(const ir_inst *inst)
     case IR_SUB:
         return ir_is_float(inst->type) ? IR_ROUNDED : 0;
     default:
-        return ir_is_access(inst->op) ? IR_PASSIVE : 0;
+        return ir_is_access(inst->op) || inst->op == IR_NATIVE ? IR_PASSIVE : 0;
     }
 }
 
 static int32_t root_for(const ir_func *fn, const ir_inst *inst)
 {
-    if (ir_is_access(inst->op) || inst->op == IR_GRADIENT)
+    if (ir_is_access(inst->op) || inst->op == IR_GRADIENT || inst->op == IR_POINTER)
         return ir_at(fn, inst->arg[0])->root;
     bool names_a_root = inst->op == IR_SHAPE || inst->op == IR_INDEX || inst->op == IR_ELEMENT;
     return names_a_root ? inst->root : IR_NO_ROOT;
@@ -320,10 +320,36 @@ void ir_assert(ir_func *fn, ir_value condition, const char *message)
     ir_emit(fn, (ir_inst){.op = IR_ASSERT, .arg = {condition}, .text = message});
 }
 
-void ir_printf(ir_func *fn, const char *format, const ir_value *arguments, size_t count)
+static ir_value argument_list(ir_func *fn, const ir_value *arguments, size_t count)
 {
     ir_value list = 0;
     for (size_t i = 0; i < count; i++)
         list = ir_emit(fn, (ir_inst){.op = IR_ARGUMENT, .arg = {list, arguments[i]}});
+    return list;
+}
+
+void ir_printf(ir_func *fn, const char *format, const ir_value *arguments, size_t count)
+{
+    ir_value list = argument_list(fn, arguments, count);
     ir_emit(fn, (ir_inst){.op = IR_PRINT, .arg = {list}, .text = format});
+}
+
+ir_value ir_pointer(ir_func *fn, ir_value address, bool writable)
+{
+    return ir_emit(fn,
+                   (ir_inst){.op = IR_POINTER, .type = IR_U64, .arg = {address}, .bits = writable});
+}
+
+ir_value ir_native(ir_func *fn, const char *code, const ir_value *arguments, size_t count,
+                   uint32_t result_count)
+{
+    ir_value list = argument_list(fn, arguments, count);
+    return ir_emit(fn,
+                   (ir_inst){.op = IR_NATIVE, .arg = {list}, .bits = result_count, .text = code});
+}
+
+ir_value ir_native_result(ir_func *fn, ir_type type, ir_value call, uint32_t slot)
+{
+    return ir_emit(fn,
+                   (ir_inst){.op = IR_NATIVE_RESULT, .type = type, .arg = {call}, .bits = slot});
 }

@@ -66,3 +66,8 @@ void ir_end_while(ir_func *fn, ir_value go_on);
 
 void ir_assert(ir_func *fn, ir_value condition, const char *message);
 void ir_printf(ir_func *fn, const char *format, const ir_value *arguments, size_t count);
+
+ir_value ir_pointer(ir_func *fn, ir_value address, bool writable);
+ir_value ir_native(ir_func *fn, const char *code, const ir_value *arguments, size_t count,
+                   uint32_t result_count);
+ir_value ir_native_result(ir_func *fn, ir_type type, ir_value call, uint32_t slot);

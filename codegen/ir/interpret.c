@@ -116,6 +116,10 @@ static ir_bits execute(machine *m, ir_value v)
         return b ? a : 0;
     case IR_REPLAYED:
         return b;
+    case IR_NATIVE:
+        raise_at(AJ_ERR_UNSUPPORTED, inst->loc,
+                 "native code runs only in a compiled kernel: not with the options interpret or "
+                 "check_races, nor in a call outside a kernel");
     case IR_PRINT:
         ir_format(stdout, m->fn, v, m->values);
         return 0;

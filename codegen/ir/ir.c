@@ -126,6 +126,8 @@ void ir_find_usage(ir_func *fn)
             v = inst->link;
         else if (ir_is_access(inst->op))
             fn->roots.items[inst->root].usage |= ir_usage_of(inst->op);
+        else if (inst->op == IR_POINTER)
+            fn->roots.items[inst->root].usage |= inst->bits ? IR_READS | IR_WRITES : IR_READS;
     }
 }
 

@@ -48,7 +48,7 @@ enum {
 };
 
 enum {
-    IR_PASSIVE = 1 << 0,       /* a memory access that no gradient flows through */
+    IR_PASSIVE = 1 << 0,       /* a memory access or native call that no gradient flows through */
     IR_UNINITIALIZED = 1 << 1, /* a local whose cells are written before they are read */
     IR_UNCHECKED = 1 << 2,     /* an index that is wrapped but never faults */
     IR_REMOVABLE = 1 << 3,     /* a check that has passed before, and is dropped if unused */

@@ -65,7 +65,7 @@ static void print_details(text *out, const ir_func *fn, const ir_inst *inst)
     if (inst->flags & IR_UNCHECKED)
         text_puts(out, " unchecked");
 
-    if (inst->op == IR_PRINT || inst->op == IR_ASSERT)
+    if (inst->op == IR_PRINT || inst->op == IR_ASSERT || inst->op == IR_NATIVE)
         print_quoted(out, inst->text);
     else if (inst->text && inst->op != IR_PARAM)
         text_printf(out, "  ; %s", inst->text);
@@ -84,7 +84,7 @@ static void print_instruction(text *out, const ir_func *fn, ir_value v)
     for (ir_value region = inst->region; region; region = ir_at(fn, region)->region)
         text_puts(out, "    ");
 
-    if (has_result(inst) || inst->op == IR_ARGUMENT)
+    if (has_result(inst) || inst->op == IR_ARGUMENT || inst->op == IR_NATIVE)
         text_printf(out, "%%%u: %s = ", v, ir_type_name(inst->type));
     text_puts(out, ir_ops[inst->op].name);
     if (inst->root != IR_NO_ROOT)

@@ -56,7 +56,7 @@ static uint8_t axes_of(analysis *a, ir_value v)
         note_local_store(a, inst, axes);
         return axes;
     default:
-        return ir_is_atomic(inst->op) ? a->all_axes : axes;
+        return ir_is_atomic(inst->op) || inst->op == IR_NATIVE ? a->all_axes : axes;
     }
 }
 

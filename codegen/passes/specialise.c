@@ -35,6 +35,10 @@ static ir_value specialise(rewriter *r, ir_value v)
 
     if ((inst.op == IR_TID || inst.op == IR_DIM) && inst.bits >= fn->rank)
         return ir_int(fn, IR_I32, inst.op == IR_DIM);
+    if (inst.op == IR_POINTER && !fn->roots.items[inst.root].facts.contiguous)
+        raise_at(AJ_ERR_ARGUMENT, inst.loc,
+                 "native code needs the elements of '%s' side by side; pass a contiguous copy",
+                 fn->roots.items[inst.root].name);
     if (inst.op == IR_SHAPE && is_narrow) {
         inst.type = IR_I32;
         return ir_cast(fn, IR_I64, ir_emit(fn, inst));

@@ -88,7 +88,7 @@ def taped(program, reference, x0=X):
 
 
 def one(k, reference, x0=X, args=(), dim=1, y_shape=None, y_dtype=float):
-    """taped() for one launch k(x, *args, y). y starts as zeros, by default of the launch's shape."""
+    """taped() for one launch k(x, *args, y). y starts as zeros, by default one per thread."""
 
     def program(x):
         y = zeros(y_shape or dim, y_dtype)

@@ -195,7 +195,7 @@ def test_func_several_returns(device):
     one(k, lambda x: np.where(x < 0.5, 3 * x, np.where(x < 1.5, x * x, np.log(x))), dim=4)
 
 
-# ---------------------------------------------------------------- vectors, matrices, structs and local arrays
+# ---------------------------------------------------------------- composite values
 
 
 def test_vec_component_once(device):
@@ -384,7 +384,7 @@ def test_gather_scatter_add_dups(device):
 
 
 def test_scatter_store_same_value(device):
-    """Several threads store the same value in one element. Whichever wins, its gradient counts once."""
+    """Several threads store one value in one element. Its gradient counts once."""
 
     @wp.kernel
     def k(x: Floats, target: Ints, y: Floats):
@@ -435,7 +435,7 @@ def test_sqrt_at_zero(device):
 
 
 def test_length_normalize_abs_pow_at_zero(device):
-    """Every term is smooth enough to have gradient 0 at the origin. The second row is an ordinary point."""
+    """Every term has gradient 0 at the origin. The second row is an ordinary point."""
 
     @wp.kernel
     def k(x: wp.array2d[float], y: wp.array2d[float]):
