@@ -41,3 +41,9 @@ const kernel_info *program_kernel(const program *parsed, uint32_t index);
  * admit is AJ_ERR_TYPE. The function borrows from the program and from `memory`. */
 aj_status front_lower(arena *memory, const program *parsed, const kernel_info *kernel,
                       const type *const *types, const ir_func **out);
+
+/* Lowers a call of the function `name`, with no arguments, for one thread. The function stores the
+ * result in element 0 of its only root. If there is no result, it has no root and `*result` is
+ * NULL. */
+aj_status front_lower_call(arena *memory, const program *parsed, const char *name,
+                           const ir_func **out, const type **result);

@@ -1,0 +1,14 @@
+/* The builtin functions that kernel IR cannot express. */
+#pragma once
+
+#include "codegen/front/call.h"
+
+typedef struct intrinsic intrinsic;
+
+/* NULL if there is none of that name. */
+const intrinsic *intrinsic_find(const char *name);
+
+/* Each one's name in turn; NULL past the last. */
+const char *intrinsic_name(uint32_t index);
+
+const value *intrinsic_call(lowering *l, const intrinsic *which, const call *made);

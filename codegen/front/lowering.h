@@ -1,0 +1,105 @@
+/* The state of one lowering: checking types and building the SSA are a single walk of the syntax
+ * tree, in which every call is inlined. Everything under this header raises. */
+#pragma once
+
+#include "codegen/front/intern.h"
+#include "codegen/front/syntax.h"
+#include "codegen/ir/build.h"
+
+typedef struct value value;
+typedef struct slot slot;
+typedef struct binding binding;
+
+/* A point in the function that a local can be moved back to. */
+typedef struct {
+    ir_value position;
+    ir_value region;
+} anchor;
+
+/* A bool that is false at its anchor. It gets a local only once it is set. */
+typedef struct {
+    anchor cleared;
+    ir_value local;
+} exit_flag;
+
+typedef struct loop_exits {
+    exit_flag skip; /* the rest of this trip */
+    exit_flag stop; /* the trips after it */
+    struct loop_exits *outer;
+} loop_exits;
+
+/* A call that is being inlined, or a constant that is being evaluated. */
+typedef struct frame {
+    const declaration *function;
+    struct frame *caller;
+    const source_loc *called_at;
+    anchor entry;
+
+    table names;                      /* of binding */
+    LIST(binding *) declared;         /* in the open blocks, in order */
+    LIST(const char *) ever_declared; /* for suggestions */
+    table adjoints;                   /* of slot, in a grad func */
+
+    loop_exits *loop;
+    exit_flag returned;
+    const type *result_type; /* if declared */
+    const value *result;     /* of the first return */
+    slot *results;           /* where the returns meet, unless the first always runs */
+} frame;
+
+typedef struct {
+    ir_value local;
+    ir_value position;
+} hoisted_local;
+
+typedef struct {
+    arena *memory;
+    ir_func *fn;
+    const declaration_index *declarations; /* the user's */
+    frame *frame;
+    table constants[2]; /* of value: the user's, then the library's */
+    LIST(hoisted_local) hoisted;
+    uint32_t depth;
+    uint64_t work;
+    bool ignores_rules; /* in a grad func, or in a function that has one */
+} lowering;
+
+#define lower_error(l, ...) raise_at(AJ_ERR_SOURCE, (l)->fn->loc, __VA_ARGS__)
+
+/* Runs `work` with a new function named `name`, and does not raise. An error gains the chain of
+ * calls that led to it. */
+aj_status lowering_run(arena *memory, const declaration_index *declarations, const char *name,
+                       void (*work)(lowering *l, void *context), void *context);
+
+/* Gives later instructions and errors this location, unless it is in the library. */
+void lowering_at(lowering *l, const source_loc *loc);
+
+/* Bracket a step of recursion. With lowering_spend() they bound the stack and the time. */
+void lowering_descend(lowering *l);
+void lowering_ascend(lowering *l);
+void lowering_spend(lowering *l, uint64_t steps);
+
+frame *frame_new(lowering *l, const declaration *function);
+void frame_enter(lowering *l, frame *callee);
+void frame_leave(lowering *l);
+
+static inline bool lowering_in_library(const lowering *l)
+{
+    return l->frame->function->in_library;
+}
+
+/* ------------------------------------------------------------------------ regions and hoisting */
+
+anchor anchor_here(const lowering *l);
+
+/* Whether the next instruction can see values from `region`. */
+bool region_is_open(const lowering *l, ir_value region);
+
+/* The innermost loop that is, or is around, `region`; 0 if none. */
+ir_value region_loop(const lowering *l, ir_value region);
+
+/* A variable's type is known only at its first assignment, which may be deep in a region that its
+ * later uses are not in. Its local is then moved out, by hoist_apply(), once the function is whole.
+ */
+void hoist_local(lowering *l, ir_value local, anchor to);
+void hoist_apply(lowering *l);

@@ -1,0 +1,11 @@
+/* A parsed source. */
+#pragma once
+
+#include "codegen/front/front.h"
+#include "codegen/front/syntax.h"
+
+struct program {
+    arena memory;
+    declaration_index declarations;
+    LIST(kernel_info) kernels;
+};

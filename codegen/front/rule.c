@@ -1,0 +1,210 @@
+#include "codegen/front/rule.h"
+
+#include <string.h>
+
+#include "codegen/front/scope.h"
+#include "codegen/front/statement.h"
+
+static bool starts_with_names_of(const declaration *rule, const declaration *function)
+{
+    bool starts = function->params.count < rule->params.count;
+    for (uint32_t i = 0; starts && i < function->params.count; i++)
+        starts = strcmp(rule->params.items[i].name, function->params.items[i].name) == 0;
+    return starts;
+}
+
+/* Whether a rule is for the chosen function. Its results are not known yet, so only the arguments
+ * can tell, and the names of any overload with more parameters. */
+static bool is_rule_for(lowering *l, const declaration *siblings, const declaration *rule,
+                        const candidate *chosen)
+{
+    uint32_t count = chosen->frame->function->params.count;
+    if (rule->kind != DECLARATION_GRAD || rule->params.count < count)
+        return false;
+    for (const declaration *other = siblings; other; other = other->earlier) {
+        if (other->kind == DECLARATION_FUNC && other->params.count > count &&
+            starts_with_names_of(rule, other))
+            return false;
+    }
+
+    declaration *leading = arena_copy(l->memory, rule, 1, sizeof *rule);
+    leading->params.count = 0;
+    leading->constraints.count = 0;
+    argument *arguments = NEW_ARRAY(l->memory, argument, count);
+    for (uint32_t i = 0; i < count && chosen->bound[i].value; i++)
+        arguments[leading->params.count++].value = chosen->bound[i].value;
+    for (uint32_t i = 0; i < rule->constraints.count; i++) {
+        if (rule->constraints.items[i]->kind != NODE_NAMED)
+            break;
+        leading->constraints.count++;
+    }
+    candidate tried;
+    return overload_try(l, leading, &(call){.arguments = arguments, .count = leading->params.count},
+                        false, &tried);
+}
+
+/* `op` of each float scalar. The others stay, or become zero. */
+static const value *map_floats(lowering *l, ir_op op, const value *given, bool keeps_others)
+{
+    const type *of = value_data_type(l, given);
+    ir_value *scalars =
+        arena_copy(l->memory, value_flatten(l, given), of->leaf_count, sizeof *scalars);
+    for (uint32_t i = 0; i < of->leaf_count; i++) {
+        if (ir_is_float(of->leaves[i].scalar))
+            scalars[i] = ir_unary(l->fn, op, scalars[i]);
+        else if (!keeps_others)
+            scalars[i] = ir_constant(l->fn, of->leaves[i].scalar, 0);
+    }
+    return value_with_scalars(l, given, scalars);
+}
+
+/* What adjoint[...] starts as: zeros, and the gradients of arrays. */
+static const value *initial_adjoint(lowering *l, const value *given)
+{
+    value made = *given;
+    if (given->kind == VALUE_ARRAY) {
+        array_view *view = arena_copy(l->memory, given->view, 1, sizeof *view);
+        view->is_gradient = true;
+        made.view = view;
+    } else if (value_has_items(given)) {
+        const value **items = NEW_ARRAY(l->memory, const value *, given->count);
+        for (uint32_t i = 0; i < given->count; i++)
+            items[i] = initial_adjoint(l, given->items[i]);
+        made.items = items;
+    } else {
+        return value_zero(l, value_data_type(l, given));
+    }
+    return value_new(l, made);
+}
+
+static void propagate(lowering *l, const value *input, const value *adjoint)
+{
+    const type *of = value_data_type(l, input);
+    const ir_value *inputs = value_flatten(l, value_concrete(l, input));
+    const ir_value *adjoints = value_flatten(l, adjoint);
+    for (uint32_t i = 0; i < of->leaf_count; i++) {
+        bool is_zero = ir_is_constant(l->fn, adjoints[i]) && !ir_at(l->fn, adjoints[i])->bits;
+        if (ir_is_float(of->leaves[i].scalar) && !ir_is_constant(l->fn, inputs[i]) && !is_zero)
+            ir_binary(l->fn, IR_PROPAGATE, inputs[i], adjoints[i]);
+    }
+}
+
+static void inline_rule(lowering *l, const candidate *rule, uint32_t inputs)
+{
+    const declaration *function = rule->frame->function;
+    call_enter(l, rule);
+    slot **adjoints = NEW_ARRAY(l->memory, slot *, inputs);
+    for (uint32_t i = 0; i < inputs; i++) {
+        const value *given = rule->bound[i].value;
+        if (!value_type_of(l, given))
+            continue;
+        const char *name = function->params.items[i].name;
+        slot_traits traits = {.name = name, .home = l->frame->entry};
+        adjoints[i] = slot_new(l, initial_adjoint(l, given), traits);
+        table_set(l->memory, &l->frame->adjoints, name, adjoints[i]);
+    }
+    lower_body(l);
+    for (uint32_t i = 0; i < inputs; i++) {
+        if (adjoints[i])
+            propagate(l, rule->bound[i].value, slot_read(l, adjoints[i]));
+    }
+    frame_leave(l);
+}
+
+/* The function's arguments, then the cotangent of each result. */
+static call rule_arguments(lowering *l, const candidate *chosen, const value *result, bool spreads)
+{
+    const declaration *function = chosen->frame->function;
+    LIST(argument) arguments = {0};
+    for (uint32_t i = 0; i < function->params.count; i++)
+        PUSH(l->memory, &arguments, (argument){.value = chosen->bound[i].value});
+    if (result->kind != VALUE_NOTHING) {
+        const value *cotangent = map_floats(l, IR_COTANGENT, result, false);
+        for (uint32_t i = 0; i < (spreads ? cotangent->count : 1); i++)
+            PUSH(l->memory, &arguments,
+                 (argument){.value = spreads ? cotangent->items[i] : cotangent});
+    }
+    return (call){.name = function->name, .arguments = arguments.items, .count = arguments.count};
+}
+
+static void check_rule_can_serve(lowering *l, const candidate *chosen)
+{
+    const declaration *function = chosen->frame->function;
+    for (uint32_t i = 0; i < function->params.count; i++) {
+        const parameter *param = &function->params.items[i];
+        const value *given = chosen->bound[i].value;
+        bool is_fixed_array = given && given->kind == VALUE_ARRAY && given->view->locals;
+        if (param->is_inout || is_fixed_array)
+            lower_error(l, "'%s' has a custom derivative, so '%s' cannot be inout or a fixed array",
+                        function->name, param->name);
+    }
+}
+
+static const value *call_with_rule(lowering *l, const declaration *siblings,
+                                   const declaration *rule, const candidate *chosen)
+{
+    ir_func *fn = l->fn;
+    uint32_t inputs = chosen->frame->function->params.count;
+    check_rule_can_serve(l, chosen);
+    l->ignores_rules = true;
+    fn->flags |= IR_PASSIVE;
+    const value *result = value_concrete(l, call_inline(l, chosen));
+    fn->flags &= ~(uint32_t)IR_PASSIVE;
+    if (result->kind != VALUE_NOTHING)
+        result = map_floats(l, IR_RULE_OUTPUT, result, true);
+
+    ir_rule(fn);
+    bool spreads = result->kind == VALUE_TUPLE && rule->params.count == inputs + result->count;
+    call made = rule_arguments(l, chosen, result, spreads);
+    candidate fitted;
+    if (!overload_choose(l, siblings, DECLARATION_GRAD, &made, &fitted)) {
+        overload_try(l, rule, &made, true, &fitted);
+        lowering_at(l, &rule->loc);
+        lower_error(l,
+                    "this derivative must take the parameters of '%s', then the gradient of each "
+                    "result: %s",
+                    rule->name, fitted.misfit);
+    }
+    inline_rule(l, &fitted, inputs);
+    ir_end(fn);
+    l->ignores_rules = false;
+    return result;
+}
+
+const value *rule_call(lowering *l, const declaration *siblings, const candidate *chosen)
+{
+    for (const declaration *rule = siblings; rule && !l->ignores_rules; rule = rule->earlier) {
+        if (is_rule_for(l, siblings, rule, chosen))
+            return call_with_rule(l, siblings, rule, chosen);
+    }
+    return call_inline(l, chosen);
+}
+
+bool rule_is_adjoint(const lowering *l, const node *index)
+{
+    const node *base = index->left;
+    return l->frame->function->kind == DECLARATION_GRAD && base->kind == NODE_NAME &&
+           strcmp(base->text, "adjoint") == 0 && (base->is_builtin || !scope_find(l, base->text));
+}
+
+static place adjoint_of(lowering *l, const node *target)
+{
+    if (target->kind == NODE_FIELD)
+        return place_field(l, adjoint_of(l, target->left), target->text);
+    slot *held = target->kind == NODE_NAME ? table_get(&l->frame->adjoints, target->text) : NULL;
+    if (!held)
+        lower_error(l, "adjoint[...] takes one of the parameters of '%s', or a field of one",
+                    l->frame->function->name);
+    return place_of_slot(held, target->text);
+}
+
+place rule_adjoint_place(lowering *l, const node *index)
+{
+    return adjoint_of(l, index->items.count == 1 ? index->items.items[0] : index);
+}
+
+const value *rule_call_gradient(lowering *l, const overloads *function, const call *made)
+{
+    (void)made;
+    lower_error(l, "grad(%s) is not supported", function->name);
+}

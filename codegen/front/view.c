@@ -1,0 +1,233 @@
+#include "codegen/front/view.h"
+
+#include "codegen/front/place.h"
+
+/* The view of all of `storage`, without its extents. */
+static array_view *whole_view(lowering *l, const type *storage)
+{
+    ir_type numbers = storage->kind == TYPE_FIXED_ARRAY ? IR_I32 : IR_I64;
+    array_view *view = NEW(l->memory, array_view);
+    *view = (array_view){.storage = storage, .root = IR_NO_ROOT, .ndim = storage->ndim};
+    for (uint32_t axis = 0; axis < storage->ndim; axis++) {
+        view->start[axis] = ir_int(l->fn, numbers, 0);
+        view->axes[axis] = (view_axis){axis, ir_int(l->fn, numbers, storage->shape[axis]),
+                                       ir_int(l->fn, numbers, 1)};
+    }
+    return view;
+}
+
+const value *view_of_root(lowering *l, const type *of, int32_t root)
+{
+    array_view *view = whole_view(l, of);
+    view->root = root;
+    for (uint32_t axis = 0; axis < of->ndim; axis++)
+        view->axes[axis].extent = ir_shape(l->fn, root, axis);
+    return value_new(l, (value){.kind = VALUE_ARRAY, .type = of, .view = view});
+}
+
+const value *view_zero(lowering *l, const type *of)
+{
+    array_view *view = whole_view(l, of);
+    if (of->kind == TYPE_FIXED_ARRAY) {
+        uint32_t cells = 1;
+        for (uint32_t axis = 0; axis < of->ndim; axis++)
+            cells *= of->shape[axis];
+        ir_value *locals = NEW_ARRAY(l->memory, ir_value, of->element->leaf_count);
+        for (uint32_t i = 0; i < of->element->leaf_count; i++)
+            locals[i] = ir_local(l->fn, of->element->leaves[i].scalar, cells);
+        view->locals = locals;
+    }
+    return value_new(l, (value){.kind = VALUE_ARRAY, .type = of, .view = view});
+}
+
+const value *view_value(lowering *l, const array_view *view)
+{
+    const type *of = intern_array(l->fn->loc, view->storage->element, view->ndim);
+    return value_new(l, (value){.kind = VALUE_ARRAY, .type = of, .view = view});
+}
+
+/* An integer as i64. A u64 saturates, so that a huge one does not count from the end. */
+static ir_value wide_subscript(lowering *l, const value *subscript, const char *subject)
+{
+    value_expect_integer(l, subscript, subject);
+    ir_value given = value_concrete(l, subscript)->scalars[0];
+    if (ir_type_of(l->fn, given) == IR_U64)
+        given = ir_binary(l->fn, IR_MIN, given, ir_int(l->fn, IR_U64, INT64_MAX));
+    return ir_cast(l->fn, IR_I64, given);
+}
+
+ir_value subscript_index(lowering *l, const value *index, ir_value extent, int32_t root,
+                         uint32_t axis)
+{
+    ir_func *fn = l->fn;
+    value_expect_integer(l, index, "an index");
+    ir_type wanted = ir_type_of(fn, extent);
+    ir_type given = value_type_of(l, index)->scalar;
+    if (wanted == IR_I32 && (given == IR_I32 || ir_type_size(given) < ir_type_size(IR_I32)))
+        return ir_index(fn, value_cast(l, index, IR_I32), extent, root, axis);
+    ir_value wide = wide_subscript(l, index, "an index");
+    return ir_cast(fn, wanted, ir_index(fn, wide, ir_cast(fn, IR_I64, extent), root, axis));
+}
+
+static ir_value clamped_bound(lowering *l, const value *bound, ir_value extent, ir_value lowest,
+                              ir_value highest)
+{
+    ir_func *fn = l->fn;
+    ir_value given = wide_subscript(l, bound, "a slice's bound");
+    ir_value from_end = ir_binary(fn, IR_LT, given, ir_int(fn, IR_I64, 0));
+    given = ir_ternary(fn, IR_SELECT, from_end, ir_binary(fn, IR_ADD, given, extent), given);
+    return ir_binary(fn, IR_MIN, ir_binary(fn, IR_MAX, given, lowest), highest);
+}
+
+slice_span subscript_slice(lowering *l, const value *slice, ir_value extent)
+{
+    ir_func *fn = l->fn;
+    const value *const *items = slice->items;
+    ir_value zero = ir_int(fn, IR_I64, 0);
+    ir_value one = ir_int(fn, IR_I64, 1);
+    extent = ir_cast(fn, IR_I64, extent);
+    ir_value step =
+        items[SLICE_STEP] ? wide_subscript(l, items[SLICE_STEP], "a slice's step") : one;
+    if (!ir_is_constant(fn, step))
+        ir_assert(fn, ir_binary(fn, IR_NE, step, zero), "a slice's step cannot be zero");
+    else if (!ir_at(fn, step)->bits)
+        lower_error(l, "a slice's step cannot be zero");
+
+    ir_value backwards = ir_binary(fn, IR_LT, step, zero);
+    ir_value shift = ir_cast(fn, IR_I64, backwards);
+    ir_value lowest = ir_unary(fn, IR_NEG, shift);
+    ir_value highest = ir_binary(fn, IR_SUB, extent, shift);
+    ir_value first = items[SLICE_START]
+                         ? clamped_bound(l, items[SLICE_START], extent, lowest, highest)
+                         : ir_ternary(fn, IR_SELECT, backwards, highest, lowest);
+    ir_value stop = items[SLICE_STOP] ? clamped_bound(l, items[SLICE_STOP], extent, lowest, highest)
+                                      : ir_ternary(fn, IR_SELECT, backwards, lowest, highest);
+
+    ir_value distance = ir_ternary(fn, IR_SELECT, backwards, ir_binary(fn, IR_SUB, first, stop),
+                                   ir_binary(fn, IR_SUB, stop, first));
+    if (step == one)
+        return (slice_span){first, step, ir_binary(fn, IR_MAX, distance, zero)};
+    ir_value after_first =
+        ir_binary(fn, IR_DIV, ir_binary(fn, IR_SUB, distance, one), ir_unary(fn, IR_ABS, step));
+    ir_value count = ir_ternary(fn, IR_SELECT, ir_binary(fn, IR_LT, zero, distance),
+                                ir_binary(fn, IR_ADD, after_first, one), zero);
+    return (slice_span){first, step, count};
+}
+
+static void advance_start(ir_func *fn, array_view *view, const view_axis *axis, ir_value steps)
+{
+    ir_value *start = &view->start[axis->storage_axis];
+    *start = ir_binary(fn, IR_ADD, *start, ir_binary(fn, IR_MUL, steps, axis->step));
+}
+
+/* Only an index into a whole axis can be reported against the array's own shape. */
+static int32_t root_to_blame(const ir_func *fn, const array_view *view, const view_axis *axis)
+{
+    return ir_at(fn, axis->extent)->op == IR_SHAPE ? view->root : IR_NO_ROOT;
+}
+
+const array_view *view_subscript(lowering *l, const array_view *view,
+                                 const value *const *subscripts, uint32_t count)
+{
+    ir_func *fn = l->fn;
+    if (count > view->ndim)
+        lower_error(l, "this array has %u dimension%s, but gets %u indices", view->ndim,
+                    view->ndim == 1 ? "" : "s", count);
+
+    array_view *result = arena_copy(l->memory, view, 1, sizeof *view);
+    result->ndim = 0;
+    for (uint32_t i = 0; i < view->ndim; i++) {
+        view_axis axis = view->axes[i];
+        if (i < count && subscripts[i]->kind != VALUE_SLICE) {
+            advance_start(fn, result, &axis,
+                          subscript_index(l, subscripts[i], axis.extent,
+                                          root_to_blame(fn, view, &axis), axis.storage_axis));
+            continue;
+        }
+        if (i < count) {
+            ir_type numbers = ir_type_of(fn, axis.extent);
+            slice_span span = subscript_slice(l, subscripts[i], axis.extent);
+            advance_start(fn, result, &axis, ir_cast(fn, numbers, span.first));
+            axis.extent = ir_cast(fn, numbers, span.count);
+            axis.step = ir_binary(fn, IR_MUL, axis.step, ir_cast(fn, numbers, span.step));
+        }
+        result->axes[result->ndim++] = axis;
+    }
+    return result;
+}
+
+ir_value view_size(lowering *l, const array_view *view)
+{
+    ir_value size = view->axes[0].extent;
+    for (uint32_t axis = 1; axis < view->ndim; axis++)
+        size = ir_binary(l->fn, IR_MUL, size, view->axes[axis].extent);
+    return size;
+}
+
+value_list view_spread(lowering *l, const value *array)
+{
+    const value *extent = value_scalar(l, array->view->axes[0].extent);
+    int64_t count = value_expect_constant(l, extent, "the length of an array that is unpacked");
+    value_list items = {0};
+    for (int64_t i = 0; i < count; i++) {
+        const value *index = value_integer(l, i);
+        place item = place_subscript(l, place_of_value(array, NULL), &index, 1);
+        PUSH(l->memory, &items, place_read(l, &item));
+    }
+    return items;
+}
+
+bool view_same_structure(const array_view *a, const array_view *b)
+{
+    bool same = a->storage == b->storage && a->root == b->root && a->locals == b->locals &&
+                a->is_gradient == b->is_gradient && a->ndim == b->ndim;
+    for (uint32_t axis = 0; same && axis < a->ndim; axis++)
+        same = a->axes[axis].storage_axis == b->axes[axis].storage_axis;
+    return same;
+}
+
+uint32_t view_numbers(array_view *view, ir_value *out[VIEW_MOST_NUMBERS])
+{
+    uint32_t count = 0;
+    for (uint32_t axis = 0; axis < view->storage->ndim; axis++)
+        out[count++] = &view->start[axis];
+    for (uint32_t axis = 0; axis < view->ndim; axis++) {
+        out[count++] = &view->axes[axis].extent;
+        out[count++] = &view->axes[axis].step;
+    }
+    return count;
+}
+
+ir_value view_address(lowering *l, const array_view *element, ir_value byte_offset)
+{
+    ir_value address = ir_element(l->fn, element->root, element->start, byte_offset);
+    return element->is_gradient ? ir_unary(l->fn, IR_GRADIENT, address) : address;
+}
+
+/* A fixed array that outlives its branch moves to the top of its loop, where it is zeroed as
+ * often as it was made. */
+static void keep_in_scope(lowering *l, ir_value local)
+{
+    ir_value region = ir_at(l->fn, local)->region;
+    if (region_is_open(l, region))
+        return;
+    ir_value loop = region_loop(l, region);
+    if (!region_is_open(l, loop))
+        lower_error(l, "this fixed array was made inside a loop that has ended; make it before");
+    hoist_local(l, local, (anchor){loop + 1, loop});
+}
+
+ir_value view_cell(lowering *l, const array_view *element)
+{
+    ir_func *fn = l->fn;
+    const type *storage = element->storage;
+    for (uint32_t i = 0; i < storage->element->leaf_count; i++)
+        keep_in_scope(l, element->locals[i]);
+
+    ir_value cell = element->start[0];
+    for (uint32_t axis = 1; axis < storage->ndim; axis++) {
+        cell = ir_binary(fn, IR_MUL, cell, ir_int(fn, IR_I32, storage->shape[axis]));
+        cell = ir_binary(fn, IR_ADD, cell, element->start[axis]);
+    }
+    return cell;
+}

@@ -1,0 +1,67 @@
+/* Arrays as values. A view picks elements from its storage, which is a root, a fixed array's locals
+ * or, for an array that was never set, nothing. */
+#pragma once
+
+#include "codegen/front/value.h"
+
+typedef struct {
+    uint32_t storage_axis;
+    ir_value extent;
+    ir_value step;
+} view_axis;
+
+typedef struct array_view {
+    const type *storage;
+    int32_t root;           /* or IR_NO_ROOT */
+    bool is_gradient;       /* it stands for the root's gradient */
+    const ir_value *locals; /* of a fixed array: one for each scalar of an element */
+
+    /* Its numbers are i32 for a fixed array, else i64. */
+    ir_value start[AJ_MAX_DIMS]; /* for each axis of the storage */
+    view_axis axes[AJ_MAX_DIMS];
+    uint32_t ndim; /* 0 once it names one element */
+} array_view;
+
+/* The indices that a slice picks from an axis, in i64. */
+typedef struct {
+    ir_value first;
+    ir_value step;
+    ir_value count;
+} slice_span;
+
+const value *view_of_root(lowering *l, const type *of, int32_t root);
+
+/* A new fixed array of zeros, or an array with no elements. */
+const value *view_zero(lowering *l, const type *of);
+
+/* The value for a view with at least one axis. */
+const value *view_value(lowering *l, const array_view *view);
+
+/* Applies an index or slice to each of the first `count` axes. */
+const array_view *view_subscript(lowering *l, const array_view *view,
+                                 const value *const *subscripts, uint32_t count);
+
+/* The number of elements. */
+ir_value view_size(lowering *l, const array_view *view);
+
+/* The items along the first axis, whose extent must be constant. */
+value_list view_spread(lowering *l, const value *array);
+
+/* Whether two views differ only in their numbers. */
+bool view_same_structure(const array_view *a, const array_view *b);
+
+/* Pointers to the view's numbers, and how many there are. */
+enum {
+    VIEW_MOST_NUMBERS = 3 * AJ_MAX_DIMS
+};
+uint32_t view_numbers(array_view *view, ir_value *out[VIEW_MOST_NUMBERS]);
+
+/* For a view of one element: its address in a root, or its cell in a fixed array's locals. */
+ir_value view_address(lowering *l, const array_view *element, ir_value byte_offset);
+ir_value view_cell(lowering *l, const array_view *element);
+
+/* A checked index into an axis, of the extent's type. `root` and `axis` are for the message. */
+ir_value subscript_index(lowering *l, const value *index, ir_value extent, int32_t root,
+                         uint32_t axis);
+
+slice_span subscript_slice(lowering *l, const value *slice, ir_value extent);
