@@ -117,6 +117,13 @@ AJ_API const char *aj_kernel_param_at(const aj_kernel *kernel, size_t index, con
 /* Checks the kernel's types now, instead of at its first launch. A generic kernel passes. */
 AJ_API aj_status aj_kernel_check(aj_kernel *kernel);
 
+/* Calls a function of `source` that takes no arguments, on this thread and with no compiler.
+ * `*result_type` receives the type of its result, or NULL if it has none, and lives as long as the
+ * process. `value` receives the result's bytes. If they exceed `capacity`, the function does not
+ * run and the call fails with AJ_ERR_ARGUMENT, but still gives the type. */
+AJ_API aj_status aj_evaluate(const char *source, const char *function, const char **result_type,
+                             void *value, size_t capacity);
+
 /* ------------------------------------------------------------------------------------ options */
 
 /* Options (docs/options.md) are set for the process, a module or a kernel, and the innermost

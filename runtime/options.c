@@ -29,6 +29,7 @@ static const option_info known_options[OPTION_COUNT] = {
     [OPTION_MAX_UNROLL] = {"max_unroll", 16, 0, INT32_MAX},
     [OPTION_BLOCK_DIM] = {"block_dim", 256, 1, 1024},
     [OPTION_CHECK_BOUNDS] = {"check_bounds", 1, 0, 1},
+    [OPTION_CHECK_RACES] = {"check_races", 0, 0, 1},
     [OPTION_SERIAL] = {"serial", 0, 0, 1},
     [OPTION_INTERPRET] = {"interpret", 0, 0, 1},
     [OPTION_FUSE_FP] = {"fuse_fp", 1, 0, 1},

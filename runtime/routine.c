@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "codegen/ir/interpret.h"
 #include "runtime/instance.h"
+#include "runtime/interpreted.h"
 #include "runtime/scratch.h"
 #include "runtime/variant.h"
 
@@ -151,6 +151,7 @@ static uint64_t options_word(const launch_spec *spec)
     word = word << 16 | (uint64_t)of[OPTION_CHECK_CUDA];
     word = word << 8 | spec->rank;
     word = word << 1 | (uint64_t)of[OPTION_FAST_MATH];
+    word = word << 1 | (uint64_t)of[OPTION_CHECK_RACES];
     word = word << 1 | (uint64_t)of[OPTION_SERIAL];
     return word << 1 | (uint64_t)of[OPTION_INTERPRET];
 }
@@ -222,6 +223,9 @@ static aj_status describe_variant(variant *made, const lookup *find)
     made->device = spec->device;
     made->settings = spec->settings;
     made->rank = spec->rank;
+    const derivation *derived = find->code->derivation;
+    made->checks_races =
+        spec->settings.of[OPTION_CHECK_RACES] && (!derived || find->code == &derived->recording);
     made->proven = find->key[KEY_PROVEN];
     made->facts = mem_alloc(bytes);
     if (!made->facts)
@@ -278,19 +282,7 @@ aj_status routine_specialise(routine *code, const launch_spec *spec, const layou
 
 /* ------------------------------------------------------------------------------------ launching */
 
-static aj_status interpret(const lookup *find)
-{
-    ir_func fn = *find->code->fn;
-    ir_fault fault = {0};
-    TRY(ir_interpret(&fn, &find->arguments, &fault));
-    if (!fault.site)
-        return AJ_OK;
-    int32_t root = ir_at(&fn, fault.site)->root;
-    fn.rank = find->spec->rank;
-    return report_fault(&fn, &fault, root == IR_NO_ROOT ? NULL : find->arguments.roots[root].shape);
-}
-
-static aj_status run(lookup *find)
+static aj_status run(lookup *find, const layout *const *roots)
 {
     build_queue queue = {0};
     const variant *found = find_variant(find, &queue);
@@ -299,16 +291,18 @@ static aj_status run(lookup *find)
         TRY(build_queue_run(&queue));
         found = find_exactly(find, &queue);
     }
-    if (!found->code)
-        return interpret(find);
-    return found->device->backend->launch(found->code, &find->arguments);
+    if (found->code)
+        return found->device->backend->launch(found->code, &find->arguments);
+    if (found->checks_races)
+        return run_checking_races(found->fn, found->device, &find->arguments, roots);
+    return run_interpreted(find->code->fn, found->rank, &find->arguments);
 }
 
 aj_status routine_run(routine *code, const launch_spec *spec, const layout *const *roots)
 {
     lookup find;
     TRY(start_lookup(&find, code, spec, roots));
-    aj_status status = run(&find);
+    aj_status status = run(&find, roots);
     scratch_free(&find.room);
     return status;
 }

@@ -24,19 +24,18 @@ typedef struct {
     walk_axis axes[WALK_AXES];
 } walk;
 
-static const char kernel_source[] =
-    "kernel strided_copy(target: T[,,,], source: T[,,,]) options(check_bounds=false) {\n"
-    "    let i, j, k, l = tid()\n"
-    "    target[i, j, k, l] = source[i, j, k, l]\n"
-    "}\n"
-    "kernel strided_add(target: T[,,,], source: T[,,,]) options(check_bounds=false) {\n"
-    "    let i, j, k, l = tid()\n"
-    "    target[i, j, k, l] += source[i, j, k, l]\n"
-    "}\n"
-    "kernel strided_subtract(target: T[,,,], source: T[,,,]) options(check_bounds=false) {\n"
-    "    let i, j, k, l = tid()\n"
-    "    target[i, j, k, l] -= source[i, j, k, l]\n"
-    "}\n";
+static const char kernel_source[] = "kernel strided_copy(target: T[,,,], source: T[,,,]) {\n"
+                                    "    let i, j, k, l = tid()\n"
+                                    "    target[i, j, k, l] = source[i, j, k, l]\n"
+                                    "}\n"
+                                    "kernel strided_add(target: T[,,,], source: T[,,,]) {\n"
+                                    "    let i, j, k, l = tid()\n"
+                                    "    target[i, j, k, l] += source[i, j, k, l]\n"
+                                    "}\n"
+                                    "kernel strided_subtract(target: T[,,,], source: T[,,,]) {\n"
+                                    "    let i, j, k, l = tid()\n"
+                                    "    target[i, j, k, l] -= source[i, j, k, l]\n"
+                                    "}\n";
 
 /* The kernels are in the order of strided_op, and live as long as the process. */
 static aj_status find_kernel(strided_op op, aj_kernel **out)
@@ -46,6 +45,8 @@ static aj_status find_kernel(strided_op op, aj_kernel **out)
     if (!module) {
         aj_module *made = NULL;
         TRY(aj_module_create("adjit", kernel_source, &made));
+        (void)aj_module_set_option(made, "check_bounds", false);
+        (void)aj_module_set_option(made, "check_races", false);
         if (atomic_compare_exchange_strong(&shared, &module, made))
             module = made;
         else

@@ -52,12 +52,13 @@ static aj_status check_cuda(const variant *made, const build_options *options)
 static aj_status build(variant *made)
 {
     build_options options = build_options_of(&made->settings);
-    if (!is_interpreted(made->device, &made->settings)) {
-        const ir_func *fn = NULL;
-        executable *code = NULL;
+    bool interpreted = is_interpreted(made->device, &made->settings);
+    if (!interpreted || made->checks_races)
         TRY(codegen_specialise(&made->entry.memory, made->routine->fn, made->facts, made->rank,
-                               made->proven, &fn));
-        TRY(made->device->backend->build(made->device, fn, &options, &code));
+                               made->proven, &made->fn));
+    if (!interpreted && !made->checks_races) {
+        executable *code = NULL;
+        TRY(made->device->backend->build(made->device, made->fn, &options, &code));
         made->code = code;
     }
     return made->twin ? check_cuda(made, &options) : AJ_OK;

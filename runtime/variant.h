@@ -11,7 +11,9 @@ typedef struct variant {
     uint32_t rank;
     uint64_t proven;
     ir_facts *facts;
-    executable *code; /* NULL if it is interpreted */
+    bool checks_races; /* never in an adjoint, whose races are by design */
+    const ir_func *fn; /* specialised; NULL under the option interpret, which tests the passes */
+    executable *code;  /* NULL if it is interpreted */
 
     /* For check_cuda. */
     const routine *twin;

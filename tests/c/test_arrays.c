@@ -1,0 +1,170 @@
+/* Arrays, views, copies and fills. */
+#include "runtime/strided.h"
+#include "tests/c/runtime_fixture.h"
+
+static void test_starts_at_zero_and_describes_itself(void **state)
+{
+    aj_array *array = NULL;
+    assert_ok(aj_array_create(*state, "vec2", 2, (int64_t[]){2, 1}, AJ_REQUIRES_GRAD, &array));
+    aj_array_info info = info_of(hold(array));
+    assert_ptr_equal(info.device, *state);
+    assert_int_equal(info.flags, AJ_REQUIRES_GRAD);
+    assert_int_equal(info.element_size, 8);
+    assert_int_equal(info.ndim, 2);
+    assert_int_equal(info.shape[0], 2);
+    assert_int_equal(info.strides[0], 8);
+    assert_floats(array, 0, 0, 0, 0);
+    assert_floats(grad_of(array), 0, 0, 0, 0);
+    release_all();
+}
+
+static void test_bad_arrays_are_refused(void **state)
+{
+    aj_device *device = *state;
+    aj_array *array = zeros_of(device, "f32", 4, 0);
+    aj_array *made = array;
+    const int64_t huge[] = {INT64_C(1) << 40, INT64_C(1) << 40};
+    assert_fails(aj_array_create(device, "f32", 1, (int64_t[]){-1}, 0, &made), AJ_ERR_ARGUMENT,
+                 "negative");
+    assert_null(made);
+    assert_fails(aj_array_create(device, "f32", 5, huge, 0, &made), AJ_ERR_ARGUMENT, "1 to 4");
+    assert_fails(aj_array_create(device, "f32", 2, huge, 0, &made), AJ_ERR_MEMORY, "too large");
+    assert_fails(aj_array_create(device, "f32[]", 1, huge, 0, &made), AJ_ERR_TYPE, "hold arrays");
+    assert_fails(aj_array_create(NULL, "f32", 1, huge, 0, &made), AJ_ERR_ARGUMENT, "'device'");
+    assert_fails(aj_array_view(array, NULL, 4, 1, (int64_t[]){4}, NULL, &made), AJ_ERR_ARGUMENT,
+                 "outside");
+    assert_fails(aj_array_view(array, NULL, INT64_MIN, 1, (int64_t[]){1}, NULL, &made),
+                 AJ_ERR_ARGUMENT, "outside");
+    assert_fails(aj_array_view(array, NULL, 2, 1, (int64_t[]){1}, NULL, &made), AJ_ERR_ARGUMENT,
+                 "multiples of 4");
+    assert_fails(aj_array_write(array, huge, 3), AJ_ERR_ARGUMENT, "16 bytes, not 3");
+    assert_fails(aj_array_fill(array, huge, 8), AJ_ERR_ARGUMENT, "4 bytes, not 8");
+    assert_fails(aj_array_copy(array, zeros_of(device, "i32", 4, 0)), AJ_ERR_TYPE, "f32", "i32");
+    assert_fails(aj_array_copy(array, zeros_of(device, "f32", 3, 0)), AJ_ERR_ARGUMENT, "(4)",
+                 "(3)");
+    assert_fails(aj_array_fill(zeros_of(device, "f32", 1, AJ_READ_ONLY), NULL, 0), AJ_ERR_ARGUMENT,
+                 "read-only");
+    assert_fails(aj_array_set_grad(array, array), AJ_ERR_ARGUMENT, "its own gradient");
+    assert_fails(aj_array_describe(array, &(aj_array_info){0}), AJ_ERR_ARGUMENT, "sizeof");
+    release_all();
+}
+
+static void test_views_copy_and_fill_with_any_strides(void **state)
+{
+    aj_array *array = floats_of(*state, 0, FLOATS(0, 1, 2, 3, 4, 5));
+    assert_floats(slice_of(array, 5, 3, -2), 5, 3, 1);
+    assert_floats(slice_of(array, 2, 3, 0), 2, 2, 2);
+
+    aj_array *transposed = NULL;
+    assert_ok(aj_array_view(array, NULL, 0, 2, (int64_t[]){3, 2}, (int64_t[]){4, 12}, &transposed));
+    assert_floats(hold(transposed), 0, 3, 1, 4, 2, 5);
+
+    assert_ok(aj_array_copy(array, slice_of(array, 5, 6, -1)));
+    assert_floats(array, 5, 4, 3, 2, 1, 0);
+    assert_ok(aj_array_copy(slice_of(array, 1, 5, 1), slice_of(array, 0, 5, 1)));
+    assert_floats(array, 5, 5, 4, 3, 2, 1);
+    assert_ok(aj_array_fill(slice_of(array, 0, 3, 2), &(float){9}, sizeof(float)));
+    assert_ok(aj_array_write(slice_of(array, 5, 2, -4), (float[]){7, 8}, 2 * sizeof(float)));
+    assert_floats(array, 9, 8, 9, 3, 9, 7);
+    assert_ok(aj_array_fill(slice_of(array, 1, 5, 1), &(float){2}, sizeof(float)));
+    assert_floats(array, 9, 2, 2, 2, 2, 2);
+    release_all();
+}
+
+static void test_copies_between_devices(void **state)
+{
+    aj_array *host = floats_of(aj_device_at(0), 0, FLOATS(1, 2, 3, 4));
+    aj_array *array = zeros_of(*state, "f32", 4, 0);
+    assert_ok(aj_array_copy(slice_of(array, 0, 2, 2), slice_of(host, 3, 2, -2)));
+    assert_ok(aj_array_copy(host, array));
+    assert_floats(host, 4, 0, 2, 0);
+    release_all();
+}
+
+static void test_empty_arrays_work(void **state)
+{
+    aj_array *empty = zeros_of(*state, "vec3", 0, AJ_REQUIRES_GRAD);
+    assert_ok(aj_array_fill(empty, NULL, 0));
+    assert_ok(aj_array_write(empty, NULL, 0));
+    assert_ok(aj_array_read(empty, NULL, 0));
+    assert_ok(aj_array_copy(empty, grad_of(empty)));
+    assert_int_equal(info_of(slice_of(empty, 0, 0, 1)).shape[0], 0);
+    release_all();
+}
+
+static void test_a_view_follows_a_gradient_with_other_strides(void **state)
+{
+    aj_array *reversed = slice_of(zeros_of(*state, "f32", 8, 0), 7, 4, -2);
+    assert_ok(aj_array_set_grad(reversed, floats_of(*state, 0, FLOATS(1, 2, 3, 4))));
+    assert_floats(grad_of(slice_of(reversed, -2, 2, -4)), 2, 4);
+
+    aj_array *gaps = NULL;
+    assert_fails(aj_array_view(reversed, NULL, 0, 1, (int64_t[]){2}, (int64_t[]){-4}, &gaps),
+                 AJ_ERR_ARGUMENT, "other strides");
+    release_all();
+}
+
+static void count_deletion(void *context)
+{
+    ++*(int *)context;
+}
+
+static void test_wrapped_memory_outlives_its_views(void **state)
+{
+    aj_array_info info = info_of(floats_of(*state, 0, FLOATS(1, 2, 3)));
+    int deletions = 0;
+    aj_array *wrapped = NULL;
+    aj_array *view = NULL;
+    assert_ok(aj_array_wrap(&info, count_deletion, &deletions, &wrapped));
+    assert_ok(aj_array_view(wrapped, "vec2", 4, 1, (int64_t[]){1}, NULL, &view));
+    aj_array_release(wrapped);
+    assert_floats(view, 2, 3);
+    assert_int_equal(deletions, 0);
+    aj_array_release(view);
+    assert_int_equal(deletions, 1);
+
+    info.flags = AJ_RETAIN_GRAD;
+    assert_fails(aj_array_wrap(&info, count_deletion, &deletions, &wrapped), AJ_ERR_ARGUMENT,
+                 "requires_grad");
+    assert_int_equal(deletions, 1);
+    release_all();
+}
+
+/* On the CPU too, so that the kernels run where there is no GPU. */
+static void test_the_strided_kernels_touch_only_floats(void **state)
+{
+    typedef struct {
+        float a[2];
+        int32_t n;
+    } item;
+    const char *dtype = "struct Item { a: vec2, n: i32 }";
+    item items[] = {{{1, 2}, 3}, {{4, 5}, 6}};
+    aj_array *from = zeros_of(*state, dtype, 2, 0);
+    aj_array *to = zeros_of(*state, dtype, 2, 0);
+    aj_array *reversed = slice_of(from, 3, 2, -3);
+    assert_ok(aj_array_write(from, items, sizeof items));
+
+    assert_ok(strided_apply_by_kernel(STRIDED_COPY, to, reversed));
+    assert_ok(strided_apply_by_kernel(STRIDED_ADD, to, from));
+    assert_ok(strided_apply(STRIDED_ADD, to, from));
+    assert_ok(strided_apply_by_kernel(STRIDED_SUBTRACT, to, reversed));
+    assert_ok(aj_array_read(to, items, sizeof items));
+    const item expected[] = {{{2, 4}, 6}, {{8, 10}, 3}};
+    assert_memory_equal(items, expected, sizeof items);
+    release_all();
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_starts_at_zero_and_describes_itself),
+        cmocka_unit_test(test_bad_arrays_are_refused),
+        cmocka_unit_test(test_views_copy_and_fill_with_any_strides),
+        cmocka_unit_test(test_copies_between_devices),
+        cmocka_unit_test(test_empty_arrays_work),
+        cmocka_unit_test(test_a_view_follows_a_gradient_with_other_strides),
+        cmocka_unit_test(test_wrapped_memory_outlives_its_views),
+        cmocka_unit_test(test_the_strided_kernels_touch_only_floats),
+    };
+    return run_on_devices(tests);
+}
