@@ -1,6 +1,6 @@
 /* Arrays, views, copies and fills. */
 #include "runtime/strided.h"
-#include "tests/c/runtime_fixture.h"
+#include "tests/c/helpers/api.h"
 
 static void test_starts_at_zero_and_describes_itself(void **state)
 {

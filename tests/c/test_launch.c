@@ -1,5 +1,5 @@
 /* Modules, options, launches and their errors. */
-#include "tests/c/runtime_fixture.h"
+#include "tests/c/helpers/api.h"
 
 static const char source[] =
     "struct Body { mass: f32, cells: f32[] }\n"
@@ -261,10 +261,7 @@ int main(void)
         cmocka_unit_test(test_lists_and_emits_kernels),
         cmocka_unit_test(test_evaluates_a_function),
     };
-    if (aj_module_create("launch.aj", source, &module) != AJ_OK) {
-        print_error("%s\n", aj_last_error());
-        return 1;
-    }
+    assert_ok(aj_module_create("launch.aj", source, &module));
     int failures = run_on_devices(tests);
     aj_module_release(module);
     return failures;

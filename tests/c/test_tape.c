@@ -1,5 +1,5 @@
 /* Tapes: seeds, accumulation, options, and the caller's own steps. */
-#include "tests/c/tape_fixture.h"
+#include "tests/c/helpers/tape.h"
 
 static void test_a_first_gradient_builds_one_kernel_and_its_adjoint(void **state)
 {
@@ -258,5 +258,8 @@ int main(void)
         cmocka_unit_test(test_an_output_that_nobody_differentiates_cannot_refuse),
         cmocka_unit_test(test_misuse_is_an_error),
     };
-    return run_tape_tests(tests, LENGTH(tests));
+    assert_ok(aj_module_create("tape.aj", tape_source, &module));
+    int failures = run_on_devices(tests);
+    aj_module_release(module);
+    return failures;
 }

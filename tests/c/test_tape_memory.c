@@ -1,5 +1,5 @@
 /* Tapes and memory that is overwritten, shared or mapped. */
-#include "tests/c/tape_fixture.h"
+#include "tests/c/helpers/tape.h"
 
 static void test_linear_kernels_and_fresh_states_copy_nothing(void **state)
 {
@@ -255,5 +255,8 @@ int main(void)
         cmocka_unit_test(test_stale_tapes_and_replay),
         cmocka_unit_test(test_a_full_log_pool_refuses_and_names_the_option),
     };
-    return run_tape_tests(tests, LENGTH(tests));
+    assert_ok(aj_module_create("tape.aj", tape_source, &module));
+    int failures = run_on_devices(tests);
+    aj_module_release(module);
+    return failures;
 }

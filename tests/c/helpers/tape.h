@@ -1,7 +1,7 @@
 /* One tape and a few kernels, for the tests of tapes. */
 #pragma once
 
-#include "tests/c/runtime_fixture.h"
+#include "tests/c/helpers/api.h"
 
 static const char tape_source[] =
     "kernel square(x: f32[], y: f32[]) { let i = tid(); y[i] = x[i] * x[i] }\n"
@@ -72,15 +72,4 @@ static inline aj_status backward_of_sum(aj_array *y)
     aj_seed seed = {y, zeros_of(info.device, "f32", info.shape[0], 0)};
     fill(seed.gradient, 1);
     return aj_tape_backward(tape, &seed, 1);
-}
-
-static inline int run_tape_tests(const struct CMUnitTest *tests, size_t count)
-{
-    if (aj_module_create("tape.aj", tape_source, &module) != AJ_OK) {
-        print_error("%s\n", aj_last_error());
-        return 1;
-    }
-    int failures = run_matrix(tests, count);
-    aj_module_release(module);
-    return failures;
 }

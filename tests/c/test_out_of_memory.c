@@ -1,0 +1,154 @@
+/* Fails each allocation of a whole gradient in turn: always a clear error or the right answer, and
+ * never a leak. This file's heap functions take the place of the library's. */
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "support/memory.h"
+#include "tests/c/helpers/unit.h"
+
+static _Atomic long live_blocks;
+static _Atomic long until_failure = -1;
+
+static bool is_to_fail(void)
+{
+    if (until_failure-- != 0)
+        return false;
+    set_error(NULL, "out of host memory");
+    return true;
+}
+
+void *mem_alloc(size_t bytes)
+{
+    if (is_to_fail())
+        return NULL;
+    live_blocks++;
+    return calloc(1, bytes + 1);
+}
+
+void *mem_resize(void *memory, size_t bytes)
+{
+    if (is_to_fail())
+        return NULL;
+    live_blocks += !memory;
+    return realloc(memory, bytes + 1);
+}
+
+char *mem_strdup(const char *text)
+{
+    char *copy = mem_alloc(strlen(text) + 1);
+    return copy ? memcpy(copy, text, strlen(text) + 1) : NULL;
+}
+
+void mem_free(void *memory)
+{
+    live_blocks -= memory != NULL;
+    free(memory);
+}
+
+typedef struct {
+    bool interpret;
+    aj_module *module;
+    aj_kernel *kernel;
+    aj_tape *tape;
+    aj_array *x;
+    aj_array *state;
+    aj_array *loss;
+    aj_array *grad;
+    float result[2];
+} job;
+
+static aj_status record(job *work, aj_device *cpu)
+{
+    const int64_t two = 2;
+    const int64_t one = 1;
+    TRY(aj_array_create(cpu, "f32", 1, &two, AJ_REQUIRES_GRAD, &work->x));
+    TRY(aj_array_write(work->x, (float[]){1, 2}, sizeof work->result));
+    TRY(aj_tape_create(&work->tape));
+    TRY(aj_tape_begin(work->tape));
+    TRY(aj_array_create(cpu, "f32", 1, &two, 0, &work->state));
+    TRY(aj_array_view(work->state, NULL, sizeof(float), 1, &one, NULL, &work->loss));
+    TRY(aj_array_copy(work->state, work->x));
+
+    aj_launch_config config = {.size = sizeof config, .dim = {2}};
+    aj_arg args[] = {aj_arg_array(work->state)};
+    TRY(aj_launch(work->kernel, &config, args, 1));
+    TRY(aj_launch(work->kernel, &config, args, 1));
+    TRY(aj_array_map(work->state));
+    aj_array_unmap(work->state);
+    return aj_tape_end(work->tape);
+}
+
+static aj_status differentiate(job *work)
+{
+    aj_device *cpu = NULL;
+    TRY(aj_device_get("cpu", &cpu));
+    TRY(aj_module_create("m.aj", "kernel square(s: T[]) { s[tid()] *= s[tid()] }", &work->module));
+    TRY(aj_module_set_option(work->module, "interpret", work->interpret));
+    TRY(aj_module_get_kernel(work->module, "square", &work->kernel));
+    TRY(record(work, cpu));
+
+    aj_seed seed = {work->loss, NULL};
+    TRY(aj_tape_backward(work->tape, &seed, 1));
+    TRY(aj_tape_replay(work->tape));
+    TRY(aj_tape_backward(work->tape, &seed, 1));
+    TRY(aj_array_get_grad(work->x, &work->grad));
+    return aj_array_read(work->grad, work->result, sizeof work->result);
+}
+
+/* Returns whether an allocation failed. */
+static bool run_failing(long allocation, bool interpret)
+{
+    job work = {.interpret = interpret};
+    until_failure = allocation;
+    aj_status status = differentiate(&work);
+    bool failed = until_failure < 0;
+    until_failure = -1;
+    if (status == AJ_OK)
+        assert_true(work.result[0] == 0 && work.result[1] == 64);
+    else if (status != AJ_ERR_MEMORY || !strstr(aj_last_error(), "memory"))
+        fail_msg("allocation %ld: status %d: %s", allocation, status, aj_last_error());
+
+    aj_tape_release(work.tape);
+    aj_array_release(work.x);
+    aj_array_release(work.state);
+    aj_array_release(work.loss);
+    aj_array_release(work.grad);
+    aj_kernel_release(work.kernel);
+    aj_module_release(work.module);
+    return failed;
+}
+
+static void fail_each_allocation(bool interpret)
+{
+    const long fewest_expected = 50;
+    run_failing(-1, interpret); /* makes what lives as long as the process */
+    long before = live_blocks;
+    long allocation = 0;
+    for (; run_failing(allocation, interpret); allocation++) {
+        if (live_blocks != before)
+            fail_msg("failing allocation %ld leaks %ld blocks", allocation, live_blocks - before);
+    }
+    assert_true(allocation > fewest_expected);
+}
+
+static void test_interpreted(void **state)
+{
+    (void)state;
+    fail_each_allocation(true);
+}
+
+static void test_compiled(void **state)
+{
+    (void)state;
+    fail_each_allocation(false);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_interpreted),
+        cmocka_unit_test(test_compiled),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
