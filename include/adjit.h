@@ -82,6 +82,22 @@ AJ_API const char *aj_device_name(const aj_device *device);
 /* Waits for the device's queued work, and reports a fault in it. */
 AJ_API aj_status aj_device_synchronize(aj_device *device);
 
+/* What one GPU may access of another's. */
+typedef enum {
+    AJ_PEER_MEMORY = 1, /* every array */
+    AJ_PEER_POOL = 2    /* the arrays that adjit allocated from its memory pool */
+} aj_peer_kind;
+
+/* Whether launches on `accessor` can be given `owner`'s arrays, and whether they now are. Both are
+ * true for a GPU with itself, and false with the CPU. Either output may be NULL. */
+AJ_API aj_status aj_peer_access_get(aj_device *owner, aj_device *accessor, aj_peer_kind kind,
+                                    bool *supported, bool *enabled);
+
+/* Turns that access on or off, one way. Enabling fails with AJ_ERR_UNSUPPORTED for GPUs that cannot
+ * reach each other, and with AJ_ERR_ARGUMENT for the CPU. Disabling then does nothing. */
+AJ_API aj_status aj_peer_access_set(aj_device *owner, aj_device *accessor, aj_peer_kind kind,
+                                    bool enable);
+
 /* -------------------------------------------------------------------------------------- types */
 
 /* Gives a type's size and alignment in bytes. Layouts are C's; matrices are row-major. */

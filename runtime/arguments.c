@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "runtime/abi.h"
+#include "runtime/cuda/peer.h"
 
 enum {
     LONGEST_COMPLAINT = 1024
@@ -190,10 +191,11 @@ static aj_status check_placement(const call *launch)
     for (uint32_t i = 0; i < fn->roots.count; i++) {
         const ir_root *root = &fn->roots.items[i];
         const aj_array *array = launch->arrays[i];
-        if (array && array->device != device)
+        if (array && array->device != device &&
+            peer_check_reach(device, array->device, array->buffer->wrapped) != AJ_OK)
             return refuse(AJ_ERR_ARGUMENT, kernel, root->name,
-                          "needs to be on %s, where the launch runs, but is on %s", device->name,
-                          array->device->name);
+                          "needs to be on %s, where the launch runs, but is on %s; %s",
+                          device->name, array->device->name, aj_last_error());
         if (array && array->read_only && (root->usage & IR_WRITES))
             return refuse(AJ_ERR_ARGUMENT, kernel, root->name,
                           "needs to be writable, as the kernel writes it, but is read-only");

@@ -36,8 +36,40 @@ AJ_INLINE $T aj_round_$T($T a) { return round(a); }
 //@ aj_rint_$T for f32 f64
 AJ_INLINE $T aj_rint_$T($T a) { return rint(a); }
 
-//@ aj_sqrt_$T for f32 f64
-AJ_INLINE $T aj_sqrt_$T($T a) { return sqrt(a); }
+//@ aj_sqrt_f64
+AJ_INLINE f64 aj_sqrt_f64(f64 a) { return sqrt(a); }
+
+//@ aj_sqrt_f32
+/* This and the next round correctly, as NVRTC's own do, but without their branch to a slow path,
+ * across which no trip of a loop can overlap the next. */
+AJ_INLINE f32 aj_sqrt_f32(f32 a)
+{
+#ifdef AJ_FAST_MATH
+    return sqrt(a);
+#else
+    bool tiny = a < 0x1p-96f;
+    f32 x = tiny ? a * 0x1p64f : a;
+    f32 inverse;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+    f32 guess = x * inverse;
+    f32 root = fma(fma(-guess, guess, x), 0.5f * inverse, guess);
+    root = tiny ? root * 0x1p-32f : root;
+    return a + a == a && a > -1 ? a : root;
+#endif
+}
+
+//@ aj_reciprocal_f32
+AJ_INLINE f32 aj_reciprocal_f32(f32 a)
+{
+#ifdef AJ_FAST_MATH
+    return 1 / a;
+#else
+    f32 guess;
+    asm("rcp.approx.f32 %0, %1;" : "=f"(guess) : "f"(a));
+    f32 refined = fma(guess, fma(-a, guess, 1.0f), guess);
+    return refined == refined ? refined : guess;
+#endif
+}
 
 //@ aj_cbrt_$T for f32 f64
 AJ_INLINE $T aj_cbrt_$T($T a) { return cbrt(a); }

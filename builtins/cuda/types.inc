@@ -25,6 +25,15 @@ template <class To, class From> AJ_INLINE To aj_bitcast(From a)
 //@ aj_$T_from_bits for f32 f64
 AJ_INLINE $T aj_$T_from_bits($U bits) { return aj_bitcast<$T>(bits); }
 
+//@ aj_slot
+/* A result of native code. */
+template <class T> AJ_INLINE T aj_slot(const u64 *slot)
+{
+    T result;
+    memcpy(&result, slot, sizeof result);
+    return result;
+}
+
 //@ aj_aligned
 template <int BYTES, class T> AJ_INLINE T *aj_aligned(T *address)
 {

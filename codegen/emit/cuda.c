@@ -203,6 +203,7 @@ static const char *assemble(cuda_emitter *e)
         e->plan.block, e->kernel->entry, text_string(&e->signature), text_string(&e->out.body));
     text source = {.memory = e->memory};
     prelude_append(&source, "cuda/", FORMAT(e, "aj_types %s", code));
+    text_puts(&source, text_string(&e->natives));
     text_puts(&source, code);
     return text_string(&source);
 }
@@ -249,6 +250,7 @@ aj_status emit_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
         .kernel = out,
         .out = {.body.memory = memory, .depth = 1},
         .signature.memory = memory,
+        .natives.memory = memory,
     };
     return attempt(emit_kernel, &job);
 }

@@ -1,4 +1,4 @@
-/* The kernel's body: branches, loops, checks, locals and printing. */
+/* The kernel's body: branches, loops, checks, locals, printing and native code. */
 #include <inttypes.h>
 
 #include "codegen/emit/cuda_emitter.h"
@@ -6,6 +6,8 @@
 enum {
     MAX_PRINTF_ARGUMENTS = 32 /* the GPU's printf drops later ones */
 };
+
+typedef LIST(ir_value) value_list;
 
 static const char *region_mask(cuda_emitter *e, ir_value region)
 {
@@ -173,12 +175,17 @@ static size_t format_prefix(const char *format, unsigned arguments)
     return (size_t)(at - format);
 }
 
-static void emit_print(cuda_emitter *e, const ir_inst *inst)
+static value_list reversed_arguments(cuda_emitter *e, const ir_inst *inst)
 {
-    LIST(ir_value) reversed = {0};
+    value_list reversed = {0};
     for (ir_value list = inst->arg[0]; list; list = ir_at(e->fn, list)->arg[0])
         PUSH(e->memory, &reversed, ir_at(e->fn, list)->arg[1]);
+    return reversed;
+}
 
+static void emit_print(cuda_emitter *e, const ir_inst *inst)
+{
+    value_list reversed = reversed_arguments(e, inst);
     for (const char *format = inst->text; *format;) {
         size_t length = format_prefix(format, MAX_PRINTF_ARGUMENTS);
         text call = {.memory = e->memory};
@@ -189,6 +196,38 @@ static void emit_print(cuda_emitter *e, const ir_inst *inst)
         format += length;
     }
     e->kernel->prints = true;
+}
+
+/* ------------------------------------------------------------------------------ native code */
+
+/* Defines the code on first use, and gives the prefix of its functions. */
+static const char *define_native(cuda_emitter *e, const char *code)
+{
+    char *prefix = table_get(&e->prefixes, code);
+    if (prefix)
+        return prefix;
+    prefix = FORMAT(e, "native%" PRIu32 "_", e->prefixes.count);
+    table_set(e->memory, &e->prefixes, code, prefix);
+    text_printf(&e->natives,
+                "#define AJ_NATIVE(name) %s##name\n"
+                "#define AJ_NATIVE_FUNCTION static __device__ inline\n"
+                "%s\n"
+                "#undef AJ_NATIVE\n"
+                "#undef AJ_NATIVE_FUNCTION\n\n",
+                prefix, code);
+    return prefix;
+}
+
+static void emit_native(cuda_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    const char *slots = cuda_value(e, v);
+    text call = {.memory = e->memory};
+    for (value_list reversed = reversed_arguments(e, inst); reversed.count;)
+        text_printf(&call, "%s, ", cuda_value(e, reversed.items[--reversed.count]));
+    write_line(&e->out, "u64 %s[%" PRIu64 "] = {};", slots, inst->bits ? inst->bits : 1);
+    write_line(&e->out, "%scall(%s%s);", define_native(e, inst->text), text_string(&call), slots);
+    e->kernel->prints = true; /* it may */
 }
 
 /* ----------------------------------------------------------------------------- instructions */
@@ -250,6 +289,9 @@ static void emit_instruction(cuda_emitter *e, ir_value v)
         break;
     case IR_PRINT:
         emit_print(e, inst);
+        break;
+    case IR_NATIVE:
+        emit_native(e, v);
         break;
     case IR_PHI:
     case IR_CARRY:

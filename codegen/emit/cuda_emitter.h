@@ -19,6 +19,8 @@ typedef struct {
     source_writer out;
     text signature;
     table declared; /* the parameters in it, by name */
+    text natives;   /* the definitions of native code */
+    table prefixes; /* of their names, by their text */
     uint32_t copy;  /* the one being written */
 } cuda_emitter;
 

@@ -20,6 +20,10 @@ typedef struct {
     const uint32_t *uses;
     unsigned *shared_usage; /* per root */
     uint32_t sum_bytes;
+
+    /* Native code may use blocks and barriers itself, and touches memory unseen. So each thread
+     * then runs one logical thread, and writes where the source does. */
+    bool has_native;
 } planner;
 
 ir_type sum_type(ir_type type)
@@ -61,7 +65,8 @@ static bool sees_other_threads(const ir_func *fn, const bool *sees, ir_value v)
 {
     const ir_inst *inst = ir_at(fn, v);
     bool reads_written = inst->op == IR_LOAD && !fn->roots.items[inst->root].constant;
-    if ((reads_written || ir_is_atomic(inst->op)) && is_in_conditional_loop(fn, inst))
+    bool may_read = reads_written || ir_is_atomic(inst->op) || inst->op == IR_NATIVE;
+    if (may_read && is_in_conditional_loop(fn, inst))
         return true;
     if (inst->op == IR_PHI && sees[inst->link])
         return true;
@@ -124,7 +129,7 @@ static void find_sharing(planner *p)
     for (uint32_t i = 0; i < count; i++) {
         uint32_t alias = p->fn->roots.items[i].facts.alias;
         p->shared_usage[i] = class_usage[alias];
-        p->plan.exclusive[i] = class_size[alias] == 1 && !p->plan.waits;
+        p->plan.exclusive[i] = class_size[alias] == 1 && !p->plan.waits && !p->has_native;
     }
 }
 
@@ -132,7 +137,7 @@ static void find_sharing(planner *p)
 static bool is_movable_sum(const planner *p, const ir_inst *inst)
 {
     return inst->op == IR_ACCUMULATE && p->shared_usage[inst->root] == IR_ACCUMULATES &&
-           sum_type(inst->type) != IR_VOID;
+           sum_type(inst->type) != IR_VOID && !p->has_native;
 }
 
 static void find_tables(planner *p)
@@ -228,7 +233,7 @@ static void group_stores(planner *p)
     ir_value *open = NEW_ARRAY(p->memory, ir_value, p->fn->roots.count); /* by alias */
     for (ir_value v = 1; v < p->fn->insts.count; v++) {
         const ir_inst *inst = ir_at(p->fn, v);
-        if (!ir_is_access(inst->op))
+        if (!ir_is_access(inst->op) || p->has_native)
             continue;
         ir_value *last = &open[p->fn->roots.items[inst->root].facts.alias];
         if (!misses_group(p, inst, *last))
@@ -300,8 +305,8 @@ static void choose_spreads(planner *p)
 static bool can_run_side_by_side(const planner *p, ir_value v)
 {
     ir_op op = ir_at(p->fn, v)->op;
-    return op != IR_LOOP && op != IR_LOCAL && op != IR_PRINT && !(ir_is_atomic(op) && p->uses[v]) &&
-           p->plan.writes[v].method != WRITE_WARP_SUM;
+    return op != IR_LOOP && op != IR_LOCAL && op != IR_PRINT && op != IR_NATIVE &&
+           !(ir_is_atomic(op) && p->uses[v]) && p->plan.writes[v].method != WRITE_WARP_SUM;
 }
 
 /* One short thread has too few loads in flight to keep the memory busy. */
@@ -347,6 +352,8 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
         .table_types = NEW_ARRAY(memory, ir_type, fn->roots.count),
         .waits = may_wait(&p),
     };
+    for (ir_value v = 1; v < fn->insts.count; v++)
+        p.has_native |= ir_at(fn, v)->op == IR_NATIVE;
     find_invariants(&p);
     find_alignment(&p);
     find_sharing(&p);

@@ -1,5 +1,6 @@
 /* Names, the kernel's parameters, and pure values. */
 #include <inttypes.h>
+#include <math.h>
 
 #include "codegen/emit/cuda_emitter.h"
 
@@ -138,6 +139,15 @@ void cuda_define(cuda_emitter *e, ir_value v, const char *expression)
         write_line(&e->out, "%s %s = %s;", ir_type_name(inst->type), name, expression);
 }
 
+/* Whether a / b is exactly a * (1 / b). Halving the reciprocal of a root cannot underflow. */
+static bool is_scaled_reciprocal(const ir_func *fn, const ir_inst *inst)
+{
+    if (inst->op != IR_DIV || inst->type != IR_F32 || !ir_is_constant(fn, inst->arg[0]))
+        return false;
+    double size = fabs(ir_to_double(IR_F32, ir_at(fn, inst->arg[0])->bits));
+    return size == 1 || (size == 0.5 && ir_at(fn, inst->arg[1])->op == IR_SQRT);
+}
+
 static const char *arithmetic(cuda_emitter *e, const ir_inst *inst)
 {
     const char *operands[IR_MAX_OPERANDS] = {NULL};
@@ -145,6 +155,8 @@ static const char *arithmetic(cuda_emitter *e, const ir_inst *inst)
         operands[i] = cuda_value(e, inst->arg[i]);
     if (inst->op == IR_SELECT)
         return FORMAT(e, "%s ? %s : %s", operands[0], operands[1], operands[2]);
+    if (is_scaled_reciprocal(e->fn, inst))
+        return FORMAT(e, "%s * aj_reciprocal_f32(%s)", operands[0], operands[1]);
 
     /* C++ promotes narrow integers to int, whose overflow is undefined. */
     ir_type type = ir_operand_type(e->fn, inst);
@@ -186,6 +198,11 @@ static const char *pure_expression(cuda_emitter *e, const ir_inst *inst)
     }
     case IR_ELEMENT:
         return cuda_address(e, inst);
+    case IR_POINTER:
+        return FORMAT(e, "(u64)%s", cuda_value(e, inst->arg[0]));
+    case IR_NATIVE_RESULT:
+        return FORMAT(e, "aj_slot<%s>(%s + %" PRIu64 ")", ir_type_name(inst->type),
+                      cuda_value(e, inst->arg[0]), inst->bits);
     case IR_DIVISOR:
     case IR_LANE_MAX:
         return cuda_value(e, inst->arg[0]);

@@ -154,8 +154,10 @@ static nvrtc_result run_compiler(const request *job, nvrtc_program program, bina
                    kind.architecture);
     const char *options[MAX_OPTIONS] = {target};
     int count = 1;
-    if (job->fast_math)
+    if (job->fast_math) {
         options[count++] = FAST_MATH_OPTION;
+        options[count++] = "-DAJ_FAST_MATH";
+    }
     for (size_t i = 0; i < COUNT_OF(COMMON_OPTIONS); i++)
         options[count++] = COMMON_OPTIONS[i];
     if (job->compiler->version >= NVRTC_WITH_MINIMAL)

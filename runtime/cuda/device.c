@@ -64,6 +64,12 @@ aj_status cuda_open(int ordinal, aj_device **out)
     return status;
 }
 
+cuda_device *cuda_device_at(int ordinal)
+{
+    bool exists = ordinal >= 0 && ordinal < MAX_DEVICES && devices[ordinal].base.backend;
+    return exists ? &devices[ordinal] : NULL;
+}
+
 /* A pool of our own leaves the settings of the default one to other libraries. */
 static aj_status create_pool(cuda_device *device)
 {
@@ -85,6 +91,8 @@ static aj_status create_resources(cuda_device *device)
 {
     if (!device->stream)
         TRY(DRIVER(cuStreamCreate, &device->stream, CU_BLOCKING_STREAM));
+    if (!device->event)
+        TRY(DRIVER(cuEventCreate, &device->event, CU_UNTIMED_EVENT));
     if (device->has_pools)
         TRY(create_pool(device));
     return faults_open(&device->faults, device->stream);
@@ -123,8 +131,11 @@ aj_status cuda_enter(cuda_device *device, context_guard *guard)
 
 bool cuda_enter_started(cuda_device *device, context_guard *guard)
 {
-    guard->pushed = true;
-    return !driver_is_inherited() && driver.cuCtxPushCurrent(device->context) == CU_OK;
+    /* Giving up leaks what the caller holds, so that is worth a second try. */
+    guard->pushed = false;
+    for (int tries = 0; tries < 2 && !guard->pushed && !driver_is_inherited(); tries++)
+        guard->pushed = driver.cuCtxPushCurrent(device->context) == CU_OK;
+    return guard->pushed;
 }
 
 void cuda_leave(context_guard guard)

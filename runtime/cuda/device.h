@@ -21,9 +21,15 @@ typedef struct cuda_device {
     atomic_bool started;  /* the rest is set */
     cu_context context;
     cu_stream stream;
-    cu_pool pool; /* NULL without stream-ordered allocation */
+    cu_event event; /* for ordering work with other GPUs */
+    cu_pool pool;   /* NULL without stream-ordered allocation */
     fault_channel faults;
     atomic_bool prints; /* a kernel that prints has been built */
+
+    /* The GPUs that this one may access, as sets of ordinals. */
+    _Atomic uint64_t reaches_memory;
+    _Atomic uint64_t reaches_pool;
+    atomic_bool has_had_peers;
 } cuda_device;
 
 static inline cuda_device *cuda_device_of(aj_device *device)
@@ -32,6 +38,9 @@ static inline cuda_device *cuda_device_of(aj_device *device)
 }
 
 aj_status cuda_open(int ordinal, aj_device **out);
+
+/* NULL unless it has been opened. */
+cuda_device *cuda_device_at(int ordinal);
 
 /* Refuses in a fork of a process that had started the driver. */
 aj_status cuda_check_process(void);

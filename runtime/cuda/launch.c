@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "runtime/cuda/executable.h"
+#include "runtime/cuda/peer.h"
 
 enum {
     MOST_THREADS = INT32_MAX, /* in one grid */
@@ -111,7 +112,7 @@ static uint64_t parameter_value(const launch *job, const cuda_parameter *paramet
 
 static void *extra_key(uintptr_t key)
 {
-    return (void *)key; /* NOLINT(performance-no-int-to-ptr): the driver's convention */
+    return (void *)key;
 }
 
 static aj_status launch_grid(const launch *job)
@@ -182,6 +183,17 @@ static aj_status launch_grids(launch *job, cut by)
     return AJ_OK;
 }
 
+/* Work on another GPU's array takes its turn in that GPU's stream too. */
+static aj_status launch_in_order(launch *job, cut by)
+{
+    cuda_device *device = job->code->device;
+    uint64_t owners = 0;
+    TRY(peer_find_owners(device, job->code->fn, job->arguments, &owners));
+    TRY(peer_wait_for(device, owners));
+    TRY(launch_grids(job, by));
+    return peer_hold_back(device, owners);
+}
+
 aj_status cuda_launch(executable *code, const ir_arguments *arguments)
 {
     launch job = {.code = code, .arguments = arguments};
@@ -197,7 +209,7 @@ aj_status cuda_launch(executable *code, const ir_arguments *arguments)
 
     context_guard guard;
     TRY(cuda_enter(code->device, &guard));
-    aj_status status = launch_grids(&job, by);
+    aj_status status = launch_in_order(&job, by);
     cuda_leave(guard);
     return status;
 }

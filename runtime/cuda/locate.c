@@ -73,8 +73,7 @@ static void add_own_wheels(search *places)
     }
 
     /* Unlike /proc/self/exe, this keeps the link that leads into a virtual environment. */
-    const char *program =
-        (const char *)getauxval(AT_EXECFN); /* NOLINT(performance-no-int-to-ptr) */
+    const char *program = (const char *)getauxval(AT_EXECFN);
     if (program && program[0] == '/')
         add_wheels(places, folder_of(places->memory, folder_of(places->memory, program)));
 }

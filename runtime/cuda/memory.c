@@ -44,7 +44,7 @@ static aj_status allocate(const cuda_device *device, size_t bytes, bool zeroed, 
     if (zeroed)
         status = DRIVER(cuMemsetD8Async, memory, 0, bytes, device->stream);
     if (status == AJ_OK)
-        *out = (void *)(uintptr_t)memory; /* NOLINT(performance-no-int-to-ptr) */
+        *out = (void *)(uintptr_t)memory;
     else
         release(device, memory);
     return status;

@@ -89,6 +89,14 @@ from adjit._options import (
     set_module_options as set_module_options,
 )
 from adjit._parameter import Parameter as Parameter
+from adjit._peer import (
+    is_mempool_access_enabled as is_mempool_access_enabled,
+    is_mempool_access_supported as is_mempool_access_supported,
+    is_peer_access_enabled as is_peer_access_enabled,
+    is_peer_access_supported as is_peer_access_supported,
+    set_mempool_access_enabled as set_mempool_access_enabled,
+    set_peer_access_enabled as set_peer_access_enabled,
+)
 from adjit._scalars import (
     Float as Float,
     Int as Int,

@@ -80,6 +80,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_device_at": (_POINTER, c_size_t),
     "aj_device_name": (c_char_p, _POINTER),
     "aj_device_synchronize": (_STATUS, _POINTER),
+    "aj_peer_access_get": (_STATUS, _POINTER, _POINTER, c_int, _POINTER, _POINTER),
+    "aj_peer_access_set": (_STATUS, _POINTER, _POINTER, c_int, c_bool),
     "aj_module_create": (_STATUS, c_char_p, c_char_p, _POINTER),
     "aj_module_load": (_STATUS, c_char_p, _POINTER),
     "aj_module_get_kernel": (_STATUS, _POINTER, c_char_p, _POINTER),

@@ -1,0 +1,197 @@
+/* What needs no GPU: our declarations against NVIDIA's, the choice of binary, and finding NVRTC. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "codegen/emit/cuda.h"
+#include "runtime/cuda/architecture.h"
+#include "runtime/cuda/compiler.h"
+#include "runtime/cuda/driver.h"
+#include "runtime/cuda/locate.h"
+
+#include "tests/c/helpers/unit.h"
+
+#if __has_include(<cuda.h>) && __has_include(<nvrtc.h>)
+#include <cuda.h>
+#include <nvrtc.h>
+
+#define SPELLING(symbol) #symbol
+#define EXPANDED(symbol) SPELLING(symbol)
+#define HAS_TYPE(function, type) __builtin_types_compatible_p(__typeof__(function), type)
+
+static void test_declarations_match_the_headers(void **state)
+{
+    (void)state;
+#define FUNCTION(name, suffix, parameters)              \
+    assert_string_equal(EXPANDED(name), #name #suffix); \
+    assert_true(HAS_TYPE(name, cu_result parameters));
+#include "runtime/cuda/driver.def"
+#undef FUNCTION
+
+#define FUNCTION(result, name, parameters) assert_true(HAS_TYPE(name, result parameters));
+#include "runtime/cuda/nvrtc.def"
+#undef FUNCTION
+
+#define CHECK_CONSTANT(name, original, value) assert_int_equal(name, original);
+    DRIVER_CONSTANTS(CHECK_CONSTANT)
+
+    assert_int_equal(sizeof(cu_pool_properties), sizeof(CUmemPoolProps));
+    assert_int_equal(offsetof(cu_pool_properties, location), offsetof(CUmemPoolProps, location));
+    assert_int_equal(sizeof(cu_access), sizeof(CUmemAccessDesc));
+    assert_int_equal(offsetof(cu_access, flags), offsetof(CUmemAccessDesc, flags));
+    assert_int_equal(offsetof(cu_location, id), offsetof(CUmemLocation, id));
+}
+#else
+static void test_declarations_match_the_headers(void **state)
+{
+    (void)state;
+    print_message("cuda.h and nvrtc.h were not found when this test was built\n");
+    skip();
+}
+#endif
+
+static const int NVRTC_12_0[] = {50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90};
+static const int NVRTC_13_0[] = {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121};
+static const int SPARSE[] = {60, 70};
+
+#define SETUP(device, list, nvrtc, driver)          \
+    {                                               \
+        device, list, COUNT_OF(list), nvrtc, driver \
+    }
+
+static void test_the_choice_of_binary(void **state)
+{
+    (void)state;
+    static const struct {
+        cuda_setup setup;
+        binary_kind wanted;
+    } rows[] = {
+        {SETUP(90, NVRTC_13_0, 13000, 13000), {90, false}},
+        {SETUP(52, NVRTC_12_0, 12000, 13000), {52, false}},
+        {SETUP(86, NVRTC_12_0, 12080, 12000), {86, false}}, /* a newer minor version's cubin */
+        {SETUP(61, SPARSE, 12000, 12000), {60, false}},
+        {SETUP(107, NVRTC_13_0, 13000, 13010), {103, false}},
+        {SETUP(120, NVRTC_12_0, 12000, 12080), {90, true}},
+        {SETUP(130, NVRTC_13_0, 13000, 13000), {121, true}},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        binary_kind chosen;
+        assert_ok(choose_binary(&rows[i].setup, &chosen));
+        assert_int_equal(chosen.architecture, rows[i].wanted.architecture);
+        assert_int_equal(chosen.ptx, rows[i].wanted.ptx);
+    }
+}
+
+static void test_a_mismatch_says_what_to_install(void **state)
+{
+    (void)state;
+    static const struct {
+        cuda_setup setup;
+        const char *message;
+    } rows[] = {
+        {SETUP(52, SPARSE, 12040, 12020),
+         "it is sm_52, its driver supports CUDA 12.2, and NVRTC 12.4 compiles for 60 70; install"},
+        {SETUP(61, NVRTC_13_0, 13000, 13000), "pip install nvidia-cuda-nvrtc-cu12"},
+        {SETUP(90, NVRTC_13_0, 13000, 12080), "an NVRTC of the driver's major version"},
+        {SETUP(80, SPARSE, 12080, 12040), "update the driver"}, /* PTX newer than the driver */
+        {SETUP(35, NVRTC_12_0, 12000, 12000), "use a newer one or the CPU"},
+    };
+    for (size_t i = 0; i < COUNT_OF(rows); i++) {
+        binary_kind chosen;
+        assert_int_equal(choose_binary(&rows[i].setup, &chosen), AJ_ERR_UNSUPPORTED);
+        assert_non_null(strstr(aj_last_error(), rows[i].message));
+    }
+    assert_int_equal(preferred_nvrtc(90, 13000), 13);
+    assert_int_equal(preferred_nvrtc(70, 13000), 12);
+    assert_int_equal(preferred_nvrtc(90, 12080), 12);
+}
+
+static void test_division_by_multiplying(void **state)
+{
+    (void)state;
+    static const uint32_t divisors[] = {1, 2, 3, 7, 641, 1000, 65535, 65536, 1 << 30, INT32_MAX};
+    for (size_t i = 0; i < COUNT_OF(divisors); i++) {
+        uint32_t d = divisors[i];
+        cuda_division by = cuda_divider(d);
+        uint32_t last_multiple = INT32_MAX / d * d;
+        uint32_t samples[] = {0, d - 1, d, last_multiple - 1, last_multiple, INT32_MAX};
+        for (size_t j = 0; j < COUNT_OF(samples); j++) {
+            uint32_t high = (uint32_t)((uint64_t)samples[j] * by.multiplier >> 32);
+            assert_int_equal((samples[j] + high) >> by.shift, samples[j] / d);
+        }
+    }
+}
+
+typedef struct {
+    arena memory;
+    int major;
+    nvrtc_file found;
+} lookup;
+
+static void look(void *context)
+{
+    lookup *job = context;
+    job->found = locate_nvrtc(&job->memory, job->major);
+}
+
+static void append_to(const char *path)
+{
+    FILE *file = fopen(path, "a");
+    assert_non_null(file);
+    assert_int_equal(fputc('x', file), 'x');
+    assert_int_equal(fclose(file), 0);
+}
+
+static void test_finding_nvrtc(void **state)
+{
+    (void)state;
+    char folder[] = "/tmp/adjit [nvrtc] XXXXXX";
+    assert_non_null(mkdtemp(folder));
+    lookup job = {.major = 13};
+    const char *older = arena_printf(&job.memory, "%s/libnvrtc.so.12", folder);
+    const char *newer = arena_printf(&job.memory, "%s/libnvrtc.so.13", folder);
+    assert_int_equal(setenv("ADJIT_NVRTC", folder, 1), 0);
+    assert_int_equal(attempt(look, &job), AJ_ERR_COMPILER);
+    assert_non_null(strstr(aj_last_error(), strrchr(folder, ' ')));
+    assert_non_null(strstr(aj_last_error(), "pip install nvidia-cuda-nvrtc"));
+
+    append_to(older);
+    assert_ok(attempt(look, &job));
+    assert_string_equal(job.found.path, older);
+    append_to(newer);
+    assert_ok(attempt(look, &job));
+    assert_string_equal(job.found.path, newer);
+
+    const char *identity = job.found.identity;
+    append_to(newer);
+    assert_ok(attempt(look, &job));
+    assert_string_not_equal(job.found.identity, identity);
+
+    /* A file that is no library is found, and fails when it is needed. */
+    blob binary = {0};
+    assert_int_equal(compiler_build((gpu_model){90, 0}, "k", "", false, &binary), AJ_ERR_COMPILER);
+    assert_non_null(strstr(aj_last_error(), "cannot load NVRTC"));
+
+    assert_int_equal(unsetenv("ADJIT_NVRTC"), 0);
+    assert_int_equal(setenv("LD_LIBRARY_PATH", arena_printf(&job.memory, ":/none:%s", folder), 1),
+                     0);
+    job.major = 12;
+    assert_ok(attempt(look, &job));
+    assert_string_equal(job.found.path, older);
+
+    assert_int_equal(unlink(older) | unlink(newer) | rmdir(folder), 0);
+    arena_free(&job.memory);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_declarations_match_the_headers),
+        cmocka_unit_test(test_the_choice_of_binary),
+        cmocka_unit_test(test_a_mismatch_says_what_to_install),
+        cmocka_unit_test(test_division_by_multiplying),
+        cmocka_unit_test(test_finding_nvrtc),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,150 @@
+/* The shape of the emitted CUDA, on which its speed rests. Needs no GPU. */
+#include <string.h>
+
+#include "tests/c/helpers/gpu.h"
+
+static const cuda_variant PLAIN = {0};
+static const cuda_variant LARGE = {.large = true};
+
+static gpu_trial trial;
+
+static void open_kernel(const char *source, int rank)
+{
+    gpu_case wanted = {.source = source, .dim = {1, rank > 1}};
+    gpu_trial_close(&trial);
+    gpu_trial_open(&trial, &wanted);
+}
+
+/* In the kernel itself, not its primitives. */
+static int count(cuda_variant variant, const char *text)
+{
+    int found = 0;
+    const char *at = strstr(gpu_emit(&trial, variant).source, "__global__");
+    while ((at = strstr(at + 1, text)))
+        found++;
+    return found;
+}
+
+static void test_a_short_kernel_keeps_many_loads_in_flight(void **state)
+{
+    (void)state;
+    open_kernel("kernel axpy(x: f32[], a: f32, y: f32[]) { y[tid()] += a * x[tid()] }", 1);
+    assert_null(strstr(gpu_emit(&trial, PLAIN).source, "#include"));
+    assert_null(strstr(gpu_emit(&trial, LARGE).source, "atomic"));
+    assert_int_equal(count(PLAIN, "const char *__restrict__ x_"), 1);
+    assert_int_equal(count(PLAIN, "*(const f32 *)"), 1);
+    assert_int_equal(count(LARGE, "*(const f32 *)"), 4);
+    assert_int_equal(count(LARGE, "fault"), 0);
+}
+
+static void test_an_invariant_address_is_summed_once_per_block(void **state)
+{
+    (void)state;
+    open_kernel("kernel energy(x: f32[], at: i32, out: f32[]) {\n"
+                "    if x[tid()] > 0 { out[0] += x[tid()]; out[at] += 1 }\n"
+                "}",
+                1);
+    assert_true(gpu_emit(&trial, PLAIN).reduces);
+    assert_int_equal(count(PLAIN, "aj_block_add"), 1);
+    assert_int_equal(count(PLAIN, "atomic"), 0);
+    assert_int_equal(count(PLAIN, "return"), 0);
+}
+
+static void test_a_uniform_address_is_summed_once_per_warp(void **state)
+{
+    (void)state;
+    open_kernel("kernel pull(x: vec3[], n: i32, out: vec3[]) {\n"
+                "    for j in 0..n { out[j] += x[tid()] - x[j] }\n"
+                "}",
+                1);
+    assert_int_equal(count(PLAIN, "aj_warp_add"), 1);
+    assert_int_equal(count(PLAIN, "aj_parts<f32, 3>"), 1);
+    assert_int_equal(count(PLAIN, "atomic"), 0);
+}
+
+static void test_an_array_that_is_also_read_keeps_its_atomics(void **state)
+{
+    (void)state;
+    open_kernel("kernel both(a: f32[], seen: f32[]) { a[0] += 1; seen[tid()] = a[0] }", 1);
+    assert_int_equal(count(LARGE, "aj_block_add"), 0);
+    assert_int_equal(count(PLAIN, "aj_atomic_add_f32"), 1);
+    assert_int_equal(gpu_emit(&trial, PLAIN).possible_tables, 0);
+}
+
+static void test_scatters_use_tables_or_adjacent_atomics(void **state)
+{
+    (void)state;
+    open_kernel("kernel scatter(out: vec3[], to: i32[]) { out[to[tid()]] += vec3(1, 2, 3) }", 1);
+    assert_int_equal(count(PLAIN, "aj_atomic_add_f32"), 3);
+    assert_int_equal(count(LARGE, "aj_spread_add"), 1);
+
+    cuda_variant table = {.tables = gpu_emit(&trial, PLAIN).possible_tables};
+    assert_int_equal(table.tables, 1);
+    assert_int_equal(count(table, "aj_tables"), 3);
+    assert_int_equal(count(table, "aj_table_flush"), 1);
+}
+
+static void test_alignment_is_assumed_only_for_vectors(void **state)
+{
+    (void)state;
+    open_kernel("kernel k(a: vec4[], b: vec3[], c: vec2[]) {\n"
+                "    c[tid()] = vec2(a[tid()].x, b[tid()].x)\n"
+                "}",
+                1);
+    assert_int_equal(count(PLAIN, "aj_aligned<16>"), 1);
+    assert_int_equal(count(PLAIN, "aj_aligned<8>"), 1);
+    assert_int_equal(count(PLAIN, "aj_aligned"), 2);
+    assert_int_equal(count((cuda_variant){.misaligned = true}, "aj_aligned"), 0);
+}
+
+static void test_only_a_loop_that_waits_pays_for_fences(void **state)
+{
+    (void)state;
+    open_kernel("kernel wait(flag: i32[]) {\n"
+                "    var seen = 0\n"
+                "    while seen == 0 { seen = flag[tid()] }\n"
+                "    flag[tid() + 1] = seen + 1\n"
+                "}",
+                1);
+    assert_true(count(PLAIN, "volatile") >= 2);
+    open_kernel("kernel halve(x: i32[], y: i32[]) {\n"
+                "    var k = x[tid()]\n"
+                "    while k > 0 { k /= 2; y[tid()] = y[tid()] + k }\n"
+                "}",
+                1);
+    assert_int_equal(count(PLAIN, "volatile") + count(PLAIN, "fence"), 0);
+}
+
+static void test_indices_need_no_division(void **state)
+{
+    (void)state;
+    open_kernel("kernel grid(x: f32[,]) { let i, j = tid(); x[i, j] = 1 }", 2);
+    assert_int_equal(count(PLAIN, "aj_divide"), 1);
+    assert_int_equal(count(PLAIN, " / ") + count(PLAIN, " % "), 0);
+}
+
+static void test_long_printouts_are_split(void **state)
+{
+    (void)state;
+    open_kernel("kernel show(m: mat<6, 6, f32>) { print(m) }", 1);
+    assert_true(count(PLAIN, "printf(") >= 2);
+    gpu_compile(&trial, 75);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_a_short_kernel_keeps_many_loads_in_flight),
+        cmocka_unit_test(test_an_invariant_address_is_summed_once_per_block),
+        cmocka_unit_test(test_a_uniform_address_is_summed_once_per_warp),
+        cmocka_unit_test(test_an_array_that_is_also_read_keeps_its_atomics),
+        cmocka_unit_test(test_scatters_use_tables_or_adjacent_atomics),
+        cmocka_unit_test(test_alignment_is_assumed_only_for_vectors),
+        cmocka_unit_test(test_only_a_loop_that_waits_pays_for_fences),
+        cmocka_unit_test(test_indices_need_no_division),
+        cmocka_unit_test(test_long_printouts_are_split),
+    };
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    gpu_trial_close(&trial);
+    return failures;
+}
