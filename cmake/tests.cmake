@@ -44,3 +44,5 @@ endforeach()
 if(ADJIT_BUILD_EXAMPLES)
   add_c_test(example_fit_gravity "" fit_gravity examples/c/pendulum.aj)
 endif()
+
+include(tests/driver/cuda.cmake OPTIONAL)

@@ -1,0 +1,256 @@
+/* From C source to loaded code, and what happens when the compiler misbehaves. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/cpu/toolchain.h"
+#include "runtime/cpu/toolchain_find.h"
+#include "tests/c/helpers/sandbox.h"
+
+#define SEVEN "int answer(void) { return 7; }"
+
+enum {
+    LINE_BYTES = 2 * PATH_MAX,
+    RELOADS = 100
+};
+
+static int call_answer(const loaded_code *code)
+{
+    void *symbol = toolchain_symbol(code, "answer");
+    assert_non_null(symbol);
+    int (*answer)(void);
+    memcpy(&answer, &symbol, sizeof answer);
+    return answer();
+}
+
+static int run(const char *source, const char *flag)
+{
+    loaded_code *code;
+    assert_ok(toolchain_load("'sample'", source, (const char *[]){flag, NULL}, &code));
+    int result = call_answer(code);
+    assert_null(toolchain_symbol(code, "no_such_name"));
+    toolchain_unload(code);
+    return result;
+}
+
+static void assert_refused(const char *source, const char *reason)
+{
+    loaded_code *code;
+    assert_int_equal(toolchain_load("'sample'", source, NULL, &code), AJ_ERR_COMPILER);
+    assert_null(code);
+    assert_contains(aj_last_error(), "'sample'");
+    assert_contains(aj_last_error(), reason);
+}
+
+static void write_script(const char *path, const char *commands)
+{
+    char script[2 * LINE_BYTES];
+    int length = snprintf(script, sizeof script, "#!/bin/sh\n%s\n", commands);
+    write_file(path, script, (size_t)length);
+}
+
+static void use_as_compiler(const char *commands)
+{
+    write_script("compiler", commands);
+    set_path("ADJIT_CLANG", "compiler");
+}
+
+/* Writes a script that leaves the file "started" and then runs the real Clang. */
+static void wrap_clang(const char *path)
+{
+    tool clang;
+    char commands[LINE_BYTES];
+    assert_ok(find_clang(&clang));
+    (void)snprintf(commands, sizeof commands, ": >started; exec '%s' \"$@\"", clang.path);
+    write_script(path, commands);
+}
+
+static void test_code_calls_the_c_and_math_libraries(void **state)
+{
+    (void)state;
+    const char *source = "double tgamma(double); int atoi(const char *);"
+                         "int answer(void) { return (int)(tgamma(atoi(\"5\")) + 0.5); }";
+    assert_int_equal(run(source, "-fno-builtin"), 24);
+}
+
+static void test_a_warm_start_runs_no_compiler(void **state)
+{
+    (void)state;
+    wrap_clang("a \"quoted\" $name");
+    set_path("ADJIT_CLANG", "a \"quoted\" $name");
+    assert_int_equal(run(SEVEN, NULL), 7);
+    assert_int_equal(remove("started"), 0);
+    assert_int_equal(run(SEVEN, NULL), 7);
+    assert_false(file_exists("started"));
+}
+
+static void test_source_flags_and_compiler_are_in_the_key(void **state)
+{
+    (void)state;
+    wrap_clang("wrapper");
+    set_path("ADJIT_CLANG", "wrapper");
+    assert_int_equal(run("int answer(void) { return N; }", "-DN=1"), 1);
+    assert_int_equal(run("int answer(void) { return N; }", "-DN=2"), 2);
+    assert_int_equal(run("int answer(void) { return -N; }", "-DN=2"), -2);
+    assert_int_equal(count_compiled(), 3);
+
+    struct timespec upgraded[2] = {{.tv_sec = 1}, {.tv_sec = 1}};
+    assert_int_equal(utimensat(AT_FDCWD, "wrapper", upgraded, 0), 0);
+    assert_int_equal(run("int answer(void) { return N; }", "-DN=1"), 1);
+    assert_int_equal(count_compiled(), 4);
+}
+
+static void test_the_environment_cannot_change_the_code(void **state)
+{
+    (void)state;
+    setenv("CCC_OVERRIDE_OPTIONS", "+-DN=2", 1);
+    assert_int_equal(run("int answer(void) { return N; }", "-DN=1"), 1);
+}
+
+static void test_each_load_is_its_own_code(void **state)
+{
+    (void)state;
+    const char *sources[] = {"int answer(void) { static int calls; return calls++; }", SEVEN};
+    loaded_code *codes[RELOADS];
+    size_t open_files = count_files("/proc/self/fd/*");
+    for (int i = 0; i < RELOADS; i++) {
+        assert_ok(toolchain_load("'sample'", sources[i % 2], NULL, &codes[i]));
+        assert_int_equal(call_answer(codes[i]), i % 2 * 7);
+    }
+    assert_int_equal(count_files("/proc/self/fd/*"), open_files);
+    for (int i = 0; i < RELOADS; i++)
+        toolchain_unload(codes[i]);
+}
+
+static void test_mistakes_in_the_source_are_quoted(void **state)
+{
+    (void)state;
+    assert_refused("int answer(void) { return undeclared; }", "'undeclared'");
+    assert_refused("int absent(void); int answer(void) { return absent(); }", "absent");
+}
+
+static void test_a_missing_compiler_is_named(void **state)
+{
+    (void)state;
+    setenv("ADJIT_CLANG", "no-such-clang", 1);
+    assert_refused(SEVEN, "ADJIT_CLANG is 'no-such-clang'");
+    unsetenv("ADJIT_CLANG");
+    set_path("PATH", "empty");
+    assert_refused(SEVEN, "apt install clang");
+}
+
+static void test_a_broken_compiler_is_described(void **state)
+{
+    (void)state;
+    use_as_compiler("ulimit -c 0; kill -SEGV $$");
+    assert_refused(SEVEN, "crashed with signal 11");
+    use_as_compiler("echo out of ideas >&2; exit 3");
+    assert_refused(SEVEN, "exit status 3:\nout of ideas");
+    use_as_compiler("true");
+    assert_refused(SEVEN, "produced nothing");
+    use_as_compiler("echo hello");
+    assert_refused(SEVEN, "is it Clang?");
+    write_file("compiler", "not a program", strlen("not a program"));
+    assert_refused(SEVEN, "cannot start");
+    assert_int_equal(count_files("cache/*"), 1); /* only the ledger */
+}
+
+static void test_a_hanging_compiler_is_stopped_with_its_children(void **state)
+{
+    (void)state;
+    assert_int_equal(mkfifo("held", S_IRWXU), 0);
+    int held = open("held", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    use_as_compiler("sleep 20 >held; :");
+    setenv("ADJIT_COMPILE_TIMEOUT", "1", 1);
+    assert_refused(SEVEN, "did not finish in 1 seconds");
+
+    /* A pipe reads as ended once nothing holds it open. */
+    char byte;
+    int looks = 0;
+    while (read(held, &byte, 1) != 0 && ++looks < 500)
+        usleep(10000);
+    assert_int_equal(read(held, &byte, 1), 0);
+    close(held);
+}
+
+static void test_the_newest_versioned_clang_is_the_fallback(void **state)
+{
+    (void)state;
+    tool found;
+    unsetenv("ADJIT_CLANG");
+    set_path("PATH", ".");
+    write_script("clang-15", "");
+    write_script("clang-19", "");
+    assert_ok(find_clang(&found));
+    assert_string_equal(basename(found.path), "clang-19");
+    write_script("clang", "");
+    assert_ok(find_clang(&found));
+    assert_string_equal(basename(found.path), "clang");
+}
+
+static void test_the_next_linker_stands_in_for_a_broken_one(void **state)
+{
+    (void)state;
+    wrap_clang("clang");
+    write_script("ld.bfd", ": >tried; exit 1");
+    set_path("PATH", ".");
+    set_path("ADJIT_CLANG", "clang");
+    assert_int_equal(run(SEVEN, NULL), 7);
+    assert_true(file_exists("tried"));
+}
+
+static void run_in_a_daemon(void)
+{
+    (void)signal(SIGCHLD, SIG_IGN);
+    close(STDIN_FILENO);
+    close(STDOUT_FILENO);
+    setenv("TMPDIR", "no such folder", 1);
+    assert_int_equal(run(SEVEN, NULL), 7);
+    assert_refused("mistake", "mistake");
+}
+
+static void test_a_host_may_ignore_children_and_close_its_streams(void **state)
+{
+    (void)state;
+    assert_child_passes(start_child(run_in_a_daemon));
+}
+
+static void run_from_the_disk(void)
+{
+    set_path("ADJIT_CACHE_DIR", "disk/cache");
+    assert_int_equal(run(SEVEN, NULL), 7);
+    assert_int_equal(run(SEVEN, NULL), 7);
+    assert_int_equal(count_loaded(), 1);
+    assert_int_equal(count_warnings(), 0);
+}
+
+static void test_the_cache_may_be_mounted_noexec(void **state)
+{
+    (void)state;
+    assert_passes_on_disk(run_from_the_disk, MS_NOEXEC, "size=1m");
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        sandbox_test(test_code_calls_the_c_and_math_libraries),
+        sandbox_test(test_a_warm_start_runs_no_compiler),
+        sandbox_test(test_source_flags_and_compiler_are_in_the_key),
+        sandbox_test(test_the_environment_cannot_change_the_code),
+        sandbox_test(test_each_load_is_its_own_code),
+        sandbox_test(test_mistakes_in_the_source_are_quoted),
+        sandbox_test(test_a_missing_compiler_is_named),
+        sandbox_test(test_a_broken_compiler_is_described),
+        sandbox_test(test_a_hanging_compiler_is_stopped_with_its_children),
+        sandbox_test(test_the_newest_versioned_clang_is_the_fallback),
+        sandbox_test(test_the_next_linker_stands_in_for_a_broken_one),
+        sandbox_test(test_a_host_may_ignore_children_and_close_its_streams),
+        sandbox_test(test_the_cache_may_be_mounted_noexec),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
