@@ -1,45 +1,4 @@
-/* The exact float operations on vectors, and tests of masks. */
-
-//@ aj_select_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
-AJ_INLINE v$T aj_select_$T(v$I mask, v$T a, v$T b)
-{
-    return mask ? a : b;
-}
-
-//@ aj_mask_bits
-/* One bit per lane, the first lane's lowest. */
-AJ_INLINE u32 aj_mask_bits(vbool mask)
-{
-    u32 bits = 0;
-#if defined(__AVX512F__)
-    aj_each_part(vbool, bits |= (u32)__builtin_ia32_cvtd2mask512(aj_part_i32(mask)) << 16 * part);
-#elif defined(__AVX2__)
-    aj_each_part(vbool, bits |= (u32)__builtin_ia32_movmskps256(aj_part_f32(mask)) << 8 * part);
-#elif defined(__SSE2__)
-    aj_each_part(vbool, bits |= (u32)__builtin_ia32_movmskps(aj_part_f32(mask)) << 4 * part);
-#else
-#pragma unroll
-    for (int lane = 0; lane < AJ_LANES; lane++)
-        bits |= mask[lane] & (1u << lane);
-#endif
-    return bits;
-}
-
-//@ aj_any_i32
-AJ_INLINE bool aj_any_i32(vi32 mask)
-{
-#if defined(__SSE2__)
-    return aj_mask_bits(mask) != 0;
-#else
-    return __builtin_reduce_min(mask) != 0;
-#endif
-}
-
-//@ aj_any_i64
-AJ_INLINE bool aj_any_i64(vi64 mask)
-{
-    return aj_any_i32(AJ_CONVERT(vi32, mask));
-}
+/* The exact float operations. */
 
 //@ aj_fma_$T for f32 f64
 aj_register_$T aj_llvm_fma_$T(aj_register_$T, aj_register_$T, aj_register_$T) aj_intrinsic_$T("fma");
@@ -157,3 +116,43 @@ AJ_INLINE v$T aj_round_$T(v$T a)
     v$T whole = aj_trunc_$T(a);
     return aj_abs_$T(a - whole) >= ($T)0.5 ? whole + aj_copysign_$T(1, a) : whole;
 }
+
+//@ aj_scalar_fma_f32 aj_scalar_fma_f64
+#define aj_scalar_fma_f32 __builtin_fmaf
+#define aj_scalar_fma_f64 __builtin_fma
+
+//@ aj_scalar_abs_f32 aj_scalar_abs_f64
+#define aj_scalar_abs_f32 __builtin_fabsf
+#define aj_scalar_abs_f64 __builtin_fabs
+
+//@ aj_scalar_copysign_f32 aj_scalar_copysign_f64
+#define aj_scalar_copysign_f32 __builtin_copysignf
+#define aj_scalar_copysign_f64 __builtin_copysign
+
+//@ aj_scalar_sqrt_f32 aj_scalar_sqrt_f64
+#define aj_scalar_sqrt_f32 __builtin_sqrtf
+#define aj_scalar_sqrt_f64 __builtin_sqrt
+
+//@ aj_scalar_rint_f32 aj_scalar_rint_f64
+#define aj_scalar_rint_f32 __builtin_rintf
+#define aj_scalar_rint_f64 __builtin_rint
+
+//@ aj_scalar_floor_f32 aj_scalar_floor_f64
+#define aj_scalar_floor_f32 __builtin_floorf
+#define aj_scalar_floor_f64 __builtin_floor
+
+//@ aj_scalar_ceil_f32 aj_scalar_ceil_f64
+#define aj_scalar_ceil_f32 __builtin_ceilf
+#define aj_scalar_ceil_f64 __builtin_ceil
+
+//@ aj_scalar_trunc_f32 aj_scalar_trunc_f64
+#define aj_scalar_trunc_f32 __builtin_truncf
+#define aj_scalar_trunc_f64 __builtin_trunc
+
+//@ aj_scalar_round_f32 aj_scalar_round_f64
+#define aj_scalar_round_f32 __builtin_roundf
+#define aj_scalar_round_f64 __builtin_round
+
+//@ aj_scalar_min_$T aj_scalar_max_$T for f32 f64
+#define aj_scalar_min_$T(a, b) (b != b ? a : a < b ? a : b)
+#define aj_scalar_max_$T(a, b) (b != b ? a : a > b ? a : b)

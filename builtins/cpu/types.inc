@@ -34,6 +34,9 @@ typedef vi32 vbool;
 /* Converts each lane's value, as a C cast would. */
 #define AJ_CONVERT(type, a) __builtin_convertvector(a, type)
 
+#define AJ_SHUFFLE __builtin_shufflevector
+#define AJ_RARELY(condition) __builtin_expect(condition, 0)
+
 #define AJ_INLINE static inline __attribute__((always_inline))
 #define AJ_COLD static __attribute__((noinline, cold))
 

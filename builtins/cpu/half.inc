@@ -1,0 +1,36 @@
+/* f16 is held as its bits, and only ever converted. */
+
+//@ aj_f32_from_f16
+AJ_INLINE vf32 aj_f32_from_f16(vf16 a)
+{
+    vu32 bits = AJ_CONVERT(vu32, a);
+    vu32 size = (bits & 0x7fff) << 13;
+    vu32 subnormal = (vu32)(AJ_CONVERT(vf32, (vi32)(bits & 0x3ff)) * 0x1p-24f);
+    vu32 normal = size + ((127 - 15) << 23);
+    vu32 result = size >= 0x7c00 << 13 ? size | 0x7f800000 : size < 0x400 << 13 ? subnormal : normal;
+    return (vf32)(result | (bits & 0x8000) << 16);
+}
+
+//@ aj_f16_from_f32
+AJ_INLINE vf16 aj_f16_from_f32(vf32 a)
+{
+    vf32 size = aj_abs_f32(a);
+    vu32 bits = (vu32)size;
+
+    /* Floats from 0.5 on are spaced as subnormal f16s are, so the add does the rounding. */
+    vu32 subnormal = (vu32)(size + 0.5f) - 0x3f000000;
+    vu32 normal = (bits - ((127 - 15) << 23) + 0xfff + (bits >> 13 & 1)) >> 13;
+    vu32 special = size != size ? (vu32)0x7e00 : (vu32)0x7c00;
+    vu32 result = size < 0x1p-14f ? subnormal : size < 0x1p16f ? normal : special;
+    return AJ_CONVERT(vf16, result | ((vu32)a >> 16 & 0x8000));
+}
+
+//@ aj_f16_from_f64
+/* Rounding to odd on the way through f32 keeps the second rounding right. */
+AJ_INLINE vf16 aj_f16_from_f64(vf64 a)
+{
+    const u64 dropped = (1ul << (52 - 23)) - 1;
+    vu64 bits = (vu64)a;
+    vu64 odd = (bits | ((bits & dropped) + dropped)) & ~dropped;
+    return aj_f16_from_f32(AJ_CONVERT(vf32, (vf64)odd));
+}

@@ -1,0 +1,140 @@
+/* Loads and stores that leave the memory of inactive lanes untouched. Those lanes load zero. */
+
+//@ aj_unaligned_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+typedef v$T aj_unaligned_$T __attribute__((aligned(1)));
+
+//@ aj_copy_lanes
+/* Copies the scalars of `size` bytes whose bits are set in `lanes`. */
+static __attribute__((noinline)) void aj_copy_lanes(char *to, const char *from, u32 lanes, u32 size)
+{
+    for (; lanes; lanes &= lanes - 1) {
+        u32 at = __builtin_ctz(lanes) * size;
+        if (size == 4)
+            *(u32 *)(to + at) = *(u32 *)(from + at);
+        else if (size == 8)
+            *(u64 *)(to + at) = *(u64 *)(from + at);
+        else if (size == 2)
+            *(u16 *)(to + at) = *(u16 *)(from + at);
+        else
+            to[at] = from[at];
+    }
+}
+
+//@ aj_load_part_i32 aj_store_part_i32
+#if defined(__AVX512F__)
+#define aj_load_part_i32(from, mask) \
+    __builtin_ia32_loaddqusi512_mask(from, (aj_register_i32){0}, __builtin_ia32_cvtd2mask512(mask))
+#define aj_store_part_i32(to, a, mask) \
+    __builtin_ia32_storedqusi512_mask(to, a, __builtin_ia32_cvtd2mask512(mask))
+#else
+#define aj_load_part_i32(from, mask) __builtin_ia32_maskloadd256(from, mask)
+#define aj_store_part_i32(to, a, mask) __builtin_ia32_maskstored256(to, mask, a)
+#endif
+
+//@ aj_load_part_i64 aj_store_part_i64
+#if defined(__AVX512F__)
+#define aj_load_part_i64(from, mask) \
+    __builtin_ia32_loaddqudi512_mask(from, (aj_register_i64){0}, __builtin_ia32_cvtq2mask512(mask))
+#define aj_store_part_i64(to, a, mask) \
+    __builtin_ia32_storedqudi512_mask(to, a, __builtin_ia32_cvtq2mask512(mask))
+#else
+#define aj_load_part_i64(from, mask) __builtin_ia32_maskloadq256(from, mask)
+#define aj_store_part_i64(to, a, mask) __builtin_ia32_maskstoreq256(to, mask, a)
+#endif
+
+//@ aj_load_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+AJ_INLINE v$T aj_load_$T(const char *from, vbool mask)
+{
+#if defined(__AVX2__) && $N >= 32
+    v$I result = AJ_CONVERT(v$I, mask);
+    aj_each_part(v$I, aj_part_$I(result) = (aj_register_$I)aj_load_part_$I(
+                          (void *)(from + part * AJ_REGISTER), aj_part_$I(result)));
+    return (v$T)result;
+#else
+    if (!AJ_RARELY(!aj_all(mask)))
+        return *(aj_unaligned_$T *)from;
+    v$T result = 0;
+    aj_copy_lanes((char *)&result, from, aj_mask_bits(mask), sizeof($T));
+    return result;
+#endif
+}
+
+//@ aj_store_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+AJ_INLINE void aj_store_$T(char *to, v$T a, vbool mask)
+{
+#if !defined(__AVX512F__) || $N < 32
+    /* Some CPUs take many cycles over AVX2's masked store. */
+    if (!AJ_RARELY(!aj_all(mask))) {
+        *(aj_unaligned_$T *)to = a;
+        return;
+    }
+#endif
+#if defined(__AVX2__) && $N >= 32
+    v$I lanes = AJ_CONVERT(v$I, mask);
+    aj_each_part(v$I, aj_store_part_$I((void *)(to + part * AJ_REGISTER), aj_part_$I(a),
+                                       aj_part_$I(lanes)));
+#else
+    v$T spilled = a;
+    aj_copy_lanes(to, (char *)&spilled, aj_mask_bits(mask), sizeof($T));
+#endif
+}
+
+//@ aj_add_to_$T for i8 i16 i32 i64 u8 u16 u32 u64 f32 f64
+AJ_INLINE void aj_add_to_$T(char *to, v$T a, vbool mask)
+{
+    aj_store_$T(to, aj_load_$T(to, mask) + a, mask);
+}
+
+//@ aj_gather_wide_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+AJ_INLINE v$T aj_gather_wide_$T(const char *from, vi64 offsets, vbool mask)
+{
+    aj_lanes_i64 places = {offsets};
+    aj_lanes_$T result = {0};
+    aj_each_lane(mask) result.at[lane] = *($T *)(from + places.at[lane]);
+    return result.all;
+}
+
+//@ aj_gather_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+AJ_INLINE v$T aj_gather_$T(const char *from, vi32 offsets, vbool mask)
+{
+#if defined(__AVX2__) && $N >= 32
+    typedef i32 places __attribute__((vector_size(AJ_REGISTER * 32 / $N)));
+    v$I result = AJ_CONVERT(v$I, mask);
+    aj_each_part(v$I, aj_part_$I(result) = (aj_register_$I)aj_gather_part_$I(
+                          (void *)from, ((places *)&offsets)[part], aj_part_$I(result)));
+    return (v$T)result;
+#else
+    aj_lanes_i32 places = {offsets};
+    aj_lanes_$T result = {0};
+    aj_each_lane(mask) result.at[lane] = *($T *)(from + places.at[lane]);
+    return result.all;
+#endif
+}
+
+//@ aj_gather_part_i32
+#if defined(__AVX512F__)
+#define aj_gather_part_i32(from, offsets, mask)                       \
+    __builtin_ia32_gathersiv16si((aj_register_i32){0}, from, offsets, \
+                                 __builtin_ia32_cvtd2mask512(mask), 1)
+#else
+#define aj_gather_part_i32(from, offsets, mask) \
+    __builtin_ia32_gatherd_d256((aj_register_i32){0}, from, offsets, mask, 1)
+#endif
+
+//@ aj_gather_part_i64
+#if defined(__AVX512F__)
+#define aj_gather_part_i64(from, offsets, mask)                      \
+    __builtin_ia32_gathersiv8di((aj_register_i64){0}, from, offsets, \
+                                __builtin_ia32_cvtq2mask512(mask), 1)
+#else
+#define aj_gather_part_i64(from, offsets, mask) \
+    __builtin_ia32_gatherd_q256((aj_register_i64){0}, from, offsets, mask, 1)
+#endif
+
+//@ aj_scatter_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+AJ_INLINE void aj_scatter_$T(char *to, vi32 offsets, v$T a, vbool mask)
+{
+    aj_lanes_i32 places = {offsets};
+    aj_lanes_$T values = {a};
+    aj_each_lane(mask) *($T *)(to + places.at[lane]) = values.at[lane];
+}

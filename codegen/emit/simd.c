@@ -1,0 +1,131 @@
+/* The frame of a CPU kernel: its arguments, and the loops over a task's threads. */
+#include "codegen/emit/prelude.h"
+#include "codegen/emit/simd_internal.h"
+
+enum {
+    /* Past this many calls, inlining them costs more at compile time than it saves. */
+    MAX_INLINE_MATH = 24
+};
+
+static void unpack_root(simd_emitter *e, uint32_t index)
+{
+    const ir_root *root = &e->fn->roots.items[index];
+    LINE(e, "char *data%u = arguments->roots[%u].data; /* %s */", index, index,
+         c_safe_name(e->memory, root->name, "array"));
+    uint32_t strided_axes = root->ndim - (root->facts.contiguous ? 1 : 0);
+    for (uint32_t axis = 0; axis < strided_axes; axis++)
+        LINE(e, "i64 stride%u%c = arguments->roots[%u].strides[%u];", index, 'a' + axis, index,
+             axis);
+}
+
+static void emit_invariants(simd_emitter *e)
+{
+    const ir_func *fn = e->fn;
+    bool *unpacked = NEW_ARRAY(e->memory, bool, fn->roots.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op == IR_ELEMENT && !unpacked[inst->root]) {
+            unpacked[inst->root] = true;
+            unpack_root(e, (uint32_t)inst->root);
+        }
+        if (e->variance[v].invariant)
+            simd_emit_instruction(e, v);
+    }
+}
+
+static void emit_row(simd_emitter *e)
+{
+    uint32_t axis = e->last_axis;
+    simd_open_sums(e, STEADY_IN_ROW);
+    if (e->serial) {
+        LINE(e, "for (tid%u = begin%u; tid%u < end%u; tid%u++) {", axis, axis, axis, axis, axis);
+    } else {
+        /* Unsigned, because the last step may pass the largest i32. */
+        LINE(e, "for (tid%u = begin%u; (u32)tid%u < (u32)end%u; tid%u += AJ_LANES) {", axis, axis,
+             axis, axis, axis);
+        LINE(e, "vbool mask = aj_iota < end%u - tid%u;", axis, axis);
+        e->mask = "mask";
+    }
+    simd_emit_range(e, 1, e->fn->insts.count);
+    LINE(e, "}");
+    simd_close_sums(e, STEADY_IN_ROW);
+}
+
+static void emit_entry(simd_emitter *e)
+{
+    LINE(e, "AJ_ENTRY void " SIMD_ENTRY "(const aj_arguments *arguments, aj_task *task) {");
+    for (uint32_t axis = 0; axis <= e->last_axis; axis++)
+        LINE(e, "i32 tid%u, begin%u = task->begin[%u], end%u = task->end[%u];", axis, axis, axis,
+             axis, axis);
+    emit_invariants(e);
+    simd_open_sums(e, STEADY_IN_TASK);
+    for (uint32_t axis = 0; axis < e->last_axis; axis++)
+        LINE(e, "for (tid%u = begin%u; tid%u < end%u; tid%u++) {", axis, axis, axis, axis, axis);
+    emit_row(e);
+    for (uint32_t axis = 0; axis < e->last_axis; axis++)
+        LINE(e, "}");
+    simd_close_sums(e, STEADY_IN_TASK);
+    LINE(e, "return;");
+
+    LINE(e, "failed:");
+    for (uint32_t axis = 0; axis <= e->last_axis; axis++)
+        LINE(e, "task->thread[%u] += tid%u;", axis, axis);
+    LINE(e, "}");
+}
+
+static uint32_t count_math(const ir_func *fn)
+{
+    uint32_t count = 0;
+    for (ir_value v = 1; v < fn->insts.count; v++)
+        count += simd_is_math(fn, ir_at(fn, v));
+    return count;
+}
+
+static const char *assemble(const simd_emitter *e)
+{
+    text source = {.memory = e->memory};
+    text_printf(&source, "/* %s */\n", c_safe_name(e->memory, e->fn->name, "kernel"));
+    text_printf(&source, "#define AJ_LANES %u\n", e->lanes);
+    text_printf(&source, "#define AJ_LAST_AXIS %u\n", e->last_axis);
+    text_printf(&source, "#define AJ_REGISTER %u\n", e->options->register_bytes);
+    if (count_math(e->fn) > MAX_INLINE_MATH)
+        text_puts(&source, "#define AJ_MATH static __attribute__((noinline))\n");
+    const char *body = text_string(&e->out.body);
+    prelude_append(&source, "cpu/", FORMAT(e, "aj_types %s", body));
+    text_puts(&source, body);
+    return text_string(&source);
+}
+
+typedef struct {
+    simd_emitter emitter;
+    simd_kernel *out;
+} emit_job;
+
+static void emit_kernel(void *context)
+{
+    emit_job *job = context;
+    simd_emitter *e = &job->emitter;
+    simd_plan(e);
+    simd_plan_sums(e);
+    simd_group_accesses(e);
+    emit_entry(e);
+    *job->out = (simd_kernel){
+        .fn = e->fn,
+        .source = assemble(e),
+        .lanes = e->serial ? 1 : e->lanes,
+        .in_order = e->serial,
+        .prints = e->prints,
+        .scratch_bytes = e->scratch_bytes,
+        .sums = e->sums,
+        .cost = simd_find_cost(e),
+    };
+}
+
+aj_status simd_emit(arena *memory, const ir_func *fn, const simd_options *options, simd_kernel *out)
+{
+    emit_job job = {
+        .emitter = {.memory = memory, .fn = fn, .options = options, .out.body.memory = memory},
+        .out = out,
+    };
+    return attempt(emit_kernel, &job);
+}

@@ -1,0 +1,67 @@
+/* From a specialised function to C that runs one thread in each lane of a vector. Neighbours on the
+ * launch's last axis share a vector. The source needs Clang, and no header. */
+#pragma once
+
+#include "codegen/ir/ir.h"
+
+typedef struct {
+    uint32_t register_bytes;
+    bool masked_memory; /* loads and stores can skip lanes at little cost */
+    bool serial;        /* one thread at a time */
+    bool atomic_sums;   /* leave no simd_sum exclusive */
+} simd_options;
+
+enum {
+    SIMD_NO_REACH = -1
+};
+
+/* How the code accumulates into a root and those that it overlaps. */
+typedef struct {
+    /* The adds are plain, so two workers must never reach the same cell at once. */
+    bool exclusive;
+
+    /* If not IR_VOID, the memory is only ever added to, in this type. So each worker may be given
+     * zeroed memory of its own instead, to be added up afterwards. */
+    ir_type copy_type;
+
+    /* Threads that are further apart than this on an axis share no cell; or SIMD_NO_REACH. With
+     * `wraps`, that leaves out those whose index is below it, which may reach the far end. */
+    int32_t reach[AJ_MAX_DIMS];
+    int32_t wraps[AJ_MAX_DIMS];
+} simd_sum;
+
+typedef struct {
+    const ir_func *fn;
+    const char *source;
+    uint32_t lanes; /* 1 if the threads run one at a time */
+    bool in_order;  /* one worker must run the whole launch */
+    bool prints;
+    size_t scratch_bytes; /* what each worker needs */
+    const simd_sum *sums; /* by root; only a root that is its own alias has one */
+    const struct simd_cost *cost;
+} simd_kernel;
+
+/* A box of threads, for one call of the code. builtins/cpu/kernel.inc has the same layout. */
+typedef struct {
+    int32_t begin[AJ_MAX_DIMS];
+    int32_t end[AJ_MAX_DIMS];
+    void *scratch;  /* aligned to 256 bytes */
+    ir_fault fault; /* set by a failed check, which abandons the rest of the box */
+} simd_task;
+
+#define SIMD_ENTRY "adjit_run"
+typedef void (*simd_entry)(const ir_arguments *arguments, simd_task *task);
+
+/* Does not raise. */
+aj_status simd_emit(arena *memory, const ir_func *fn, const simd_options *options,
+                    simd_kernel *out);
+
+/* A rough guess at what a launch costs one worker. */
+typedef struct {
+    double nanoseconds;
+    double plain_adds; /* those to memory of an exclusive simd_sum */
+} simd_work;
+
+/* A loop whose length the arguments do not tell is taken to make `unknown_trips`. */
+simd_work simd_estimate(const simd_kernel *kernel, const ir_arguments *arguments,
+                        double unknown_trips);

@@ -1,0 +1,144 @@
+/* How long a launch takes, to within a few times: enough to choose how many workers share it. */
+#include "codegen/emit/simd_internal.h"
+#include "codegen/ir/evaluate.h"
+
+/* Nanoseconds. */
+static const double SIMPLE_COST = 0.2;
+static const double DIVISION_COST = 2;
+static const double MATH_COST = 6;
+static const double RUN_COST = 1.2;
+static const double LANE_COST = 0.6;
+static const double ATOMIC_LANE_COST = 5;
+
+enum {
+    MAX_TRIPS_DEPTH = 4 /* of the expression that each launch evaluates */
+};
+
+/* The kernel's body, or a loop's. */
+typedef struct simd_cost {
+    simd_work own; /* of one trip of one vector, leaving out the loops inside */
+    ir_value trips;
+    struct simd_cost *first_loop;
+    struct simd_cost *next;
+} simd_cost;
+
+static double access_cost(const simd_emitter *e, const ir_inst *inst)
+{
+    bool is_plain = inst->op == IR_LOAD || inst->op == IR_STORE || simd_adds_plainly(e, inst);
+    switch (e->values[inst->arg[0]].form) {
+    case FORM_SCALAR:
+        if (ir_is_atomic(inst->op))
+            return ATOMIC_LANE_COST * (e->serial ? 1 : e->lanes);
+        return inst->op == IR_ACCUMULATE ? DIVISION_COST : SIMPLE_COST;
+    case FORM_LINEAR:
+        return is_plain ? RUN_COST : ATOMIC_LANE_COST * e->lanes;
+    default:
+        return (is_plain ? LANE_COST : ATOMIC_LANE_COST) * e->lanes;
+    }
+}
+
+static double instruction_cost(const simd_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    if (e->variance[v].invariant)
+        return 0;
+    if (ir_is_access(inst->op))
+        return access_cost(e, inst);
+    double registers = inst->type == IR_F64 ? 2 : 1;
+    if (simd_is_math(e->fn, inst))
+        return MATH_COST * registers * registers;
+    if (inst->op == IR_DIV || inst->op == IR_REM || inst->op == IR_SQRT)
+        return DIVISION_COST * registers;
+    return SIMPLE_COST * registers;
+}
+
+static simd_cost *cost_of_range(const simd_emitter *e, ir_value first, ir_value last)
+{
+    simd_cost *cost = NEW(e->memory, simd_cost);
+    cost->own.nanoseconds = SIMPLE_COST;
+    for (ir_value v = first; v < last; v++) {
+        const ir_inst *inst = ir_at(e->fn, v);
+        cost->own.nanoseconds += instruction_cost(e, v);
+        if (simd_adds_plainly(e, inst) && !e->values[v].in_register)
+            cost->own.plain_adds += simd_is_scalar(e, inst->arg[0]) ? 1 : e->lanes;
+        if (inst->op != IR_LOOP)
+            continue;
+        simd_cost *loop = cost_of_range(e, v + 1, inst->link);
+        bool runs_in_full = !ir_at(e->fn, inst->link)->arg[0];
+        loop->trips = runs_in_full && e->variance[inst->arg[0]].invariant ? inst->arg[0] : 0;
+        loop->next = cost->first_loop;
+        cost->first_loop = loop;
+        v = inst->link;
+    }
+    return cost;
+}
+
+const simd_cost *simd_find_cost(simd_emitter *e)
+{
+    return cost_of_range(e, 1, e->fn->insts.count);
+}
+
+typedef struct {
+    const ir_func *fn;
+    const ir_arguments *arguments;
+    double unknown_trips;
+} estimator;
+
+static bool evaluate(const estimator *by, ir_value v, int depth, ir_bits *out)
+{
+    const ir_inst *inst = ir_at(by->fn, v);
+    ir_bits operands[3] = {0};
+    switch (inst->op) {
+    case IR_CONSTANT:
+        *out = inst->bits;
+        return true;
+    case IR_PARAM:
+        *out = by->arguments->params[inst->bits];
+        return true;
+    case IR_DIM:
+        *out = (ir_bits)by->arguments->dim[inst->bits];
+        return true;
+    case IR_SHAPE:
+        *out = (ir_bits)by->arguments->roots[inst->root].shape[inst->bits];
+        return true;
+    default:
+        for (size_t i = 0; i < COUNT_OF(operands) && inst->arg[i]; i++) {
+            if (depth == MAX_TRIPS_DEPTH || !evaluate(by, inst->arg[i], depth + 1, &operands[i]))
+                return false;
+        }
+        *out = ir_evaluate(by->fn, inst, operands[0], operands[1], operands[2]);
+        return true;
+    }
+}
+
+static double trips_of(const estimator *by, const simd_cost *loop)
+{
+    ir_bits trips = 0;
+    if (!loop->trips || !evaluate(by, loop->trips, 0, &trips))
+        return by->unknown_trips;
+    return (int64_t)trips > 0 ? (double)trips : 0;
+}
+
+static simd_work work_of(const estimator *by, const simd_cost *cost)
+{
+    simd_work work = cost->own;
+    for (const simd_cost *loop = cost->first_loop; loop; loop = loop->next) {
+        double trips = trips_of(by, loop);
+        simd_work trip = work_of(by, loop);
+        work.nanoseconds += trips * trip.nanoseconds;
+        work.plain_adds += trips * trip.plain_adds;
+    }
+    return work;
+}
+
+simd_work simd_estimate(const simd_kernel *kernel, const ir_arguments *arguments,
+                        double unknown_trips)
+{
+    uint32_t last = kernel->fn->rank ? kernel->fn->rank - 1 : 0;
+    uint32_t vectors_in_row = ((uint32_t)arguments->dim[last] + kernel->lanes - 1) / kernel->lanes;
+    double vectors = vectors_in_row;
+    for (uint32_t axis = 0; axis < last; axis++)
+        vectors *= arguments->dim[axis];
+    simd_work work = work_of(&(estimator){kernel->fn, arguments, unknown_trips}, kernel->cost);
+    return (simd_work){work.nanoseconds * vectors, work.plain_adds * vectors};
+}

@@ -1,0 +1,130 @@
+/* What the parts of the SIMD emitter share. Everything here may raise.
+ *
+ * Code runs under a mask of the lanes that reach it, and is skipped when there are none. So scalar
+ * code needs no mask. Other lanes hold arbitrary values, and never touch memory or fail a check. */
+#pragma once
+
+#include "codegen/emit/common.h"
+#include "codegen/emit/simd.h"
+#include "codegen/ir/variance.h"
+
+enum {
+    SIMD_MAX_LANES = 32,
+    SIMD_MAX_RUN = 16 /* the most scalars from one lane's address to the next's, in a run */
+};
+
+typedef enum {
+    FORM_SCALAR, /* the same in every lane */
+    FORM_LINEAR, /* held as the first lane's value; each lane after it has `step` more */
+    FORM_VECTOR
+} value_form;
+
+/* How long a value stays the same. */
+typedef enum {
+    STEADY_NOT,
+    STEADY_IN_ROW, /* along the launch's last axis, and on every trip of every loop */
+    STEADY_IN_TASK
+} steadiness;
+
+typedef struct {
+    value_form form;
+    steadiness steady;
+    int64_t step;     /* in bytes, for an address */
+    ir_value wrapped; /* of a linear address: the IR_INDEX that moves its negative lanes, if any */
+    const char *name; /* a C expression that needs no parentheses */
+
+    /* Like accesses through one address form a group, which is emitted as a whole. */
+    ir_value group; /* its first member, at the member where it is emitted; else 0 */
+    ir_value next;  /* the member after this one */
+
+    bool in_register; /* an accumulation that is summed there while its address is steady */
+    const char *mask; /* of a local: the mask where it is declared */
+} value_info;
+
+typedef struct {
+    arena *memory;
+    const ir_func *fn;
+    const simd_options *options;
+    const ir_variance *variance;
+    value_info *values;
+    simd_sum *sums;
+    uint32_t last_axis;
+    uint32_t lanes; /* of the vector types, which math uses even when `serial` */
+    bool serial;    /* every value is a scalar */
+    bool prints;
+    bool waits; /* a loop may be waiting for another thread */
+
+    source_writer out;
+    const char *mask; /* NULL when `serial` */
+    size_t stack_bytes;
+    size_t scratch_bytes;
+} simd_emitter;
+
+#define FORMAT(e, ...) arena_printf((e)->memory, __VA_ARGS__)
+#define LINE(e, ...) write_line(&(e)->out, __VA_ARGS__)
+
+static inline bool simd_is_scalar(const simd_emitter *e, ir_value v)
+{
+    return e->values[v].form == FORM_SCALAR;
+}
+
+static inline const char *simd_name(const simd_emitter *e, ir_value v)
+{
+    return e->values[v].name;
+}
+
+/* simd_plan.c: fills in everything above `out`, but for groups and sums. */
+void simd_plan(simd_emitter *e);
+
+/* A row of ops.def that is a call of a polynomial or worse. */
+bool simd_is_math(const ir_func *fn, const ir_inst *inst);
+
+/* simd_groups.c */
+void simd_group_accesses(simd_emitter *e);
+
+/* simd_sums.c */
+void simd_plan_sums(simd_emitter *e);
+void simd_open_sums(simd_emitter *e, steadiness level);
+void simd_close_sums(simd_emitter *e, steadiness level);
+
+/* Whether an accumulation can do without atomics. */
+bool simd_adds_plainly(const simd_emitter *e, const ir_inst *inst);
+
+/* simd_values.c. The C type of a value in its own form, and any value as a vector. */
+const char *simd_type(const simd_emitter *e, ir_value v);
+const char *simd_vector(const simd_emitter *e, ir_value v);
+
+/* `v` in the form of `model`, which is not linear. */
+const char *simd_like(const simd_emitter *e, ir_value v, ir_value model);
+
+/* `a` in the lanes of `mask`, else `b`; and a vector comparison of `type` as a mask. */
+const char *simd_select(const simd_emitter *e, ir_type type, const char *mask, const char *a,
+                        const char *b);
+const char *simd_as_mask(const simd_emitter *e, ir_type type, const char *comparison);
+
+void simd_define(simd_emitter *e, ir_value v, const char *expression);
+void simd_emit_value(simd_emitter *e, ir_value v);
+void simd_emit_check(simd_emitter *e, ir_value v);
+
+/* simd_memory.c */
+void simd_emit_element(simd_emitter *e, ir_value v);
+void simd_emit_access(simd_emitter *e, ir_value v);
+
+/* Vectors as memory holds them: a bool is a byte there, and all else is itself. */
+ir_type simd_stored_type(ir_type type);
+const char *simd_to_stored(const simd_emitter *e, ir_value v);
+const char *simd_from_stored(const simd_emitter *e, ir_type type, const char *vector);
+
+/* simd_runs.c: groups whose lanes lie side by side in memory. */
+bool simd_is_run(simd_emitter *e, ir_value group);
+void simd_emit_run(simd_emitter *e, ir_value group);
+
+/* simd_cost.c */
+const struct simd_cost *simd_find_cost(simd_emitter *e);
+
+/* simd_locals.c */
+void simd_emit_local(simd_emitter *e, ir_value v);
+
+/* simd_control.c: the instructions from `first` up to `last`, but for the invariant ones. */
+void simd_emit_range(simd_emitter *e, ir_value first, ir_value last);
+void simd_emit_instruction(simd_emitter *e, ir_value v);

@@ -1,0 +1,177 @@
+/* Decides how many threads run at once, and the form in which the code holds each value. */
+#include "codegen/emit/simd_internal.h"
+
+enum {
+    MAX_LINEAR_BYTES = SIMD_MAX_RUN * sizeof(double)
+};
+
+bool simd_is_math(const ir_func *fn, const ir_inst *inst)
+{
+    if (!ir_is_arithmetic(inst->op))
+        return false;
+    if (inst->op == IR_REM)
+        return ir_is_float(ir_operand_type(fn, inst));
+    return !(ir_ops[inst->op].traits & IR_OP_EXACT);
+}
+
+/* ------------------------------------------------------------------------------------- waiting */
+
+static bool sees_other_threads(const ir_func *fn, const ir_inst *inst)
+{
+    return ir_is_atomic(inst->op) || (inst->op == IR_LOAD && !fn->roots.items[inst->root].constant);
+}
+
+/* For each value, the latest look at shared memory that it depends on, or 0. */
+typedef struct {
+    const ir_func *fn;
+    ir_value *source;
+    bool changed;
+} taint;
+
+static void raise_taint(taint *t, ir_value v, ir_value source)
+{
+    if (source > t->source[v]) {
+        t->source[v] = source;
+        t->changed = true;
+    }
+}
+
+static void spread_taint(taint *t, ir_value v)
+{
+    const ir_inst *inst = ir_at(t->fn, v);
+    if (sees_other_threads(t->fn, inst))
+        raise_taint(t, v, v);
+    for (int i = 0; i < IR_MAX_OPERANDS && inst->op != IR_LOOP; i++)
+        raise_taint(t, v, t->source[inst->arg[i]]);
+    if (inst->op == IR_PHI)
+        raise_taint(t, v, t->source[inst->link]);
+    if (inst->op == IR_RESULT) {
+        const ir_inst *loop = ir_at(t->fn, inst->link);
+        raise_taint(t, v, t->source[loop->arg[0]]);
+        raise_taint(t, v, t->source[loop->link]);
+    }
+    if (inst->op == IR_LOCAL_STORE) {
+        raise_taint(t, inst->arg[0], t->source[v]);
+        for (ir_value region = inst->region; region; region = ir_at(t->fn, region)->region)
+            raise_taint(t, inst->arg[0], t->source[ir_opener(t->fn, region)]);
+    }
+}
+
+/* Lanes in lockstep would wait forever for one another, as on a lock. */
+static bool may_wait(arena *memory, const ir_func *fn)
+{
+    taint t = {.fn = fn, .source = NEW_ARRAY(memory, ir_value, fn->insts.count)};
+    do {
+        t.changed = false;
+        for (ir_value v = 1; v < fn->insts.count; v++)
+            spread_taint(&t, v);
+    } while (t.changed);
+
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op == IR_LOOP && !inst->arg[0] && t.source[inst->link] > v)
+            return true;
+    }
+    return false;
+}
+
+static bool prints(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        if (ir_at(fn, v)->op == IR_PRINT)
+            return true;
+    }
+    return false;
+}
+
+/* --------------------------------------------------------------------------------------- forms */
+
+/* The linear value that an array index is, or wraps; else 0. */
+static ir_value linear_index(const simd_emitter *e, ir_value index)
+{
+    const ir_inst *inst = ir_at(e->fn, index);
+    if (inst->op == IR_INDEX && simd_is_scalar(e, inst->arg[1]))
+        index = inst->arg[0];
+    const value_info *info = &e->values[index];
+    return info->form == FORM_LINEAR && info->step > 0 && info->step <= SIMD_MAX_RUN ? index : 0;
+}
+
+static void plan_element(const simd_emitter *e, const ir_inst *inst, value_info *info)
+{
+    const ir_root *root = &e->fn->roots.items[inst->root];
+    uint32_t last = root->ndim - 1;
+    for (uint32_t i = 0; i < IR_MAX_OPERANDS; i++) {
+        if (i != last && !simd_is_scalar(e, inst->arg[i]))
+            return;
+    }
+    ir_value index = linear_index(e, inst->arg[last]);
+    int64_t step = e->values[index].step * root->element_size;
+    if (!index || !root->facts.contiguous || step > MAX_LINEAR_BYTES)
+        return;
+    info->form = FORM_LINEAR;
+    info->step = step;
+    info->wrapped = index == inst->arg[last] ? 0 : inst->arg[last];
+}
+
+static void plan_form(const simd_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    const ir_variance *variance = &e->variance[v];
+    value_info *info = &e->values[v];
+    if (e->serial || !(variance->axes >> e->last_axis & 1))
+        return;
+    info->form = FORM_VECTOR;
+    if (inst->op == IR_ELEMENT) {
+        plan_element(e, inst, info);
+        return;
+    }
+    bool from_first_lanes = inst->op == IR_TID || inst->op == IR_CAST || ir_is_arithmetic(inst->op);
+    for (int i = 0; i < IR_MAX_OPERANDS; i++)
+        from_first_lanes &= e->values[inst->arg[i]].form != FORM_VECTOR;
+    if (variance->linear && from_first_lanes) {
+        info->form = FORM_LINEAR;
+        info->step = variance->step;
+    }
+}
+
+static steadiness steadiness_of(const simd_emitter *e, const ir_inst *inst)
+{
+    if (inst->op == IR_TID)
+        return inst->bits == e->last_axis ? STEADY_NOT : STEADY_IN_ROW;
+    bool is_constant_load = inst->op == IR_LOAD && e->fn->roots.items[inst->root].constant;
+    if (!(ir_ops[inst->op].traits & IR_OP_PURE) && !is_constant_load)
+        return STEADY_NOT;
+    steadiness least = STEADY_IN_TASK;
+    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+        if (inst->arg[i] && e->values[inst->arg[i]].steady < least)
+            least = e->values[inst->arg[i]].steady;
+    }
+    return least;
+}
+
+static const char *name_of(const simd_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    if (inst->op == IR_CONSTANT)
+        return c_constant(e->memory, inst->type, inst->bits);
+    if (inst->op == IR_TID)
+        return FORMAT(e, "tid%u", (unsigned)inst->bits);
+    return c_value_name(e->memory, e->fn, v);
+}
+
+void simd_plan(simd_emitter *e)
+{
+    const ir_func *fn = e->fn;
+    e->last_axis = fn->rank ? fn->rank - 1 : 0;
+    e->waits = may_wait(e->memory, fn);
+    e->prints = prints(fn);
+    e->serial = e->options->serial || e->waits || e->prints;
+    e->lanes = e->options->register_bytes / (uint32_t)sizeof(float);
+    e->variance = ir_analyse_variance(e->memory, fn, !e->serial);
+    e->values = NEW_ARRAY(e->memory, value_info, fn->insts.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        plan_form(e, v);
+        e->values[v].steady = steadiness_of(e, ir_at(fn, v));
+        e->values[v].name = name_of(e, v);
+    }
+}

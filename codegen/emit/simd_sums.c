@@ -1,0 +1,162 @@
+/* Keeps atomics out of accumulations. A cell whose address is steady is summed in a register. The
+ * other adds are plain wherever the launch has a way to keep its workers apart. */
+#include "codegen/emit/simd_internal.h"
+
+enum {
+    MAX_OFFSET = 1 << 20
+};
+
+/* The cells that threads add to, along one axis of an array, relative to one thread index. */
+typedef struct {
+    int64_t lowest;
+    int64_t highest;
+    bool may_wrap;
+    bool irregular;
+} stencil;
+
+typedef struct {
+    uint32_t adds; /* those that are not in registers */
+    bool mixed;    /* several types, or one that cannot be summed */
+    bool shared;   /* several roots, or one that overlaps itself */
+    ir_type type;
+    stencil stencils[AJ_MAX_DIMS][AJ_MAX_DIMS]; /* by launch axis, then array axis */
+} alias_class;
+
+/* Whether `v` is the thread's index on `axis` plus a constant. */
+static bool find_offset(const ir_func *fn, ir_value v, uint32_t axis, int64_t *offset)
+{
+    for (*offset = 0;;) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op == IR_TID)
+            return inst->bits == axis;
+        bool shifts =
+            (inst->op == IR_ADD || inst->op == IR_SUB) && ir_is_constant(fn, inst->arg[1]);
+        if ((inst->type != IR_I32 && inst->type != IR_I64) || (!shifts && inst->op != IR_CAST))
+            return false;
+        int64_t shift = shifts ? (int64_t)ir_at(fn, inst->arg[1])->bits : 0;
+        if (shift < -MAX_OFFSET || shift > MAX_OFFSET)
+            return false;
+        *offset += inst->op == IR_SUB ? -shift : shift;
+        if (*offset < -MAX_OFFSET || *offset > MAX_OFFSET)
+            return false;
+        v = inst->arg[0];
+    }
+}
+
+static void widen_stencil(const ir_func *fn, stencil *s, ir_value index, uint32_t axis, bool first)
+{
+    bool wraps = ir_at(fn, index)->op == IR_INDEX;
+    int64_t offset = 0;
+    if (!find_offset(fn, wraps ? ir_at(fn, index)->arg[0] : index, axis, &offset))
+        s->irregular = true;
+    if (first || offset < s->lowest)
+        s->lowest = offset;
+    if (first || offset > s->highest)
+        s->highest = offset;
+    s->may_wrap |= wraps && offset < 0;
+}
+
+static void note_add(const simd_emitter *e, alias_class *class, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    const ir_root *root = &e->fn->roots.items[inst->root];
+    class->mixed |= inst->type == IR_F16 || (class->type && class->type != inst->type);
+    class->type = inst->type;
+    class->shared |= root->facts.self_overlaps || root->facts.alias != (uint32_t)inst->root ||
+                     e->values[v].in_register;
+    if (e->values[v].in_register)
+        return;
+    const ir_inst *element = ir_at(e->fn, inst->arg[0]);
+    for (uint32_t axis = 0; axis <= e->last_axis; axis++) {
+        for (uint32_t i = 0; i < AJ_MAX_DIMS; i++)
+            widen_stencil(e->fn, &class->stencils[axis][i], i < root->ndim ? element->arg[i] : 0,
+                          axis, class->adds == 0);
+    }
+    class->adds++;
+}
+
+/* Returns whether the axis has a reach. */
+static bool find_reach(const alias_class *class, uint32_t axis, simd_sum *sum)
+{
+    for (uint32_t i = 0; i < AJ_MAX_DIMS && !class->shared; i++) {
+        const stencil *s = &class->stencils[axis][i];
+        if (s->irregular)
+            continue;
+        sum->reach[axis] = (int32_t)(s->highest - s->lowest);
+        sum->wraps[axis] = s->may_wrap ? (int32_t)-s->lowest : 0;
+        return true;
+    }
+    sum->reach[axis] = SIMD_NO_REACH;
+    return false;
+}
+
+static simd_sum plan_sum(const simd_emitter *e, const alias_class *class, int32_t root)
+{
+    simd_sum sum = {0};
+    if (!class->adds || e->options->atomic_sums)
+        return sum;
+    unsigned usage = ir_shared_usage(e->fn, root);
+    if (usage == IR_ACCUMULATES && !class->mixed)
+        sum.copy_type = class->type;
+    sum.exclusive = sum.copy_type != IR_VOID;
+    for (uint32_t axis = 0; axis <= e->last_axis; axis++)
+        sum.exclusive |= find_reach(class, axis, &sum) && !(usage & IR_ATOMICS);
+    return sum;
+}
+
+void simd_plan_sums(simd_emitter *e)
+{
+    const ir_func *fn = e->fn;
+    e->sums = NEW_ARRAY(e->memory, simd_sum, fn->roots.count);
+    if (e->serial)
+        return;
+    alias_class *classes = NEW_ARRAY(e->memory, alias_class, fn->roots.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op != IR_ACCUMULATE)
+            continue;
+        e->values[v].in_register = e->values[inst->arg[0]].steady != STEADY_NOT &&
+                                   inst->type != IR_F16 &&
+                                   ir_shared_usage(fn, inst->root) == IR_ACCUMULATES;
+        note_add(e, &classes[fn->roots.items[inst->root].facts.alias], v);
+    }
+    for (uint32_t root = 0; root < fn->roots.count; root++)
+        e->sums[root] = plan_sum(e, &classes[root], (int32_t)root);
+}
+
+bool simd_adds_plainly(const simd_emitter *e, const ir_inst *inst)
+{
+    if (inst->op != IR_ACCUMULATE || inst->type == IR_F16)
+        return false;
+    return e->serial || e->sums[e->fn->roots.items[inst->root].facts.alias].exclusive;
+}
+
+static bool is_summed_at(const simd_emitter *e, ir_value v, steadiness level)
+{
+    return e->values[v].in_register && e->values[ir_at(e->fn, v)->arg[0]].steady == level;
+}
+
+void simd_open_sums(simd_emitter *e, steadiness level)
+{
+    for (ir_value v = 1; v < e->fn->insts.count; v++) {
+        if (!is_summed_at(e, v, level))
+            continue;
+        const ir_inst *inst = ir_at(e->fn, v);
+        LINE(e, "v%s sum%u = 0;", ir_type_name(inst->type), v);
+        if (!e->variance[inst->arg[0]].invariant)
+            LINE(e, "char *cell%u = 0;", v);
+    }
+}
+
+void simd_close_sums(simd_emitter *e, steadiness level)
+{
+    for (ir_value v = 1; v < e->fn->insts.count; v++) {
+        if (!is_summed_at(e, v, level))
+            continue;
+        const ir_inst *inst = ir_at(e->fn, v);
+        const char *address = e->variance[inst->arg[0]].invariant ? simd_name(e, inst->arg[0])
+                                                                  : FORMAT(e, "cell%u", v);
+        LINE(e, "aj_flush_%s(%s + %u, sum%u);", ir_type_name(inst->type), address,
+             (unsigned)inst->bits, v);
+    }
+}

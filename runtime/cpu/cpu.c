@@ -1,0 +1,272 @@
+/* The CPU backend. Work is done when the call that asks for it returns. */
+#include "runtime/cpu/cpu.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "runtime/cpu/memory.h"
+#include "runtime/cpu/pool.h"
+#include "runtime/cpu/run.h"
+#include "runtime/cpu/toolchain.h"
+#include "support/memory.h"
+
+enum {
+    /* Times 16 lanes, this still fits a core's second-level cache. */
+    CHECKPOINT_BYTES = 16 << 10,
+    MOST_FLAGS = 24
+};
+
+/* The emitter has vectorised and unrolled already. */
+static const char *const common_flags[] = {"-O1",
+                                           "-fwrapv",
+                                           "-fno-strict-aliasing",
+                                           "-fno-unroll-loops",
+                                           "-fno-vectorize",
+                                           "-fno-slp-vectorize",
+                                           "-fno-asynchronous-unwind-tables",
+                                           NULL};
+
+typedef struct {
+    aj_device base;
+    const cpu_level *level;
+} cpu_device;
+
+/* One compilation of a function. */
+typedef struct {
+    arena memory;
+    simd_kernel kernel;
+    loaded_code *code;
+    simd_entry entry;
+} variant;
+
+struct executable {
+    const cpu_level *level;
+    simd_options options;
+    variant *usual;
+    _Atomic(variant *) with_atomics; /* compiled when a launch first needs it */
+};
+
+/* ------------------------------------------------------------------------------------- devices */
+
+static cpu_device devices[CPU_MOST_LEVELS];
+static pthread_once_t devices_once = PTHREAD_ONCE_INIT;
+static _Atomic(aj_device *) chosen_device;
+
+static void describe_devices(void)
+{
+    for (uint32_t i = 0; i < cpu_level_count(); i++) {
+        devices[i].level = &cpu_levels[i];
+        devices[i].base = (aj_device){
+            .backend = &cpu_backend,
+            .name = "cpu",
+            .target = {.fuse = cpu_levels[i].fuses, .checkpoint_bytes = CHECKPOINT_BYTES},
+        };
+    }
+}
+
+aj_device *cpu_device_at(uint32_t level)
+{
+    (void)pthread_once(&devices_once, describe_devices);
+    return &devices[level].base;
+}
+
+const cpu_level *cpu_level_of(const aj_device *device)
+{
+    return ((const cpu_device *)device)->level;
+}
+
+static aj_status open_device(int ordinal, aj_device **out)
+{
+    *out = NULL;
+    if (ordinal != 0)
+        return fail(AJ_ERR_NOT_FOUND, "there is no CPU device %d; all cores belong to 'cpu'",
+                    ordinal);
+    if (!atomic_load(&chosen_device)) {
+        uint32_t level = 0;
+        TRY(cpu_choose_level(&level));
+        atomic_store(&chosen_device, cpu_device_at(level));
+    }
+    *out = atomic_load(&chosen_device);
+    return AJ_OK;
+}
+
+/* -------------------------------------------------------------------------------------- memory */
+
+static aj_status allocate(aj_device *device, size_t bytes, bool zeroed, void **out)
+{
+    (void)device;
+    return cpu_allocate(bytes, zeroed, out);
+}
+
+static void release(aj_device *device, void *memory, size_t bytes)
+{
+    (void)device;
+    cpu_free(memory, bytes, false);
+}
+
+static aj_status zero(aj_device *device, void *memory, size_t bytes)
+{
+    (void)device;
+    cpu_zero(memory, bytes);
+    return AJ_OK;
+}
+
+static aj_status copy(aj_device *device, void *to, const void *from, size_t bytes)
+{
+    (void)device;
+    cpu_copy(to, from, bytes);
+    return AJ_OK;
+}
+
+static aj_status synchronize(aj_device *device)
+{
+    (void)device;
+    return AJ_OK;
+}
+
+/* ------------------------------------------------------------------------------------ compiling */
+
+static simd_options options_for(const aj_device *device, const build_options *options)
+{
+    const cpu_level *level = cpu_level_of(device);
+    return (simd_options){
+        .register_bytes = level->register_bytes,
+        .masked_memory = level->masked_memory,
+        .serial = options->serial,
+    };
+}
+
+static aj_status emit(aj_device *device, arena *memory, const ir_func *fn,
+                      const build_options *options, const char **out)
+{
+    simd_options chosen = options_for(device, options);
+    simd_kernel kernel = {0};
+    aj_status status = simd_emit(memory, fn, &chosen, &kernel);
+    *out = kernel.source;
+    return status;
+}
+
+static void free_variant(variant *v)
+{
+    if (!v)
+        return;
+    if (v->code)
+        toolchain_unload(v->code);
+    arena_free(&v->memory);
+    mem_free(v);
+}
+
+static aj_status compile(variant *v, const cpu_level *level)
+{
+    const char *flags[MOST_FLAGS] = {0};
+    size_t count = 0;
+    for (const char *const *flag = common_flags; *flag; flag++)
+        flags[count++] = *flag;
+    for (const char *const *flag = level->flags; *flag; flag++)
+        flags[count++] = *flag;
+    const char *name = v->kernel.fn->name;
+    TRY(toolchain_load(name, v->kernel.source, flags, &v->code));
+    void *symbol = toolchain_symbol(v->code, SIMD_ENTRY);
+    if (!symbol)
+        return fail(AJ_ERR_INTERNAL, "the code of kernel '%s' has no entry point", name);
+    memcpy((void *)&v->entry, (const void *)&symbol, sizeof v->entry);
+    return AJ_OK;
+}
+
+static aj_status build_variant(const cpu_level *level, const ir_func *fn,
+                               const simd_options *options, variant **out)
+{
+    variant *v = mem_alloc(sizeof *v);
+    if (!v)
+        return AJ_ERR_MEMORY;
+    aj_status status = simd_emit(&v->memory, fn, options, &v->kernel);
+    if (status == AJ_OK)
+        status = compile(v, level);
+    if (status == AJ_OK)
+        *out = v;
+    else
+        free_variant(v);
+    return status;
+}
+
+static void unload(executable *code)
+{
+    if (!code)
+        return;
+    free_variant(code->usual);
+    free_variant(atomic_load(&code->with_atomics));
+    mem_free(code);
+}
+
+static aj_status build(aj_device *device, const ir_func *fn, const build_options *options,
+                       executable **out)
+{
+    *out = NULL;
+    executable *code = mem_alloc(sizeof *code);
+    if (!code)
+        return AJ_ERR_MEMORY;
+    code->level = cpu_level_of(device);
+    code->options = options_for(device, options);
+    aj_status status = build_variant(code->level, fn, &code->options, &code->usual);
+    if (status == AJ_OK)
+        *out = code;
+    else
+        unload(code);
+    return status;
+}
+
+/* Compiling logs, so it holds no lock: threads that race here each build, and one wins. */
+static aj_status need_atomics(executable *code, const variant **out)
+{
+    variant *known = atomic_load(&code->with_atomics);
+    if (!known) {
+        simd_options options = code->options;
+        options.atomic_sums = true;
+        variant *built = NULL;
+        TRY(build_variant(code->level, code->usual->kernel.fn, &options, &built));
+        if (atomic_compare_exchange_strong(&code->with_atomics, &known, built))
+            known = built;
+        else
+            free_variant(built);
+    }
+    *out = known;
+    return AJ_OK;
+}
+
+/* ------------------------------------------------------------------------------------ launching */
+
+static aj_status launch(executable *code, const ir_arguments *arguments)
+{
+    const variant *v = code->usual;
+    schedule plan = schedule_launch(&v->kernel, arguments, pool_size());
+    if (plan.needs_atomics)
+        TRY(need_atomics(code, &v));
+    ir_fault fault;
+    TRY(cpu_run(&v->kernel, v->entry, &plan, arguments, &fault));
+    if (v->kernel.prints)
+        (void)fflush(stdout);
+    if (!fault.site)
+        return AJ_OK;
+    int32_t root = ir_at(v->kernel.fn, fault.site)->root;
+    return report_fault(v->kernel.fn, &fault,
+                        root == IR_NO_ROOT ? NULL : arguments->roots[root].shape);
+}
+
+const backend cpu_backend = {
+    .name = "cpu",
+    .host_memory = true,
+    .open = open_device,
+    .allocate = allocate,
+    .free = release,
+    .zero = zero,
+    .copy = copy,
+    .upload = copy,
+    .download = copy,
+    .synchronize = synchronize,
+    .emit = emit,
+    .build = build,
+    .launch = launch,
+    .unload = unload,
+};

@@ -1,0 +1,37 @@
+/* How a launch is cut into tasks, so that it ends soon and no two workers add to one cell. */
+#pragma once
+
+#include "codegen/emit/simd.h"
+
+enum {
+    NO_BAND_AXIS = -1
+};
+
+typedef struct {
+    uint32_t workers;
+    bool needs_atomics; /* run the kernel as compiled with atomic_sums */
+
+    /* Tasks are boxes of this size. */
+    int32_t size[AJ_MAX_DIMS];
+
+    /* If there is a band axis, no other is cut. The threads before `lead` on it run first. Then,
+     * with two phases, the even bands run, and then the odd. */
+    int band_axis;
+    int32_t lead;
+    uint32_t phases;
+} schedule;
+
+schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *arguments,
+                         uint32_t most_workers);
+
+/* Whether every worker but the first needs a copy of its own of this root and its aliases. */
+bool schedule_needs_copy(const schedule *plan, const simd_kernel *kernel, uint32_t root);
+
+/* The bytes from the lowest to the highest that a root and its aliases reach. */
+typedef struct {
+    char *start;
+    size_t bytes;
+    bool dense; /* all of them belong to the arrays */
+} alias_span;
+
+alias_span span_of_aliases(const ir_func *fn, const ir_arguments *arguments, uint32_t root);
