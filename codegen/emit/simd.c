@@ -92,6 +92,7 @@ static const char *assemble(const simd_emitter *e)
         text_puts(&source, "#define AJ_MATH static __attribute__((noinline))\n");
     const char *body = text_string(&e->out.body);
     prelude_append(&source, "cpu/", FORMAT(e, "aj_types %s", body));
+    text_puts(&source, text_string(&e->natives));
     text_puts(&source, body);
     return text_string(&source);
 }
@@ -105,6 +106,7 @@ static void emit_kernel(void *context)
 {
     emit_job *job = context;
     simd_emitter *e = &job->emitter;
+    e->natives.memory = e->memory;
     simd_plan(e);
     simd_plan_sums(e);
     simd_group_accesses(e);

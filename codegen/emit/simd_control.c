@@ -1,4 +1,6 @@
 /* Regions. One that all lanes take alike is plain C; any other narrows the mask. */
+#include <string.h>
+
 #include "codegen/emit/simd_internal.h"
 
 enum {
@@ -180,12 +182,35 @@ static void emit_loop(simd_emitter *e, ir_value v)
     e->mask = outer;
 }
 
-static void emit_print(simd_emitter *e, const ir_inst *inst)
+/* Each with a comma before it. */
+static const char *argument_list(const simd_emitter *e, ir_value list)
 {
     const char *arguments = "";
-    for (ir_value list = inst->arg[0]; list; list = ir_at(e->fn, list)->arg[0])
+    for (; list; list = ir_at(e->fn, list)->arg[0])
         arguments = FORMAT(e, ", %s%s", simd_name(e, ir_at(e->fn, list)->arg[1]), arguments);
-    LINE(e, "__builtin_printf(%s%s);", c_string(e->memory, inst->text), arguments);
+    return arguments;
+}
+
+/* Defines the code on first use, and gives the prefix of its functions. */
+static const char *define_native(simd_emitter *e, const char *code)
+{
+    char *prefix = table_get(&e->prefixes, code);
+    if (prefix)
+        return prefix;
+    prefix = FORMAT(e, "native%u_", e->prefixes.count);
+    table_set(e->memory, &e->prefixes, code, prefix);
+    text_printf(&e->natives, "#define AJ_NATIVE(name) %s##name\n", prefix);
+    text_printf(&e->natives, "#define AJ_NATIVE_FUNCTION static inline\n%s\n", code);
+    text_puts(&e->natives, "#undef AJ_NATIVE\n#undef AJ_NATIVE_FUNCTION\n\n");
+    return prefix;
+}
+
+static void emit_native(simd_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    const char *arguments = FORMAT(e, "%s, %s", argument_list(e, inst->arg[0]), simd_name(e, v));
+    LINE(e, "u64 %s[%u] = {0};", simd_name(e, v), inst->bits ? (unsigned)inst->bits : 1);
+    LINE(e, "%scall(%s);", define_native(e, inst->text), arguments + strlen(", "));
 }
 
 void simd_emit_instruction(simd_emitter *e, ir_value v)
@@ -216,7 +241,11 @@ void simd_emit_instruction(simd_emitter *e, ir_value v)
         emit_loop(e, v);
         break;
     case IR_PRINT:
-        emit_print(e, inst);
+        LINE(e, "__builtin_printf(%s%s);", c_string(e->memory, inst->text),
+             argument_list(e, inst->arg[0]));
+        break;
+    case IR_NATIVE:
+        emit_native(e, v);
         break;
     default:
         if (ir_is_access(inst->op))

@@ -7,6 +7,7 @@
 #include "codegen/emit/common.h"
 #include "codegen/emit/simd.h"
 #include "codegen/ir/variance.h"
+#include "support/table.h"
 
 enum {
     SIMD_MAX_LANES = 32,
@@ -51,11 +52,13 @@ typedef struct {
     uint32_t last_axis;
     uint32_t lanes; /* of the vector types, which math uses even when `serial` */
     bool serial;    /* every value is a scalar */
-    bool prints;
-    bool waits; /* a loop may be waiting for another thread */
+    bool prints;    /* or calls native code, which may */
+    bool waits;     /* a loop may be waiting for another thread */
 
     source_writer out;
     const char *mask; /* NULL when `serial` */
+    text natives;     /* the native code, which goes before the kernel */
+    table prefixes;   /* from each native code to the prefix of its functions */
     size_t stack_bytes;
     size_t scratch_bytes;
 } simd_emitter;

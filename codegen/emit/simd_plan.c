@@ -78,7 +78,7 @@ static bool may_wait(arena *memory, const ir_func *fn)
 static bool prints(const ir_func *fn)
 {
     for (ir_value v = 1; v < fn->insts.count; v++) {
-        if (ir_at(fn, v)->op == IR_PRINT)
+        if (ir_at(fn, v)->op == IR_PRINT || ir_at(fn, v)->op == IR_NATIVE)
             return true;
     }
     return false;

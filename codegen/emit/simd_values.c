@@ -178,6 +178,11 @@ static const char *expression(const simd_emitter *e, ir_value v)
         if (is_vector)
             return FORMAT(e, "(v%s)%s", ir_type_name(inst->type), simd_vector(e, a));
         return bitcast(e, inst->type, ir_type_of(e->fn, a), simd_name(e, a));
+    case IR_POINTER:
+        return FORMAT(e, "(u64)%s", simd_name(e, a));
+    case IR_NATIVE_RESULT:
+        return FORMAT(e, "*(%s *)&%s[%u]", ir_type_name(simd_stored_type(inst->type)),
+                      simd_name(e, a), (unsigned)inst->bits);
     case IR_LANE_MAX:
         return lane_max(e, inst);
     default:
