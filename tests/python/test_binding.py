@@ -27,6 +27,8 @@ def c_type(declaration):
         return "pointer"
     names = {"void": None, "aj_status": ctypes.c_int, "aj_log_callback": "pointer"}
     word = declaration.split()[0]
+    if f"}} {word};" in HEADER and word != "aj_status":
+        return ctypes.c_int
     return names[word] if word in names else getattr(ctypes, "c_" + word.removesuffix("_t"), None)
 
 

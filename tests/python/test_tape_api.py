@@ -49,7 +49,7 @@ def test_a_loss_has_one_element(device):
     tape.backward(y)
     assert x.grad.list() == [6]
     tape, x, y = record()
-    with pytest.raises(wp.Error, match="one element"):
+    with pytest.raises(wp.Error, match="one float"):
         tape.backward(y)
     with pytest.raises(TypeError, match="loss"):
         tape.backward(1.0)

@@ -74,6 +74,7 @@ from adjit._function import (
     func as func,
     func_grad as func_grad,
     func_replay as func_replay,
+    grad as grad,
 )
 from adjit._kernel import (
     Kernel as Kernel,

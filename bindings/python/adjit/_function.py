@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any
 
 from adjit._annotations import ArrayType, is_generic, spell, type_of
+from adjit._builtin import Builtin
 from adjit._composites import Composite
 from adjit._definition import Definition
 from adjit._errors import ArgumentTypeError, Error
@@ -152,3 +153,8 @@ class _Adjoint:
 
 
 adjoint = _Adjoint()
+
+grad = Builtin(
+    "grad",
+    "In a kernel, `grad(f)(a, b)` is the gradient of the scalar function `f` by its arguments.",
+)

@@ -141,12 +141,20 @@ def _numpy_field(value: Any) -> Any:
     return 0 if value is None else getattr(value, "_array_handle", value)
 
 
+def _module_names(module: str) -> dict[str, Any]:
+    """A module that is still running may be missing from sys.modules."""
+    frame: Any = sys._getframe()
+    while frame and frame.f_globals.get("__name__") != module:
+        frame = frame.f_back
+    return dict(vars(sys.modules.get(module, sys))) if frame is None else frame.f_globals
+
+
 def _field_types(definition: type) -> dict[str, Any]:
     fields = {}
     for base in reversed(definition.__mro__):
         if base in (object, Value, StructValue):
             continue
-        global_names = vars(sys.modules.get(base.__module__, sys))
+        global_names = _module_names(base.__module__)
         local_names = enclosing_names(base.__qualname__, global_names)
         fields.update(evaluate_annotations(base, global_names, local_names))
     for name, annotation in fields.items():
