@@ -81,11 +81,9 @@ static void declare_inout(lowering *l, const parameter *param, const argument *g
 void call_enter(lowering *l, const candidate *chosen)
 {
     const declaration *function = chosen->frame->function;
-    for (const frame *f = l->frame; f; f = f->caller) {
-        if (f->function == function && !function->in_library)
-            lower_error(l, "'%s' calls itself, and kernels have no recursion; use a loop",
-                        function->name);
-    }
+    if (!function->in_library && frame_is_active(l, function))
+        lower_error(l, "'%s' calls itself, and kernels have no recursion; use a loop",
+                    function->name);
     frame_enter(l, chosen->frame);
     for (uint32_t i = 0; i < function->params.count; i++) {
         const parameter *param = &function->params.items[i];

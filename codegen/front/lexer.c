@@ -12,7 +12,8 @@ enum {
     HEXADECIMAL = 16,
     BITS_PER_HEX_DIGIT = 4,
     HUGE_EXPONENT = 1 << 27, /* beyond what any digits in a source could offset */
-    FIRST_NON_ASCII = 0x80
+    FIRST_NON_ASCII = 0x80,
+    CONTINUATION_MASK = 0xC0
 };
 
 static const char *const keywords[] = {"and",    "assert", "break", "const", "continue", "else",
@@ -202,7 +203,22 @@ static const char *read_quoted(lexer *in)
         text_append(&content, &c, 1);
     }
     in->next++;
-    return content.length ? text_string(&content) : "";
+    return text_string(&content);
+}
+
+/* From after three quotes to the next three, with no escapes. Every line ends in a plain newline.
+ */
+static const char *read_raw_string(lexer *in, const source_loc *opening)
+{
+    text content = {.memory = in->memory};
+    while (!accept(in, "\"\"\"")) {
+        if (!*in->next)
+            raise_at(AJ_ERR_SOURCE, opening, "this string has no closing \"\"\"");
+        if (*in->next != '\r')
+            text_append(&content, in->next, 1);
+        step(in);
+    }
+    return text_string(&content);
 }
 
 static const char *read_directive_string(lexer *in)
@@ -262,11 +278,29 @@ static void skip_blanks(lexer *in)
     }
 }
 
+/* How many bytes the UTF-8 character at `start` has; 0 if it is malformed. */
+static size_t character_length(const char *start)
+{
+    size_t length = 0;
+    while (((unsigned char)*start << length) & FIRST_NON_ASCII)
+        length++;
+    for (size_t i = 1; i < length; i++) {
+        if (((unsigned char)start[i] & CONTINUATION_MASK) != FIRST_NON_ASCII)
+            return 0;
+    }
+    return length <= 1 ? 1 - length : length;
+}
+
 static const char *read_word(lexer *in)
 {
+    const lexer opening = *in;
     const char *start = in->next;
-    while (is_name_character(*in->next))
-        in->next++;
+    while (is_name_character(*in->next)) {
+        size_t length = character_length(in->next);
+        if (!length)
+            refuse(&opening, "this name is not UTF-8; save the source in that encoding");
+        in->next += length;
+    }
     return arena_strndup(in->memory, start, (size_t)(in->next - start));
 }
 
@@ -298,6 +332,9 @@ token lexer_next(lexer *in)
     } else if (is_name_character(first)) {
         out.kind = TOKEN_WORD;
         out.text = read_word(in);
+    } else if (accept(in, "\"\"\"")) {
+        out.kind = TOKEN_STRING;
+        out.text = read_raw_string(in, &out.loc);
     } else if (first == '"' || first == '`') {
         out.kind = first == '"' ? TOKEN_STRING : TOKEN_QUOTED;
         out.text = read_quoted(in);

@@ -33,7 +33,7 @@ typedef struct {
     source_loc directed; /* in force once its line is set */
 } lexer;
 
-/* Refuses text that is too long or is not UTF-8, and returns a NUL-terminated copy of it without
+/* Refuses text that is too long or is in UTF-16, and returns a NUL-terminated copy of it without
  * a byte-order mark. */
 const char *lexer_prepare(arena *memory, const char *file, const char *source, size_t length);
 

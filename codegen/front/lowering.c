@@ -21,7 +21,7 @@ static void run_job(void *context)
     l->fn = ir_new(l->memory, job->name);
     l->frame = frame_new(l, &top_level);
     job->work(l, job->context);
-    hoist_apply(l);
+    hoist_apply(l, 0);
 }
 
 /* The location is already the user's call of a builtin, so only the outermost builtin is named. */
@@ -103,6 +103,14 @@ void frame_leave(lowering *l)
     l->frame = l->frame->caller;
 }
 
+bool frame_is_active(const lowering *l, const declaration *function)
+{
+    const frame *f = l->frame;
+    while (f && f->function != function)
+        f = f->caller;
+    return f != NULL;
+}
+
 anchor anchor_here(const lowering *l)
 {
     return (anchor){l->fn->insts.count, l->fn->region};
@@ -152,10 +160,10 @@ static ir_value *final_positions(const lowering *l)
     return position;
 }
 
-void hoist_apply(lowering *l)
+ir_value hoist_apply(lowering *l, ir_value tracked)
 {
     if (!l->hoisted.count)
-        return;
+        return tracked;
     ir_func *fn = l->fn;
     const ir_value *position = final_positions(l);
     ir_inst *moved = NEW_ARRAY(l->memory, ir_inst, fn->insts.count);
@@ -172,4 +180,5 @@ void hoist_apply(lowering *l)
     fn->insts.items = moved;
     fn->insts.capacity = fn->insts.count;
     fn->known = NULL;
+    return position[tracked];
 }

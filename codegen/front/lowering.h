@@ -52,13 +52,15 @@ typedef struct {
     ir_value position;
 } hoisted_local;
 
+typedef LIST(hoisted_local) hoisted_list;
+
 typedef struct {
     arena *memory;
     ir_func *fn;
     const declaration_index *declarations; /* the user's */
     frame *frame;
     table constants[2]; /* of value: the user's, then the library's */
-    LIST(hoisted_local) hoisted;
+    hoisted_list hoisted;
     uint32_t depth;
     uint64_t work;
     bool ignores_rules; /* in a grad func, or in a function that has one */
@@ -83,6 +85,9 @@ frame *frame_new(lowering *l, const declaration *function);
 void frame_enter(lowering *l, frame *callee);
 void frame_leave(lowering *l);
 
+/* Whether `function` is being inlined, here or further out. */
+bool frame_is_active(const lowering *l, const declaration *function);
+
 static inline bool lowering_in_library(const lowering *l)
 {
     return l->frame->function->in_library;
@@ -102,4 +107,5 @@ ir_value region_loop(const lowering *l, ir_value region);
  * later uses are not in. Its local is then moved out, by hoist_apply(), once the function is whole.
  */
 void hoist_local(lowering *l, ir_value local, anchor to);
-void hoist_apply(lowering *l);
+/* Gives the new position of `tracked`. Instructions may be appended afterwards. */
+ir_value hoist_apply(lowering *l, ir_value tracked);

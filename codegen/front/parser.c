@@ -173,7 +173,19 @@ static const node *parse_constraint(parser *p)
     return constraint;
 }
 
-static void parse_function(parser *p, declaration *function)
+static const node *parse_native_body(parser *p)
+{
+    if (p->current.kind != TOKEN_STRING)
+        parser_expected(p, "the C code, as a string");
+    node *block = parser_node(p, NODE_BLOCK);
+    node *code = parser_node(p, NODE_NATIVE);
+    code->text = p->current.text;
+    parser_advance(p);
+    PUSH(p->memory, &block->items, code);
+    return block;
+}
+
+static void parse_function(parser *p, declaration *function, bool is_native)
 {
     function->loc = p->current.loc;
     function->name = parser_expect_name(p);
@@ -191,7 +203,7 @@ static void parse_function(parser *p, declaration *function)
     if (function->kind == DECLARATION_KERNEL && parser_accept(p, "options"))
         function->options = parse_arguments(p);
     p->uses = &function->uses;
-    function->body = parse_block(p);
+    function->body = is_native ? parse_native_body(p) : parse_block(p);
 }
 
 static void parse_constant(parser *p, declaration *constant)
@@ -236,8 +248,11 @@ declaration *parse_declaration(lexer *in)
         made->name = made->body->text;
         made->loc = made->body->loc;
     } else {
+        bool is_native = parser_accept(&p, "native");
+        if (is_native && parser_at(&p, "kernel"))
+            parser_expected(&p, "'func'");
         made->kind = parse_function_kind(&p);
-        parse_function(&p, made);
+        parse_function(&p, made, is_native);
     }
     *in = p.before_current;
     return made;

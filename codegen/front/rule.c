@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "codegen/front/pattern.h"
 #include "codegen/front/scope.h"
 #include "codegen/front/statement.h"
 
@@ -19,7 +20,7 @@ static bool is_rule_for(lowering *l, const declaration *siblings, const declarat
                         const candidate *chosen)
 {
     uint32_t count = chosen->frame->function->params.count;
-    if (rule->kind != DECLARATION_GRAD || rule->params.count < count)
+    if (rule->kind != DECLARATION_GRAD || rule->params.count < count || frame_is_active(l, rule))
         return false;
     for (const declaration *other = siblings; other; other = other->earlier) {
         if (other->kind == DECLARATION_FUNC && other->params.count > count &&
@@ -171,12 +172,44 @@ static const value *call_with_rule(lowering *l, const declaration *siblings,
     return result;
 }
 
+static bool is_generic(lowering *l, const declaration *function)
+{
+    bool has_pattern = false;
+    frame_enter(l, frame_new(l, function));
+    for (uint32_t i = 0; i < function->params.count; i++) {
+        const node *pattern = function->params.items[i].pattern;
+        has_pattern |= !pattern || pattern_is_open(l, pattern);
+    }
+    frame_leave(l);
+    return has_pattern;
+}
+
+/* Where a name has one function, a rule that does not fit its call is a mistake, and skipping it
+ * would give a gradient that the user meant to replace. Rules may cover a generic one in part. */
+static void check_no_stray_rule(lowering *l, const declaration *siblings, const candidate *chosen)
+{
+    const declaration *stray = NULL;
+    for (const declaration *other = siblings; other; other = other->earlier) {
+        if (other->kind == DECLARATION_FUNC && other != chosen->frame->function)
+            return;
+        if (other->kind == DECLARATION_GRAD && !frame_is_active(l, other))
+            stray = other;
+    }
+    if (!stray || is_generic(l, chosen->frame->function))
+        return;
+    lowering_at(l, &stray->loc);
+    lower_error(l, "this derivative fits no func '%s'; it must start with the same parameters",
+                stray->name);
+}
+
 const value *rule_call(lowering *l, const declaration *siblings, const candidate *chosen)
 {
     for (const declaration *rule = siblings; rule && !l->ignores_rules; rule = rule->earlier) {
         if (is_rule_for(l, siblings, rule, chosen))
             return call_with_rule(l, siblings, rule, chosen);
     }
+    if (!l->ignores_rules)
+        check_no_stray_rule(l, siblings, chosen);
     return call_inline(l, chosen);
 }
 
@@ -201,10 +234,4 @@ static place adjoint_of(lowering *l, const node *target)
 place rule_adjoint_place(lowering *l, const node *index)
 {
     return adjoint_of(l, index->items.count == 1 ? index->items.items[0] : index);
-}
-
-const value *rule_call_gradient(lowering *l, const overloads *function, const call *made)
-{
-    (void)made;
-    lower_error(l, "grad(%s) is not supported", function->name);
 }

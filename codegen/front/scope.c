@@ -154,10 +154,8 @@ static const value *evaluate_constant(lowering *l, const declaration *constant)
     const value *result = table_get(cache, constant->name);
     if (result)
         return result;
-    for (const frame *f = l->frame; f; f = f->caller) {
-        if (f->function == constant)
-            lower_error(l, "'%s' is defined in terms of itself", constant->name);
-    }
+    if (frame_is_active(l, constant))
+        lower_error(l, "'%s' is defined in terms of itself", constant->name);
 
     frame_enter(l, frame_new(l, constant));
     result = lower_expression(l, constant->body);

@@ -1,6 +1,7 @@
 #include "codegen/front/statement.h"
 
 #include "codegen/front/expression.h"
+#include "codegen/front/native.h"
 #include "codegen/front/print.h"
 #include "codegen/front/range.h"
 #include "codegen/front/scope.h"
@@ -55,10 +56,9 @@ static const value *lower_returned_value(lowering *l, const node *statement)
                           : given;
 }
 
-static flow lower_return(lowering *l, const node *statement)
+static flow leave_function(lowering *l, const value *given)
 {
     frame *f = l->frame;
-    const value *given = lower_returned_value(l, statement);
     bool always_runs = !f->result && l->fn->region == f->entry.region;
     if (f->results)
         slot_write(l, f->results, given, "this function's result");
@@ -261,7 +261,9 @@ static outcome lower_statement(lowering *l, const node *statement)
     case NODE_CONTINUE:
         return plain_outcome(lower_jump(l, statement));
     case NODE_RETURN:
-        return plain_outcome(lower_return(l, statement));
+        return plain_outcome(leave_function(l, lower_returned_value(l, statement)));
+    case NODE_NATIVE:
+        return plain_outcome(leave_function(l, native_call(l, statement->text)));
     case NODE_ASSERT:
         lower_assert(l, statement);
         break;

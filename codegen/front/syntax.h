@@ -76,6 +76,7 @@ typedef enum {
     NODE_CONTINUE,
     NODE_RETURN,  /* left, optional */
     NODE_ASSERT,  /* condition (absent for `static error`), the message's items, is_static */
+    NODE_NATIVE,  /* text: the C code that is a whole body */
     NODE_EVALUATE /* left */
 } node_kind;
 
