@@ -50,6 +50,7 @@ static void fill_derivation(void *entry, void *context)
     or_raise(codegen_differentiate(memory, fn, made->activity.facts, made->activity.params,
                                    &of->options, result));
     made->signature = fn;
+    made->writes = footprint_new(memory, of->forward.fn, IR_WRITES);
     if (result->recording) {
         routine_init(&made->recording, memory, result->recording, of, made);
         made->signature = result->recording;
@@ -57,6 +58,7 @@ static void fill_derivation(void *entry, void *context)
     for (uint32_t i = 0; i < result->stage_count; i++) {
         routine_init(&made->stages[i], memory, result->stages[i], of, made);
         made->signature = result->stages[i];
+        made->reads[i] = footprint_new(memory, result->stages[i], IR_READS);
     }
 }
 

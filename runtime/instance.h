@@ -7,8 +7,8 @@
  * Forms and derivations hold routines (routine.h), which hold the compiled code. */
 #pragma once
 
+#include "runtime/footprint.h"
 #include "runtime/module.h"
-#include "runtime/routine.h"
 
 typedef struct instance {
     memo_entry entry;
@@ -40,6 +40,8 @@ typedef struct derivation {
     const ir_func *signature; /* has the roots that the routines share */
     routine recording;        /* its `fn` is NULL if there is none */
     routine stages[MAX_ADJOINT_STAGES];
+    const footprint *writes; /* of the forward function */
+    const footprint *reads[MAX_ADJOINT_STAGES];
 } derivation;
 
 /* `args` has one argument per parameter, and may be NULL if none is generic. */

@@ -4,18 +4,12 @@
 #include "runtime/tape/tape.h"
 #include "runtime/watch.h"
 
-aj_status call_announce(const call *launch)
+aj_status call_run(const call *launch)
 {
     for (uint32_t i = 0; i < launch->form->forward.fn->roots.count; i++) {
         if (call_writes(launch, i))
             TRY(before_write(launch->arrays[i]));
     }
-    return AJ_OK;
-}
-
-aj_status call_run(const call *launch)
-{
-    TRY(call_announce(launch));
     return routine_run(&launch->form->forward, &launch->spec, launch->layouts);
 }
 

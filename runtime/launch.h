@@ -8,9 +8,6 @@ static inline bool call_writes(const call *launch, uint32_t root)
     return launch->arrays[root] && (launch->form->forward.fn->roots.items[root].usage & IR_WRITES);
 }
 
-/* Calls before_write() for each array that the launch writes. */
-aj_status call_announce(const call *launch);
-
 /* Announces the writes and runs the forward function, with no tape. */
 aj_status call_run(const call *launch);
 

@@ -6,19 +6,20 @@
 
 /* The watches that are listening. They change under the runtime's lock; the counts are read
  * without it, so that a write that no tape cares about takes no lock. */
-static range_set listening;
+static interval_set listening;
 static _Atomic size_t listening_count;
 static _Atomic size_t wrapped_count;
 
 typedef struct {
     aj_array *array;
+    const layout *part;
     const void *owner;
     bool writing;
 } request;
 
 static void start_listening(watch *on)
 {
-    ranges_insert(&listening, &on->range);
+    intervals_insert(&listening, &on->interval);
     on->listening = true;
     on->array->buffer->watches++;
     listening_count++;
@@ -29,7 +30,7 @@ static void stop_listening(watch *on)
 {
     if (!on->listening)
         return;
-    ranges_remove(&listening, &on->range);
+    intervals_remove(&listening, &on->interval);
     on->listening = false;
     on->array->buffer->watches--;
     listening_count--;
@@ -96,11 +97,12 @@ static aj_status note_write(watch *on, aj_array *array)
     return AJ_OK;
 }
 
-static bool is_affected(range *found, void *context)
+static bool is_affected(interval *found, void *context)
 {
     const watch *on = (watch *)found;
     const request *change = context;
-    if (on->array->device != change->array->device)
+    if (on->array->device != change->array->device || change->part->high <= on->needed_low ||
+        change->part->low >= on->needed_high)
         return false;
     return change->writing ? !has_noted(on, change->array) : !on->copy;
 }
@@ -108,9 +110,10 @@ static bool is_affected(range *found, void *context)
 /* Deals with affected watches, under the lock, until one needs a copy. */
 static aj_status next_to_copy(request *change, watch **out)
 {
-    const layout *where = &change->array->layout;
+    const layout *where = change->part;
     for (;;) {
-        watch *on = (watch *)ranges_find(&listening, where->low, where->high, is_affected, change);
+        watch *on =
+            (watch *)intervals_find(&listening, where->low, where->high, is_affected, change);
         if (!on || !change->writing || on->mode == WATCH_KEEP) {
             *out = on;
             return AJ_OK;
@@ -142,23 +145,32 @@ static aj_status announce(request change)
     return status;
 }
 
-aj_status before_write(aj_array *array)
+aj_status before_partial_write(aj_array *array, const layout *part)
 {
     buffer *memory = array->buffer;
-    if (!array->layout.count)
+    if (!part->count)
         return AJ_OK;
     /* Two threads may count as one write, which is still a change. */
     uint64_t version = atomic_load_explicit(&memory->version, memory_order_relaxed);
     atomic_store_explicit(&memory->version, version + 1, memory_order_relaxed);
-    return may_be_watched(memory) ? announce((request){.array = array, .writing = true}) : AJ_OK;
+    if (!may_be_watched(memory))
+        return AJ_OK;
+    return announce((request){.array = array, .part = part, .writing = true});
+}
+
+aj_status before_write(aj_array *array)
+{
+    return before_partial_write(array, &array->layout);
 }
 
 aj_status before_map(aj_array *array)
 {
-    return may_be_watched(array->buffer) ? announce((request){.array = array}) : AJ_OK;
+    if (!may_be_watched(array->buffer))
+        return AJ_OK;
+    return announce((request){.array = array, .part = &array->layout});
 }
 
-static bool is_the_same(range *found, void *context)
+static bool is_the_same(interval *found, void *context)
 {
     const watch *on = (watch *)found;
     const request *wanted = context;
@@ -166,33 +178,40 @@ static bool is_the_same(range *found, void *context)
            arrays_equal(on->array, wanted->array);
 }
 
-static aj_status find_or_add(watch_set *set, aj_array *array, watch_mode mode, watch **out)
+static aj_status find_or_add(watch_set *set, aj_array *array, const layout *part, watch_mode mode,
+                             watch **out)
 {
     const layout *where = &array->layout;
     request wanted = {.array = array, .owner = set};
     watch *on =
-        (watch *)ranges_find_equal(&listening, where->low, where->high, is_the_same, &wanted);
+        (watch *)intervals_find_equal(&listening, where->low, where->high, is_the_same, &wanted);
     if (!on) {
         on = mem_alloc(sizeof *on);
         if (!on)
             return AJ_ERR_MEMORY;
-        on->range = (range){.low = where->low, .high = where->high};
+        on->interval = (interval){.low = where->low, .high = where->high};
         on->next = set->first;
         on->owner = set;
         on->references = 1;
+        on->needed_low = UINTPTR_MAX;
         on->array = array_retain(array);
         set->first = on;
         start_listening(on);
+    }
+    if (part->count) {
+        on->needed_low = part->low < on->needed_low ? part->low : on->needed_low;
+        on->needed_high = part->high > on->needed_high ? part->high : on->needed_high;
     }
     on->mode = mode;
     *out = on;
     return AJ_OK;
 }
 
-aj_status watch_add(watch_set *set, aj_array *array, watch_mode mode, watch **out)
+aj_status watch_add(watch_set *set, aj_array *array, const layout *part, watch_mode mode,
+                    watch **out)
 {
     runtime_lock();
-    aj_status status = find_or_add(set, array, mode, out);
+    aj_status status = find_or_add(set, array, part, mode, out);
     runtime_unlock();
     return status == AJ_OK && array->buffer->maps ? take_copy(*out) : status;
 }

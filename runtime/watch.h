@@ -3,7 +3,7 @@
 #pragma once
 
 #include "runtime/array.h"
-#include "runtime/ranges.h"
+#include "runtime/intervals.h"
 
 typedef enum {
     WATCH_KEEP,       /* a write or a map makes a copy first */
@@ -17,13 +17,15 @@ typedef struct noted_write {
 } noted_write;
 
 typedef struct watch {
-    range range; /* first, so that a range is its watch */
+    interval interval; /* first, so that an interval is its watch */
     struct watch *next;
     const void *owner;
     size_t references;
     bool listening;
     watch_mode mode;
     aj_array *array;
+    uintptr_t needed_low; /* changes outside these bytes of the array do not matter */
+    uintptr_t needed_high;
 
     /* What has happened. Read these only once no other thread can write the array. */
     aj_array *copy;
@@ -36,9 +38,10 @@ typedef struct {
     watch *first;
 } watch_set;
 
-/* Watches the array's present values, through the set's watch on them if it has one. An array that
- * is mapped is copied at once. */
-aj_status watch_add(watch_set *set, aj_array *array, watch_mode mode, watch **out);
+/* Watches the present values in `part` of the array, through the set's watch on the array if it has
+ * one. A copy is always of the whole array, and that of a mapped array is made at once. */
+aj_status watch_add(watch_set *set, aj_array *array, const layout *part, watch_mode mode,
+                    watch **out);
 
 /* The values as they were, unless they are lost. */
 static inline aj_array *watch_values(const watch *on)
@@ -55,4 +58,5 @@ uint64_t watches_copied_bytes(const watch_set *set);
 
 /* Every write to an array that a caller can see, and every map, comes after one of these. */
 aj_status before_write(aj_array *array);
+aj_status before_partial_write(aj_array *array, const layout *part);
 aj_status before_map(aj_array *array);

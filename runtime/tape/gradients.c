@@ -254,7 +254,8 @@ aj_status plan_watch_leftovers(gradient_plan *plan, aj_tape *tape)
     for (size_t i = 0; i < plan->count; i++) {
         use *member = plan->members[i];
         if (member->written && member->own && member->own->layout.count)
-            TRY(watch_add(&tape->leftovers, member->own, WATCH_WRITES, &member->leftover));
+            TRY(watch_add(&tape->leftovers, member->own, &member->own->layout, WATCH_WRITES,
+                          &member->leftover));
     }
     return AJ_OK;
 }

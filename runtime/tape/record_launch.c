@@ -141,7 +141,8 @@ static aj_status make_logs(recording *work, launch_entry *launch, const layout *
     return AJ_OK;
 }
 
-static aj_status keep_values(recording *work, launch_entry *launch, ir_root_role role)
+static aj_status keep_values(recording *work, launch_entry *launch, ir_root_role role,
+                             const row_span *read)
 {
     const ir_func *fn = launch->derivation->signature;
     for (uint32_t i = 0; i < fn->roots.count; i++) {
@@ -149,10 +150,44 @@ static aj_status keep_values(recording *work, launch_entry *launch, ir_root_role
         if (root->role != role || !derivation_usage(launch->derivation, i))
             continue;
         aj_array *array = launch->call.arrays[role == IR_ROOT_ARGUMENT ? i : root->source];
-        if (array && array->layout.count)
-            TRY(watch_add(&work->needs, array, WATCH_KEEP, &launch->kept[i].values));
+        if (!array || !array->layout.count)
+            continue;
+        layout part = layout_of_rows(&array->layout, read[i]);
+        TRY(watch_add(&work->needs, array, &part, WATCH_KEEP, &launch->kept[i].values));
     }
     return AJ_OK;
+}
+
+static aj_status announce_rows(const call *launch, const row_span *written)
+{
+    for (uint32_t i = 0; i < launch->form->forward.fn->roots.count; i++) {
+        if (!call_writes(launch, i))
+            continue;
+        layout part = layout_of_rows(launch->layouts[i], written[i]);
+        TRY(before_partial_write(launch->arrays[i], &part));
+    }
+    return AJ_OK;
+}
+
+/* `spans` has room for two per root. */
+static aj_status run_and_keep(recording *work, launch_entry *launch, routine *forward,
+                              const layout *const *roots, row_span *spans)
+{
+    const derivation *derived = launch->derivation;
+    const launch_spec *spec = &launch->call.spec;
+    size_t count = derived->signature->roots.count;
+    row_span *read = spans;
+    row_span *written = spans + count;
+    for (size_t i = 0; i < 2 * count; i++)
+        spans[i] = no_rows;
+    TRY(footprint_add(derived->writes, spec, roots, written));
+    for (uint32_t i = 0; i < derived->result.stage_count; i++)
+        TRY(footprint_add(derived->reads[i], spec, roots, read));
+
+    TRY(keep_values(work, launch, IR_ROOT_ARGUMENT, read));
+    TRY(announce_rows(&launch->call, written));
+    TRY(routine_run(forward, spec, roots));
+    return keep_values(work, launch, IR_ROOT_AFTER, read);
 }
 
 /* While the forward function compiles, another core can compile the adjoint that backward will
@@ -182,10 +217,11 @@ static aj_status run_with_roots(recording *work, launch_entry *launch, const lay
         TRY(make_logs(work, launch, roots));
     }
     TRY(compile_together(forward, launch, roots));
-    TRY(keep_values(work, launch, IR_ROOT_ARGUMENT));
-    TRY(call_announce(&launch->call));
-    TRY(routine_run(forward, &launch->call.spec, roots));
-    return keep_values(work, launch, IR_ROOT_AFTER);
+    scratch room;
+    row_span *spans = scratch_get(&room, 2 * sizeof *spans * derived->signature->roots.count);
+    aj_status status = spans ? run_and_keep(work, launch, forward, roots, spans) : AJ_ERR_MEMORY;
+    scratch_free(&room);
+    return status;
 }
 
 static aj_status run_forward(recording *work, launch_entry *launch)

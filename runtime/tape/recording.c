@@ -10,7 +10,7 @@ enum {
 
 /* A buffer that the tape has seen; a use keeps it alive. */
 typedef struct buffer_use {
-    range by_handle; /* first, so that a range is its record */
+    interval by_handle; /* first, so that an interval is its record */
     struct buffer_use *next;
     uint64_t version;
     bool written;
@@ -80,21 +80,21 @@ void recording_free(recording *work)
 
 /* ----------------------------------------------------------------------------- uses and buffers */
 
-/* A set of ranges also serves as a map from pointers. */
-static range handle_range(const void *handle)
+/* A set of intervals also serves as a map from pointers. */
+static interval handle_interval(const void *handle)
 {
-    return (range){.low = (uintptr_t)handle, .high = (uintptr_t)handle + 1};
+    return (interval){.low = (uintptr_t)handle, .high = (uintptr_t)handle + 1};
 }
 
-static range *find_handle(const range_set *set, const void *handle)
+static interval *find_handle(const interval_set *set, const void *handle)
 {
-    range wanted = handle_range(handle);
-    return ranges_find_equal(set, wanted.low, wanted.high, NULL, NULL);
+    interval wanted = handle_interval(handle);
+    return intervals_find_equal(set, wanted.low, wanted.high, NULL, NULL);
 }
 
 use *use_find(const recording *work, const aj_array *array)
 {
-    range *found = find_handle(&work->handles, array);
+    interval *found = find_handle(&work->handles, array);
     return found ? (use *)((char *)found - offsetof(use, by_handle)) : NULL;
 }
 
@@ -118,9 +118,9 @@ static buffer_use *buffer_use_get(recording *work, const buffer *memory)
     seen = mem_alloc(sizeof *seen);
     if (!seen)
         return NULL;
-    *seen = (buffer_use){handle_range(memory), work->buffer_list, .version = memory->version};
+    *seen = (buffer_use){handle_interval(memory), work->buffer_list, .version = memory->version};
     work->buffer_list = seen;
-    ranges_insert(&work->buffers, &seen->by_handle);
+    intervals_insert(&work->buffers, &seen->by_handle);
     return seen;
 }
 
@@ -133,12 +133,12 @@ static use *use_new(recording *work, aj_array *array)
         mem_free(seen);
         return NULL;
     }
-    seen->by_address = (range){.low = array->layout.low, .high = array->layout.high};
-    seen->by_handle = handle_range(array);
+    seen->by_address = (interval){.low = array->layout.low, .high = array->layout.high};
+    seen->by_handle = handle_interval(array);
     seen->array = array_retain(array);
     seen->next = work->uses;
     work->uses = seen;
-    ranges_insert(&work->handles, &seen->by_handle);
+    intervals_insert(&work->handles, &seen->by_handle);
     return seen;
 }
 
@@ -166,13 +166,13 @@ aj_status use_get(recording *work, aj_array *array, use **out)
     return array->grad && !(*out)->listed ? list_use(work, *out) : AJ_OK;
 }
 
-static use *find_active(const recording *work, const aj_array *array, range_filter accept)
+static use *find_active(const recording *work, const aj_array *array, interval_filter accept)
 {
     const layout *where = &array->layout;
-    return (use *)ranges_find(&work->active, where->low, where->high, accept, (void *)array);
+    return (use *)intervals_find(&work->active, where->low, where->high, accept, (void *)array);
 }
 
-static bool is_on_device(range *found, void *array)
+static bool is_on_device(interval *found, void *array)
 {
     return ((use *)found)->array->device == ((aj_array *)array)->device;
 }
@@ -187,17 +187,17 @@ bool has_gradient_path(const recording *work, const aj_array *array)
     return type_has_floats(array->type) && (array->grad || is_active(work, array));
 }
 
-static bool has_layout(range *found, void *array)
+static bool has_layout(interval *found, void *array)
 {
     return arrays_equal(((use *)found)->array, array);
 }
 
 static void activate(recording *work, use *seen)
 {
-    range *where = &seen->by_address;
+    interval *where = &seen->by_address;
     if (!seen->written && where->low < where->high &&
-        !ranges_find_equal(&work->active, where->low, where->high, has_layout, seen->array))
-        ranges_insert(&work->active, where);
+        !intervals_find_equal(&work->active, where->low, where->high, has_layout, seen->array))
+        intervals_insert(&work->active, where);
     seen->written = true;
     seen->buffer->active = true;
 }
@@ -289,8 +289,8 @@ typedef struct {
     aj_status status;
 } visit;
 
-/* This and the next are filters that accept a range only to stop at a failure. */
-static bool settle_visited(range *found, void *context)
+/* This and the next are filters that accept an interval only to stop at a failure. */
+static bool settle_visited(interval *found, void *context)
 {
     visit *each = context;
     use *seen = (use *)found;
@@ -299,7 +299,7 @@ static bool settle_visited(range *found, void *context)
     return each->status != AJ_OK;
 }
 
-static bool witness_visited(range *found, void *context)
+static bool witness_visited(interval *found, void *context)
 {
     visit *each = context;
     use *seen = (use *)found;
@@ -310,10 +310,10 @@ static bool witness_visited(range *found, void *context)
     return each->status != AJ_OK;
 }
 
-static aj_status visit_active(recording *work, const aj_array *array, range_filter action)
+static aj_status visit_active(recording *work, const aj_array *array, interval_filter action)
 {
     visit each = {work, array, AJ_OK};
-    ranges_find(&work->active, array->layout.low, array->layout.high, action, &each);
+    intervals_find(&work->active, array->layout.low, array->layout.high, action, &each);
     return each.status;
 }
 
@@ -357,7 +357,7 @@ static aj_status keep_first_contents(recording *work, buffer *memory)
     return AJ_OK;
 }
 
-static bool is_all_floats_there(range *found, void *context)
+static bool is_all_floats_there(interval *found, void *context)
 {
     const aj_array *floats = ((use *)found)->array;
     const aj_array *array = context;

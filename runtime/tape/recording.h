@@ -7,8 +7,8 @@
 
 /* An array handle that the tape has seen. */
 typedef struct use {
-    range by_address; /* first, so that a range in `active` is its use */
-    range by_handle;
+    interval by_address; /* first, so that an interval in `active` is its use */
+    interval by_handle;
     struct use *next;
     aj_array *array;
     struct buffer_use *buffer;
@@ -110,15 +110,15 @@ typedef struct {
     uint64_t launches;
 
     use *uses;
-    range_set handles;
-    range_set active; /* the written uses, one for each layout */
-    use **listed;     /* those with a gradient, in order */
+    interval_set handles;
+    interval_set active; /* the written uses, one for each layout */
+    use **listed;        /* those with a gradient, in order */
     size_t listed_count;
     size_t listed_capacity;
     size_t witness_count;
 
     struct buffer_use *buffer_list;
-    range_set buffers;
+    interval_set buffers;
 
     watch_set needs;
     bool needs_disposable;

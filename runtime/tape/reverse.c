@@ -233,13 +233,14 @@ static bool retains(const entry *step, uint32_t index)
 /* What an entry uses up is the fall in the gradient across its adjoint. */
 static aj_status reverse_and_retain(const entry *step, aj_array **before)
 {
-    for (uint32_t i = 0; i < step->count; i++) {
+    uint32_t count = step->count;
+    for (uint32_t i = 0; i < count; i++) {
         const use *seen = step->operands[i].use;
         if (retains(step, i))
             TRY(elements_clone(seen->gradient, seen->gradient->device, &before[i]));
     }
     TRY(reverse(step));
-    for (uint32_t i = 0; i < step->count; i++) {
+    for (uint32_t i = 0; i < count; i++) {
         use *seen = step->operands[i].use;
         if (!before[i])
             continue;

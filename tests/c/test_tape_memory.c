@@ -18,6 +18,27 @@ static void test_linear_kernels_and_fresh_states_copy_nothing(void **state)
     finish();
 }
 
+static void test_rows_picked_by_a_parameter_are_copied_only_when_overwritten(void **state)
+{
+    aj_array *x = input(*state, 1, 2);
+    aj_array *f = blank(*state, 2);
+    aj_array *states = NULL;
+    assert_ok(aj_array_view(blank(*state, 6), NULL, 0, 2, (int64_t[]){3, 2}, NULL, &states));
+    hold(states);
+    record();
+    assert_ok(launch_1d(module, "put", 2, ARGS(A(x), aj_arg_int(0), A(states))));
+    for (int t = 0; t < 2; t++) {
+        assert_ok(launch_1d(module, "take_square", 2, ARGS(A(states), aj_arg_int(t), A(f))));
+        assert_ok(launch_1d(module, "put", 2, ARGS(A(f), aj_arg_int(t + 1), A(states))));
+    }
+    assert_int_equal(tape_info().snapshot_bytes, 0);
+    assert_ok(launch_1d(module, "put", 2, ARGS(A(f), aj_arg_int(-2), A(states))));
+    assert_int_equal(tape_info().snapshot_bytes, 6 * sizeof(float));
+    assert_ok(backward_of_sum(f));
+    assert_floats(grad_of(x), 4, 32);
+    finish();
+}
+
 typedef enum {
     BY_KERNEL,
     BY_COPY,
@@ -244,6 +265,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_linear_kernels_and_fresh_states_copy_nothing),
+        cmocka_unit_test(test_rows_picked_by_a_parameter_are_copied_only_when_overwritten),
         cmocka_unit_test(test_inputs_overwritten_after_the_launch),
         cmocka_unit_test(test_an_overwrite_between_launches_ends_the_path),
         cmocka_unit_test(test_a_lasting_map_cuts_only_what_changes),

@@ -17,6 +17,8 @@ static const char tape_source[] =
     "kernel running_sum(x: f32[], total: f32[], y: f32[]) {\n"
     "    y[tid()] = atomic_add(total, 0, x[tid()])\n"
     "}\n"
+    "kernel take_square(states: f32[,], t: i32, f: f32[]) { f[tid()] = states[t, tid()] ** 2 }\n"
+    "kernel put(f: f32[], t: i32, states: f32[,]) { states[t, tid()] = f[tid()] }\n"
     "struct Spring { n: i32, stiffness: vec2 }\n"
     "kernel pull(x: f32[], s: Spring, y: f32[]) { y[tid()] = s.stiffness[1] * x[tid()] }\n";
 

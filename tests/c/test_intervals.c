@@ -1,5 +1,5 @@
-/* The set of address ranges, against a plain search. */
-#include "runtime/ranges.h"
+/* The set of address intervals, against a plain search. */
+#include "runtime/intervals.h"
 #include "tests/c/helpers/unit.h"
 
 enum {
@@ -15,7 +15,7 @@ static uintptr_t draw(uintptr_t limit)
     return (state >> 8) % limit;
 }
 
-static bool count_it(range *found, void *context)
+static bool count_it(interval *found, void *context)
 {
     (void)found;
     ++*(int *)context;
@@ -25,17 +25,17 @@ static bool count_it(range *found, void *context)
 static void test_finds_what_a_plain_search_finds(void **state)
 {
     (void)state;
-    static range nodes[NODES];
+    static interval nodes[NODES];
     static bool present[NODES];
-    range_set set = {0};
+    interval_set set = {0};
     for (int round = 0; round < ROUNDS; round++) {
         uintptr_t pick = draw(NODES);
         uintptr_t start = draw(ADDRESSES);
         if (present[pick]) {
-            ranges_remove(&set, &nodes[pick]);
+            intervals_remove(&set, &nodes[pick]);
         } else {
-            nodes[pick] = (range){.low = start, .high = start + 1 + draw(4)};
-            ranges_insert(&set, &nodes[pick]);
+            nodes[pick] = (interval){.low = start, .high = start + 1 + draw(4)};
+            intervals_insert(&set, &nodes[pick]);
         }
         present[pick] = !present[pick];
 
@@ -43,8 +43,8 @@ static void test_finds_what_a_plain_search_finds(void **state)
         uintptr_t high = low + 1 + draw(4);
         int overlapping = 0;
         int equal = 0;
-        ranges_find(&set, low, high, count_it, &overlapping);
-        ranges_find_equal(&set, low, high, count_it, &equal);
+        intervals_find(&set, low, high, count_it, &overlapping);
+        intervals_find_equal(&set, low, high, count_it, &equal);
         for (int i = 0; i < NODES; i++) {
             overlapping -= present[i] && nodes[i].low < high && low < nodes[i].high;
             equal -= present[i] && nodes[i].low == low && nodes[i].high == high;

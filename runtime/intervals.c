@@ -1,17 +1,17 @@
 /* A treap in the order of (low, high, the node's address), whose priorities are hashes of that
  * address. */
-#include "runtime/ranges.h"
+#include "runtime/intervals.h"
 
 #include <stddef.h>
 
-static uint64_t priority(const range *node)
+static uint64_t priority(const interval *node)
 {
     const uint64_t golden_ratio = UINT64_C(0x9E3779B97F4A7C15);
     uint64_t mixed = (uintptr_t)node * golden_ratio;
     return (mixed ^ (mixed >> 32)) * golden_ratio;
 }
 
-static bool comes_before(const range *a, const range *b)
+static bool comes_before(const interval *a, const interval *b)
 {
     if (a->low != b->low)
         return a->low < b->low;
@@ -20,7 +20,7 @@ static bool comes_before(const range *a, const range *b)
     return (uintptr_t)a < (uintptr_t)b;
 }
 
-static range *update(range *node)
+static interval *update(interval *node)
 {
     node->highest = node->high;
     if (node->left && node->left->highest > node->highest)
@@ -30,7 +30,7 @@ static range *update(range *node)
     return node;
 }
 
-static void split(range *tree, const range *at, range **before, range **after)
+static void split(interval *tree, const interval *at, interval **before, interval **after)
 {
     if (!tree) {
         *before = NULL;
@@ -44,7 +44,7 @@ static void split(range *tree, const range *at, range **before, range **after)
     }
 }
 
-static range *join(range *before, range *after)
+static interval *join(interval *before, interval *after)
 {
     if (!before || !after)
         return before ? before : after;
@@ -56,41 +56,41 @@ static range *join(range *before, range *after)
     return update(after);
 }
 
-static range *with(range *tree, range *node)
+static interval *with(interval *tree, interval *node)
 {
     if (!tree || priority(node) > priority(tree)) {
         split(tree, node, &node->left, &node->right);
         return update(node);
     }
-    range **side = comes_before(node, tree) ? &tree->left : &tree->right;
+    interval **side = comes_before(node, tree) ? &tree->left : &tree->right;
     *side = with(*side, node);
     return update(tree);
 }
 
-static range *without(range *tree, range *node)
+static interval *without(interval *tree, interval *node)
 {
     if (tree == node)
         return join(node->left, node->right);
-    range **side = comes_before(node, tree) ? &tree->left : &tree->right;
+    interval **side = comes_before(node, tree) ? &tree->left : &tree->right;
     *side = without(*side, node);
     return update(tree);
 }
 
-void ranges_insert(range_set *set, range *node)
+void intervals_insert(interval_set *set, interval *node)
 {
     set->root = with(set->root, node);
 }
 
-void ranges_remove(range_set *set, range *node)
+void intervals_remove(interval_set *set, interval *node)
 {
     set->root = without(set->root, node);
 }
 
-range *ranges_find(const range_set *set, uintptr_t low, uintptr_t high, range_filter accept,
-                   void *context)
+interval *intervals_find(const interval_set *set, uintptr_t low, uintptr_t high,
+                         interval_filter accept, void *context)
 {
-    for (range *node = set->root; node && node->highest > low; node = node->right) {
-        range *found = ranges_find(&(range_set){node->left}, low, high, accept, context);
+    for (interval *node = set->root; node && node->highest > low; node = node->right) {
+        interval *found = intervals_find(&(interval_set){node->left}, low, high, accept, context);
         if (found || node->low >= high)
             return found;
         if (node->high > low && (!accept || accept(node, context)))
@@ -99,10 +99,10 @@ range *ranges_find(const range_set *set, uintptr_t low, uintptr_t high, range_fi
     return NULL;
 }
 
-range *ranges_find_equal(const range_set *set, uintptr_t low, uintptr_t high, range_filter accept,
-                         void *context)
+interval *intervals_find_equal(const interval_set *set, uintptr_t low, uintptr_t high,
+                               interval_filter accept, void *context)
 {
-    range *node = set->root;
+    interval *node = set->root;
     while (node) {
         if (node->low != low || node->high != high) {
             bool goes_left = node->low != low ? low < node->low : high < node->high;
@@ -111,7 +111,8 @@ range *ranges_find_equal(const range_set *set, uintptr_t low, uintptr_t high, ra
         }
         if (!accept || accept(node, context))
             return node;
-        range *found = ranges_find_equal(&(range_set){node->left}, low, high, accept, context);
+        interval *found =
+            intervals_find_equal(&(interval_set){node->left}, low, high, accept, context);
         if (found)
             return found;
         node = node->right;
