@@ -20,11 +20,11 @@ struct aj_fault_channel {
 
 AJ_INLINE bool aj_claim(aj_fault_channel *channel) { return !atomicExch(&channel->claimed, 1); }
 
+/* No fence: with one anywhere in a kernel, each of its atomics waits for a result. */
 AJ_INLINE void aj_publish(aj_fault_record *record, aj_fault fault, u64 function)
 {
     record->index = fault.index;
     record->extent = fault.extent;
     record->function = function;
-    __threadfence_system();
-    *(volatile u32 *)&record->site = fault.site;
+    record->site = fault.site;
 }

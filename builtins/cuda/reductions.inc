@@ -27,26 +27,24 @@ template <int N> static const int aj_lanes_per_part = N > 16 ? 1 : N > 8 ? 2 : N
 
 /* Gives each lane the warp's sum of part number lane / aj_lanes_per_part. At each step, a lane hands
  * half of its parts to its partner, so N sums cost little more than N shuffles. */
-template <int N, class T> AJ_INLINE T aj_warp_sum(const T *parts)
+template <int N, int PARTNER = 16, class T> AJ_INLINE T aj_warp_sum(const T *parts)
 {
-    const int PADDED = 32 / aj_lanes_per_part<N>;
-    T held[PADDED];
+    if constexpr (PARTNER == 0) {
+        return parts[0];
+    } else if constexpr (N == 1) {
+        T sum = parts[0] + __shfl_xor_sync(aj_all_lanes, parts[0], PARTNER);
+        return aj_warp_sum<1, PARTNER / 2>(&sum);
+    } else {
+        const int HALF = 16 / aj_lanes_per_part<N>;
+        bool upper = threadIdx.x & PARTNER;
+        T kept[HALF];
 #pragma unroll
-    for (int i = 0; i < PADDED; i++)
-        held[i] = i < N ? parts[i] : 0;
-#pragma unroll
-    for (int step = 0; step < 5; step++) {
-        const int partner = 16 >> step, half = PADDED >> (step + 1);
-        bool upper = threadIdx.x & partner;
-#pragma unroll
-        for (int i = 0; i < half; i++) {
-            T low = held[i], high = held[i + half];
-            held[i] = (upper ? high : low) + __shfl_xor_sync(aj_all_lanes, upper ? low : high, partner);
+        for (int i = 0; i < HALF; i++) {
+            T low = parts[i], high = i + HALF < N ? parts[i + HALF] : 0;
+            kept[i] = (upper ? high : low) + __shfl_xor_sync(aj_all_lanes, upper ? low : high, PARTNER);
         }
-        if (half == 0)
-            held[0] += __shfl_xor_sync(aj_all_lanes, held[0], partner);
+        return aj_warp_sum<HALF, PARTNER / 2>(kept);
     }
-    return held[0];
 }
 
 //@ aj_peers

@@ -40,6 +40,7 @@ typedef struct {
     cuda_parameter_kind kind;
     uint32_t index;
     uint32_t axis;
+    uint32_t unit; /* of a stride, in bytes: a power of two */
     uint32_t size;
     uint32_t offset;
 } cuda_parameter;
@@ -75,7 +76,7 @@ cuda_division cuda_divider(uint32_t divisor);
 
 /* These two are also declared in builtins/cuda/faults.inc. */
 typedef struct {
-    uint32_t site; /* written last */
+    uint32_t site; /* 0 if there is no fault */
     int32_t thread[AJ_MAX_DIMS];
     int64_t index;
     int64_t extent;

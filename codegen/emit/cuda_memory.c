@@ -1,49 +1,66 @@
 /* Addresses, loads, stores, accumulations and atomics. */
 #include <inttypes.h>
+#include <stdlib.h>
 
 #include "codegen/emit/cuda_emitter.h"
 
 enum {
-    LARGEST_PEELED_STEP = 1 << 20
+    LARGEST_STEP = 1 << 20
 };
 
-/* `x[i + 1]` as one element past `x[i]`, so that neighbours share a register. The sum cannot have
- * wrapped: it is in range, and the array has at most 2^30 elements on this axis. */
-static bool is_small_step(const cuda_emitter *e, const ir_root *root, const ir_inst *index)
+/* How many units `x[i + 1]` lies past `x[i]`, so that neighbours can share a register; else 0.
+ * Offsets in units of two or more bytes are below 2^30, which leaves room to take a step away. */
+static int64_t constant_step(const cuda_emitter *e, const ir_inst *element, const ir_inst *index)
 {
-    if (root->facts.wide || root->element_size < 2 || (index->op != IR_ADD && index->op != IR_SUB))
-        return false;
-    int64_t step = (int64_t)ir_at(e->fn, index->arg[1])->bits;
-    return ir_is_constant(e->fn, index->arg[1]) && step > -LARGEST_PEELED_STEP &&
-           step < LARGEST_PEELED_STEP;
+    const ir_root *root = &e->fn->roots.items[element->root];
+    uint32_t unit = e->plan.units[element->root];
+    if (unit < 2 || (index->op != IR_ADD && index->op != IR_SUB) ||
+        !ir_is_constant(e->fn, index->arg[1]))
+        return 0;
+    int64_t elements = (int32_t)ir_at(e->fn, index->arg[1])->bits;
+    int64_t step = (index->op == IR_ADD ? elements : -elements) * (root->element_size / unit);
+    return llabs(step) < LARGEST_STEP ? step : 0;
 }
 
-static void append_axis(cuda_emitter *e, text *sum, const ir_inst *element, uint32_t axis)
+/* Appends the axis's part of the offset, and returns what it leaves as a constant step. */
+static int64_t append_axis(cuda_emitter *e, text *sum, const ir_inst *element, uint32_t axis)
 {
     const ir_root *root = &e->fn->roots.items[element->root];
     const ir_inst *index = ir_at(e->fn, element->arg[axis]);
     if (index->op == IR_CONSTANT && index->bits == 0)
-        return;
-    if (axis + 1 < root->ndim || !root->facts.contiguous) {
-        const char *stride = cuda_parameter_name(e, CUDA_STRIDE, (uint32_t)element->root, axis);
-        text_printf(sum, " + (i64)%s * %s", cuda_value(e, element->arg[axis]), stride);
-        return;
-    }
-    bool peeled = is_small_step(e, root, index);
-    text_printf(sum, " + (i64)%s * %" PRIu32,
-                cuda_value(e, peeled ? index->arg[0] : element->arg[axis]), root->element_size);
-    if (peeled)
-        text_printf(sum, " %c (i64)%s * %" PRIu32, index->op == IR_ADD ? '+' : '-',
-                    cuda_value(e, index->arg[1]), root->element_size);
+        return 0;
+
+    bool dense = axis + 1 == root->ndim && root->facts.contiguous;
+    int64_t step = dense ? constant_step(e, element, index) : 0;
+    text_printf(sum, "%s(%s)%s", sum->length ? " + " : "", root->facts.wide ? "i64" : "u32",
+                cuda_value(e, step ? index->arg[0] : element->arg[axis]));
+    uint32_t units = root->element_size / e->plan.units[element->root];
+    if (!dense)
+        text_printf(sum, " * %s",
+                    cuda_parameter_name(e, CUDA_STRIDE, (uint32_t)element->root, axis));
+    else if (units > 1)
+        text_printf(sum, " * %" PRIu32, units);
+    return step;
 }
 
+/* An offset in scalars takes one instruction to scale, widen and add to the pointer. */
 const char *cuda_address(cuda_emitter *e, const ir_inst *element)
 {
     const ir_root *root = &e->fn->roots.items[element->root];
+    uint32_t unit = e->plan.units[element->root];
+    text offset = {.memory = e->memory};
+    int64_t step = 0;
+    for (uint32_t axis = 0; axis < root->ndim; axis++)
+        step += append_axis(e, &offset, element, axis);
+
     text sum = {.memory = e->memory};
     text_puts(&sum, cuda_parameter_name(e, CUDA_DATA, (uint32_t)element->root, 0));
-    for (uint32_t axis = 0; axis < root->ndim; axis++)
-        append_axis(e, &sum, element, axis);
+    if (offset.length && root->facts.wide)
+        text_printf(&sum, " + %s", text_string(&offset));
+    else if (offset.length)
+        text_printf(&sum, " + (i32)(%s) * %" PRIu32 "LL", text_string(&offset), unit);
+    if (step)
+        text_printf(&sum, " %c %lld", step < 0 ? '-' : '+', llabs(step) * unit);
 
     ir_value bytes = element->arg[IR_BYTE_OFFSET];
     unsigned alignment = e->plan.alignment[element->root];

@@ -1,5 +1,7 @@
 #include "codegen/emit/cuda_plan.h"
 
+#include <string.h>
+
 enum {
     DEFAULT_BLOCK = 256,
     VECTOR_BYTES = 16,
@@ -101,6 +103,19 @@ static bool may_wait(const planner *p)
 }
 
 /* ------------------------------------------------------------------------------------ roots */
+
+/* Scalars are aligned, so strides are multiples of the largest. */
+static void find_units(planner *p)
+{
+    memset(p->plan.units, 1, p->fn->roots.count);
+    for (ir_value v = 1; v < p->fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(p->fn, v);
+        if (!ir_is_access(inst->op) || p->fn->roots.items[inst->root].facts.wide)
+            continue;
+        if (ir_type_size(inst->type) > p->plan.units[inst->root])
+            p->plan.units[inst->root] = (uint8_t)ir_type_size(inst->type);
+    }
+}
 
 /* Alignment is assumed only where it lets scalars be loaded or stored together. */
 static void find_alignment(planner *p)
@@ -347,6 +362,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
         .variance = ir_analyse_variance(memory, fn, false),
         .invariant = NEW_ARRAY(memory, bool, fn->insts.count),
         .writes = NEW_ARRAY(memory, write_plan, fn->insts.count),
+        .units = NEW_ARRAY(memory, uint8_t, fn->roots.count),
         .alignment = NEW_ARRAY(memory, uint8_t, fn->roots.count),
         .exclusive = NEW_ARRAY(memory, bool, fn->roots.count),
         .table_types = NEW_ARRAY(memory, ir_type, fn->roots.count),
@@ -355,6 +371,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
     for (ir_value v = 1; v < fn->insts.count; v++)
         p.has_native |= ir_at(fn, v)->op == IR_NATIVE;
     find_invariants(&p);
+    find_units(&p);
     find_alignment(&p);
     find_sharing(&p);
     choose_reductions(&p);

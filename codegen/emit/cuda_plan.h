@@ -38,6 +38,7 @@ typedef struct {
     const ir_variance *variance;
     bool *invariant;    /* per value: the exit can compute it again */
     write_plan *writes; /* per value */
+    uint8_t *units;     /* per root: the bytes in which its offsets are counted */
     uint8_t *alignment; /* per root */
     bool *exclusive; /* per root: only its own pointer, in this thread, writes a thread's cells */
 

@@ -91,6 +91,7 @@ const char *cuda_parameter_name(cuda_emitter *e, cuda_parameter_kind kind, uint3
     cuda_kernel *kernel = e->kernel;
     text_printf(&e->signature, "%s\n    %s %s", kernel->parameters.count ? "," : "", declared.type,
                 declared.name);
+    parameter.unit = kind == CUDA_STRIDE ? e->plan.units[index] : 1;
     parameter.size = declared.size;
     parameter.offset = (kernel->parameter_bytes + declared.size - 1) & -declared.size;
     kernel->parameter_bytes = parameter.offset + parameter.size;

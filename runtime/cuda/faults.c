@@ -54,6 +54,7 @@ static aj_status describe(const fault_channel *channel)
 /* If the claim cannot be released, the fault stays, so that no later one goes unseen. */
 static aj_status take(fault_channel *channel, cu_stream stream)
 {
+    TRY(DRIVER(cuStreamSynchronize, stream)); /* another thread's launch may still be writing */
     aj_status status = describe(channel);
     uint32_t site = channel->record->site;
     channel->record->site = 0;

@@ -102,7 +102,8 @@ static uint64_t parameter_value(const launch *job, const cuda_parameter *paramet
     case CUDA_SHAPE:
         return (uint64_t)arguments->roots[parameter->index].shape[parameter->axis];
     case CUDA_STRIDE:
-        return (uint64_t)arguments->roots[parameter->index].strides[parameter->axis];
+        return (uint64_t)arguments->roots[parameter->index].strides[parameter->axis] >>
+               __builtin_ctz(parameter->unit);
     case CUDA_TABLE_START:
         return job->table_start[parameter->index];
     default:
