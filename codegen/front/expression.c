@@ -1,5 +1,7 @@
 #include "codegen/front/expression.h"
 
+#include <string.h>
+
 #include "codegen/front/call.h"
 #include "codegen/front/construct.h"
 #include "codegen/front/operator.h"
@@ -237,6 +239,18 @@ static const value *lower_unplaced(lowering *l, const node *e)
     }
 }
 
+/* `a.shape[k]` is 0 on the axes that an array lacks, so that one function can serve every rank. */
+static bool is_absent_extent(lowering *l, const node *e, const place *base,
+                             const value_list *subscripts)
+{
+    wide_int axis = 0;
+    return e->left->kind == NODE_FIELD && strcmp(e->left->text, "shape") == 0 &&
+           base->kind == PLACE_VALUE && base->value->kind == VALUE_TUPLE && base->value->count &&
+           base->value->items[0]->kind == VALUE_NUMERIC && subscripts->count == 1 &&
+           value_is_constant(l, subscripts->items[0], &axis) && axis >= base->value->count &&
+           axis < AJ_MAX_DIMS;
+}
+
 static place lower_index(lowering *l, const node *e)
 {
     if (rule_is_adjoint(l, e))
@@ -246,6 +260,8 @@ static place lower_index(lowering *l, const node *e)
     if (subscripts.count == 1 && subscripts.items[0]->kind == VALUE_TUPLE)
         subscripts = value_spread(l, subscripts.items[0]);
     lowering_at(l, &e->loc);
+    if (is_absent_extent(l, e, &base, &subscripts))
+        return place_of_value(value_zero(l, intern_scalar(IR_I32)), NULL);
     return place_subscript(l, base, subscripts.items, subscripts.count);
 }
 

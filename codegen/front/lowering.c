@@ -47,9 +47,22 @@ aj_status lowering_run(arena *memory, const declaration_index *declarations, con
 {
     lowering_job job = {{.memory = memory, .declarations = declarations}, name, work, context};
     aj_status status = attempt(run_job, &job);
+    while (job.state.restarts) {
+        job.state = (lowering){.memory = memory,
+                               .declarations = declarations,
+                               .work = job.state.work,
+                               .root_sets = job.state.root_sets};
+        status = attempt(run_job, &job);
+    }
     if (status == AJ_ERR_SOURCE && job.state.frame)
         describe_callers(job.state.frame);
     return status;
+}
+
+void lowering_restart(lowering *l)
+{
+    l->restarts = true;
+    raise_status(AJ_ERR_INTERNAL);
 }
 
 void lowering_at(lowering *l, const source_loc *loc)

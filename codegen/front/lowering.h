@@ -54,6 +54,9 @@ typedef struct {
 
 typedef LIST(hoisted_local) hoisted_list;
 
+/* The roots that a variable may stand for. */
+typedef LIST(int32_t) root_set;
+
 typedef struct {
     arena *memory;
     ir_func *fn;
@@ -64,6 +67,11 @@ typedef struct {
     uint32_t depth;
     uint64_t work;
     bool ignores_rules; /* in a grad func, or in a function that has one */
+
+    /* One for each array variable, in the order that they are made. They outlive a restart. */
+    LIST(root_set *) root_sets;
+    uint32_t root_sets_used;
+    bool restarts;
 } lowering;
 
 #define lower_error(l, ...) raise_at(AJ_ERR_SOURCE, (l)->fn->loc, __VA_ARGS__)
@@ -72,6 +80,9 @@ typedef struct {
  * calls that led to it. */
 aj_status lowering_run(arena *memory, const declaration_index *declarations, const char *name,
                        void (*work)(lowering *l, void *context), void *context);
+
+/* Starts the work again, now that `root_sets` holds something that it needed sooner. */
+_Noreturn void lowering_restart(lowering *l);
 
 /* Gives later instructions and errors this location, unless it is in the library. */
 void lowering_at(lowering *l, const source_loc *loc);

@@ -80,7 +80,7 @@ static void pass_array(wrapper *w, const char *name, const array_view *view, boo
 {
     lowering *l = w->l;
     const view_axis *axis = &view->axes[0];
-    if (view->root == IR_NO_ROOT || view->ndim != 1 ||
+    if (view->root == IR_NO_ROOT || view->candidates.count || view->ndim != 1 ||
         axis->storage_axis + 1 != view->storage->ndim || axis->step != ir_int(l->fn, IR_I64, 1))
         lower_error(l,
                     "native code gets '%s' as a pointer, so it must be a launch's 1D array, a row "

@@ -105,8 +105,46 @@ static void store_by_selects(lowering *l, const place *to, uint32_t number, ir_v
     }
 }
 
+static bool has_many_roots(const place *where)
+{
+    return where->kind == PLACE_ELEMENT && where->element->candidates.count;
+}
+
+/* A load, a store or an atomic, in a branch for each root that the element may be in. */
+static const value *access_each_root(lowering *l, const place *where, ir_op op,
+                                     const value *expected, const value *operand)
+{
+    const array_view *element = where->element;
+    const value *result = &value_nothing;
+    slot *merged = NULL;
+    anchor before = anchor_here(l);
+    for (uint32_t i = 0; i < element->candidates.count; i++) {
+        array_view in_one = *element;
+        in_one.root = element->candidates.items[i];
+        in_one.candidates = (root_set){0};
+        place narrowed = *where;
+        narrowed.element = &in_one;
+
+        ir_if(l->fn,
+              ir_binary(l->fn, IR_EQ, element->chosen_root, ir_int(l->fn, IR_I32, in_one.root)));
+        if (op == IR_STORE)
+            place_write(l, &narrowed, operand);
+        else
+            result = op == IR_LOAD ? place_read(l, &narrowed)
+                                   : place_atomic(l, &narrowed, op, expected, operand);
+        if (merged)
+            slot_write(l, merged, result, "");
+        else if (result->kind != VALUE_NOTHING)
+            merged = slot_new(l, result, (slot_traits){.home = before});
+        ir_end(l->fn);
+    }
+    return merged ? slot_read(l, merged) : result;
+}
+
 const value *place_read(lowering *l, const place *from)
 {
+    if (has_many_roots(from))
+        return access_each_root(l, from, IR_LOAD, NULL, NULL);
     if (from->kind != PLACE_ELEMENT && !from->part.picks)
         return from->kind == PLACE_VALUE ? from->value : slot_read(l, from->slot);
 
@@ -133,6 +171,10 @@ void place_write(lowering *l, const place *to, const value *given)
     if (to->kind == PLACE_VALUE)
         lower_error(l, "this is not a variable, an array's element or a part of one, so it cannot "
                        "be assigned");
+    if (has_many_roots(to)) {
+        access_each_root(l, to, IR_STORE, NULL, given);
+        return;
+    }
     if (to->kind == PLACE_SLOT && !to->part.picks) {
         slot_write(l, to->slot, given, subject_of(l, to));
         return;
@@ -154,6 +196,8 @@ void place_write(lowering *l, const place *to, const value *given)
 const value *place_atomic(lowering *l, const place *where, ir_op op, const value *expected,
                           const value *operand)
 {
+    if (has_many_roots(where))
+        return access_each_root(l, where, op, expected, operand);
     const char *subject = subject_of(l, where);
     const ir_value *operands = value_flatten(l, value_convert(l, operand, where->type, subject));
     if (expected)

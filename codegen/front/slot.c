@@ -19,6 +19,8 @@ struct slot {
     slot_traits traits;
     cell *cells;
     slot **parts;
+    bool is_part;
+    root_set *roots; /* of an array */
 
     /* For what must be known when compiling: which array, type, string or function it holds. */
     anchor modelled;
@@ -106,6 +108,34 @@ static void store_all(lowering *l, slot *to, const value *given)
         slot_store(l, to, i, 0, scalars[i]);
 }
 
+static root_set *next_root_set(lowering *l)
+{
+    if (l->root_sets_used == l->root_sets.count)
+        PUSH(l->memory, &l->root_sets, NEW(l->memory, root_set));
+    return l->root_sets.items[l->root_sets_used++];
+}
+
+static bool add_root(lowering *l, root_set *roots, int32_t root)
+{
+    lowering_spend(l, roots->count);
+    for (uint32_t i = 0; i < roots->count; i++) {
+        if (roots->items[i] == root)
+            return false;
+    }
+    if (root != IR_NO_ROOT)
+        PUSH(l->memory, roots, root);
+    return root != IR_NO_ROOT;
+}
+
+/* Gives whether any is new. */
+static bool add_roots_of(lowering *l, root_set *roots, const array_view *view)
+{
+    bool grew = add_root(l, roots, view->root);
+    for (uint32_t i = 0; i < view->candidates.count; i++)
+        grew |= add_root(l, roots, view->candidates.items[i]);
+    return grew;
+}
+
 static void remodel(lowering *l, slot *of, const value *model)
 {
     ir_value numbers[VIEW_MOST_NUMBERS];
@@ -114,6 +144,10 @@ static void remodel(lowering *l, slot *of, const value *model)
     of->model = model;
     of->modelled = anchor_here(l);
     of->cells = NEW_ARRAY(l->memory, cell, count);
+    if (model->kind == VALUE_ARRAY) {
+        of->roots = next_root_set(l);
+        add_roots_of(l, of->roots, model->view);
+    }
     bool shares_local = slot_is_indexable(of);
     for (uint32_t i = 0; i < count; i++) {
         of->cells[i].local = shares_local && i ? of->cells[0].local
@@ -134,8 +168,10 @@ slot *slot_new(lowering *l, const value *first, slot_traits traits)
         return made;
     }
     made->parts = NEW_ARRAY(l->memory, slot *, first->count);
-    for (uint32_t i = 0; i < first->count; i++)
+    for (uint32_t i = 0; i < first->count; i++) {
         made->parts[i] = slot_new(l, first->items[i], traits);
+        made->parts[i]->is_part = true;
+    }
     return made;
 }
 
@@ -153,10 +189,15 @@ static _Noreturn void refuse_run_time_choice(lowering *l, const slot *of)
 {
     const char *subject =
         of->traits.name ? arena_printf(l->memory, "'%s'", of->traits.name) : "this";
+    if (of->model->kind == VALUE_ARRAY)
+        lower_error(l,
+                    "%s is chosen at run time from fixed arrays, or from views with different "
+                    "axes; use each in a branch of its own",
+                    subject);
     lower_error(l,
-                "which %s %s is depends on a run-time branch or loop; use each in a branch of its "
-                "own",
-                of->model->kind == VALUE_ARRAY ? "array" : "type, string or function", subject);
+                "which type, string or function %s is depends on a run-time branch or loop; use "
+                "each in a branch of its own",
+                subject);
 }
 
 static const value *read_array(lowering *l, slot *from)
@@ -166,6 +207,15 @@ static const value *read_array(lowering *l, slot *from)
     uint32_t count = view_numbers(view, numbers);
     for (uint32_t i = 0; i < count; i++)
         *numbers[i] = slot_load(l, from, i, 0);
+
+    view->candidates = (root_set){0};
+    if (ir_is_constant(l->fn, view->chosen_root)) {
+        view->root = (int32_t)ir_at(l->fn, view->chosen_root)->bits;
+    } else if (from->roots->count) {
+        view->root = from->roots->items[0];
+        if (from->roots->count > 1)
+            view->candidates = *from->roots;
+    }
     return value_new(l, (value){.kind = VALUE_ARRAY, .type = from->model->type, .view = view});
 }
 
@@ -209,6 +259,9 @@ static void write_compile_time(lowering *l, slot *to, const value *given)
     bool is_same = given->kind == VALUE_ARRAY ? view_same_structure(to->model->view, given->view)
                                               : operator_same_constant(to->model, given);
     if (is_same && (!to->depends_on_branch || region_is_open(l, to->modelled.region))) {
+        if (given->kind == VALUE_ARRAY && add_roots_of(l, to->roots, given->view) &&
+            was_read_in_open_loop(l, to))
+            lowering_restart(l);
         store_all(l, to, given);
         return;
     }
@@ -221,7 +274,7 @@ static void write_compile_time(lowering *l, slot *to, const value *given)
 void slot_write(lowering *l, slot *to, const value *given, const char *subject)
 {
     const value *model = to->model;
-    if (model->kind == VALUE_ARRAY)
+    if (model->kind == VALUE_ARRAY && (to->is_part || !to->traits.name))
         given = value_convert(
             l, given, intern_array(l->fn->loc, model->type->element, model->type->ndim), subject);
     else if (model->kind == VALUE_NUMERIC || model->kind == VALUE_STRUCT)

@@ -8,10 +8,12 @@ static array_view *whole_view(lowering *l, const type *storage)
     ir_type numbers = storage->kind == TYPE_FIXED_ARRAY ? IR_I32 : IR_I64;
     array_view *view = NEW(l->memory, array_view);
     *view = (array_view){.storage = storage, .root = IR_NO_ROOT, .ndim = storage->ndim};
+    view->chosen_root = ir_int(l->fn, IR_I32, IR_NO_ROOT);
     for (uint32_t axis = 0; axis < storage->ndim; axis++) {
         view->start[axis] = ir_int(l->fn, numbers, 0);
-        view->axes[axis] = (view_axis){axis, ir_int(l->fn, numbers, storage->shape[axis]),
-                                       ir_int(l->fn, numbers, 1)};
+        view->axes[axis] = (view_axis){.storage_axis = axis,
+                                       .extent = ir_int(l->fn, numbers, storage->shape[axis]),
+                                       .step = ir_int(l->fn, numbers, 1)};
     }
     return view;
 }
@@ -20,6 +22,7 @@ const value *view_of_root(lowering *l, const type *of, int32_t root)
 {
     array_view *view = whole_view(l, of);
     view->root = root;
+    view->chosen_root = ir_int(l->fn, IR_I32, root);
     for (uint32_t axis = 0; axis < of->ndim; axis++)
         view->axes[axis].extent = ir_shape(l->fn, root, axis);
     return value_new(l, (value){.kind = VALUE_ARRAY, .type = of, .view = view});
@@ -121,9 +124,24 @@ static void advance_start(ir_func *fn, array_view *view, const view_axis *axis, 
 }
 
 /* Only an index into a whole axis can be reported against the array's own shape. */
-static int32_t root_to_blame(const ir_func *fn, const array_view *view, const view_axis *axis)
+static int32_t root_to_blame(const ir_func *fn, const view_axis *axis)
 {
-    return ir_at(fn, axis->extent)->op == IR_SHAPE ? view->root : IR_NO_ROOT;
+    const ir_inst *extent = ir_at(fn, axis->extent);
+    return extent->op == IR_SHAPE ? extent->root : IR_NO_ROOT;
+}
+
+/* How many elements a slice gives if the array is long enough; 0 if that depends on the array. */
+static ir_value asked_extent(lowering *l, const value *slice)
+{
+    wide_int known[SLICE_ITEMS] = {-1, -1, 1};
+    for (unsigned i = 0; i < SLICE_ITEMS; i++) {
+        if (slice->items[i] && (!value_is_constant(l, slice->items[i], &known[i]) ||
+                                (i != SLICE_STEP && known[i] < 0)))
+            return 0;
+    }
+    if (known[known[SLICE_STEP] > 0 ? SLICE_STOP : SLICE_START] < 0)
+        return 0;
+    return subscript_slice(l, slice, ir_int(l->fn, IR_I64, INT64_MAX)).count;
 }
 
 const array_view *view_subscript(lowering *l, const array_view *view,
@@ -140,8 +158,8 @@ const array_view *view_subscript(lowering *l, const array_view *view,
         view_axis axis = view->axes[i];
         if (i < count && subscripts[i]->kind != VALUE_SLICE) {
             advance_start(fn, result, &axis,
-                          subscript_index(l, subscripts[i], axis.extent,
-                                          root_to_blame(fn, view, &axis), axis.storage_axis));
+                          subscript_index(l, subscripts[i], axis.extent, root_to_blame(fn, &axis),
+                                          axis.storage_axis));
             continue;
         }
         if (i < count) {
@@ -149,6 +167,7 @@ const array_view *view_subscript(lowering *l, const array_view *view,
             slice_span span = subscript_slice(l, subscripts[i], axis.extent);
             advance_start(fn, result, &axis, ir_cast(fn, numbers, span.first));
             axis.extent = ir_cast(fn, numbers, span.count);
+            axis.asked = asked_extent(l, subscripts[i]);
             axis.step = ir_binary(fn, IR_MUL, axis.step, ir_cast(fn, numbers, span.step));
         }
         result->axes[result->ndim++] = axis;
@@ -166,7 +185,9 @@ ir_value view_size(lowering *l, const array_view *view)
 
 value_list view_spread(lowering *l, const value *array)
 {
-    const value *extent = value_scalar(l, array->view->axes[0].extent);
+    const view_axis *axis = &array->view->axes[0];
+    bool is_known = ir_is_constant(l->fn, axis->extent) || !axis->asked;
+    const value *extent = value_scalar(l, is_known ? axis->extent : axis->asked);
     int64_t count = value_expect_constant(l, extent, "the length of an array that is unpacked");
     value_list items = {0};
     for (int64_t i = 0; i < count; i++) {
@@ -179,7 +200,7 @@ value_list view_spread(lowering *l, const value *array)
 
 bool view_same_structure(const array_view *a, const array_view *b)
 {
-    bool same = a->storage == b->storage && a->root == b->root && a->locals == b->locals &&
+    bool same = a->storage == b->storage && a->locals == b->locals &&
                 a->is_gradient == b->is_gradient && a->ndim == b->ndim;
     for (uint32_t axis = 0; same && axis < a->ndim; axis++)
         same = a->axes[axis].storage_axis == b->axes[axis].storage_axis;
@@ -189,9 +210,11 @@ bool view_same_structure(const array_view *a, const array_view *b)
 uint32_t view_numbers(array_view *view, ir_value *out[VIEW_MOST_NUMBERS])
 {
     uint32_t count = 0;
+    out[count++] = &view->chosen_root;
     for (uint32_t axis = 0; axis < view->storage->ndim; axis++)
         out[count++] = &view->start[axis];
     for (uint32_t axis = 0; axis < view->ndim; axis++) {
+        view->axes[axis].asked = 0;
         out[count++] = &view->axes[axis].extent;
         out[count++] = &view->axes[axis].step;
     }

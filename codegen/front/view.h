@@ -8,11 +8,14 @@ typedef struct {
     uint32_t storage_axis;
     ir_value extent;
     ir_value step;
+    ir_value asked; /* the extent before clamping, if a slice has just given it as a constant */
 } view_axis;
 
 typedef struct array_view {
     const type *storage;
     int32_t root;           /* or IR_NO_ROOT */
+    ir_value chosen_root;   /* the same, as an i32 */
+    root_set candidates;    /* if there are any, the root is one of these, chosen at run time */
     bool is_gradient;       /* it stands for the root's gradient */
     const ir_value *locals; /* of a fixed array: one for each scalar of an element */
 
@@ -44,15 +47,15 @@ const array_view *view_subscript(lowering *l, const array_view *view,
 /* The number of elements. */
 ir_value view_size(lowering *l, const array_view *view);
 
-/* The items along the first axis, whose extent must be constant. */
+/* The items along the first axis, whose extent, or the slice that made it, must be constant. */
 value_list view_spread(lowering *l, const value *array);
 
-/* Whether two views differ only in their numbers. */
+/* Whether two views differ only in their numbers and roots. */
 bool view_same_structure(const array_view *a, const array_view *b);
 
-/* Pointers to the view's numbers, and how many there are. */
+/* Pointers through which to replace the view's numbers, and how many there are. */
 enum {
-    VIEW_MOST_NUMBERS = 3 * AJ_MAX_DIMS
+    VIEW_MOST_NUMBERS = 3 * AJ_MAX_DIMS + 1
 };
 uint32_t view_numbers(array_view *view, ir_value *out[VIEW_MOST_NUMBERS]);
 

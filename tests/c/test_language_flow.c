@@ -27,6 +27,25 @@ static void variables_hold_types_and_arrays(void **state)
     refuses("T = f64; for i in 0..n { T(); T = f32 }", "depends on a run-time branch or loop");
 }
 
+static void arrays_are_chosen_at_run_time(void **state)
+{
+    (void)state;
+    const char *source = "kernel k(a: f32[], m: i32[,], b: f32[], n: i32) {\n"
+                         "  let c = a[1:] if n > 1 else b\n"
+                         "  print(len(c), c[0], where(n > 5, a, b)[-1])\n"
+                         "  for i in 0..n { b[0] = a[0] + 10; a[1] += 1; a, b = b, a }\n"
+                         "  print(a[0], a[1], b[0], b[1]) }";
+    language_run run = {0};
+    assert_ok(lower_source(&run, source));
+    /* `b` lies over the first component of each vec3, so it starts as 0, 3. */
+    expect_printed(&run, source, "5 1 3\n30 4 20 3");
+    finish_run(&run);
+
+    prints_with("struct S { data: f32[] }", "o = S(); if n > 1 { o.data = x }; print(o.data[2])",
+                "2");
+    refuses("(m[0] if n > 1 else m[:, 0])[0]", "views with different axes");
+}
+
 static void ranges_count_like_python(void **state)
 {
     (void)state;
@@ -210,6 +229,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(variables_have_three_scopes),
         cmocka_unit_test(variables_hold_types_and_arrays),
+        cmocka_unit_test(arrays_are_chosen_at_run_time),
         cmocka_unit_test(ranges_count_like_python),
         cmocka_unit_test(loops_break_and_continue),
         cmocka_unit_test(functions_return_from_anywhere),

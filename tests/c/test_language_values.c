@@ -147,6 +147,10 @@ static void slices_of_arrays_follow_python(void **state)
     prints(
         "row = m[0]; for i in 0..n { row[1] += 100; row = m[i] }; print(row[0], m[0, 1], m[1, 1])",
         "8 201 105");
+    prints("a = m[:1]; a = m[1:, 0]; print(a[1], a.shape[1], vec3(*x[:3]), vec2(*x[4:0:-2]))",
+           "8 0 0 1 2 4 2");
+    faults("vec3(*x[4:7])", IR_INDEX);
+    refuses("vec3(*x[3:])", "must be a constant");
     faults("print(x[:n][3])", IR_INDEX);
     faults("print(len(x[::(n - 3)]))", IR_ASSERT);
 }
