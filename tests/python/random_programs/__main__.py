@@ -6,15 +6,11 @@ import multiprocessing
 import os
 import sys
 import time
+from concurrent.futures import ProcessPoolExecutor
 
-from random_programs.checks import check
+from random_programs.checks import check, check_seed
 from random_programs.programs import FAMILY_SIZE, make_program
 from random_programs.shrink import shrink
-
-
-def check_seed(job):
-    seed, device = job
-    return seed, check(make_program(seed), device)
 
 
 def main():
@@ -27,10 +23,11 @@ def main():
     options = parser.parse_args()
 
     started = time.monotonic()
-    jobs = [(seed, options.device) for seed in range(options.first, options.first + options.count)]
+    batch = range(options.first, options.first + options.count)
     seeds = collections.defaultdict(list)
-    with multiprocessing.get_context("spawn").Pool(options.jobs) as pool:
-        for done, (seed, verdict) in enumerate(pool.imap(check_seed, jobs, FAMILY_SIZE), 1):
+    with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
+        verdicts = pool.map(check_seed, batch, [options.device] * len(batch), chunksize=FAMILY_SIZE)
+        for done, (seed, verdict) in enumerate(zip(batch, verdicts, strict=True), 1):
             seeds[verdict.kind].append(seed)
             if verdict.kind != "right":
                 print(f"seed {seed}: {verdict.kind} {verdict.detail}", flush=True)

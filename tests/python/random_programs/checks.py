@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 import adjit as wp
-from random_programs.programs import Run, input_shapes
+from random_programs.programs import Run, input_shapes, make_program
 
 # Relative to the largest entry. In f32, devices differ only in the order of their sums.
 DEVICE_TOLERANCE = {"f32": 1e-3, "f64": 1e-8}
@@ -83,3 +83,7 @@ def check(program, device):
         return Verdict("refused", str(error))
     except wp.Error as error:
         return Verdict("wrong", f"{type(error).__name__}: {error}")
+
+
+def check_seed(seed, device):
+    return check(make_program(seed), device)
