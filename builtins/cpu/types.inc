@@ -2,7 +2,7 @@
  * and AJ_REGISTER, the bytes in one of the target's vector registers. */
 
 //@ aj_types
-typedef signed char i8;
+typedef char i8; /* comparisons give vectors of plain char, so the compiler is told to sign it */
 typedef short i16;
 typedef int i32;
 typedef long i64;

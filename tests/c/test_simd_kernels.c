@@ -1,0 +1,236 @@
+/* Control flow, memory and faults on the CPU, against the interpreter. */
+#include <stdlib.h>
+
+#include "tests/c/helpers/oracle.h"
+#include "tests/c/helpers/unit.h"
+
+static void test_branches(void **state)
+{
+    (void)state;
+    const char *source = "kernel branches(x: f32[], k: i32[], n: i32, out: f64[], flag: bool[]) {\n"
+                         "    let i = tid()\n"
+                         "    var y = 1.0\n"
+                         "    var big = false\n"
+                         "    if x[i] > 5 {\n"
+                         "        if k[i] % 2 == 0 { y = x[k[i]] } else { y = -x[i]; big = true }\n"
+                         "        if n > 2 { y += 100 } else { y -= 100 }\n"
+                         "    } else if x[i] == 3 {\n"
+                         "        return\n"
+                         "    }\n"
+                         "    if x[i] > 99 { y = x[n * 1000] + f32(n / (n - 3)) }\n"
+                         "    if k[i] != 0 { y += f32(100 / k[i]) }\n"
+                         "    out[i] = f64(y)\n"
+                         "    flag[i] = big != flag[i]\n"
+                         "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {77}, .scalar = 3});
+    expect_as_interpreted((scenario){.source = source, .dim = {77}, .scalar = 3, .serial = true});
+}
+
+static void test_loops(void **state)
+{
+    (void)state;
+    const char *source = "kernel loops(x: i32[], n: i32, out: i32[], wide: i64[]) {\n"
+                         "    let i = tid()\n"
+                         "    var a = 1\n"
+                         "    var b = 2\n"
+                         "    var count = 0\n"
+                         "    for j in 0..x[i] - 3 {\n"
+                         "        a, b = b, a\n"
+                         "        count += 2\n"
+                         "        if j == 4 { continue }\n"
+                         "        for k in j..n {\n"
+                         "            if x[k] == x[i] { break }\n"
+                         "            out[i] += k\n"
+                         "        }\n"
+                         "        if a + j > 15 { break }\n"
+                         "    }\n"
+                         "    var steps = i64(0)\n"
+                         "    var value = i64(x[i]) + 1\n"
+                         "    while value != 1 {\n"
+                         "        value = value / 2 if value % 2 == 0 else 3 * value + 1\n"
+                         "        steps += 1\n"
+                         "        if steps == 19 { return }\n"
+                         "    }\n"
+                         "    for w in i64(0)..wide[i] { steps += w }\n"
+                         "    out[i] += a * 100 + b * 10 + count\n"
+                         "    wide[i] = steps\n"
+                         "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {131}, .scalar = 9});
+}
+
+static void test_locals(void **state)
+{
+    (void)state;
+    const char *source =
+        "kernel locals(x: i32[], n: i32, out: f32[]) {\n"
+        "    let i = tid()\n"
+        "    var own: f32[23]\n"
+        "    var shared: i16[23]\n"
+        "    var seen: bool[23]\n"
+        "    var huge: f64[3000]\n"
+        "    for j in 0..n { shared[j] = i16(j * j); own[j] = f32(x[j] + i) }\n"
+        "    if x[i] > 7 { own[n] = 5; own[x[i]] += 1; seen[x[i]] = true }\n"
+        "    huge[x[i] * 100] = 2\n"
+        "    for j in 0..x[i] { huge[j * 100] += f64(own[j]) }\n"
+        "    let j = x[x[i]]\n"
+        "    out[i] = own[j] + own[n] + f32(shared[j]) + f32(seen[j]) + f32(huge[j * 100])\n"
+        "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {2053}, .scalar = 20});
+}
+
+static void test_elements_of_several_scalars(void **state)
+{
+    (void)state;
+    const char *source = "struct Mixed { a: f32, b: u8, c: f64, d: i16 }\n"
+                         "kernel elements(v: vec3[], m: mat33[], d: vec2d[], b: vec3ub[], s: "
+                         "Mixed[], k: i32[], o: vec4[]) {\n"
+                         "    let i = tid()\n"
+                         "    let turned = m[i] * v[i]\n"
+                         "    m[i] = transpose(m[i])\n"
+                         "    if k[i] > 4 { d[i] = vec2d(d[i].y, f64(turned.x)); b[i] = "
+                         "vec3ub(b[i].z, 1, b[i].x) }\n"
+                         "    if k[i] < 18 { o[i].y = turned.z; o[i].w = o[i].y + o[i].x }\n"
+                         "    o[i].z = v[k[i]].y + v[k[i]].x + v[i][k[i] % 3] + v[i][k[0] % 3]\n"
+                         "    s[i] = Mixed(s[i].a, u8(k[i]), f64(turned.y), i16(s[i].b))\n"
+                         "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {37}});
+    expect_as_interpreted((scenario){.source = source, .dim = {37}, .spacing = -2, .wide = true});
+}
+
+static void test_strides_and_steps(void **state)
+{
+    (void)state;
+    const char *source = "kernel steps(x: f32[,], h: f16[,], out: f64[,]) {\n"
+                         "    let i, j = tid()\n"
+                         "    out[i, 3 * j] = f64(x[i, 2 * j] + x[j, i] + x[i, 60 - j])\n"
+                         "    out[i, 3 * j + 2] = f64(h[i, j])\n"
+                         "    h[i, j] = f16(x[i, 0])\n"
+                         "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {5, 21}, .shape = {21, 63}});
+    expect_as_interpreted(
+        (scenario){.source = source, .dim = {5, 21}, .shape = {21, 63}, .spacing = 3});
+}
+
+static void test_negative_indices(void **state)
+{
+    (void)state;
+    const char *source = "kernel negative(x: vec3[], y: f64[], n: i32, out: vec2[], sum: f32[]) {\n"
+                         "    let i = tid()\n"
+                         "    if i != 20 { out[i - n] = vec2(x[i - n].x + x[i - 1].z, f32(y[i - 2] "
+                         "+ y[-1] + y[-i])) }\n"
+                         "    sum[i - n] += x[i - 1].y\n"
+                         "    sum[i - 1] += 1\n"
+                         "}\n";
+    expect_as_interpreted(
+        (scenario){.source = source, .dim = {45}, .scalar = 19, .keeps_checks = true});
+}
+
+static void test_reads_see_earlier_writes(void **state)
+{
+    (void)state;
+    const char *source = "kernel order(a: vec3[], b: vec3[]) {\n"
+                         "    let i = tid() * 2\n"
+                         "    a[i].x = 7\n"
+                         "    let first = a[i].z\n"
+                         "    a[i].y = first\n"
+                         "    let second = a[i].x\n"
+                         "    b[i].x = second\n"
+                         "    a[i].z = a[i + 1].x + a[i].y\n"
+                         "    b[i].y = a[i].z\n"
+                         "    a[i + 1].y += 1\n"
+                         "    b[i].z = b[i].y\n"
+                         "}\n";
+    expect_as_interpreted(
+        (scenario){.source = source, .dim = {19}, .shape = {38}, .overlapping = true});
+}
+
+static void test_four_axes_and_a_short_last_one(void **state)
+{
+    (void)state;
+    const char *source =
+        "kernel axes(x: f32[,,,], out: f32[,,,]) {\n"
+        "    let i, j, k, l = tid()\n"
+        "    out[i, j, k, l] = x[i, j, k, l] + f32(i * 1000 + j * 100 + k * 10 + l)\n"
+        "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {3, 50, 41, 19}});
+    expect_as_interpreted((scenario){.source = source, .dim = {2, 3, 2000, 3}});
+}
+
+static void test_atomics(void **state)
+{
+    (void)state;
+    const char *source =
+        "kernel atomics(x: i32[], cells: i32[], f: f32[], h: f16[], own: f64[], seen: u8[]) {\n"
+        "    let i = tid()\n"
+        "    atomic_max(cells, 0, x[i] + i)\n"
+        "    atomic_min(f, x[i], f32(100 - i))\n"
+        "    cells[1] ^= i\n"
+        "    cells[2] |= 1 << x[i]\n"
+        "    cells[3] &= ~(1 << x[i])\n"
+        "    h[x[i]] += 1\n"
+        "    if x[i] > 3 { seen[atomic_add(cells, 4, 1)] = 200 }\n"
+        "    let old = atomic_exch(own, i, 5)\n"
+        "    own[i] = atomic_cas(own, i, f64(x[i]), old) + old * own[i]\n"
+        "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {333}, .shape = {400}});
+}
+
+static void test_a_lock_is_not_awaited_in_lockstep(void **state)
+{
+    (void)state;
+    const char *source = "kernel lock(state: i32[], total: f32[]) {\n"
+                         "    if tid() == 0 { state[0] = 0 }\n"
+                         "    while atomic_cas(state, 0, 0, 1) != 0 { }\n"
+                         "    total[0] = total[0] + 1\n"
+                         "    atomic_exch(state, 0, 0)\n"
+                         "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {100}});
+}
+
+static void test_serial_threads_run_in_order(void **state)
+{
+    (void)state;
+    const char *source = "kernel prefix(x: i32[]) {\n"
+                         "    let i = tid()\n"
+                         "    if i > 0 { x[i] = x[i] + x[i - 1] }\n"
+                         "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {50001}, .serial = true});
+}
+
+static void test_faults_name_the_first_thread(void **state)
+{
+    (void)state;
+    const char *source = "kernel faults(x: f32[,], which: i32, out: f32[,]) {\n"
+                         "    let i, j = tid()\n"
+                         "    if i < 290 or j < 21 { return }\n"
+                         "    if which == 0 { out[i, j] = x[i, j + 7] }\n"
+                         "    if which == 1 { out[i, j] = x[j * j, 0] }\n"
+                         "    if which == 2 { out[i, j] = x[-1000, 0] }\n"
+                         "    if which == 3 { out[i, j] = f32(7 / (j - 25)) }\n"
+                         "    assert which < 4 or j < 30, \"too far\"\n"
+                         "}\n";
+    const char *const parts[] = {"301", "441", "-1000", "zero", "too far"};
+    for (int which = 0; which < (int)COUNT_OF(parts); which++)
+        expect_fault_as_interpreted(
+            (scenario){.source = source, .dim = {300, 301}, .scalar = which}, parts[which]);
+}
+
+int main(void)
+{
+    setenv("ADJIT_NUM_THREADS", "3", 1);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_branches),
+        cmocka_unit_test(test_loops),
+        cmocka_unit_test(test_locals),
+        cmocka_unit_test(test_elements_of_several_scalars),
+        cmocka_unit_test(test_strides_and_steps),
+        cmocka_unit_test(test_negative_indices),
+        cmocka_unit_test(test_reads_see_earlier_writes),
+        cmocka_unit_test(test_four_axes_and_a_short_last_one),
+        cmocka_unit_test(test_atomics),
+        cmocka_unit_test(test_a_lock_is_not_awaited_in_lockstep),
+        cmocka_unit_test(test_serial_threads_run_in_order),
+        cmocka_unit_test(test_faults_name_the_first_thread),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

@@ -1,0 +1,155 @@
+/* Accumulations on several workers: the way that each is kept apart, and its result. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "tests/c/helpers/oracle.h"
+#include "tests/c/helpers/unit.h"
+
+enum {
+    WORKERS = 3
+};
+
+static void test_steady_cells_are_summed_in_registers(void **state)
+{
+    (void)state;
+    const char *source = "kernel totals(x: f32[,], total: f32[], rows: f64[], count: i64[]) {\n"
+                         "    let i, j = tid()\n"
+                         "    total[0] += x[i, j]\n"
+                         "    if x[i, j] > 9 { rows[i] += f64(x[i, j]); count[-1] += 1 }\n"
+                         "    if x[i, j] > 99 { total[100000] += 1 }\n"
+                         "}\n";
+    scenario s = {.source = source, .dim = {300, 301}};
+    schedule plan = schedule_of(s, WORKERS);
+    assert_int_equal(plan.workers, WORKERS);
+    assert_null(strstr(code_of(s), "atomic"));
+    assert_null(strstr(code_of(s), "aj_sum"));
+    expect_as_interpreted(s);
+}
+
+static void test_stencils_run_in_bands(void **state)
+{
+    (void)state;
+    const char *source = "kernel stencil(out: f32[,], x: f32[,]) {\n"
+                         "    let i, j = tid()\n"
+                         "    if i + 2 < out.shape[0] { out[i + 2, j] += x[i, j] }\n"
+                         "    out[i - 1, j] += 2 * x[i, j]\n"
+                         "    out[i, j - 1] -= x[i, j]\n"
+                         "}\n";
+    scenario s = {.source = source, .dim = {301, 299}};
+    schedule plan = schedule_of(s, WORKERS);
+    assert_int_equal(plan.band_axis, 0);
+    assert_int_equal(plan.phases, 2);
+    assert_int_equal(plan.lead, 1);
+    assert_true(plan.size[0] >= 3);
+    assert_null(strstr(code_of(s), "atomic"));
+    expect_as_interpreted(s);
+}
+
+static void test_bands_cross_the_lanes(void **state)
+{
+    (void)state;
+    const char *source = "kernel line(out: vec3[], x: vec3[]) {\n"
+                         "    let i = tid()\n"
+                         "    out[i] += x[i]\n"
+                         "    out[i + 40] -= x[i]\n"
+                         "}\n";
+    scenario s = {.source = source, .dim = {50001}, .shape = {50041}};
+    schedule plan = schedule_of(s, WORKERS);
+    assert_int_equal(plan.band_axis, 0);
+    assert_true(plan.size[0] >= 40);
+    expect_as_interpreted(s);
+}
+
+static void test_scatters_go_to_private_copies(void **state)
+{
+    (void)state;
+    const char *source =
+        "struct Cell { mass: f32, tag: i32, v: vec3 }\n"
+        "kernel scatter(a: f32[], b: f32[], k: i32[], cells: Cell[], bins: i32[], d: f64[]) {\n"
+        "    let i = tid() % 1000\n"
+        "    a[k[i] * 7] += 1\n"
+        "    b[k[i]] += 2\n"
+        "    cells[k[i] * 9].v += vec3(1, 2, f32(k[i]))\n"
+        "    cells[k[i]].mass += 1\n"
+        "    bins[k[i] + i / 2] += 1\n"
+        "    for j in 0..k[i] / 8 { d[j] += f64(k[i]) }\n"
+        "}\n";
+    scenario s = {.source = source, .dim = {30001}, .shape = {1000}, .overlapping = true};
+    schedule plan = schedule_of(s, WORKERS);
+    assert_int_equal(plan.workers, WORKERS);
+    assert_int_equal(plan.band_axis, NO_BAND_AXIS);
+    assert_false(plan.needs_atomics);
+    assert_null(strstr(code_of(s), "atomic"));
+    expect_as_interpreted(s);
+}
+
+static void test_copies_keep_the_gaps_of_a_view(void **state)
+{
+    (void)state;
+    const char *source = "kernel gaps(out: f32[], k: i32[]) {\n"
+                         "    out[k[tid() % 500] * 20] += 1\n"
+                         "}\n";
+    scenario s = {.source = source, .dim = {90001}, .shape = {500}, .spacing = -3};
+    schedule plan = schedule_of(s, WORKERS);
+    assert_int_equal(plan.workers, WORKERS);
+    expect_as_interpreted(s);
+}
+
+static void test_a_few_adds_to_a_huge_array_are_atomic(void **state)
+{
+    (void)state;
+    const char *source = "kernel sparse(out: f32[], n: i32) {\n"
+                         "    let i = tid()\n"
+                         "    var x = f32(i)\n"
+                         "    for j in 0..n { x = sqrt(x + 1) }\n"
+                         "    out[i * 7919 % 50] += rint(x)\n"
+                         "}\n";
+    scenario s = {.source = source, .dim = {4096}, .first_extent = 1 << 26, .scalar = 8000};
+    assert_true(schedule_of(s, WORKERS).needs_atomics);
+    s.first_extent = 50;
+    assert_false(schedule_of(s, WORKERS).needs_atomics);
+}
+
+static void test_cells_that_are_also_read_take_atomics(void **state)
+{
+    (void)state;
+    const char *source = "kernel mixed(x: f32[], k: i32[], out: f32[]) {\n"
+                         "    let i = tid()\n"
+                         "    x[k[i]] += 1\n"
+                         "    x[23] += 1\n"
+                         "    out[i] = x[24 + k[i]]\n"
+                         "}\n";
+    scenario s = {.source = source, .dim = {30001}};
+    schedule plan = schedule_of(s, WORKERS);
+    assert_non_null(strstr(code_of(s), "aj_atomic_add_f32"));
+    assert_int_equal(plan.workers, WORKERS);
+    expect_as_interpreted(s);
+}
+
+static void test_small_launches_stay_on_the_caller(void **state)
+{
+    (void)state;
+    const char *source = "kernel steps(x: f32[], n: i32) {\n"
+                         "    for j in 0..n { x[tid()] = sin(x[tid()]) }\n"
+                         "}\n";
+    scenario s = {.source = source, .dim = {2048}, .scalar = 1};
+    assert_int_equal(schedule_of(s, WORKERS).workers, 1);
+    s.scalar = 1000;
+    assert_int_equal(schedule_of(s, WORKERS).workers, WORKERS);
+}
+
+int main(void)
+{
+    setenv("ADJIT_NUM_THREADS", "3", 1);
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(test_steady_cells_are_summed_in_registers),
+        cmocka_unit_test(test_stencils_run_in_bands),
+        cmocka_unit_test(test_bands_cross_the_lanes),
+        cmocka_unit_test(test_scatters_go_to_private_copies),
+        cmocka_unit_test(test_copies_keep_the_gaps_of_a_view),
+        cmocka_unit_test(test_a_few_adds_to_a_huge_array_are_atomic),
+        cmocka_unit_test(test_cells_that_are_also_read_take_atomics),
+        cmocka_unit_test(test_small_launches_stay_on_the_caller),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
