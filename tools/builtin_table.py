@@ -25,6 +25,7 @@ SOURCES = [
     "library/spatial.aj",
     "library/random.aj",
     "library/noise.aj",
+    "library/geometry.aj",
     "library/search.aj",
     "intrinsics/atomics.txt",
     "intrinsics/threads.txt",

@@ -7,20 +7,21 @@ from adjit._builtin import Builtin
 __all__ = [
     "abs", "acos", "add", "argmax", "argmin", "asin", "atan", "atan2", "atomic_add", "atomic_and",
     "atomic_cas", "atomic_exch", "atomic_max", "atomic_min", "atomic_or", "atomic_sub",
-    "atomic_xor", "bit_and", "bit_or", "bit_xor", "cast", "cbrt", "ceil", "clamp", "copysign",
-    "cos", "cosh", "cross", "curlnoise", "cw_div", "cw_mul", "ddot", "degrees", "determinant",
-    "diag", "div", "div_approx", "dot", "eig3", "erf", "erfc", "erfcinv", "erfinv", "exp",
-    "expect_eq", "expect_near", "expect_neq", "floor", "floordiv", "fma", "frac", "get_diag",
-    "identity", "inverse", "inverse_approx", "invert", "isfinite", "isinf", "isnan", "len",
-    "length", "length_sq", "lerp", "log", "log10", "log2", "lower_bound", "lshift", "matmul",
-    "matrix_from_cols", "matrix_from_rows", "max", "min", "mod", "mul", "neg", "noise", "nonzero",
-    "norm_huber", "norm_l1", "norm_l2", "norm_pseudo_huber", "normalize", "outer", "pnoise",
-    "poisson", "pos", "pow", "print", "printf", "qr3", "quat_from_axis_angle", "quat_from_euler",
-    "quat_from_matrix", "quat_identity", "quat_inverse", "quat_rotate", "quat_rotate_inv",
-    "quat_rpy", "quat_slerp", "quat_to_axis_angle", "quat_to_euler", "quat_to_matrix",
-    "quat_to_rpy", "quat_twist", "quat_twist_angle", "quat_twist_angle_signed", "radians",
-    "rand_init", "randf", "randi", "randn", "randu", "rint", "round", "rshift", "sample_cdf",
-    "sample_triangle", "sample_unit_cube", "sample_unit_disk", "sample_unit_hemisphere",
+    "atomic_xor", "bit_and", "bit_or", "bit_xor", "cast", "cbrt", "ceil", "clamp",
+    "closest_point_edge_edge", "copysign", "cos", "cosh", "cross", "curlnoise", "cw_div", "cw_mul",
+    "ddot", "degrees", "determinant", "diag", "div", "div_approx", "dot", "eig3", "erf", "erfc",
+    "erfcinv", "erfinv", "exp", "expect_eq", "expect_near", "expect_neq", "floor", "floordiv",
+    "fma", "frac", "get_diag", "identity", "intersect_tri_tri", "inverse", "inverse_approx",
+    "invert", "isfinite", "isinf", "isnan", "len", "length", "length_sq", "lerp", "log", "log10",
+    "log2", "lower_bound", "lshift", "matmul", "matrix_from_cols", "matrix_from_rows", "max", "min",
+    "mod", "mul", "neg", "noise", "nonzero", "norm_huber", "norm_l1", "norm_l2",
+    "norm_pseudo_huber", "normalize", "outer", "pnoise", "poisson", "pos", "pow", "print", "printf",
+    "qr3", "quat_from_axis_angle", "quat_from_euler", "quat_from_matrix", "quat_identity",
+    "quat_inverse", "quat_rotate", "quat_rotate_inv", "quat_rpy", "quat_slerp",
+    "quat_to_axis_angle", "quat_to_euler", "quat_to_matrix", "quat_to_rpy", "quat_twist",
+    "quat_twist_angle", "quat_twist_angle_signed", "radians", "rand_init", "randf", "randi",
+    "randn", "randu", "rint", "round", "rshift", "sample_cdf", "sample_triangle",
+    "sample_unit_cube", "sample_unit_disk", "sample_unit_hemisphere",
     "sample_unit_hemisphere_surface", "sample_unit_ring", "sample_unit_sphere",
     "sample_unit_sphere_surface", "sample_unit_square", "sign", "sin", "sinh", "skew",
     "smooth_normalize", "smoothstep", "spatial_adjoint", "spatial_bottom", "spatial_cross",
@@ -57,6 +58,7 @@ cast = Builtin('cast', 'The bits of `a`, read as `dtype`, which has the same siz
 cbrt = Builtin('cbrt', 'The cube root.\n\n    cbrt(x: T) -> T where T: Float')
 ceil = Builtin('ceil', 'The least whole number that is not below `x`.\n\n    ceil(x: T) -> T where T: Float')
 clamp = Builtin('clamp', '`x`, limited to [low, high]: `min(max(low, x), high)`.\n\n    clamp(x: T, low: T, high: T) -> T where T: Scalar')
+closest_point_edge_edge = Builtin('closest_point_edge_edge', 'The closest points of the segments from `p1` to `q1` and from `p2` to `q2`, as a vector: how\nfar along each segment, from 0 to 1, and the distance between them. A segment whose squared\nlength is at most `epsilon` counts as its start.\n\n    closest_point_edge_edge(p1: vec<3, T>, q1: vec<3, T>, p2: vec<3, T>, q2: vec<3, T>, epsilon: T) -> vec<3, T> where T: Float')
 copysign = Builtin('copysign', 'The size of `x` with the sign of `y`.\n\n    copysign(x: T, y: T) -> T where T: Float')
 cos = Builtin('cos', 'The cosine of an angle in radians.\n\n    cos(x: T) -> T where T: Float')
 cosh = Builtin('cosh', 'The hyperbolic cosine.\n\n    cosh(x: T) -> T where T: Float')
@@ -86,6 +88,7 @@ fma = Builtin('fma', '`a * b + c`, rounded once.\n\n    fma(a: T, b: T, c: T) ->
 frac = Builtin('frac', 'The part of `x` after the point, with the sign of `x`: `x - trunc(x)`.\n\n    frac(x: T) -> T where T: Float')
 get_diag = Builtin('get_diag', 'The diagonal of a square matrix.\n\n    get_diag(mat: mat<N, N, T>) -> vec<N, T>')
 identity = Builtin('identity', 'The `n` by `n` identity matrix.\n\n    identity(n, dtype = f32)')
+intersect_tri_tri = Builtin('intersect_tri_tri', '1 if the triangles `v0, v1, v2` and `u0, u1, u2` overlap or touch, else 0. They may lie in\none plane, and may have no area.\n\n    intersect_tri_tri(v0: vec<3, T>, v1: vec<3, T>, v2: vec<3, T>, u0: vec<3, T>, u1: vec<3, T>, u2: vec<3, T>) -> i32 where T: Float')
 inverse = Builtin('inverse', 'The inverse, for 2 to 4 rows. It is zero if the determinant is zero.\n\n    inverse(a: mat<N, N, T>) -> mat<N, N, T> where T: Float, N >= 2, N <= 4')
 inverse_approx = Builtin('inverse_approx', 'The same as `inverse(a)`, on every device.\n\n    inverse_approx(a: mat<N, N, T>) -> mat<N, N, T> where T: Float, N >= 2, N <= 4')
 invert = Builtin('invert', '`~a`: each bit, flipped.\n\n    invert(a)')

@@ -456,6 +456,14 @@ def clamp(x: Any, low: Any, high: Any) -> Any:
         clamp(x: T, low: T, high: T) -> T where T: Scalar
     """
 
+def closest_point_edge_edge(p1: Any, q1: Any, p2: Any, q2: Any, epsilon: Any) -> Any:
+    """The closest points of the segments from `p1` to `q1` and from `p2` to `q2`, as a vector: how
+    far along each segment, from 0 to 1, and the distance between them. A segment whose squared
+    length is at most `epsilon` counts as its start.
+
+        closest_point_edge_edge(p1: vec<3, T>, q1: vec<3, T>, p2: vec<3, T>, q2: vec<3, T>, epsilon: T) -> vec<3, T> where T: Float
+    """
+
 def copysign(x: Any, y: Any) -> Any:
     """The size of `x` with the sign of `y`.
 
@@ -673,6 +681,13 @@ def identity(n: Any, dtype: Any = ...) -> Any:
     """The `n` by `n` identity matrix.
 
         identity(n, dtype = f32)
+    """
+
+def intersect_tri_tri(v0: Any, v1: Any, v2: Any, u0: Any, u1: Any, u2: Any) -> Any:
+    """1 if the triangles `v0, v1, v2` and `u0, u1, u2` overlap or touch, else 0. They may lie in
+    one plane, and may have no area.
+
+        intersect_tri_tri(v0: vec<3, T>, v1: vec<3, T>, v2: vec<3, T>, u0: vec<3, T>, u1: vec<3, T>, u2: vec<3, T>) -> i32 where T: Float
     """
 
 def inverse(a: Any) -> Any:
