@@ -136,7 +136,7 @@ def test_threads_share_a_first_launch(device):
         (lambda a: a[:2], TypeError, ["takes 3", "got 2"]),
         (lambda a: [*a, 1], TypeError, ["takes 3", "got 4"]),
         (lambda a: [wp.zeros(2, int), *a[1:]], TypeError, ["'x'", "f32", "i32"]),
-        (lambda a: [wp.zeros((2, 2)), *a[1:]], TypeError, ["'x'", "f32[]", "f32[,]"]),
+        (lambda a: [wp.zeros((2, 2)), *a[1:]], TypeError, ["'x'", "1D", "2D"]),
         (lambda a: [[1.0, 2.0], *a[1:]], TypeError, ["'x'", "array[float32]", "list"]),
         (lambda a: [np.zeros(2), *a[1:]], TypeError, ["'x'", "float32", "float64"]),
         (lambda a: [a[0], "2", 1], TypeError, ["'factor'", "float32", "str"]),

@@ -127,3 +127,12 @@ def test_scoped_devices_nest_and_restore():
     assert wp.get_device() is before
     with pytest.raises(wp.ArgumentError, match="tpu"):
         wp.get_device("tpu")
+
+
+def test_a_timer_records_and_prints(capsys):
+    times = {}
+    for active in (True, False):
+        with wp.ScopedTimer("step", active, dict=times, synchronize=True) as timer:
+            pass
+        assert (timer.elapsed > 0) == active
+    assert capsys.readouterr().out == f"step took {times['step'][0]:.2f} ms\n"

@@ -156,6 +156,45 @@ def test_custom_gradients_grad_and_stop_gradient(device):
     assert (y.list(), x.grad.list()) == ([2, 12, 9], [2, 12, 3])
 
 
+def test_an_adjoint_launch_changes_gradients_only(device):
+    x = wp.array([1, 2], float, requires_grad=True)
+    y = wp.full(2, -1.0, requires_grad=True)
+    y.grad.fill_(1)
+    wp.launch(scaled_square, 2, [x, 3.0], [y], adjoint=True)
+    assert (x.grad.list(), y.list()) == ([6, 12], [-1, -1])
+    other = wp.zeros(2)
+    wp.launch(scaled_square, 2, [x, 1.0], [y], [other, 0.0], [wp.ones(2)], adjoint=True)
+    assert (x.grad.list(), other.list()) == ([6, 12], [2, 4])
+
+
+def test_native_code_is_differentiated_only_with_an_adjoint(device):
+    code = "return a * x[i];"
+
+    @wp.func_native(code, "adj_a += x[i] * adj_ret;\nadj_x[i] += a * adj_ret;")
+    def product(a: float, x: wp.array[float], i: int) -> float: ...
+
+    @wp.func_native(code)
+    def opaque(a: float, x: wp.array[float], i: int) -> float: ...
+
+    def gradient(native):
+        @wp.kernel
+        def square(x: wp.array[float], y: wp.array[float]):
+            i = wp.tid()
+            y[i] = native(x[i], x, i)
+
+        x = wp.array([1, 3], float, requires_grad=True)
+        y = wp.zeros_like(x)
+        with wp.Tape() as tape:
+            wp.launch(square, 2, [x, y])
+        assert y.list() == [1, 9]
+        backward(tape, y)
+        return x.grad.list()
+
+    assert gradient(product) == [2, 6]
+    with pytest.raises(wp.GradientError, match="native"):
+        gradient(opaque)
+
+
 def adam_in_numpy(x, gradients, lr=0.1, betas=(0.8, 0.9), eps=1e-3):
     m = v = 0
     for t, g in enumerate(gradients, 1):

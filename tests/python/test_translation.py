@@ -75,6 +75,11 @@ def control_flow(n: int):
     return total + 1000 * spare + steps - (n - (2 - n)) * -2 + divide(n)[0]
 
 
+@wp.func
+def three_zeros() -> wp.fixedarray(shape=3, dtype=int):
+    return wp.zeros(shape=3, dtype=int)
+
+
 def run(kernel, size=1, dtype=float, dim=1):
     out = wp.zeros(size, dtype)
     wp.launch(kernel, dim, [out])
@@ -107,7 +112,7 @@ def test_values_types_and_names(device):
         square = Complex(1.0, 2.0) * Complex(re=1.0, im=2.0)
         out[5] = wp.float64(square.re * 10.0 + square.im)
         out[6] = wp.float64(type(let)(len(vec)) + max(*vec[:2]) + abs(-2.0))
-        local = wp.zeros(shape=3, dtype=int)
+        local = three_zeros()
         local[len(out) - 8] = 6
         out[7] = wp.float64(local[1])
         out[len(out) - 1] = -math.inf

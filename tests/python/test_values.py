@@ -57,6 +57,13 @@ def test_several_results_and_large_ones():
     assert_allclose(wp.identity(n=12, dtype=wp.float64), np.eye(12))
 
 
+def test_inout_builtins_update_their_arguments():
+    pose = wp.transform()
+    wp.transform_set_translation(pose, wp.vec3(1, 2, 3))
+    assert pose == wp.transform_expand([1, 2, 3, 0, 0, 0, 1])
+    assert 0 <= wp.randf(wp.rand_init(7)) < 1
+
+
 def test_components_rows_and_slices():
     m = wp.mat33(range(9))
     m[1][2] = 50
@@ -109,6 +116,7 @@ def test_struct_fields_start_at_zero_and_convert():
         (lambda: wp.int32(1) / 0, wp.Error, "zero"),
         (lambda: wp.types.quaternion(int), TypeError, "float type"),
         (lambda: Body(tag=256), ValueError, "field 'tag' of Body: uint8 cannot hold 256"),
+        (lambda: Body(pose=1.0), TypeError, "expected transformf, but got 1.0"),
         (lambda: Body(masss=1), AttributeError, "no field 'masss'"),
         (lambda: Body(samples=wp.zeros(1, int)), TypeError, r"array\[float32\].*array\[int32\]"),
     ],

@@ -14,6 +14,7 @@ from adjit._constants import *
 from adjit._named_types import *
 
 from adjit import config as config, types as types
+from adjit._annotations import fixedarray as fixedarray
 from adjit._array import (
     array as array,
     array1d as array1d,
@@ -26,6 +27,7 @@ from adjit._array import (
 from adjit._composites import (
     matrix as matrix,
     quaternion as quaternion,
+    transform_expand as transform_expand,
     transformation as transformation,
     vector as vector,
 )
@@ -73,6 +75,7 @@ from adjit._function import (
     adjoint as adjoint,
     func as func,
     func_grad as func_grad,
+    func_native as func_native,
     func_replay as func_replay,
     grad as grad,
 )
@@ -119,6 +122,7 @@ from adjit._scalars import (
 )
 from adjit._structs import struct as struct
 from adjit._tape import Tape as Tape
+from adjit._timer import ScopedTimer as ScopedTimer
 
 _LAZY_MODULES = ("autograd", "optim", "utils")
 

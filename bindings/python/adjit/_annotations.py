@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import enum
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
@@ -60,9 +60,27 @@ class ArrayType:
         return f"array[{getattr(self.dtype, '__name__', self.dtype)}{rank}]"
 
 
+class FixedArrayType:
+    """The type of a local array, for a function's parameter or result."""
+
+    def __init__(self, dtype: Any, shape: tuple[int, ...]) -> None:
+        self.dtype = element_type(dtype)
+        self.shape = shape
+        self._generic_ = False
+        self._spelling_ = f"{spell(self.dtype)}[{', '.join(map(str, shape))}]"
+
+
+def fixedarray(dtype: Any = Any, shape: int | Sequence[int] | None = None) -> Any:
+    """Annotates what zeros() makes in a kernel. Without a shape or a dtype, any array fits."""
+    extents = None if shape is None else tuple(np.ravel(shape).tolist())
+    if extents is None or is_wildcard(dtype):
+        return ArrayType(dtype, len(extents) if extents else Any)
+    return FixedArrayType(dtype, extents)
+
+
 def _as_type(annotation: Any) -> Any:
     """A class of values, an ArrayType, a wildcard or a tuple of those. Otherwise None."""
-    if isinstance(annotation, ArrayType) or is_wildcard(annotation):
+    if isinstance(annotation, (ArrayType, FixedArrayType)) or is_wildcard(annotation):
         return annotation
     if get_origin(annotation) is tuple:
         parts = get_args(annotation)

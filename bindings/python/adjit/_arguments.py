@@ -15,6 +15,7 @@ from adjit._errors import ArgumentError, ArgumentTypeError, Error
 from adjit._native import ARG_ARRAY, ARG_FLOAT, ARG_INT, ARG_UINT, ARG_VALUE, address_of
 from adjit._parameter import Parameter
 from adjit._scalars import FloatValue, ScalarValue, dtype_from_numpy
+from adjit._structs import zero_of
 from adjit._value import Value
 
 # One aj_arg by its kind: kind, bytes, the union, type, grad.
@@ -59,6 +60,13 @@ class Signature:
             elif kind == ARG_VALUE:
                 self._value_slots.append((len(self._template) - 1, declared))
         self._pack = struct.Struct("=" + "".join(formats)).pack
+
+    def zeros(self) -> list[Any]:
+        """A zero for each parameter. None is an empty array."""
+        return [
+            None if _usual_kind(declared) in (None, ARG_ARRAY) else zero_of(declared)
+            for declared in self.types.values()
+        ]
 
     def pack(self, args: Sequence[Any], borrowed: list[Any]) -> bytes:
         """The bytes point into objects that are added to `borrowed`, which must outlive them."""

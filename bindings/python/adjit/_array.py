@@ -389,6 +389,8 @@ class array(Generic[Element]):
 
     def fill_(self, value: Any) -> None:
         """Set every element to `value`. A number fills each component of a vector or matrix."""
+        if self.dtype._shape_ and np.ndim(value) == 0:
+            value = self.dtype(value)
         element = self.dtype._pack_(value).tobytes()
         check(lib.aj_array_fill(self._array_handle, element, len(element)))
 

@@ -18,4 +18,4 @@ class Builtin:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         from adjit._evaluate import call_builtin
 
-        return call_builtin(self.__name__, args, kwargs)
+        return call_builtin(self.__name__, args, kwargs, "inout " in (self.__doc__ or ""))

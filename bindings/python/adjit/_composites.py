@@ -89,6 +89,8 @@ class Composite(Arithmetic):
     @classmethod
     def _convert_(cls, value: Any) -> Any:
         if not isinstance(value, Composite):
+            if np.ndim(value) == 0:
+                raise ArgumentTypeError(f"expected {cls.__name__}, but got {value!r}")
             return cls(value)
         if value._spelling_ != cls._spelling_:
             raise ArgumentTypeError(f"expected {cls.__name__}, but got {type(value).__name__}")
@@ -259,3 +261,8 @@ def quaternion(dtype: Any = Any) -> Any:
 def transformation(dtype: Any = Any) -> Any:
     """The type of rigid transforms of that float type."""
     return make_type(Transformation, dtype, (7,))
+
+
+def transform_expand(t: Any) -> Any:
+    """The float32 transform of a sequence of seven numbers."""
+    return transformation(float)(t)

@@ -1,4 +1,4 @@
-"""Mathematical constants. In a kernel they are literals, exact in any float type."""
+"""Constants. In a kernel the floats are literals, exact in any float type."""
 
 import math
 
@@ -13,5 +13,11 @@ NAN = nan = math.nan
 PHI = phi = (1 + math.sqrt(5)) / 2
 PI = pi = math.pi
 TAU = tau = math.tau
+
+# Values for config.log_level.
+LOG_DEBUG = 10
+LOG_INFO = 20
+LOG_WARNING = 30
+LOG_ERROR = 40
 
 del math

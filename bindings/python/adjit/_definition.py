@@ -31,6 +31,9 @@ def constant(value: Any) -> Any:
 
 
 class Definition:
+    native_code: str | None = None
+    native_adjoint: str | None = None
+
     def __init__(self, function: Any, decorator: str) -> None:
         if not isinstance(function, FunctionType):
             raise ArgumentTypeError(f"@{decorator} decorates a Python function, not {function!r}")

@@ -14,7 +14,7 @@ from adjit._annotations import type_of
 from adjit._errors import ArgumentTypeError, SourceError
 from adjit._native import address_of, check, lib
 from adjit._scalars import SCALAR_TYPES, ScalarValue
-from adjit._translate.spelling import Speller
+from adjit._translate.spelling import Speller, tuple_of
 from adjit._value import Value
 
 _USUAL_RESULT_BYTES = 1024
@@ -44,8 +44,8 @@ def _result_layout(spelling: str) -> tuple[tuple[Any, ...], np.dtype[Any]]:
     return parts, np.dtype([("", part._numpy_, part._shape_) for part in parts], align=True)
 
 
-def _evaluate(expression: str, speller: Speller, what: str) -> Any:
-    source = "\n".join([*speller.declarations, f"func call() {{ return {expression} }}"]).encode()
+def _evaluate(body: str, speller: Speller, what: str) -> Any:
+    source = "\n".join([*speller.declarations, f"func call() {{ {body} }}"]).encode()
     spelling = ctypes.c_char_p()
     size = _USUAL_RESULT_BYTES
     while True:
@@ -70,11 +70,28 @@ def _evaluate(expression: str, speller: Speller, what: str) -> Any:
     return values if name.startswith("(") else values[0]
 
 
-def call_builtin(name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+def call_builtin(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], has_inout: bool) -> Any:
+    """An `inout` vector or matrix is updated in place. Python's numbers cannot be."""
     speller = Speller()
-    arguments = [_argument(speller, value) for value in args]
-    arguments += [f"`{key}` = {_argument(speller, value)}" for key, value in kwargs.items()]
-    return _evaluate(f"::{name}({', '.join(arguments)})", speller, f"{name}()")
+    values = [*args, *kwargs.values()]
+    texts = [_argument(speller, value) for value in values]
+    variables = [
+        index for index, value in enumerate(values) if has_inout and isinstance(value, Value)
+    ]
+    setup = "".join(f"var a{index} = {texts[index]}; " for index in variables)
+    for index in variables:
+        texts[index] = f"a{index}"
+    labels = [*([""] * len(args)), *(f"`{key}` = " for key in kwargs)]
+    call = f"::{name}({', '.join(map(str.__add__, labels, texts))})"
+    result = _evaluate(f"{setup}return {call}", speller, f"{name}()")
+    if result is None:
+        changed = [index for index in variables if isinstance(values[index], _composites.Composite)]
+        if changed:
+            after = tuple_of([f"a{index}" for index in changed])
+            updates = _evaluate(f"{setup}{call}; return {after}", speller, f"{name}()")
+            for index, update in zip(changed, updates, strict=True):
+                values[index][:] = update
+    return result
 
 
 def _argument(speller: Speller, value: Any) -> str:
@@ -95,10 +112,11 @@ def apply_binary(symbol: str, left: Any, right: Any) -> Any:
     if not all(isinstance(operand, (Value, int, float, np.number)) for operand in (left, right)):
         return NotImplemented
     speller = Speller()
-    expression = f"{speller.constant(left)} {symbol} {speller.constant(right)}"
-    return _keep_width(_evaluate(expression, speller, "operator"), left, right)
+    body = f"return {speller.constant(left)} {symbol} {speller.constant(right)}"
+    return _keep_width(_evaluate(body, speller, "operator"), left, right)
 
 
 def apply_unary(symbol: str, operand: Any) -> Any:
     speller = Speller()
-    return _keep_width(_evaluate(symbol + speller.constant(operand), speller, "operator"), operand)
+    body = f"return {symbol}{speller.constant(operand)}"
+    return _keep_width(_evaluate(body, speller, "operator"), operand)

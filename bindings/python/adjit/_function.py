@@ -28,16 +28,25 @@ class Function:
         self.__wrapped__ = function
 
         # `earlier` stays as it is, for whoever kept it under another name.
+        signature = _signature(definition)
         others = earlier._overloads if earlier else ()
-        kept = [other for other in others if _signature(other) != _signature(definition)]
+        kept = [other for other in others if _signature(other) != signature]
         self._overloads: tuple[Definition, ...] = (*kept, definition)
-        inherits = earlier and len(kept) == len(others)
-        self._rules: tuple[tuple[str, Definition], ...] = earlier._rules if inherits else ()  # type: ignore[union-attr]
+        self._rules: tuple[tuple[str, Definition], ...] = earlier._rules if earlier else ()
+        if len(kept) < len(others):
+            # The derivative of a function that was replaced is not that of the new one.
+            self._rules = tuple(
+                (kind, rule)
+                for kind, rule in self._rules
+                if _signature(rule)[: len(signature)] != signature
+            )
 
     def __repr__(self) -> str:
         return f"<adjit function {self.key}>"
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if any(overload.native_code is not None for overload in self._overloads):
+            raise ArgumentTypeError(f"{self.key} is native code, which only a kernel can call")
         if len(self._overloads) == 1:
             return self.func(*args, **kwargs)
         fitting = [overload for overload in self._overloads if _accepts(overload, args, kwargs)]
@@ -109,6 +118,27 @@ def func(f: Any = None, *, name: str | None = None, module: Any = None) -> Any:
         return _define(Definition(function, "func"), name, caller.f_locals)
 
     return decorate if f is None else decorate(f)
+
+
+def func_native(
+    snippet: str, adj_snippet: str | None = None, replay_snippet: str | None = None
+) -> Callable[[Any], Any]:
+    """Give a function a body in C, which is also compiled as CUDA, in place of its own.
+
+    `adj_snippet` adds to `adj_x` for each parameter `x`, given `adj_ret`. Without it or a
+    @func_grad, a gradient through the function is refused. `replay_snippet` is never needed, since
+    tapes log what the function returned.
+    """
+    if not isinstance(snippet, str) or not isinstance(adj_snippet, (str, type(None))):
+        raise ArgumentTypeError('@func_native needs C code as text: @func_native("...")')
+
+    def decorate(function: Any) -> Function:
+        definition = Definition(function, "func_native")
+        definition.native_code = snippet
+        definition.native_adjoint = adj_snippet
+        return _define(definition, None, sys._getframe(1).f_locals)
+
+    return decorate
 
 
 def _add_rule(kind: str, forward_fn: Function) -> Callable[[Any], Any]:

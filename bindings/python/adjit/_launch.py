@@ -6,10 +6,11 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
+from adjit._adjoint import run_adjoint
 from adjit._device import DeviceLike, get_device, known_devices
 from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._kernel import Kernel
-from adjit._layout import ShapeLike, as_shape
+from adjit._layout import Shape, ShapeLike, as_shape
 from adjit._native import LAUNCH_CONFIG_FORMAT, LAUNCH_UNRECORDED, MAX_DIMS, check, lib, pending_log
 
 _pack_config = struct.Struct(LAUNCH_CONFIG_FORMAT).pack
@@ -22,8 +23,11 @@ def launch(
     dim: ShapeLike,
     inputs: Sequence[Any] = (),
     outputs: Sequence[Any] = (),
-    *,
+    adj_inputs: Sequence[Any] = (),
+    adj_outputs: Sequence[Any] = (),
     device: DeviceLike = None,
+    *,
+    adjoint: bool = False,
     record_tape: bool = True,
     record_cmd: bool = False,
     max_blocks: int = 0,
@@ -33,6 +37,9 @@ def launch(
 
     With `record_tape=False`, no gradient flows through the launch. With `record_cmd`, nothing runs,
     and the result is a Launch. `block_dim` overrides that option; `max_blocks` has no effect.
+
+    With `adjoint`, the kernel's adjoint runs for these arguments. It updates the gradients in
+    `adj_inputs` and `adj_outputs`, or where those are None, the arrays' own.
     """
     if not isinstance(kernel, Kernel):
         raise ArgumentTypeError(f"launch() needs a function made by @kernel, not {kernel!r}")
@@ -40,8 +47,11 @@ def launch(
         args = [*inputs, *outputs]
     except TypeError:
         raise ArgumentTypeError("launch() needs `inputs` and `outputs` as lists") from None
-    if record_cmd:
-        return Launch(kernel, dim, args, device, block_dim, record_tape)
+    if record_cmd or adjoint:
+        command = Launch(kernel, device, block_dim=block_dim, adjoint=adjoint)
+        command._record_tape = record_tape or adjoint
+        command._take(dim, args, [*adj_inputs, *adj_outputs])
+        return command if record_cmd else command.launch()
 
     target = (known_devices.get(device) or get_device(device))._handle
     flags = 0 if record_tape else LAUNCH_UNRECORDED
@@ -67,24 +77,29 @@ def launch(
 
 
 class Launch:
-    """A launch that can be changed and repeated. `launch(..., record_cmd=True)` makes one."""
+    """A launch that can be changed and repeated. `launch(..., record_cmd=True)` makes one.
+
+    Made directly, its `dim` and its arguments start at zero.
+    """
 
     def __init__(
-        self,
-        kernel: Kernel,
-        dim: ShapeLike,
-        args: Sequence[Any],
-        device: DeviceLike = None,
-        block_dim: int = 0,
-        record_tape: bool = True,
+        self, kernel: Kernel, device: DeviceLike, *, block_dim: int = 0, adjoint: bool = False
     ) -> None:
         self.kernel = kernel
         self.device = get_device(device)
         self.block_dim = block_dim
-        self._record_tape = record_tape
-        self._args: list[Any] = [None] * len(kernel._signature.types)
+        self.adjoint = adjoint
+        self._record_tape = True
+        self._dim: Shape = (0,)
+        self._args = kernel._signature.zeros()
+        self._gradients: list[Any] = [None] * len(self._args)
+
+    def _take(self, dim: ShapeLike, args: list[Any], gradients: list[Any]) -> None:
         self.set_dim(dim)
-        self.set_params(args)
+        if args or self.adjoint:
+            self.kernel._signature.pack(args, [])
+            self._args = args
+        self._gradients = gradients or self._gradients
 
     def set_dim(self, dim: ShapeLike) -> None:
         self._dim = as_shape(dim, "dim")
@@ -94,26 +109,33 @@ class Launch:
         for index, value in enumerate(values):
             self.set_param_at_index(index, value)
 
-    def set_param_at_index(self, index: int, value: Any) -> None:
+    def set_param_at_index(self, index: int, value: Any, adjoint: bool = False) -> None:
+        """Set an argument, or with `adjoint` its gradient."""
         if not 0 <= index < len(self._args):
             raise ArgumentError(
                 f"kernel '{self.kernel.key}' has {len(self._args)} parameters, and none at {index}"
             )
-        self._args[index] = value
+        (self._gradients if adjoint else self._args)[index] = value
 
-    def set_param_by_name(self, name: str, value: Any) -> None:
+    def set_param_by_name(self, name: str, value: Any, adjoint: bool = False) -> None:
         names = list(self.kernel._signature.types)
         if name not in names:
             raise ArgumentError(
                 f"kernel '{self.kernel.key}' has no parameter '{name}', only {', '.join(names)}"
             )
-        self._args[names.index(name)] = value
+        self.set_param_at_index(names.index(name), value, adjoint)
 
     def launch(self) -> None:
+        if self.adjoint:
+            run_adjoint(self._forward, self._args, self._gradients)
+        else:
+            self._forward(self._args)
+
+    def _forward(self, args: list[Any]) -> None:
         launch(
             self.kernel,
             self._dim,
-            self._args,
+            args,
             device=self.device,
             record_tape=self._record_tape,
             block_dim=self.block_dim,

@@ -65,6 +65,7 @@ def write_option(setter: Any, name: str, value: Any, *handle: int) -> None:
     """None removes the setting."""
     if name in IGNORED:
         return
+    read_option(lib.aj_get_option, name)  # An unknown name is the more useful complaint.
     try:
         number = INHERIT if value is None else operator.index(value)
     except TypeError:

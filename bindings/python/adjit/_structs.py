@@ -9,6 +9,7 @@ import numpy as np
 
 from adjit._annotations import (
     ArrayType,
+    FixedArrayType,
     as_type,
     enclosing_names,
     evaluate_annotations,
@@ -39,7 +40,7 @@ class StructValue(Value):
                 f"{type(self).__name__} has {len(self._fields_)} fields, but got {len(values)}"
             )
         for name, kind in self._fields_.items():
-            vars(self)[name] = _zero(kind)
+            vars(self)[name] = zero_of(kind)
         for name, value in (*zip(self._fields_, values, strict=False), *named_values.items()):
             setattr(self, name, value)
 
@@ -111,7 +112,7 @@ class StructValue(Value):
         return value
 
 
-def _zero(kind: Any) -> Any:
+def zero_of(kind: Any) -> Any:
     if isinstance(kind, ArrayType):
         return None
     return kind(0) if issubclass(kind, Composite) else kind()
@@ -123,6 +124,8 @@ def _field_value(kind: Any, value: Any) -> Any:
         if value is not None and given != kind:
             raise ArgumentTypeError(f"expected {kind}, but got {given}")
         return value
+    if value is None:
+        return zero_of(kind)
     converted = kind._convert_(value)
     if isinstance(converted, Composite):
         return kind._unpack_(converted)
@@ -163,8 +166,10 @@ def _field_types(definition: type) -> dict[str, Any]:
             fields[name] = as_type(annotation)
         except Error as error:
             raise ArgumentTypeError(f"{where}: {error}") from None
-        if isinstance(fields[name], tuple) or is_generic(fields[name]):
-            raise ArgumentTypeError(f"{where} needs one concrete type, not {annotation!r}")
+        if isinstance(fields[name], (tuple, FixedArrayType)) or is_generic(fields[name]):
+            raise ArgumentTypeError(
+                f"{where} needs a concrete value or array type, not {annotation!r}"
+            )
     return fields
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from adjit import _annotations, _composites, _scalars
@@ -11,6 +12,16 @@ from adjit._structs import StructValue as _StructValue
 
 __all__ = [
     "is_array",
+    "is_composite",
+    "is_float",
+    "is_int",
+    "is_matrix",
+    "is_quaternion",
+    "is_scalar",
+    "is_struct",
+    "is_transformation",
+    "is_value",
+    "is_vector",
     "matrix",
     "quaternion",
     "transformation",
@@ -23,6 +34,7 @@ __all__ = [
     "type_is_scalar",
     "type_is_struct",
     "type_is_transformation",
+    "type_is_value",
     "type_is_vector",
     "type_size",
     "type_size_in_bytes",
@@ -83,6 +95,27 @@ def type_is_array(dtype: Any) -> bool:
 def is_array(value: Any) -> bool:
     """Whether it is an array or the annotation of one."""
     return isinstance(value, (_array, _annotations.ArrayType))
+
+
+def type_is_value(dtype: Any) -> bool:
+    """Whether it is bool, a scalar or a composite type."""
+    return _is_a(dtype, (_scalars.ScalarValue, _composites.Composite))
+
+
+def _of_values(test: Callable[[Any], bool]) -> Callable[[Any], bool]:
+    return lambda value: test(type(value))
+
+
+is_composite = _of_values(type_is_composite)
+is_float = _of_values(type_is_float)
+is_int = _of_values(type_is_int)
+is_matrix = _of_values(type_is_matrix)
+is_quaternion = _of_values(type_is_quaternion)
+is_scalar = _of_values(type_is_scalar)
+is_struct = _of_values(type_is_struct)
+is_transformation = _of_values(type_is_transformation)
+is_value = _of_values(type_is_value)
+is_vector = _of_values(type_is_vector)
 
 
 def type_size(dtype: Any) -> int:

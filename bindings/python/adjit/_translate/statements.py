@@ -69,17 +69,30 @@ class FunctionWriter(ExpressionWriter):
         self.spans_lines = True
         nodes = [*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs]
         parameters = [self._parameter(node, keyword == "kernel") for node in nodes]
-        header = f"{self.mark_at(tree)}{keyword} {name}({', '.join(parameters)})"
+        start = f"#file {string(self.definition.file)}\n{self.mark_at(tree)}"
+        header = f"{keyword} {name}({', '.join(parameters)})"
         result = self.definition.result_type
         if result is not None and keyword == "kernel":
             raise self.definition.error(tree, "a kernel returns nothing; write to an array instead")
         if result is not None and not is_generic(result):
             header += f" -> {self.program.type(result)}"
+        if self.definition.native_code is not None:
+            code = f"{start}native {header} {string(self.definition.native_code)}"
+            return code + self._native_adjoint(name, parameters)
         body = _block(self.statements(tree.body))
-        return "\n".join([f"#file {string(self.definition.file)}", header + " {", *body, "}"])
+        return "\n".join([f"{start}{header} {{", *body, "}"])
+
+    def _native_adjoint(self, name: str, parameters: list[str]) -> str:
+        if self.definition.native_adjoint is None:
+            return ""
+        if (result := self.definition.result_type) is not None:
+            parameters = [*parameters, f"adj_ret: {self.program.type(result)}"]
+        code = string(self.definition.native_adjoint)
+        return f"\nnative grad func {name}({', '.join(parameters)}) {code}"
 
     def _parameter(self, node: ast.arg, of_kernel: bool) -> str:
-        text = self.mark(node.lineno, node.col_offset) + variable(node.arg)
+        name = variable(node.arg) if self.definition.native_code is None else f"`{node.arg}`"
+        text = self.mark(node.lineno, node.col_offset) + name
         kind = self.definition.types[node.arg]
         if kind is not None:
             text += f": {self.program.type(kind)}"
