@@ -286,7 +286,11 @@ static inline aj_arg aj_arg_with_grad(aj_arg arg, aj_array *grad)
 }
 
 enum {
-    AJ_LAUNCH_UNRECORDED = 1 << 0 /* no gradient flows through this launch */
+    AJ_LAUNCH_UNRECORDED = 1 << 0, /* no gradient flows through this launch */
+
+    /* Runs only the kernel's adjoint, as backward would if a tape held just this launch. No tape
+     * records it. A kernel whose adjoint needs values that it overwrites is refused. */
+    AJ_LAUNCH_ADJOINT = 1 << 1
 };
 
 typedef struct {

@@ -8,6 +8,14 @@
 #include "runtime/device.h"
 #include "runtime/layout.h"
 
+/* A checksum of some of a buffer's bytes: see tape/seal.h. */
+typedef struct {
+    const char *start;
+    const char *end;
+    uint64_t version;
+    uint64_t checksum;
+} seal;
+
 typedef struct {
     _Atomic size_t references;
     aj_device *device;
@@ -24,6 +32,8 @@ typedef struct {
     _Atomic uint32_t watches;
     _Atomic uint32_t maps;
     _Atomic bool ever_mapped;
+    _Atomic uint32_t active_in; /* how many tapes have written to it something with a gradient */
+    seal seal;                  /* changes under the runtime's lock */
 } buffer;
 
 struct aj_array {

@@ -25,6 +25,27 @@ aj_status launch_unobserved(aj_kernel *kernel, const aj_launch_config *config, c
     return status;
 }
 
+/* Through a tape of its own, which skips the forward work. */
+static aj_status launch_adjoint(call *launch)
+{
+    aj_tape *tape = NULL;
+    TRY(aj_tape_create(&tape));
+    launch->flags = AJ_LAUNCH_ADJOINT;
+    aj_status status = tape_launch(tape, launch);
+    if (status == AJ_OK)
+        status = aj_tape_backward(tape, NULL, 0);
+    aj_tape_release(tape);
+    return status;
+}
+
+static aj_status dispatch(call *launch)
+{
+    if (launch->flags & AJ_LAUNCH_ADJOINT)
+        return launch_adjoint(launch);
+    aj_tape *tape = tape_current();
+    return tape ? tape_launch(tape, launch) : call_run(launch);
+}
+
 aj_status aj_launch(aj_kernel *kernel, const aj_launch_config *config, const aj_arg *args,
                     size_t count)
 {
@@ -33,10 +54,8 @@ aj_status aj_launch(aj_kernel *kernel, const aj_launch_config *config, const aj_
     call launch;
     scratch room;
     aj_status status = call_bind(&launch, &room, kernel, config, args, count, NULL);
-    if (status == AJ_OK && !call_is_empty(&launch)) {
-        aj_tape *tape = tape_current();
-        status = tape ? tape_launch(tape, &launch) : call_run(&launch);
-    }
+    if (status == AJ_OK && !call_is_empty(&launch))
+        status = dispatch(&launch);
     scratch_free(&room);
     return status;
 }

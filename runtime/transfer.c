@@ -2,6 +2,7 @@
  * through the recording tape if there is one. */
 #include "runtime/abi.h"
 #include "runtime/elements.h"
+#include "runtime/tape/seal.h"
 #include "runtime/tape/tape.h"
 #include "runtime/watch.h"
 
@@ -81,6 +82,8 @@ aj_status aj_array_map(aj_array *array)
     aj_status status = before_map(array);
     if (status == AJ_OK && tape)
         status = tape_note_map(tape, array);
+    if (status == AJ_OK && !tape)
+        seal_add(array);
     if (status != AJ_OK)
         aj_array_unmap(array);
     return status;

@@ -109,6 +109,7 @@ void build_queue_discard(build_queue *queue)
     while (queue->first) {
         variant *made = queue->first;
         queue->first = made->next_queued;
+        made->routine->proven_variants -= made->proven != 0;
         memo_entry_free(made, variant_clean);
     }
     queue->count = 0;

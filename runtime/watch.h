@@ -27,9 +27,9 @@ typedef struct watch {
     uintptr_t needed_low; /* changes outside these bytes of the array do not matter */
     uintptr_t needed_high;
 
-    /* What has happened. Read these only once no other thread can write the array. */
-    aj_array *copy;
-    bool lost;
+    /* What has happened. Another thread may map the array at any time, and so set `copy`. */
+    aj_array *_Atomic copy;
+    _Atomic bool lost;
     noted_write *writes;
 } watch;
 
@@ -46,7 +46,8 @@ aj_status watch_add(watch_set *set, aj_array *array, const layout *part, watch_m
 /* The values as they were, unless they are lost. */
 static inline aj_array *watch_values(const watch *on)
 {
-    return on->copy ? on->copy : on->array;
+    aj_array *copy = on->copy;
+    return copy ? copy : on->array;
 }
 
 void watches_set_mode(watch_set *set, watch_mode mode);

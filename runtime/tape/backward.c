@@ -49,31 +49,30 @@ static aj_status check_pool(const recording *work, const log_pool *pool)
                    used * (int64_t)sizeof(uint32_t));
 }
 
-static aj_status check_recording(const recording *work)
+static aj_status check_and_request(const recording *work, build_queue *queue)
 {
     if (work->refusal)
         return fail(AJ_ERR_GRADIENT, "%s", work->refusal);
     for (entry *step = work->last; step; step = step->earlier) {
         mark_live(step);
-        if (step->live)
-            TRY(entry_check(step));
+        if (!step->live)
+            continue;
+        TRY(entry_check(step));
+        TRY(entry_request(step, queue));
     }
     for (const log_pool *pool = work->pools; pool; pool = pool->next)
         TRY(check_pool(work, pool));
     return AJ_OK;
 }
 
-static aj_status compile_adjoints(const recording *work)
+static aj_status check_and_compile(const recording *work)
 {
     build_queue queue = {0};
-    for (const entry *step = work->last; step; step = step->earlier) {
-        aj_status status = step->live ? entry_request(step, &queue) : AJ_OK;
-        if (status != AJ_OK) {
-            build_queue_discard(&queue);
-            return status;
-        }
-    }
-    return build_queue_run(&queue);
+    aj_status status = check_and_request(work, &queue);
+    if (status == AJ_OK)
+        return build_queue_run(&queue);
+    build_queue_discard(&queue);
+    return status;
 }
 
 static void warn_disabled(const launch_entry *launch)
@@ -125,9 +124,9 @@ static aj_status run_adjoints(aj_tape *tape, gradient_plan *plan)
 static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
 {
     recording *work = tape->work;
-    TRY(check_recording(work));
-    TRY(compile_adjoints(work));
-    warn_of_disabled_kernels(work);
+    TRY(check_and_compile(work));
+    if (work->has_disabled)
+        warn_of_disabled_kernels(work);
 
     aj_status status = run_adjoints(tape, plan);
     aj_status watched = plan_watch_leftovers(plan, tape);

@@ -253,7 +253,8 @@ aj_status plan_watch_leftovers(gradient_plan *plan, aj_tape *tape)
 {
     for (size_t i = 0; i < plan->count; i++) {
         use *member = plan->members[i];
-        if (member->written && member->own && member->own->layout.count)
+        bool is_seed = member->written || member->group->lent;
+        if (is_seed && member->own && member->own->layout.count)
             TRY(watch_add(&tape->leftovers, member->own, &member->own->layout, WATCH_WRITES,
                           &member->leftover));
     }

@@ -3,7 +3,7 @@
  * Arrays that share memory must share their gradient in the same way, or a value written through
  * one and read through another would lose its path. So overlapping uses form a group. A group works
  * in its members' own gradients when those line up, and otherwise in memory lent for the pass, with
- * the members' gradients copied in before and out after. */
+ * the members' gradients copied in before and out after. Each of those then counts as a seed. */
 #pragma once
 
 #include "runtime/tape/recording.h"

@@ -79,6 +79,7 @@ static aj_status choose_derivation(recording *work, entry *step, bool *different
     }
     if (has_path && !unrecorded)
         launch->disabled = find_switch(launch);
+    work->has_disabled |= launch->disabled != BACKWARD_ENABLED;
     if (needs_adjoint)
         TRY(call_differentiate(made, differentiated, cut, &launch->derivation));
 
@@ -141,19 +142,33 @@ static aj_status make_logs(recording *work, launch_entry *launch, const layout *
     return AJ_OK;
 }
 
-static aj_status keep_values(recording *work, launch_entry *launch, ir_root_role role,
-                             const row_span *read)
+/* A mapped array is copied for each launch that needs it, unless it still equals its last copy. */
+static bool is_as_last_copied(const use *seen)
 {
+    const aj_array *array = seen->array;
+    if (!array->buffer->maps || !seen->needed || !array->layout.dense ||
+        !device_is_host(array->device))
+        return false;
+    const aj_array *copy = seen->needed->copy;
+    return copy && memcmp(copy->layout.view.data, array->layout.view.data,
+                          layout_bytes(&array->layout)) == 0;
+}
+
+static aj_status keep_values(recording *work, entry *step, ir_root_role role, const row_span *read)
+{
+    launch_entry *launch = &step->as.launch;
     const ir_func *fn = launch->derivation->signature;
     for (uint32_t i = 0; i < fn->roots.count; i++) {
         const ir_root *root = &fn->roots.items[i];
         if (root->role != role || !derivation_usage(launch->derivation, i))
             continue;
-        aj_array *array = launch->call.arrays[role == IR_ROOT_ARGUMENT ? i : root->source];
-        if (!array || !array->layout.count)
+        use *seen = step->operands[role == IR_ROOT_ARGUMENT ? i : root->source].use;
+        if (!seen || !seen->array->layout.count)
             continue;
-        layout part = layout_of_rows(&array->layout, read[i]);
-        TRY(watch_add(&work->needs, array, &part, WATCH_KEEP, &launch->kept[i].values));
+        layout part = layout_of_rows(&seen->array->layout, read[i]);
+        if (!is_as_last_copied(seen))
+            TRY(watch_add(&work->needs, seen->array, &part, WATCH_KEEP, &seen->needed));
+        launch->kept[i].values = seen->needed;
     }
     return AJ_OK;
 }
@@ -170,9 +185,10 @@ static aj_status announce_rows(const call *launch, const row_span *written)
 }
 
 /* `spans` has room for two per root. */
-static aj_status run_and_keep(recording *work, launch_entry *launch, routine *forward,
+static aj_status run_and_keep(recording *work, entry *step, routine *forward,
                               const layout *const *roots, row_span *spans)
 {
+    launch_entry *launch = &step->as.launch;
     const derivation *derived = launch->derivation;
     const launch_spec *spec = &launch->call.spec;
     size_t count = derived->signature->roots.count;
@@ -184,10 +200,10 @@ static aj_status run_and_keep(recording *work, launch_entry *launch, routine *fo
     for (uint32_t i = 0; i < derived->result.stage_count; i++)
         TRY(footprint_add(derived->reads[i], spec, roots, read));
 
-    TRY(keep_values(work, launch, IR_ROOT_ARGUMENT, read));
+    TRY(keep_values(work, step, IR_ROOT_ARGUMENT, read));
     TRY(announce_rows(&launch->call, written));
     TRY(routine_run(forward, spec, roots));
-    return keep_values(work, launch, IR_ROOT_AFTER, read);
+    return keep_values(work, step, IR_ROOT_AFTER, read);
 }
 
 /* While the forward function compiles, another core can compile the adjoint that backward will
@@ -208,8 +224,9 @@ static aj_status compile_together(routine *forward, const launch_entry *launch,
     return status == AJ_OK ? build_queue_run(&queue) : status;
 }
 
-static aj_status run_with_roots(recording *work, launch_entry *launch, const layout **roots)
+static aj_status run_with_roots(recording *work, entry *step, const layout **roots)
 {
+    launch_entry *launch = &step->as.launch;
     derivation *derived = launch->derivation;
     routine *forward = &launch->call.form->forward;
     if (derived->result.recording) {
@@ -219,23 +236,52 @@ static aj_status run_with_roots(recording *work, launch_entry *launch, const lay
     TRY(compile_together(forward, launch, roots));
     scratch room;
     row_span *spans = scratch_get(&room, 2 * sizeof *spans * derived->signature->roots.count);
-    aj_status status = spans ? run_and_keep(work, launch, forward, roots, spans) : AJ_ERR_MEMORY;
+    aj_status status = spans ? run_and_keep(work, step, forward, roots, spans) : AJ_ERR_MEMORY;
     scratch_free(&room);
     return status;
 }
 
-static aj_status run_forward(recording *work, launch_entry *launch)
+/* With no forward work, nothing saves what the launch overwrites. */
+static aj_status check_needs_no_tape(const launch_entry *launch)
 {
     const derivation *derived = launch->derivation;
+    const ir_func *forward = launch->call.form->forward.fn;
+    const ir_root *roots = derived->signature->roots.items;
+    bool needs_tape = derived->result.recording != NULL;
+    for (uint32_t i = 0; i < derived->signature->roots.count; i++) {
+        if (!derivation_usage(derived, i))
+            continue;
+        needs_tape |= roots[i].role == IR_ROOT_AFTER;
+        for (uint32_t j = 0; roots[i].role == IR_ROOT_ARGUMENT && j < forward->roots.count; j++)
+            needs_tape |= call_writes(&launch->call, j) &&
+                          derived->activity.facts[i].alias == derived->activity.facts[j].alias;
+    }
+    if (!needs_tape)
+        return AJ_OK;
+    const kernel_info *info = launch->kernel->info;
+    return fail_at(AJ_ERR_GRADIENT, info->loc,
+                   "the adjoint of kernel '%s' needs values that the kernel overwrites, so it "
+                   "cannot be launched alone; record the launch on a tape",
+                   info->name);
+}
+
+static aj_status run_forward(recording *work, entry *step)
+{
+    launch_entry *launch = &step->as.launch;
+    const derivation *derived = launch->derivation;
+    bool only_adjoint = launch->call.flags & AJ_LAUNCH_ADJOINT;
     if (!derived || derived->result.refusal)
-        return call_run(&launch->call);
+        return only_adjoint ? AJ_OK : call_run(&launch->call);
 
     launch->kept = mem_alloc(derived->signature->roots.count * sizeof *launch->kept);
     if (!launch->kept)
         return AJ_ERR_MEMORY;
+    if (only_adjoint)
+        return check_needs_no_tape(launch);
+
     expected_roots expected;
     TRY(expect_roots(&expected, &launch->call, derived));
-    aj_status status = run_with_roots(work, launch, expected.roots);
+    aj_status status = run_with_roots(work, step, expected.roots);
     scratch_free(&expected.room);
     return status;
 }
@@ -275,7 +321,7 @@ aj_status tape_launch(aj_tape *tape, const call *launch)
     if (status == AJ_OK)
         status = entry_open(work, step);
     if (status == AJ_OK)
-        status = run_forward(work, &step->as.launch);
+        status = run_forward(work, step);
     if (status != AJ_OK) {
         entry_free(step);
         return status;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/elements.h"
+#include "runtime/tape/seal.h"
 
 enum {
     FIRST_LIST_CAPACITY = 16
@@ -12,6 +13,7 @@ enum {
 typedef struct buffer_use {
     interval by_handle; /* first, so that an interval is its record */
     struct buffer_use *next;
+    buffer *buffer;
     uint64_t version;
     bool written;
     bool active;
@@ -35,16 +37,17 @@ recording *recording_new(uint64_t serial)
 
 static void free_uses(recording *work)
 {
+    while (work->buffer_list) {
+        buffer_use *seen = work->buffer_list;
+        work->buffer_list = seen->next;
+        seen->buffer->active_in -= seen->active;
+        mem_free(seen);
+    }
     while (work->uses) {
         use *seen = work->uses;
         work->uses = seen->next;
         aj_array_release(seen->array);
         aj_array_release(seen->witness);
-        mem_free(seen);
-    }
-    while (work->buffer_list) {
-        buffer_use *seen = work->buffer_list;
-        work->buffer_list = seen->next;
         mem_free(seen);
     }
     mem_free((void *)work->listed);
@@ -103,14 +106,15 @@ bool knows_buffer(const recording *work, const buffer *memory)
     return find_handle(&work->buffers, memory) != NULL;
 }
 
-void accept_writes(const recording *work, const buffer *memory)
+void accept_writes(const recording *work, buffer *memory)
 {
+    seal_check(memory);
     buffer_use *seen = (buffer_use *)find_handle(&work->buffers, memory);
     if (seen)
         seen->version = memory->version;
 }
 
-static buffer_use *buffer_use_get(recording *work, const buffer *memory)
+static buffer_use *buffer_use_get(recording *work, buffer *memory)
 {
     buffer_use *seen = (buffer_use *)find_handle(&work->buffers, memory);
     if (seen)
@@ -118,7 +122,8 @@ static buffer_use *buffer_use_get(recording *work, const buffer *memory)
     seen = mem_alloc(sizeof *seen);
     if (!seen)
         return NULL;
-    *seen = (buffer_use){handle_interval(memory), work->buffer_list, .version = memory->version};
+    *seen = (buffer_use){handle_interval(memory), work->buffer_list, memory,
+                         .version = memory->version};
     work->buffer_list = seen;
     intervals_insert(&work->buffers, &seen->by_handle);
     return seen;
@@ -199,6 +204,8 @@ static void activate(recording *work, use *seen)
         !intervals_find_equal(&work->active, where->low, where->high, has_layout, seen->array))
         intervals_insert(&work->active, where);
     seen->written = true;
+    if (!seen->buffer->active)
+        seen->array->buffer->active_in++;
     seen->buffer->active = true;
 }
 
@@ -326,8 +333,11 @@ aj_status take_witnesses(recording *work, const aj_array *array)
 aj_status settle_all_witnesses(recording *work)
 {
     for (use *seen = work->uses; seen && work->witness_count; seen = seen->next) {
-        if (seen->witness)
-            TRY(settle_witness(work, seen));
+        if (!seen->witness)
+            continue;
+        TRY(settle_witness(work, seen));
+        if (seen->array->buffer->maps)
+            seal_add(seen->array);
     }
     return AJ_OK;
 }
@@ -370,6 +380,8 @@ static aj_status open_operand(recording *work, const operand *used)
 {
     aj_array *array = used->use->array;
     buffer_use *memory = used->use->buffer;
+    if (memory->active)
+        seal_check(array->buffer);
     if (memory->active && memory->version != array->buffer->version)
         work->refusal = written_outside;
     if (used->written && !type_has_floats(array->type) &&

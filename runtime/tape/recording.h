@@ -19,6 +19,9 @@ typedef struct use {
     /* While it is mapped: its values as the tape last left them. */
     aj_array *witness;
 
+    /* The latest watch on its values. */
+    watch *needed;
+
     /* What the last backward left in its gradient. */
     watch *leftover;
 
@@ -108,6 +111,7 @@ typedef struct {
     entry *first;
     entry *last;
     uint64_t launches;
+    bool has_disabled; /* some launch had enable_backward off */
 
     use *uses;
     interval_set handles;
@@ -166,7 +170,7 @@ bool has_gradient_path(const recording *work, const aj_array *array);
 bool knows_buffer(const recording *work, const buffer *memory);
 
 /* Accepts the buffer's present contents as the tape's own doing. */
-void accept_writes(const recording *work, const buffer *memory);
+void accept_writes(const recording *work, buffer *memory);
 
 /* An entry with `count` operands and, at `*extra`, that many more bytes. NULL with the error set.
  */
@@ -181,5 +185,5 @@ aj_status entry_close(recording *work, entry *step);
 /* Keeps a copy of each written use that the array overlaps, to see later what has changed. */
 aj_status take_witnesses(recording *work, const aj_array *array);
 
-/* Records the changes to every witnessed use, and drops the witnesses. */
+/* Records the changes to every witnessed use, and trades the witnesses for seals. */
 aj_status settle_all_witnesses(recording *work);

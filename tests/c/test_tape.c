@@ -224,6 +224,21 @@ static void test_an_output_that_nobody_differentiates_cannot_refuse(void **state
     finish();
 }
 
+static void test_an_adjoint_by_hand(void **state)
+{
+    const aj_launch_config adjoint = {.flags = AJ_LAUNCH_ADJOINT, .dim = {2}};
+    aj_array *x = input(*state, 1, 2);
+    aj_array *y = blank(*state, 2);
+    fill(grad_of(y), 3);
+    assert_ok(launch_with(module, "square", adjoint, ARGS(A(x), A(y))));
+    assert_floats(y, 0, 0);
+    assert_floats(grad_of(x), 6, 12);
+    assert_fails(launch_with(module, "square", adjoint, ARGS(A(x), A(x))), AJ_ERR_GRADIENT,
+                 "'square'", "on a tape");
+    assert_floats(grad_of(x), 6, 12);
+    finish();
+}
+
 static void test_misuse_is_an_error(void **state)
 {
     aj_tape *other = NULL;
@@ -256,6 +271,7 @@ int main(void)
         cmocka_unit_test(test_an_unrecorded_launch_cuts_unless_the_caller_derives_it),
         cmocka_unit_test(test_a_refusal_touches_no_gradient),
         cmocka_unit_test(test_an_output_that_nobody_differentiates_cannot_refuse),
+        cmocka_unit_test(test_an_adjoint_by_hand),
         cmocka_unit_test(test_misuse_is_an_error),
     };
     assert_ok(aj_module_create("tape.aj", tape_source, &module));

@@ -130,15 +130,43 @@ static void test_a_lasting_map_cuts_only_what_changes(void **state)
 
 static void test_a_write_while_paused_is_refused(void **state)
 {
-    aj_array *t = blank(*state, 2);
+    for (way how = 0; how <= WAYS; how++) {
+        if (how == BY_WRAPPER)
+            continue;
+        aj_array *t = blank(*state, 2);
+        aj_array *y = blank(*state, 2);
+        record();
+        apply("square", input(*state, 1, 2), t);
+        assert_ok(aj_tape_end(tape));
+        assert_ok(aj_array_map(slice_of(t, 0, 1, 1))); /* only a look */
+        aj_array_unmap(t);
+        if (how < WAYS)
+            overwrite(t, how);
+        assert_ok(aj_tape_begin(tape));
+        apply("square", t, y);
+        if (how < WAYS)
+            assert_fails(backward_of_sum(y), AJ_ERR_GRADIENT, "not recording");
+        else
+            assert_ok(backward_of_sum(y));
+        finish();
+    }
+}
+
+static void test_a_mapped_input_is_copied_once_while_it_stays_the_same(void **state)
+{
+    if (*state != aj_device_at(0))
+        skip();
+    aj_array *x = input(*state, 1, 2);
     aj_array *y = blank(*state, 2);
+    assert_ok(aj_array_map(x));
     record();
-    apply("square", input(*state, 1, 2), t);
-    assert_ok(aj_tape_end(tape));
-    fill(t, 3);
-    assert_ok(aj_tape_begin(tape));
-    apply("square", t, y);
-    assert_fails(backward_of_sum(y), AJ_ERR_GRADIENT, "not recording");
+    apply("square", x, blank(*state, 2));
+    apply("square", x, blank(*state, 2));
+    assert_int_equal(tape_info().snapshot_bytes, 2 * sizeof(float));
+    ((float *)info_of(x).data)[1] = 5;
+    apply("square", x, y);
+    assert_ok(backward_of_sum(y));
+    assert_floats(grad_of(x), 2, 10);
     finish();
 }
 
@@ -270,6 +298,7 @@ int main(void)
         cmocka_unit_test(test_an_overwrite_between_launches_ends_the_path),
         cmocka_unit_test(test_a_lasting_map_cuts_only_what_changes),
         cmocka_unit_test(test_a_write_while_paused_is_refused),
+        cmocka_unit_test(test_a_mapped_input_is_copied_once_while_it_stays_the_same),
         cmocka_unit_test(test_in_place_and_ping_pong),
         cmocka_unit_test(test_views_share_one_gradient),
         cmocka_unit_test(test_a_repeated_element_sums_its_gradient),

@@ -19,6 +19,7 @@ static const char tape_source[] =
     "}\n"
     "kernel take_square(states: f32[,], t: i32, f: f32[]) { f[tid()] = states[t, tid()] ** 2 }\n"
     "kernel put(f: f32[], t: i32, states: f32[,]) { states[t, tid()] = f[tid()] }\n"
+    "kernel sine(x: f32[], y: f32[]) { y[tid()] = sin(x[tid()]) }\n"
     "struct Spring { n: i32, stiffness: vec2 }\n"
     "kernel pull(x: f32[], s: Spring, y: f32[]) { y[tid()] = s.stiffness[1] * x[tid()] }\n";
 
