@@ -18,6 +18,7 @@ typedef struct {
     codegen_target target;
     uint32_t max_unroll;
     bool check_bounds;
+    bool serial; /* a thread may read what earlier ones wrote, so the adjoint runs them backwards */
 } codegen_options;
 
 /* Fixes how every float operation rounds, so that the forward kernel and its adjoint agree. */

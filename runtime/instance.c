@@ -137,10 +137,11 @@ aj_status form_get(instance *of, const codegen_target *target, const settings *i
         .target = *target,
         .max_unroll = (uint32_t)in_effect->of[OPTION_MAX_UNROLL],
         .check_bounds = in_effect->of[OPTION_CHECK_BOUNDS],
+        .serial = in_effect->of[OPTION_SERIAL],
     };
     options.target.fuse = target->fuse && in_effect->of[OPTION_FUSE_FP];
     const uint64_t key[] = {options.target.fuse, options.target.checkpoint_bytes,
-                            options.max_unroll, options.check_bounds};
+                            options.max_unroll, options.check_bounds, options.serial};
 
     void *found = memo_find(&of->forms, key, COUNT_OF(key));
     if (!found)

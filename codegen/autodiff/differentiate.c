@@ -38,7 +38,7 @@ static const ir_func *finish(job *j, const char *step, const ir_func *fn)
 
 static void add_stage(job *j, const char *step, const ir_func *fn)
 {
-    const ir_func *stage = finish(j, step, fn);
+    const ir_func *stage = finish(j, step, j->options->serial ? pass_mirror(&j->scratch, fn) : fn);
     if (stage->insts.count > 1)
         j->out->stages[j->out->stage_count++] = stage;
 }

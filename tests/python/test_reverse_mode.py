@@ -238,6 +238,17 @@ def test_a_race_names_both_lines():
     assert re.search(r"case:2:.*thread \(0\) reads", str(caught.value))
 
 
+def test_serial_threads_may_read_what_earlier_ones_wrote():
+    source = """kernel k(x: f64[], y: f64[]) {
+        let i = tid()
+        y[i] = x[i] * (y[i - 1] if i > 0 else 1.0)
+    }"""
+    x = np.linspace(0.5, 1.5, 37)
+    with wp.ScopedDevice("cpu"):
+        got = gradient(make_kernel(source, serial=True), 37, x)
+    np.testing.assert_allclose(got, np.cumsum(np.cumprod(x)[::-1])[::-1] / x, rtol=1e-12)
+
+
 def test_atomics_and_equal_stores_are_no_race():
     source = "kernel k(x: f64[]) { x[0] += 1.0; x[1] = 7.0; x[2 + tid()] *= 2.0 }"
     with wp.ScopedDevice("cpu"):
