@@ -44,10 +44,19 @@ void scope_declare(lowering *l, const char *name, place where)
 
 /* ------------------------------------------------------------------------------------ variables */
 
+static bool is_surely_a_type(const node *e)
+{
+    if (e->kind == NODE_CALL)
+        return e->left->kind == NODE_NAME && strcmp(e->left->text, "typeof") == 0;
+    if (e->kind == NODE_FIELD)
+        return strcmp(e->text, "dtype") == 0;
+    return e->kind == NODE_GENERIC || e->kind == NODE_STRUCT;
+}
+
 static bool any_takes_inout(const declaration *last)
 {
     for (const declaration *d = last; d; d = d->earlier) {
-        bool may_be_alias = d->kind == DECLARATION_CONST && d->body->kind == NODE_NAME;
+        bool may_be_alias = d->kind == DECLARATION_CONST && !is_surely_a_type(d->body);
         if (may_be_alias)
             return true;
         for (uint32_t i = 0; i < d->params.count; i++) {
@@ -72,7 +81,7 @@ static bool names_a_variable(const declaration *function, const char *name)
 static bool may_take_inout(lowering *l, const node *callee)
 {
     if (callee->kind != NODE_NAME)
-        return callee->kind != NODE_GENERIC;
+        return !is_surely_a_type(callee);
     if (!callee->is_builtin &&
         (names_a_variable(l->frame->function, callee->text) ||
          any_takes_inout(table_get(&l->declarations->by_name, callee->text))))

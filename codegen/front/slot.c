@@ -12,6 +12,7 @@ typedef struct {
     ir_value local;
     ir_value known;  /* its content, or 0 */
     ir_value region; /* where `known` was learnt */
+bool was_stored; /* learnt from an assignment, so no later loop can change a steady variable */
 } cell;
 
 struct slot {
@@ -38,7 +39,7 @@ static bool is_current(const lowering *l, const slot *of, const cell *held)
     if (!held->known || !region_is_open(l, held->region))
         return false;
     steadiness needed = of->model->kind == VALUE_ARRAY ? STEADY_ARRAYS : STEADY_ALL;
-    return of->traits.steady >= needed ||
+    return (held->was_stored && of->traits.steady >= needed) ||
            region_loop(l, held->region) == region_loop(l, l->fn->region);
 }
 
@@ -63,10 +64,8 @@ ir_value slot_load(lowering *l, slot *from, uint32_t index, ir_value shift)
         return held->known;
     ir_value loaded =
         ir_local_load(l->fn, reach_local(l, from, index), cell_index(l, from, index, shift));
-    if (!shift) {
-        held->known = loaded;
-        held->region = l->fn->region;
-    }
+    if (!shift)
+*held = (cell){held->local, loaded, l->fn->region, false};
     return loaded;
 }
 
@@ -76,8 +75,7 @@ void slot_store(lowering *l, slot *to, uint32_t index, ir_value shift, ir_value 
     ir_local_store(l->fn, reach_local(l, to, index), cell_index(l, to, index, shift), scalar);
     for (uint32_t i = 0; shift && i < to->model->type->leaf_count; i++)
         to->cells[i].known = 0;
-    to->cells[index].known = shift ? 0 : scalar;
-    to->cells[index].region = l->fn->region;
+    to->cells[index] = (cell){to->cells[index].local, shift ? 0 : scalar, l->fn->region, true};
 }
 
 /* The scalars that a numeric or an array keeps in cells. */

@@ -12,7 +12,8 @@ static void literals_take_the_type_of_their_context(void **state)
            "255 5 1000 0.5 0.001 12 2 -inf");
     prints("print(u64(n) + 0xfffffffffffffff0, -9223372036854775808)",
            "18446744073709551603 -9223372036854775808");
-    refuses("print(n * 0.5)", "'*' cannot take i32 and a float literal");
+    prints_with("func like(a, b) { return typeof(b)(a) }", "printf(\"%.17g\", like(0.1, f64(s)))", "0.10000000000000001");
+refuses("print(n * 0.5)", "'*' cannot take i32 and a float literal");
     refuses("print(u8(n) + 300)", "cannot take u8 and the integer 300");
     refuses("print(1 << 64)", "over 64 bits");
     refuses("print(n + s)", "'+' cannot take i32 and f32; convert");
