@@ -53,6 +53,21 @@ static void put_number(printer *out, const char *flags, char conversion, const v
     out->arguments[out->count++] = value_cast(l, number, passed);
 }
 
+/* "True" or "False" with no branch, which would let other threads print in the middle of the line.
+ * The last letter of "False" is a hexadecimal digit, and "%.0x" prints nothing for zero. */
+static void put_bool(printer *out, const value *shown)
+{
+    static const char if_true[] = "True";
+    static const char if_false[] = "Fals\xe";
+    lowering *l = out->l;
+    ir_value truth = value_truth(l, shown);
+    for (size_t i = 0; i < sizeof if_true; i++) {
+        ir_value letter = ir_ternary(l->fn, IR_SELECT, truth, ir_int(l->fn, IR_I32, if_true[i]),
+                                     ir_int(l->fn, IR_I32, if_false[i]));
+        put_number(out, if_true[i] ? "" : ".0", if_true[i] ? 'c' : 'x', value_scalar(l, letter));
+    }
+}
+
 static void put_value(printer *out, const value *shown);
 
 static void put_items(printer *out, const value *const *items, uint32_t count, const char *between)
@@ -91,7 +106,9 @@ static void put_array(printer *out, const value *shown)
 static void put_value(printer *out, const value *shown)
 {
     lowering *l = out->l;
-    if (value_is_scalar(shown)) {
+    if (value_is_scalar(shown) && value_type_of(l, shown)->scalar == IR_BOOL) {
+        put_bool(out, shown);
+    } else if (value_is_scalar(shown)) {
         put_number(out, "", ir_is_float(value_type_of(l, shown)->scalar) ? 'g' : 'd', shown);
     } else if (shown->kind == VALUE_NUMERIC) {
         value_list parts = value_spread(l, shown);

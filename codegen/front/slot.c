@@ -12,7 +12,7 @@ typedef struct {
     ir_value local;
     ir_value known;  /* its content, or 0 */
     ir_value region; /* where `known` was learnt */
-bool was_stored; /* learnt from an assignment, so no later loop can change a steady variable */
+    bool was_stored; /* learnt from an assignment, so no later loop can change a steady variable */
 } cell;
 
 struct slot {
@@ -65,7 +65,7 @@ ir_value slot_load(lowering *l, slot *from, uint32_t index, ir_value shift)
     ir_value loaded =
         ir_local_load(l->fn, reach_local(l, from, index), cell_index(l, from, index, shift));
     if (!shift)
-*held = (cell){held->local, loaded, l->fn->region, false};
+        *held = (cell){held->local, loaded, l->fn->region, false};
     return loaded;
 }
 

@@ -252,6 +252,8 @@ static const value *attribute_of(lowering *l, const value *v, const char *name)
         return NULL;
     if (strcmp(name, "dtype") == 0)
         return value_type(l, of->element ? of->element : intern_scalar(of->scalar));
+    if (strcmp(name, "length") == 0 && !of->element && of->ndim == 1)
+        return value_integer(l, of->shape[0]);
     if (strcmp(name, "ndim") == 0)
         return value_integer(l, of->ndim);
     if (of->kind == TYPE_ARRAY && v->kind == VALUE_TYPE)

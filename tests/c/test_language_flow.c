@@ -139,9 +139,11 @@ static void static_statements_run_when_compiling(void **state)
         "3 0.5 a 345");
     prints_with("func f(a) { static for k in 0..9 { if k == a { return k * k } }; return -1 }",
                 "print(f(n), f(n * 9), f(2))", "9 -1 4");
-    prints("static for k in 0..2 { for i in 0..n { static if k { printf(\"%d\", last) }; last = i }\n"
-"printf(\"%d|\", last) }", "2|2012|");
-refuses("static if n > 1 { }", "must be known when the kernel is compiled");
+    prints(
+        "static for k in 0..2 { for i in 0..n { static if k { printf(\"%d\", last) }; last = i }\n"
+        "printf(\"%d|\", last) }",
+        "2|2012|");
+    refuses("static if n > 1 { }", "must be known when the kernel is compiled");
     refuses("static assert len(v[0]) == 2, \"needs 2, not \", len(v[0])", "needs 2, not 3");
     refuses("static error \"no \", typeof(v)", "no vec3[]");
     faults("assert n > 5, \"small\"", IR_ASSERT);
@@ -184,7 +186,8 @@ static void functions_extend_the_builtins(void **state)
     prints_with("struct C { re: f32 }; func add(a: C, b: C) { return C(a.re + b.re) }\n"
                 "func neg(a: C) { return C(-a.re) }",
                 "c = C(s); c += -C(2); print(c)", "C(re=-1.5)");
-    prints("length = length(v[1][:2]); `let` = 1; vec = 2; print(length, `let`, vec < 3)", "5 1 1");
+    prints("length = length(v[1][:2]); `let` = 1; vec = 2; print(length, `let`, vec < 3)",
+           "5 1 True");
 }
 
 static void arguments_go_by_position_or_name(void **state)

@@ -12,8 +12,9 @@ static void literals_take_the_type_of_their_context(void **state)
            "255 5 1000 0.5 0.001 12 2 -inf");
     prints("print(u64(n) + 0xfffffffffffffff0, -9223372036854775808)",
            "18446744073709551603 -9223372036854775808");
-    prints_with("func like(a, b) { return typeof(b)(a) }", "printf(\"%.17g\", like(0.1, f64(s)))", "0.10000000000000001");
-refuses("print(n * 0.5)", "'*' cannot take i32 and a float literal");
+    prints_with("func like(a, b) { return typeof(b)(a) }", "printf(\"%.17g\", like(0.1, f64(s)))",
+                "0.10000000000000001");
+    refuses("print(n * 0.5)", "'*' cannot take i32 and a float literal");
     refuses("print(u8(n) + 300)", "cannot take u8 and the integer 300");
     refuses("print(1 << 64)", "over 64 bits");
     refuses("print(n + s)", "'+' cannot take i32 and f32; convert");
@@ -23,7 +24,7 @@ static void conversions_wrap_and_saturate(void **state)
 {
     (void)state;
     prints("print(u8(n * 100), i8(s * 1000), i32(nan), u32(-1), i32(-s * 5), bool(s))",
-           "44 127 0 4294967295 -2 1");
+           "44 127 0 4294967295 -2 True");
     prints("print(cast(s, u32), cast(u64(n) << 32 | 7, vec2ui), cast(vec2us(1, n), i32))",
            "1056964608 7 3 196609");
     refuses("cast(s, f64)", "one size");
@@ -43,8 +44,9 @@ static void operators_have_python_precedence(void **state)
 {
     (void)state;
     prints("print(-n ** 2, 2 ** 3 ** 2, 1 + n * 2 << 1, n & 1 == 1, ~n, n ^ 1 | 8)",
-           "-9 512 14 1 -4 10");
-    prints("print(1 < n < 4, 1 < n < 2, 1 < n <= m[0, 3] < 9, not n == 2, !n == 1)", "1 0 1 1 0");
+           "-9 512 14 True -4 10");
+    prints("print(1 < n < 4, 1 < n < 2, 1 < n <= m[0, 3] < 9, not n == 2, !n == 1)",
+           "True False True True False");
     prints("print(s ** 2, s ** 3.0, s ** -1, s ** 0, 4 ** s, n << i64(33))", "0.25 0.125 2 1 2 6");
     refuses("print(2 ** n)", "exponent must be a constant");
 }
@@ -53,9 +55,9 @@ static void any_two_numbers_compare(void **state)
 {
     (void)state;
     prints("print(n > s, n == 3.0, n < 3.5, u8(n) < 300, u32(n) > -n, u64(n) > -n, -n >= u64(n))",
-           "1 1 1 1 1 1 0");
+           "True True True True True True False");
     prints("print(v[1] == vec3(3, 4, 5), v[0] != v[1], (n, 1) == (3, 1), f32 == typeof(s))",
-           "1 1 1 1");
+           "True True True True");
     refuses("print(v[0] < v[1])", "'<' cannot compare vec3 and vec3");
 }
 
@@ -63,7 +65,7 @@ static void logic_short_circuits(void **state)
 {
     (void)state;
     prints("print(n > 5 and x[99] > 0, n < 5 or x[99] > 0, n < 5 && x[1] > 0, n > 5 || x[0] > 0)",
-           "0 1 1 0");
+           "False True True False");
     prints("print(x[99] if n > 5 else 7, x[2] if n < 5 else x[99], 1 if n > 5 else 2.5)",
            "7 2 2.5");
     prints("print(typeof(0.1 if n > 5 else f64(x[1])), v[1] if x else v[0])", "f64 3 4 5");
@@ -125,8 +127,9 @@ static void array_elements_have_parts(void **state)
            "0 1 7 7 9 8 9");
     prints("m[1, -1] *= 2; m[0][1] -= 5; m[2, 0] |= 1; print(m[1][3], m[0, 1], m[(2, 0)])",
            "14 -4 9");
-    prints("print(m.shape[0], m.shape[n - 2], m.ndim, m.size, len(m), m.dtype, v.dtype.dtype)",
-           "3 4 2 12 3 i32 f32");
+    prints("print(m.shape[0], m.shape[n - 2], m.ndim, m.size, len(m), m.dtype, v.dtype.dtype, "
+           "v[0].length)",
+           "3 4 2 12 3 i32 f32 3");
     faults("x[6] = 1", IR_INDEX);
     faults("print(x[-7])", IR_INDEX);
     faults("print(x[u64(-1)])", IR_INDEX);
