@@ -24,9 +24,9 @@ DT = 2e-3
 SPACING = 0.1
 INVERSE_MASS = 100.0
 GRAVITY = wp.vec3(0.0, 0.0, -9.8)
-TRUE_MATERIAL = np.array([80.0, 0.10])  # stiffness, damping
-FIRST_GUESS = np.array([25.0, 0.02])
-SAFE_MATERIALS = [(5.0, 300.0), (0.005, 0.5)]  # beyond these, explicit steps blow up
+TRUE_MATERIAL = np.array([80.0, 0.40])  # stiffness, damping
+FIRST_GUESS = np.array([25.0, 0.10])
+SAFE_MATERIALS = [(5.0, 300.0), (0.01, 0.7)]  # beyond these, explicit steps blow up
 
 
 @wp.kernel
@@ -144,8 +144,8 @@ def draw_report(cloth: Cloth, materials: Values, losses: list[float]) -> Figure:
     shapes.legend()
 
     path = figure.add_subplot(1, 3, 2)
-    path.loglog(*materials.T, ".-", label="tried")
-    path.loglog(*TRUE_MATERIAL, "x", color="black", markersize=12, label="true")
+    path.plot(*materials.T, ".-", label="tried")
+    path.plot(*TRUE_MATERIAL, "x", color="black", markersize=12, label="true")
     path.set(title="Material", xlabel="stiffness", ylabel="damping")
     path.legend()
 
