@@ -80,6 +80,11 @@ def three_zeros() -> wp.fixedarray(shape=3, dtype=int):
     return wp.zeros(shape=3, dtype=int)
 
 
+@wp.func
+def store(place: wp.ref[int], value: int):
+    place = value  # noqa: F841
+
+
 def run(kernel, size=1, dtype=float, dim=1):
     out = wp.zeros(size, dtype)
     wp.launch(kernel, dim, [out])
@@ -113,7 +118,7 @@ def test_values_types_and_names(device):
         out[5] = wp.float64(square.re * 10.0 + square.im)
         out[6] = wp.float64(type(let)(len(vec)) + max(*vec[:2]) + abs(-2.0))
         local = three_zeros()
-        local[len(out) - 8] = 6
+        store(local[len(out) - 8], 6)
         out[7] = wp.float64(local[1])
         out[len(out) - 1] = -math.inf
 

@@ -14,7 +14,7 @@ from adjit._constants import *
 from adjit._named_types import *
 
 from adjit import config as config, types as types
-from adjit._annotations import fixedarray as fixedarray
+from adjit._annotations import fixedarray as fixedarray, ref as ref
 from adjit._array import (
     array as array,
     array1d as array1d,
@@ -124,15 +124,15 @@ from adjit._structs import struct as struct
 from adjit._tape import Tape as Tape
 from adjit._timer import ScopedTimer as ScopedTimer
 
-_LAZY_MODULES = ("autograd", "optim", "utils")
+_LAZY_MODULES = ("autograd", "optim")
 
 
 def __getattr__(name: str) -> _Any:
     """Optional parts are imported on first use, which keeps `import adjit` quick."""
-    import importlib.util
-
     if name == "__version__":
         return config.version
-    if name in _LAZY_MODULES and importlib.util.find_spec(f"adjit.{name}"):
+    if name in _LAZY_MODULES:
+        import importlib
+
         return importlib.import_module(f"adjit.{name}")
     raise AttributeError(f"module 'adjit' has no attribute '{name}'")

@@ -78,6 +78,16 @@ def fixedarray(dtype: Any = Any, shape: int | Sequence[int] | None = None) -> An
     return FixedArrayType(dtype, extents)
 
 
+class ref:
+    """`ref[T]` annotates a function's parameter that stands for the caller's variable."""
+
+    def __init__(self, target: Any) -> None:
+        self.target = target
+
+    def __class_getitem__(cls, target: Any) -> ref:
+        return cls(target)
+
+
 def _as_type(annotation: Any) -> Any:
     """A class of values, an ArrayType, a wildcard or a tuple of those. Otherwise None."""
     if isinstance(annotation, (ArrayType, FixedArrayType)) or is_wildcard(annotation):
@@ -114,6 +124,8 @@ def is_type(annotation: Any) -> bool:
 
 def element_type(dtype: Any, allow_generic: bool = False) -> Any:
     """The class of an array's elements."""
+    if dtype is float:
+        return float32
     found = as_type(dtype)
     if not isinstance(found, type) or is_wildcard(found) or (is_generic(found) > allow_generic):
         raise ArgumentTypeError(f"an array's elements need one concrete type, not {dtype!r}")

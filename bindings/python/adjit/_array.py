@@ -304,8 +304,12 @@ class array(Generic[Element]):
     def grad(self) -> Any:
         """The gradient: an array of the same type and shape, or None."""
         handle = create(lib.aj_array_get_grad, self._array_handle) if self._array_handle else 0
-        found = array.__new__(array)._adopt(handle, self.dtype, self.device) if handle else None
         known = self._grad
+        if known is not None and handle == known._array_handle:
+            self._release(handle)
+            return known
+        found = array.__new__(array)._adopt(handle, self.dtype, self.device) if handle else None
+        # A view's gradient may come as a new handle to the same memory each time.
         if (
             found is None
             or known is None

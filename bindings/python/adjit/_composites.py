@@ -22,12 +22,16 @@ from adjit._value import Arithmetic
 # One class per type, by its spelling.
 composite_types: dict[str, Any] = {}
 
+_PLAIN_NUMBERS = {float, int}
+
 
 def _components(items: Any) -> list[Any]:
     """The numbers in a nest of sequences, in order."""
     if isinstance(items, (Composite, np.ndarray)):
-        return list(np.ravel(items).tolist())
+        return list(np.asarray(items).ravel().tolist())
     if isinstance(items, (list, tuple, range)):
+        if _PLAIN_NUMBERS.issuperset(map(type, items)):
+            return list(items)
         return [number for item in items for number in _components(item)]
     return [items]
 
@@ -37,7 +41,7 @@ class Composite(Arithmetic):
 
     _scalar_: ClassVar[Any]
     _pattern_: ClassVar[str]  # formats the shape and the scalar type as kernel IR
-    _data: np.ndarray[Any, Any]
+    _data: np.ndarray[Any, Any]  # always contiguous
 
     def __init_subclass__(cls, scalar: Any = None, shape: tuple[int, ...] = ()) -> None:
         """An extent of zero stands for any."""
@@ -64,19 +68,20 @@ class Composite(Arithmetic):
 
     def __init__(self, *components: Any) -> None:
         """Takes nothing (zeros), one number for all, or the components in any nest of sequences."""
-        name = type(self).__name__
         if self._generic_:
             raise ArgumentTypeError(f"{self._spelling_} is generic; give it a size and a dtype")
         numbers = _components(components) if components else [0]
         if len(numbers) == 1 and (not components or np.ndim(components[0]) == 0):
             numbers *= self._length_
         if len(numbers) != self._length_:
-            raise ArgumentError(f"{name} has {self._length_} components, but got {len(numbers)}")
+            raise ArgumentError(
+                f"{type(self).__name__} has {self._length_} components, but got {len(numbers)}"
+            )
         self._data = self._cast(numbers).reshape(self._shape_)
 
     @classmethod
     def _cast(cls, numbers: list[Any]) -> np.ndarray[Any, Any]:
-        if cls._numpy_.kind == "f" and all(type(number) in (float, int) for number in numbers):
+        if cls._numpy_.kind == "f" and _PLAIN_NUMBERS.issuperset(map(type, numbers)):
             return np.array(numbers, cls._numpy_)
         return np.array([cls._scalar_(number).value for number in numbers], cls._numpy_)
 
@@ -98,7 +103,8 @@ class Composite(Arithmetic):
 
     @classmethod
     def _pack_(cls, value: Any) -> np.ndarray[Any, Any]:
-        return np.ascontiguousarray(cls._convert_(value)._data)
+        converted: Composite = value if type(value) is cls else cls._convert_(value)
+        return converted._data
 
     @classmethod
     def _unpack_(cls, element: Any) -> Any:

@@ -11,7 +11,7 @@ from functools import cached_property, partial
 from types import FunctionType
 from typing import Any, get_origin
 
-from adjit._annotations import as_type, enclosing_names, evaluate_annotations
+from adjit._annotations import as_type, enclosing_names, evaluate_annotations, ref
 from adjit._errors import ArgumentTypeError, Error, SourceError
 
 MISSING: Any = object()
@@ -52,6 +52,9 @@ class Definition:
         if any(isinstance(annotation, str) for annotation in self._annotations.values()):
             outer = enclosing_names(function.__qualname__, function.__globals__)
             self._annotations = evaluate_annotations(function, function.__globals__, outer)
+        self.references = {
+            name for name in self.parameters if isinstance(self._annotations.get(name), ref)
+        }
         self.types = {name: self._declared_type(name) for name in self.parameters}
 
         self.static_values: dict[ast.AST, Any] = {}
@@ -62,6 +65,8 @@ class Definition:
     def _declared_type(self, name: str) -> Any:
         """None if the parameter takes anything, even a function."""
         annotation = self._annotations.get(name)
+        if name in self.references:
+            annotation = self._annotations[name].target
         kind = get_origin(annotation) or annotation
         if kind in (None, type, str) or getattr(kind, "__name__", "") in ("Callable", "Function"):
             return None

@@ -36,6 +36,8 @@ def as_integers(values: Any, what: str) -> Shape:
 
 
 def as_shape(shape: Any, what: str = "shape") -> Shape:
+    if type(shape) is int and 0 <= shape <= _LARGEST_EXTENT:
+        return (shape,)
     extents = as_integers(shape, what)
     if min(extents) < 0:
         raise ArgumentError(f"{what} cannot be negative, but got {extents}")

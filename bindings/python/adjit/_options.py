@@ -22,6 +22,7 @@ IGNORED: dict[str, Any] = {
     "compile_time_trace": False,
     "cuda_max_registers": None,
     "cuda_output": None,
+    "enable_cuda_smem_spilling": None,
     "enable_vector_component_overwrites": True,
     "grid_stride": None,
     "launch_bounds": None,

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
+import struct
 from typing import Any, ClassVar, TypeVar
 
 import numpy as np
@@ -61,13 +62,21 @@ def _require_number(cls: type, value: Any) -> None:
         raise ArgumentTypeError(f"{cls.__name__} needs a number, but got {value!r}")
 
 
+# Packing a float rounds it to that many bytes.
+_ROUNDINGS = {2: struct.Struct("=e"), 4: struct.Struct("=f"), 8: struct.Struct("=d")}
+
+
 class FloatValue(ScalarValue, float):
     _python_ = float
 
     def __new__(cls, value: Any = 0.0) -> Any:
-        _require_number(cls, value)
-        with np.errstate(over="ignore"):
-            return float.__new__(cls, cls._numpy_.type(float(value)))
+        if type(value) is not float:
+            _require_number(cls, value)
+        rounding = _ROUNDINGS[cls._numpy_.itemsize]
+        try:
+            return float.__new__(cls, rounding.unpack(rounding.pack(value))[0])
+        except OverflowError:
+            return float.__new__(cls, math.copysign(math.inf, value))
 
 
 class IntValue(ScalarValue, int):

@@ -68,6 +68,10 @@ class Speller:
 
     def constant(self, value: Any) -> str:
         """Python's numbers become literals, which take the type that their context needs."""
+        if type(value) in (float, int):
+            return number(value)
+        if isinstance(value, Composite):
+            return f"{value._spelling_}({', '.join(map(number, value._data.ravel().tolist()))})"
         if isinstance(value, enum.Enum):
             return self.constant(value.value)
         if isinstance(value, (ScalarValue, np.generic)) and type_of(value):
@@ -80,8 +84,6 @@ class Speller:
             return number(value)
         if isinstance(value, str):
             return string(value)
-        if isinstance(value, Composite):
-            return f"{value._spelling_}({', '.join(map(number, np.ravel(value).tolist()))})"
         if isinstance(value, StructValue):
             return self._struct(value)
         if isinstance(value, tuple) and value:

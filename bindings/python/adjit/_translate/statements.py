@@ -92,6 +92,8 @@ class FunctionWriter(ExpressionWriter):
 
     def _parameter(self, node: ast.arg, of_kernel: bool) -> str:
         name = variable(node.arg) if self.definition.native_code is None else f"`{node.arg}`"
+        if node.arg in self.definition.references:
+            name = f"inout {name}"
         text = self.mark(node.lineno, node.col_offset) + name
         kind = self.definition.types[node.arg]
         if kind is not None:
