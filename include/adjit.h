@@ -32,6 +32,9 @@ typedef struct aj_module aj_module;
 typedef struct aj_kernel aj_kernel;
 typedef struct aj_array aj_array;
 typedef struct aj_tape aj_tape;
+typedef struct aj_stream aj_stream;
+typedef struct aj_event aj_event;
+typedef struct aj_graph aj_graph;
 
 /* ------------------------------------------------------------------------- errors and logging */
 
@@ -79,8 +82,41 @@ AJ_API aj_device *aj_device_at(size_t index);
 /* "cpu" or "cuda:N". */
 AJ_API const char *aj_device_name(const aj_device *device);
 
-/* Waits for the device's queued work, and reports a fault in it. */
+typedef struct {
+    uint32_t size;
+    int32_t ordinal;      /* of a GPU; -1 for the CPU */
+    const char *model;    /* such as "NVIDIA H200"; lives as long as the process */
+    int32_t architecture; /* of a GPU, such as 90; else 0 */
+    int32_t processors;   /* a GPU's multiprocessors, or the threads that run a launch on the CPU */
+    uint64_t shared_bytes; /* the most shared memory for one block on a GPU */
+    uint64_t total_bytes;
+    uint64_t free_bytes;
+} aj_device_info;
+
+/* Fills `info`, whose `size` the caller has set. */
+AJ_API aj_status aj_device_describe(aj_device *device, aj_device_info *info);
+
+/* Waits for the device's queued work, on every stream, and reports a fault in it. */
 AJ_API aj_status aj_device_synchronize(aj_device *device);
+
+/* A GPU's arrays come from a pool, where it has one, so that making and releasing them waits for
+ * nothing. The CPU has none: all its figures are zero. */
+typedef struct {
+    uint32_t size;
+    uint16_t supported;
+    uint16_t enabled;
+    uint64_t used_bytes;
+    uint64_t peak_used_bytes;
+    uint64_t reserved_bytes; /* taken from the system, in use or not */
+    uint64_t threshold;      /* how many free bytes it keeps, instead of giving them back */
+} aj_pool_info;
+
+AJ_API aj_status aj_pool_describe(aj_device *device, aj_pool_info *info);
+
+/* Where there is no pool, enabling it and setting its threshold fail: with AJ_ERR_ARGUMENT for the
+ * CPU, and AJ_ERR_UNSUPPORTED for a GPU. Arrays that exist stay valid. */
+AJ_API aj_status aj_pool_set_enabled(aj_device *device, bool enabled);
+AJ_API aj_status aj_pool_set_threshold(aj_device *device, uint64_t bytes);
 
 /* What one GPU may access of another's. */
 typedef enum {
@@ -97,6 +133,55 @@ AJ_API aj_status aj_peer_access_get(aj_device *owner, aj_device *accessor, aj_pe
  * reach each other, and with AJ_ERR_ARGUMENT for the CPU. Disabling then does nothing. */
 AJ_API aj_status aj_peer_access_set(aj_device *owner, aj_device *accessor, aj_peer_kind kind,
                                     bool enable);
+
+/* ------------------------------------------------------------------------- streams and events */
+
+/* A GPU runs the work on one stream in order, and that on different streams in any order. Each
+ * thread has a current stream for each GPU, which takes its launches, copies, fills, allocations
+ * and graphs. At first that is the GPU's own stream, which is ordered with CUDA's legacy default
+ * stream. An array may be released while work on any stream still uses it.
+ *
+ * The CPU finishes its work before each call returns, and has neither streams nor events: asking
+ * for one fails with AJ_ERR_UNSUPPORTED. */
+
+/* Lower priorities run first; 0 is the usual one, and others are clamped to the GPU's range. */
+AJ_API aj_status aj_stream_create(aj_device *device, int priority, aj_stream **out);
+
+/* Borrows a CUstream, which must outlive the handle. NULL is the legacy default stream. */
+AJ_API aj_status aj_stream_wrap(aj_device *device, void *native, aj_stream **out);
+
+AJ_API void aj_stream_release(aj_stream *stream);
+
+/* The CUstream. */
+AJ_API void *aj_stream_native(const aj_stream *stream);
+
+/* This thread's current stream. Setting NULL goes back to the GPU's own. Setting orders nothing. */
+AJ_API aj_status aj_device_get_stream(aj_device *device, aj_stream **out);
+AJ_API aj_status aj_device_set_stream(aj_device *device, aj_stream *stream);
+
+/* Waits for the stream's queued work, and reports a fault in it. */
+AJ_API aj_status aj_stream_synchronize(aj_stream *stream);
+AJ_API aj_status aj_stream_is_done(aj_stream *stream, bool *done);
+
+/* Later work on `stream` waits for what is now queued on `other`, or for the event's last record.
+ * They may be on another GPU. The caller does not wait. */
+AJ_API aj_status aj_stream_wait_stream(aj_stream *stream, aj_stream *other);
+AJ_API aj_status aj_stream_wait_event(aj_stream *stream, aj_event *event);
+
+enum {
+    AJ_EVENT_TIMED = 1 << 0 /* for aj_event_elapsed() */
+};
+
+AJ_API aj_status aj_event_create(aj_device *device, uint32_t flags, aj_event **out);
+AJ_API void aj_event_release(aj_event *event);
+
+/* Marks the point that a stream of the event's GPU has reached. NULL means the current stream. */
+AJ_API aj_status aj_event_record(aj_event *event, aj_stream *stream);
+AJ_API aj_status aj_event_synchronize(aj_event *event);
+AJ_API aj_status aj_event_is_done(aj_event *event, bool *done);
+
+/* The time between two timed events. Waits for both. */
+AJ_API aj_status aj_event_elapsed(aj_event *start, aj_event *end, double *seconds);
 
 /* -------------------------------------------------------------------------------------- types */
 
@@ -164,7 +249,11 @@ enum {
     AJ_REQUIRES_GRAD = 1 << 0, /* the array has a gradient, which starts at zero */
     AJ_UNINITIALIZED = 1 << 1, /* skip zeroing the elements */
     AJ_READ_ONLY = 1 << 2,     /* refuse to write the elements */
-    AJ_RETAIN_GRAD = 1 << 3    /* see aj_array_retain_grad() */
+    AJ_RETAIN_GRAD = 1 << 3,   /* see aj_array_retain_grad() */
+
+    /* For a new array on the CPU: page-locked if there is a GPU, so that a copy to or from that is
+     * queued. adjit waits for such a copy before it next touches the array on the host. */
+    AJ_PINNED = 1 << 4
 };
 
 typedef struct {
@@ -373,6 +462,24 @@ AJ_API aj_status aj_tape_zero(aj_tape *tape);
 
 /* aj_tape_zero(), then forgets the recorded work. */
 AJ_API aj_status aj_tape_reset(aj_tape *tape);
+
+/* ------------------------------------------------------------------------------------- graphs */
+
+/* Between these calls, this thread's launches, copies, fills, writes and backward passes, on every
+ * device, go into a graph instead of running. Kernels are compiled, and arguments taken by value.
+ * An array made meanwhile keeps its address, and gets its first values at each launch of the graph.
+ *
+ * Work on several streams is captured in the order of the calls, and events do nothing. Waiting for
+ * a device, and reading what the graph will write, fail with AJ_ERR_STATE. A NULL `out` discards
+ * the graph. */
+AJ_API aj_status aj_capture_begin(void);
+AJ_API aj_status aj_capture_end(aj_graph **out);
+AJ_API bool aj_is_capturing(void);
+
+/* Runs the captured work, as a CUDA graph on the current stream where it is a GPU's. Tapes that
+ * were recorded inside the graph then hold this run. One thread at a time may launch a graph. */
+AJ_API aj_status aj_graph_launch(aj_graph *graph);
+AJ_API void aj_graph_release(aj_graph *graph);
 
 #ifdef __cplusplus
 }

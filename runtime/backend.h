@@ -3,7 +3,10 @@
 
 #include "codegen/codegen.h"
 
-typedef struct executable executable; /* each backend defines its own */
+/* Each backend defines its own. */
+typedef struct executable executable;
+typedef struct fence fence;
+typedef struct native_graph native_graph;
 
 typedef struct {
     bool fast_math;
@@ -41,6 +44,29 @@ typedef struct {
                        executable **out);
     aj_status (*launch)(executable *code, const ir_arguments *arguments);
     void (*unload)(executable *code);
+
+    /* The rest is NULL for a device whose work is done when each call returns. */
+
+    /* Fills all of `info` but its size. */
+    aj_status (*describe)(aj_device *device, aj_device_info *info);
+
+    /* Queues a copy, either way, between the device's memory and pinned memory. */
+    aj_status (*copy_pinned)(aj_device *device, void *to, const void *from, size_t bytes,
+                             bool to_host);
+
+    /* A fence is passed once all the work now queued on the device, on any stream, is done. After a
+     * failure of the device it counts as passed. The last two keep the thread's message. */
+    aj_status (*fence_new)(aj_device *device, fence **out);
+    bool (*fence_passed)(fence *mark, bool wait);
+    void (*fence_free)(fence *mark);
+
+    /* Makes a graph of the `zero`, `copy` and `launch` calls that `issue` makes for this device on
+     * this thread, which must not run. AJ_ERR_UNSUPPORTED means that the work has to be issued anew
+     * for each run. A graph may be freed while it is queued. */
+    aj_status (*graph_new)(aj_device *device, aj_status (*issue)(void *context), void *context,
+                           native_graph **out);
+    aj_status (*graph_launch)(native_graph *graph);
+    void (*graph_free)(native_graph *graph);
 } backend;
 
 /* The start of each backend's own device struct. */
@@ -58,6 +84,11 @@ extern const backend cuda_backend;
  * cache. `fn` should come from cuda_target. */
 aj_status cuda_check_build(const ir_func *fn, const build_options *options, int architecture);
 extern const codegen_target cuda_target;
+
+/* Host memory that every GPU can copy from and to while the host goes on, aligned to 256 bytes and
+ * not zeroed. AJ_ERR_NOT_FOUND if there is no usable GPU. */
+aj_status cuda_pinned_allocate(size_t bytes, void **out);
+void cuda_pinned_free(void *memory);
 
 /* Sets the message for a fault in a launch of `fn`, and returns AJ_ERR_FAULT. `shape` is that of
  * the root that the failed check names, or NULL. */
