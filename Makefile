@@ -13,6 +13,7 @@ BUILD := build/release
 IMAGE ?=
 DEVICE ?=
 ARGS ?=
+PEERS ?= warp-lang jax taichi drjit
 
 INSTALL_PACKAGES := PYTHON="$(PYTHON)" sh tools/install_packages.sh
 PIP_INSTALL := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
@@ -52,8 +53,8 @@ test-c: test-packages $(VENV)/created $(NVRTC)
 test-python: test-packages package $(VENV)/test.installed $(NVRTC)
 	$(WITH_NVRTC) $(VENV)/bin/python -m pytest --numprocesses $(JOBS) $(ARGS)
 
-bench: package $(VENV)/bench.installed $(if $(HAS_DRIVER),$(NVRTC))
-	-$(PIP_INSTALL) --upgrade warp-lang
+bench: package $(VENV)/demo.installed $(if $(HAS_DRIVER),$(NVRTC))
+	@for peer in $(PEERS); do $(PIP_INSTALL) --upgrade $$peer || echo "Going on without $$peer."; done
 	$(WITH_NVRTC) $(VENV)/bin/python -m benchmarks $(DEVICE_FLAG) $(ARGS)
 
 lint: test-packages $(VENV)/lint.installed

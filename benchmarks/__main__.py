@@ -8,14 +8,16 @@ import sys
 from pathlib import Path
 
 import adjit
-from benchmarks import problems, report, start_up, workloads
+from benchmarks import growth, launch, problems, programs, report, start_up, workloads
 from benchmarks.peers import ADJIT, PEERS
 from benchmarks.settings import Settings
 
-# The heading, the unit and the module of each section.
 SECTIONS = {
-    "workloads": ("Workloads", "ms", workloads),
-    "start-up": ("Start-up", "ms", start_up),
+    "workloads": workloads.section,
+    "programs": programs.section,
+    "start-up": start_up.section,
+    "launch": launch.section,
+    "growth": growth.section,
 }
 GPU_SCALE = 16
 SMALLEST_SCALE = 0.001
@@ -24,7 +26,7 @@ SMALLEST_SCALE = 0.001
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
     add = parser.add_argument
-    keys = [peer.key for peer in PEERS]
+    keys = list(dict.fromkeys(peer.key for peer in PEERS))
     add("--device", help="cpu or cuda:N; default: each device")
     add("--sections", nargs="+", choices=SECTIONS, default=list(SECTIONS))
     add("--workloads", nargs="+", choices=problems.MAKERS, default=list(problems.MAKERS))
@@ -88,19 +90,17 @@ def run_on(device: adjit.Device, options: argparse.Namespace) -> bool:
 
     all_right = True
     for key in options.sections:
-        heading, unit, module = SECTIONS[key]
-        columns = module.section(settings)
-        print(f"### {heading}\n")
-        print(report.comparison(unit, columns, with_mean=module is workloads), flush=True)
-        ours = [column for title, column in columns.items() if title.startswith(ADJIT.title)]
-        all_right &= all(cell.is_right for column in ours for cell in column.values())
+        for table in SECTIONS[key](settings):
+            print(report.comparison(table), flush=True)
+            ours = [column for title, column in table.columns.items() if ADJIT.title in title]
+            all_right &= all(cell.is_right for column in ours for cell in column.values())
     return all_right
 
 
 def main() -> None:
     options = parse_arguments()
     print(
-        "Medians, ± half the interquartile range. In brackets, the time as a multiple of adjit's."
+        "Medians, ± half the interquartile range. In brackets, the figure as a multiple of adjit's."
     )
     print("A wrong result is marked, and left out of the means.\n")
     outcomes = [run_on(device, options) for device in options.devices]

@@ -21,6 +21,11 @@ class Problem:
     differentiated: tuple[str, ...]
     seed: Array  # the output's gradient, which also gives its shape
 
+    def element_shape(self, values: Array) -> tuple[int, ...]:
+        """Whether one of the problem's arrays holds scalars, vectors or matrices."""
+        has_composites = self.name in ("nbody", "springs", "elastic") and values.dtype.kind == "f"
+        return values.shape[1:] if has_composites else ()
+
 
 def normal(rng: Random, *shape: int) -> Array:
     return rng.standard_normal(shape, dtype=np.float32)

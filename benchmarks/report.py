@@ -5,31 +5,40 @@ import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from benchmarks.timing import Timing
+from benchmarks.timing import Figure
 
-UNITS = {"s": 1.0, "ms": 1e-3, "µs": 1e-6}
+UNITS = {"s": 1.0, "ms": 1e-3, "µs": 1e-6, "MiB": 2**20}
 
 
 @dataclass
 class Cell:
-    """One figure. Without a timing, the run failed."""
+    """Without a figure, the run failed."""
 
-    timing: Timing | None = None
+    figure: Figure | None = None
     is_right: bool = False
 
     def text(self, unit: str) -> str:
-        if self.timing is None:
+        if self.figure is None:
             return "failed"
-        figure = f"{rounded(self.timing.median / UNITS[unit])} ±{self.timing.spread:.0%}"
-        return figure if self.is_right else f"**wrong** ({figure})"
+        text = f"{rounded(self.figure.median / UNITS[unit])} ±{self.figure.spread:.0%}"
+        return text if self.is_right else f"**wrong** ({text})"
 
 
 Column = dict[str, Cell]  # by row
 
 
+@dataclass
+class Table:
+    heading: str
+    unit: str
+    columns: dict[str, Column]  # ours first
+    with_mean: bool = False
+
+
 def rounded(value: float) -> str:
     """Three significant digits, with no exponent."""
-    return f"{value:.{max(0, 2 - math.floor(math.log10(value)))}f}"
+    decimals = 2 - math.floor(math.log10(value)) if value else 0
+    return f"{value:.{max(0, decimals)}f}"
 
 
 def speedups(ours: Column, theirs: Column) -> dict[str, float]:
@@ -37,8 +46,8 @@ def speedups(ours: Column, theirs: Column) -> dict[str, float]:
     ratios = {}
     for row, cell in ours.items():
         other = theirs.get(row, Cell())
-        if cell.timing and other.timing and cell.is_right and other.is_right:
-            ratios[row] = other.timing.median / cell.timing.median
+        if cell.figure and other.figure and cell.is_right and other.is_right:
+            ratios[row] = other.figure.median / cell.figure.median
     return ratios
 
 
@@ -47,9 +56,10 @@ def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
     return "\n".join(f"| {' | '.join(line)} |" for line in [header, rule, *rows]) + "\n"
 
 
-def comparison(unit: str, columns: dict[str, Column], with_mean: bool = False) -> str:
-    """The first column is ours. Each other cell also gives its time as a multiple of ours."""
-    ours, *others = columns.values()
+def comparison(table: Table) -> str:
+    """Each cell after the first column also gives its figure as a multiple of the first."""
+    unit = table.unit
+    ours, *others = table.columns.values()
     ratios = [speedups(ours, theirs) for theirs in others]
     lines = []
     for row, cell in ours.items():
@@ -58,9 +68,9 @@ def comparison(unit: str, columns: dict[str, Column], with_mean: bool = False) -
             multiple = f" ({rounded(ratio[row])}x)" if row in ratio else ""
             line.append(theirs[row].text(unit) + multiple if row in theirs else "")
         lines.append(line)
-    if with_mean and others:
+    if table.with_mean and others:
         lines.append(["**geometric mean**", "", *(mean_of(ratio) for ratio in ratios)])
-    return markdown([unit, *columns], lines)
+    return f"### {table.heading}\n\n{markdown([unit, *table.columns], lines)}"
 
 
 def mean_of(ratios: dict[str, float]) -> str:

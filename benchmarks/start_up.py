@@ -1,12 +1,14 @@
 """The wait for a first gradient in a new process, with empty caches and with warm ones."""
 
+import compileall
+import importlib.util
 import tempfile
 from typing import Any
 
 from benchmarks.peers import Peer
-from benchmarks.report import Cell, Column
+from benchmarks.report import Cell, Table
 from benchmarks.settings import Settings, run_as
-from benchmarks.timing import Timing
+from benchmarks.timing import Figure
 
 # The last is the CUDA driver's own cache.
 CACHE_VARIABLES = ("ADJIT_CACHE_DIR", "WARP_CACHE_PATH", "CUDA_CACHE_PATH")
@@ -19,16 +21,25 @@ def cold_then_warm(peer: Peer, device: str) -> list[Any]:
         return [run_as(peer, target, device, **caches) for _ in ("cold", "warm")]
 
 
+def compile_bytecode(package: str) -> None:
+    """pip does this for what it installs, but a checkout may have none, and would import slowly."""
+    spec = importlib.util.find_spec(package)
+    for folder in (spec and spec.submodule_search_locations) or []:
+        compileall.compile_dir(folder, quiet=2)
+
+
 def cell_of(runs: tuple[Any, ...], stage: str) -> Cell:
     if None in runs:
         return Cell()
-    timing = Timing.of([stages[stage] for stages, _ in runs])
-    return Cell(timing, all(is_right for _, is_right in runs))
+    figure = Figure.of([stages[stage] for stages, _ in runs])
+    return Cell(figure, all(is_right for _, is_right in runs))
 
 
-def section(settings: Settings) -> dict[str, Column]:
+def section(settings: Settings) -> list[Table]:
+    compile_bytecode("benchmarks")
     columns = {}
     for peer in settings.kernel_peers:
+        compile_bytecode(peer.package)
         pairs = [cold_then_warm(peer, settings.device) for _ in range(settings.processes)]
         cold, warm = zip(*pairs, strict=True)
         columns[peer.title] = {
@@ -37,4 +48,4 @@ def section(settings: Settings) -> dict[str, Column]:
             "a second kernel and its gradient": cell_of(cold, "second"),
             "import and first gradient, warm caches": cell_of(warm, "whole"),
         }
-    return columns
+    return [Table("Start-up", "ms", columns)]

@@ -11,17 +11,17 @@ MOST_RUNS = 200
 
 
 @dataclass
-class Timing:
-    median: float  # seconds
+class Figure:
+    median: float  # seconds or bytes
     spread: float  # half the interquartile range, as a part of the median
 
     @staticmethod
-    def of(samples: list[float]) -> "Timing":
+    def of(samples: list[float]) -> "Figure":
         low, median, high = np.percentile(samples, [25, 50, 75])
-        return Timing(float(median), float((high - low) / 2 / median))
+        return Figure(float(median), float((high - low) / 2 / median))
 
 
-def measure(work: Callable[[], object], reset: Callable[[], object], seconds: float) -> Timing:
+def measure(work: Callable[[], object], reset: Callable[[], object], seconds: float) -> Figure:
     """Time `work` for about `seconds`, after one run to compile and warm up.
 
     `reset` runs before each, off the clock. Both must wait for their device.
@@ -37,4 +37,4 @@ def measure(work: Callable[[], object], reset: Callable[[], object], seconds: fl
         start = time.perf_counter()
         work()
         samples.append(time.perf_counter() - start)
-    return Timing.of(samples)
+    return Figure.of(samples)

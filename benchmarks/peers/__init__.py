@@ -69,4 +69,16 @@ PEERS = [
         environment={"ADJIT_NUM_THREADS": "1"},
     ),
     WARP,
+    Peer(
+        "jax",
+        "JAX",
+        "with_jax",
+        package="jax",
+        distribution="jax",
+        environment={"XLA_PYTHON_CLIENT_PREALLOCATE": "false"},
+    ),
+    Peer("taichi", "Taichi", "with_taichi", ("cpu",), package="taichi", distribution="taichi"),
+    Peer("drjit", "Dr.Jit", "with_drjit", ("cpu",), package="drjit", distribution="drjit"),
+    Peer("by-hand", "C by hand", "by_hand", ("cpu",), program="gcc"),
+    Peer("by-hand", "CUDA by hand", "by_hand", ("cuda",), program="nvcc"),
 ]

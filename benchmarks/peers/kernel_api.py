@@ -8,15 +8,11 @@ from benchmarks import kernels
 from benchmarks.library import wp
 from benchmarks.problems import Array, Problem
 
-VECTOR_WORKLOADS = ("nbody", "springs")
-
 
 def element_type(problem: Problem, values: Array) -> Any:
     if values.dtype.kind == "i":
         return int
-    if values.ndim == 3:
-        return wp.mat33
-    return wp.vec3 if problem.name in VECTOR_WORKLOADS else float
+    return {(): float, (3,): wp.vec3, (3, 3): wp.mat33}[problem.element_shape(values)]
 
 
 class Run:

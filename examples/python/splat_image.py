@@ -20,7 +20,9 @@ from adjit.optim import Adam
 
 Picture = NDArray[np.float32]  # rows, columns, RGB from 0 to 1
 
+REACH = 4.0  # in standard deviations; past it, a splat adds less than a tenth of an 8-bit level
 FINAL_RATE = 0.05  # what is left of each learning rate at the last step
+FLAT_DETAIL = 0.005  # so that flat areas get splats too
 PROGRESS_LINES = 10
 
 
@@ -57,8 +59,10 @@ def render(
     pixel = background
     for k in range(centre.shape[0]):
         offset = to_circle[k] * (position - centre[k])
-        alpha = opacity[k] * wp.exp(-0.5 * wp.dot(offset, offset))
-        pixel += alpha * (colour[k] - pixel)
+        distance_squared = wp.dot(offset, offset)
+        if distance_squared < REACH * REACH:
+            alpha = opacity[k] * wp.exp(-0.5 * distance_squared)
+            pixel += alpha * (colour[k] - pixel)
     image[row, column] = pixel
 
 
@@ -70,19 +74,18 @@ def squared_error(image: wp.array2d[wp.vec3], target: wp.array2d[wp.vec3], loss:
 
 
 class Splats:
-    """The parameters, which start as round splats, large ones first, in the target's colours."""
+    """The parameters. Splats start round, in the target's colours, and most where it has detail."""
 
     def __init__(self, target: Picture, count: int) -> None:
         rows, columns, _ = target.shape
         rng = np.random.default_rng(0)
-        places = rng.uniform(0, 1, (count, 2)) * (columns - 1, rows - 1)
+        y, x = np.divmod(rng.choice(rows * columns, count, p=detail(target).ravel()), columns)
         spacing = math.sqrt(rows * columns / count)
-        sizes = spacing * np.geomspace(0.9, 0.25, count)
-        x, y = places.round().astype(int).T
+        sizes = spacing * np.geomspace(0.7, 0.15, count)
 
         self.count = count
         self.background = wp.vec3(*target.mean(axis=(0, 1)).tolist())
-        self.centre = parameter(places, wp.vec2)
+        self.centre = parameter(np.stack([x, y], axis=1), wp.vec2)
         self.log_size = parameter(np.log(np.stack([sizes, sizes], axis=1)), wp.vec2)
         self.angle = parameter(rng.uniform(0, np.pi, count), float)
         self.solidity = parameter(np.ones(count), float)
@@ -104,7 +107,14 @@ class Splats:
         wp.launch(render, image.shape, inputs=scene, outputs=[image])
 
 
-def parameter(values: NDArray[np.floating], dtype: type) -> wp.array:
+def detail(picture: Picture) -> NDArray[np.float64]:
+    """A probability for each pixel, which is higher at edges."""
+    steps = [np.diff(picture, axis=axis, prepend=picture.take([0], axis)) for axis in (0, 1)]
+    weights = FLAT_DETAIL + np.hypot(*steps).mean(axis=2, dtype=np.float64)
+    return weights / weights.sum()
+
+
+def parameter(values: NDArray[np.number], dtype: type) -> wp.array:
     return wp.array(values.astype(np.float32), dtype=dtype, requires_grad=True)
 
 
@@ -179,9 +189,9 @@ def parse_arguments() -> argparse.Namespace:
     add = parser.add_argument
     add("image", nargs="?", type=Path, default=photograph, help="default: a sample photograph")
     add("--output", type=Path, default="splat.png", help="the picture to write (%(default)s)")
-    add("--gaussians", type=positive, default=500, help="how many to fit (%(default)s)")
-    add("--steps", type=positive, default=300, help="of gradient descent (%(default)s)")
-    add("--size", type=positive, default=160, help="pixels on the longer side (%(default)s)")
+    add("--gaussians", type=positive, default=600, help="how many to fit (%(default)s)")
+    add("--steps", type=positive, default=250, help="of gradient descent (%(default)s)")
+    add("--size", type=positive, default=200, help="pixels on the longer side (%(default)s)")
     add("--device", help="cpu or cuda:N; default: a GPU if there is one")
     options = parser.parse_args()
 

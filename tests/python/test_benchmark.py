@@ -1,0 +1,49 @@
+"""The benchmark runs, and never passes a wrong result off as a time."""
+
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from benchmarks import report, workloads
+from benchmarks.report import Cell, Table
+from benchmarks.timing import Figure
+from benchmarks.worker import CHECKOUT
+
+SECOND = Figure(1.0, 0.0)
+
+
+def test_every_section_runs_and_is_right(device):
+    small = ["--scale", "0.004", "--seconds", "0", "--processes", "1"]
+    peers = ["--peers", "by-hand"]
+    command = [sys.executable, "-m", "benchmarks", "--device", device, *small, *peers]
+    finished = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, check=False)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    assert "**wrong**" not in finished.stdout
+    assert "failed" not in finished.stdout, finished.stderr
+    for row in ("pendulum, backward", "cloth", "warm caches", "launch from C", "on a tape"):
+        assert row in finished.stdout
+
+
+@pytest.mark.parametrize("mistake", [1.01, np.nan])
+def test_a_wrong_gradient_is_marked(mistake):
+    expected = [np.ones(4), np.ones(4), np.ones(4)]
+    found = [np.ones(4), np.ones(4), np.array([1, 1, mistake, 1])]
+    forward, backward = workloads.judge("axpy", workloads.Outcome(SECOND, SECOND, found), expected)
+    assert forward.text("s") == "1.00 ±0%"
+    assert backward.text("s") == "**wrong** (1.00 ±0%)"
+
+
+def test_the_mean_leaves_out_wrong_and_failed_results():
+    ours = {row: Cell(SECOND, True) for row in "abcd"}
+    theirs = {
+        "a": Cell(Figure(2, 0), True),
+        "b": Cell(Figure(8, 0), True),
+        "c": Cell(Figure(1000, 0), False),
+        "d": Cell(),
+    }
+    text = report.comparison(Table("Test", "s", {"ours": ours, "theirs": theirs}, with_mean=True))
+    assert "| b | 1.00 ±0% | 8.00 ±0% (8.00x) |" in text
+    assert "| d | 1.00 ±0% | failed |" in text
+    assert "**4.00x** over 2" in text
