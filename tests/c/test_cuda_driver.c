@@ -1,0 +1,352 @@
+/* The CUDA backend, through the public API, against the stand-in driver. The driver starts only
+ * once in a process, so each test runs in a child. */
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "runtime/cuda/compiler.h"
+#include "support/arena.h"
+#include "tests/driver/stand_in.h"
+
+#include "tests/c/helpers/unit.h"
+
+enum {
+    LENGTH = 64,
+    ILLEGAL_ADDRESS = 700,
+    UNKNOWN_ERROR = 999,
+    NOTHING_FAILED = 77 /* a child's exit status */
+};
+
+static const char SOURCE[] = "kernel total(x: f32[], out: f32[]) { out[0] += x[tid()] * x[tid()] }";
+static const aj_peer_kind KINDS[] = {AJ_PEER_MEMORY, AJ_PEER_POOL};
+
+/* A failed assertion in the child aborts it, after its message. */
+static int in_child(void (*work)(void))
+{
+    (void)fflush(NULL);
+    pid_t child = fork();
+    assert_true(child >= 0);
+    if (child == 0) {
+        (void)setenv("CMOCKA_TEST_ABORT", "1", 1);
+        work();
+        exit(0);
+    }
+    int status = 0;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_true(WIFEXITED(status));
+    return WEXITSTATUS(status);
+}
+
+static aj_device *gpu(int ordinal)
+{
+    aj_device *device = aj_device_at((size_t)ordinal + 1);
+    assert_non_null(device);
+    return device;
+}
+
+typedef struct {
+    aj_module *module;
+    aj_kernel *kernel;
+    aj_array *x;
+    aj_array *out;
+    aj_tape *tape;
+} job;
+
+static aj_status open_job(job *j, aj_device *holds_x, aj_device *holds_out)
+{
+    TRY(aj_module_create("total.aj", SOURCE, &j->module));
+    TRY(aj_module_get_kernel(j->module, "total", &j->kernel));
+    TRY(aj_tape_create(&j->tape));
+    TRY(aj_array_create(holds_x, "f32", 1, &(int64_t){LENGTH}, AJ_REQUIRES_GRAD, &j->x));
+    return aj_array_create(holds_out, "f32", 1, &(int64_t){1}, AJ_REQUIRES_GRAD, &j->out);
+}
+
+static void close_job(job *j)
+{
+    aj_tape_release(j->tape);
+    aj_array_release(j->x);
+    aj_array_release(j->out);
+    aj_kernel_release(j->kernel);
+    aj_module_release(j->module);
+}
+
+static aj_status record_launch(job *j, aj_device *device)
+{
+    aj_launch_config config = {.size = sizeof config, .device = device, .dim = {LENGTH}};
+    aj_arg args[] = {aj_arg_array(j->x), aj_arg_array(j->out)};
+    TRY(aj_tape_begin(j->tape));
+    aj_status status = aj_launch(j->kernel, &config, args, COUNT_OF(args));
+    assert_int_equal(aj_tape_end(j->tape), AJ_OK);
+    return status;
+}
+
+/* ------------------------------------------------------------------------------ peer access */
+
+static void expect_access(aj_device *owner, aj_device *accessor, aj_peer_kind kind,
+                          bool wanted_supported, bool wanted_enabled)
+{
+    bool supported = !wanted_supported;
+    bool enabled = !wanted_enabled;
+    assert_ok(aj_peer_access_get(owner, accessor, kind, &supported, &enabled));
+    assert_int_equal(supported, wanted_supported);
+    assert_int_equal(enabled, wanted_enabled);
+}
+
+static void expect_fixed(aj_device *owner, aj_device *accessor, aj_peer_kind kind,
+                         aj_status enabling)
+{
+    bool on = enabling == AJ_OK;
+    assert_int_equal(aj_peer_access_set(owner, accessor, kind, true), enabling);
+    expect_access(owner, accessor, kind, on, on);
+    assert_ok(aj_peer_access_set(owner, accessor, kind, false));
+    expect_access(owner, accessor, kind, on, on);
+}
+
+static void the_peer_table(void)
+{
+    aj_device *cpu = aj_device_at(0);
+    for (size_t i = 0; i < COUNT_OF(KINDS); i++) {
+        aj_peer_kind kind = KINDS[i];
+        expect_fixed(gpu(0), gpu(0), kind, AJ_OK);
+        expect_fixed(gpu(2), gpu(2), kind, AJ_OK);
+        expect_fixed(gpu(0), gpu(2), kind, AJ_ERR_UNSUPPORTED);
+        expect_fixed(gpu(2), gpu(1), kind, AJ_ERR_UNSUPPORTED);
+        expect_fixed(cpu, gpu(0), kind, AJ_ERR_ARGUMENT);
+        expect_fixed(gpu(0), cpu, kind, AJ_ERR_ARGUMENT);
+        expect_fixed(cpu, cpu, kind, AJ_ERR_ARGUMENT);
+
+        static const bool settings[] = {false, true, true, false, false};
+        for (size_t step = 0; step < COUNT_OF(settings); step++) {
+            bool on = settings[step];
+            assert_ok(aj_peer_access_set(gpu(0), gpu(1), kind, on));
+            expect_access(gpu(0), gpu(1), kind, true, on);
+            expect_access(gpu(0), gpu(1), KINDS[1 - i], true, false);
+            expect_access(gpu(1), gpu(0), kind, true, false);
+            assert_int_equal(stand_in.peer_access[0][1], on && kind == AJ_PEER_MEMORY);
+            assert_int_equal(stand_in.pool_access[0][1], on);
+            assert_false(stand_in.peer_access[1][0] || stand_in.pool_access[1][0]);
+        }
+    }
+    assert_int_equal(aj_peer_access_set(gpu(0), NULL, AJ_PEER_POOL, true), AJ_ERR_ARGUMENT);
+    assert_int_equal(aj_peer_access_set(gpu(0), gpu(1), 0, true), AJ_ERR_ARGUMENT);
+}
+
+static void a_launch_on_a_peers_array(void)
+{
+    job j = {0};
+    assert_ok(open_job(&j, gpu(0), gpu(1)));
+    assert_int_equal(record_launch(&j, gpu(1)), AJ_ERR_ARGUMENT);
+    assert_non_null(
+        strstr(aj_last_error(), "set_peer_access_enabled(\"cuda:0\", \"cuda:1\", True)"));
+    assert_int_equal(record_launch(&j, gpu(2)), AJ_ERR_ARGUMENT);
+    assert_non_null(strstr(aj_last_error(), "cuda:2 cannot access cuda:0"));
+    assert_int_equal(stand_in.launches, 0);
+
+    assert_ok(aj_peer_access_set(gpu(0), gpu(1), AJ_PEER_MEMORY, true));
+    assert_int_equal(record_launch(&j, gpu(0)), AJ_ERR_ARGUMENT); /* access is one way */
+    assert_ok(record_launch(&j, gpu(1)));
+    assert_int_equal(stand_in.launches, 1);
+    assert_int_equal(stand_in.waits[1][0], 1);
+    assert_int_equal(stand_in.waits[0][1], 1);
+
+    assert_ok(aj_peer_access_set(gpu(0), gpu(1), AJ_PEER_MEMORY, false));
+    assert_int_not_equal(aj_tape_backward(j.tape, &(aj_seed){j.out, NULL}, 1), AJ_OK);
+    assert_non_null(strstr(aj_last_error(), "set_peer_access_enabled"));
+    close_job(&j);
+}
+
+static void copies_without_peer_access(void)
+{
+    float values[LENGTH];
+    for (int i = 0; i < LENGTH; i++)
+        values[i] = (float)i;
+    aj_array *arrays[STAND_IN_DEVICES];
+    for (int i = 0; i < STAND_IN_DEVICES; i++) {
+        assert_ok(aj_array_create(gpu(i), "f32", 1, &(int64_t){LENGTH}, 0, &arrays[i]));
+        assert_ok(i ? aj_array_copy(arrays[i], arrays[i - 1])
+                    : aj_array_write(arrays[i], values, sizeof values));
+    }
+    float copied[LENGTH];
+    assert_ok(aj_array_read(arrays[STAND_IN_DEVICES - 1], copied, sizeof copied));
+    assert_memory_equal(copied, values, sizeof values);
+    for (int i = 0; i < STAND_IN_DEVICES; i++)
+        aj_array_release(arrays[i]);
+}
+
+/* --------------------------------------------------------------------------------- failures */
+
+static aj_status use_job(job *j, aj_device *owner, aj_device *runner)
+{
+    float values[LENGTH] = {0};
+    TRY(aj_peer_access_set(owner, runner, AJ_PEER_MEMORY, true));
+    TRY(open_job(j, owner, runner));
+    TRY(aj_array_write(j->x, values, sizeof values));
+    TRY(record_launch(j, runner));
+    TRY(aj_tape_backward(j->tape, &(aj_seed){j->out, NULL}, 1));
+    TRY(aj_tape_zero(j->tape));
+    TRY(aj_device_synchronize(runner));
+    TRY(aj_array_read(j->x, values, sizeof values));
+    return aj_peer_access_set(owner, runner, AJ_PEER_MEMORY, false);
+}
+
+static aj_status run_between(const char *owner_name, const char *runner_name)
+{
+    aj_device *owner = NULL;
+    aj_device *runner = NULL;
+    TRY(aj_device_get(owner_name, &owner));
+    TRY(aj_device_get(runner_name, &runner));
+    job j = {0};
+    aj_status status = use_job(&j, owner, runner);
+    close_job(&j);
+    return status;
+}
+
+static aj_status run_everywhere(void)
+{
+    TRY(run_between("cuda:0", "cuda:1"));
+    return run_between("cuda:2", "cuda:2");
+}
+
+/* Clean-up has no one to tell, and a tape builds an adjoint again if building it ahead failed. */
+static bool may_go_unreported(const char *function)
+{
+    static const char *const functions[] = {
+        "cuCtxGetCurrent",  "cuCtxPushCurrent",    "cuStreamSynchronize",
+        "cuModuleLoadData", "cuModuleGetFunction", "cuOccupancyMaxActiveBlocksPerMultiprocessor",
+    };
+    for (size_t i = 0; i < COUNT_OF(functions); i++)
+        if (strcmp(function, functions[i]) == 0)
+            return true;
+    return false;
+}
+
+static void fail_one_call(void)
+{
+    enum {
+        KEPT_BY_EACH_DEVICE = 2 /* its fault record and channel */
+    };
+    aj_status status = run_everywhere();
+    if (!stand_in.failed) {
+        assert_ok(status);
+        exit(NOTHING_FAILED);
+    }
+    char name[LENGTH];
+    (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(stand_in.failed, "_"), stand_in.failed);
+    if (status == AJ_OK ? !may_go_unreported(name) : !strstr(aj_last_error(), name))
+        fail_msg("after %s failed: status %d, '%s'", name, status, aj_last_error());
+    assert_int_equal(stand_in_context_depth(), 0);
+
+    /* Only a driver that never started stays unusable. */
+    if (status == AJ_ERR_NOT_FOUND)
+        return;
+    assert_ok(run_everywhere());
+    assert_int_equal(stand_in.allocations, STAND_IN_DEVICES * KEPT_BY_EACH_DEVICE);
+    if (stand_in.modules)
+        fail_msg("a module leaked after %s failed in call %ld", name, stand_in.failing_call);
+}
+
+static void test_a_failure_in_each_driver_call(void **state)
+{
+    (void)state;
+    stand_in.failure = UNKNOWN_ERROR;
+    int outcome = 0;
+    while (outcome == 0) {
+        stand_in.failing_call++;
+        outcome = in_child(fail_one_call);
+    }
+    assert_int_equal(outcome, NOTHING_FAILED);
+    assert_true(stand_in.failing_call > 100);
+    stand_in.failing_call = 0;
+}
+
+static void running_out_of_memory(void)
+{
+    for (int ordinal = 1; ordinal < STAND_IN_DEVICES; ordinal++) {
+        aj_array *array = NULL;
+        int64_t bytes = STAND_IN_MEMORY;
+        assert_int_equal(aj_array_create(gpu(ordinal), "u8", 1, &bytes, 0, &array), AJ_ERR_MEMORY);
+        assert_non_null(strstr(aj_last_error(), "is out of memory (asked for 67108864 bytes)"));
+    }
+    assert_ok(run_everywhere());
+}
+
+static void a_sticky_error(void)
+{
+    assert_ok(run_everywhere());
+    stand_in.failure = ILLEGAL_ADDRESS;
+    stand_in.failing_call = stand_in.calls + 1;
+    assert_int_equal(aj_device_synchronize(gpu(0)), AJ_ERR_DEVICE);
+    assert_non_null(strstr(aj_last_error(), "until this process restarts"));
+}
+
+static void the_callers_context(void)
+{
+    cu_context callers = NULL;
+    cu_context after = NULL;
+    assert_int_equal(cuDevicePrimaryCtxRetain(&callers, 1), CU_OK);
+    assert_int_equal(cuCtxPushCurrent_v2(callers), CU_OK);
+    assert_ok(run_everywhere());
+    assert_int_equal(cuCtxGetCurrent(&after), CU_OK);
+    assert_ptr_equal(after, callers);
+    assert_int_equal(stand_in_context_depth(), 1);
+}
+
+static job inherited;
+static aj_device *inherited_device;
+
+static void use_the_parents_gpu(void)
+{
+    long calls = stand_in.calls;
+    assert_int_equal(record_launch(&inherited, inherited_device), AJ_ERR_STATE);
+    assert_non_null(strstr(aj_last_error(), "forked"));
+    aj_device *device = NULL;
+    assert_ok(aj_device_get(NULL, &device));
+    assert_string_equal(aj_device_name(device), "cpu");
+    close_job(&inherited);
+    assert_int_equal(stand_in.calls, calls);
+}
+
+static void a_forked_child(void)
+{
+    inherited_device = gpu(0);
+    assert_ok(open_job(&inherited, gpu(0), gpu(0)));
+    assert_ok(record_launch(&inherited, gpu(0)));
+    assert_int_equal(in_child(use_the_parents_gpu), 0);
+    assert_ok(record_launch(&inherited, gpu(0)));
+    close_job(&inherited);
+}
+
+static void run_in_child(void **state)
+{
+    void (*const *work)(void) = *state;
+    assert_int_equal(in_child(*work), 0);
+}
+
+#define CHILD_TEST(work)                                    \
+    {                                                       \
+#work, run_in_child, NULL, NULL, (void (*[])(void)) \
+        {                                                   \
+            work                                            \
+        }                                                   \
+    }
+
+int main(void)
+{
+    if (compiler_find((gpu_model){86, 13000}) != AJ_OK) {
+        print_message("%s\nNo device ran these tests.\n", aj_last_error());
+        return 0;
+    }
+    const struct CMUnitTest tests[] = {
+        CHILD_TEST(the_peer_table),
+        CHILD_TEST(a_launch_on_a_peers_array),
+        CHILD_TEST(copies_without_peer_access),
+        CHILD_TEST(running_out_of_memory),
+        CHILD_TEST(a_sticky_error),
+        CHILD_TEST(the_callers_context),
+        CHILD_TEST(a_forked_child),
+        cmocka_unit_test(test_a_failure_in_each_driver_call),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
