@@ -3,22 +3,25 @@
 
 #include "codegen/autodiff/adjoint_roots.h"
 #include "codegen/autodiff/needs.h"
-#include "codegen/ir/ranges.h"
+#include "codegen/ir/evaluate.h"
+#include "codegen/ir/rewrite.h"
 
 enum {
-    SMALLEST_CHUNK = 32
+    SMALLEST_CHUNK = 32,
+    LONGEST_COUNTING = 512, /* instructions */
+    DEEPEST_COUNT = 32
 };
 
 /* A loop that logs, or holds one that does. */
 typedef struct {
-    range_formula trips;
+    ir_value trips; /* in `counting` */
     uint32_t words;
     uint32_t outer; /* position in the list, from 1; 0 if none */
 } sized_loop;
 
 struct log_size {
     uint32_t first_frame;
-    range_analysis *ranges;
+    const ir_func *counting; /* arithmetic on what the launch knows */
     LIST(sized_loop) loops;
 };
 
@@ -51,8 +54,30 @@ static bool *find_logged(arena *memory, const activity *a)
     return any ? fleeting : NULL;
 }
 
-/* False if the launch cannot bound the trips of some loop that logs. A loop that can stop early
- * counts as such, since its limit may be far above what it takes. */
+static bool is_known_at_launch(ir_op op)
+{
+    return op == IR_CONSTANT || op == IR_PARAM || op == IR_DIM || op == IR_SHAPE || op == IR_CAST ||
+           op == IR_DIVISOR || (ir_ops[op].traits & IR_OP_EXACT);
+}
+
+/* Copies what computes `value`, unless that depends on a thread or on memory. */
+static bool copy_count(rewriter *r, ir_value value, int depth)
+{
+    const ir_inst *inst = ir_at(r->from, value);
+    if (r->map[value])
+        return true;
+    if (!is_known_at_launch(inst->op) || depth > DEEPEST_COUNT)
+        return false;
+    for (int i = 0; i < IR_MAX_OPERANDS && inst->arg[i]; i++) {
+        if (!copy_count(r, inst->arg[i], depth + 1))
+            return false;
+    }
+    r->map[value] = inst->op == IR_DIVISOR ? r->map[inst->arg[0]] : rewrite_copy(r, value);
+    return r->to->insts.count <= LONGEST_COUNTING;
+}
+
+/* False if the launch cannot count the trips of some loop that logs. A mere bound will not do,
+ * since it may be far above what the loop takes. */
 static bool size_loops(arena *memory, arena *lasting, const ir_func *fn, const log_plan *plan,
                        struct log_size *size)
 {
@@ -63,15 +88,16 @@ static bool size_loops(arena *memory, arena *lasting, const ir_func *fn, const l
     }
 
     uint32_t *position = NEW_ARRAY(memory, uint32_t, fn->insts.count);
-    size->ranges = range_analyse(lasting, fn);
+    rewriter r = {fn, ir_new_like(lasting, fn), NEW_ARRAY(memory, ir_value, fn->insts.count)};
+    size->counting = r.to;
     for (ir_value loop = 1; loop < fn->insts.count; loop++) {
         if (!holds_logs[loop])
             continue;
         const ir_inst *inst = ir_at(fn, loop);
-        sized_loop sized = {range_of(size->ranges, inst->arg[0], loop), plan->frame_words[loop],
-                            position[loop_around(fn, loop)]};
-        if (ir_at(fn, inst->link)->arg[0] || range_depends_on_data(size->ranges, sized.trips))
+        if (ir_at(fn, inst->link)->arg[0] || !copy_count(&r, inst->arg[0], 0))
             return false;
+        sized_loop sized = {r.map[inst->arg[0]], plan->frame_words[loop],
+                            position[loop_around(fn, loop)]};
         PUSH(lasting, &size->loops, sized);
         position[loop] = size->loops.count;
     }
@@ -132,13 +158,21 @@ void require_log_roots(ir_func *fn, const log_plan *plan)
     }
 }
 
+static ir_bits count_step(const ir_func *fn, const ir_inst *inst, const ir_bits *values,
+                          const ir_arguments *arguments)
+{
+    if (!inst->arg[0])
+        return ir_launch_value(inst, arguments);
+    return ir_evaluate(fn, inst, values[inst->arg[0]], values[inst->arg[1]], values[inst->arg[2]]);
+}
+
 /* In floats, so that an absurd size saturates and fails to allocate. */
-static double loop_words(const struct log_size *size, const range *ranges, uint32_t position)
+static double loop_words(const struct log_size *size, const ir_bits *values, uint32_t position)
 {
     double words = size->loops.items[position - 1].words;
     for (; position; position = size->loops.items[position - 1].outer) {
-        range trips = ranges[size->loops.items[position - 1].trips];
-        words *= trips.low <= trips.high && trips.high > 0 ? (double)trips.high : 0;
+        int64_t trips = (int64_t)values[size->loops.items[position - 1].trips];
+        words *= trips > 0 ? (double)trips : 0;
     }
     return words;
 }
@@ -149,10 +183,11 @@ int64_t codegen_log_rows(const derivative *of, const ir_arguments *arguments)
     if (!size || !size->loops.count)
         return size ? size->first_frame : 0;
 
-    range ranges[MAX_RANGE_FORMULAS];
-    range_evaluate(size->ranges, arguments, ranges);
+    ir_bits values[LONGEST_COUNTING] = {0};
+    for (ir_value v = 1; v < size->counting->insts.count; v++)
+        values[v] = count_step(size->counting, ir_at(size->counting, v), values, arguments);
     double rows = size->first_frame;
     for (uint32_t position = 1; position <= size->loops.count; position++)
-        rows += loop_words(size, ranges, position);
+        rows += loop_words(size, values, position);
     return (int64_t)ir_from_double(IR_I64, rows);
 }

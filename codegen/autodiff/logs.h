@@ -2,7 +2,7 @@
  * also writes, and the results of atomics and native code.
  *
  * A thread's log is a sequence of frames: one for the code outside loops, then one for each trip of
- * a loop that logs. If the launch can bound those trips, the log is a column of the IR_ROOT_LOG
+ * a loop that logs. If the launch can count those trips, the log is a column of the IR_ROOT_LOG
  * array. Otherwise the trips' frames go into chunks from the pool, each linked to the next. All of
  * it is ordinary IR. */
 #pragma once

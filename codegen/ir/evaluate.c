@@ -185,3 +185,17 @@ ir_bits ir_evaluate(const ir_func *fn, const ir_inst *inst, ir_bits a, ir_bits b
         return ir_wrap(inst->type, a);
     return ir_evaluate_op(inst->op, type, a, b, c);
 }
+
+ir_bits ir_launch_value(const ir_inst *inst, const ir_arguments *arguments)
+{
+    switch (inst->op) {
+    case IR_PARAM:
+        return arguments->params[inst->bits];
+    case IR_DIM:
+        return (ir_bits)arguments->dim[inst->bits];
+    case IR_SHAPE:
+        return (ir_bits)arguments->roots[inst->root].shape[inst->bits];
+    default:
+        return inst->bits;
+    }
+}

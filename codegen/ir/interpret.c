@@ -81,15 +81,12 @@ static ir_bits execute(machine *m, ir_value v)
     ir_bits c = m->values[inst->arg[2]];
     switch (inst->op) {
     case IR_CONSTANT:
-        return inst->bits;
     case IR_PARAM:
-        return m->arguments->params[inst->bits];
+    case IR_DIM:
+    case IR_SHAPE:
+        return ir_launch_value(inst, m->arguments);
     case IR_TID:
         return (ir_bits)m->thread[inst->bits];
-    case IR_DIM:
-        return (ir_bits)m->arguments->dim[inst->bits];
-    case IR_SHAPE:
-        return (ir_bits)m->arguments->roots[inst->root].shape[inst->bits];
     case IR_CAST:
     case IR_BITCAST:
         return ir_evaluate(m->fn, inst, a, b, c);

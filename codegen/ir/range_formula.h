@@ -25,7 +25,6 @@ typedef struct {
     range_formula b;
     int32_t root;
     int64_t number; /* the constant, parameter, axis or gap */
-    bool depends_on_data;
     bool is_open;
 } range_node;
 

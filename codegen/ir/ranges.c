@@ -35,7 +35,7 @@ range_analysis *range_analyse(arena *memory, const ir_func *fn)
     ranges->generation = 1;
     ranges->found_in = NEW_ARRAY(memory, uint32_t, fn->insts.count);
     ranges->found = NEW_ARRAY(memory, range_formula, fn->insts.count);
-    PUSH(memory, &ranges->nodes, ((range_node){.depends_on_data = true, .is_open = true}));
+    PUSH(memory, &ranges->nodes, ((range_node){.is_open = true}));
     return ranges;
 }
 
@@ -58,7 +58,6 @@ static range_formula add_node(range_analysis *ranges, range_node node, int opera
     const range_node *nodes = ranges->nodes.items;
     for (int i = 0; i < operand_count; i++) {
         const range_node *operand = &nodes[i == 0 ? node.a : node.b];
-        node.depends_on_data |= operand->depends_on_data;
         node.is_open |= operand->is_open && !narrows(&node);
     }
     for (range_formula i = ranges->nodes.count - 1; i > node.a && i > node.b; i--) {
@@ -83,7 +82,7 @@ static range_formula add_leaf(range_analysis *ranges, range_kind kind, const ir_
 
 static range_formula add_unknown(range_analysis *ranges, ir_type type)
 {
-    range_node node = {.kind = RANGE_ANY, .type = type, .depends_on_data = true};
+    range_node node = {.kind = RANGE_ANY, .type = type};
     node.is_open = ir_type_size(type) >= sizeof(int32_t);
     return add_node(ranges, node, 0);
 }
@@ -231,11 +230,6 @@ range_formula range_of(range_analysis *analysis, ir_value value, ir_value user)
     if (region != analysis->region)
         enter(analysis, region);
     return formula_of(analysis, value, 0);
-}
-
-bool range_depends_on_data(const range_analysis *analysis, range_formula formula)
-{
-    return analysis->nodes.items[formula].depends_on_data;
 }
 
 bool range_is_open(const range_analysis *analysis, range_formula formula)

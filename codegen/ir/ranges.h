@@ -24,10 +24,8 @@ range_analysis *range_analyse(arena *memory, const ir_func *fn);
 /* The formula for an integer operand of the instruction `user`. */
 range_formula range_of(range_analysis *analysis, ir_value value, ir_value user);
 
-/* Whether the formula involves a value that the launch does not know, such as a loaded one. */
-bool range_depends_on_data(const range_analysis *analysis, range_formula formula);
-
-/* Whether nothing narrows such a value, so that the formula is of no use. */
+/* Whether the formula is of no use: it involves a value that the launch does not know, such as a
+ * loaded one, and nothing narrows that. */
 bool range_is_open(const range_analysis *analysis, range_formula formula);
 
 /* Evaluates every formula. Does not raise. */

@@ -141,6 +141,20 @@ def test_a_thread_reads_back_what_it_wrote(device, limit):
     np.testing.assert_allclose(got, expected, rtol=1e-10, atol=1e-14)
 
 
+@pytest.mark.parametrize("trips", ["range(n, 0, -2)", "range(i * 1000, i * 1000 + n - 2)"])
+def test_a_log_grows_with_the_trips_taken(device, trips):
+    kernel = make_kernel(f"""kernel k(x: f64[], n: i32) {{
+        let i = tid()
+        for j in {trips} {{ x[i] = sin(x[i]) }}
+    }}""")
+    x = doubles(np.ones(100))
+    with wp.Tape() as tape:
+        wp.launch(kernel, 100, [x, 4])
+    assert tape.log_bytes <= 100 * 256  # at most one chunk of the pool for each thread
+    tape.backward(grads={x: wp.ones_like(x)})
+    np.testing.assert_allclose(x.grad.numpy(), np.cos(np.sin(1)) * np.cos(1))
+
+
 # --------------------------------------------------------------------------------- singular points
 
 MASKED = {
