@@ -7,7 +7,7 @@
 # ruff: noqa: F403, I001
 
 from builtins import float as float, int as int
-from typing import Any as _Any
+from typing import TYPE_CHECKING as _TYPE_CHECKING, Any as _Any
 
 from adjit._builtins import *
 from adjit._constants import *
@@ -21,8 +21,6 @@ from adjit._array import (
     array2d as array2d,
     array3d as array3d,
     array4d as array4d,
-    clone as clone,
-    copy as copy,
 )
 from adjit._composites import (
     matrix as matrix,
@@ -31,6 +29,7 @@ from adjit._composites import (
     transformation as transformation,
     vector as vector,
 )
+from adjit._copying import clone as clone, copy as copy
 from adjit._creation import (
     empty as empty,
     empty_like as empty_like,
@@ -47,6 +46,7 @@ from adjit._device import (
     Device as Device,
     DeviceLike as DeviceLike,
     ScopedDevice as ScopedDevice,
+    get_cuda_device as get_cuda_device,
     get_cuda_device_count as get_cuda_device_count,
     get_cuda_devices as get_cuda_devices,
     get_device as get_device,
@@ -93,14 +93,6 @@ from adjit._options import (
     set_module_options as set_module_options,
 )
 from adjit._parameter import Parameter as Parameter
-from adjit._peer import (
-    is_mempool_access_enabled as is_mempool_access_enabled,
-    is_mempool_access_supported as is_mempool_access_supported,
-    is_peer_access_enabled as is_peer_access_enabled,
-    is_peer_access_supported as is_peer_access_supported,
-    set_mempool_access_enabled as set_mempool_access_enabled,
-    set_peer_access_enabled as set_peer_access_enabled,
-)
 from adjit._scalars import (
     Float as Float,
     Int as Int,
@@ -122,17 +114,37 @@ from adjit._scalars import (
 )
 from adjit._structs import struct as struct
 from adjit._tape import Tape as Tape
-from adjit._timer import ScopedTimer as ScopedTimer
+
+# Optional parts are imported on first use, which keeps `import adjit` quick.
+if _TYPE_CHECKING:
+    from adjit._graph import *
+    from adjit._peer import *
+    from adjit._pool import *
+    from adjit._stream import *
+    from adjit._timer import *
 
 _LAZY_MODULES = ("autograd", "optim")
+_LAZY_PARTS = ("_timer", "_stream", "_graph", "_pool", "_peer")
+
+
+def _import(name: str) -> _Any:
+    import importlib
+
+    return importlib.import_module(f"adjit.{name}")
 
 
 def __getattr__(name: str) -> _Any:
-    """Optional parts are imported on first use, which keeps `import adjit` quick."""
     if name == "__version__":
         return config.version
     if name in _LAZY_MODULES:
-        import importlib
-
-        return importlib.import_module(f"adjit.{name}")
+        return _import(name)
+    # The import system asks for a private module here before it loads it.
+    for part in map(_import, () if name.startswith("_") else _LAZY_PARTS):
+        if name in part.__all__:
+            return globals().setdefault(name, getattr(part, name))
     raise AttributeError(f"module 'adjit' has no attribute '{name}'")
+
+
+def __dir__() -> list[str]:
+    lazy_names = [name for part in _LAZY_PARTS for name in _import(part).__all__]
+    return sorted({*globals(), *_LAZY_MODULES, *lazy_names})

@@ -1,46 +1,35 @@
-"""launch(..., adjoint=True): one kernel's adjoint, run by hand.
-
-The adjoint may need values that only the forward kernel can log, so that runs first, on a tape of
-its own and on copies of the arrays. The caller's arrays keep their values.
-"""
+"""The arguments of launch(..., adjoint=True), which runs one kernel's adjoint by hand."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
-from adjit._array import array, clone
+from adjit._array import array
 from adjit._errors import ArgumentTypeError
 from adjit._structs import StructValue
-from adjit._tape import Tape
 
 
-def _stand_in(value: Any, gradient: Any, copies: dict[Any, array]) -> Any:
-    """A copy of an argument whose gradient is `gradient`, or else the argument's own."""
+def _with_gradient(value: Any, gradient: Any) -> Any:
+    if gradient is None:
+        return value
     if isinstance(value, StructValue):
         fields = vars(value).items()
-        parts = (_stand_in(part, getattr(gradient, name, None), copies) for name, part in fields)
-        return type(value)(*parts)
+        return type(value)(
+            *(_with_gradient(part, getattr(gradient, name)) for name, part in fields)
+        )
     if not isinstance(value, array):
         return value
-    place = (value.ptr, value.shape, value.strides, value.dtype)
-    if place not in copies:
-        copies[place] = clone(value, requires_grad=False)
-        copies[place].grad = value.grad if gradient is None else gradient
-    return copies[place]
+    view = value[...]
+    view.grad = gradient
+    return view
 
 
-def run_adjoint(
-    forward: Callable[[list[Any]], None], args: Sequence[Any], gradients: Sequence[Any]
-) -> None:
+def with_gradients(args: Sequence[Any], gradients: Sequence[Any]) -> list[Any]:
+    """The same arguments, but views with the given gradients in place of the arrays' own."""
     if gradients and len(gradients) != len(args):
         raise ArgumentTypeError(
             f"adj_inputs and adj_outputs need one entry for each of the {len(args)} arguments,"
             f" but have {len(gradients)}; None stands for an array's own gradient"
         )
-    copies: dict[Any, array] = {}
-    pairs = zip(args, gradients or [None] * len(args), strict=True)
-    stand_ins = [_stand_in(value, gradient, copies) for value, gradient in pairs]
-    with Tape() as tape:
-        forward(stand_ins)
-    tape.backward()
+    return list(map(_with_gradient, args, gradients or [None] * len(args)))

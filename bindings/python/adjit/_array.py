@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import builtins
 import ctypes
-import itertools
 import math
 import weakref
 from collections.abc import Callable, Sequence
@@ -12,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import numpy as np
 
-from adjit import _layout, _native
+from adjit import _layout, _native, _sharing
 from adjit._annotations import ArrayType, element_type, size_in_bytes
 from adjit._device import Device, DeviceLike, get_device
 from adjit._errors import ArgumentError, ArgumentTypeError
@@ -29,46 +28,8 @@ else:
 
     Element = TypeVar("Element")
 
-# What keeps wrapped memory alive, until the library says that nothing uses it.
-_owners: dict[int, Any] = {}
-_owner_ids = itertools.count(1)
-_drop_owner = _native.immortal(_native.Deleter(_owners.pop))
-
-
 # Finds the Python object of a handle that a tape lists.
 live_arrays: weakref.WeakValueDictionary[int, array] = weakref.WeakValueDictionary()
-
-
-class _Deleter:
-    def __init__(self, deleter: Callable[[int, int], None], address: int, capacity: int) -> None:
-        self._call: Callable[[], None] = lambda: deleter(address, capacity)
-
-    def __del__(self) -> None:
-        self._call()
-
-
-class _Mapping:
-    """The base of NumPy's views. While it lives, tapes know that the memory may change."""
-
-    _array: array | None = None
-
-    def __init__(self, mapped: array) -> None:
-        check(lib.aj_array_map(mapped._array_handle))
-        self._array = mapped
-        self._unmap = lib.aj_array_unmap
-        scalar = mapped.dtype._numpy_
-        inner_shape = mapped.dtype._shape_
-        self.__array_interface__ = {
-            "version": 3,
-            "data": (mapped.ptr, mapped._read_only),
-            "typestr": scalar.str,
-            "shape": mapped.shape + inner_shape,
-            "strides": mapped.strides + _layout.row_major_strides(inner_shape, scalar.itemsize),
-        }
-
-    def __del__(self) -> None:
-        if self._array is not None:
-            self._unmap(self._array._array_handle)
 
 
 class array(Generic[Element]):
@@ -82,6 +43,7 @@ class array(Generic[Element]):
     _rank_: ClassVar[int | None] = None
     _array_handle = 0  # zero for an annotation, which launches take as an empty array
     _read_only = False
+    _extra_flags = 0  # for memory that the constructor allocates
     _grad: array | None = None
     _device: Device | None = None
     _release: Any
@@ -116,6 +78,8 @@ class array(Generic[Element]):
         dtype = Any if dtype is None else dtype
         if data is not None and ptr is not None:
             raise ArgumentError("give an array either `data` or `ptr`, not both")
+        if pinned and get_device(device).is_cpu:
+            self._extra_flags = _native.PINNED
         if isinstance(data, array):
             self._init_from_array(data, dtype, shape, device, copy)
         elif data is not None:
@@ -123,7 +87,9 @@ class array(Generic[Element]):
         elif ptr is not None:
             self._init_over(ptr, element_type(dtype), shape, strides, get_device(device))
             if deleter:
-                _owners[self._owner_id] = _Deleter(deleter, ptr, capacity or self.capacity)
+                _sharing.owners[self._owner_id] = _sharing.Deleter(
+                    deleter, ptr, capacity or self.capacity
+                )
         elif shape is not None:
             self._allocate(element_type(dtype), _layout.as_shape(shape), get_device(device))
         else:
@@ -162,13 +128,12 @@ class array(Generic[Element]):
         return self
 
     def _describe(self) -> _native.ArrayInfo:
-        info = _native.ArrayInfo(ctypes.sizeof(_native.ArrayInfo))
-        check(lib.aj_array_describe(self._array_handle, ctypes.byref(info)))
-        return info
+        return _native.describe(lib.aj_array_describe, self._array_handle, _native.ArrayInfo)
 
     def _allocate(self, dtype: Any, shape: Shape, device: Device, flags: int = 0) -> array:
         spelling = dtype._spelling_.encode()
         extents = Extents(*shape)
+        flags |= self._extra_flags
         handle = create(lib.aj_array_create, device._handle, spelling, len(shape), extents, flags)
         return self._adopt(handle, dtype, device)
 
@@ -194,9 +159,9 @@ class array(Generic[Element]):
             shape=Extents(*shape),
             strides=Extents(*strides),
         )
-        self._owner_id = next(_owner_ids)
-        handle = create(lib.aj_array_wrap, ctypes.byref(info), _drop_owner, self._owner_id)
-        _owners[self._owner_id] = None
+        self._owner_id = next(_sharing.owner_ids)
+        handle = create(lib.aj_array_wrap, ctypes.byref(info), _sharing.drop_owner, self._owner_id)
+        _sharing.owners[self._owner_id] = None
         self._adopt(handle, dtype, device)
 
     def _init_from_host(
@@ -217,7 +182,7 @@ class array(Generic[Element]):
             return
         flags = 0 if host.flags.writeable else _native.READ_ONLY
         self._init_over(host.ctypes.data, dtype, extents, host.strides[:rank], device, flags)
-        _owners[self._owner_id] = host
+        _sharing.owners[self._owner_id] = host
         # NumPy can write this memory at any time, so it is never unmapped.
         check(lib.aj_array_map(self._array_handle))
 
@@ -278,6 +243,11 @@ class array(Generic[Element]):
     def capacity(self) -> int:
         """How many bytes the elements take."""
         return self.size * size_in_bytes(self.dtype)
+
+    @property
+    def pinned(self) -> bool:
+        """Whether it was made with `pinned`, so that copies to and from a GPU are queued."""
+        return bool(self._array_handle and self._describe().flags & _native.PINNED)
 
     @property
     def is_contiguous(self) -> bool:
@@ -367,7 +337,7 @@ class array(Generic[Element]):
         if not self.device.is_cpu or not self.capacity:
             return self._read()
         fields: np.dtype[Any] = self.dtype._numpy_
-        return np.asarray(_Mapping(self)).view(fields)
+        return np.asarray(_sharing.Mapping(self)).view(fields)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False and not self.device.is_cpu:
@@ -400,6 +370,8 @@ class array(Generic[Element]):
 
     def assign(self, src: Any) -> None:
         """Copy from an array, or from anything that NumPy can convert."""
+        from adjit._copying import copy
+
         if isinstance(src, array):
             copy(self, src)
             return
@@ -411,12 +383,16 @@ class array(Generic[Element]):
 
     def to(self, device: DeviceLike, requires_grad: bool | None = None) -> array:
         """This array if it is on that device, else a copy there."""
+        from adjit._copying import clone
+
         if get_device(device) is self.device:
             return self
         return clone(self, get_device(device), requires_grad)
 
     def contiguous(self) -> array:
         """This array if it is row-major without gaps, else such a copy."""
+        from adjit._copying import clone
+
         return self if self.is_contiguous else clone(self)
 
     # ------------------------------------------------------------------------------------- views
@@ -503,57 +479,32 @@ def require_array(value: Any, what: str) -> None:
         raise ArgumentTypeError(f"{what} must be an adjit array, not {type(value).__name__}")
 
 
+def creation_flags(requires_grad: bool, pinned: bool, retain_grad: bool, device: Device) -> int:
+    if retain_grad and not requires_grad:
+        raise ArgumentError("retain_grad needs an array with requires_grad=True")
+    return (
+        (_native.REQUIRES_GRAD if requires_grad else 0)
+        | (_native.RETAIN_GRAD if retain_grad else 0)
+        | (_native.PINNED if pinned and device.is_cpu else 0)
+    )
+
+
+def allocate_like(
+    src: array,
+    device: DeviceLike,
+    requires_grad: bool | None,
+    pinned: bool | None,
+    retain_grad: bool,
+    flags: int,
+) -> array:
+    """What is None is as in `src`."""
+    require_array(src, "the source")
+    target = get_device(device or src.device)
+    requires_grad = src.requires_grad if requires_grad is None else requires_grad
+    pinned = src.pinned if pinned is None else pinned
+    flags |= creation_flags(requires_grad, pinned, retain_grad, target)
+    return allocate(src.dtype, src.shape, target, flags)
+
+
 def allocate(dtype: Any, shape: Shape, device: Device, flags: int = 0) -> array:
     return array.__new__(array)._allocate(dtype, shape, device, flags)
-
-
-def _window(whole: array, offset: int, count: int, role: str) -> array:
-    """`count` elements from `offset`, in row-major order."""
-    if offset < 0 or count < 0 or offset + count > whole.size:
-        raise ArgumentError(
-            f"cannot copy {count} elements at offset {offset}: the {role} has {whole.size}"
-        )
-    return whole._view(*_layout.select(slice(offset, offset + count), *_flat_layout(whole, role)))
-
-
-def _flat_layout(whole: array, role: str) -> tuple[Shape, Shape]:
-    if whole.ndim == 1:
-        return whole.shape, whole.strides
-    if not whole.is_contiguous:
-        raise ArgumentError(f"the {role} is not contiguous, so a copy needs equal shapes")
-    return (whole.size,), (size_in_bytes(whole.dtype),)
-
-
-def copy(
-    dest: array, src: array, dest_offset: int = 0, src_offset: int = 0, count: int = 0
-) -> None:
-    """Copy `count` elements, by default all of `src`, between any devices. A tape records it."""
-    require_array(dest, "the destination")
-    require_array(src, "the source")
-    count = count or src.size - src_offset
-    if dest_offset or src_offset or count != src.size or count != dest.size:
-        dest = _window(dest, dest_offset, count, "destination")
-        src = _window(src, src_offset, count, "source")
-    elif dest.shape != src.shape and src.is_contiguous:
-        src = src.reshape(dest.shape)
-    elif dest.shape != src.shape:
-        dest = dest.reshape(src.shape)
-    check(lib.aj_array_copy(dest._array_handle, src._array_handle))
-
-
-def clone(
-    src: array,
-    device: DeviceLike = None,
-    requires_grad: bool | None = None,
-    pinned: bool | None = None,
-    retain_grad: bool = False,
-) -> array:
-    """A contiguous copy. What is not given is as in `src`. A tape records it."""
-    require_array(src, "the source")
-    wants_grad = src.requires_grad if requires_grad is None else requires_grad
-    flags = _native.UNINITIALIZED | (_native.REQUIRES_GRAD if wants_grad else 0)
-    result = allocate(src.dtype, src.shape, get_device(device or src.device), flags)
-    if retain_grad:
-        result.retain_grad = True
-    copy(result, src)
-    return result

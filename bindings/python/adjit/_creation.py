@@ -9,7 +9,7 @@ import numpy as np
 
 from adjit import _native
 from adjit._annotations import element_type, type_of
-from adjit._array import allocate, array, require_array
+from adjit._array import allocate, allocate_like, array, creation_flags
 from adjit._composites import matrix, vector
 from adjit._device import DeviceLike, get_device
 from adjit._errors import ArgumentTypeError
@@ -18,15 +18,17 @@ from adjit._scalars import dtype_from_numpy
 
 
 def _new(
-    shape: Any, dtype: Any, device: DeviceLike, requires_grad: bool, retain_grad: bool, flags: int
+    shape: Any,
+    dtype: Any,
+    device: DeviceLike,
+    requires_grad: bool,
+    pinned: bool,
+    retain_grad: bool,
+    flags: int,
 ) -> array:
-    if requires_grad:
-        flags |= _native.REQUIRES_GRAD
-    extents = as_shape(0 if shape is None else shape)
-    result = allocate(element_type(dtype), extents, get_device(device), flags)
-    if retain_grad:
-        result.retain_grad = True
-    return result
+    target = get_device(device)
+    flags |= creation_flags(requires_grad, pinned, retain_grad, target)
+    return allocate(element_type(dtype), as_shape(0 if shape is None else shape), target, flags)
 
 
 def zeros(
@@ -40,7 +42,7 @@ def zeros(
     n: int | None = None,
 ) -> array:
     """An array of zeros. `n` is another name for `shape`. In a kernel, a local array."""
-    return _new(shape if n is None else n, dtype, device, requires_grad, retain_grad, 0)
+    return _new(shape if n is None else n, dtype, device, requires_grad, pinned, retain_grad, 0)
 
 
 def empty(
@@ -55,7 +57,7 @@ def empty(
 ) -> array:
     """An array whose elements are not set."""
     shape = shape if n is None else n
-    return _new(shape, dtype, device, requires_grad, retain_grad, _native.UNINITIALIZED)
+    return _new(shape, dtype, device, requires_grad, pinned, retain_grad, _native.UNINITIALIZED)
 
 
 def _type_of_filler(value: Any) -> Any:
@@ -108,14 +110,6 @@ def ones(
     return full(shape, 1, dtype, device, requires_grad, pinned, retain_grad, n=n)
 
 
-def _like(
-    src: array, device: DeviceLike, requires_grad: bool | None, retain_grad: bool, flags: int
-) -> array:
-    require_array(src, "the source")
-    wants_grad = src.requires_grad if requires_grad is None else requires_grad
-    return _new(src.shape, src.dtype, device or src.device, wants_grad, retain_grad, flags)
-
-
 def zeros_like(
     src: array,
     device: DeviceLike = None,
@@ -124,7 +118,7 @@ def zeros_like(
     retain_grad: bool = False,
 ) -> array:
     """zeros(), with what is not given as in `src`."""
-    return _like(src, device, requires_grad, retain_grad, 0)
+    return allocate_like(src, device, requires_grad, pinned, retain_grad, 0)
 
 
 def empty_like(
@@ -135,7 +129,7 @@ def empty_like(
     retain_grad: bool = False,
 ) -> array:
     """empty(), with what is not given as in `src`."""
-    return _like(src, device, requires_grad, retain_grad, _native.UNINITIALIZED)
+    return allocate_like(src, device, requires_grad, pinned, retain_grad, _native.UNINITIALIZED)
 
 
 def full_like(

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from adjit._errors import ArgumentTypeError
-from adjit._native import check, create, lib
+from adjit._native import DeviceInfo, PoolInfo, check, create, describe, lib
+
+if TYPE_CHECKING:
+    from adjit._stream import Stream
 
 
 class Device:
@@ -31,6 +34,75 @@ class Device:
         if isinstance(other, str):
             return other == self.alias or (other == "cuda" and self.ordinal == 0)
         return self is other
+
+    def __reduce__(self) -> tuple[object, ...]:
+        return get_device, (self.alias,)
+
+    def _info(self) -> DeviceInfo:
+        return describe(lib.aj_device_describe, self._handle, DeviceInfo)
+
+    def _pool(self) -> PoolInfo:
+        return describe(lib.aj_pool_describe, self._handle, PoolInfo)
+
+    @property
+    def name(self) -> str:
+        """The model, such as "NVIDIA H200"."""
+        return str(self._info().model.decode(errors="replace"))
+
+    @property
+    def arch(self) -> int:
+        """A GPU's compute capability, such as 90. Zero for the CPU."""
+        return int(self._info().architecture)
+
+    @property
+    def sm_count(self) -> int:
+        """A GPU's multiprocessors. Zero for the CPU."""
+        return int(self._info().processors) if self.is_cuda else 0
+
+    @property
+    def max_shared_memory_per_block(self) -> int:
+        return int(self._info().shared_bytes)
+
+    @property
+    def total_memory(self) -> int:
+        return int(self._info().total_bytes)
+
+    @property
+    def free_memory(self) -> int:
+        return int(self._info().free_bytes)
+
+    @property
+    def is_mempool_supported(self) -> bool:
+        return bool(self._pool().supported)
+
+    @property
+    def is_mempool_enabled(self) -> bool:
+        return bool(self._pool().enabled)
+
+    @property
+    def is_capturing(self) -> bool:
+        """Whether this thread is capturing a graph."""
+        return bool(lib.aj_is_capturing())
+
+    @property
+    def has_stream(self) -> bool:
+        return self.is_cuda
+
+    @property
+    def stream(self) -> Stream:
+        """This thread's current stream. One that is assigned waits for the old one."""
+        from adjit._stream import get_stream
+
+        return get_stream(self)
+
+    @stream.setter
+    def stream(self, stream: Stream) -> None:
+        self.set_stream(stream)
+
+    def set_stream(self, stream: Stream, sync: bool = True) -> None:
+        from adjit._stream import set_stream
+
+        set_stream(stream, self, sync)
 
 
 DeviceLike: TypeAlias = Device | str | None
@@ -73,6 +145,13 @@ def get_devices() -> list[Device]:
 def get_cuda_devices() -> list[Device]:
     """Each usable GPU."""
     return get_devices()[1:]
+
+
+def get_cuda_device(ordinal: int | None = None) -> Device:
+    """The GPU of that number. By default, the current device if it is one, else the first."""
+    if ordinal is None:
+        return get_device() if get_device().is_cuda else get_device("cuda")
+    return get_device(f"cuda:{ordinal}")
 
 
 def get_cuda_device_count() -> int:

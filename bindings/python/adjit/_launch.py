@@ -4,14 +4,24 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from adjit._adjoint import run_adjoint
-from adjit._device import DeviceLike, get_device, known_devices
+from adjit._device import Device, DeviceLike, get_device, known_devices
 from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._kernel import Kernel
 from adjit._layout import Shape, ShapeLike, as_shape
-from adjit._native import LAUNCH_CONFIG_FORMAT, LAUNCH_UNRECORDED, MAX_DIMS, check, lib, pending_log
+from adjit._native import (
+    LAUNCH_ADJOINT,
+    LAUNCH_CONFIG_FORMAT,
+    LAUNCH_UNRECORDED,
+    MAX_DIMS,
+    check,
+    lib,
+    pending_log,
+)
+
+if TYPE_CHECKING:
+    from adjit._stream import Stream
 
 _pack_config = struct.Struct(LAUNCH_CONFIG_FORMAT).pack
 _CONFIG_SIZE = struct.calcsize(LAUNCH_CONFIG_FORMAT)
@@ -26,7 +36,7 @@ def launch(
     adj_inputs: Sequence[Any] = (),
     adj_outputs: Sequence[Any] = (),
     device: DeviceLike = None,
-    *,
+    stream: Stream | None = None,
     adjoint: bool = False,
     record_tape: bool = True,
     record_cmd: bool = False,
@@ -38,8 +48,8 @@ def launch(
     With `record_tape=False`, no gradient flows through the launch. With `record_cmd`, nothing runs,
     and the result is a Launch. `block_dim` overrides that option; `max_blocks` has no effect.
 
-    With `adjoint`, the kernel's adjoint runs for these arguments. It updates the gradients in
-    `adj_inputs` and `adj_outputs`, or where those are None, the arrays' own.
+    With `adjoint`, only the kernel's adjoint runs. It updates the gradients in `adj_inputs` and
+    `adj_outputs`, or where those are None, the arrays' own.
     """
     if not isinstance(kernel, Kernel):
         raise ArgumentTypeError(f"launch() needs a function made by @kernel, not {kernel!r}")
@@ -47,14 +57,29 @@ def launch(
         args = [*inputs, *outputs]
     except TypeError:
         raise ArgumentTypeError("launch() needs `inputs` and `outputs` as lists") from None
-    if record_cmd or adjoint:
-        command = Launch(kernel, device, block_dim=block_dim, adjoint=adjoint)
-        command._record_tape = record_tape or adjoint
-        command._take(dim, args, [*adj_inputs, *adj_outputs])
-        return command if record_cmd else command.launch()
-
-    target = (known_devices.get(device) or get_device(device))._handle
     flags = 0 if record_tape else LAUNCH_UNRECORDED
+    if record_cmd or adjoint or stream is not None:
+        device = getattr(stream, "device", None) if device is None else device
+        command = Launch(kernel, device, block_dim=block_dim, adjoint=adjoint)
+        command.set_dim(dim)
+        command._flags = flags
+        command._gradients = [*adj_inputs, *adj_outputs] or command._gradients
+        if args or not record_cmd:
+            command._args = args
+        if not record_cmd:
+            return command.launch(stream)
+        if args:
+            kernel._signature.pack(args, [])  # A mistake is best raised where it is made.
+        return command
+    return _run(
+        kernel, dim, args, known_devices.get(device) or get_device(device), flags, block_dim
+    )
+
+
+def _run(
+    kernel: Kernel, dim: ShapeLike, args: list[Any], device: Device, flags: int, block_dim: int
+) -> None:
+    target = device._handle
     try:
         if isinstance(dim, int):
             config = _pack_config(_CONFIG_SIZE, flags, target, 1, block_dim, dim, 0, 0, 0)
@@ -73,7 +98,6 @@ def launch(
     status = lib.aj_launch(loaded.handle, config, kernel._signature.pack(args, borrowed), len(args))
     if status or pending_log:
         check(status)
-    return None
 
 
 class Launch:
@@ -89,17 +113,10 @@ class Launch:
         self.device = get_device(device)
         self.block_dim = block_dim
         self.adjoint = adjoint
-        self._record_tape = True
+        self._flags = 0
         self._dim: Shape = (0,)
         self._args = kernel._signature.zeros()
         self._gradients: list[Any] = [None] * len(self._args)
-
-    def _take(self, dim: ShapeLike, args: list[Any], gradients: list[Any]) -> None:
-        self.set_dim(dim)
-        if args or self.adjoint:
-            self.kernel._signature.pack(args, [])
-            self._args = args
-        self._gradients = gradients or self._gradients
 
     def set_dim(self, dim: ShapeLike) -> None:
         self._dim = as_shape(dim, "dim")
@@ -125,18 +142,19 @@ class Launch:
             )
         self.set_param_at_index(names.index(name), value, adjoint)
 
-    def launch(self) -> None:
-        if self.adjoint:
-            run_adjoint(self._forward, self._args, self._gradients)
-        else:
-            self._forward(self._args)
+    def launch(self, stream: Stream | None = None) -> None:
+        if stream is not None:
+            from adjit._stream import queued_on
 
-    def _forward(self, args: list[Any]) -> None:
-        launch(
-            self.kernel,
-            self._dim,
-            args,
-            device=self.device,
-            record_tape=self._record_tape,
-            block_dim=self.block_dim,
-        )
+            with queued_on(stream):
+                if stream.device is not self.device:
+                    raise ArgumentError(
+                        f"the launch is for {self.device}, but the stream is {stream.device}'s"
+                    )
+                return self.launch()
+        args, flags = self._args, self._flags
+        if self.adjoint:
+            from adjit._adjoint import with_gradients
+
+            args, flags = with_gradients(args, self._gradients), LAUNCH_ADJOINT
+        return _run(self.kernel, self._dim, args, self.device, flags, self.block_dim)

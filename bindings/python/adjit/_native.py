@@ -8,7 +8,7 @@ import sys
 import warnings
 from _thread import get_ident
 from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
-from typing import Any
+from typing import Any, TypeVar
 
 from adjit import _errors
 
@@ -22,6 +22,7 @@ REQUIRES_GRAD = 1 << 0
 UNINITIALIZED = 1 << 1
 READ_ONLY = 1 << 2
 RETAIN_GRAD = 1 << 3
+PINNED = 1 << 4
 
 ARG_ARRAY = 1
 ARG_INT = 2
@@ -30,6 +31,9 @@ ARG_FLOAT = 4
 ARG_VALUE = 5
 
 LAUNCH_UNRECORDED = 1 << 0
+LAUNCH_ADJOINT = 1 << 1
+
+EVENT_TIMED = 1 << 0
 
 # struct formats of aj_launch_config and aj_seed.
 LAUNCH_CONFIG_FORMAT = "=IIQiiqqqq"
@@ -38,6 +42,7 @@ SEED_FORMAT = "=QQ"
 _LOG_WARNING = 2
 _PACKAGE_FOLDER = os.path.dirname(__file__)
 
+Info = TypeVar("Info", bound=ctypes.Structure)
 Extents = c_int64 * MAX_DIMS
 Deleter = ctypes.CFUNCTYPE(None, c_void_p)
 BackwardCallback = ctypes.CFUNCTYPE(c_int, c_void_p)
@@ -55,6 +60,31 @@ class ArrayInfo(ctypes.Structure):
         ("ndim", c_int64),
         ("shape", Extents),
         ("strides", Extents),
+    )
+
+
+class DeviceInfo(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("ordinal", ctypes.c_int32),
+        ("model", c_char_p),
+        ("architecture", ctypes.c_int32),
+        ("processors", ctypes.c_int32),
+        ("shared_bytes", c_uint64),
+        ("total_bytes", c_uint64),
+        ("free_bytes", c_uint64),
+    )
+
+
+class PoolInfo(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("supported", ctypes.c_uint16),
+        ("enabled", ctypes.c_uint16),
+        ("used_bytes", c_uint64),
+        ("peak_used_bytes", c_uint64),
+        ("reserved_bytes", c_uint64),
+        ("threshold", c_uint64),
     )
 
 
@@ -82,6 +112,31 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_device_synchronize": (_STATUS, _POINTER),
     "aj_peer_access_get": (_STATUS, _POINTER, _POINTER, c_int, _POINTER, _POINTER),
     "aj_peer_access_set": (_STATUS, _POINTER, _POINTER, c_int, c_bool),
+    "aj_device_describe": (_STATUS, _POINTER, _POINTER),
+    "aj_device_get_stream": (_STATUS, _POINTER, _POINTER),
+    "aj_device_set_stream": (_STATUS, _POINTER, _POINTER),
+    "aj_pool_describe": (_STATUS, _POINTER, _POINTER),
+    "aj_pool_set_enabled": (_STATUS, _POINTER, c_bool),
+    "aj_pool_set_threshold": (_STATUS, _POINTER, c_uint64),
+    "aj_stream_create": (_STATUS, _POINTER, c_int, _POINTER),
+    "aj_stream_wrap": (_STATUS, _POINTER, _POINTER, _POINTER),
+    "aj_stream_release": (None, _POINTER),
+    "aj_stream_native": (_POINTER, _POINTER),
+    "aj_stream_synchronize": (_STATUS, _POINTER),
+    "aj_stream_is_done": (_STATUS, _POINTER, _POINTER),
+    "aj_stream_wait_stream": (_STATUS, _POINTER, _POINTER),
+    "aj_stream_wait_event": (_STATUS, _POINTER, _POINTER),
+    "aj_event_create": (_STATUS, _POINTER, c_uint32, _POINTER),
+    "aj_event_release": (None, _POINTER),
+    "aj_event_record": (_STATUS, _POINTER, _POINTER),
+    "aj_event_synchronize": (_STATUS, _POINTER),
+    "aj_event_is_done": (_STATUS, _POINTER, _POINTER),
+    "aj_event_elapsed": (_STATUS, _POINTER, _POINTER, _POINTER),
+    "aj_capture_begin": (_STATUS,),
+    "aj_capture_end": (_STATUS, _POINTER),
+    "aj_is_capturing": (c_bool,),
+    "aj_graph_launch": (_STATUS, _POINTER),
+    "aj_graph_release": (None, _POINTER),
     "aj_module_create": (_STATUS, c_char_p, c_char_p, _POINTER),
     "aj_module_load": (_STATUS, c_char_p, _POINTER),
     "aj_module_get_kernel": (_STATUS, _POINTER, c_char_p, _POINTER),
@@ -224,6 +279,13 @@ def create(function: Any, *args: Any) -> int:
     handle = c_void_p()
     check(function(*args, ctypes.byref(handle)))
     return handle.value or 0
+
+
+def describe(function: Any, handle: int, layout: type[Info]) -> Info:
+    """Call a function that fills a struct which starts with its size."""
+    info = layout(ctypes.sizeof(layout))
+    check(function(handle, ctypes.byref(info)))
+    return info
 
 
 def address_of(buffer: Any) -> int:

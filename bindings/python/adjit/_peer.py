@@ -7,6 +7,15 @@ from ctypes import byref, c_bool
 from adjit._device import DeviceLike, get_device
 from adjit._native import check, lib
 
+__all__ = [
+    "is_mempool_access_enabled",
+    "is_mempool_access_supported",
+    "is_peer_access_enabled",
+    "is_peer_access_supported",
+    "set_mempool_access_enabled",
+    "set_peer_access_enabled",
+]
+
 _MEMORY = 1
 _POOL = 2
 

@@ -134,9 +134,7 @@ class Tape:
         self._open_scopes -= 1
 
     def _describe(self) -> _native.TapeInfo:
-        info = _native.TapeInfo(ctypes.sizeof(_native.TapeInfo))
-        check(lib.aj_tape_describe(self._handle, ctypes.byref(info)))
-        return info
+        return _native.describe(lib.aj_tape_describe, self._handle, _native.TapeInfo)
 
     @property
     def launches(self) -> Sequence[int]:

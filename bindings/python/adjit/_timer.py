@@ -7,6 +7,8 @@ import time
 
 from adjit import _device
 
+__all__ = ["ScopedTimer"]
+
 
 class ScopedTimer:
     """Measures a `with` block in milliseconds, into `elapsed`.

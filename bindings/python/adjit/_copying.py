@@ -1,0 +1,73 @@
+"""Copies between arrays, whole or in part, on any devices."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from adjit import _layout, _native
+from adjit._annotations import size_in_bytes
+from adjit._array import allocate_like, array, require_array
+from adjit._device import DeviceLike
+from adjit._errors import ArgumentError
+from adjit._layout import Shape
+from adjit._native import check, lib
+
+if TYPE_CHECKING:
+    from adjit._stream import Stream
+
+
+def _window(whole: array, offset: int, count: int, role: str) -> array:
+    """`count` elements from `offset`, in row-major order."""
+    if offset < 0 or count < 0 or offset + count > whole.size:
+        raise ArgumentError(
+            f"cannot copy {count} elements at offset {offset}: the {role} has {whole.size}"
+        )
+    return whole._view(*_layout.select(slice(offset, offset + count), *_flat_layout(whole, role)))
+
+
+def _flat_layout(whole: array, role: str) -> tuple[Shape, Shape]:
+    if whole.ndim == 1:
+        return whole.shape, whole.strides
+    if not whole.is_contiguous:
+        raise ArgumentError(f"the {role} is not contiguous, so a copy needs equal shapes")
+    return (whole.size,), (size_in_bytes(whole.dtype),)
+
+
+def copy(
+    dest: array,
+    src: array,
+    dest_offset: int = 0,
+    src_offset: int = 0,
+    count: int = 0,
+    stream: Stream | None = None,
+) -> None:
+    """Copy `count` elements, by default all of `src`, between any devices. A tape records it."""
+    if stream is not None:
+        from adjit._stream import queued_on
+
+        with queued_on(stream):
+            return copy(dest, src, dest_offset, src_offset, count)
+    require_array(dest, "the destination")
+    require_array(src, "the source")
+    count = count or src.size - src_offset
+    if dest_offset or src_offset or count != src.size or count != dest.size:
+        dest = _window(dest, dest_offset, count, "destination")
+        src = _window(src, src_offset, count, "source")
+    elif dest.shape != src.shape and src.is_contiguous:
+        src = src.reshape(dest.shape)
+    elif dest.shape != src.shape:
+        dest = dest.reshape(src.shape)
+    check(lib.aj_array_copy(dest._array_handle, src._array_handle))
+
+
+def clone(
+    src: array,
+    device: DeviceLike = None,
+    requires_grad: bool | None = None,
+    pinned: bool | None = None,
+    retain_grad: bool = False,
+) -> array:
+    """A contiguous copy. What is not given is as in `src`. A tape records it."""
+    result = allocate_like(src, device, requires_grad, pinned, retain_grad, _native.UNINITIALIZED)
+    copy(result, src)
+    return result
