@@ -130,13 +130,46 @@ static aj_status check_instruction(const activity *a, ir_value v, bool uses_lock
     return AJ_OK;
 }
 
+/* Not by native code, which counts as writing every array that it is given. */
+static bool is_written(const ir_func *fn, int32_t root)
+{
+    const ir_root *roots = fn->roots.items;
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op == IR_RULE)
+            v = inst->link;
+        else if ((ir_usage_of(inst->op) & IR_WRITES) &&
+                 roots[inst->root].facts.alias == roots[root].facts.alias)
+            return true;
+    }
+    return false;
+}
+
+/* A rule does not run in the forward kernel, so no log can hold what it would have read there. */
+static aj_status check_rule(const ir_func *fn, ir_value rule)
+{
+    for (ir_value v = rule + 1; v < ir_at(fn, rule)->link; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        bool reads = inst->op == IR_LOAD || inst->op == IR_POINTER;
+        if (reads && ir_at(fn, inst->arg[0])->op == IR_ELEMENT &&
+            (ir_shared_usage(fn, inst->root) & IR_WRITES) && is_written(fn, inst->root))
+            return refuse(fn, inst, "a custom derivative reads an array that the launch writes",
+                          "pass the function the element's value, not the array");
+    }
+    return AJ_OK;
+}
+
 aj_status check_differentiable(arena *memory, const activity *a)
 {
     bool uses_locks = waits_for_lock(memory, a->fn);
     for (ir_value v = 1; v < a->fn->insts.count; v++) {
-        if (ir_at(a->fn, v)->op == IR_RULE)
-            v = ir_at(a->fn, v)->link;
-        TRY(check_instruction(a, v, uses_locks));
+        if (ir_at(a->fn, v)->op != IR_RULE) {
+            TRY(check_instruction(a, v, uses_locks));
+            continue;
+        }
+        if (a->has_adjoint[v])
+            TRY(check_rule(a->fn, v));
+        v = ir_at(a->fn, v)->link;
     }
     return AJ_OK;
 }
