@@ -191,6 +191,8 @@ static aj_status check_placement(const call *launch)
     for (uint32_t i = 0; i < fn->roots.count; i++) {
         const ir_root *root = &fn->roots.items[i];
         const aj_array *array = launch->arrays[i];
+        if (array)
+            buffer_settle(array->buffer);
         if (array && array->device != device &&
             peer_check_reach(device, array->device, array->buffer->wrapped) != AJ_OK)
             return refuse(AJ_ERR_ARGUMENT, kernel, root->name,

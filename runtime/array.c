@@ -3,22 +3,26 @@
 #include <string.h>
 
 #include "runtime/abi.h"
+#include "runtime/bytes.h"
+#include "runtime/deferred.h"
+#include "runtime/graph/capture.h"
 #include "runtime/lock.h"
 #include "runtime/tape/tape.h"
 #include "support/memory.h"
 
 enum {
-    ARRAY_FLAGS = AJ_REQUIRES_GRAD | AJ_UNINITIALIZED | AJ_READ_ONLY | AJ_RETAIN_GRAD
+    ARRAY_FLAGS = AJ_REQUIRES_GRAD | AJ_UNINITIALIZED | AJ_READ_ONLY | AJ_RETAIN_GRAD | AJ_PINNED
 };
 
 static void buffer_release(buffer *memory)
 {
     if (--memory->references)
         return;
+    buffer_settle(memory);
     if (memory->memory)
         memory->device->backend->free(memory->device, memory->memory, memory->bytes);
     if (memory->deleter)
-        memory->deleter(memory->context);
+        deferred_delete(memory->device, memory->deleter, memory->context);
     mem_free(memory);
 }
 
@@ -57,8 +61,34 @@ aj_status array_of_buffer(buffer *memory, aj_array **out)
     return array_in(memory, byte, &whole, out);
 }
 
-aj_status array_new(aj_device *device, const type *element, int ndim, const int64_t *shape,
-                    bool zeroed, aj_array **out)
+static aj_status allocate(buffer *memory)
+{
+    void *data = NULL;
+    aj_status status = AJ_ERR_NOT_FOUND;
+    memory->page_locked = status == AJ_OK;
+    if (memory->page_locked && memory->born_zero)
+        memset(data, 0, memory->bytes);
+    if (status == AJ_ERR_NOT_FOUND)
+        status = memory->device->backend->allocate(memory->device, memory->bytes, memory->born_zero,
+                                                   &data);
+    if (status == AJ_OK)
+        memory->memory = data;
+    return status;
+}
+
+/* An array made during a capture is zeroed again by each launch of the graph. */
+static aj_status capture_birth(aj_array *array)
+{
+    const buffer *memory = array->buffer;
+    if (!capture_current() || !memory->bytes || !memory->born_zero)
+        return AJ_OK;
+    TRY(capture_note_write(array, false));
+    return bytes_zero(array->device, memory->memory, memory->bytes);
+}
+
+/* Reads AJ_UNINITIALIZED and AJ_PINNED from the flags. */
+static aj_status array_allocate(aj_device *device, const type *element, int ndim,
+                                const int64_t *shape, uint32_t flags, aj_array **out)
 {
     *out = NULL;
     layout where;
@@ -67,19 +97,29 @@ aj_status array_new(aj_device *device, const type *element, int ndim, const int6
     if (!memory)
         return AJ_ERR_MEMORY;
     memory->bytes = layout_bytes(&where);
-    memory->born_zero = zeroed;
+    memory->born_zero = !(flags & AJ_UNINITIALIZED);
+    memory->pinned = flags & AJ_PINNED;
 
-    aj_status status = AJ_OK;
-    void *data = NULL;
-    if (memory->bytes)
-        status = device->backend->allocate(device, memory->bytes, zeroed, &data);
+    aj_array *array = NULL;
+    aj_status status = memory->bytes ? allocate(memory) : AJ_OK;
     if (status == AJ_OK) {
-        memory->memory = data;
-        where = layout_moved(&where, data);
-        status = array_in(memory, element, &where, out);
+        where = layout_moved(&where, memory->memory);
+        status = array_in(memory, element, &where, &array);
     }
     buffer_release(memory);
+    if (status == AJ_OK)
+        status = capture_birth(array);
+    if (status == AJ_OK)
+        *out = array;
+    else
+        aj_array_release(array);
     return status;
+}
+
+aj_status array_new(aj_device *device, const type *element, int ndim, const int64_t *shape,
+                    bool zeroed, aj_array **out)
+{
+    return array_allocate(device, element, ndim, shape, zeroed ? 0 : AJ_UNINITIALIZED, out);
 }
 
 aj_status array_of_scalars(aj_device *device, ir_type scalar, int ndim, const int64_t *shape,
@@ -210,9 +250,13 @@ aj_status aj_array_create(aj_device *device, const char *dtype, int ndim, const 
     REQUIRE(dtype);
     REQUIRE(shape);
     TRY(abi_check_flags(flags, ARRAY_FLAGS, __func__));
+    if ((flags & AJ_PINNED) && !device_is_host(device))
+        return fail(AJ_ERR_ARGUMENT, "only an array on the CPU can be pinned, not one on %s",
+                    device->name);
+    deferred_collect();
     const type *element = NULL;
     TRY(parse_element(dtype, &element));
-    TRY(array_new(device, element, ndim, shape, !(flags & AJ_UNINITIALIZED), out));
+    TRY(array_allocate(device, element, ndim, shape, flags, out));
 
     aj_tape *tape = tape_current();
     (*out)->buffer->born_in = tape ? tape_serial(tape) : 0;
@@ -323,7 +367,8 @@ aj_status aj_array_describe(const aj_array *array, aj_array_info *info)
     const layout *where = &array->layout;
     aj_array_info ours = {
         .flags = (array->grad ? AJ_REQUIRES_GRAD : 0) | (array->read_only ? AJ_READ_ONLY : 0) |
-                 (array->retain_grad ? AJ_RETAIN_GRAD : 0),
+                 (array->retain_grad ? AJ_RETAIN_GRAD : 0) |
+                 (array->buffer->pinned ? AJ_PINNED : 0),
         .device = array->device,
         .dtype = array->type->spelling,
         .data = where->view.data,

@@ -25,6 +25,10 @@ typedef struct {
     void (*deleter)(void *context);
     void *context;
 
+    bool pinned;                          /* as asked for */
+    bool page_locked;                     /* as granted */
+    struct queued_copies *_Atomic queued; /* that may still use it: see pinned.h */
+
     /* For tapes. */
     uint64_t born_in; /* the serial number of the tape that was recording, or 0 */
     bool born_zero;
@@ -46,6 +50,15 @@ struct aj_array {
     _Atomic size_t references;
     aj_array *_Atomic grad; /* changes under the runtime's lock; take it with array_gradient() */
 };
+
+void buffer_wait(buffer *memory);
+
+/* Comes before the host touches a buffer: waits for the copies that are queued on it. */
+static inline void buffer_settle(buffer *memory)
+{
+    if (memory && memory->queued)
+        buffer_wait(memory);
+}
 
 /* Row-major, with no gradient. */
 aj_status array_new(aj_device *device, const type *element, int ndim, const int64_t *shape,

@@ -2,8 +2,11 @@
 
 #include <limits.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "runtime/abi.h"
+#include "runtime/cpu/pool.h"
+#include "runtime/deferred.h"
 
 const char *aj_version(void)
 {
@@ -64,5 +67,34 @@ const char *aj_device_name(const aj_device *device)
 aj_status aj_device_synchronize(aj_device *device)
 {
     REQUIRE(device);
-    return device->backend->synchronize(device);
+    if (aj_is_capturing())
+        return fail(
+            AJ_ERR_STATE,
+            "cannot wait for %s while a graph is being captured, as its work does not run yet",
+            device->name);
+    aj_status status = device->backend->synchronize(device);
+    if (status == AJ_OK)
+        deferred_collect();
+    return status;
+}
+
+static uint64_t host_bytes(int pages)
+{
+    long count = sysconf(pages);
+    return count > 0 ? (uint64_t)count * (uint64_t)sysconf(_SC_PAGESIZE) : 0;
+}
+
+aj_status aj_device_describe(aj_device *device, aj_device_info *info)
+{
+    REQUIRE(device);
+    REQUIRE(info);
+    aj_device_info ours = {.ordinal = -1, .model = "CPU"};
+    if (device->backend->describe) {
+        TRY(device->backend->describe(device, &ours));
+    } else {
+        ours.processors = (int32_t)pool_size();
+        ours.total_bytes = host_bytes(_SC_PHYS_PAGES);
+        ours.free_bytes = host_bytes(_SC_AVPHYS_PAGES);
+    }
+    return abi_write(info, &ours, sizeof ours, "aj_device_info");
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "runtime/bytes.h"
+#include "runtime/graph/capture.h"
 #include "runtime/strided.h"
 #include "support/memory.h"
 
@@ -17,6 +19,12 @@ static aj_array broadcast(const aj_array *from, const aj_array *model)
     layout where = model->layout;
     memset(where.view.strides, 0, sizeof where.view.strides);
     return borrow(from->device, from->type, layout_moved(&where, from->layout.view.data));
+}
+
+static aj_status touch(const aj_array *array)
+{
+    buffer_settle(array->buffer);
+    return capture_keep(array);
 }
 
 aj_status elements_clone(const aj_array *array, aj_device *device, aj_array **out)
@@ -42,6 +50,12 @@ static aj_status through_clone(operation apply, const aj_array *to, const aj_arr
     return status;
 }
 
+static aj_status copy_dense(const aj_array *to, const aj_array *from)
+{
+    return bytes_copy(to->device, to->layout.view.data, from->device, from->layout.view.data,
+                      layout_bytes(&to->layout));
+}
+
 static aj_status copy_between_devices(const aj_array *to, const aj_array *from)
 {
     if (!from->layout.dense)
@@ -49,13 +63,8 @@ static aj_status copy_between_devices(const aj_array *to, const aj_array *from)
     if (!to->layout.dense)
         return through_clone(elements_copy, to, from, to->device);
 
-    void *target = to->layout.view.data;
-    const void *source = from->layout.view.data;
-    size_t bytes = layout_bytes(&to->layout);
-    if (device_is_host(from->device))
-        return to->device->backend->upload(to->device, target, source, bytes);
-    if (device_is_host(to->device))
-        return from->device->backend->download(from->device, target, source, bytes);
+    if (device_is_host(from->device) || device_is_host(to->device))
+        return copy_dense(to, from);
 
     aj_device *cpu = NULL;
     TRY(device_cpu(&cpu));
@@ -64,16 +73,16 @@ static aj_status copy_between_devices(const aj_array *to, const aj_array *from)
 
 aj_status elements_copy(const aj_array *to, const aj_array *from)
 {
-    size_t bytes = layout_bytes(&to->layout);
-    if (!bytes || arrays_equal(to, from))
+    if (!layout_bytes(&to->layout) || arrays_equal(to, from))
         return AJ_OK;
+    TRY(touch(to));
+    TRY(touch(from));
     if (to->device != from->device)
         return copy_between_devices(to, from);
     if (arrays_overlap(to, from))
         return through_clone(elements_copy, to, from, from->device);
     if (to->layout.dense && from->layout.dense)
-        return to->device->backend->copy(to->device, to->layout.view.data, from->layout.view.data,
-                                         bytes);
+        return copy_dense(to, from);
     return strided_apply(STRIDED_COPY, to, from);
 }
 
@@ -82,7 +91,11 @@ aj_status elements_read(const aj_array *array, void *host)
     aj_device *cpu = NULL;
     TRY(device_cpu(&cpu));
     aj_array to = borrow(cpu, array->type, layout_packed(&array->layout, host));
-    return elements_copy(&to, array);
+    TRY(capture_check_readable(array));
+    aj_graph *paused = capture_pause();
+    aj_status status = elements_copy(&to, array);
+    capture_resume(paused);
+    return status;
 }
 
 aj_status elements_write(const aj_array *array, const void *host)
@@ -90,7 +103,18 @@ aj_status elements_write(const aj_array *array, const void *host)
     aj_device *cpu = NULL;
     TRY(device_cpu(&cpu));
     aj_array from = borrow(cpu, array->type, layout_packed(&array->layout, (void *)host));
-    return elements_copy(array, &from);
+    if (!capture_current())
+        return elements_copy(array, &from);
+
+    /* The host's memory will be gone by the time that the graph runs. */
+    aj_array *kept = NULL;
+    aj_graph *paused = capture_pause();
+    aj_status status = elements_clone(&from, array->device, &kept);
+    capture_resume(paused);
+    if (status == AJ_OK)
+        status = elements_copy(array, kept);
+    aj_array_release(kept);
+    return status;
 }
 
 static bool is_zero(const char *element, size_t bytes)
@@ -110,12 +134,15 @@ static aj_status fill_dense(const aj_array *array, const void *element)
     size_t bytes = layout_bytes(&array->layout);
     size_t filled = array->layout.element_size;
     if (is_zero(element, filled))
-        return device->backend->zero(device, data, bytes);
+        return bytes_zero(device, data, bytes);
 
-    TRY(device->backend->upload(device, data, element, filled));
+    const int64_t one = 1;
+    aj_array first = borrow(device, array->type, array->layout);
+    TRY(layout_make(&first.layout, data, filled, 1, &one, NULL));
+    TRY(elements_write(&first, element));
     while (filled < bytes) {
         size_t more = filled < bytes - filled ? filled : bytes - filled;
-        TRY(device->backend->copy(device, data + filled, data, more));
+        TRY(bytes_copy(device, data + filled, device, data, more));
         filled += more;
     }
     return AJ_OK;
@@ -125,13 +152,14 @@ aj_status elements_fill(const aj_array *array, const void *element)
 {
     if (!layout_bytes(&array->layout))
         return AJ_OK;
+    TRY(touch(array));
     if (array->layout.dense)
         return fill_dense(array, element);
 
     const int64_t one = 1;
     aj_array *pattern = NULL;
     TRY(array_new(array->device, array->type, 1, &one, false, &pattern));
-    aj_status status = fill_dense(pattern, element);
+    aj_status status = elements_fill(pattern, element);
     if (status == AJ_OK) {
         aj_array repeated = broadcast(pattern, array);
         status = strided_apply(STRIDED_COPY, array, &repeated);
@@ -144,6 +172,8 @@ aj_status elements_add(const aj_array *to, const aj_array *from)
 {
     if (to->device != from->device || arrays_overlap(to, from))
         return through_clone(elements_add, to, from, to->device);
+    TRY(touch(to));
+    TRY(touch(from));
     return strided_apply(STRIDED_ADD, to, from);
 }
 
@@ -151,6 +181,8 @@ aj_status elements_subtract(const aj_array *to, const aj_array *from)
 {
     if (to->device != from->device || arrays_overlap(to, from))
         return through_clone(elements_subtract, to, from, to->device);
+    TRY(touch(to));
+    TRY(touch(from));
     return strided_apply(STRIDED_SUBTRACT, to, from);
 }
 
@@ -191,6 +223,18 @@ aj_status elements_clear_where(const aj_array *array, const aj_array *a, const a
     return status;
 }
 
+aj_status elements_equal(const aj_array *a, const aj_array *b, bool *equal)
+{
+    size_t bytes = layout_bytes(&a->layout);
+    char *host = mem_alloc(2 * bytes);
+    aj_status status = host ? elements_read(a, host) : AJ_ERR_MEMORY;
+    if (status == AJ_OK)
+        status = elements_read(b, host + bytes);
+    *equal = status == AJ_OK && memcmp(host, host + bytes, bytes) == 0;
+    mem_free(host);
+    return status;
+}
+
 aj_status elements_snapshot(const aj_array *array, aj_array **out)
 {
     const layout *where = &array->layout;
@@ -204,8 +248,11 @@ aj_status elements_snapshot(const aj_array *array, aj_array **out)
     TRY(array_of_scalars(device, IR_U8, 1, &span, false, &bytes));
     char *data = bytes->layout.view.data;
     layout moved = layout_moved(where, data + first);
-    aj_status status =
-        device->backend->copy(device, data, (char *)where->view.data - first, (size_t)span);
+    aj_status status = touch(array);
+    if (status == AJ_OK)
+        status = touch(bytes);
+    if (status == AJ_OK)
+        status = bytes_copy(device, data, device, (char *)where->view.data - first, (size_t)span);
     if (status == AJ_OK)
         status = array_in(bytes->buffer, array->type, &moved, out);
     aj_array_release(bytes);

@@ -1,5 +1,6 @@
 /* Copying, filling and adding the elements of arrays, with any strides and on any devices.
- * No tape or watch hears of these. Two arrays have one type and shape, and may overlap. */
+ * No tape or watch hears of these, but a capture does. Two arrays have one type and shape, and may
+ * overlap. */
 #pragma once
 
 #include "runtime/array.h"
@@ -20,6 +21,9 @@ aj_status elements_subtract(const aj_array *to, const aj_array *from);
 /* Zeroes each scalar of `array` where the bits of `a` and `b` are equal, or where they are not. */
 aj_status elements_clear_where(const aj_array *array, const aj_array *a, const aj_array *b,
                                bool equal);
+
+/* Bit for bit. */
+aj_status elements_equal(const aj_array *a, const aj_array *b, bool *equal);
 
 /* A row-major copy, with no gradient. */
 aj_status elements_clone(const aj_array *array, aj_device *device, aj_array **out);

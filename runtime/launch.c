@@ -1,6 +1,7 @@
 #include "runtime/launch.h"
 
 #include "runtime/abi.h"
+#include "runtime/graph/capture.h"
 #include "runtime/tape/tape.h"
 #include "runtime/watch.h"
 
@@ -25,23 +26,12 @@ aj_status launch_unobserved(aj_kernel *kernel, const aj_launch_config *config, c
     return status;
 }
 
-/* Through a tape of its own, which skips the forward work. */
-static aj_status launch_adjoint(call *launch)
-{
-    aj_tape *tape = NULL;
-    TRY(aj_tape_create(&tape));
-    launch->flags = AJ_LAUNCH_ADJOINT;
-    aj_status status = tape_launch(tape, launch);
-    if (status == AJ_OK)
-        status = aj_tape_backward(tape, NULL, 0);
-    aj_tape_release(tape);
-    return status;
-}
-
 static aj_status dispatch(call *launch)
 {
+    for (uint32_t i = 0; capture_current() && i < launch->form->forward.fn->roots.count; i++)
+        TRY(capture_keep(launch->arrays[i]));
     if (launch->flags & AJ_LAUNCH_ADJOINT)
-        return launch_adjoint(launch);
+        return tape_launch_adjoint(launch);
     aj_tape *tape = tape_current();
     return tape ? tape_launch(tape, launch) : call_run(launch);
 }

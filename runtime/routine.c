@@ -2,8 +2,8 @@
 
 #include <string.h>
 
+#include "runtime/graph/capture.h"
 #include "runtime/instance.h"
-#include "runtime/interpreted.h"
 #include "runtime/scratch.h"
 #include "runtime/variant.h"
 
@@ -291,11 +291,9 @@ static aj_status run(lookup *find, const layout *const *roots)
         TRY(build_queue_run(&queue));
         found = find_exactly(find, &queue);
     }
-    if (found->code)
-        return found->device->backend->launch(found->code, &find->arguments);
-    if (found->checks_races)
-        return run_checking_races(found->fn, found->device, &find->arguments, roots);
-    return run_interpreted(find->code->fn, found->rank, &find->arguments);
+    if (capture_current())
+        return variant_capture(found, &find->arguments);
+    return variant_launch(found, &find->arguments, roots);
 }
 
 aj_status routine_run(routine *code, const launch_spec *spec, const layout *const *roots)

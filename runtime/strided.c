@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtime/graph/capture.h"
 #include "runtime/launch.h"
 
 enum {
@@ -20,6 +21,8 @@ typedef struct {
     aj_device *device;
     bool by_kernel;
     ir_type scalar;
+    char *to;
+    char *from;
     uint32_t first;
     walk_axis axes[WALK_AXES];
 } walk;
@@ -150,6 +153,12 @@ static aj_status run_walk(const walk *work, uint32_t axis, char *to, char *from)
     return AJ_OK;
 }
 
+static aj_status run_whole_walk(void *payload)
+{
+    const walk *work = payload;
+    return run_walk(work, 0, work->to, work->from);
+}
+
 /* Adds an axis outside the others, merged with the outermost if it continues that. */
 static void add_axis(walk *work, walk_axis outer)
 {
@@ -180,7 +189,10 @@ static aj_status walk_scalars(walk work, const aj_array *to, const aj_array *fro
     for (uint32_t axis = to->layout.ndim; axis-- > 0;)
         add_axis(&work,
                  (walk_axis){target->shape[axis], target->strides[axis], source->strides[axis]});
-    return run_walk(&work, 0, (char *)target->data + offset, (char *)source->data + offset);
+    work.to = (char *)target->data + offset;
+    work.from = (char *)source->data + offset;
+    return work.by_kernel ? run_whole_walk(&work)
+                          : submit(NULL, run_whole_walk, &work, sizeof work);
 }
 
 static ir_type widest_word(const type *element)

@@ -1,7 +1,10 @@
 /* The public calls that read and write an array's elements. They check their arguments, and go
  * through the recording tape if there is one. */
 #include "runtime/abi.h"
+#include "runtime/deferred.h"
 #include "runtime/elements.h"
+#include "runtime/graph/capture.h"
+#include "runtime/pinned.h"
 #include "runtime/tape/seal.h"
 #include "runtime/tape/tape.h"
 #include "runtime/watch.h"
@@ -29,7 +32,9 @@ aj_status aj_array_read(aj_array *array, void *host, size_t bytes)
 {
     REQUIRE(array);
     TRY(check_host_memory(array, host, bytes));
-    return elements_read(array, host);
+    TRY(elements_read(array, host));
+    deferred_collect();
+    return AJ_OK;
 }
 
 aj_status aj_array_write(aj_array *array, const void *host, size_t bytes)
@@ -56,7 +61,7 @@ aj_status aj_array_copy(aj_array *to, aj_array *from)
     if (tape)
         return tape_copy(tape, to, from);
     TRY(before_write(to));
-    return elements_copy(to, from);
+    return pinned_can_queue(to, from) ? pinned_queue(to, from) : elements_copy(to, from);
 }
 
 aj_status aj_array_fill(aj_array *array, const void *element, size_t bytes)
@@ -73,17 +78,25 @@ aj_status aj_array_fill(aj_array *array, const void *element, size_t bytes)
     return elements_fill(array, element);
 }
 
+static aj_status announce_map(aj_array *array)
+{
+    TRY(before_map(array));
+    aj_tape *tape = tape_current();
+    if (tape)
+        return tape_note_map(tape, array);
+    seal_add(array);
+    return AJ_OK;
+}
+
 aj_status aj_array_map(aj_array *array)
 {
     REQUIRE(array);
+    if (device_is_host(array->device))
+        TRY(capture_check_readable(array));
+    buffer_settle(array->buffer);
     array->buffer->ever_mapped = true;
     array->buffer->maps++;
-    aj_tape *tape = tape_current();
-    aj_status status = before_map(array);
-    if (status == AJ_OK && tape)
-        status = tape_note_map(tape, array);
-    if (status == AJ_OK && !tape)
-        seal_add(array);
+    aj_status status = announce_map(array);
     if (status != AJ_OK)
         aj_array_unmap(array);
     return status;

@@ -3,6 +3,9 @@
 #include <string.h>
 
 #include "runtime/cpu/pool.h"
+#include "runtime/graph/capture.h"
+#include "runtime/instance.h"
+#include "runtime/interpreted.h"
 #include "support/log.h"
 #include "support/memory.h"
 
@@ -27,6 +30,48 @@ build_options build_options_of(const settings *in_effect)
         .serial = in_effect->of[OPTION_SERIAL],
         .block_dim = (uint32_t)in_effect->of[OPTION_BLOCK_DIM],
     };
+}
+
+aj_status variant_launch(const variant *found, const ir_arguments *arguments,
+                         const layout *const *roots)
+{
+    if (found->code)
+        return found->device->backend->launch(found->code, arguments);
+    if (found->checks_races)
+        return run_checking_races(found->fn, found->device, arguments, roots);
+    return run_interpreted(found->routine->fn, found->rank, arguments);
+}
+
+typedef struct {
+    const variant *variant;
+    ir_arguments arguments;
+    ir_array views[]; /* and then the parameters */
+} captured_launch;
+
+static aj_status run_captured(void *payload)
+{
+    const captured_launch *step = payload;
+    return variant_launch(step->variant, &step->arguments, NULL);
+}
+
+aj_status variant_capture(const variant *found, const ir_arguments *arguments)
+{
+    const ir_func *fn = found->routine->fn;
+    if (found->checks_races && !device_is_host(found->device))
+        return fail(AJ_ERR_STATE, "a launch on a GPU with check_races cannot be captured");
+    TRY(capture_keep_kernel(found->routine->form->instance->kernel));
+
+    size_t view_bytes = fn->roots.count * sizeof(ir_array);
+    size_t param_bytes = fn->params.count * sizeof(ir_bits);
+    captured_launch *step =
+        capture_step(found->device, run_captured, sizeof *step + view_bytes + param_bytes);
+    if (!step)
+        return AJ_ERR_MEMORY;
+    step->variant = found;
+    step->arguments = *arguments;
+    step->arguments.roots = memcpy(step->views, arguments->roots, view_bytes);
+    step->arguments.params = memcpy(step->views + fn->roots.count, arguments->params, param_bytes);
+    return AJ_OK;
 }
 
 void variant_clean(void *entry)

@@ -29,6 +29,13 @@ static inline bool is_interpreted(const aj_device *device, const settings *in_ef
     return in_effect->of[OPTION_INTERPRET] && device_is_host(device);
 }
 
+/* `roots` are the layouts of the arguments' arrays. */
+aj_status variant_launch(const variant *found, const ir_arguments *arguments,
+                         const layout *const *roots);
+
+/* Makes the launch a step of the graph that is being captured. */
+aj_status variant_capture(const variant *found, const ir_arguments *arguments);
+
 /* A memo_cleanup. */
 void variant_clean(void *entry);
 

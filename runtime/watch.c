@@ -1,6 +1,7 @@
 #include "runtime/watch.h"
 
 #include "runtime/elements.h"
+#include "runtime/graph/capture.h"
 #include "runtime/lock.h"
 #include "support/memory.h"
 
@@ -15,6 +16,8 @@ typedef struct {
     const layout *part;
     const void *owner;
     bool writing;
+    uint64_t capture; /* if not 0: only this capture's watches are affected */
+    uint64_t spared;  /* if not 0: this capture's watches are not */
 } request;
 
 static void start_listening(watch *on)
@@ -42,7 +45,14 @@ static bool may_be_watched(const buffer *memory)
     return memory->wrapped ? listening_count > 0 : memory->watches > 0 || wrapped_count > 0;
 }
 
-static void release(watch *on)
+void watch_retain(watch *on)
+{
+    runtime_lock();
+    on->references++;
+    runtime_unlock();
+}
+
+void watch_release(watch *on)
 {
     runtime_lock();
     bool last = --on->references == 0;
@@ -104,6 +114,9 @@ static bool is_affected(interval *found, void *context)
     if (on->array->device != change->array->device || change->part->high <= on->needed_low ||
         change->part->low >= on->needed_high)
         return false;
+    if (change->capture ? on->capture != change->capture
+                        : on->capture && on->capture == change->spared)
+        return false;
     return change->writing ? !has_noted(on, change->array) : !on->copy;
 }
 
@@ -140,12 +153,13 @@ static aj_status announce(request change)
         if (!on)
             break;
         status = take_copy(on);
-        release(on);
+        watch_release(on);
     }
     return status;
 }
 
-aj_status before_partial_write(aj_array *array, const layout *part)
+static inline aj_status announce_write(aj_array *array, const layout *part, bool is_seed,
+                                       uint64_t spared)
 {
     buffer *memory = array->buffer;
     if (!part->count)
@@ -153,36 +167,63 @@ aj_status before_partial_write(aj_array *array, const layout *part)
     /* Two threads may count as one write, which is still a change. */
     uint64_t version = atomic_load_explicit(&memory->version, memory_order_relaxed);
     atomic_store_explicit(&memory->version, version + 1, memory_order_relaxed);
+    if (capture_current())
+        TRY(capture_note_write(array, is_seed));
     if (!may_be_watched(memory))
         return AJ_OK;
-    return announce((request){.array = array, .part = part, .writing = true});
+    return announce((request){.array = array,
+                              .part = part,
+                              .writing = true,
+                              .capture = capture_serial(),
+                              .spared = spared});
+}
+
+aj_status before_partial_write(aj_array *array, const layout *part)
+{
+    return announce_write(array, part, true, 0);
 }
 
 aj_status before_write(aj_array *array)
 {
-    return before_partial_write(array, &array->layout);
+    return announce_write(array, &array->layout, true, 0);
 }
 
+aj_status before_backward_write(aj_array *gradient)
+{
+    buffer_settle(gradient->buffer);
+    return announce_write(gradient, &gradient->layout, false, 0);
+}
+
+aj_status before_graph_write(aj_array *array, uint64_t graph_serial)
+{
+    return announce_write(array, &array->layout, false, graph_serial);
+}
+
+/* Outside code is never part of a graph, so the copies are made at once. */
 aj_status before_map(aj_array *array)
 {
     if (!may_be_watched(array->buffer))
         return AJ_OK;
-    return announce((request){.array = array, .part = &array->layout});
+    request change = {.array = array, .part = &array->layout, .spared = capture_serial()};
+    aj_graph *paused = capture_pause();
+    aj_status status = announce(change);
+    capture_resume(paused);
+    return status;
 }
 
 static bool is_the_same(interval *found, void *context)
 {
     const watch *on = (watch *)found;
     const request *wanted = context;
-    return on->owner == wanted->owner && on->array->type == wanted->array->type &&
-           arrays_equal(on->array, wanted->array);
+    return on->owner == wanted->owner && on->capture == wanted->capture &&
+           on->array->type == wanted->array->type && arrays_equal(on->array, wanted->array);
 }
 
 static aj_status find_or_add(watch_set *set, aj_array *array, const layout *part, watch_mode mode,
                              watch **out)
 {
     const layout *where = &array->layout;
-    request wanted = {.array = array, .owner = set};
+    request wanted = {.array = array, .owner = set, .capture = capture_serial()};
     watch *on =
         (watch *)intervals_find_equal(&listening, where->low, where->high, is_the_same, &wanted);
     if (!on) {
@@ -192,6 +233,7 @@ static aj_status find_or_add(watch_set *set, aj_array *array, const layout *part
         on->interval = (interval){.low = where->low, .high = where->high};
         on->next = set->first;
         on->owner = set;
+        on->capture = wanted.capture;
         on->references = 1;
         on->needed_low = UINTPTR_MAX;
         on->array = array_retain(array);
@@ -213,7 +255,51 @@ aj_status watch_add(watch_set *set, aj_array *array, const layout *part, watch_m
     runtime_lock();
     aj_status status = find_or_add(set, array, part, mode, out);
     runtime_unlock();
-    return status == AJ_OK && array->buffer->maps ? take_copy(*out) : status;
+    TRY(status);
+    TRY(capture_note_watch(*out));
+    return array->buffer->maps ? take_copy(*out) : AJ_OK;
+}
+
+aj_array *watch_values(const watch *on)
+{
+    if (on->renewable && capture_current())
+        return on->array;
+    aj_array *copy = on->copy;
+    if (on->lost)
+        return NULL;
+    return copy ? copy : on->array;
+}
+
+void watch_mark_renewable(watch *on)
+{
+    runtime_lock();
+    on->renewable = on->listening;
+    on->renewed_mode = on->mode;
+    runtime_unlock();
+}
+
+aj_status watch_renew(watch *on)
+{
+    aj_array *old = NULL;
+    runtime_lock();
+    bool renews = on->renewable && on->owner;
+    if (renews) {
+        old = atomic_exchange(&on->copy, NULL);
+        on->lost = false;
+        on->mode = on->renewed_mode;
+        if (!on->listening)
+            start_listening(on);
+    }
+    runtime_unlock();
+    aj_array_release(old);
+    return renews && on->array->buffer->maps ? take_copy(on) : AJ_OK;
+}
+
+void watch_set_mode(watch *on, watch_mode mode)
+{
+    runtime_lock();
+    on->mode = mode;
+    runtime_unlock();
 }
 
 void watches_set_mode(watch_set *set, watch_mode mode)
@@ -234,11 +320,14 @@ void watches_stop(watch_set *set)
 
 void watches_clear(watch_set *set)
 {
-    watches_stop(set);
     while (set->first) {
         watch *on = set->first;
         set->first = on->next;
-        release(on);
+        runtime_lock();
+        on->owner = NULL;
+        stop_listening(on);
+        runtime_unlock();
+        watch_release(on);
     }
 }
 

@@ -19,9 +19,12 @@ typedef struct noted_write {
 typedef struct watch {
     interval interval; /* first, so that an interval is its watch */
     struct watch *next;
-    const void *owner;
+    const void *owner; /* NULL once its set has let it go */
     size_t references;
     bool listening;
+    uint64_t capture; /* the serial number of the graph that was being captured, or 0 */
+    bool renewable;   /* each launch of that graph gives the array the values that it is for */
+    watch_mode renewed_mode;
     watch_mode mode;
     aj_array *array;
     uintptr_t needed_low; /* changes outside these bytes of the array do not matter */
@@ -43,12 +46,17 @@ typedef struct {
 aj_status watch_add(watch_set *set, aj_array *array, const layout *part, watch_mode mode,
                     watch **out);
 
-/* The values as they were, unless they are lost. */
-static inline aj_array *watch_values(const watch *on)
-{
-    aj_array *copy = on->copy;
-    return copy ? copy : on->array;
-}
+/* The values as they were, or NULL if they are lost. For a graph that is being captured, those of a
+ * renewable watch are the ones that its own graph will leave. */
+aj_array *watch_values(const watch *on);
+
+/* For graphs. A watch that still listens at the end of its capture is renewable, and renewing it
+ * forgets all that has happened. */
+void watch_retain(watch *on);
+void watch_release(watch *on);
+void watch_mark_renewable(watch *on);
+aj_status watch_renew(watch *on);
+void watch_set_mode(watch *on, watch_mode mode);
 
 void watches_set_mode(watch_set *set, watch_mode mode);
 
@@ -57,7 +65,11 @@ void watches_stop(watch_set *set);
 void watches_clear(watch_set *set);
 uint64_t watches_copied_bytes(const watch_set *set);
 
-/* Every write to an array that a caller can see, and every map, comes after one of these. */
+/* Every write to an array that a caller can see, and every map, comes after one of these. A write
+ * that is captured reaches only the watches of its own capture. The others hear of it at each
+ * launch of the graph. */
 aj_status before_write(aj_array *array);
 aj_status before_partial_write(aj_array *array, const layout *part);
+aj_status before_backward_write(aj_array *gradient); /* which is never a seed */
+aj_status before_graph_write(aj_array *array, uint64_t graph_serial);
 aj_status before_map(aj_array *array);

@@ -3,7 +3,8 @@
 
 #include "runtime/abi.h"
 #include "runtime/elements.h"
-#include "runtime/tape/gradients.h"
+#include "runtime/graph/capture.h"
+#include "runtime/tape/leftovers.h"
 #include "runtime/tape/reverse.h"
 #include "runtime/variant.h"
 #include "support/log.h"
@@ -28,6 +29,28 @@ static void mark_live(entry *step)
     }
 }
 
+typedef struct {
+    const aj_array *used;
+    int64_t words;
+    const kernel_info *info;
+} pool_check;
+
+static aj_status check_pool_has_room(void *payload)
+{
+    const pool_check *check = payload;
+    const int64_t word = sizeof(uint32_t);
+    int64_t used = 0;
+    TRY(elements_read(check->used, &used));
+    if (used <= check->words)
+        return AJ_OK;
+    return fail_at(AJ_ERR_GRADIENT, check->info->loc,
+                   "the values that kernel '%s' logs for its gradient did not fit in the tape's "
+                   "pool of %" PRId64 " bytes; raise the option log_pool_bytes to at least %" PRId64
+                   ", and record again",
+                   check->info->name, check->words * word, used * word);
+}
+
+/* In a graph, this is a step that comes before any that touches a gradient. */
 static aj_status check_pool(const recording *work, const log_pool *pool)
 {
     const entry *step = work->last;
@@ -35,24 +58,20 @@ static aj_status check_pool(const recording *work, const log_pool *pool)
         step = step->earlier;
     if (!step)
         return AJ_OK;
-
-    int64_t used = 0;
-    TRY(elements_read(pool->used, &used));
-    if (used <= pool->words->layout.count)
-        return AJ_OK;
-    const kernel_info *info = step->as.launch.kernel->info;
-    return fail_at(AJ_ERR_GRADIENT, info->loc,
-                   "the values that kernel '%s' logs for its gradient did not fit in the tape's "
-                   "pool of %zu bytes; raise the option log_pool_bytes to at least %" PRId64
-                   ", and record again",
-                   info->name, layout_bytes(&pool->words->layout),
-                   used * (int64_t)sizeof(uint32_t));
+    pool_check check = {pool->used, pool->words->layout.count, step->as.launch.kernel->info};
+    TRY(capture_keep(pool->used));
+    TRY(capture_keep_kernel(step->as.launch.kernel));
+    return submit(NULL, check_pool_has_room, &check, sizeof check);
 }
 
 static aj_status check_and_request(const recording *work, build_queue *queue)
 {
     if (work->refusal)
         return fail(AJ_ERR_GRADIENT, "%s", work->refusal);
+    if (work->graph && !graph_has_run(work->graph) && !capture_current())
+        return fail(
+            AJ_ERR_GRADIENT,
+            "the tape was recorded in a graph that has not run; launch the graph before backward");
     for (entry *step = work->last; step; step = step->earlier) {
         mark_live(step);
         if (!step->live)
@@ -124,13 +143,16 @@ static aj_status run_adjoints(aj_tape *tape, gradient_plan *plan)
 static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
 {
     recording *work = tape->work;
+    TRY(leftovers_check_seeds(plan, tape));
     TRY(check_and_compile(work));
     if (work->has_disabled)
         warn_of_disabled_kernels(work);
 
     aj_status status = run_adjoints(tape, plan);
-    aj_status watched = plan_watch_leftovers(plan, tape);
-    if (status == AJ_OK && !tape->is_recording)
+    aj_status watched = leftovers_note(plan, tape);
+    /* Work that is only captured has not used the values up, unless they are captured with it. */
+    if (status == AJ_OK && !tape->is_recording &&
+        (!capture_current() || capture_current() == work->graph))
         set_needs_disposable(work, true);
     return status == AJ_OK ? watched : status;
 }

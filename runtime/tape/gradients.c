@@ -3,6 +3,8 @@
 #include <stdlib.h>
 
 #include "runtime/elements.h"
+#include "runtime/graph/capture.h"
+#include "runtime/tape/leftovers.h"
 
 enum {
     KEPT_ALIGNMENT = 64
@@ -34,7 +36,6 @@ static aj_status check_seed(const aj_seed *seed)
     return AJ_OK;
 }
 
-/* A value that lies in a watched buffer may be a leftover, which is about to be cleared. */
 static aj_status add_seed(gradient_plan *plan, recording *work, const aj_seed *seed)
 {
     TRY(check_seed(seed));
@@ -48,11 +49,33 @@ static aj_status add_seed(gradient_plan *plan, recording *work, const aj_seed *s
         plan->members[plan->count++] = member;
     }
     plan->seeded[index] = member;
+    member->seeded = true;
 
-    aj_array *value = seed->gradient;
-    if (value && value->buffer->watches)
-        return elements_clone(value, value->device, &plan->seed_values[index]);
-    plan->seed_values[index] = array_retain(value);
+    plan->seed_values[index] = array_retain(seed->gradient);
+    return AJ_OK;
+}
+
+static bool is_in_a_gradient(const gradient_plan *plan, const aj_array *value)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        if (plan->members[i]->own && arrays_overlap(plan->members[i]->own, value))
+            return true;
+    }
+    return false;
+}
+
+/* A seed's value may lie in a gradient that is about to be cleared or seeded. */
+static aj_status copy_seeds_in_gradients(gradient_plan *plan)
+{
+    for (size_t i = 0; i < plan->seed_count; i++) {
+        aj_array *value = plan->seed_values[i];
+        if (!value || !is_in_a_gradient(plan, value))
+            continue;
+        aj_array *copy = NULL;
+        TRY(elements_clone(value, value->device, &copy));
+        aj_array_release(value);
+        plan->seed_values[i] = copy;
+    }
     return AJ_OK;
 }
 
@@ -79,7 +102,7 @@ static aj_status gather_members(gradient_plan *plan, recording *work, const aj_s
     for (size_t i = 0; i < plan->count; i++)
         plan->members[i]->own = array_gradient(plan->members[i]->array);
     qsort((void *)plan->members, plan->count, sizeof *plan->members, compare_members);
-    return AJ_OK;
+    return copy_seeds_in_gradients(plan);
 }
 
 static uintptr_t distance_to_own(const use *member)
@@ -185,6 +208,7 @@ void plan_free(gradient_plan *plan)
         member->gradient = NULL;
         member->used_up = NULL;
         member->group = NULL;
+        member->seeded = false;
     }
     for (size_t i = 0; i < plan->seed_count; i++)
         aj_array_release(plan->seed_values[i]);
@@ -205,64 +229,6 @@ aj_status gradient_export(const use *member)
     return member->own ? elements_copy(member->own, member->gradient) : AJ_OK;
 }
 
-/* ------------------------------------------------------------------------------------ leftovers */
-
-/* Clears all but what the caller has since written, be it through `writes` or through a map. */
-static aj_status clear_except(const watch *left, const noted_write *writes)
-{
-    if (!writes)
-        return left->copy ? elements_clear_where(left->array, left->array, left->copy, true)
-                          : elements_fill(left->array, NULL);
-    aj_array *saved = NULL;
-    TRY(elements_clone(writes->array, writes->array->device, &saved));
-    aj_status status = clear_except(left, writes->next);
-    if (status == AJ_OK)
-        status = elements_copy(writes->array, saved);
-    aj_array_release(saved);
-    return status;
-}
-
-static aj_status clear_leftovers(gradient_plan *plan)
-{
-    for (size_t i = 0; i < plan->seed_count; i++) {
-        watch *left = plan->seeded[i]->leftover;
-        if (left)
-            left->lost = true;
-    }
-    for (size_t i = 0; i < plan->count; i++) {
-        const use *member = plan->members[i];
-        watch *left = member->leftover;
-        if (!left || left->lost || !member->own || !arrays_equal(left->array, member->own))
-            continue;
-        TRY(clear_except(left, left->writes));
-        left->lost = true;
-    }
-    return AJ_OK;
-}
-
-void forget_leftovers(aj_tape *tape)
-{
-    if (!tape->leftovers.first)
-        return;
-    watches_clear(&tape->leftovers);
-    for (use *seen = tape->work->uses; seen; seen = seen->next)
-        seen->leftover = NULL;
-}
-
-aj_status plan_watch_leftovers(gradient_plan *plan, aj_tape *tape)
-{
-    for (size_t i = 0; i < plan->count; i++) {
-        use *member = plan->members[i];
-        bool is_seed = member->written || member->group->lent;
-        if (is_seed && member->own && member->own->layout.count)
-            TRY(watch_add(&tape->leftovers, member->own, &member->own->layout, WATCH_WRITES,
-                          &member->leftover));
-    }
-    return AJ_OK;
-}
-
-/* ------------------------------------------------------------------------------ around the pass */
-
 static aj_status set_seed(const use *member, const aj_array *value)
 {
     if (value)
@@ -275,13 +241,14 @@ static aj_status set_seed(const use *member, const aj_array *value)
 
 aj_status plan_start(gradient_plan *plan, aj_tape *tape)
 {
-    watches_stop(&tape->leftovers);
+    if (!capture_current())
+        watches_stop(&tape->leftovers);
     for (size_t i = 0; i < plan->count; i++) {
+        TRY(capture_keep(plan->members[i]->gradient));
         if (plan->members[i]->own)
-            TRY(before_write(plan->members[i]->own));
+            TRY(before_backward_write(plan->members[i]->own));
     }
-    TRY(clear_leftovers(plan));
-    forget_leftovers(tape);
+    TRY(leftovers_clear(plan, tape));
 
     for (size_t i = 0; i < plan->count; i++)
         TRY(gradient_import(plan->members[i]));

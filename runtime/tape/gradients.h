@@ -36,10 +36,6 @@ aj_status plan_start(gradient_plan *plan, aj_tape *tape);
 /* Hands the results to the members' own gradients. */
 aj_status plan_finish(gradient_plan *plan);
 
-/* Watches what is left in the seeds, so that the next backward does not take it for one. */
-aj_status plan_watch_leftovers(gradient_plan *plan, aj_tape *tape);
-void forget_leftovers(aj_tape *tape);
-
 /* Between a member's own gradient and the one lent to it, if it has both. */
 aj_status gradient_import(const use *member);
 aj_status gradient_export(const use *member);

@@ -10,6 +10,10 @@ static const char copied_onto_itself[] =
     "a copy wrote to a view whose elements overlap, as with a zero stride, so it is not known "
     "which of them stayed; copy to an array whose elements are apart";
 
+static const char graph_on_tape[] =
+    "a graph that uses arrays with gradients was launched while the tape recorded, and a graph has "
+    "no adjoint; make its launches directly, or record the tape inside the capture";
+
 uint64_t tape_serial(const aj_tape *tape)
 {
     return tape->work->serial;
@@ -18,6 +22,12 @@ uint64_t tape_serial(const aj_tape *tape)
 bool tape_initialises(const aj_tape *tape, const aj_array *array)
 {
     return array->buffer->born_in == tape->work->serial && !knows_buffer(tape->work, array->buffer);
+}
+
+void tape_note_graph(aj_tape *tape, const aj_array *array)
+{
+    if (has_gradient_path(tape->work, array))
+        tape->work->refusal = graph_on_tape;
 }
 
 aj_status tape_note_map(aj_tape *tape, const aj_array *array)

@@ -3,6 +3,7 @@
 
 #include "runtime/adjoint.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/graph/capture.h"
 #include "runtime/tape/recording.h"
 #include "runtime/tape/tape.h"
 #include "runtime/variant.h"
@@ -138,6 +139,7 @@ static aj_status make_logs(recording *work, launch_entry *launch, const layout *
         }
         if (*log)
             roots[i] = &(*log)->layout;
+        TRY(capture_keep(*log));
     }
     return AJ_OK;
 }
@@ -147,7 +149,7 @@ static bool is_as_last_copied(const use *seen)
 {
     const aj_array *array = seen->array;
     if (!array->buffer->maps || !seen->needed || !array->layout.dense ||
-        !device_is_host(array->device))
+        !device_is_host(array->device) || capture_current() || seen->needed->capture)
         return false;
     const aj_array *copy = seen->needed->copy;
     return copy && memcmp(copy->layout.view.data, array->layout.view.data,

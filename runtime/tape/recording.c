@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/elements.h"
+#include "runtime/graph/capture.h"
 #include "runtime/tape/seal.h"
 
 enum {
@@ -78,6 +79,7 @@ void recording_free(recording *work)
         mem_free(first);
     }
     free_uses(work);
+    aj_graph_release(work->graph);
     mem_free(work);
 }
 
@@ -259,7 +261,10 @@ static void append(recording *work, entry *step)
 /* Sets `*now` to a copy of the array if it differs from its witness. */
 static aj_status find_change(const use *seen, aj_array **now)
 {
-    TRY(elements_clone(seen->array, seen->array->device, now));
+    aj_graph *paused = capture_pause();
+    aj_status status = elements_clone(seen->array, seen->array->device, now);
+    capture_resume(paused);
+    TRY(status);
     const layout *after = &(*now)->layout;
     if (memcmp(after->view.data, seen->witness->layout.view.data, layout_bytes(after)) == 0) {
         aj_array_release(*now);
@@ -324,10 +329,13 @@ static aj_status visit_active(recording *work, const aj_array *array, interval_f
     return each.status;
 }
 
-/* Only in the host's memory: comparing on a GPU would make every launch wait. */
+/* Only in the host's memory, since comparing on a GPU would make every launch wait; and not for a
+ * graph, in the middle of which no outside code runs. */
 aj_status take_witnesses(recording *work, const aj_array *array)
 {
-    return device_is_host(array->device) ? visit_active(work, array, witness_visited) : AJ_OK;
+    if (!device_is_host(array->device) || capture_current())
+        return AJ_OK;
+    return visit_active(work, array, witness_visited);
 }
 
 aj_status settle_all_witnesses(recording *work)
@@ -408,6 +416,11 @@ aj_status entry_open(recording *work, entry *step)
 aj_status entry_close(recording *work, entry *step)
 {
     append(work, step);
+    aj_graph *graph = capture_current();
+    if (graph && graph != work->graph) {
+        aj_graph_release(work->graph);
+        work->graph = graph_retain(graph);
+    }
     for (uint32_t i = 0; i < step->count; i++) {
         const operand *used = &step->operands[i];
         if (!used->use)

@@ -30,6 +30,7 @@ typedef struct use {
     aj_array *gradient; /* the one that adjoints use: `own`, or lent */
     aj_array *used_up;  /* for retain_grad */
     struct gradient_group *group;
+    bool seeded;
 } use;
 
 typedef struct {
@@ -124,6 +125,7 @@ typedef struct {
     struct buffer_use *buffer_list;
     interval_set buffers;
 
+    aj_graph *graph; /* the last that any entry was captured in */
     watch_set needs;
     bool needs_disposable;
     log_pool *pools;
@@ -140,6 +142,8 @@ struct aj_tape {
     bool busy; /* in backward or replay */
     recording *work;
     watch_set leftovers;
+    bool backward_captured; /* since its last reset */
+    bool by_hand;           /* for AJ_LAUNCH_ADJOINT, whose seeds are whatever the gradients hold */
 };
 
 /* Fails if the tape is busy, or recording on another thread. */

@@ -2,6 +2,7 @@
 
 #include "runtime/adjoint.h"
 #include "runtime/elements.h"
+#include "runtime/graph/capture.h"
 #include "runtime/tape/gradients.h"
 
 aj_status entry_check(const entry *step)
@@ -15,7 +16,12 @@ aj_status entry_check(const entry *step)
 
     const ir_root *roots = derived->signature->roots.items;
     for (uint32_t i = 0; i < derived->signature->roots.count; i++) {
-        if (!launch->kept[i].values || !launch->kept[i].values->lost)
+        watch *on = launch->kept[i].values;
+        const aj_array *values = on ? watch_values(on) : NULL;
+        if (values && values == on->array)
+            TRY(capture_rely_on(on));
+        TRY(capture_keep(values ? values : launch->kept[i].log));
+        if (!on || values)
             continue;
         const kernel_info *info = launch->kernel->info;
         const char *name = roots[roots[i].role == IR_ROOT_ARGUMENT ? i : roots[i].source].name;
@@ -30,7 +36,8 @@ aj_status entry_check(const entry *step)
 
 /* ------------------------------------------------------------------------------------- launches */
 
-/* Binds all that the tape and the plan hold. Scratch and parameter gradients stay as expected. */
+/* Binds all that the tape and the plan hold, for an entry that has passed entry_check(). Scratch
+ * and parameter gradients stay as expected. */
 static void bind_kept(const entry *step, const layout **roots)
 {
     const launch_entry *launch = &step->as.launch;
@@ -81,45 +88,52 @@ static aj_status make_temporary(const entry *step, uint32_t index, const layout 
     return AJ_OK;
 }
 
-/* `element` has room for one element of `grad`. */
-static aj_status add_to_value_gradient(const ir_func *fn, uint32_t argument, const double *sums,
-                                       aj_array *grad, char *element)
+/* Adds the sums for one argument's scalars to its gradient, on the host. */
+typedef struct {
+    const ir_func *fn;
+    uint32_t argument;
+    const aj_array *sums;
+    const aj_array *grad;
+} value_gradient;
+
+static aj_status add_sums(const value_gradient *task, double *sums, char *element)
 {
-    TRY(elements_read(grad, element));
-    for (uint32_t i = 0; i < fn->params.count; i++) {
-        const ir_param *param = &fn->params.items[i];
-        if (param->argument != argument || !ir_is_float(param->type))
+    const type *of = task->grad->type;
+    TRY(elements_read(task->sums, sums));
+    TRY(elements_read(task->grad, element));
+    for (uint32_t i = 0; i < task->fn->params.count; i++) {
+        const ir_param *param = &task->fn->params.items[i];
+        if (param->argument != task->argument || !ir_is_float(param->type))
             continue;
-        ir_type scalar = grad->type->kind == TYPE_SCALAR ? grad->type->scalar : param->type;
+        ir_type scalar = of->kind == TYPE_SCALAR ? of->scalar : param->type;
         double before = ir_to_double(scalar, ir_read_scalar(scalar, element + param->offset));
         ir_write_scalar(scalar, element + param->offset, ir_from_double(scalar, before + sums[i]));
     }
-    TRY(before_write(grad));
-    return elements_write(grad, element);
+    return elements_write(task->grad, element);
+}
+
+static aj_status add_value_gradient(void *payload)
+{
+    const value_gradient *task = payload;
+    const layout *sums = &task->sums->layout;
+    scratch room;
+    double *host = scratch_get(&room, layout_bytes(sums) + task->grad->type->size);
+    aj_status status = host ? add_sums(task, host, (char *)(host + sums->count)) : AJ_ERR_MEMORY;
+    scratch_free(&room);
+    return status;
 }
 
 static aj_status hand_out_value_gradients(const launch_entry *launch, const aj_array *sums)
 {
     aj_array *const *grads = launch->call.value_grads;
-    uint32_t count = grads ? launch->kernel->info->param_count : 0;
-    size_t largest = 0;
-    for (uint32_t i = 0; i < count; i++) {
-        if (grads[i] && grads[i]->type->size > largest)
-            largest = grads[i]->type->size;
+    for (uint32_t i = 0; grads && i < launch->kernel->info->param_count; i++) {
+        if (!grads[i])
+            continue;
+        value_gradient task = {launch->derivation->signature, i, sums, grads[i]};
+        TRY(before_write(grads[i]));
+        TRY(submit(NULL, add_value_gradient, &task, sizeof task));
     }
-
-    scratch room;
-    double *host = scratch_get(&room, layout_bytes(&sums->layout) + largest);
-    if (!host)
-        return AJ_ERR_MEMORY;
-    aj_status status = elements_read(sums, host);
-    for (uint32_t i = 0; i < count && status == AJ_OK; i++) {
-        if (grads[i])
-            status = add_to_value_gradient(launch->derivation->signature, i, host, grads[i],
-                                           (char *)(host + sums->layout.count));
-    }
-    scratch_free(&room);
-    return status;
+    return AJ_OK;
 }
 
 static aj_status run_stages(const entry *step, const layout **roots, aj_array **temporaries)

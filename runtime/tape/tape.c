@@ -3,7 +3,8 @@
 
 #include "runtime/abi.h"
 #include "runtime/elements.h"
-#include "runtime/tape/gradients.h"
+#include "runtime/graph/capture.h"
+#include "runtime/tape/leftovers.h"
 
 static _Thread_local aj_tape *current;
 
@@ -93,7 +94,7 @@ void tape_leave(aj_tape *tape, aj_tape *paused)
 
 void set_needs_disposable(recording *work, bool disposable)
 {
-    if (work->needs_disposable != disposable)
+    if (disposable || work->needs_disposable)
         watches_set_mode(&work->needs, disposable ? WATCH_DISPOSABLE : WATCH_KEEP);
     work->needs_disposable = disposable;
 }
@@ -125,7 +126,7 @@ static aj_status zero_gradient(aj_array *grad)
 {
     if (!grad)
         return AJ_OK;
-    TRY(before_write(grad));
+    TRY(before_backward_write(grad));
     return elements_fill(grad, NULL);
 }
 
@@ -140,7 +141,8 @@ aj_status aj_tape_zero(aj_tape *tape)
 {
     REQUIRE(tape);
     TRY(tape_check_idle(tape));
-    forget_leftovers(tape);
+    if (!capture_current())
+        leftovers_forget(tape);
     for (const use *seen = tape->work->uses; seen; seen = seen->next) {
         aj_array *grad = array_gradient(seen->array);
         aj_status status = zero_gradient(grad);
@@ -160,6 +162,8 @@ aj_status aj_tape_reset(aj_tape *tape)
     recording *fresh = recording_new(next_serial());
     if (!fresh)
         return AJ_ERR_MEMORY;
+    leftovers_forget(tape);
+    tape->backward_captured = false;
     recording *old = tape->work;
     tape->work = fresh;
     recording_free(old);
@@ -185,8 +189,24 @@ aj_status aj_tape_describe(const aj_tape *tape, aj_tape_info *info)
     for (const log_pool *pool = work->pools; pool; pool = pool->next) {
         int64_t used = 0;
         int64_t size = pool->words->layout.count;
-        TRY(elements_read(pool->used, &used));
+        aj_graph *paused = capture_pause();
+        aj_status status = elements_read(pool->used, &used);
+        capture_resume(paused);
+        TRY(status);
         ours.log_bytes += (uint64_t)(used < size ? used : size) * sizeof(uint32_t);
     }
     return abi_write(info, &ours, sizeof ours, "aj_tape_info");
+}
+
+aj_status tape_launch_adjoint(call *launch)
+{
+    aj_tape *tape = NULL;
+    TRY(aj_tape_create(&tape));
+    tape->by_hand = true;
+    launch->flags = AJ_LAUNCH_ADJOINT;
+    aj_status status = tape_launch(tape, launch);
+    if (status == AJ_OK)
+        status = aj_tape_backward(tape, NULL, 0);
+    aj_tape_release(tape);
+    return status;
 }

@@ -19,5 +19,11 @@ aj_status tape_copy(aj_tape *tape, aj_array *to, aj_array *from);
 aj_status tape_fill(aj_tape *tape, aj_array *array, const void *element);
 aj_status tape_write(aj_tape *tape, aj_array *array, const void *host);
 
+/* Runs only the adjoint, through a tape of its own that skips the forward work. */
+aj_status tape_launch_adjoint(call *launch);
+
+/* A graph that uses the array is about to run, unrecorded. */
+void tape_note_graph(aj_tape *tape, const aj_array *array);
+
 /* Outside code may now write the array. */
 aj_status tape_note_map(aj_tape *tape, const aj_array *array);

@@ -121,6 +121,7 @@ static void test_wrapped_memory_outlives_its_views(void **state)
     assert_floats(view, 2, 3);
     assert_int_equal(deletions, 0);
     aj_array_release(view);
+    assert_ok(aj_device_synchronize(*state));
     assert_int_equal(deletions, 1);
 
     info.flags = AJ_RETAIN_GRAD;

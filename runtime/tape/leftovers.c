@@ -1,0 +1,144 @@
+#include "runtime/tape/leftovers.h"
+
+#include "runtime/elements.h"
+#include "runtime/graph/capture.h"
+
+static bool holds_seed(const use *member)
+{
+    return (member->written || member->group->lent) && member->own && member->own->layout.count;
+}
+
+static bool takes_only_given_seeds(const aj_tape *tape)
+{
+    return !tape->by_hand && (tape->backward_captured || capture_current());
+}
+
+/* Zeroes `gradient` but for `writes`. With a copy, it zeroes only what still equals that. */
+static aj_status clear_except(const aj_array *gradient, const aj_array *copy,
+                              const noted_write *writes)
+{
+    if (!writes)
+        return copy ? elements_clear_where(gradient, gradient, copy, true)
+                    : elements_fill(gradient, NULL);
+    if (layout_covers(&writes->array->layout, &gradient->layout))
+        return AJ_OK;
+    aj_array *saved = NULL;
+    TRY(elements_clone(writes->array, writes->array->device, &saved));
+    aj_status status = clear_except(gradient, copy, writes->next);
+    if (status == AJ_OK)
+        status = elements_copy(writes->array, saved);
+    aj_array_release(saved);
+    return status;
+}
+
+/* ----------------------------------------------------------------------------------- in a graph */
+
+static aj_status list_write(aj_array *written, void *context)
+{
+    noted_write **list = (noted_write **)context;
+    noted_write *note = mem_alloc(sizeof *note);
+    if (!note)
+        return AJ_ERR_MEMORY;
+    *note = (noted_write){*list, written};
+    *list = note;
+    return AJ_OK;
+}
+
+static aj_status clear_all_but_captured(const aj_array *gradient)
+{
+    noted_write *writes = NULL;
+    aj_status status = capture_visit_seeds(gradient, list_write, (void *)&writes);
+    if (status == AJ_OK)
+        status = clear_except(gradient, NULL, writes);
+    while (writes) {
+        noted_write *note = writes;
+        writes = note->next;
+        mem_free(note);
+    }
+    return status;
+}
+
+static aj_status count_write(aj_array *written, void *count)
+{
+    (void)written;
+    ++*(size_t *)count;
+    return AJ_OK;
+}
+
+aj_status leftovers_check_seeds(const gradient_plan *plan, const aj_tape *tape)
+{
+    size_t seeds = plan->seed_count;
+    if (!takes_only_given_seeds(tape) || !plan->count)
+        return AJ_OK;
+    for (size_t i = 0; i < plan->count && !seeds; i++) {
+        if (plan->members[i]->own)
+            TRY(capture_visit_seeds(plan->members[i]->own, count_write, &seeds));
+    }
+    if (seeds)
+        return AJ_OK;
+    return fail(AJ_ERR_GRADIENT,
+                "a tape whose backward is captured cannot tell a seed from what the graph's last "
+                "launch left; give backward the loss or the outputs' gradients");
+}
+
+/* What the tape only added to may be a seed for another tape in the same graph. */
+static aj_status note_in_capture(const gradient_plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        if (plan->members[i]->own && !holds_seed(plan->members[i]))
+            TRY(capture_note_write(plan->members[i]->own, true));
+    }
+    for (size_t i = 0; i < plan->count; i++) {
+        if (holds_seed(plan->members[i]))
+            capture_forget_seeds(plan->members[i]->own);
+    }
+    return AJ_OK;
+}
+
+/* ----------------------------------------------------------------------------------- either way */
+
+static aj_status clear_watched(const use *member)
+{
+    watch *left = member->leftover;
+    if (!left || left->lost || !arrays_equal(left->array, member->own))
+        return AJ_OK;
+    left->lost = true; /* members may share it */
+    return clear_except(left->array, left->copy, left->writes);
+}
+
+aj_status leftovers_clear(gradient_plan *plan, aj_tape *tape)
+{
+    if (tape->by_hand)
+        return AJ_OK;
+    bool only_given = takes_only_given_seeds(tape);
+    for (size_t i = 0; i < plan->count; i++) {
+        const use *member = plan->members[i];
+        if (holds_seed(member) && !member->seeded)
+            TRY(only_given ? clear_all_but_captured(member->own) : clear_watched(member));
+    }
+    tape->backward_captured = only_given;
+    leftovers_forget(tape);
+    return AJ_OK;
+}
+
+aj_status leftovers_note(gradient_plan *plan, aj_tape *tape)
+{
+    if (capture_current())
+        return note_in_capture(plan);
+    for (size_t i = 0; i < plan->count && !tape->by_hand && !tape->backward_captured; i++) {
+        use *member = plan->members[i];
+        if (holds_seed(member))
+            TRY(watch_add(&tape->leftovers, member->own, &member->own->layout, WATCH_WRITES,
+                          &member->leftover));
+    }
+    return AJ_OK;
+}
+
+void leftovers_forget(aj_tape *tape)
+{
+    if (!tape->leftovers.first)
+        return;
+    watches_clear(&tape->leftovers);
+    for (use *seen = tape->work->uses; seen; seen = seen->next)
+        seen->leftover = NULL;
+}
