@@ -1,5 +1,6 @@
 """The package against the C header, and what importing it costs."""
 
+import copy
 import ctypes
 import os
 import re
@@ -95,6 +96,18 @@ def test_exit_is_silent_while_arrays_views_and_tapes_live():
         "cycle = [wp.clone(shared), tape]; cycle.append(cycle)"
     )
     assert (result.returncode, result.stderr) == (0, "")
+
+
+def test_handles_are_never_copied():
+    for owner in (wp.Tape(), wp.Module("empty")):
+        for duplicate in (copy.copy, copy.deepcopy):
+            with pytest.raises(TypeError, match="cannot be copied"):
+                duplicate(owner)
+    model = {
+        "kernel": wp.Module("one", "kernel k() {}").get_kernel("k"),
+        "device": wp.get_device("cpu"),
+    }
+    assert all(part is model[name] for name, part in copy.deepcopy(model).items())
 
 
 def test_kernel_ir_text_and_files_launch(device, tmp_path):

@@ -164,5 +164,7 @@ def test_bad_dimensions_are_refused(device, dim):
 def test_only_kernels_launch_and_kernels_only_launch():
     with pytest.raises(TypeError, match="@kernel"):
         wp.launch(scale.func, 1)
+    with pytest.raises(TypeError, match="as lists"):
+        wp.launch(scale, 1, inputs=wp.zeros(3))
     with pytest.raises(TypeError, match=r"launch\(scale"):
         scale(None, 1.0, 1)

@@ -84,6 +84,20 @@ def test_a_numpy_view_of_a_view_can_overwrite_an_input():
         assert tape.snapshot_bytes == 0
 
 
+@pytest.mark.parametrize("by_pointer", [False, True])
+def test_the_owner_of_shared_memory_can_overwrite_an_input(by_pointer):
+    host = np.array([1, 2], np.float32)
+    how = {"ptr": host.ctypes.data, "shape": 2} if by_pointer else {"data": host, "copy": False}
+    with wp.ScopedDevice("cpu"):
+        x = wp.array(dtype=float, requires_grad=True, **how)
+        y = wp.zeros_like(x)
+        with wp.Tape() as tape:
+            wp.launch(scaled_square, 2, [x, 1.0, y])
+        host[:] = 100
+        backward(tape, y)
+    assert x.grad.list() == [2, 4]
+
+
 def test_a_stale_tape_refuses_until_replayed(device):
     tape, x, y = record()
     backward(tape, y)

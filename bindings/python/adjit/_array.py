@@ -163,6 +163,8 @@ class array(Generic[Element]):
         handle = create(lib.aj_array_wrap, ctypes.byref(info), _sharing.drop_owner, self._owner_id)
         _sharing.owners[self._owner_id] = None
         self._adopt(handle, dtype, device)
+        # The memory's owner can write it at any time, so it is never unmapped.
+        check(lib.aj_array_map(handle))
 
     def _init_from_host(
         self, data: Any, dtype: Any, shape: Any, device: Device, copy: bool
@@ -183,8 +185,6 @@ class array(Generic[Element]):
         flags = 0 if host.flags.writeable else _native.READ_ONLY
         self._init_over(host.ctypes.data, dtype, extents, host.strides[:rank], device, flags)
         _sharing.owners[self._owner_id] = host
-        # NumPy can write this memory at any time, so it is never unmapped.
-        check(lib.aj_array_map(self._array_handle))
 
     def _init_from_array(
         self, source: array, dtype: Any, shape: Any, device: DeviceLike, copy: bool

@@ -4,21 +4,17 @@ from __future__ import annotations
 
 from adjit._device import DeviceLike, get_device
 from adjit._errors import ArgumentTypeError
-from adjit._native import check, create, lib
+from adjit._native import Owner, check, create, lib
 from adjit._stream import Stream, queued_on
 
 __all__ = ["Graph", "ScopedCapture", "capture_begin", "capture_end", "capture_launch"]
 
 
-class Graph:
+class Graph(Owner):
     """Captured work, for capture_launch(). It keeps alive the arrays that it uses."""
 
     def __init__(self, handle: int) -> None:
-        self._release = lib.aj_graph_release
-        self._handle = handle
-
-    def __del__(self) -> None:
-        self._release(self._handle)
+        self._own(handle, lib.aj_graph_release)
 
 
 def capture_begin(

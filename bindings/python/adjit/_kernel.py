@@ -13,21 +13,17 @@ from adjit._annotations import as_type
 from adjit._arguments import Signature
 from adjit._definition import MISSING, Definition
 from adjit._errors import ArgumentError, ArgumentTypeError
-from adjit._native import check, create, lib
+from adjit._native import Owner, check, create, lib
 from adjit._options import Module, Options, find_module, write_option
 
 
-class Loaded:
+class Loaded(Owner):
     """An aj_kernel, and the captured values that its source was made from."""
 
     def __init__(self, handle: int, source: str) -> None:
         self.source = source
         self.captures: list[tuple[Callable[[], Any], Any]] = []
-        self._release = lib.aj_kernel_release
-        self.handle = handle
-
-    def __del__(self) -> None:
-        self._release(self.handle)
+        self._own(handle, lib.aj_kernel_release)
 
 
 _kernels: weakref.WeakSet[Kernel] = weakref.WeakSet()
@@ -64,6 +60,10 @@ class Kernel:
     def __repr__(self) -> str:
         return f"<adjit kernel {self.key}>"
 
+    def __deepcopy__(self, memo: object) -> Kernel:
+        """Like a function, a kernel is shared by the copies of what holds it."""
+        return self
+
     def __call__(self, *args: Any, **kwargs: Any) -> None:
         raise ArgumentTypeError(
             f"a kernel cannot be called; write launch({self.__name__}, dim, inputs=[...])"
@@ -76,7 +76,7 @@ class Kernel:
 
     def _set_option(self, name: str, value: Any) -> None:
         if self._loaded:
-            write_option(lib.aj_kernel_set_option, name, value, self._loaded.handle)
+            write_option(lib.aj_kernel_set_option, name, value, self._loaded._handle)
         else:
             # An empty module finds a bad name or value now, not at the first launch.
             Module(self.key)._set_option(name, value)
@@ -99,7 +99,7 @@ class Kernel:
             text = source.encode(errors="replace")
             loaded = Loaded(create(lib.aj_kernel_create, self.module._handle, text), source)
             for name, value in self.options.items():
-                write_option(lib.aj_kernel_set_option, name, value, loaded.handle)
+                write_option(lib.aj_kernel_set_option, name, value, loaded._handle)
         loaded.captures = captures
         self._loaded = loaded
         return loaded
@@ -114,7 +114,7 @@ class TextKernel(Kernel):
         self.options = Options({}, self._set_option)
         self._loaded = Loaded(create(lib.aj_module_get_kernel, module._handle, name.encode()), "")
         parameters: dict[str, Any] = {}
-        while parameter := lib.aj_kernel_param_at(self._loaded.handle, len(parameters), None):
+        while parameter := lib.aj_kernel_param_at(self._loaded._handle, len(parameters), None):
             parameters[parameter.decode()] = None
         self._signature = Signature(name, parameters)
 
@@ -188,4 +188,4 @@ def load_module(
             recursive and member.module.name.startswith(f"{found.name}.")
         ):
             loaded = member._load()
-            check(lib.aj_kernel_check(loaded.handle))
+            check(lib.aj_kernel_check(loaded._handle))

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 _pack_config = struct.Struct(LAUNCH_CONFIG_FORMAT).pack
 _CONFIG_SIZE = struct.calcsize(LAUNCH_CONFIG_FORMAT)
+_SEQUENCES = (list, tuple)
 _PADDING = [(0,) * (MAX_DIMS - ndim) for ndim in range(MAX_DIMS + 1)]
 
 
@@ -53,10 +54,9 @@ def launch(
     """
     if not isinstance(kernel, Kernel):
         raise ArgumentTypeError(f"launch() needs a function made by @kernel, not {kernel!r}")
-    try:
-        args = [*inputs, *outputs]
-    except TypeError:
-        raise ArgumentTypeError("launch() needs `inputs` and `outputs` as lists") from None
+    if not isinstance(inputs, _SEQUENCES) or not isinstance(outputs, _SEQUENCES):
+        raise ArgumentTypeError("launch() needs `inputs` and `outputs` as lists, such as [x]")
+    args = [*inputs, *outputs]
     flags = 0 if record_tape else LAUNCH_UNRECORDED
     if record_cmd or adjoint or stream is not None:
         device = getattr(stream, "device", None) if device is None else device
@@ -95,7 +95,9 @@ def _run(
 
     loaded = kernel._load()
     borrowed: list[Any] = []
-    status = lib.aj_launch(loaded.handle, config, kernel._signature.pack(args, borrowed), len(args))
+    status = lib.aj_launch(
+        loaded._handle, config, kernel._signature.pack(args, borrowed), len(args)
+    )
     if status or pending_log:
         check(status)
 

@@ -281,6 +281,24 @@ def create(function: Any, *args: Any) -> int:
     return handle.value or 0
 
 
+class Owner:
+    """Holds one reference to an object of the library's, and releases it when it dies."""
+
+    _handle = 0
+
+    def _own(self, handle: int, release: Any) -> None:
+        # Kept here, since this module's names may be gone when the interpreter shuts down.
+        self._release = release
+        self._handle = handle
+
+    def __del__(self) -> None:
+        if self._handle:
+            self._release(self._handle)
+
+    def __reduce__(self) -> Any:
+        raise _errors.ArgumentTypeError(f"a {type(self).__name__} cannot be copied or pickled")
+
+
 def describe(function: Any, handle: int, layout: type[Info]) -> Info:
     """Call a function that fills a struct which starts with its size."""
     info = layout(ctypes.sizeof(layout))

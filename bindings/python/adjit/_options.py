@@ -11,7 +11,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from adjit._errors import ArgumentError, ArgumentTypeError
-from adjit._native import INHERIT, check, create, lib
+from adjit._native import INHERIT, Owner, check, create, lib
 
 if TYPE_CHECKING:
     from adjit._kernel import Kernel
@@ -98,27 +98,25 @@ class Options(dict[str, Any]):
             self[name] = value
 
 
-class Module:
+class Module(Owner):
     """Kernels that share options: by default, those of one Python module.
 
     With `source`, it holds the kernels of that kernel IR text, which get_kernel() finds.
     """
 
-    _handle = 0
-
     def __init__(self, name: str, source: str | None = None) -> None:
         self.name = name
-        self._release = lib.aj_module_release
         text = None if source is None else source.encode()
-        self._handle = create(lib.aj_module_create, name.encode(errors="replace"), text)
+        self._own(
+            create(lib.aj_module_create, name.encode(errors="replace"), text), lib.aj_module_release
+        )
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Module:
         """The module in a `.aj` file."""
         module = cls.__new__(cls)
         module.name = os.fspath(path)
-        module._release = lib.aj_module_release
-        module._handle = create(lib.aj_module_load, os.fsencode(path))
+        module._own(create(lib.aj_module_load, os.fsencode(path)), lib.aj_module_release)
         return module
 
     def get_kernel(self, name: str) -> Kernel:
@@ -126,10 +124,6 @@ class Module:
         from adjit._kernel import TextKernel
 
         return TextKernel(self, name)
-
-    def __del__(self) -> None:
-        if self._handle:
-            self._release(self._handle)
 
     def __repr__(self) -> str:
         return f"Module({self.name!r})"

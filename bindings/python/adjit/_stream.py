@@ -11,7 +11,7 @@ from weakref import WeakValueDictionary
 
 from adjit._device import Device, DeviceLike, ScopedDevice, get_device
 from adjit._errors import ArgumentError, ArgumentTypeError
-from adjit._native import EVENT_TIMED, check, create, lib
+from adjit._native import EVENT_TIMED, Owner, check, create, lib
 
 __all__ = [
     "Event",
@@ -43,20 +43,13 @@ def _is_done(query: Any, handle: int) -> bool:
     return done.value
 
 
-class Event:
+class Event(Owner):
     """A point in a stream's work. With `enable_timing`, it also notes when that was reached."""
-
-    _handle = 0
 
     def __init__(self, device: DeviceLike = None, *, enable_timing: bool = False) -> None:
         self.device = get_device(device)
-        self._release = lib.aj_event_release
         flags = EVENT_TIMED if enable_timing else 0
-        self._handle = create(lib.aj_event_create, self.device._handle, flags)
-
-    def __del__(self) -> None:
-        if self._handle:
-            self._release(self._handle)
+        self._own(create(lib.aj_event_create, self.device._handle, flags), lib.aj_event_release)
 
     @property
     def is_complete(self) -> bool:
@@ -64,13 +57,11 @@ class Event:
         return _is_done(lib.aj_event_is_done, self._handle)
 
 
-class Stream:
+class Stream(Owner):
     """A queue of work on a GPU. A `priority` of -1 runs before the usual 0.
 
     With `cuda_stream`, it borrows that CUstream, which must outlive it.
     """
-
-    _handle = 0
 
     def __init__(
         self, device: DeviceLike = None, priority: int = 0, *, cuda_stream: int | None = None
@@ -84,14 +75,9 @@ class Stream:
 
     def _adopt(self, device: Device, handle: int) -> None:
         self.device = device
-        self._release = lib.aj_stream_release
-        self._handle = handle
+        self._own(handle, lib.aj_stream_release)
         self.cuda_stream: int = lib.aj_stream_native(handle) or 0
         _known_streams.setdefault((device, self.cuda_stream), self)
-
-    def __del__(self) -> None:
-        if self._handle:
-            self._release(self._handle)
 
     def __repr__(self) -> str:
         return f"Stream({self.device!r}, cuda_stream={self.cuda_stream:#x})"

@@ -10,7 +10,7 @@ from typing import Any
 from adjit import _native
 from adjit._array import array, live_arrays, require_array
 from adjit._errors import Error
-from adjit._native import check, create, lib
+from adjit._native import Owner, check, create, lib
 from adjit._parameter import Parameter
 from adjit._structs import StructValue
 
@@ -40,21 +40,14 @@ class _Gradients(Mapping[Any, Any]):
         return sum(1 for _ in self)
 
 
-class Tape:
+class Tape(Owner):
     """Records this thread's launches, copies and fills inside a `with` block."""
 
-    _handle = 0
-
     def __init__(self) -> None:
-        self._release = lib.aj_tape_release
-        self._handle = create(lib.aj_tape_create)
+        self._own(create(lib.aj_tape_create), lib.aj_tape_release)
         self._callbacks: list[Any] = []
         self._raised: list[BaseException] = []
         self._open_scopes = 0
-
-    def __del__(self) -> None:
-        if self._handle:
-            self._release(self._handle)
 
     def __enter__(self) -> Tape:
         check(lib.aj_tape_begin(self._handle))
