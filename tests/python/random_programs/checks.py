@@ -10,7 +10,7 @@ from random_programs.programs import Run, input_shapes, make_program
 # Relative to the largest entry. In f32, devices differ only in the order of their sums.
 DEVICE_TOLERANCE = {"f32": 1e-3, "f64": 1e-8}
 DIFFERENCE_TOLERANCE = 1e-5
-STEPS = (1e-6, 1e-7, 1e-8)
+STEPS = (1e-6, 1e-5, 1e-7, 1e-8)  # larger if rounding swamps the first, smaller if a kink is near
 
 
 @dataclass(frozen=True)
