@@ -77,3 +77,17 @@ static __attribute__((noinline)) void aj_flush_$T(char *cell, v$T sums)
     if (sum != 0)
         aj_atomic_add_$T(cell, sum);
 }
+
+//@ aj_count_$T for i8 i16 i32 i64 u8 u16 u32 u64
+/* The active lanes' atomic adds to one cell, in order, for the price of one. */
+AJ_INLINE v$T aj_count_$T(char *cell, v$T b, vbool mask)
+{
+    aj_lanes_$T lanes = {AJ_CONVERT(v$I, mask) ? b : (v$T)0};
+    $T total = 0;
+    for (int lane = 0; lane < AJ_LANES; lane++) {
+        $T added = lanes.at[lane];
+        lanes.at[lane] = total;
+        total += added;
+    }
+    return lanes.all + aj_atomic_add_$T(cell, total);
+}

@@ -53,6 +53,10 @@ AJ_INLINE v$T aj_div_$T(v$T a, v$T b)
 //@ aj_rem_$T for i8 i16 i32 i64 u8 u16 u32 u64
 AJ_INLINE v$T aj_rem_$T(v$T a, v$T b)
 {
+    /* A periodic index is seldom more than one period out. */
+    v$T once = a < b ? a : a - b;
+    if (!aj_any_i32(AJ_CONVERT(vi32, (a < 0) | (b <= 0) | (once >= b))))
+        return once;
     return b == 0 ? (v$T)0 : a - aj_div_$T(a, b) * b;
 }
 

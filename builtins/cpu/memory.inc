@@ -138,3 +138,54 @@ AJ_INLINE void aj_scatter_$T(char *to, vi32 offsets, v$T a, vbool mask)
     aj_lanes_$T values = {a};
     aj_each_lane(mask) *($T *)(to + places.at[lane]) = values.at[lane];
 }
+
+//@ aj_is_run
+/* Whether the active lanes' offsets are the first lane's plus multiples of `distance`. */
+AJ_INLINE bool aj_is_run(vi32 offsets, i32 distance, vbool mask)
+{
+    return !aj_any_i32(mask & (offsets - aj_iota * distance != offsets[0]));
+}
+
+//@ aj_records aj_gather_records
+/* 16 bytes for each lane. They are stored in whole registers, as they will be loaded. */
+typedef union {
+    aj_register_i32 parts[AJ_LANES * 16 / AJ_REGISTER];
+    vi64 alignment;
+} aj_records;
+
+typedef i32 aj_record __attribute__((vector_size(16), aligned(1)));
+
+AJ_INLINE aj_record aj_load_record(const char *from, int bytes)
+{
+    typedef i64 halves __attribute__((vector_size(16)));
+    if (bytes == 16)
+        return *(aj_record *)from;
+    aj_record record = (aj_record)(halves){*(aj_unaligned_word *)from, 0};
+    if (bytes == 12)
+        record[2] = *(i32 *)(from + 8);
+    return record;
+}
+
+/* Reads 8, 12 or 16 bytes in every lane, active or not. */
+AJ_INLINE void aj_gather_records(aj_records *to, const char *from, vi32 offsets, int bytes)
+{
+#define AJ_RECORD(n) aj_load_record(from + places.at[part * (AJ_REGISTER / 16) + n], bytes)
+#define AJ_TWO_RECORDS(n) AJ_SHUFFLE(AJ_RECORD(n), AJ_RECORD(n + 1), 0, 1, 2, 3, 4, 5, 6, 7)
+    aj_lanes_i32 places = {offsets};
+#ifndef AJ_KEEP_ROLLED
+#pragma unroll
+#endif
+    for (long part = 0; part < AJ_LANES * 16 / AJ_REGISTER; part++) {
+#if AJ_REGISTER == 16
+        to->parts[part] = AJ_RECORD(0);
+#elif AJ_REGISTER == 32
+        to->parts[part] = AJ_TWO_RECORDS(0);
+#else
+        to->parts[part] = AJ_SHUFFLE(AJ_TWO_RECORDS(0), AJ_TWO_RECORDS(2), 0, 1, 2, 3, 4, 5, 6, 7, 8,
+                                     9, 10, 11, 12, 13, 14, 15);
+#endif
+    }
+}
+
+//@ aj_unaligned_word
+typedef i64 aj_unaligned_word __attribute__((aligned(1)));

@@ -3,8 +3,9 @@
 #include "codegen/emit/simd_internal.h"
 
 enum {
-    /* Past this many calls, inlining them costs more at compile time than it saves. */
-    MAX_INLINE_MATH = 24
+    /* Past this many, expanding each in place costs more at compile time than it saves. */
+    MAX_INLINE_MATH = 24,
+    MAX_UNROLLED_GATHERS = 8
 };
 
 static void unpack_root(simd_emitter *e, uint32_t index)
@@ -90,6 +91,8 @@ static const char *assemble(const simd_emitter *e)
     text_printf(&source, "#define AJ_REGISTER %u\n", e->options->register_bytes);
     if (count_math(e->fn) > MAX_INLINE_MATH)
         text_puts(&source, "#define AJ_MATH static __attribute__((noinline))\n");
+    if (e->record_gathers > MAX_UNROLLED_GATHERS)
+        text_puts(&source, "#define AJ_KEEP_ROLLED\n");
     const char *body = text_string(&e->out.body);
     prelude_append(&source, "cpu/", FORMAT(e, "aj_types %s", body));
     text_puts(&source, text_string(&e->natives));

@@ -31,7 +31,7 @@ typedef struct {
 } simd_sum;
 
 typedef struct {
-    const ir_func *fn;
+    const ir_func *fn; /* as emitted: the site of a fault is one of its values */
     const char *source;
     uint32_t lanes; /* 1 if the threads run one at a time */
     bool in_order;  /* one worker must run the whole launch */

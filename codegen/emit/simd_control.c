@@ -49,11 +49,19 @@ static void emit_side(simd_emitter *e, ir_value opener, int side, const char *ke
     ir_value start = side ? ir_at(fn, opener)->link : opener;
     ir_value end = ir_end_of(fn, opener);
     simd_emit_range(e, start + 1, ir_at(fn, start)->link);
-    for (ir_value phi = end + 1; phi < after_outputs(fn, end); phi++)
+    ir_value last = after_outputs(fn, end);
+    for (ir_value phi = end + 1; phi < last; phi++)
         assign(e, phi, simd_like(e, ir_at(fn, phi)->arg[side], phi), keep_outside);
 }
 
-static void emit_masked_side(simd_emitter *e, ir_value opener, int side)
+/* An IF that lanes disagree on, and whose other lanes have nothing to do. */
+static bool is_one_sided(const simd_emitter *e, ir_value opener)
+{
+    return !simd_is_scalar(e, opener) && ir_at(e->fn, opener)->link + 1 == ir_end_of(e->fn, opener);
+}
+
+/* The first side to run may set the phis in every lane, unless it `merges`. */
+static void emit_masked_side(simd_emitter *e, ir_value opener, int side, bool merges)
 {
     const ir_func *fn = e->fn;
     ir_value start = side ? ir_at(fn, opener)->link : opener;
@@ -65,15 +73,14 @@ static void emit_masked_side(simd_emitter *e, ir_value opener, int side)
     const char *outer = e->mask;
     const char *condition = simd_vector(e, ir_at(fn, opener)->arg[0]);
     const char *taken = side ? FORMAT(e, "~%s", condition) : condition;
-    if (is_cheap_and_pure(e, start + 1, stop)) {
-        emit_side(e, opener, side, side ? taken : NULL);
-        return;
-    }
+    bool is_guarded = !is_cheap_and_pure(e, start + 1, stop);
     e->mask = FORMAT(e, "mask%u", start);
     LINE(e, "vbool %s = %s & %s;", e->mask, outer, taken);
-    LINE(e, "if (aj_any_i32(%s)) {", e->mask);
-    emit_side(e, opener, side, side ? taken : NULL);
-    LINE(e, "}");
+    if (is_guarded)
+        LINE(e, "if (aj_any_i32(%s)) {", e->mask);
+    emit_side(e, opener, side, merges ? e->mask : NULL);
+    if (is_guarded)
+        LINE(e, "}");
     e->mask = outer;
 }
 
@@ -81,11 +88,13 @@ static void emit_if(simd_emitter *e, ir_value v)
 {
     ir_value end = ir_end_of(e->fn, v);
     ir_value last = after_outputs(e->fn, end);
+    bool one_sided = is_one_sided(e, v);
     for (ir_value phi = end + 1; phi < last; phi++)
-        simd_define(e, phi, "0");
+        simd_define(e, phi, one_sided ? simd_like(e, ir_at(e->fn, phi)->arg[1], phi) : "0");
     if (!simd_is_scalar(e, v)) {
-        emit_masked_side(e, v, 0);
-        emit_masked_side(e, v, 1);
+        emit_masked_side(e, v, 0, one_sided);
+        if (!one_sided)
+            emit_masked_side(e, v, 1, true);
         return;
     }
     LINE(e, "if (%s) {", simd_name(e, ir_at(e->fn, v)->arg[0]));
@@ -120,6 +129,14 @@ static void declare_loop_state(simd_emitter *e, ir_value loop)
     }
 }
 
+/* Whether a carry's next value is its present one in every lane that has left the loop, as it is
+ * in a while loop. */
+static bool rests_by_itself(const simd_emitter *e, ir_value carry)
+{
+    const ir_inst *next = ir_at(e->fn, ir_at(e->fn, carry)->arg[1]);
+    return next->op == IR_PHI && next->arg[1] == carry && is_one_sided(e, next->link);
+}
+
 /* Lanes outside `running` keep their state, so that they compute nothing slow, such as subnormals.
  * The carries change all at once, since one may take another's value. */
 static void advance_loop_state(simd_emitter *e, ir_value loop, const char *running)
@@ -131,7 +148,7 @@ static void advance_loop_state(simd_emitter *e, ir_value loop, const char *runni
         LINE(e, "%s next%u = %s;", simd_type(e, carry), carry,
              simd_like(e, ir_at(fn, carry)->arg[1], carry));
     for (ir_value carry = loop + 1; carry < body; carry++)
-        assign(e, carry, FORMAT(e, "next%u", carry), running);
+        assign(e, carry, FORMAT(e, "next%u", carry), rests_by_itself(e, carry) ? NULL : running);
     ir_value last = after_outputs(fn, end);
     for (ir_value result = end + 1; result < last; result++) {
         if (needs_variable(e, result))

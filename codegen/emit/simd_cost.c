@@ -59,7 +59,7 @@ static simd_cost *cost_of_range(const simd_emitter *e, ir_value first, ir_value 
     for (ir_value v = first; v < last; v++) {
         const ir_inst *inst = ir_at(e->fn, v);
         cost->own.nanoseconds += instruction_cost(e, v);
-        if (simd_adds_plainly(e, inst) && !e->values[v].in_register)
+        if (simd_adds_plainly(e, inst) && !e->values[v].in_register && !(inst->flags & SIMD_OWNED))
             cost->own.plain_adds += simd_is_scalar(e, inst->arg[0]) ? 1 : e->lanes;
         if (inst->op != IR_LOOP)
             continue;

@@ -42,7 +42,7 @@ static bool can_join(const ir_func *fn, const open_group *group, const ir_inst *
 {
     const ir_inst *first = ir_at(fn, group->first);
     return first->op == access->op && first->type == access->type &&
-           first->arg[0] == access->arg[0] &&
+           first->arg[0] == access->arg[0] && !((first->flags ^ access->flags) & SIMD_OWNED) &&
            !(fields_of(access, first->type) & (group->fields | group->written));
 }
 
@@ -51,7 +51,8 @@ static bool can_join(const ir_func *fn, const open_group *group, const ir_inst *
 static bool pass_over(const ir_func *fn, open_group *group, const ir_inst *access)
 {
     const ir_inst *first = ir_at(fn, group->first);
-    bool commute = first->op == access->op && access->op != IR_STORE;
+    bool commute = first->op == access->op && access->op != IR_STORE &&
+                   !((first->flags | access->flags) & SIMD_OWNED);
     if (commute || alias_of(fn, first) != alias_of(fn, access))
         return true;
     if (first->arg[0] != access->arg[0])

@@ -10,6 +10,7 @@
 #include "support/table.h"
 
 enum {
+    SIMD_OWNED = 1 << 30, /* a flag: no other thread shares this accumulation's cell */
     SIMD_MAX_LANES = 32,
     SIMD_MAX_RUN = 16 /* the most scalars from one lane's address to the next's, in a run */
 };
@@ -27,11 +28,21 @@ typedef enum {
     STEADY_IN_TASK
 } steadiness;
 
+/* Where the next lane's address probably is, when that cannot be proved. */
+typedef enum {
+    LIKELY_NOWHERE,
+    LIKELY_NEXT_ELEMENT,
+    LIKELY_NEXT_ROW
+} likely_step;
+
 typedef struct {
     value_form form;
     steadiness steady;
     int64_t step;     /* in bytes, for an address */
     ir_value wrapped; /* of a linear address: the IR_INDEX that moves its negative lanes, if any */
+    bool nearly_linear; /* often, though not surely, of step 1 */
+    likely_step likely;
+    bool declared;
     const char *name; /* a C expression that needs no parentheses */
 
     /* Like accesses through one address form a group, which is emitted as a whole. */
@@ -59,6 +70,8 @@ typedef struct {
     const char *mask; /* NULL when `serial` */
     text natives;     /* the native code, which goes before the kernel */
     table prefixes;   /* from each native code to the prefix of its functions */
+    uint32_t guessed_runs;
+    uint32_t record_gathers;
     size_t stack_bytes;
     size_t scratch_bytes;
 } simd_emitter;
@@ -81,6 +94,12 @@ void simd_plan(simd_emitter *e);
 
 /* A row of ops.def that is a call of a polynomial or worse. */
 bool simd_is_math(const ir_func *fn, const ir_inst *inst);
+
+/* simd_rewrite.c */
+const ir_func *simd_reshape_accesses(arena *memory, const ir_func *fn);
+
+/* simd_width.c: needs the forms. */
+uint32_t simd_choose_lanes(const simd_emitter *e);
 
 /* simd_groups.c */
 void simd_group_accesses(simd_emitter *e);
@@ -105,6 +124,7 @@ const char *simd_select(const simd_emitter *e, ir_type type, const char *mask, c
                         const char *b);
 const char *simd_as_mask(const simd_emitter *e, ir_type type, const char *comparison);
 
+/* Declares the value's variable, unless that is done, and sets it. */
 void simd_define(simd_emitter *e, ir_value v, const char *expression);
 void simd_emit_value(simd_emitter *e, ir_value v);
 void simd_emit_check(simd_emitter *e, ir_value v);
@@ -112,15 +132,25 @@ void simd_emit_check(simd_emitter *e, ir_value v);
 /* simd_memory.c */
 void simd_emit_element(simd_emitter *e, ir_value v);
 void simd_emit_access(simd_emitter *e, ir_value v);
+void simd_emit_apart(simd_emitter *e, ir_value group); /* not as a run */
 
 /* Vectors as memory holds them: a bool is a byte there, and all else is itself. */
 ir_type simd_stored_type(ir_type type);
 const char *simd_to_stored(const simd_emitter *e, ir_value v);
 const char *simd_from_stored(const simd_emitter *e, ir_type type, const char *vector);
 
-/* simd_runs.c: groups whose lanes lie side by side in memory. */
-bool simd_is_run(simd_emitter *e, ir_value group);
-void simd_emit_run(simd_emitter *e, ir_value group);
+/* simd_runs.c: emits a group whose lanes lie side by side in memory, or returns false. */
+bool simd_emit_run(simd_emitter *e, ir_value group);
+
+/* simd_gather.c */
+void simd_emit_gathers(simd_emitter *e, ir_value group);
+
+/* simd_shuffle.c. A field may be NULL, and a part that holds no other is NULL too. */
+const char *simd_shuffle(const simd_emitter *e, const char *a, const char *b, const int *lanes);
+const char *simd_field_of(const simd_emitter *e, const char *const *parts, uint32_t width,
+                          uint32_t field);
+const char *simd_part_of(const simd_emitter *e, const char *const *fields, uint32_t width,
+                         uint32_t part);
 
 /* simd_cost.c */
 const struct simd_cost *simd_find_cost(simd_emitter *e);

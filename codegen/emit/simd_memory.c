@@ -179,15 +179,6 @@ static void emit_by_lane(simd_emitter *e, ir_value group)
         simd_define(e, group, simd_from_stored(e, first->type, FORMAT(e, "before%u.all", group)));
 }
 
-static void emit_gather(simd_emitter *e, ir_value v)
-{
-    const ir_inst *inst = ir_at(e->fn, v);
-    const char *gathered = FORMAT(
-        e, "aj_gather%s_%s(%s, offsets%u, %s)", root_of(e, inst)->facts.wide ? "_wide" : "",
-        stored_name(inst), cell_at(e, inst, simd_name(e, inst->arg[0])), inst->arg[0], e->mask);
-    simd_define(e, v, simd_from_stored(e, inst->type, gathered));
-}
-
 static bool stores_scalars(const simd_emitter *e, ir_value group)
 {
     for (ir_value v = group; v; v = e->values[v].next) {
@@ -202,8 +193,6 @@ static void emit_member(simd_emitter *e, ir_value v)
     const ir_inst *inst = ir_at(e->fn, v);
     if (e->values[v].in_register)
         add_to_register(e, v);
-    else if (!simd_is_scalar(e, inst->arg[0]))
-        emit_gather(e, v);
     else if (inst->op == IR_ACCUMULATE && !e->serial)
         emit_once(e, v, FORMAT(e, "aj_sum_%s(%s)", stored_name(inst), active_addends(e, inst)),
                   NULL);
@@ -220,17 +209,33 @@ static bool goes_by_lane(const simd_emitter *e, ir_value group)
     return !simd_is_scalar(e, first->arg[0]) || !(sums_lanes || stores_scalars(e, group));
 }
 
-void simd_emit_access(simd_emitter *e, ir_value v)
+static bool is_counter(const simd_emitter *e, const ir_inst *inst)
 {
-    ir_value group = e->values[v].group;
-    if (!group)
-        return;
-    if (simd_is_run(e, group)) {
-        simd_emit_run(e, group);
+    return !e->serial && inst->op == IR_ATOMIC_ADD && ir_is_integer(inst->type) &&
+           simd_is_scalar(e, inst->arg[0]);
+}
+
+void simd_emit_apart(simd_emitter *e, ir_value group)
+{
+    const ir_inst *first = ir_at(e->fn, group);
+    if (is_counter(e, first)) {
+        simd_define(e, group,
+                    FORMAT(e, "aj_count_%s(%s, %s, %s)", stored_name(first),
+                           cell_at(e, first, simd_name(e, first->arg[0])),
+                           simd_vector(e, first->arg[1]), e->mask));
     } else if (goes_by_lane(e, group)) {
         emit_by_lane(e, group);
+    } else if (!simd_is_scalar(e, first->arg[0])) {
+        simd_emit_gathers(e, group);
     } else {
         for (ir_value member = group; member; member = e->values[member].next)
             emit_member(e, member);
     }
+}
+
+void simd_emit_access(simd_emitter *e, ir_value v)
+{
+    ir_value group = e->values[v].group;
+    if (group && !simd_emit_run(e, group))
+        simd_emit_apart(e, group);
 }

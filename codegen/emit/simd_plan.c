@@ -96,6 +96,53 @@ static ir_value linear_index(const simd_emitter *e, ir_value index)
     return info->form == FORM_LINEAR && info->step > 0 && info->step <= SIMD_MAX_RUN ? index : 0;
 }
 
+static bool is_nearly_linear(const simd_emitter *e, const ir_inst *inst)
+{
+    const value_info *a = &e->values[inst->arg[0]];
+    const value_info *b = &e->values[inst->arg[1]];
+    const value_info *c = &e->values[inst->arg[2]];
+    switch (inst->op) {
+    case IR_ADD:
+    case IR_MIN:
+    case IR_MAX:
+        return a->nearly_linear ? b->form == FORM_SCALAR
+                                : b->nearly_linear && a->form == FORM_SCALAR;
+    case IR_SUB:
+    case IR_REM:
+    case IR_AND:
+    case IR_ABS:
+    case IR_CAST:
+    case IR_INDEX:
+        return a->nearly_linear && b->form == FORM_SCALAR;
+    case IR_LOAD:
+        /* Tables of indices tend to have stretches that count up, as a sorted mesh's edges do. */
+        return a->form == FORM_LINEAR || a->likely;
+    case IR_SELECT:
+        return b->nearly_linear || c->nearly_linear;
+    case IR_PHI:
+        return a->nearly_linear || b->nearly_linear;
+    default:
+        return false;
+    }
+}
+
+static likely_step guess_step(const simd_emitter *e, const ir_inst *element)
+{
+    const ir_root *root = &e->fn->roots.items[element->root];
+    likely_step likely = LIKELY_NOWHERE;
+    if (!root->facts.contiguous || root->facts.wide)
+        return LIKELY_NOWHERE;
+    for (uint32_t i = 0; i < IR_MAX_OPERANDS; i++) {
+        if (simd_is_scalar(e, element->arg[i]))
+            continue;
+        if (likely || !e->values[element->arg[i]].nearly_linear || i >= root->ndim ||
+            i + 2 < root->ndim)
+            return LIKELY_NOWHERE;
+        likely = i + 1 == root->ndim ? LIKELY_NEXT_ELEMENT : LIKELY_NEXT_ROW;
+    }
+    return likely;
+}
+
 static void plan_element(const simd_emitter *e, const ir_inst *inst, value_info *info)
 {
     const ir_root *root = &e->fn->roots.items[inst->root];
@@ -122,6 +169,7 @@ static void plan_form(const simd_emitter *e, ir_value v)
         return;
     info->form = FORM_VECTOR;
     if (inst->op == IR_ELEMENT) {
+        info->likely = guess_step(e, inst);
         plan_element(e, inst, info);
         return;
     }
@@ -132,6 +180,8 @@ static void plan_form(const simd_emitter *e, ir_value v)
         info->form = FORM_LINEAR;
         info->step = variance->step;
     }
+    info->nearly_linear =
+        info->step == 1 || (ir_is_integer(inst->type) && is_nearly_linear(e, inst));
 }
 
 static steadiness steadiness_of(const simd_emitter *e, const ir_inst *inst)
@@ -166,7 +216,8 @@ void simd_plan(simd_emitter *e)
     e->waits = may_wait(e->memory, fn);
     e->prints = prints(fn);
     e->serial = e->options->serial || e->waits || e->prints;
-    e->lanes = e->options->register_bytes / (uint32_t)sizeof(float);
+    if (!e->serial)
+        fn = e->fn = simd_reshape_accesses(e->memory, fn);
     e->variance = ir_analyse_variance(e->memory, fn, !e->serial);
     e->values = NEW_ARRAY(e->memory, value_info, fn->insts.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
@@ -174,4 +225,5 @@ void simd_plan(simd_emitter *e)
         e->values[v].steady = steadiness_of(e, ir_at(fn, v));
         e->values[v].name = name_of(e, v);
     }
+    e->lanes = simd_choose_lanes(e);
 }

@@ -1,41 +1,56 @@
-/* Runs: groups of accesses whose lanes lie a few scalars apart. With `width` scalars from one lane
- * to the next, the memory fills `width` vectors, and shuffles sort those into one vector for each
- * field, or back. */
+/* Runs: groups of accesses whose lanes lie a few scalars apart, and so move as whole vectors. */
 #include "codegen/emit/simd_internal.h"
 
 enum {
     /* A run that uses less of its memory than this part loses to a gather. */
     MAX_WIDTH_PER_MEMBER = 4,
-    NO_SOURCE = -1
+
+    /* An access that may be a run is compiled both ways. */
+    MAX_GUESSED_RUNS = 32
 };
 
 typedef struct {
     simd_emitter *e;
+    ir_value group;
     const ir_inst *first;
     const char *type;
-    uint32_t size; /* of a scalar */
-    uint32_t width;
+    uint32_t size;  /* of a scalar */
+    uint32_t width; /* scalars from one lane to the next */
     uint32_t count;
     ir_value members[SIMD_MAX_RUN]; /* by field; 0 in a gap */
     bool touches_gaps;              /* they belong to the lane's own element, and are only read */
 } run;
 
-/* Which lane of which vector each lane of a shuffle's result takes. */
-typedef struct {
-    int source[SIMD_MAX_LANES];
-    uint32_t lane[SIMD_MAX_LANES];
-} picks;
+/* In bytes. If only the running code can tell, the likeliest: that of a row that the group spans.
+ */
+static uint64_t lane_distance(const simd_emitter *e, ir_value group)
+{
+    const ir_inst *first = ir_at(e->fn, group);
+    const value_info *address = &e->values[first->arg[0]];
+    if (address->form == FORM_LINEAR)
+        return (uint64_t)address->step;
+    uint64_t element_size = e->fn->roots.items[first->root].element_size;
+    uint64_t elements = 1;
+    for (ir_value v = group; v; v = e->values[v].next) {
+        uint64_t reached = ir_at(e->fn, v)->bits / element_size + 1;
+        elements = reached > elements ? reached : elements;
+    }
+    bool is_likely = address->likely == LIKELY_NEXT_ELEMENT ||
+                     (address->likely == LIKELY_NEXT_ROW && elements > 1);
+    return is_likely ? elements * element_size : 0;
+}
 
 /* False if the group cannot be a run. */
 static bool describe(simd_emitter *e, ir_value group, run *r)
 {
     const ir_inst *first = ir_at(e->fn, group);
-    const value_info *address = &e->values[first->arg[0]];
+    uint64_t distance = lane_distance(e, group);
     uint32_t size = (uint32_t)ir_type_size(first->type);
-    *r = (run){.e = e, .first = first, .size = size, .width = (uint32_t)address->step / size};
+    *r = (run){.e = e, .group = group, .first = first, .size = size};
     r->type = ir_type_name(simd_stored_type(first->type));
-    if (address->form != FORM_LINEAR || address->step % size || r->width > SIMD_MAX_RUN)
+    if (distance % size || distance / size > SIMD_MAX_RUN)
         return false;
+    r->width = (uint32_t)(distance / size);
     for (ir_value v = group; v; v = e->values[v].next) {
         uint64_t field = ir_at(e->fn, v)->bits / size;
         if (field >= r->width)
@@ -44,56 +59,18 @@ static bool describe(simd_emitter *e, ir_value group, run *r)
         r->count++;
     }
     r->touches_gaps = first->op == IR_LOAD && !ir_at(e->fn, first->arg[0])->arg[IR_BYTE_OFFSET] &&
-                      address->step == e->fn->roots.items[first->root].element_size;
+                      distance == e->fn->roots.items[first->root].element_size;
     return true;
 }
 
-bool simd_is_run(simd_emitter *e, ir_value group)
+static bool pays(const run *r)
 {
-    run r;
-    if (!describe(e, group, &r) || r.width > r.count * MAX_WIDTH_PER_MEMBER)
+    if (r->width > r->count * MAX_WIDTH_PER_MEMBER)
         return false;
-    if (r.first->op != IR_LOAD && r.first->op != IR_STORE && !simd_adds_plainly(e, r.first))
+    if (r->first->op != IR_LOAD && r->first->op != IR_STORE && !simd_adds_plainly(r->e, r->first))
         return false;
-    bool can_skip_gaps = e->options->masked_memory && r.size >= sizeof(int32_t);
-    return r.count == r.width || r.touches_gaps || can_skip_gaps;
-}
-
-static const char *shuffle(const simd_emitter *e, const char *a, const char *b, const int *lanes)
-{
-    text out = {.memory = e->memory};
-    text_printf(&out, "AJ_SHUFFLE(%s, %s", a, b);
-    for (uint32_t lane = 0; lane < e->lanes; lane++)
-        text_printf(&out, ",%d", lanes[lane]);
-    text_puts(&out, ")");
-    return text_string(&out);
-}
-
-/* Takes in one source after another. Lanes without a source repeat some other lane. */
-static const char *pick(const run *r, const char *const *sources, const picks *p)
-{
-    uint32_t lanes = r->e->lanes;
-    if (r->width == 1)
-        return sources[0];
-    const char *result = NULL;
-    int place[SIMD_MAX_LANES] = {0}; /* of each lane's value within `result` */
-    bool is_shuffled = false;
-    for (int source = 0; source < (int)r->width; source++) {
-        bool is_used = false;
-        for (uint32_t lane = 0; lane < lanes; lane++) {
-            if (p->source[lane] == source) {
-                place[lane] = (int)(p->lane[lane] + (result ? lanes : 0));
-                is_used = true;
-            }
-        }
-        if (!is_used)
-            continue;
-        is_shuffled = result != NULL;
-        result = is_shuffled ? shuffle(r->e, result, sources[source], place) : sources[source];
-        for (uint32_t lane = 0; is_shuffled && lane < lanes; lane++)
-            place[lane] = (int)lane;
-    }
-    return is_shuffled || !result ? result : shuffle(r->e, result, result, place);
+    bool can_skip_gaps = r->e->options->masked_memory && r->size >= sizeof(int32_t);
+    return r->count == r->width || r->touches_gaps || can_skip_gaps;
 }
 
 /* The lanes of one vector of memory that the threads in `mask` touch. */
@@ -108,7 +85,7 @@ static const char *part_mask(const run *r, uint32_t part, const char *mask)
         bool is_touched = r->touches_gaps || r->members[scalar % r->width];
         owners[lane] = (int)(is_touched ? scalar / r->width : lanes);
     }
-    return shuffle(r->e, mask, "(vbool)0", owners);
+    return simd_shuffle(r->e, mask, "(vbool)0", owners);
 }
 
 static const char *part_address(const run *r, uint32_t part, const char *address)
@@ -125,8 +102,7 @@ static void load_run(const run *r, const char *address, const char *mask, bool m
                              part_mask(r, part, mask));
         if (r->width == 1)
             break;
-        const char *name =
-            FORMAT(e, "part%u%c", (unsigned)(r->first - ir_at(e->fn, 0)), 'a' + part);
+        const char *name = FORMAT(e, "part%u%c", r->group, 'a' + part);
         LINE(e, "v%s %s = %s;", r->type, name, parts[part]);
         parts[part] = name;
     }
@@ -134,17 +110,9 @@ static void load_run(const run *r, const char *address, const char *mask, bool m
         ir_value v = r->members[field];
         if (!v)
             continue;
-        picks p = {0};
-        for (uint32_t lane = 0; lane < e->lanes; lane++) {
-            p.source[lane] = (int)((lane * r->width + field) / e->lanes);
-            p.lane[lane] = (lane * r->width + field) % e->lanes;
-        }
-        const char *value = simd_from_stored(e, r->first->type, pick(r, parts, &p));
-        const char *name = simd_name(e, v);
-        if (merges)
-            LINE(e, "%s = %s;", name, simd_select(e, r->first->type, mask, value, name));
-        else
-            simd_define(e, v, value);
+        ir_type type = r->first->type;
+        const char *value = simd_from_stored(e, type, simd_field_of(e, parts, r->width, field));
+        simd_define(e, v, merges ? simd_select(e, type, mask, value, simd_name(e, v)) : value);
     }
 }
 
@@ -157,13 +125,7 @@ static void write_run(const run *r, const char *address, const char *mask)
             fields[field] = simd_to_stored(e, ir_at(e->fn, r->members[field])->arg[1]);
     }
     for (uint32_t part = 0; part < r->width; part++) {
-        picks p = {0};
-        for (uint32_t lane = 0; lane < e->lanes; lane++) {
-            uint32_t scalar = part * e->lanes + lane;
-            p.source[lane] = fields[scalar % r->width] ? (int)(scalar % r->width) : NO_SOURCE;
-            p.lane[lane] = scalar / r->width;
-        }
-        const char *values = pick(r, fields, &p);
+        const char *values = simd_part_of(e, fields, r->width, part);
         if (values)
             LINE(e, "aj_%s_%s(%s, %s, %s);", r->first->op == IR_STORE ? "store" : "add_to", r->type,
                  part_address(r, part, address), values, part_mask(r, part, mask));
@@ -178,24 +140,47 @@ static void access_run(const run *r, const char *address, const char *mask, bool
         write_run(r, address, mask);
 }
 
-void simd_emit_run(simd_emitter *e, ir_value group)
+/* Lanes with a negative index make a second run, at the array's end. */
+static void emit_wrapping(const run *r, const value_info *address)
 {
-    run r;
-    (void)describe(e, group, &r);
-    const value_info *address = &e->values[r.first->arg[0]];
-    if (!address->wrapped) {
-        access_run(&r, address->name, e->mask, false);
-        return;
-    }
-
-    /* Lanes with a negative index make a second run, at the array's end. */
+    simd_emitter *e = r->e;
     const ir_inst *index = ir_at(e->fn, address->wrapped);
     const char *negative = FORMAT(e, "%s < 0", simd_vector(e, index->arg[0]));
-    LINE(e, "vbool back%u = %s;", group, simd_as_mask(e, index->type, negative));
-    access_run(&r, address->name, FORMAT(e, "(%s & ~back%u)", e->mask, group), false);
+    LINE(e, "vbool back%u = %s;", r->group, simd_as_mask(e, index->type, negative));
+    access_run(r, address->name, FORMAT(e, "(%s & ~back%u)", e->mask, r->group), false);
     LINE(e, "if (AJ_RARELY(%s < 0)) {", simd_name(e, index->arg[0]));
     const char *far_end = FORMAT(e, "%s + (i64)%s * %u", address->name, simd_name(e, index->arg[1]),
-                                 e->fn->roots.items[r.first->root].element_size);
-    access_run(&r, far_end, FORMAT(e, "(%s & back%u)", e->mask, group), true);
+                                 e->fn->roots.items[r->first->root].element_size);
+    access_run(r, far_end, FORMAT(e, "(%s & back%u)", e->mask, r->group), true);
     LINE(e, "}");
+}
+
+static void emit_if_run(const run *r, const value_info *address)
+{
+    simd_emitter *e = r->e;
+    ir_value element = r->first->arg[0];
+    for (ir_value v = r->group; v && r->first->op == IR_LOAD; v = e->values[v].next)
+        simd_define(e, v, "0");
+    LINE(e, "if (aj_is_run(offsets%u, %u, %s)) {", element, r->width * r->size, e->mask);
+    access_run(r, FORMAT(e, "%s + offsets%u[0]", address->name, element), e->mask, false);
+    LINE(e, "} else {");
+    simd_emit_apart(e, r->group);
+    LINE(e, "}");
+}
+
+bool simd_emit_run(simd_emitter *e, ir_value group)
+{
+    run r;
+    if (!describe(e, group, &r) || !pays(&r))
+        return false;
+    const value_info *address = &e->values[r.first->arg[0]];
+    if (address->form != FORM_LINEAR && e->guessed_runs++ >= MAX_GUESSED_RUNS)
+        return false;
+    if (address->form != FORM_LINEAR)
+        emit_if_run(&r, address);
+    else if (address->wrapped)
+        emit_wrapping(&r, address);
+    else
+        access_run(&r, address->name, e->mask, false);
+    return true;
 }

@@ -113,7 +113,7 @@ void simd_plan_sums(simd_emitter *e)
     alias_class *classes = NEW_ARRAY(e->memory, alias_class, fn->roots.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
-        if (inst->op != IR_ACCUMULATE)
+        if (inst->op != IR_ACCUMULATE || inst->flags & SIMD_OWNED)
             continue;
         e->values[v].in_register = e->values[inst->arg[0]].steady != STEADY_NOT &&
                                    inst->type != IR_F16 &&
@@ -128,7 +128,8 @@ bool simd_adds_plainly(const simd_emitter *e, const ir_inst *inst)
 {
     if (inst->op != IR_ACCUMULATE || inst->type == IR_F16)
         return false;
-    return e->serial || e->sums[e->fn->roots.items[inst->root].facts.alias].exclusive;
+    return e->serial || inst->flags & SIMD_OWNED ||
+           e->sums[e->fn->roots.items[inst->root].facts.alias].exclusive;
 }
 
 static bool is_summed_at(const simd_emitter *e, ir_value v, steadiness level)

@@ -63,7 +63,11 @@ const char *simd_as_mask(const simd_emitter *e, ir_type type, const char *compar
 
 void simd_define(simd_emitter *e, ir_value v, const char *expression)
 {
-    LINE(e, "%s %s = %s;", simd_type(e, v), simd_name(e, v), expression);
+    if (e->values[v].declared)
+        LINE(e, "%s = %s;", simd_name(e, v), expression);
+    else
+        LINE(e, "%s %s = %s;", simd_type(e, v), simd_name(e, v), expression);
+    e->values[v].declared = true;
 }
 
 /* ---------------------------------------------------------------------------------- arithmetic */

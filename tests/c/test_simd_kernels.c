@@ -1,5 +1,6 @@
 /* Control flow, memory and faults on the CPU, against the interpreter. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "tests/c/helpers/oracle.h"
 #include "tests/c/helpers/unit.h"
@@ -144,6 +145,67 @@ static void test_reads_see_earlier_writes(void **state)
         (scenario){.source = source, .dim = {19}, .shape = {38}, .overlapping = true});
 }
 
+static void test_indices_that_are_often_neighbours(void **state)
+{
+    (void)state;
+    const char *source =
+        "kernel often(x: vec3[], k: i32[], m: mat22d[], next: i32[], out: vec3[], sum: vec2[]) {\n"
+        "    let i = tid()\n"
+        "    let n = len(x)\n"
+        "    next[i] = (i + 37) % n\n"
+        "    let j = next[i]\n"
+        "    if k[i] == 3 { return }\n"
+        "    out[j] = x[max(i - 1, 0)] + x[min(i + 2, n - 1)] * 2 + x[j] * 3 + x[k[i]]\n"
+        "    sum[(i + n - 1) % n] += vec2(f32(m[j][0, 1] + m[k[i]][1, 0]), f32(m[k[i]][1, 1]))\n"
+        "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {150}});
+}
+
+static void test_short_rows(void **state)
+{
+    (void)state;
+    const char *source =
+        "kernel rows(x: f32[,], out: f32[,], v: vec2[,]) {\n"
+        "    let i = tid()\n"
+        "    out[i, 2] = x[i, 0] * x[i, 1] + x[i, 2]\n"
+        "    out[i, 0] = out[i, 0] - x[i, 1]\n"
+        "    if x[i, 0] > 4 { v[i, 2].y = v[i, 2].y + v[i, 1].x; v[i, 0] += vec2(x[i, 2]) }\n"
+        "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {41}, .shape = {41, 3}});
+    expect_as_interpreted((scenario){.source = source, .dim = {41}, .shape = {41, 4}});
+}
+
+static void test_a_chain_of_trips_takes_two_registers(void **state)
+{
+    (void)state;
+    const char *source = "kernel chain(x: vec3[], k: i32[], total: f32[]) {\n"
+                         "    let i = tid()\n"
+                         "    var y = x[i].x + x[k[i]].y + x[k[i]].z\n"
+                         "    var steps = 0\n"
+                         "    while y > 1 { y = floor(sqrt(y)); steps += 1 }\n"
+                         "    x[i].x = f32(steps)\n"
+                         "    total[0] += f32(steps)\n"
+                         "}\n";
+    scenario s = {.source = source, .dim = {203}};
+    assert_non_null(strstr(code_of(s), "AJ_LANES 32"));
+    expect_as_interpreted(s);
+}
+
+static void test_contiguous_arrays_move_as_whole_vectors(void **state)
+{
+    (void)state;
+    const char *source =
+        "kernel shift(x: mat33[,], y: f32[,], n: i32, out: vec3[,]) {\n"
+        "    let i, j = tid()\n"
+        "    if j > 0 { out[i, j] = x[i, j - 1] * vec3(y[i, j + n], y[i, 0], 1) }\n"
+        "}\n";
+    scenario s = {.source = source, .dim = {8, 100}, .keeps_checks = true};
+    assert_null(strstr(code_of(s), "aj_gather"));
+    assert_null(strstr(code_of(s), "aj_each_lane"));
+    s.spacing = 2;
+    assert_non_null(strstr(code_of(s), "aj_gather"));
+}
+
 static void test_four_axes_and_a_short_last_one(void **state)
 {
     (void)state;
@@ -226,6 +288,10 @@ int main(void)
         cmocka_unit_test(test_strides_and_steps),
         cmocka_unit_test(test_negative_indices),
         cmocka_unit_test(test_reads_see_earlier_writes),
+        cmocka_unit_test(test_indices_that_are_often_neighbours),
+        cmocka_unit_test(test_short_rows),
+        cmocka_unit_test(test_a_chain_of_trips_takes_two_registers),
+        cmocka_unit_test(test_contiguous_arrays_move_as_whole_vectors),
         cmocka_unit_test(test_four_axes_and_a_short_last_one),
         cmocka_unit_test(test_atomics),
         cmocka_unit_test(test_a_lock_is_not_awaited_in_lockstep),

@@ -1,5 +1,6 @@
 #include "tests/c/helpers/oracle.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -233,9 +234,10 @@ const char *code_of(scenario s)
 {
     static char code[1 << 16];
     setup made;
-    const char *entry = strstr(emit_widest(&s, &made).source, SIMD_ENTRY);
-    assert_true(entry && strlen(entry) < sizeof code);
-    memcpy(code, entry, strlen(entry) + 1);
+    simd_kernel kernel = emit_widest(&s, &made);
+    int length = snprintf(code, sizeof code, "AJ_LANES %u\n%s", kernel.lanes,
+                          strstr(kernel.source, SIMD_ENTRY));
+    assert_in_range(length, 1, sizeof code - 1);
     tear_down(&made);
     return code;
 }

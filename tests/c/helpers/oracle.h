@@ -25,7 +25,7 @@ void expect_as_interpreted(scenario s);
 /* Likewise the message of the fault, which must hold `part`. */
 void expect_fault_as_interpreted(scenario s, const char *part);
 
-/* The code for a target with 16 lanes, without its primitives; valid until the next call. */
+/* The lanes and the code, without its primitives, for AVX-512; valid until the next call. */
 const char *code_of(scenario s);
 
 /* How that code would be shared among `workers`. */

@@ -1,0 +1,81 @@
+/* Reshapes accesses so that more of them move whole vectors.
+ *
+ * Leaves: a[i, 2] on a contiguous array as an offset from a[i, 0], so that a row's accesses form
+ *         one group; and a load, add and store of one part of an element as a SIMD_OWNED
+ *         accumulation, which needs half the shuffles. */
+#include "codegen/emit/simd_internal.h"
+#include "codegen/ir/rewrite.h"
+
+enum {
+    MAX_ROW_OFFSET = 1 << 10
+};
+
+typedef struct {
+    rewriter r;
+    const uint32_t *uses;
+} reshaper;
+
+/* The access with new operands. */
+static ir_inst from_row_start(reshaper *s, ir_value v)
+{
+    ir_inst access = rewrite_operands(&s->r, v);
+    ir_inst element = *ir_at(s->r.to, access.arg[0]);
+    const ir_root *root = &s->r.to->roots.items[access.root];
+    ir_inst index = *ir_at(s->r.to, element.arg[root->ndim - 1]);
+    if (root->ndim < 2 || !root->facts.contiguous || index.op != IR_CONSTANT ||
+        index.bits > MAX_ROW_OFFSET / root->element_size)
+        return access;
+    element.arg[root->ndim - 1] = ir_int(s->r.to, index.type, 0);
+    access.arg[0] = ir_element(s->r.to, access.root, element.arg, element.arg[IR_BYTE_OFFSET]);
+    access.bits += index.bits * root->element_size;
+    return access;
+}
+
+/* If the three instructions from `load` on add to a cell, what they add or subtract; else 0. */
+static ir_value addend_of(const reshaper *s, ir_value load)
+{
+    const ir_func *fn = s->r.from;
+    if (ir_at(fn, load)->op != IR_LOAD || load + 2 >= fn->insts.count)
+        return 0;
+    const ir_inst *old = ir_at(fn, load);
+    const ir_inst *sum = ir_at(fn, load + 1);
+    const ir_inst *store = ir_at(fn, load + 2);
+    const ir_root *root = &fn->roots.items[old->root];
+    bool updates = store->op == IR_STORE && store->arg[0] == old->arg[0] &&
+                   store->bits == old->bits && store->arg[1] == load + 1;
+    bool has_parts = root->element_size > ir_type_size(old->type) || root->ndim > 1;
+    if (!updates || !has_parts || s->uses[load] != 1 || s->uses[load + 1] != 1)
+        return 0;
+    if (sum->op == IR_ADD && sum->arg[1] == load)
+        return sum->arg[0];
+    return (sum->op == IR_ADD || sum->op == IR_SUB) && sum->arg[0] == load ? sum->arg[1] : 0;
+}
+
+static void emit_owned_add(reshaper *s, ir_value load, ir_value addend)
+{
+    ir_func *to = s->r.to;
+    ir_inst access = from_row_start(s, load);
+    access.op = IR_ACCUMULATE;
+    access.arg[1] = s->r.map[addend];
+    if (ir_at(s->r.from, load + 1)->op == IR_SUB)
+        access.arg[1] = ir_unary(to, IR_NEG, access.arg[1]);
+    ir_value added = ir_emit(to, access);
+    to->insts.items[added].flags |= SIMD_OWNED;
+}
+
+const ir_func *simd_reshape_accesses(arena *memory, const ir_func *fn)
+{
+    reshaper s = {rewrite_begin(memory, fn), ir_count_uses(memory, fn)};
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        ir_value addend = addend_of(&s, v);
+        if (addend) {
+            emit_owned_add(&s, v, addend);
+            v += 2;
+        } else if (ir_is_access(ir_at(fn, v)->op)) {
+            s.r.map[v] = ir_emit(s.r.to, from_row_start(&s, v));
+        } else {
+            rewrite_copy(&s.r, v);
+        }
+    }
+    return s.r.to;
+}
