@@ -124,7 +124,8 @@ func determinant(a: mat<N, N, T>) -> T where T: Scalar, N >= 2, N <= 4 {
 
 // The inverse, for 2 to 4 rows. It is zero if the determinant is zero.
 func inverse(a: mat<N, N, T>) -> mat<N, N, T> where T: Float, N >= 2, N <= 4 {
-    let wide = _widen(a)
+    // In f32, a product of four entries leaves the range for entries beyond about 1e9 or 1e-9.
+    let wide = mat<N, N, f64>(a) if N == 4 and T is f32 else _widen(a)
     let cofactors = _cofactors(wide)
     let volume = dot(wide[0], cofactors[0])
     return mat<N, N, T>(transpose(cofactors) * where(volume == 0, 0, 1 / volume))

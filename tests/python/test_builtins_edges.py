@@ -137,6 +137,12 @@ def test_singular_points_have_finite_values_and_gradients(device):
     np.testing.assert_allclose(got, [values, gradients], rtol=1e-6)
 
 
+@pytest.mark.parametrize("scale", [1e-12, 1e12])
+def test_the_inverse_of_a_4_by_4_matrix_far_from_one(scale):
+    a = np.random.default_rng(0).uniform(-scale, scale, (4, 4)).astype(np.float32)
+    np.testing.assert_allclose(wp.inverse(wp.mat44(a)), np.linalg.inv(a.astype(float)), rtol=1e-6)
+
+
 mat12 = wp.types.matrix((12, 12), wp.float32)
 
 
