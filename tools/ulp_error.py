@@ -48,7 +48,7 @@ def invert_erf(y: Floats, complement: Floats, guess: Floats) -> Floats:
 
 
 def erfinv(y: Floats) -> Floats:
-    guess = special.erfinv(y.astype(float))
+    guess = np.copysign(special.erfinv(y.astype(float)), y.astype(float))
     return invert_erf(y, 1 - np.abs(y), guess) if y.dtype == np.longdouble else guess
 
 

@@ -1,8 +1,14 @@
 """The math functions are within 4 ulp, for arguments of every size and kind."""
 
+import os
+import platform
+import subprocess
+import sys
+
 import numpy as np
 import pytest
 
+import measure_accuracy
 from measure_accuracy import WIDTHS, evaluate, worst_error
 from ulp_error import FUNCTIONS, arguments, ulp_errors
 
@@ -16,6 +22,16 @@ def test_errors_are_within_the_promise(device, width):
     assert {name: error for name, error in errors.items() if not error <= ALLOWED_ULPS} == {}
     assert errors["mod"] == 0
     assert errors["sqrt"] <= 0.5
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86-64 can lack the instruction")
+def test_errors_without_fused_multiply_add():
+    command = [sys.executable, measure_accuracy.__file__, "--device=cpu", f"--count={COUNT}"]
+    environment = {**os.environ, "ADJIT_CPU_LEVEL": "sse2"}
+    rows = subprocess.check_output(command, env=environment, text=True).splitlines()[2:]
+    errors = np.array([row.split("|")[2:-1] for row in rows], dtype=float)
+    assert errors.shape == (len(FUNCTIONS), len(WIDTHS))
+    assert errors.max() <= ALLOWED_ULPS, "\n".join(rows)
 
 
 @pytest.mark.parametrize("width", WIDTHS)
