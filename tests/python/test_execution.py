@@ -45,6 +45,7 @@ def test_properties(device):
     found = wp.get_device(device)
     assert found in wp.get_devices()
     assert found.name
+    assert (found.can_access(found), found.can_access("cpu")) == (True, found.is_cpu)
     assert 0 < found.free_memory <= found.total_memory
     assert (found.arch > 0, found.sm_count > 0, found.has_stream) == (found.is_cuda,) * 3
 

@@ -115,6 +115,16 @@ def test_a_recorded_launch_can_change_and_repeat(device):
     assert x.list() == [10, 5, 1]
 
 
+def test_a_recorded_launch_takes_values_as_they_are_set(device):
+    x, amount = wp.zeros(1, wp.vec2), wp.vec2(1, 2)
+    command = wp.launch(add_to_each, 1, [x, amount], record_cmd=True)
+    amount.x = 100
+    with pytest.raises(TypeError, match="'amount'"):
+        command.set_param_at_index(1, "text")
+    command.launch()
+    assert x.list() == [(1, 2)]
+
+
 def test_threads_share_a_first_launch(device):
     @wp.kernel
     def count(total: wp.array[int]):

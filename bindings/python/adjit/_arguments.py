@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import numbers
 import struct
 from collections.abc import Sequence
@@ -15,7 +16,7 @@ from adjit._errors import ArgumentError, ArgumentTypeError, Error
 from adjit._native import ARG_ARRAY, ARG_FLOAT, ARG_INT, ARG_UINT, ARG_VALUE, address_of
 from adjit._parameter import Parameter
 from adjit._scalars import FloatValue, ScalarValue, dtype_from_numpy
-from adjit._structs import zero_of
+from adjit._structs import StructValue, zero_of
 from adjit._value import Value
 
 # One aj_arg by its kind: kind, bytes, the union, type, grad.
@@ -86,24 +87,37 @@ class Signature:
                 pass
         return self._pack_each(args, borrowed)
 
-    def _pack_each(self, args: Sequence[Any], borrowed: list[Any]) -> bytes:
+    def check_count(self, args: Sequence[Any]) -> None:
         if len(args) != len(self.types):
             raise ArgumentTypeError(
                 f"kernel '{self.kernel_name}' takes {len(self.types)} arguments"
                 f" ({', '.join(self.types)}), but got {len(args)}"
             )
-        packed = []
-        for (name, declared), value in zip(self.types.items(), args, strict=True):
-            gradient = 0
-            if isinstance(value, Parameter):
-                value, gradient = value.value, value._gradient._array_handle
-            try:
-                kind, size, content, spelling = _describe(declared, value, borrowed)
-            except Error as error:
-                where = f"parameter '{name}' of kernel '{self.kernel_name}'"
-                raise type(error)(f"{where}: {error}") from None
-            packed.append(_PACKERS[kind](kind, size, content, spelling, gradient))
-        return b"".join(packed)
+
+    def snapshot(self, index: int, value: Any) -> Any:
+        """An argument to keep for later launches, which a change to `value` will not reach."""
+        name = list(self.types)[index]
+        self._pack_one(name, value, [])
+        if isinstance(value, StructValue):
+            return value._map_arrays_(lambda held: held)
+        by_value = isinstance(value, Value) or _usual_kind(self.types[name]) == ARG_VALUE
+        return copy.deepcopy(value) if by_value and not isinstance(value, Parameter) else value
+
+    def _pack_each(self, args: Sequence[Any], borrowed: list[Any]) -> bytes:
+        self.check_count(args)
+        pairs = zip(self.types, args, strict=True)
+        return b"".join([self._pack_one(name, value, borrowed) for name, value in pairs])
+
+    def _pack_one(self, name: str, value: Any, borrowed: list[Any]) -> bytes:
+        gradient = 0
+        if isinstance(value, Parameter):
+            value, gradient = value.value, value._gradient._array_handle
+        try:
+            kind, size, content, spelling = _describe(self.types[name], value, borrowed)
+        except Error as error:
+            where = f"parameter '{name}' of kernel '{self.kernel_name}'"
+            raise type(error)(f"{where}: {error}") from None
+        return _PACKERS[kind](kind, size, content, spelling, gradient)
 
 
 def _describe(declared: Any, value: Any, borrowed: list[Any]) -> tuple[int, int, Any, int]:

@@ -84,6 +84,12 @@ class Device:
         """Whether this thread is capturing a graph."""
         return bool(lib.aj_is_capturing())
 
+    def can_access(self, other: DeviceLike) -> bool:
+        """Whether launches here can now be given the other device's arrays."""
+        from adjit._peer import is_peer_access_enabled
+
+        return get_device(other) is self or is_peer_access_enabled(other, self)
+
     @property
     def has_stream(self) -> bool:
         return self.is_cuda

@@ -64,12 +64,12 @@ def launch(
         command.set_dim(dim)
         command._flags = flags
         command._gradients = [*adj_inputs, *adj_outputs] or command._gradients
-        if args or not record_cmd:
-            command._args = args
         if not record_cmd:
+            command._args = args
             return command.launch(stream)
         if args:
-            kernel._signature.pack(args, [])  # A mistake is best raised where it is made.
+            kernel._signature.check_count(args)
+        command.set_params(args)
         return command
     return _run(
         kernel, dim, args, known_devices.get(device) or get_device(device), flags, block_dim
@@ -134,7 +134,10 @@ class Launch:
             raise ArgumentError(
                 f"kernel '{self.kernel.key}' has {len(self._args)} parameters, and none at {index}"
             )
-        (self._gradients if adjoint else self._args)[index] = value
+        if adjoint:
+            self._gradients[index] = value
+        else:
+            self._args[index] = self.kernel._signature.snapshot(index, value)
 
     def set_param_by_name(self, name: str, value: Any, adjoint: bool = False) -> None:
         names = list(self.kernel._signature.types)
