@@ -60,9 +60,10 @@ static void lower_declaration(lowering *l, const node *statement)
     const type *declared = statement->condition ? lower_type(l, statement->condition) : NULL;
     const value *given = statement->right ? lower_right_side(l, statement) : NULL;
     lowering_at(l, &statement->left->loc);
-    if (declared)
-        given =
-            given ? value_convert(l, given, declared, "this variable") : value_zero(l, declared);
+    if (!given)
+given = value_zero(l, declared);
+else if (declared)
+given = value_convert(l, given, declared, "this variable");
     assign_targets(l, statement->left, given, statement->kind == NODE_LET ? BIND_LET : BIND_VAR);
 }
 

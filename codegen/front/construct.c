@@ -118,7 +118,7 @@ static const value *construct_record(lowering *l, const type *of, const call *ma
     const value **items = NEW_ARRAY(l->memory, const value *, of->field_count);
     for (uint32_t i = 0; i < made->count; i++) {
         const argument *given = &made->arguments[i];
-        uint32_t position = given->name ? field_position(l, of, given->name) : i;
+uint32_t position = given->name ? field_position(l, of, given->name) : i;
         const type_field *field = &of->fields[position];
         if (items[position])
             lower_error(l, "'%s' is given twice", given->name);

@@ -26,7 +26,7 @@ void scope_close(lowering *l, uint32_t opened)
     }
 }
 
-static binding *bind(lowering *l, const char *name, place where)
+static binding *add_binding(lowering *l, const char *name, place where)
 {
     binding *made = NEW(l->memory, binding);
     *made = (binding){.name = name, .place = where, .hidden = scope_find(l, name)};
@@ -37,7 +37,7 @@ static binding *bind(lowering *l, const char *name, place where)
 
 void scope_declare(lowering *l, const char *name, place where)
 {
-    binding *made = bind(l, name, where);
+    binding *made = add_binding(l, name, where);
     made->is_block_scoped = true;
     PUSH(l->memory, &l->frame->declared, made);
 }
@@ -131,7 +131,7 @@ void scope_declare_variable(lowering *l, const char *name, const value *first)
 void scope_declare_parameter(lowering *l, const char *name, const value *given)
 {
     steadiness steady = steadiness_of(l, name, 0);
-    bind(l, name,
+    add_binding(l, name,
          needs_slot(given, steady) ? new_variable(l, name, given, steady)
                                    : place_of_value(given, name));
 }
@@ -147,12 +147,12 @@ void scope_assign(lowering *l, const char *name, const value *given)
     steadiness steady = steadiness_of(l, name, 1);
     bool runs_once = !l->frame->loop && l->fn->region == l->frame->entry.region;
     if (needs_slot(given, steady) || !runs_once) {
-        bind(l, name, new_variable(l, name, given, steady));
+        add_binding(l, name, new_variable(l, name, given, steady));
         return;
     }
     given = value_concrete(l, given);
     value_name(l, given, name);
-    bind(l, name, place_of_value(given, name));
+    add_binding(l, name, place_of_value(given, name));
 }
 
 /* -------------------------------------------------------------------------------------- globals */

@@ -33,19 +33,19 @@ typedef struct {
 
 struct type {
     type_kind kind;
+    ir_type scalar; /* of a scalar, vector, matrix, quaternion or transform; else IR_VOID */
     const char *name;     /* for messages: "vec3", "Params" */
     const char *spelling; /* for type_parse(): "vec3", "struct Params { dt: f32 }" */
     uint32_t size;
     uint32_t align;
-    ir_type scalar;      /* of a scalar, vector, matrix, quaternion or transform; else IR_VOID */
     const type *element; /* of an array or fixed array */
     uint32_t ndim;       /* of an array, or how many entries `shape` has */
     uint32_t shape[AJ_MAX_DIMS];
-    const type_field *fields;
-    uint32_t field_count;
-    const type_leaf *leaves; /* every scalar, in order; array fields have none */
-    uint32_t leaf_count;
     bool holds_arrays;
+    const type_field *fields;
+    const type_leaf *leaves; /* every scalar, in order; array fields have none */
+    uint32_t field_count;
+    uint32_t leaf_count;
 };
 
 /* None of these raises. */

@@ -33,7 +33,7 @@ static outcome run_kernel(aj_device *device, const char *source, bool differenti
     assert_ok(aj_array_write(x, inputs, sizeof inputs));
     assert_ok(aj_array_fill(seed, &one, sizeof one));
 
-    outcome result = {AJ_OK};
+    outcome result = {.backward = AJ_OK};
     aj_launch_config config = {.size = sizeof config, .dim = {COUNT}};
     assert_ok(aj_tape_create(&tape));
     assert_ok(aj_tape_begin(tape));
