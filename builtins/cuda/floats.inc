@@ -66,7 +66,8 @@ AJ_INLINE f32 aj_reciprocal_f32(f32 a)
 #else
     f32 guess;
     asm("rcp.approx.f32 %0, %1;" : "=f"(guess) : "f"(a));
-    f32 refined = fma(guess, fma(-a, guess, 1.0f), guess);
+    f32 error = fma(-a, guess, 1.0f);
+    f32 refined = fma(guess, fma(error, error, error), guess);
     return refined == refined ? refined : guess;
 #endif
 }
@@ -125,8 +126,21 @@ AJ_INLINE $T aj_erf_$T($T a) { return erf(a); }
 //@ aj_erfc_$T for f32 f64
 AJ_INLINE $T aj_erfc_$T($T a) { return erfc(a); }
 
-//@ aj_erfinv_$T for f32 f64
-AJ_INLINE $T aj_erfinv_$T($T a) { return erfinv(a); }
+//@ aj_erfinv_f32
+AJ_INLINE f32 aj_erfinv_f32(f32 a) { return erfinv(a); }
 
-//@ aj_erfcinv_$T for f32 f64
-AJ_INLINE $T aj_erfcinv_$T($T a) { return erfcinv(a); }
+//@ aj_erfcinv_f32
+AJ_INLINE f32 aj_erfcinv_f32(f32 a) { return erfcinv(a); }
+
+//@ aj_erfinv_f64 aj_erfcinv_f64
+/* NVRTC's own can be 6 ulp off. A step of Newton's method towards erf(x) = y or erfc(x) = rest,
+ * whichever is below a half and so exact, mends that. */
+AJ_INLINE f64 aj_polish_erfinv(f64 guess, f64 y, f64 rest)
+{
+    f64 x = fabs(guess);
+    f64 miss = y < 0.5 ? y - erf(x) : erfc(x) - rest;
+    return y > 1e-290 && rest > 1e-290 ? copysign(fma(miss * exp(x * x), 0.886226925452758, x), guess) : guess;
+}
+
+AJ_INLINE f64 aj_erfinv_f64(f64 a) { return aj_polish_erfinv(erfinv(a), fabs(a), 1 - fabs(a)); }
+AJ_INLINE f64 aj_erfcinv_f64(f64 a) { return aj_polish_erfinv(erfcinv(a), fabs(1 - a), fmin(a, 2 - a)); }

@@ -1,7 +1,22 @@
 /* The integer operations, each defined for every input. */
 
+//@ aj_in_32_bits
+/* Keeps a 16-bit result from being computed in 16 bits, where ptxas 13.0 gives 32768 for the
+ * negation of -32768. */
+AJ_INLINE u32 aj_in_32_bits(u32 a)
+{
+    asm("" : "+r"(a));
+    return a;
+}
+
+//@ aj_negate_$T for i8 i16 u8 u16
+AJ_INLINE $T aj_negate_$T($T a) { return aj_in_32_bits(-(u32)a); }
+
+//@ aj_negate_$T for i32 i64 u32 u64
+AJ_INLINE $T aj_negate_$T($T a) { return -($U)a; }
+
 //@ aj_div_$T for i8 i16 i32 i64
-AJ_INLINE $T aj_div_$T($T a, $T b) { return b == 0 ? 0 : b == -1 ? ($T)-($U)a : a / b; }
+AJ_INLINE $T aj_div_$T($T a, $T b) { return b == 0 ? 0 : b == -1 ? aj_negate_$T(a) : a / b; }
 
 //@ aj_rem_$T for i8 i16 i32 i64
 AJ_INLINE $T aj_rem_$T($T a, $T b) { return b == 0 || b == -1 ? 0 : a % b; }
@@ -13,7 +28,7 @@ AJ_INLINE $T aj_div_$T($T a, $T b) { return b ? a / b : 0; }
 AJ_INLINE $T aj_rem_$T($T a, $T b) { return b ? a % b : 0; }
 
 //@ aj_abs_$T for i8 i16 i32 i64 u8 u16 u32 u64
-AJ_INLINE $T aj_abs_$T($T a) { return a < 0 ? ($T)-($U)a : a; }
+AJ_INLINE $T aj_abs_$T($T a) { return a < 0 ? aj_negate_$T(a) : a; }
 
 //@ aj_min_$T for i8 i16 i32 i64 u8 u16 u32 u64
 AJ_INLINE $T aj_min_$T($T a, $T b) { return a < b ? a : b; }

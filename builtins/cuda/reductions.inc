@@ -10,6 +10,18 @@ template <class T, int N> struct aj_parts {
 //@ aj_all_lanes
 static const u32 aj_all_lanes = 0xffffffff;
 
+//@ aj_lane_max
+/* With it, a warp reverses a loop on one schedule. */
+template <class T> AJ_INLINE T aj_lane_max(T a)
+{
+#if __CUDA_ARCH__ >= 800
+    T longest = __reduce_max_sync(__activemask(), a == (i32)a ? (i32)a : 0);
+    return longest > a ? longest : a;
+#else
+    return a;
+#endif
+}
+
 //@ aj_add_nonzero
 /* A zero may stand for a cell that no thread reached, and that may not exist. */
 template <class T, class Value> AJ_INLINE void aj_add_nonzero(T *cell, Value value)

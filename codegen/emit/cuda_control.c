@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "codegen/emit/cuda_emitter.h"
+#include "codegen/emit/cuda_order.h"
 
 enum {
     MAX_PRINTF_ARGUMENTS = 32 /* the GPU's printf drops later ones */
@@ -304,8 +305,9 @@ static void emit_instruction(cuda_emitter *e, ir_value v)
 
 void cuda_emit_body(cuda_emitter *e)
 {
-    for (ir_value v = 1; v < e->fn->insts.count; v++) {
-        emit_instruction(e, v);
+    const ir_value *order = order_instructions(e->memory, e->fn, &e->plan);
+    for (uint32_t i = 0; i + 1 < e->fn->insts.count; i++) {
+        emit_instruction(e, order[i]);
         e->copy = 0;
     }
 }

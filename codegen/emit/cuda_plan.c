@@ -144,7 +144,7 @@ static void find_sharing(planner *p)
     for (uint32_t i = 0; i < count; i++) {
         uint32_t alias = p->fn->roots.items[i].facts.alias;
         p->shared_usage[i] = class_usage[alias];
-        p->plan.exclusive[i] = class_size[alias] == 1 && !p->plan.waits && !p->has_native;
+        p->plan.exclusive[i] = class_size[alias] == 1 && !p->plan.keeps_order;
     }
 }
 
@@ -231,13 +231,12 @@ static void group_accumulations(planner *p)
     }
 }
 
-/* Whether the access certainly misses what the stores up to `last` write. */
-static bool misses_group(const planner *p, const ir_inst *access, ir_value last)
+bool misses_group(const ir_func *fn, const cuda_plan *plan, const ir_inst *access, ir_value last)
 {
-    for (ir_value member = last; member; member = p->plan.writes[member].previous) {
-        const ir_inst *store = ir_at(p->fn, member);
-        if (store->arg[0] != access->arg[0] || store->type != access->type ||
-            store->bits == access->bits)
+    for (ir_value member = last; member; member = plan->writes[member].previous) {
+        const ir_inst *write = ir_at(fn, member);
+        if (write->arg[0] != access->arg[0] || write->type != access->type ||
+            write->bits == access->bits)
             return false;
     }
     return true;
@@ -251,7 +250,7 @@ static void group_stores(planner *p)
         if (!ir_is_access(inst->op) || p->has_native)
             continue;
         ir_value *last = &open[p->fn->roots.items[inst->root].facts.alias];
-        if (!misses_group(p, inst, *last))
+        if (!misses_group(p->fn, &p->plan, inst, *last))
             *last = 0;
         if (inst->op == IR_STORE) {
             try_join(p, v, *last);
@@ -370,6 +369,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
     };
     for (ir_value v = 1; v < fn->insts.count; v++)
         p.has_native |= ir_at(fn, v)->op == IR_NATIVE;
+    p.plan.keeps_order = p.plan.waits || p.has_native;
     find_invariants(&p);
     find_units(&p);
     find_alignment(&p);

@@ -47,7 +47,8 @@ typedef struct {
     uint64_t possible_tables;
     uint32_t staging_bytes; /* per thread, for spread writes */
 
-    bool waits; /* a loop may wait for another thread's write */
+    bool waits;       /* a loop may wait for another thread's write */
+    bool keeps_order; /* then, or with native code, each write stays where it is */
     bool reduces;
     bool gains_if_large;
 } cuda_plan;
@@ -55,6 +56,9 @@ typedef struct {
 cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_variant variant);
 
 group_extent group_extent_of(const ir_func *fn, const cuda_plan *plan, ir_value last);
+
+/* Whether the access certainly misses what a group writes, up to its member `last`. */
+bool misses_group(const ir_func *fn, const cuda_plan *plan, const ir_inst *access, ir_value last);
 
 /* The type in which a reduction adds, so that integers wrap; IR_VOID if there is none. */
 ir_type sum_type(ir_type type);

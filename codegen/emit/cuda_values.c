@@ -167,7 +167,9 @@ static const char *arithmetic(cuda_emitter *e, const ir_inst *inst)
         for (unsigned i = 0; i < ir_operand_count(op); i++)
             operands[i] = FORMAT(e, "(%s)%s", type == IR_I64 ? "u64" : "u32", operands[i]);
     }
-    return c_operation(e->memory, "aj_", op, type, operands);
+    const char *result = c_operation(e->memory, "aj_", op, type, operands);
+    bool has_16_bits = type == IR_I16 || type == IR_U16;
+    return can_overflow && has_16_bits ? FORMAT(e, "aj_in_32_bits(%s)", result) : result;
 }
 
 static const char *conversion(cuda_emitter *e, const ir_inst *inst)
@@ -204,8 +206,9 @@ static const char *pure_expression(cuda_emitter *e, const ir_inst *inst)
     case IR_NATIVE_RESULT:
         return FORMAT(e, "aj_slot<%s>(%s + %" PRIu64 ")", ir_type_name(inst->type),
                       cuda_value(e, inst->arg[0]), inst->bits);
-    case IR_DIVISOR:
     case IR_LANE_MAX:
+        return FORMAT(e, "aj_lane_max(%s)", cuda_value(e, inst->arg[0]));
+    case IR_DIVISOR:
         return cuda_value(e, inst->arg[0]);
     default:
         raise_error(AJ_ERR_INTERNAL, "the CUDA emitter was given '%s'", ir_ops[inst->op].name);

@@ -1,5 +1,7 @@
 /* The CUDA backend's table. */
+#include "runtime/cuda/event.h"
 #include "runtime/cuda/executable.h"
+#include "runtime/cuda/graph.h"
 #include "runtime/cuda/memory.h"
 
 /* Checkpoints live in local memory, which every resident thread has its own of and which spills
@@ -21,4 +23,12 @@ const backend cuda_backend = {
     .build = cuda_build,
     .launch = cuda_launch,
     .unload = cuda_unload,
+    .describe = cuda_describe,
+    .copy_pinned = cuda_copy_pinned,
+    .fence_new = cuda_fence_new,
+    .fence_passed = cuda_fence_passed,
+    .fence_free = cuda_fence_free,
+    .graph_new = cuda_graph_new,
+    .graph_launch = cuda_graph_launch,
+    .graph_free = cuda_graph_free,
 };

@@ -131,6 +131,16 @@ static aj_status load_once(nvrtc *compiler)
     return status;
 }
 
+aj_status compiler_describe(gpu_model gpu, const char **path, int *version)
+{
+    nvrtc *compiler = NULL;
+    TRY(find(gpu, &compiler));
+    TRY(load_once(compiler));
+    *path = compiler->file.path;
+    *version = compiler->version;
+    return AJ_OK;
+}
+
 static aj_status report_failure(const request *job, nvrtc_program program, nvrtc_result result)
 {
     const nvrtc *compiler = job->compiler;

@@ -15,6 +15,9 @@ typedef struct {
 /* Whether there is an NVRTC to try for this GPU. AJ_ERR_COMPILER lists the places tried. */
 aj_status compiler_find(gpu_model gpu);
 
+/* Finds and loads it. The version is 1000 * major + 10 * minor. */
+aj_status compiler_describe(gpu_model gpu, const char **path, int *version);
+
 /* `label` names the kernel in messages. The caller frees `out->data`. */
 aj_status compiler_build(gpu_model gpu, const char *label, const char *source, bool fast_math,
                          blob *out);

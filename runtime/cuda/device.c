@@ -3,15 +3,13 @@
 #include <stdio.h>
 
 enum {
-    MAX_DEVICES = 64,
-
     /* The pool holds on to this part of the GPU's memory when it is free, so that a program that
      * allocates in a loop stays fast, and other libraries still find room. */
     POOL_KEEPS_ONE_IN = 8
 };
 
 static pthread_mutex_t devices_lock = PTHREAD_MUTEX_INITIALIZER;
-static cuda_device devices[MAX_DEVICES];
+static cuda_device devices[CUDA_MAX_DEVICES];
 
 aj_status cuda_check_process(void)
 {
@@ -21,12 +19,13 @@ aj_status cuda_check_process(void)
                               "program instead (in Python, with the 'spawn' start method)");
 }
 
-static aj_status describe(cuda_device *device, int ordinal)
+static aj_status identify(cuda_device *device, int ordinal)
 {
     int major = 0;
     int minor = 0;
     int has_pools = 0;
     TRY(DRIVER(cuDeviceGet, &device->handle, ordinal));
+    TRY(DRIVER(cuDeviceGetName, device->model_name, CUDA_MODEL_BYTES, device->handle));
     TRY(DRIVER(cuDeviceGetAttribute, &major, CU_MAJOR, device->handle));
     TRY(DRIVER(cuDeviceGetAttribute, &minor, CU_MINOR, device->handle));
     TRY(DRIVER(cuDeviceGetAttribute, &has_pools, CU_HAS_POOLS, device->handle));
@@ -51,13 +50,13 @@ aj_status cuda_open(int ordinal, aj_device **out)
     if (cuda_check_process() != AJ_OK)
         return AJ_ERR_NOT_FOUND;
     TRY(driver_open());
-    if (ordinal < 0 || ordinal >= driver.device_count || ordinal >= MAX_DEVICES)
+    if (ordinal < 0 || ordinal >= driver.device_count || ordinal >= CUDA_MAX_DEVICES)
         return fail(AJ_ERR_NOT_FOUND, "there is no cuda:%d: the driver sees %d GPU%s", ordinal,
                     driver.device_count, driver.device_count == 1 ? "" : "s");
 
     cuda_device *device = &devices[ordinal];
     (void)pthread_mutex_lock(&devices_lock);
-    aj_status status = device->base.backend ? AJ_OK : describe(device, ordinal);
+    aj_status status = device->base.backend ? AJ_OK : identify(device, ordinal);
     (void)pthread_mutex_unlock(&devices_lock);
     if (status == AJ_OK)
         *out = &device->base;
@@ -66,7 +65,7 @@ aj_status cuda_open(int ordinal, aj_device **out)
 
 cuda_device *cuda_device_at(int ordinal)
 {
-    bool exists = ordinal >= 0 && ordinal < MAX_DEVICES && devices[ordinal].base.backend;
+    bool exists = ordinal >= 0 && ordinal < CUDA_MAX_DEVICES && devices[ordinal].base.backend;
     return exists ? &devices[ordinal] : NULL;
 }
 
@@ -89,13 +88,10 @@ static aj_status create_pool(cuda_device *device)
 /* After a failure, the next try goes on from where this one stopped. */
 static aj_status create_resources(cuda_device *device)
 {
-    if (!device->stream)
-        TRY(DRIVER(cuStreamCreate, &device->stream, CU_BLOCKING_STREAM));
-    if (!device->event)
-        TRY(DRIVER(cuEventCreate, &device->event, CU_UNTIMED_EVENT));
+    TRY(streams_open(device));
     if (device->has_pools)
         TRY(create_pool(device));
-    return faults_open(&device->faults, device->stream);
+    return faults_open(device);
 }
 
 static aj_status start(cuda_device *device)
@@ -109,8 +105,11 @@ static aj_status start(cuda_device *device)
     return status;
 }
 
-static aj_status start_once(cuda_device *device)
+aj_status cuda_start(cuda_device *device)
 {
+    TRY(cuda_check_process());
+    if (atomic_load_explicit(&device->started, memory_order_acquire))
+        return AJ_OK;
     (void)pthread_mutex_lock(&device->lock);
     aj_status status = atomic_load(&device->started) ? AJ_OK : start(device);
     (void)pthread_mutex_unlock(&device->lock);
@@ -119,10 +118,7 @@ static aj_status start_once(cuda_device *device)
 
 aj_status cuda_enter(cuda_device *device, context_guard *guard)
 {
-    TRY(cuda_check_process());
-    if (!atomic_load_explicit(&device->started, memory_order_acquire))
-        TRY(start_once(device));
-
+    TRY(cuda_start(device));
     cu_context current = NULL;
     TRY(DRIVER(cuCtxGetCurrent, &current));
     guard->pushed = current != device->context;
@@ -149,7 +145,7 @@ aj_status cuda_after_wait(cuda_device *device)
 {
     if (atomic_load(&device->prints))
         (void)fflush(stdout);
-    return faults_report(&device->faults, device->stream);
+    return faults_report(device);
 }
 
 aj_status cuda_synchronize(aj_device *base)
@@ -160,9 +156,37 @@ aj_status cuda_synchronize(aj_device *base)
 
     context_guard guard;
     TRY(cuda_enter(device, &guard));
-    aj_status status = driver_status(driver.cuCtxSynchronize(), "cuCtxSynchronize");
-    if (status == AJ_OK)
-        status = cuda_after_wait(device);
+    cu_result result = driver.cuCtxSynchronize();
     cuda_leave(guard);
-    return status;
+    TRY(driver_status(result, "cuCtxSynchronize"));
+    return cuda_after_wait(device);
+}
+
+aj_status cuda_describe(aj_device *base, aj_device_info *info)
+{
+    cuda_device *device = cuda_device_of(base);
+    size_t free_bytes = 0;
+    size_t total_bytes = 0;
+    int shared_bytes = 0;
+    TRY(DRIVER_ON(device, cuMemGetInfo, &free_bytes, &total_bytes));
+    TRY(DRIVER(cuDeviceGetAttribute, &shared_bytes, CU_SHARED_BYTES, device->handle));
+    *info = (aj_device_info){
+        .size = info->size,
+        .ordinal = base->ordinal,
+        .model = device->model_name,
+        .architecture = device->model.architecture,
+        .processors = device->multiprocessors,
+        .shared_bytes = (uint64_t)shared_bytes,
+        .total_bytes = total_bytes,
+        .free_bytes = free_bytes,
+    };
+    return AJ_OK;
+}
+
+aj_status cuda_require_gpu(const aj_device *device, const char *things)
+{
+    if (device->backend == &cuda_backend)
+        return AJ_OK;
+    return fail(AJ_ERR_UNSUPPORTED, "%s has no %s: its work is done when each call returns",
+                device->name, things);
 }

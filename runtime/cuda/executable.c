@@ -178,7 +178,7 @@ void cuda_unload(executable *code)
     context_guard guard;
     bool entered = cuda_enter_started(device, &guard);
     if (entered)
-        (void)driver.cuStreamSynchronize(device->stream);
+        (void)streams_finish(device);
     if (!driver_is_inherited())
         faults_detach(&device->faults, code->fn);
 

@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "runtime/backend.h"
+#include "runtime/cuda/device.h"
 #include "support/memory.h"
 
 enum {
@@ -14,8 +14,10 @@ enum {
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
-aj_status faults_open(fault_channel *channel, cu_stream stream)
+aj_status faults_open(cuda_device *device)
 {
+    fault_channel *channel = &device->faults;
+    cu_stream stream = device->own.native;
     if (!channel->record) {
         void *memory = NULL;
         TRY(DRIVER(cuMemHostAlloc, &memory, sizeof(cuda_fault_record), CU_HOST_MAPPED));
@@ -51,29 +53,37 @@ static aj_status describe(const fault_channel *channel)
     return report_fault(fn, &fault, names_array ? record.shape : NULL);
 }
 
-/* If the claim cannot be released, the fault stays, so that no later one goes unseen. */
-static aj_status take(fault_channel *channel, cu_stream stream)
+/* Another stream may still be writing the record. If the claim cannot be released, the fault
+ * stays, so that no later one goes unseen. */
+static aj_status take(cuda_device *device)
 {
-    TRY(DRIVER(cuStreamSynchronize, stream)); /* another thread's launch may still be writing */
+    fault_channel *channel = &device->faults;
+    TRY(driver_status(streams_finish(device), "cuCtxSynchronize"));
     aj_status status = describe(channel);
     uint32_t site = channel->record->site;
     channel->record->site = 0;
     cu_pointer claim = channel->address + offsetof(cuda_fault_channel, claimed);
-    cu_result result = driver.cuMemsetD8Async(claim, 0, sizeof(uint32_t), stream);
+    cu_result result = driver.cuMemsetD8Async(claim, 0, sizeof(uint32_t), device->own.native);
     if (result != CU_OK) {
         channel->record->site = site;
         return driver_failure(result, "cuMemsetD8Async");
     }
     mem_free(channel->message);
     channel->message = NULL;
+    TRY(DRIVER(cuStreamSynchronize, device->own.native));
     return status;
 }
 
-aj_status faults_report(fault_channel *channel, cu_stream stream)
+aj_status faults_report(cuda_device *device)
 {
+    if (!has_fault(&device->faults))
+        return AJ_OK;
+    context_guard guard;
+    TRY(cuda_enter(device, &guard));
     (void)pthread_mutex_lock(&lock);
-    aj_status status = has_fault(channel) ? take(channel, stream) : AJ_OK;
+    aj_status status = has_fault(&device->faults) ? take(device) : AJ_OK;
     (void)pthread_mutex_unlock(&lock);
+    cuda_leave(guard);
     return status;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/cuda/memory.h"
 
+#include "runtime/abi.h"
 #include "runtime/cuda/device.h"
 
 enum {
@@ -7,32 +8,39 @@ enum {
     WORD_BYTES = 4
 };
 
-static aj_status reserve(const cuda_device *device, size_t bytes, cu_pointer *out)
+static aj_status try_reserve(cuda_device *device, size_t bytes, cu_pointer *out)
 {
-    if (!device->pool)
+    if (!device->pool || atomic_load(&device->pool_disabled))
         return DRIVER(cuMemAlloc, out, bytes);
-
-    aj_status status = DRIVER(cuMemAllocFromPoolAsync, out, bytes, device->pool, device->stream);
-    if (status != AJ_ERR_MEMORY)
-        return status;
-
-    /* What the pool holds may be enough, but in pieces. */
-    TRY(DRIVER(cuStreamSynchronize, device->stream));
-    TRY(DRIVER(cuMemPoolTrimTo, device->pool, 0));
-    return DRIVER(cuMemAllocFromPoolAsync, out, bytes, device->pool, device->stream);
+    cu_stream stream = stream_current(device)->native;
+    return DRIVER(cuMemAllocFromPoolAsync, out, bytes, device->pool, stream);
 }
 
-static void release(const cuda_device *device, cu_pointer memory)
+static aj_status reserve(cuda_device *device, size_t bytes, cu_pointer *out)
 {
-    if (device->pool) {
-        (void)driver.cuMemFreeAsync(memory, device->stream);
+    aj_status status = try_reserve(device, bytes, out);
+    if (status != AJ_ERR_MEMORY || !device->pool)
+        return status;
+
+    /* What the pool holds may be enough, but in pieces, or still waiting to be freed. */
+    TRY(driver_status(driver.cuCtxSynchronize(), "cuCtxSynchronize"));
+    TRY(DRIVER(cuMemPoolTrimTo, device->pool, 0));
+    return try_reserve(device, bytes, out);
+}
+
+/* A free in stream order also takes memory that is not from a pool. */
+static void release(cuda_device *device, cu_pointer memory)
+{
+    cu_stream joined = NULL;
+    if (device->pool && streams_join(device, &joined) == CU_OK) {
+        (void)driver.cuMemFreeAsync(memory, joined);
         return;
     }
-    (void)driver.cuStreamSynchronize(device->stream);
+    (void)streams_finish(device);
     (void)driver.cuMemFree(memory);
 }
 
-static aj_status allocate(const cuda_device *device, size_t bytes, bool zeroed, void **out)
+static aj_status allocate(cuda_device *device, size_t bytes, bool zeroed, void **out)
 {
     cu_pointer memory = 0;
     size_t padded = (bytes + WORD_BYTES - 1) / WORD_BYTES * WORD_BYTES;
@@ -42,7 +50,7 @@ static aj_status allocate(const cuda_device *device, size_t bytes, bool zeroed, 
     TRY(status);
 
     if (zeroed)
-        status = DRIVER(cuMemsetD8Async, memory, 0, bytes, device->stream);
+        status = DRIVER(cuMemsetD8Async, memory, 0, bytes, stream_current(device)->native);
     if (status == AJ_OK)
         *out = (void *)(uintptr_t)memory;
     else
@@ -72,51 +80,127 @@ void cuda_free(aj_device *base, void *memory, size_t bytes)
     cuda_leave(guard);
 }
 
+/* ----------------------------------------------------------------------------------- copies */
+
 aj_status cuda_zero(aj_device *base, void *memory, size_t bytes)
 {
     cuda_device *device = cuda_device_of(base);
-    context_guard guard;
-    TRY(cuda_enter(device, &guard));
-    aj_status status = DRIVER(cuMemsetD8Async, device_pointer(memory), 0, bytes, device->stream);
-    cuda_leave(guard);
-    return status;
+    return DRIVER_ON(device, cuMemsetD8Async, device_pointer(memory), 0, bytes,
+                     stream_for_work(device));
 }
 
 aj_status cuda_copy(aj_device *base, void *to, const void *from, size_t bytes)
 {
     cuda_device *device = cuda_device_of(base);
-    context_guard guard;
-    TRY(cuda_enter(device, &guard));
-    aj_status status =
-        DRIVER(cuMemcpyDtoDAsync, device_pointer(to), device_pointer(from), bytes, device->stream);
-    cuda_leave(guard);
-    return status;
+    return DRIVER_ON(device, cuMemcpyDtoDAsync, device_pointer(to), device_pointer(from), bytes,
+                     stream_for_work(device));
 }
 
+aj_status cuda_copy_pinned(aj_device *base, void *to, const void *from, size_t bytes, bool to_host)
+{
+    cuda_device *device = cuda_device_of(base);
+    if (to_host)
+        return DRIVER_ON(device, cuMemcpyDtoHAsync, to, device_pointer(from), bytes,
+                         stream_for_work(device));
+    return DRIVER_ON(device, cuMemcpyHtoDAsync, device_pointer(to), from, bytes,
+                     stream_for_work(device));
+}
+
+/* Another library may have pinned the memory, and then the driver reads it later. */
 aj_status cuda_upload(aj_device *base, void *to, const void *host, size_t bytes)
 {
     cuda_device *device = cuda_device_of(base);
-    context_guard guard;
-    TRY(cuda_enter(device, &guard));
-    aj_status status = DRIVER(cuMemcpyHtoDAsync, device_pointer(to), host, bytes, device->stream);
-
-    /* Another library may have pinned the memory, and then the driver reads it later. */
-    if (status == AJ_OK)
-        status = DRIVER(cuStreamSynchronize, device->stream);
-    cuda_leave(guard);
-    return status;
+    TRY(cuda_copy_pinned(base, to, host, bytes, false));
+    return DRIVER_ON(device, cuStreamSynchronize, stream_for_work(device));
 }
 
 aj_status cuda_download(aj_device *base, void *host, const void *from, size_t bytes)
 {
     cuda_device *device = cuda_device_of(base);
+    TRY(cuda_copy_pinned(base, host, from, bytes, true));
+    TRY(DRIVER_ON(device, cuStreamSynchronize, stream_for_work(device)));
+    return cuda_after_wait(device);
+}
+
+/* ---------------------------------------------------------------------------- pinned memory */
+
+aj_status cuda_pinned_allocate(size_t bytes, void **out)
+{
+    aj_device *first = NULL;
+    *out = NULL;
+    TRY(cuda_open(0, &first));
+    return DRIVER_ON(cuda_device_of(first), cuMemHostAlloc, out, bytes, CU_HOST_PORTABLE);
+}
+
+void cuda_pinned_free(void *memory)
+{
     context_guard guard;
-    TRY(cuda_enter(device, &guard));
-    aj_status status = DRIVER(cuMemcpyDtoHAsync, host, device_pointer(from), bytes, device->stream);
-    if (status == AJ_OK)
-        status = DRIVER(cuStreamSynchronize, device->stream);
-    if (status == AJ_OK)
-        status = cuda_after_wait(device);
+    if (!memory || !cuda_enter_started(cuda_device_at(0), &guard))
+        return;
+    (void)driver.cuMemFreeHost(memory);
     cuda_leave(guard);
-    return status;
+}
+
+/* ------------------------------------------------------------------------------------ pools */
+
+static bool has_pool(aj_device *device)
+{
+    return device->backend == &cuda_backend && cuda_device_of(device)->has_pools;
+}
+
+static aj_status require_pool(aj_device *device)
+{
+    if (has_pool(device))
+        return AJ_OK;
+    return fail(device->backend == &cuda_backend ? AJ_ERR_UNSUPPORTED : AJ_ERR_ARGUMENT,
+                "%s has no memory pool", device->name);
+}
+
+static aj_status read_pool(cuda_device *device, aj_pool_info *info)
+{
+    const struct {
+        cu_enum attribute;
+        uint64_t *figure;
+    } figures[] = {
+        {CU_POOL_USED, &info->used_bytes},
+        {CU_POOL_PEAK, &info->peak_used_bytes},
+        {CU_POOL_RESERVED, &info->reserved_bytes},
+        {CU_POOL_KEEPS, &info->threshold},
+    };
+    for (size_t i = 0; i < COUNT_OF(figures); i++)
+        TRY(DRIVER_ON(device, cuMemPoolGetAttribute, device->pool, figures[i].attribute,
+                      figures[i].figure));
+    info->supported = true;
+    info->enabled = !atomic_load(&device->pool_disabled);
+    return AJ_OK;
+}
+
+aj_status aj_pool_describe(aj_device *device, aj_pool_info *info)
+{
+    REQUIRE(device);
+    REQUIRE(info);
+    aj_pool_info ours = {.size = sizeof ours};
+    if (has_pool(device))
+        TRY(read_pool(cuda_device_of(device), &ours));
+    return abi_write(info, &ours, sizeof ours, "aj_pool_info");
+}
+
+aj_status aj_pool_set_enabled(aj_device *device, bool enabled)
+{
+    REQUIRE(device);
+    if (!enabled && !has_pool(device))
+        return AJ_OK;
+    TRY(require_pool(device));
+    if (!enabled)
+        atomic_store(&cuda_device_of(device)->has_unpooled, true);
+    atomic_store(&cuda_device_of(device)->pool_disabled, !enabled);
+    return AJ_OK;
+}
+
+aj_status aj_pool_set_threshold(aj_device *device, uint64_t bytes)
+{
+    REQUIRE(device);
+    TRY(require_pool(device));
+    cuda_device *gpu = cuda_device_of(device);
+    return DRIVER_ON(gpu, cuMemPoolSetAttribute, gpu->pool, CU_POOL_KEEPS, &bytes);
 }

@@ -83,7 +83,7 @@ static aj_status change(const cuda_device *owner, cuda_device *accessor, aj_peer
 {
     if (!enable) {
         atomic_fetch_and(grants_of(accessor, kind), ~bit_of(owner));
-        TRY(DRIVER(cuStreamSynchronize, accessor->stream));
+        TRY(driver_status(streams_finish(accessor), "cuCtxSynchronize"));
     }
     bool other_kind =
         is_granted(owner, accessor, kind == AJ_PEER_POOL ? AJ_PEER_MEMORY : AJ_PEER_POOL);
@@ -110,8 +110,7 @@ static aj_status set_between_gpus(cuda_device *owner, cuda_device *accessor, aj_
         return AJ_OK;
 
     context_guard guard;
-    TRY(cuda_enter(owner, &guard)); /* which starts it */
-    cuda_leave(guard);
+    TRY(cuda_start(owner));
     TRY(cuda_enter(accessor, &guard));
     (void)pthread_mutex_lock(&lock);
     aj_status status = change(owner, accessor, kind, enable);
@@ -137,7 +136,8 @@ aj_status peer_check_reach(const aj_device *accessor, const aj_device *owner, bo
         return fail(AJ_ERR_ARGUMENT, "copy it there");
     const cuda_device *from = cuda_device_at(owner->ordinal);
     cuda_device *to = cuda_device_at(accessor->ordinal);
-    if (is_granted(from, to, AJ_PEER_MEMORY) || (!wrapped && is_granted(from, to, AJ_PEER_POOL)))
+    bool pooled = !wrapped && !atomic_load(&from->has_unpooled);
+    if (is_granted(from, to, AJ_PEER_MEMORY) || (pooled && is_granted(from, to, AJ_PEER_POOL)))
         return AJ_OK;
 
     bool able = false;
@@ -178,31 +178,23 @@ aj_status peer_find_owners(const cuda_device *device, const ir_func *fn,
     return AJ_OK;
 }
 
-/* Threads share a device's event: another's record can only make this one wait for more. */
-static aj_status order(cuda_device *first, cuda_device *then)
-{
-    context_guard guard;
-    TRY(cuda_enter(first, &guard));
-    aj_status status = DRIVER(cuEventRecord, first->event, first->stream);
-    cuda_leave(guard);
-    TRY(status);
-
-    TRY(cuda_enter(then, &guard));
-    status = DRIVER(cuStreamWaitEvent, then->stream, first->event, 0);
-    cuda_leave(guard);
-    return status;
-}
-
 aj_status peer_wait_for(cuda_device *device, uint64_t owners)
 {
-    for (; owners; owners &= owners - 1)
-        TRY(order(cuda_device_at(__builtin_ctzll(owners)), device));
+    if (owners && stream_is_diverted())
+        return fail(AJ_ERR_UNSUPPORTED, "a CUDA graph cannot be ordered with another GPU's work");
+    for (; owners; owners &= owners - 1) {
+        cuda_device *owner = cuda_device_at(__builtin_ctzll(owners));
+        TRY(cuda_start(owner));
+        TRY(stream_order(stream_current(owner), stream_current(device)));
+    }
     return AJ_OK;
 }
 
 aj_status peer_hold_back(cuda_device *device, uint64_t owners)
 {
-    for (; owners; owners &= owners - 1)
-        TRY(order(device, cuda_device_at(__builtin_ctzll(owners))));
+    for (; owners; owners &= owners - 1) {
+        cuda_device *owner = cuda_device_at(__builtin_ctzll(owners));
+        TRY(stream_order(stream_current(device), stream_current(owner)));
+    }
     return AJ_OK;
 }

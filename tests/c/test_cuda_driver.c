@@ -1,5 +1,6 @@
 /* The CUDA backend, through the public API, against the stand-in driver. The driver starts only
  * once in a process, so each test runs in a child. */
+#include <pthread.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,6 +53,9 @@ typedef struct {
     aj_array *x;
     aj_array *out;
     aj_tape *tape;
+    aj_stream *stream;
+    aj_event *event;
+    aj_graph *graph;
 } job;
 
 static aj_status open_job(job *j, aj_device *holds_x, aj_device *holds_out)
@@ -65,11 +69,14 @@ static aj_status open_job(job *j, aj_device *holds_x, aj_device *holds_out)
 
 static void close_job(job *j)
 {
+    aj_graph_release(j->graph);
     aj_tape_release(j->tape);
     aj_array_release(j->x);
     aj_array_release(j->out);
     aj_kernel_release(j->kernel);
     aj_module_release(j->module);
+    aj_event_release(j->event);
+    aj_stream_release(j->stream);
 }
 
 static aj_status record_launch(job *j, aj_device *device)
@@ -175,17 +182,99 @@ static void copies_without_peer_access(void)
         aj_array_release(arrays[i]);
 }
 
+/* ---------------------------------------------------------------------------------- streams */
+
+static void a_free_waits_for_every_stream(void)
+{
+    for (int released_first = 0; released_first < 2; released_first++) {
+        job j = {0};
+        aj_stream *stream = NULL;
+        assert_ok(open_job(&j, gpu(0), gpu(0)));
+        assert_ok(aj_stream_create(gpu(0), 0, &stream));
+        assert_ok(aj_device_set_stream(gpu(0), stream));
+        assert_ok(record_launch(&j, gpu(0)));
+        assert_ok(aj_device_set_stream(gpu(0), NULL));
+        if (released_first)
+            aj_stream_release(stream);
+        close_job(&j);
+        assert_int_equal(stand_in.last_free_follows, stand_in.launches);
+        if (!released_first)
+            aj_stream_release(stream);
+    }
+}
+
+static void *choose_a_stream(void *stream)
+{
+    return aj_device_set_stream(aj_device_at(1), stream) == AJ_OK ? stream : NULL;
+}
+
+static void the_current_stream_belongs_to_its_thread(void)
+{
+    aj_stream *own = NULL;
+    aj_stream *stream = NULL;
+    aj_stream *after = NULL;
+    assert_ok(aj_device_get_stream(gpu(0), &own));
+    long handles = stand_in.handles;
+    assert_ok(aj_stream_create(gpu(0), -1, &stream));
+    assert_int_equal(aj_device_set_stream(gpu(1), stream), AJ_ERR_ARGUMENT);
+
+    pthread_t thread;
+    void *chosen = NULL;
+    assert_int_equal(pthread_create(&thread, NULL, choose_a_stream, stream), 0);
+    assert_int_equal(pthread_join(thread, &chosen), 0);
+    assert_ptr_equal(chosen, stream);
+    assert_ok(aj_device_get_stream(gpu(0), &after));
+    assert_ptr_equal(after, own);
+
+    bool done = true;
+    stand_in.busy = true;
+    assert_ok(aj_stream_is_done(stream, &done));
+    assert_false(done);
+    aj_stream_release(stream);
+    assert_int_equal(stand_in.handles, handles);
+}
+
 /* --------------------------------------------------------------------------------- failures */
+
+static aj_status use_stream(job *j, aj_device *device)
+{
+    double seconds = 0;
+    bool done = false;
+    TRY(aj_stream_create(device, 0, &j->stream));
+    TRY(aj_device_set_stream(device, j->stream));
+    TRY(aj_event_create(device, AJ_EVENT_TIMED, &j->event));
+    TRY(aj_event_record(j->event, NULL));
+    TRY(aj_stream_wait_event(j->stream, j->event));
+    TRY(aj_event_elapsed(j->event, j->event, &seconds));
+    TRY(aj_event_is_done(j->event, &done));
+    TRY(aj_stream_is_done(j->stream, &done));
+    TRY(aj_device_describe(device, &(aj_device_info){.size = sizeof(aj_device_info)}));
+    return aj_pool_describe(device, &(aj_pool_info){.size = sizeof(aj_pool_info)});
+}
+
+static aj_status use_graph(job *j, aj_device *device)
+{
+    TRY(aj_capture_begin());
+    aj_status status = record_launch(j, device);
+    if (status != AJ_OK) {
+        (void)aj_capture_end(NULL);
+        return status;
+    }
+    TRY(aj_capture_end(&j->graph));
+    return aj_graph_launch(j->graph);
+}
 
 static aj_status use_job(job *j, aj_device *owner, aj_device *runner)
 {
     float values[LENGTH] = {0};
     TRY(aj_peer_access_set(owner, runner, AJ_PEER_MEMORY, true));
     TRY(open_job(j, owner, runner));
+    TRY(use_stream(j, runner));
     TRY(aj_array_write(j->x, values, sizeof values));
     TRY(record_launch(j, runner));
     TRY(aj_tape_backward(j->tape, &(aj_seed){j->out, NULL}, 1));
-    TRY(aj_tape_zero(j->tape));
+    TRY(aj_tape_reset(j->tape));
+    TRY(use_graph(j, runner));
     TRY(aj_device_synchronize(runner));
     TRY(aj_array_read(j->x, values, sizeof values));
     return aj_peer_access_set(owner, runner, AJ_PEER_MEMORY, false);
@@ -199,6 +288,7 @@ static aj_status run_between(const char *owner_name, const char *runner_name)
     TRY(aj_device_get(runner_name, &runner));
     job j = {0};
     aj_status status = use_job(&j, owner, runner);
+    assert_int_equal(aj_device_set_stream(runner, NULL), AJ_OK);
     close_job(&j);
     return status;
 }
@@ -209,11 +299,13 @@ static aj_status run_everywhere(void)
     return run_between("cuda:2", "cuda:2");
 }
 
-/* Clean-up has no one to tell, and a tape builds an adjoint again if building it ahead failed. */
+/* Clean-up has no one to tell, a tape builds an adjoint again if building it ahead failed, and a
+ * capture that involves a peer is dropped. */
 static bool may_go_unreported(const char *function)
 {
     static const char *const functions[] = {
         "cuCtxGetCurrent",  "cuCtxPushCurrent",    "cuStreamSynchronize",
+        "cuEventRecord",    "cuStreamWaitEvent",   "cuStreamEndCapture",
         "cuModuleLoadData", "cuModuleGetFunction", "cuOccupancyMaxActiveBlocksPerMultiprocessor",
     };
     for (size_t i = 0; i < COUNT_OF(functions); i++)
@@ -225,7 +317,8 @@ static bool may_go_unreported(const char *function)
 static void fail_one_call(void)
 {
     enum {
-        KEPT_BY_EACH_DEVICE = 2 /* its fault record and channel */
+        KEPT_BY_EACH_DEVICE = 2, /* its fault record and channel */
+        HANDLES_OF_EACH_DEVICE = 3
     };
     aj_status status = run_everywhere();
     if (!stand_in.failed) {
@@ -243,6 +336,7 @@ static void fail_one_call(void)
         return;
     assert_ok(run_everywhere());
     assert_int_equal(stand_in.allocations, STAND_IN_DEVICES * KEPT_BY_EACH_DEVICE);
+    assert_int_equal(stand_in.handles, STAND_IN_DEVICES * HANDLES_OF_EACH_DEVICE);
     if (stand_in.modules)
         fail_msg("a module leaked after %s failed in call %ld", name, stand_in.failing_call);
 }
@@ -342,6 +436,8 @@ int main(void)
         CHILD_TEST(the_peer_table),
         CHILD_TEST(a_launch_on_a_peers_array),
         CHILD_TEST(copies_without_peer_access),
+        CHILD_TEST(a_free_waits_for_every_stream),
+        CHILD_TEST(the_current_stream_belongs_to_its_thread),
         CHILD_TEST(running_out_of_memory),
         CHILD_TEST(a_sticky_error),
         CHILD_TEST(the_callers_context),

@@ -37,6 +37,21 @@ static void test_a_short_kernel_keeps_many_loads_in_flight(void **state)
     assert_int_equal(count(LARGE, "fault"), 0);
 }
 
+static void test_loads_come_first_and_clearing_last(void **state)
+{
+    (void)state;
+    open_kernel("kernel take(a: f32[], b: f32[], c: f32[]) {\n"
+                "    let i = tid()\n"
+                "    let taken = a[i]\n"
+                "    a[i] = 0; b[i] = taken; c[i] = c[i] + taken\n"
+                "}",
+                1);
+    const char *source = gpu_emit(&trial, PLAIN).source;
+    const char *first_store = strstr(source, "    *(f32 *)");
+    assert_null(strstr(first_store, "= *(f32 *)"));
+    assert_null(strstr(strstr(first_store, "= 0.0f;"), "*(f32 *)"));
+}
+
 static void test_an_invariant_address_is_summed_once_per_block(void **state)
 {
     (void)state;
@@ -135,6 +150,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_short_kernel_keeps_many_loads_in_flight),
+        cmocka_unit_test(test_loads_come_first_and_clearing_last),
         cmocka_unit_test(test_an_invariant_address_is_summed_once_per_block),
         cmocka_unit_test(test_a_uniform_address_is_summed_once_per_warp),
         cmocka_unit_test(test_an_array_that_is_also_read_keeps_its_atomics),

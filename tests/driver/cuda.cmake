@@ -1,5 +1,5 @@
 # A stand-in for NVIDIA's driver, in a folder of its own so that only tests that ask for it get it.
-add_library(stand_in_driver SHARED tests/driver/stand_in.c)
+add_library(stand_in_driver SHARED tests/driver/stand_in.c tests/driver/streams.c)
 target_include_directories(stand_in_driver PRIVATE include .)
 set_target_properties(stand_in_driver PROPERTIES
                       OUTPUT_NAME cuda SOVERSION 1 C_VISIBILITY_PRESET default

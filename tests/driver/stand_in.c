@@ -1,78 +1,43 @@
-#include "tests/driver/stand_in.h"
+/* The stand-in's devices, contexts, memory and peer access. */
+#include "tests/driver/internal.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 enum {
-    NOT_INITIALIZED = 3,
-    INVALID_DEVICE = 101,
-    INVALID_IMAGE = 200,
-    INVALID_CONTEXT = 201,
-    PEER_UNSUPPORTED = 217,
-    INVALID_HANDLE = 400,
-    NOT_SUPPORTED = 801,
-
-    LONE_DEVICE = 2,
     MAX_DEPTH = 8,
     MAX_BLOCKS = 4096,
-    MAX_THREADS = 1024,
     ALIGNMENT = 256
 };
-
-/* A context, stream, event or pool: each device has one of each. */
-typedef struct {
-    int device;
-} handle;
-
-typedef struct {
-    char *start;
-    size_t bytes;
-    int device;
-} block;
 
 stand_in_state stand_in;
 
 static bool initialized;
-static handle handles[STAND_IN_DEVICES] = {{0}, {1}, {2}};
+static handle handles[STAND_IN_DEVICES] = {{.device = 0}, {.device = 1}, {.device = 2}};
 static _Thread_local handle *contexts[MAX_DEPTH];
 static _Thread_local int context_depth;
 static block blocks[MAX_BLOCKS];
-static size_t used[STAND_IN_DEVICES];
+static uint64_t used[STAND_IN_DEVICES];
+static uint64_t pool_figures[STAND_IN_DEVICES][CU_POOL_PEAK + 1];
 
 int stand_in_context_depth(void)
 {
     return context_depth;
 }
 
-static handle *current(void)
+handle *current(void)
 {
     return context_depth ? contexts[context_depth - 1] : NULL;
 }
 
-static int device_of(const void *object)
-{
-    return ((const handle *)object)->device;
-}
-
-static bool is_chosen_to_fail(const char *function)
+bool is_chosen_to_fail(const char *function)
 {
     if (++stand_in.calls != stand_in.failing_call)
         return false;
     stand_in.failed = function;
     return true;
 }
-
-#define REQUIRE(condition, error) \
-    do {                          \
-        if (!(condition))         \
-            return (error);       \
-    } while (0)
-
-/* Calls that give things back never fail, since nothing could then be expected of the caller. */
-#define MAY_FAIL() REQUIRE(!is_chosen_to_fail(__func__), stand_in.failure)
-#define ON_DEVICE(device) REQUIRE((device) >= 0 && (device) < STAND_IN_DEVICES, INVALID_DEVICE)
-#define IN_CONTEXT() REQUIRE(current(), INVALID_CONTEXT)
-#define ON_STREAM(stream) REQUIRE((handle *)(stream) == current() && current(), INVALID_HANDLE)
 
 /* ---------------------------------------------------------------------------------- devices */
 
@@ -119,6 +84,14 @@ cu_result cuDeviceGet(cu_device *device, int ordinal)
     return CU_OK;
 }
 
+cu_result cuDeviceGetName(char *name, int room, cu_device device)
+{
+    MAY_FAIL();
+    ON_DEVICE(device);
+    (void)snprintf(name, (size_t)room, "Stand-in %d", device);
+    return CU_OK;
+}
+
 cu_result cuDeviceGetAttribute(int *value, cu_enum attribute, cu_device device)
 {
     MAY_FAIL();
@@ -130,6 +103,9 @@ cu_result cuDeviceGetAttribute(int *value, cu_enum attribute, cu_device device)
     case CU_MINOR:
     case CU_MULTIPROCESSORS:
         *value = 6;
+        return CU_OK;
+    case CU_SHARED_BYTES:
+        *value = 48 << 10;
         return CU_OK;
     case CU_HAS_POOLS:
         *value = device != LONE_DEVICE;
@@ -147,7 +123,7 @@ cu_result cuDeviceTotalMem_v2(size_t *bytes, cu_device device)
     return CU_OK;
 }
 
-/* --------------------------------------------------------------------- contexts and streams */
+/* --------------------------------------------------------------------- ------------ contexts */
 
 cu_result cuDevicePrimaryCtxRetain(cu_context *context, cu_device device)
 {
@@ -186,51 +162,9 @@ cu_result cuCtxSynchronize(void)
     return CU_OK;
 }
 
-cu_result cuStreamCreate(cu_stream *stream, unsigned flags)
-{
-    MAY_FAIL();
-    IN_CONTEXT();
-    REQUIRE(flags == CU_BLOCKING_STREAM, CU_INVALID_VALUE);
-    *stream = (cu_stream)current();
-    return CU_OK;
-}
-
-cu_result cuStreamSynchronize(cu_stream stream)
-{
-    MAY_FAIL();
-    ON_STREAM(stream);
-    return CU_OK;
-}
-
-cu_result cuEventCreate(cu_event *event, unsigned flags)
-{
-    MAY_FAIL();
-    IN_CONTEXT();
-    REQUIRE(flags == CU_UNTIMED_EVENT, CU_INVALID_VALUE);
-    *event = (cu_event)current();
-    return CU_OK;
-}
-
-cu_result cuEventRecord(cu_event event, cu_stream stream)
-{
-    MAY_FAIL();
-    ON_STREAM(stream);
-    REQUIRE(device_of(event) == device_of(stream), INVALID_HANDLE);
-    return CU_OK;
-}
-
-cu_result cuStreamWaitEvent(cu_stream stream, cu_event event, unsigned flags)
-{
-    MAY_FAIL();
-    ON_STREAM(stream);
-    REQUIRE(flags == 0, CU_INVALID_VALUE);
-    stand_in.waits[device_of(stream)][device_of(event)]++;
-    return CU_OK;
-}
-
 /* ----------------------------------------------------------------------------------- memory */
 
-static block *block_of(cu_pointer pointer, size_t bytes)
+block *block_of(cu_pointer pointer, size_t bytes)
 {
     for (block *at = blocks; at < blocks + MAX_BLOCKS; at++) {
         cu_pointer start = device_pointer(at->start);
@@ -250,7 +184,7 @@ static cu_result reserve(cu_pointer *pointer, size_t bytes, int device)
             CU_OUT_OF_MEMORY);
     void *memory = NULL;
     REQUIRE(posix_memalign(&memory, ALIGNMENT, bytes) == 0, CU_OUT_OF_MEMORY);
-    *slot = (block){memset(memory, 0xAB, bytes), bytes, device};
+    *slot = (block){memset(memory, 0xAB, bytes), bytes, device, false};
     used[device] += bytes;
     stand_in.allocations++;
     *pointer = device_pointer(memory);
@@ -270,6 +204,7 @@ cu_result cuMemFree_v2(cu_pointer pointer)
     block *found = block_of(pointer, 1);
     REQUIRE(found && device_pointer(found->start) == pointer, CU_INVALID_VALUE);
     used[found->device] -= found->bytes;
+    pool_figures[found->device][CU_POOL_USED] -= found->pooled ? found->bytes : 0;
     stand_in.allocations--;
     free(found->start);
     *found = (block){0};
@@ -280,11 +215,25 @@ cu_result cuMemHostAlloc(void **memory, size_t bytes, unsigned flags)
 {
     MAY_FAIL();
     IN_CONTEXT();
-    REQUIRE(flags == CU_HOST_MAPPED, CU_INVALID_VALUE);
+    REQUIRE(flags == CU_HOST_MAPPED || flags == CU_HOST_PORTABLE, CU_INVALID_VALUE);
     cu_pointer pointer = 0;
     cu_result result = reserve(&pointer, bytes, current()->device);
     *memory = (void *)(uintptr_t)pointer;
     return result;
+}
+
+cu_result cuMemFreeHost(void *memory)
+{
+    return cuMemFree_v2(device_pointer(memory));
+}
+
+cu_result cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)
+{
+    MAY_FAIL();
+    IN_CONTEXT();
+    *total_bytes = STAND_IN_MEMORY;
+    *free_bytes = *total_bytes - used[current()->device];
+    return CU_OK;
 }
 
 cu_result cuMemHostGetDevicePointer_v2(cu_pointer *pointer, void *memory, unsigned flags)
@@ -304,42 +253,6 @@ cu_result cuPointerGetAttribute(void *value, cu_enum attribute, cu_pointer point
     return CU_OK;
 }
 
-cu_result cuMemsetD8Async(cu_pointer to, unsigned char value, size_t bytes, cu_stream stream)
-{
-    MAY_FAIL();
-    ON_STREAM(stream);
-    REQUIRE(block_of(to, bytes), CU_INVALID_VALUE);
-    memset((void *)(uintptr_t)to, value, bytes);
-    return CU_OK;
-}
-
-cu_result cuMemcpyHtoDAsync_v2(cu_pointer to, const void *from, size_t bytes, cu_stream stream)
-{
-    MAY_FAIL();
-    ON_STREAM(stream);
-    REQUIRE(block_of(to, bytes), CU_INVALID_VALUE);
-    memcpy((void *)(uintptr_t)to, from, bytes);
-    return CU_OK;
-}
-
-cu_result cuMemcpyDtoHAsync_v2(void *to, cu_pointer from, size_t bytes, cu_stream stream)
-{
-    MAY_FAIL();
-    ON_STREAM(stream);
-    REQUIRE(block_of(from, bytes), CU_INVALID_VALUE);
-    memcpy(to, (const void *)(uintptr_t)from, bytes);
-    return CU_OK;
-}
-
-cu_result cuMemcpyDtoDAsync_v2(cu_pointer to, cu_pointer from, size_t bytes, cu_stream stream)
-{
-    MAY_FAIL();
-    ON_STREAM(stream);
-    REQUIRE(block_of(to, bytes) && block_of(from, bytes), CU_INVALID_VALUE);
-    memcpy((void *)(uintptr_t)to, (const void *)(uintptr_t)from, bytes);
-    return CU_OK;
-}
-
 /* ------------------------------------------------------------------------------------ pools */
 
 cu_result cuMemPoolCreate(cu_pool *pool, const struct CUmemPoolProps_st *properties)
@@ -356,6 +269,15 @@ cu_result cuMemPoolSetAttribute(cu_pool pool, cu_enum attribute, void *value)
 {
     MAY_FAIL();
     REQUIRE(pool && attribute == CU_POOL_KEEPS && value, CU_INVALID_VALUE);
+    pool_figures[device_of(pool)][attribute] = *(uint64_t *)value;
+    return CU_OK;
+}
+
+cu_result cuMemPoolGetAttribute(cu_pool pool, cu_enum attribute, void *value)
+{
+    MAY_FAIL();
+    REQUIRE(pool && attribute <= CU_POOL_PEAK, CU_INVALID_VALUE);
+    *(uint64_t *)value = pool_figures[device_of(pool)][attribute];
     return CU_OK;
 }
 
@@ -370,12 +292,20 @@ cu_result cuMemAllocFromPoolAsync(cu_pointer *pointer, size_t bytes, cu_pool poo
 {
     MAY_FAIL();
     ON_STREAM(stream);
-    return reserve(pointer, bytes, device_of(pool));
+    cu_result result = reserve(pointer, bytes, device_of(pool));
+    REQUIRE(result == CU_OK, result);
+    block_of(*pointer, bytes)->pooled = true;
+    uint64_t *figures = pool_figures[device_of(pool)];
+    figures[CU_POOL_USED] += bytes;
+    if (figures[CU_POOL_USED] > figures[CU_POOL_PEAK])
+        figures[CU_POOL_PEAK] = figures[CU_POOL_RESERVED] = figures[CU_POOL_USED];
+    return CU_OK;
 }
 
 cu_result cuMemFreeAsync(cu_pointer pointer, cu_stream stream)
 {
     ON_STREAM(stream);
+    stand_in.last_free_follows = stream_of(stream)->follows;
     return cuMemFree_v2(pointer);
 }
 
@@ -424,57 +354,5 @@ cu_result cuMemPoolSetAccess(cu_pool pool, const struct CUmemAccessDesc_st *list
     REQUIRE(pool && count == 1, CU_INVALID_VALUE);
     REQUIRE(can_access(access->location.id, device_of(pool)), INVALID_DEVICE);
     stand_in.pool_access[device_of(pool)][access->location.id] = access->flags == CU_READ_WRITE;
-    return CU_OK;
-}
-
-/* ---------------------------------------------------------------------------------- kernels */
-
-cu_result cuModuleLoadData(cu_module *module, const void *image)
-{
-    MAY_FAIL();
-    IN_CONTEXT();
-    REQUIRE(memcmp(image, "\177ELF", 4) == 0, INVALID_IMAGE);
-    *module = (cu_module)current();
-    stand_in.modules++;
-    return CU_OK;
-}
-
-cu_result cuModuleUnload(cu_module module)
-{
-    REQUIRE(current() && (handle *)module == current(), INVALID_CONTEXT);
-    stand_in.modules--;
-    return CU_OK;
-}
-
-cu_result cuModuleGetFunction(cu_function *function, cu_module module, const char *name)
-{
-    MAY_FAIL();
-    REQUIRE(module && name, CU_INVALID_VALUE);
-    *function = (cu_function)module;
-    return CU_OK;
-}
-
-cu_result cuOccupancyMaxActiveBlocksPerMultiprocessor(int *count, cu_function function, int threads,
-                                                      size_t shared_bytes)
-{
-    MAY_FAIL();
-    (void)shared_bytes;
-    REQUIRE(function && threads > 0, CU_INVALID_VALUE);
-    *count = MAX_THREADS / threads;
-    return CU_OK;
-}
-
-cu_result cuLaunchKernel(cu_function function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
-                         unsigned block_x, unsigned block_y, unsigned block_z,
-                         unsigned shared_bytes, cu_stream stream, void **parameters, void **extra)
-{
-    MAY_FAIL();
-    (void)shared_bytes;
-    ON_STREAM(stream);
-    REQUIRE((handle *)function == current(), INVALID_HANDLE);
-    unsigned threads = block_x * block_y * block_z;
-    REQUIRE(grid_x && grid_x <= INT32_MAX && grid_y && grid_z, CU_INVALID_VALUE);
-    REQUIRE(threads && threads <= MAX_THREADS && !(parameters && extra), CU_INVALID_VALUE);
-    stand_in.launches++;
     return CU_OK;
 }

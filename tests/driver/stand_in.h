@@ -17,10 +17,15 @@ typedef struct {
     cu_result failure;
     const char *failed;
 
-    long allocations; /* these two count what is live */
+    long allocations; /* these three count what is live */
     _Atomic long modules;
+    _Atomic long handles; /* streams, events and graphs */
+
+    bool busy; /* queries say that work is not done */
 
     long launches;
+    unsigned last_blocks;
+    long last_free_follows; /* the latest launch that the last free in stream order came after */
     long waits[STAND_IN_DEVICES][STAND_IN_DEVICES]; /* [the waiting stream's device][the event's] */
     bool peer_access[STAND_IN_DEVICES][STAND_IN_DEVICES]; /* [owner][accessor], like the next */
     bool pool_access[STAND_IN_DEVICES][STAND_IN_DEVICES];

@@ -66,7 +66,8 @@ void gpu_trial_adopt(gpu_trial *trial, const ir_func *lowered, const gpu_case *w
     for (uint32_t i = 0; i < GPU_MAX_ARRAYS; i++)
         facts[i] = (ir_facts){.contiguous = !wanted->wide, .wide = wanted->wide, .alias = i};
 
-    codegen_options options = {cuda_target, MAX_UNROLL, wanted->checked};
+    codegen_options options = {
+        .target = cuda_target, .max_unroll = MAX_UNROLL, .check_bounds = wanted->checked};
     const ir_func *prepared = NULL;
     const ir_func *forward = NULL;
     assert_ok(codegen_prepare(&trial->memory, lowered, &options, &prepared));

@@ -1,0 +1,12 @@
+/* The order in which a kernel's instructions are written.
+ *
+ * ptxas moves no load above a write, so each write in between makes loads wait for each other.
+ * Worse, a store to a line whose load is still in flight stalls the memory system: an adjoint that
+ * reads a gradient and clears it at once runs three times slower. So writes sink as far as they
+ * can within their region, and those that wait for no load go last. */
+#pragma once
+
+#include "codegen/emit/cuda_plan.h"
+
+/* Each of the function's values but 0, once. Writes to arrays that may overlap keep their order. */
+const ir_value *order_instructions(arena *memory, const ir_func *fn, const cuda_plan *plan);
