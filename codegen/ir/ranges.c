@@ -56,6 +56,8 @@ static bool narrows(const range_node *node)
 static range_formula add_node(range_analysis *ranges, range_node node, int operand_count)
 {
     const range_node *nodes = ranges->nodes.items;
+    if (ranges->nodes.count == MAX_RANGE_FORMULAS)
+        return 0;
     for (int i = 0; i < operand_count; i++) {
         const range_node *operand = &nodes[i == 0 ? node.a : node.b];
         node.is_open |= operand->is_open && !narrows(&node);
@@ -67,8 +69,6 @@ static range_formula add_node(range_analysis *ranges, range_node node, int opera
             old->number == node.number)
             return i;
     }
-    if (ranges->nodes.count == MAX_RANGE_FORMULAS)
-        return 0;
     PUSH(ranges->memory, &ranges->nodes, node);
     return ranges->nodes.count - 1;
 }
