@@ -196,11 +196,21 @@ static void emit_reductions(cuda_emitter *e)
 
 /* ----------------------------------------------------------------------------------- kernel */
 
+/* Left alone, ptxas runs a loop's trips one after another to save registers. Told that one block
+ * may be all that there is to run, it overlaps them. */
+static const char *launch_bounds(const cuda_emitter *e)
+{
+    bool has_loop = false;
+    for (ir_value v = 1; v < e->fn->insts.count; v++)
+        has_loop |= ir_at(e->fn, v)->op == IR_LOOP;
+    return FORMAT(e, "__launch_bounds__(%" PRIu32 "%s)", e->plan.block, has_loop ? ", 1" : "");
+}
+
 static const char *assemble(cuda_emitter *e)
 {
-    const char *code = FORMAT(
-        e, "extern \"C\" __global__ void __launch_bounds__(%" PRIu32 ") %s(%s)\n{\n%s}\n",
-        e->plan.block, e->kernel->entry, text_string(&e->signature), text_string(&e->out.body));
+    const char *code =
+        FORMAT(e, "extern \"C\" __global__ void %s %s(%s)\n{\n%s}\n", launch_bounds(e),
+               e->kernel->entry, text_string(&e->signature), text_string(&e->out.body));
     text source = {.memory = e->memory};
     prelude_append(&source, "cuda/", FORMAT(e, "aj_types %s", code));
     text_puts(&source, text_string(&e->natives));
