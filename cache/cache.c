@@ -19,6 +19,7 @@ enum {
 
 typedef struct {
     cache_key key;
+    const char *label;
     cache_builder build;
     void *context;
     bool built;
@@ -39,7 +40,7 @@ static aj_status build_and_store(cache_folder *folder, request *wanted, blob *ou
     aj_status status =
         entry_read(folder->handle, wanted->key, out) ? AJ_OK : build_now(wanted, out);
     if (status == AJ_OK && wanted->built) {
-        int error = entry_write(folder->handle, wanted->key, *out);
+        int error = entry_write(folder->handle, wanted->key, wanted->label, *out);
         if (error)
             folder->problem = strerror(error);
         else
@@ -55,15 +56,15 @@ static void warn_once(const cache_folder *folder)
     if (atomic_exchange(&warned, true))
         return;
     log_message(AJ_LOG_WARNING,
-                "cannot keep compiled kernels in '%s' (%s), so each run will compile them again; "
-                "set ADJIT_CACHE_DIR to a folder that only you can write to",
+                "cannot keep compiled kernels in '%s' (%s), so each run will compile them "
+                "again; " FOLDER_ADVICE,
                 folder->path, folder->problem);
 }
 
 aj_status cache_get(cache_key key, const char *label, cache_builder build, void *context, blob *out)
 {
     double start = system_seconds();
-    request wanted = {key, build, context, false};
+    request wanted = {key, label, build, context, false};
     *out = (blob){0};
 
     cache_folder folder;

@@ -13,7 +13,7 @@
 #include "support/memory.h"
 #include "support/system.h"
 
-#define MAGIC "adjit-1\n"
+#define MAGIC "adjit-2\n"
 #define FINISHED ".adjit"
 #define UNFINISHED ".adjit-part"
 
@@ -26,7 +26,8 @@ typedef struct {
     char magic[sizeof MAGIC - 1];
     cache_key key; /* so that a sound entry under another's name is a miss */
     uint64_t size;
-    cache_key checksum;
+    char label[ENTRY_LABEL_BYTES];
+    cache_key checksum; /* of the header with the contents' own checksum in this place */
 } entry_header;
 
 typedef struct {
@@ -54,10 +55,12 @@ uint64_t entry_file_size(blob contents)
     return sizeof(entry_header) + contents.size;
 }
 
-static entry_header header_of(cache_key key, blob contents)
+static entry_header header_of(cache_key key, const char *label, blob contents)
 {
     entry_header header = {.key = key, .size = contents.size, .checksum = hash_bytes(contents)};
     memcpy(header.magic, MAGIC, sizeof header.magic);
+    memcpy(header.label, label, strnlen(label, sizeof header.label - 1));
+    header.checksum = hash_bytes((blob){&header, sizeof header});
     return header;
 }
 
@@ -68,19 +71,19 @@ static bool is_plausible(const struct stat *status)
            status->st_size >= (off_t)sizeof(entry_header) && status->st_size <= LARGEST_FILE;
 }
 
-static bool read_checked(int file, cache_key key, blob *out)
+static bool read_checked(int file, const char *name, entry_header *header, blob *out)
 {
     struct stat status;
-    entry_header found;
     if (fstat(file, &status) || !is_plausible(&status) ||
-        !system_read(file, &found, sizeof found, 0) ||
-        found.size != (size_t)status.st_size - sizeof found)
+        !system_read(file, header, sizeof *header, 0) ||
+        header->size != (size_t)status.st_size - sizeof *header ||
+        strcmp(name, name_of(header->key, FINISHED).text) != 0)
         return false;
 
-    blob contents = {mem_alloc(found.size), found.size};
-    if (contents.data && system_read(file, contents.data, contents.size, sizeof found)) {
-        entry_header expected = header_of(key, contents);
-        if (memcmp(&found, &expected, sizeof found) == 0) {
+    blob contents = {mem_alloc(header->size), header->size};
+    if (contents.data && system_read(file, contents.data, contents.size, sizeof *header)) {
+        entry_header expected = header_of(header->key, header->label, contents);
+        if (memcmp(header, &expected, sizeof expected) == 0) {
             *out = contents;
             return true;
         }
@@ -89,18 +92,37 @@ static bool read_checked(int file, cache_key key, blob *out)
     return false;
 }
 
-bool entry_read(int folder, cache_key key, blob *out)
+static bool read_named(int folder, const char *name, entry_header *header, blob *out)
 {
     /* Without O_NONBLOCK, a pipe under the entry's name would hang the open. */
-    entry_name name = name_of(key, FINISHED);
-    int file = openat(folder, name.text, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    int file = openat(folder, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (file < 0)
         return false;
-    bool sound = read_checked(file, key, out);
-    if (sound)
-        (void)futimens(file, NULL);
+    bool sound = read_checked(file, name, header, out);
     close(file);
     return sound;
+}
+
+bool entry_read(int folder, cache_key key, blob *out)
+{
+    entry_name name = name_of(key, FINISHED);
+    entry_header header;
+    if (!read_named(folder, name.text, &header, out))
+        return false;
+    (void)utimensat(folder, name.text, NULL, AT_SYMLINK_NOFOLLOW);
+    return true;
+}
+
+bool entry_inspect(int folder, const char *name, char label[ENTRY_LABEL_BYTES])
+{
+    entry_header header;
+    blob contents;
+    label[0] = '\0';
+    if (!read_named(folder, name, &header, &contents))
+        return false;
+    mem_free(contents.data);
+    memcpy(label, header.label, ENTRY_LABEL_BYTES);
+    return true;
 }
 
 /* Writing past this limit would raise SIGXFSZ, which ends the process. */
@@ -110,7 +132,7 @@ static bool exceeds_file_limit(uint64_t size)
     return size > LARGEST_FILE || (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur);
 }
 
-static int write_file(int folder, const char *name, cache_key key, blob contents)
+static int write_file(int folder, const char *name, entry_header header, blob contents)
 {
     (void)unlinkat(folder, name, 0); /* what a killed writer left */
     int file = openat(folder, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
@@ -118,7 +140,6 @@ static int write_file(int folder, const char *name, cache_key key, blob contents
         return errno;
 
     /* No fsync: the checksum catches whatever a power cut leaves. */
-    entry_header header = header_of(key, contents);
     bool written = system_write(file, &header, sizeof header, 0) &&
                    system_write(file, contents.data, contents.size, sizeof header);
     int error = written ? 0 : errno;
@@ -127,7 +148,7 @@ static int write_file(int folder, const char *name, cache_key key, blob contents
     return error;
 }
 
-int entry_write(int folder, cache_key key, blob contents)
+int entry_write(int folder, cache_key key, const char *label, blob contents)
 {
     if (exceeds_file_limit(entry_file_size(contents)))
         return EFBIG;
@@ -135,7 +156,7 @@ int entry_write(int folder, cache_key key, blob contents)
     entry_name unfinished = name_of(key, UNFINISHED);
     entry_name finished = name_of(key, FINISHED);
     (void)unlinkat(folder, finished.text, AT_REMOVEDIR); /* a file cannot replace a folder */
-    int error = write_file(folder, unfinished.text, key, contents);
+    int error = write_file(folder, unfinished.text, header_of(key, label, contents), contents);
 
     /* ENOENT means that another process evicted the file first, which loses nothing. */
     if (!error && renameat(folder, unfinished.text, folder, finished.text) && errno != ENOENT)

@@ -3,6 +3,8 @@
 
 #include <limits.h>
 
+#define FOLDER_ADVICE "set ADJIT_CACHE_DIR to a folder that only you can write to"
+
 typedef struct {
     int handle;          /* -1 if the folder cannot be used */
     const char *problem; /* why not, or why an entry could not be written; NULL if all is well */

@@ -1,14 +1,11 @@
 #include "cache/ledger.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
-#include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cache/entry.h"
-#include "support/arena.h"
+#include "cache/listing.h"
 #include "support/system.h"
 
 #define LEDGER_NAME "ledger.adjit"
@@ -27,19 +24,6 @@ typedef struct {
     uint64_t bytes;
     uint64_t complement; /* shows damage */
 } stored_total;
-
-typedef struct {
-    const char *name;
-    uint64_t bytes;
-    struct timespec used;
-} listed_entry;
-
-typedef struct {
-    DIR *listing;
-    arena memory;
-    uint64_t cap;
-    uint64_t total;
-} eviction;
 
 /* These locks belong to the open file, so they also keep one process's threads apart. */
 static void lock_byte(int ledger, off_t byte)
@@ -70,62 +54,23 @@ void ledger_unlock(int ledger)
     close(ledger);
 }
 
-static int by_last_use(const void *left, const void *right)
-{
-    struct timespec a = ((const listed_entry *)left)->used;
-    struct timespec b = ((const listed_entry *)right)->used;
-    if (a.tv_sec != b.tv_sec)
-        return a.tv_sec < b.tv_sec ? -1 : 1;
-    return (a.tv_nsec > b.tv_nsec) - (a.tv_nsec < b.tv_nsec);
-}
-
-static void count_and_evict(void *context)
-{
-    eviction *work = context;
-    int folder = dirfd(work->listing);
-    LIST(listed_entry) entries = {0};
-    for (struct dirent *file = readdir(work->listing); file; file = readdir(work->listing)) {
-        struct stat status;
-        if (!entry_is_name(file->d_name) ||
-            fstatat(folder, file->d_name, &status, AT_SYMLINK_NOFOLLOW))
-            continue;
-        listed_entry entry = {arena_printf(&work->memory, "%s", file->d_name),
-                              (uint64_t)status.st_size, status.st_mtim};
-        PUSH(&work->memory, &entries, entry);
-        work->total += entry.bytes;
-    }
-    if (!entries.items || work->total <= work->cap)
-        return;
-
-    qsort(entries.items, entries.count, sizeof(listed_entry), by_last_use);
-    uint64_t goal = work->cap - work->cap / FREED_PART;
-    for (uint32_t i = 0; i < entries.count && work->total > goal; i++) {
-        if (unlinkat(folder, entries.items[i].name, 0) == 0)
-            work->total -= entries.items[i].bytes;
-    }
-}
-
 /* Sets `total` to the true size of what is left. */
 static bool trim(int folder, uint64_t cap, uint64_t *total)
 {
-    int handle = openat(folder, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (handle < 0)
+    listing entries;
+    if (listing_read(folder, &entries) != AJ_OK)
         return false;
-    eviction work = {.listing = fdopendir(handle), .cap = cap};
-    if (!work.listing) {
-        close(handle);
-        return false;
-    }
-    aj_status status = attempt(count_and_evict, &work);
-    arena_free(&work.memory);
-    closedir(work.listing);
-    *total = work.total;
-    return status == AJ_OK;
+    if (entries.total > cap)
+        listing_evict(&entries, cap - cap / FREED_PART);
+    *total = entries.total;
+    listing_free(&entries);
+    return true;
 }
 
 void ledger_add(int ledger, int folder, uint64_t added, uint64_t cap)
 {
-    /* The running total spares each store a walk over the folder. */
+    /* The running total spares each store a walk over the folder. Removals by others leave it
+     * too high, which only brings the next walk forward. */
     stored_total total = {0};
     if (ledger >= 0)
         lock_byte(ledger, TOTAL_LOCK);

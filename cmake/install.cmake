@@ -2,6 +2,7 @@
 install(PROGRAMS $<TARGET_FILE:adjit> DESTINATION adjit RENAME libadjit.so
         COMPONENT python EXCLUDE_FROM_ALL)
 if(SKBUILD)
+  install(TARGETS adjit_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
   return()
 endif()
 # The Makefile installs the package from its own build, which spares it a second one.
@@ -13,6 +14,7 @@ include(CMakePackageConfigHelpers)
 set(package_folder ${CMAKE_INSTALL_LIBDIR}/cmake/adjit)
 
 install(FILES include/adjit.h TYPE INCLUDE)
+install(TARGETS adjit_command)
 install(TARGETS adjit adjit_static EXPORT adjit-targets
         INCLUDES DESTINATION ${CMAKE_INSTALL_INCLUDEDIR})
 install(EXPORT adjit-targets NAMESPACE adjit:: DESTINATION ${package_folder})

@@ -46,3 +46,21 @@ if(ADJIT_BUILD_EXAMPLES)
 endif()
 
 include(tests/driver/cuda.cmake OPTIONAL)
+
+# Without libFuzzer the targets are still compiled, so that they cannot fall behind.
+file(GLOB fuzz_sources CONFIGURE_DEPENDS tests/fuzz/fuzz_*.c)
+foreach(source IN LISTS fuzz_sources)
+  get_filename_component(name ${source} NAME_WE)
+  if(ADJIT_SANITIZE MATCHES "fuzzer-no-link")
+    add_executable(${name} ${source})
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+  else()
+    add_library(${name} OBJECT ${source})
+  endif()
+  target_link_libraries(${name} PRIVATE adjit_internal)
+endforeach()
+
+# The benchmark builds its own C when it runs. This target gives clang-tidy the flags for it.
+add_library(benchmark_sources OBJECT EXCLUDE_FROM_ALL benchmarks/launch.c benchmarks/peers/by_hand.c)
+target_include_directories(benchmark_sources PRIVATE include)
+target_compile_options(benchmark_sources PRIVATE -Wno-unused-parameter)

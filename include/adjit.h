@@ -481,6 +481,38 @@ AJ_API bool aj_is_capturing(void);
 AJ_API aj_status aj_graph_launch(aj_graph *graph);
 AJ_API void aj_graph_release(aj_graph *graph);
 
+/* ------------------------------------------------------------------- the system and the cache */
+
+/* The library fills these two structs. Their strings are never NULL, and last for one visit. */
+typedef struct {
+    uint32_t size;
+    uint32_t available;
+    const char *name; /* "clang", "linker", "cpu", "driver", "nvrtc" or "cache"; more may come */
+    const char *version;
+    const char *detail; /* where the part is, or else why it is missing and how to get it */
+} aj_part_info;
+
+typedef struct {
+    uint32_t size;
+    uint32_t sound;    /* 0 if it is damaged or unfinished, and so would be a miss */
+    const char *file;  /* its name in the cache's folder */
+    const char *label; /* what was compiled */
+    uint64_t bytes;
+    int64_t last_used; /* in seconds since 1970 */
+} aj_cache_entry;
+
+/* Visits each thing that adjit needs at run time. It tries them, so it may take a second. */
+AJ_API aj_status aj_system_describe(void (*visit)(const aj_part_info *part, void *context),
+                                    void *context);
+
+/* Checks and visits each entry of the cache (docs/cache.md), the least recently used first. */
+AJ_API aj_status aj_cache_list(void (*visit)(const aj_cache_entry *entry, void *context),
+                               void *context);
+
+/* Removes the entries that are not sound, and then the least recently used until at most `bytes`
+ * are left, so 0 clears the cache. Other files stay, and so do the kernels that are loaded. */
+AJ_API aj_status aj_cache_prune(uint64_t bytes);
+
 #ifdef __cplusplus
 }
 #endif

@@ -10,7 +10,6 @@
 #include <string.h>
 #include <sys/stat.h>
 
-#include "runtime/cpu/toolchain_find.h"
 #include "runtime/cpu/toolchain_image.h"
 #include "runtime/cpu/toolchain_process.h"
 #include "support/arena.h"
@@ -61,6 +60,11 @@ typedef struct {
     size_t length;
     uint64_t seconds;
 } compilation;
+
+static uint64_t timeout_seconds(void)
+{
+    return system_number("ADJIT_COMPILE_TIMEOUT", LONGEST_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS);
+}
 
 static void add_arguments(compilation *job, const char *const *arguments, size_t count)
 {
@@ -118,11 +122,21 @@ static const char *math_library(void)
     return found ? map->l_name : NULL;
 }
 
+aj_status toolchain_find_linker(const tool *clang, tool *out)
+{
+    for (size_t i = 0; i < COUNT_OF(linkers); i++) {
+        if (find_tool_near(clang, linkers[i].name, out))
+            return AJ_OK;
+    }
+    return fail(AJ_ERR_COMPILER, "no linker was found; install one ('apt install binutils')");
+}
+
 static aj_status link_object(const compilation *job, blob object, blob *out)
 {
-    aj_status status = AJ_ERR_NOT_FOUND;
+    tool linker;
+    TRY(toolchain_find_linker(&job->clang, &linker));
+    aj_status status = AJ_ERR_COMPILER;
     for (size_t i = 0; i < COUNT_OF(linkers) && status != AJ_OK; i++) {
-        tool linker;
         if (!find_tool_near(&job->clang, linkers[i].name, &linker))
             continue;
         const char *command[] = {linker.path,    "-shared", "-Bsymbolic",      "-z",
@@ -130,8 +144,6 @@ static aj_status link_object(const compilation *job, blob object, blob *out)
                                  math_library(), NULL};
         status = process_filter(command, job->seconds, object, out);
     }
-    if (status == AJ_ERR_NOT_FOUND)
-        return fail(AJ_ERR_COMPILER, "no linker was found; install one ('apt install binutils')");
     return status;
 }
 
@@ -154,9 +166,7 @@ static aj_status build_image(void *context, blob *out)
 static aj_status get_image(const char *label, const char *source, const char *const *flags,
                            blob *out)
 {
-    compilation job = {.source = source};
-    job.seconds =
-        system_number("ADJIT_COMPILE_TIMEOUT", LONGEST_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS);
+    compilation job = {.source = source, .seconds = timeout_seconds()};
     cache_key key;
     TRY(find_clang(&job.clang));
     TRY(make_command(&job, flags));
@@ -191,4 +201,16 @@ void toolchain_unload(loaded_code *code)
 {
     if (code)
         dlclose(code);
+}
+
+aj_status toolchain_version(const tool *program, char *line, size_t size)
+{
+    const char *command[] = {program->path, "--version", NULL};
+    blob answer;
+    TRY(process_filter(command, timeout_seconds(), (blob){0}, &answer));
+    (void)snprintf(line, size, "%.*s", (int)(answer.size < size ? answer.size : size),
+                   (const char *)answer.data);
+    line[strcspn(line, "\n")] = '\0';
+    mem_free(answer.data);
+    return AJ_OK;
 }

@@ -1,7 +1,7 @@
 /* From C source to code in this process, through Clang and the cache. */
 #pragma once
 
-#include "adjit.h"
+#include "runtime/cpu/toolchain_find.h"
 
 typedef struct loaded_code loaded_code;
 
@@ -15,3 +15,9 @@ aj_status toolchain_load(const char *label, const char *source, const char *cons
 void *toolchain_symbol(const loaded_code *code, const char *name);
 
 void toolchain_unload(loaded_code *code);
+
+/* The linker that would be tried first. */
+aj_status toolchain_find_linker(const tool *clang, tool *out);
+
+/* Runs the tool, and gives the first line of its answer to --version. */
+aj_status toolchain_version(const tool *program, char *line, size_t size);

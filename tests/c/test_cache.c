@@ -21,6 +21,7 @@
 
 enum {
     SMALL = 40,
+    ENTRY_ROOM = 256,
     LARGE = 300 << 10, /* three fit in a mebibyte */
     RIVALS = 16,
     SLOW_BUILD_MICROSECONDS = 200000,
@@ -134,7 +135,7 @@ static void test_a_failed_build_is_not_kept(void **state)
 static void test_each_flip_and_each_length_is_a_miss(void **state)
 {
     (void)state;
-    uint8_t bytes[4 * SMALL] = {0};
+    uint8_t bytes[ENTRY_ROOM] = {0};
     assert_missed_and_replaced(1);
     size_t size = read_entry(1, bytes, sizeof bytes);
     for (size_t i = 0; i < size; i++) {
@@ -154,7 +155,7 @@ static void test_each_flip_and_each_length_is_a_miss(void **state)
 static void test_a_foreign_entry_is_a_miss(void **state)
 {
     (void)state;
-    uint8_t bytes[4 * SMALL];
+    uint8_t bytes[ENTRY_ROOM];
     assert_missed_and_replaced(1);
     write_file(path_of(2), bytes, read_entry(1, bytes, sizeof bytes));
     assert_missed_and_replaced(2);
