@@ -2,6 +2,9 @@
 # make test    the C and Python tests, on each device              DEVICE=cpu
 # make bench   time the workloads beside the peers                 DEVICE=cuda ARGS="--help"
 # make lint    clang-format, clang-tidy, ruff and mypy
+# make test-install   each way of installing, from outside the checkout
+# make test-interop   sharing arrays with PyTorch and JAX, which it installs
+# make fuzz    each libFuzzer target                               SECONDS=60
 # make sanitize, make sanitize-threads   the C tests under ASan and UBSan, or TSan
 #
 # On Debian and Ubuntu, each installs what it misses: system packages, and Python's in .venv.
@@ -13,6 +16,7 @@ BUILD := build/release
 IMAGE ?=
 DEVICE ?=
 ARGS ?=
+SECONDS ?= 60
 PEERS ?= warp-lang jax taichi drjit
 
 INSTALL_PACKAGES := PYTHON="$(PYTHON)" sh tools/install_packages.sh
@@ -33,7 +37,8 @@ export ADJIT_TEST_DEVICE := $(DEVICE)
 endif
 DEVICE_FLAG := $(if $(DEVICE),--device "$(DEVICE)")
 
-.PHONY: demo test test-c test-python bench lint sanitize sanitize-threads library package \
+.PHONY: demo test test-c test-python test-interop interop-packages test-install fuzz bench lint lint-python lint-format lint-c \
+	sanitize sanitize-threads library package \
 	system-packages test-packages clean
 .NOTPARALLEL:
 
@@ -53,16 +58,44 @@ test-c: test-packages $(VENV)/created $(NVRTC)
 test-python: test-packages package $(VENV)/test.installed $(NVRTC)
 	$(WITH_NVRTC) $(VENV)/bin/python -m pytest --numprocesses $(JOBS) $(ARGS)
 
+test-interop: test-packages package interop-packages
+	$(WITH_NVRTC) $(VENV)/bin/python -m pytest tests/python/test_sharing*.py $(ARGS)
+
+# Several gigabytes, of which the tests import little, so bytecode is left for first use.
+interop-packages: $(VENV)/test.installed
+	$(PIP_INSTALL) --no-compile --group interop
+
+test-install: test-packages library $(VENV)/test.installed
+	$(WITH_NVRTC) $(VENV)/bin/python -m pytest tests/install $(ARGS)
+
+fuzz: test-packages
+	@$(INSTALL_PACKAGES) libclang-rt-dev
+	cmake -S . -B build/fuzz -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_C_COMPILER=clang \
+		-DADJIT_BUILD_TESTS=ON -DADJIT_SANITIZE=fuzzer-no-link,address,undefined
+	set -e; for name in $(basename $(notdir $(wildcard tests/fuzz/fuzz_*.c))); do \
+		cmake --build build/fuzz --target $$name; \
+		mkdir -p build/fuzz/$$name.corpus; \
+		build/fuzz/$$name -max_total_time=$(SECONDS) -artifact_prefix=build/fuzz/ \
+			build/fuzz/$$name.corpus tests/passes; \
+	done
+
 bench: package $(VENV)/demo.installed $(if $(HAS_DRIVER),$(NVRTC))
 	@for peer in $(PEERS); do $(PIP_INSTALL) --upgrade $$peer || echo "Going on without $$peer."; done
 	$(WITH_NVRTC) $(VENV)/bin/python -m benchmarks $(DEVICE_FLAG) $(ARGS)
 
-lint: test-packages $(VENV)/lint.installed
-	@$(INSTALL_PACKAGES) clang-format clang-tidy
-	$(SOURCES) -name '*.[ch]' | xargs clang-format --dry-run --Werror
-	$(VENV)/bin/ruff format --check
+lint: lint-python lint-format lint-c
+
+lint-python: $(VENV)/lint.installed
 	$(VENV)/bin/ruff check
 	$(VENV)/bin/mypy --strict
+
+lint-format: $(VENV)/lint.installed
+	@$(INSTALL_PACKAGES) clang-format
+	$(SOURCES) -name '*.[ch]' | xargs clang-format --dry-run --Werror
+	$(VENV)/bin/ruff format --check
+
+lint-c: test-packages
+	@$(INSTALL_PACKAGES) clang-tidy
 	cmake -S . -B build/lint -G Ninja -DCMAKE_BUILD_TYPE=Debug -DADJIT_BUILD_TESTS=ON
 	$(SOURCES) -name '*.c' | xargs -P $(JOBS) -n 4 clang-tidy -p build/lint --quiet
 
@@ -76,11 +109,12 @@ sanitize sanitize-threads: test-packages $(VENV)/created $(NVRTC)
 
 library: system-packages
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_ARGS)
-	cmake --build $(BUILD) --target adjit
+	cmake --build $(BUILD) --target adjit adjit_command
 
 package: library $(VENV)/created
 	rm -rf "$(SITE_PACKAGES)/adjit"
 	cmake --install $(BUILD) --component python --prefix "$(SITE_PACKAGES)" >/dev/null
+	install $(BUILD)/bin/adjit $(VENV)/bin
 
 system-packages:
 	@$(INSTALL_PACKAGES) build-essential clang cmake libxxhash-dev ninja-build python3-venv

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 
 import adjit
-from benchmarks import growth, launch, problems, programs, report, start_up, workloads
+from benchmarks import chart, growth, launch, problems, programs, report, start_up, workloads
 from benchmarks.peers import ADJIT, PEERS
 from benchmarks.settings import Settings
 
@@ -34,7 +34,14 @@ def parse_arguments() -> argparse.Namespace:
     add("--scale", type=float, help=f"of the problems; default: 1, and {GPU_SCALE} on a GPU")
     add("--seconds", type=float, default=0.5, help="for each timing (%(default)s)")
     add("--processes", type=int, default=5, help="for each start-up figure (%(default)s)")
+    add("--chart", type=Path, help="also draw the workloads in this .png or .svg file")
     options = parser.parse_args()
+    if options.chart and (
+        options.chart.suffix not in (".png", ".svg") or not options.chart.parent.is_dir()
+    ):
+        parser.error("--chart must name a .png or .svg file in a folder that exists")
+    if options.chart and "workloads" not in options.sections:
+        parser.error("--chart needs the section 'workloads'")
     if options.scale is not None and not options.scale >= SMALLEST_SCALE:
         parser.error(f"--scale must be at least {SMALLEST_SCALE}")
     if options.processes < 1:
@@ -81,20 +88,23 @@ def settings_for(device: adjit.Device, options: argparse.Namespace) -> Settings:
     )
 
 
-def run_on(device: adjit.Device, options: argparse.Namespace) -> bool:
-    """Return whether all of adjit's results were right."""
+def run_on(device: adjit.Device, options: argparse.Namespace) -> list[report.Table]:
     settings = settings_for(device, options)
     versions = [f"{peer.title} {peer.version()}" for peer in settings.peers if peer.version()]
     print(f"## {device}: {hardware(device)}\n")
     print(f"{', '.join([f'adjit {adjit.config.version}', *versions])}. Scale {settings.scale:g}.\n")
 
-    all_right = True
+    tables = []
     for key in options.sections:
         for table in SECTIONS[key](settings):
             print(report.comparison(table), flush=True)
-            ours = [column for title, column in table.columns.items() if ADJIT.title in title]
-            all_right &= all(cell.is_right for column in ours for cell in column.values())
-    return all_right
+            tables.append(table)
+    return tables
+
+
+def is_all_right(table: report.Table) -> bool:
+    ours = [column for title, column in table.columns.items() if ADJIT.title in title]
+    return all(cell.is_right for column in ours for cell in column.values())
 
 
 def main() -> None:
@@ -103,8 +113,10 @@ def main() -> None:
         "Medians, ± half the interquartile range. In brackets, the figure as a multiple of adjit's."
     )
     print("A wrong result is marked, and left out of the means.\n")
-    outcomes = [run_on(device, options) for device in options.devices]
-    if not all(outcomes):
+    tables = [(hardware(d), table) for d in options.devices for table in run_on(d, options)]
+    if options.chart:
+        chart.draw({title: table for title, table in tables if table.with_mean}, options.chart)
+    if not all(is_all_right(table) for _, table in tables):
         sys.exit("adjit failed or gave a wrong result; see the tables")
 
 

@@ -151,7 +151,7 @@ static inline void scatter_springs(long n, long m, const vec3 *x, const spring *
     static vec3 *copies; /* kept, and left at zero */
     static long length;
     int threads = omp_get_max_threads();
-    if (length != m) {
+    if (!copies || length != m) {
         free(copies);
         copies = calloc((size_t)(threads * m), sizeof(vec3));
         length = m;

@@ -14,16 +14,17 @@ from benchmarks.worker import CHECKOUT
 SECOND = Figure(1.0, 0.0)
 
 
-def test_every_section_runs_and_is_right(device):
+def test_every_section_runs_and_is_right(device, tmp_path):
     small = ["--scale", "0.004", "--seconds", "0", "--processes", "1"]
-    peers = ["--peers", "by-hand"]
-    command = [sys.executable, "-m", "benchmarks", "--device", device, *small, *peers]
+    extras = ["--peers", "by-hand", "--chart", tmp_path / "chart.svg"]
+    command = [sys.executable, "-m", "benchmarks", "--device", device, *small, *extras]
     finished = subprocess.run(command, cwd=CHECKOUT, capture_output=True, text=True, check=False)
     assert finished.returncode == 0, finished.stdout + finished.stderr
     assert "**wrong**" not in finished.stdout
     assert "failed" not in finished.stdout, finished.stderr
     for row in ("pendulum, backward", "cloth", "warm caches", "launch from C", "on a tape"):
         assert row in finished.stdout
+    assert "pendulum, backward" in (tmp_path / "chart.svg").read_text()
 
 
 @pytest.mark.parametrize("mistake", [1.01, np.nan])

@@ -1,0 +1,133 @@
+"""Each way of installing adjit gives something that works from outside the checkout.
+
+`make test-install` runs these. They need build/release, and a package index for pip's builds.
+"""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+
+CHECKOUT = Path(__file__).parents[2]
+BUILD = CHECKOUT / "build" / "release"
+KERNELS = CHECKOUT / "examples" / "c" / "pendulum.aj"
+C_EXAMPLE = CHECKOUT / "examples" / "c" / "fit_gravity.c"
+SPLAT_EXAMPLE = CHECKOUT / "examples" / "python" / "splat_image.py"
+FITTED = "fitted gravity 9.81"
+
+# The wheel is built as users get it. The other routes differ only in packaging.
+QUICK_BUILD = ["--config-settings", "cmake.build-type=Debug"]
+
+
+@pytest.fixture(autouse=True)
+def outside_the_checkout(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ADJIT_CACHE_DIR", str(tmp_path / "cache"))
+    for variable in ("PYTHONPATH", "ADJIT_LIBRARY"):
+        monkeypatch.delenv(variable, raising=False)
+
+
+def run(*command):
+    finished = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=False)
+    assert finished.returncode == 0, finished.stdout + finished.stderr
+    return finished.stdout
+
+
+@pytest.fixture(scope="module")
+def prefix(tmp_path_factory):
+    """Moved after the install, so that nothing can depend on where that went."""
+    folder = tmp_path_factory.mktemp("install")
+    run("cmake", "--install", BUILD, "--prefix", folder / "first")
+    return (folder / "first").rename(folder / "prefix")
+
+
+def find(prefix, name):
+    (path,) = prefix.rglob(name)
+    return path
+
+
+@pytest.mark.parametrize(("library", "table"), [("libadjit.so", "-D"), ("libadjit.a", "-g")])
+def test_the_exports_are_exactly_the_headers(prefix, library, table):
+    declared = re.findall(r"^AJ_API [^(]*?(\w+)\(", find(prefix, "adjit.h").read_text(), re.M)
+    symbols = run("nm", table, "--defined-only", find(prefix, library))
+    assert set(re.findall(r"^\w+ \w (\S+)$", symbols, re.M)) == set(declared)
+    assert all(name.startswith("aj_") for name in declared)
+
+
+def test_the_shared_library_has_a_soname_and_needs_only_the_c_library(prefix):
+    dynamic = run("readelf", "--dynamic", find(prefix, "libadjit.so"))
+    assert re.findall(r"\(SONAME\).*\[(.*)\]", dynamic) == ["libadjit.so.0"]
+    for needed in re.findall(r"\(NEEDED\).*\[(.*)\]", dynamic):
+        assert re.match(r"lib(c|m|dl|pthread)\.so|ld-linux", needed)
+
+
+def test_a_cmake_project_finds_and_runs_it(prefix):
+    shutil.copytree(Path(__file__).parent / "outside", "source")
+    shutil.copy(C_EXAMPLE, "source")
+    run("cmake", "-S", "source", "-B", "build", f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", "build")
+    assert FITTED in run("build/shared", KERNELS)
+    assert FITTED in run("build/static", KERNELS)
+    assert "libadjit" not in run("readelf", "--dynamic", "build/static")
+    run("build/from_cpp")
+
+
+def test_pkg_config_gives_working_flags(prefix, monkeypatch):
+    monkeypatch.setenv("PKG_CONFIG_PATH", str(find(prefix, "pkgconfig")))
+    flags = run("pkg-config", "--cflags", "--libs", "adjit").split()
+    folder = find(prefix, "libadjit.so").parent
+    run("cc", "-std=c11", C_EXAMPLE, *flags, "-lm", f"-Wl,-rpath,{folder}", "-o", "fit")
+    assert FITTED in run("./fit", KERNELS)
+
+
+def test_the_command_is_installed(prefix):
+    assert "misfit is sound" in run(prefix / "bin" / "adjit", "check", KERNELS)
+
+
+def test_a_missing_dependency_is_named_with_its_package():
+    hide_headers = ["-DCMAKE_FIND_ROOT_PATH=nowhere", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
+    command = ["cmake", "-S", CHECKOUT, "-B", "build", *hide_headers]
+    finished = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert finished.returncode != 0
+    assert "libxxhash-dev" in finished.stderr
+
+
+def install_and_run_the_main_job(*arguments):
+    """Return the package's folder. The new environment borrows NumPy and the like from this one."""
+    venv.create("environment", symlinks=True)
+    python = Path("environment/bin/python").absolute()
+    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", *arguments)
+    (site,) = Path("environment").glob("lib/python*/site-packages")
+    (site / "zz_borrowed.pth").write_text(sysconfig.get_path("purelib"))
+
+    shutil.copy(SPLAT_EXAMPLE, ".")
+    printed = run(python, SPLAT_EXAMPLE.name, "--size", 32, "--gaussians", 60, "--steps", 40)
+    first, *_, last = map(float, re.findall(r"PSNR +(\S+) dB", printed))
+    assert last > first + 3
+    assert "misfit is sound" in run(python.with_name("adjit"), "check", KERNELS)
+    return Path(run(python, "-c", "import adjit; print(adjit.__file__)").strip()).parent
+
+
+def test_the_sdist_builds_one_wheel_for_every_python(tmp_path):
+    run(sys.executable, "-m", "build", "--outdir", "dist", CHECKOUT)  # the wheel from the sdist
+    (wheel,) = Path("dist").glob(f"adjit-*-py3-none-linux_{os.uname().machine}.whl")
+    package = install_and_run_the_main_job(wheel)
+    assert package.is_relative_to(tmp_path)
+    assert (package / "libadjit.so").is_file()
+    assert (package / "py.typed").is_file()
+
+
+def test_an_editable_install_runs_the_checkouts_python():
+    assert install_and_run_the_main_job(*QUICK_BUILD, "-e", CHECKOUT).is_relative_to(CHECKOUT)
+
+
+@pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="this is no git checkout")
+def test_pip_installs_from_git(tmp_path):
+    package = install_and_run_the_main_job(*QUICK_BUILD, f"git+{CHECKOUT.as_uri()}")
+    assert package.is_relative_to(tmp_path)
