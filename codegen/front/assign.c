@@ -11,9 +11,11 @@
 static void bind_name(lowering *l, const node *name, const value *given, binding_mode mode)
 {
     const binding *visible = scope_find(l, name->text);
-    if (mode == BIND_LOOP)
-        mode = visible && visible->is_block_scoped ? BIND_VAR : BIND_ASSIGN;
-    if (mode == BIND_ASSIGN) {
+    if (mode == BIND_LOOP && visible && visible->is_block_scoped)
+        mode = BIND_VAR;
+    if (mode == BIND_LOOP && visible && visible->place.type != given->type) {
+        scope_make_variable(l, name->text, given);
+    } else if (mode == BIND_LOOP || mode == BIND_ASSIGN) {
         scope_assign(l, name->text, given);
     } else if (mode == BIND_VAR || given->kind == VALUE_NOTHING) {
         scope_declare_variable(l, name->text, given);
@@ -61,9 +63,9 @@ static void lower_declaration(lowering *l, const node *statement)
     const value *given = statement->right ? lower_right_side(l, statement) : NULL;
     lowering_at(l, &statement->left->loc);
     if (!given)
-given = value_zero(l, declared);
-else if (declared)
-given = value_convert(l, given, declared, "this variable");
+        given = value_zero(l, declared);
+    else if (declared)
+        given = value_convert(l, given, declared, "this variable");
     assign_targets(l, statement->left, given, statement->kind == NODE_LET ? BIND_LET : BIND_VAR);
 }
 

@@ -115,6 +115,8 @@ static const value *equal_wholes(lowering *l, operator_id op, const value *a, co
         refuse(l, op, a, b);
     if (a->kind == VALUE_TYPE || a->kind == VALUE_STRING || a->kind == VALUE_FUNCTION)
         return value_bool(l, operator_same_constant(a, b));
+    if (a->kind == VALUE_NUMERIC && !a->type->leaf_count && !b->type->leaf_count)
+        return value_bool(l, true);
     if (a->type != b->type || (a->kind != VALUE_NUMERIC && !value_has_items(a)))
         refuse(l, op, a, b);
     if (a->kind != VALUE_NUMERIC)

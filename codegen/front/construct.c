@@ -118,7 +118,7 @@ static const value *construct_record(lowering *l, const type *of, const call *ma
     const value **items = NEW_ARRAY(l->memory, const value *, of->field_count);
     for (uint32_t i = 0; i < made->count; i++) {
         const argument *given = &made->arguments[i];
-uint32_t position = given->name ? field_position(l, of, given->name) : i;
+        uint32_t position = given->name ? field_position(l, of, given->name) : i;
         const type_field *field = &of->fields[position];
         if (items[position])
             lower_error(l, "'%s' is given twice", given->name);
@@ -224,19 +224,6 @@ static const value *construct_numeric(lowering *l, const type *of, const value_l
     return value_numeric(l, of, scalars);
 }
 
-const value *construct_value(lowering *l, const type *of, const call *made)
-{
-    if (type_is_numeric(of)) {
-        value_list arguments = ordered_arguments(l, of->kind, made);
-        return construct_numeric(l, of, &arguments);
-    }
-    if (!of->element)
-        return construct_record(l, of, made);
-    if (made->count)
-        lower_error(l, "%s takes no arguments; assign its elements afterwards", of->name);
-    return value_zero(l, of);
-}
-
 /* Removes the argument with this name from the call, and gives it; NULL if there is none. */
 static const value *take_named(lowering *l, call *made, const char *name)
 {
@@ -252,6 +239,38 @@ static const value *take_named(lowering *l, call *made, const char *name)
     made->arguments = kept;
     made->count = count;
     return taken;
+}
+
+/* A call of a type may repeat what the type already says. */
+static void take_restated(lowering *l, const type *of, call *made)
+{
+    const char *const names[] = {"dtype", of->kind == TYPE_MATRIX ? "shape" : "length"};
+    for (size_t i = 0; i < COUNT_OF(names) && of->kind != TYPE_SCALAR; i++) {
+        const value *stated = take_named(l, made, names[i]);
+        if (!stated)
+            continue;
+        place actual = place_field(l, place_of_value(value_type(l, of), NULL), names[i]);
+        wide_int agrees = 0;
+        if (!value_is_constant(l, operator_compare(l, OPERATOR_EQ, stated, actual.value),
+                               &agrees) ||
+            !agrees)
+            lower_error(l, "this %s is not that of %s", names[i], of->name);
+    }
+}
+
+const value *construct_value(lowering *l, const type *of, const call *made)
+{
+    if (type_is_numeric(of)) {
+        call rest = *made;
+        take_restated(l, of, &rest);
+        value_list arguments = ordered_arguments(l, of->kind, &rest);
+        return construct_numeric(l, of, &arguments);
+    }
+    if (!of->element)
+        return construct_record(l, of, made);
+    if (made->count)
+        lower_error(l, "%s takes no arguments; assign its elements afterwards", of->name);
+    return value_zero(l, of);
 }
 
 static ir_type inferred_scalar(lowering *l, type_kind kind, const value_list *components)

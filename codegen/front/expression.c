@@ -47,7 +47,9 @@ static const type *denoted_type(lowering *l, const value *v)
 
 const type *lower_type(lowering *l, const node *expression)
 {
-    const value *given = lower_expression(l, expression);
+    lowering_at(l, &expression->loc);
+    const value *given = expression->kind == NODE_NAME ? scope_resolve_callee(l, expression)
+                                                       : lower_expression(l, expression);
     const type *denoted = denoted_type(l, given);
     return denoted ? denoted : value_expect_type(l, given, "this");
 }

@@ -216,8 +216,9 @@ const type *intern_numeric(const source_loc *loc, type_kind kind, ir_type scalar
     }
     bool is_matrix = kind == TYPE_MATRIX;
     int64_t width = is_matrix ? columns : 1;
-    if (rows < 1 || width < 1 || rows > MOST_SCALARS / width)
-        raise_at(AJ_ERR_SOURCE, loc, "a vector or matrix needs 1 to %d components", MOST_SCALARS);
+    if (rows < 0 || width < 0 || rows > MOST_SCALARS || width > MOST_SCALARS ||
+        rows * width > MOST_SCALARS)
+        raise_at(AJ_ERR_SOURCE, loc, "a vector or matrix needs 0 to %d components", MOST_SCALARS);
     return intern(loc, (type){.kind = kind,
                               .scalar = scalar,
                               .ndim = is_matrix ? 2 : 1,
@@ -229,6 +230,9 @@ static type array_model(const source_loc *loc, type_kind kind, const type *eleme
 {
     if (ndim < 1 || ndim > AJ_MAX_DIMS)
         raise_at(AJ_ERR_SOURCE, loc, "an array has 1 to %d dimensions", AJ_MAX_DIMS);
+    if (type_is_numeric(element) && !element->size)
+        raise_at(AJ_ERR_SOURCE, loc, "an array's elements cannot be empty, as %s is",
+                 element->name);
     if (element->holds_arrays)
         raise_at(AJ_ERR_SOURCE, loc,
                  "an array's elements cannot hold arrays, as %s does; store an index instead",

@@ -28,6 +28,12 @@ typedef struct loop_exits {
     struct loop_exits *outer;
 } loop_exits;
 
+/* A `return` of a literal, which waits for the other returns to give it a type. */
+typedef struct {
+    const value *literal;
+    exit_flag taken;
+} literal_return;
+
 /* A call that is being inlined, or a constant that is being evaluated. */
 typedef struct frame {
     const declaration *function;
@@ -45,6 +51,7 @@ typedef struct frame {
     const type *result_type; /* if declared */
     const value *result;     /* of the first return */
     slot *results;           /* where the returns meet, unless the first always runs */
+    LIST(literal_return) literal_returns;
 } frame;
 
 typedef struct {

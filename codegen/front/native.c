@@ -166,6 +166,9 @@ static const char *whole_text(wrapper *w, const char *code, const type *result)
     lowering *l = w->l;
     const char *returned = result ? c_type(l, result->scalar) : "void";
     text out = {.memory = l->memory};
+    text_puts(
+        &out,
+        "#if !defined(__cplusplus) && !defined(true)\n#define true 1\n#define false 0\n#endif\n");
     text_printf(&out, "AJ_NATIVE_FUNCTION %s AJ_NATIVE(body)(%s)\n{\n%s%s\n%s}\n\n", returned,
                 w->parameters.length ? text_string(&w->parameters) : "void",
                 text_string(&w->defines), code, text_string(&w->undefines));

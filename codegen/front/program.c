@@ -21,13 +21,16 @@ static bool can_share_name(const declaration *d)
 
 static void add_declaration(program *parsed, declaration *made)
 {
-    made->earlier = table_get(&parsed->declarations.by_name, made->name);
+    declaration_index *index = &parsed->declarations;
+    table *space = made->kind == DECLARATION_KERNEL ? &index->kernels : &index->by_name;
+    made->earlier = table_get(space, made->name);
     if (made->earlier && !(can_share_name(made) && can_share_name(made->earlier)))
         raise_at(AJ_ERR_SOURCE, &made->loc, "'%s' is already declared, on line %u", made->name,
                  made->earlier->loc.line);
-    table_set(&parsed->memory, &parsed->declarations.by_name, made->name, made);
-    PUSH(&parsed->memory, &parsed->declarations.names, made->name);
-    if (made->kind == DECLARATION_KERNEL)
+    table_set(&parsed->memory, space, made->name, made);
+    if (made->kind != DECLARATION_KERNEL)
+        PUSH(&parsed->memory, &index->names, made->name);
+    else
         PUSH(&parsed->memory, &parsed->kernels,
              ((kernel_info){.name = made->name, .loc = &made->loc, .declaration = made}));
 }

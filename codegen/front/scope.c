@@ -132,27 +132,31 @@ void scope_declare_parameter(lowering *l, const char *name, const value *given)
 {
     steadiness steady = steadiness_of(l, name, 0);
     add_binding(l, name,
-         needs_slot(given, steady) ? new_variable(l, name, given, steady)
-                                   : place_of_value(given, name));
+                needs_slot(given, steady) ? new_variable(l, name, given, steady)
+                                          : place_of_value(given, name));
+}
+
+void scope_make_variable(lowering *l, const char *name, const value *first)
+{
+    steadiness steady = steadiness_of(l, name, 1);
+    bool runs_once = !l->frame->loop && l->fn->region == l->frame->entry.region;
+    if (needs_slot(first, steady) || !runs_once) {
+        add_binding(l, name, new_variable(l, name, first, steady));
+        return;
+    }
+    first = value_concrete(l, first);
+    value_name(l, first, name);
+    add_binding(l, name, place_of_value(first, name));
 }
 
 void scope_assign(lowering *l, const char *name, const value *given)
 {
     expect_value(l, name, given);
     const binding *existing = scope_find(l, name);
-    if (existing) {
+    if (existing)
         place_write(l, &existing->place, given);
-        return;
-    }
-    steadiness steady = steadiness_of(l, name, 1);
-    bool runs_once = !l->frame->loop && l->fn->region == l->frame->entry.region;
-    if (needs_slot(given, steady) || !runs_once) {
-        add_binding(l, name, new_variable(l, name, given, steady));
-        return;
-    }
-    given = value_concrete(l, given);
-    value_name(l, given, name);
-    add_binding(l, name, place_of_value(given, name));
+    else
+        scope_make_variable(l, name, given);
 }
 
 /* -------------------------------------------------------------------------------------- globals */
@@ -166,11 +170,13 @@ static const value *evaluate_constant(lowering *l, const declaration *constant)
     if (frame_is_active(l, constant))
         lower_error(l, "'%s' is defined in terms of itself", constant->name);
 
+    lowering_descend(l);
     frame_enter(l, frame_new(l, constant));
     result = lower_expression(l, constant->body);
     if (constant->result)
         result = value_convert(l, result, lower_type(l, constant->result), "this constant");
     frame_leave(l);
+    lowering_ascend(l);
     /* Scalars of the SSA are good only in their region, so others are evaluated at each use. */
     if (value_is_literal(result) || result->kind == VALUE_TYPE)
         table_set(l->memory, cache, constant->name, (void *)result);
@@ -196,8 +202,7 @@ const declaration *scope_find_declaration(const lowering *l, const char *name)
 
 static const declaration *only_functions(const declaration *last)
 {
-    bool is_callable = last && last->kind != DECLARATION_CONST && last->kind != DECLARATION_KERNEL;
-    return is_callable ? last : NULL;
+    return last && last->kind != DECLARATION_CONST ? last : NULL;
 }
 
 const overloads *scope_find_function(lowering *l, const char *name, bool only_builtin)
@@ -227,8 +232,7 @@ const value *scope_find_global(lowering *l, const node *name)
     const overloads *function = scope_find_function(l, name->text, name->is_builtin);
     if (function)
         return value_new(l, (value){.kind = VALUE_FUNCTION, .function = function});
-    if (declared)
-        lower_error(l, "'%s' is a kernel; only a func can be called", name->text);
+
     if (strcmp(name->text, "inf") == 0 || strcmp(name->text, "nan") == 0)
         return value_real(l, name->text[0] == 'i' ? INFINITY : NAN);
     return NULL;
@@ -269,6 +273,8 @@ static _Noreturn void refuse_name(lowering *l, const node *name)
     if (uses && uses->replacements && !name->is_builtin)
         lower_error(l, "'%s' is not defined here; it is assigned only later, or in another block",
                     name->text);
+    if (table_get(&l->declarations->kernels, name->text))
+        lower_error(l, "'%s' is a kernel; only a func can be called", name->text);
     const char *closest = closest_name(l, name);
     if (closest)
         lower_error(l, "'%s' is not defined; did you mean '%s'?", name->text, closest);
@@ -290,7 +296,7 @@ const value *scope_resolve_callee(lowering *l, const node *name)
 {
     const binding *variable = name->is_builtin ? NULL : scope_find(l, name->text);
     const value *held = variable ? place_read(l, &variable->place) : NULL;
-    if (held && (held->kind == VALUE_TYPE || held->kind == VALUE_FUNCTION))
+    if (held && !value_type_of(l, held))
         return held;
     const value *global = scope_find_global(l, name);
     if (!global && !held)

@@ -23,6 +23,9 @@ void scope_declare_variable(lowering *l, const char *name, const value *first);
 
 /* These hold for the whole function. A parameter that never changes keeps its literals. */
 void scope_declare_parameter(lowering *l, const char *name, const value *given);
+void scope_make_variable(lowering *l, const char *name, const value *first);
+
+/* Makes the variable if there is none. */
 void scope_assign(lowering *l, const char *name, const value *given);
 
 /* A NODE_NAME that is no variable; NULL if it is unknown. */
@@ -36,4 +39,5 @@ const overloads *scope_find_function(lowering *l, const char *name, bool only_bu
 
 /* These raise for an unknown name. */
 place scope_resolve(lowering *l, const node *name);
+/* For a call or a type. A variable that holds data does not hide a function or type. */
 const value *scope_resolve_callee(lowering *l, const node *name);

@@ -2,6 +2,7 @@
 
 #include "codegen/front/expression.h"
 #include "codegen/front/native.h"
+#include "codegen/front/operator.h"
 #include "codegen/front/print.h"
 #include "codegen/front/range.h"
 #include "codegen/front/scope.h"
@@ -56,12 +57,39 @@ static const value *lower_returned_value(lowering *l, const node *statement)
                           : given;
 }
 
+static void defer_literal(lowering *l, const value *literal)
+{
+    literal_return deferred = {literal, {.cleared = l->frame->entry}};
+    raise_flag(l, &deferred.taken);
+    PUSH(l->memory, &l->frame->literal_returns, deferred);
+}
+
+/* `typed` is what the other returns gave, or NULL if there are none. */
+static const value *merge_literal_returns(lowering *l, const value *typed)
+{
+    const frame *f = l->frame;
+    value_list literals = {0};
+    for (uint32_t i = 0; i < f->literal_returns.count; i++)
+        PUSH(l->memory, &literals, f->literal_returns.items[i].literal);
+    const value *result =
+        typed ? typed : value_zero(l, operator_common_type(l, literals.items, literals.count));
+    for (uint32_t i = 0; i < literals.count; i++) {
+        const value *literal = value_convert(l, literals.items[i], value_data_type(l, result),
+                                             "this function's result");
+        result = operator_select(l, ir_get(l->fn, f->literal_returns.items[i].taken.local), literal,
+                                 result);
+    }
+    return result;
+}
+
 static flow leave_function(lowering *l, const value *given)
 {
     frame *f = l->frame;
     bool always_runs = !f->result && l->fn->region == f->entry.region;
     if (f->results)
         slot_write(l, f->results, given, "this function's result");
+    else if (!always_runs && value_is_literal(given))
+        defer_literal(l, given);
     else if (!always_runs && given->kind != VALUE_NOTHING)
         f->results = slot_new(l, given, (slot_traits){.home = f->entry});
     if (!f->result)
@@ -308,6 +336,8 @@ const value *lower_body(lowering *l)
     if (f->result_type && !f->result)
         lower_error(l, "'%s' must return %s, but has no return", f->function->name,
                     f->result_type->name);
+    if (f->literal_returns.count)
+        return merge_literal_returns(l, f->results ? slot_read(l, f->results) : NULL);
     if (f->results)
         return slot_read(l, f->results);
     return f->result ? f->result : &value_nothing;

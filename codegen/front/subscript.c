@@ -48,6 +48,9 @@ static axis_choice choose(lowering *l, const value *subscript, const type *of, u
         return (axis_choice){.first = constant_index(l, subscript->integer, extent, of->name),
                              .count = 1};
 
+    if (!extent)
+        lower_error(l, "%s has nothing to index on that axis", of->name);
+
     /* A typed constant out of range may be in a branch that never runs, so it only faults. */
     ir_value index = subscript_index(l, subscript, ir_int(l->fn, IR_I32, extent), IR_NO_ROOT, axis);
     if (ir_is_constant(l->fn, index))
@@ -77,8 +80,7 @@ static void add_shift(lowering *l, selection *part, ir_value index, uint32_t ext
 
 static const type *chosen_type(lowering *l, ir_type scalar, axis_choice rows, axis_choice columns)
 {
-    if (!rows.count || !columns.count)
-        lower_error(l, "this slice is empty, and a vector or matrix cannot be");
+
     if (rows.keeps_axis && columns.keeps_axis)
         return intern_numeric(l->fn->loc, TYPE_MATRIX, scalar, rows.count, columns.count);
     if (rows.keeps_axis || columns.keeps_axis)
@@ -101,6 +103,8 @@ static place select_scalars(lowering *l, place base, axis_choice rows, axis_choi
             *picks++ = number_of(&base, (rows.first + r * rows.step) * width + columns.first +
                                             c * columns.step);
     }
+    if (!result.type->leaf_count)
+        return result;
     if (rows.index && of->shape[0] > 1)
         add_shift(l, &result.part, rows.index, of->shape[0],
                   (int32_t)(number_of(&base, width) - number_of(&base, 0)));

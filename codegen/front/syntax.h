@@ -140,6 +140,7 @@ struct declaration {
 
 typedef struct {
     table by_name; /* each name's last declaration */
+    table kernels; /* apart, since nothing calls them and so they hide nothing */
     LIST(const char *) names;
 } declaration_index;
 

@@ -33,7 +33,7 @@ typedef struct {
 
 struct type {
     type_kind kind;
-    ir_type scalar; /* of a scalar, vector, matrix, quaternion or transform; else IR_VOID */
+    ir_type scalar;       /* of a scalar, vector, matrix, quaternion or transform; else IR_VOID */
     const char *name;     /* for messages: "vec3", "Params" */
     const char *spelling; /* for type_parse(): "vec3", "struct Params { dt: f32 }" */
     uint32_t size;

@@ -36,7 +36,7 @@ const value *value_type(lowering *l, const type *denoted)
 
 const value *value_numeric(lowering *l, const type *of, const ir_value *scalars)
 {
-    lowering_spend(l, of->leaf_count);
+    lowering_spend(l, 1 + of->leaf_count);
     return value_new(l, (value){.kind = VALUE_NUMERIC, .type = of, .scalars = scalars});
 }
 
@@ -339,8 +339,8 @@ value_list value_spread(lowering *l, const value *v)
     const type *part = intern_scalar(v->type->scalar);
     if (v->type->kind == TYPE_MATRIX)
         part = intern_numeric(l->fn->loc, TYPE_VECTOR, part->scalar, v->type->shape[1], 0);
-    for (uint32_t first = 0; first < v->type->leaf_count; first += part->leaf_count)
-        PUSH(l->memory, &items, value_numeric(l, part, v->scalars + first));
+    for (size_t i = 0; i < v->type->shape[0]; i++)
+        PUSH(l->memory, &items, value_numeric(l, part, v->scalars + i * part->leaf_count));
     return items;
 }
 

@@ -62,6 +62,7 @@ static void ranges_count_like_python(void **state)
                 "-2147483648 -47483648 2052516352 |");
     prints_with(show, "show(range(i8(-128), 127, 100)); show(i64(n) << 40..(i64(n) << 40) + 1)",
                 "-128 -28 72 |3298534883328 |");
+    prints("for s in 0..n { }; for n in 0..u8(2) { }; print(s, typeof(s), typeof(n))", "2 i32 u8");
     prints("for i in 0..n { printf(\"%d\", i); i += 5; n = 0 }", "012");
     faults("for i in -n * 700000000..n * 700000000 { break }", IR_ASSERT);
 }
@@ -101,7 +102,11 @@ static void functions_return_from_anywhere(void **state)
     prints("if n > 5 { return }; print(2)", "2");
     refuses("return 1", "a kernel returns nothing");
     refuses_with("func f(a) { if a { return 1 }; return }", "f(n)", "from every return");
-    refuses_with("func f(a) { if a { return 1 }; return 0.5 }", "f(n)", "result needs i32");
+    prints_with("func f(a) { if a < 0 { return 0.1 }; if a == 0 { return 1 }; return a }\n"
+                "func g(a) { if a { return 1 }; return 0.5 }",
+                "printf(\"%.17g %g %g %g %g\", f(f64(-s)), f(x[0]), f(s), g(n), g(x[0]))",
+                "0.10000000000000001 1 0.5 1 0.5");
+    refuses_with("func f(a) { if a { return 0.5 }; return a }", "f(n)", "result needs i32");
 }
 
 static size_t count_instructions(const char *statements, ir_op op)
@@ -186,6 +191,8 @@ static void functions_extend_the_builtins(void **state)
     prints_with("struct C { re: f32 }; func add(a: C, b: C) { return C(a.re + b.re) }\n"
                 "func neg(a: C) { return C(-a.re) }",
                 "c = C(s); c += -C(2); print(c)", "C(re=-1.5)");
+    prints_with("kernel f64() {}; kernel f() {}; func f(f32: f32) -> f32 { return f32(f32) }",
+                "print(f(s), f64(n))", "0.5 3");
     prints("length = length(v[1][:2]); `let` = 1; vec = 2; print(length, `let`, vec < 3)",
            "5 1 True");
 }

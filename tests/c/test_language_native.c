@@ -68,7 +68,7 @@ static void native_code_takes_values_and_changes_inout_ones(void **state)
                                 "inout p: vec2) -> f32 \"\"\"\n"
                                 "    total += (long long)a[1][2];\n"
                                 "    p[1] = p[0] * 2;\n"
-                                "    if (up) return 0.5f;\n"
+                                "    if (up == true) return 0.5f;\n"
                                 "    return 0.25f; \"\"\"\n"
                                 "kernel k(x: f32[], y: f32[]) {\n"
                                 "    let i = tid(); total = i64(100); p = vec2(x[i], 0)\n"

@@ -57,7 +57,8 @@ static void syntax_errors_say_what_was_expected(void **state)
     refuses("# note", "a comment starts with //");
     refuses("/* note", "no closing */");
     refuses("if n > 1 {", "this '{' has no closing '}'");
-    refuses_source("kernel k() {}\nfunc k() {}", "'k' is already declared, on line 1");
+    refuses_source("kernel k() {}\nkernel k() {}", "'k' is already declared, on line 1");
+    refuses("k()", "'k' is a kernel; only a func can be called");
     refuses_source("kernel k(a: f32, a: f32) {}", "two parameters are named 'a'");
     refuses_source("grad func f(a, g) {}", "no func 'f'");
 }
@@ -125,7 +126,7 @@ static void oversized_sources_are_refused(void **state)
     refuses_repeated("", "                ", (1 << 20) + 1, "", "over 16 MiB");
     refuses("static for i in 0..1 << 30 { }", "too many steps");
     refuses("static for i in 0..300000 { s = s * s + x[0] }", "grows past");
-    refuses("mat<1000, 1000, f32>()", "1 to 65536 components");
+    refuses("mat<1000, 1000, f32>()", "0 to 65536 components");
     refuses("zeros((1000, 1000))", "at most 1 MiB");
 }
 

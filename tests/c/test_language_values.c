@@ -83,6 +83,8 @@ static void types_construct_values(void **state)
     prints("print(typeof(vector(1, s)), typeof(vector(length=5, dtype=u8)), "
            "typeof(matrix(n, shape=(2, 3))), typeof(quaternion(dtype=f64)))",
            "vec2 vec<5, u8> mat<2, 3, i32> quatd");
+    prints("print(mat22(s, shape=(2, 2))[0], vec2i(n, length=2, dtype=i32))", "0.5 0.5 3 3");
+    refuses("mat22(s, shape=(2, 3))", "this shape is not that of mat22");
     refuses("vec3(1, 2)", "vec3 has 3 components, but gets 2");
     refuses("vector(n, s)", "each component needs i32, not f32");
     refuses("mat<2, 3, f32>(vec2(), vec2(), vec2())", "cannot be made from vec2");
@@ -114,6 +116,10 @@ static void vectors_and_matrices_have_parts(void **state)
     prints("var a: mat<8, 8, i32>; a[2, 1] = 5; a[n, n] = 7; a[n - 1, 1] += 1\n"
            "print(a[3, 3], a[2, 1], a[n][:5])",
            "7 6 0 0 0 7 0");
+    prints("a = mat22(1); a[2:] = 5; print(len(v[0][3:]), a[:, :0] == mat<0, 0, f32>(), a[n - 2, "
+           "1:1].size)",
+           "0 True 0");
+    refuses("v[0][3:][n]", "nothing to index");
     faults("print(v[0][n])", IR_INDEX);
     refuses("v[0][3]", "the integer 3 is out of range for vec3");
     refuses("v[0][:n]", "must be a constant");

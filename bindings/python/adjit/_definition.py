@@ -68,7 +68,10 @@ class Definition:
         if name in self.references:
             annotation = self._annotations[name].target
         kind = get_origin(annotation) or annotation
-        if kind in (None, type, str) or getattr(kind, "__name__", "") in ("Callable", "Function"):
+        if kind in (None, type(None), type, str) or getattr(kind, "__name__", "") in (
+            "Callable",
+            "Function",
+        ):
             return None
         try:
             return Any if annotation is tuple else as_type(annotation)

@@ -16,7 +16,7 @@ from adjit._function import Function, adjoint
 from adjit._kernel import Kernel
 from adjit._structs import StructValue
 from adjit._translate.expressions import OPERATORS
-from adjit._translate.spelling import RESERVED, Speller
+from adjit._translate.spelling import Speller, is_reserved
 from adjit._translate.statements import FunctionWriter
 
 Capture = tuple[Callable[[], Any], Any]
@@ -37,10 +37,10 @@ _INTRINSICS: dict[Any, str] = {
 
 
 class Program(Speller):
-    def __init__(self, kernel_name: str) -> None:
+    def __init__(self) -> None:
         super().__init__()
         # Only declare_operator() may use an operator's name.
-        self._taken = {kernel_name, *(name for _, name in OPERATORS.values()), *RESERVED}
+        self._taken = {name for _, name in OPERATORS.values()}
         self.captures: list[Capture] = []
         self._function_names: dict[Function, str] = {}
         self._operator_overloads: set[Definition] = set()
@@ -69,7 +69,8 @@ class Program(Speller):
         return super().constant(value)
 
     def _declare(self, function: Function) -> str:
-        suffix = f"#{len(self._function_names) + 1}" if function.key in self._taken else ""
+        is_taken = function.key in self._taken or is_reserved(function.key)
+        suffix = f"#{len(self._function_names) + 1}" if is_taken else ""
         name = f"`{function.key}{suffix}`"
         self._taken.add(function.key)
         self._function_names[function] = name
@@ -110,6 +111,6 @@ def _uncallable(value: Any) -> str:
 
 
 def translate_kernel(name: str, definition: Definition) -> tuple[str, list[Capture]]:
-    program = Program(name)
+    program = Program()
     kernel = FunctionWriter(program, definition).write("kernel", f"`{name.replace('`', '_')}`")
     return "\n".join([*program.declarations, kernel, ""]), program.captures

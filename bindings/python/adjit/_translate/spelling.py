@@ -13,19 +13,22 @@ from adjit._annotations import ArrayType, as_type, is_type, spell, type_of
 from adjit._array import array
 from adjit._composites import Composite
 from adjit._errors import ArgumentTypeError
-from adjit._scalars import SCALAR_TYPES, ScalarValue
+from adjit._scalars import ScalarValue
 from adjit._structs import StructValue
 
-# A variable with one of these names would hide a word that the translation itself writes.
-RESERVED = {
-    *(scalar._spelling_ for scalar in SCALAR_TYPES),
-    *("vec", "mat", "quat", "transform", "array", "Any", "Float", "Int", "Scalar"),
-    *("adjoint", "inf", "nan"),
-}
+# The words that the translation itself writes, which a name of the user's must not hide.
+_RESERVED = re.compile(
+    r"bool|[iuf](8|16|32|64)|(vec[234]?|mat(22|33|44)?|quat|transform|spatial_vector|spatial_matrix)"
+    r"(u?[bsil]|[hfd])?|array|Any|Float|Int|Scalar|_|adjoint|inf|nan"
+)
+
+
+def is_reserved(name: str) -> bool:
+    return _RESERVED.fullmatch(name) is not None
 
 
 def variable(name: str) -> str:
-    return f"`{name}#`" if name in RESERVED else f"`{name}`"
+    return f"`{name}#`" if is_reserved(name) else f"`{name}`"
 
 
 def _escape(match: re.Match[str]) -> str:
@@ -90,6 +93,9 @@ class Speller:
             return tuple_of([self.constant(item) for item in value])
         if isinstance(value, range):
             return f"::range({value.start}, {value.stop}, {value.step})"
+        if isinstance(value, type) and issubclass(value, Composite) and 0 in value._shape_:
+            # In an annotation a size of 0 means any size. Here it is the type of an empty slice.
+            return spell(value).replace("_", "0")
         if isinstance(value, (type, ArrayType)) and is_type(value):
             return self.type(as_type(value))
         raise ArgumentTypeError(_refusal(value))

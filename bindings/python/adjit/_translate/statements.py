@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
 from adjit._annotations import as_type, is_generic, is_type
 from adjit._definition import MISSING
 from adjit._translate.expressions import ExpressionWriter
-from adjit._translate.spelling import string, variable
+from adjit._translate.spelling import string, tuple_of, variable
 
 # More than this many copies of a loop's body is a mistake, and would take minutes to compile.
 _MOST_UNROLLED_TRIPS = 65536
@@ -121,14 +122,19 @@ class FunctionWriter(ExpressionWriter):
 
     # ------------------------------------------------------------------------------ assignments
 
+    @cached_property
+    def _reads_underscore(self) -> bool:
+        return any(
+            getattr(node, "id", None) == "_" and isinstance(getattr(node, "ctx", None), ast.Load)
+            for node in ast.walk(self.definition.tree)
+        )
+
     def _target(self, node: ast.expr) -> str:
         if isinstance(node, ast.Name):
-            return self.mark_at(node) + variable(node.id)
+            is_dropped = node.id == "_" and not self._reads_underscore
+            return self.mark_at(node) + ("_" if is_dropped else variable(node.id))
         if isinstance(node, (ast.Tuple, ast.List)):
-            for item in node.elts:
-                if isinstance(item, (ast.Tuple, ast.List)):
-                    raise self.refuse(item, "nested unpacking; unpack in two steps")
-            return ", ".join(map(self._target, node.elts))
+            return tuple_of([self._target(item) for item in node.elts])
         if isinstance(node, (ast.Attribute, ast.Subscript)):
             owner = self.known(node.value)
             if owner is not MISSING and self.constant(node, owner) != "adjoint":
