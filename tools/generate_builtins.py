@@ -70,7 +70,7 @@ def module() -> str:
 
 
 def stub_definitions(name: str, entries: list[Entry]) -> list[str]:
-    """Return one definition for each distinct list of parameter names."""
+    """Return one definition for each distinct list of parameter names. The first has the doc."""
     lists = dict.fromkeys(
         ", ".join(
             f"{parameter}: Any{' = ...' if has_default else ''}"
@@ -81,7 +81,8 @@ def stub_definitions(name: str, entries: list[Entry]) -> list[str]:
     )
     decorator = "@overload\n" if len(lists) > 1 else ""
     docstring = textwrap.indent(f'"""{description(entries)}\n"""', "    ")
-    return [f"{decorator}def {name}({listed}) -> Any:\n{docstring}\n" for listed in lists]
+    first, *others = (f"{decorator}def {name}({listed}) -> Any:" for listed in lists)
+    return [f"{first}\n{docstring}\n", *(f"{other} ...\n" for other in others)]
 
 
 def stub() -> str:

@@ -14,8 +14,8 @@ BUILTINS = tuple(getattr(wp, name) for name in FUNCTIONS)
 ARITIES = tuple(function.arity for function in FUNCTIONS.values())
 
 
-@wp.kernel(enable_backward=False)
-def apply_function(which: int, a: wp.array[Any], b: wp.array[Any], result: wp.array[Any]):
+@wp.kernel(enable_backward=False)  # type: ignore[untyped-decorator]
+def apply_function(which: int, a: wp.array[Any], b: wp.array[Any], result: wp.array[Any]) -> None:
     i = wp.tid()
     for k in range(wp.static(len(BUILTINS))):
         if which == k:

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import special
+from scipy import special  # type: ignore[import-untyped]
 
 Floats = NDArray[np.floating[Any]]
 
@@ -107,7 +107,8 @@ def special_values(dtype: type[np.floating[Any]]) -> Floats:
         np.inf,
         np.nan,
     ]
-    return np.array([sign * size for size in sizes for sign in (1, -1)], dtype)
+    positive = np.array(sizes, dtype)
+    return np.concatenate([positive, -positive])
 
 
 def any_bits(random: np.random.Generator, dtype: type[np.floating[Any]], count: int) -> Floats:

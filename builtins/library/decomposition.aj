@@ -175,7 +175,8 @@ func _swap_rows_if(wanted: bool, inout m: mat<N, N, T>, p, q) {
 
 // U and V turning together is resisted by the difference of two singular values, and turning
 // against each other by their sum.
-grad func _svd(a: mat<N, N, T>, by_left: mat<N, N, T>, by_sigma: vec<N, T>, by_right: mat<N, N, T>) {
+grad func _svd(a: mat<N, N, T>,
+               by_left: mat<N, N, T>, by_sigma: vec<N, T>, by_right: mat<N, N, T>) {
     let left, sigma, right = _svd(a)
     let left_turn = transpose(left) * by_left
     let right_turn = transpose(right) * by_right

@@ -3,7 +3,8 @@
 // The closest points of the segments from `p1` to `q1` and from `p2` to `q2`, as a vector: how far
 // along each segment, from 0 to 1, and the distance between them. A segment whose squared length is
 // at most `epsilon` counts as its start.
-func closest_point_edge_edge(p1: vec<3, T>, q1: vec<3, T>, p2: vec<3, T>, q2: vec<3, T>, epsilon: T) -> vec<3, T> where T: Float {
+func closest_point_edge_edge(p1: vec<3, T>, q1: vec<3, T>, p2: vec<3, T>, q2: vec<3, T>,
+                             epsilon: T) -> vec<3, T> where T: Float {
     let first = where(length_sq(q1 - p1) > epsilon, q1 - p1, vec<3, T>())
     let second = where(length_sq(q2 - p2) > epsilon, q2 - p2, vec<3, T>())
     let s, t = _closest_fractions(p2 - p1, first, second)
@@ -29,14 +30,18 @@ func _projection(v: vec<3, T>, direction: vec<3, T>) -> T {
 
 // 1 if the triangles `v0, v1, v2` and `u0, u1, u2` overlap or touch, else 0. They may lie in one
 // plane, and may have no area.
-func intersect_tri_tri(v0: vec<3, T>, v1: vec<3, T>, v2: vec<3, T>, u0: vec<3, T>, u1: vec<3, T>, u2: vec<3, T>) -> i32 where T: Float {
+func intersect_tri_tri(v0: vec<3, T>, v1: vec<3, T>, v2: vec<3, T>,
+                       u0: vec<3, T>, u1: vec<3, T>, u2: vec<3, T>) -> i32 where T: Float {
     var a = _widen(matrix_from_rows(v0 - v0, v1 - v0, v2 - v0))
     var b = _widen(matrix_from_rows(u0 - v0, u1 - v0, u2 - v0))
     let scale = _scale_of(matrix_from_rows(*a, *b))
     a /= scale
     b /= scale
 
-    var apart = _separates(cross(a[1], a[2]), a, b) | _separates(cross(b[1] - b[0], b[2] - b[0]), a, b)
+    // If they are apart, they are so along a face's normal, along the normal of two edges, or
+    // along the shortest line between two edges.
+    var apart = _separates(cross(a[1], a[2]), a, b)
+    apart |= _separates(cross(b[1] - b[0], b[2] - b[0]), a, b)
     var pair = 0
     while pair < 9 and not apart {
         let first = a[1] - a[0]

@@ -26,7 +26,8 @@ func matrix_from_rows(*rows) {
     static assert First is vec<_, _>, "a matrix is made from vectors, not from ", First
     var result = matrix(shape=(len(rows), len(First)), dtype=First.dtype)
     static for k in 0..len(rows) {
-        static assert typeof(rows[k]) == First, "the vectors of a matrix need one type, not ", First, " and ", typeof(rows[k])
+        const Row = typeof(rows[k])
+        static assert Row == First, "a matrix's vectors need one type, not ", First, " and ", Row
         result[k] = rows[k]
     }
     return result

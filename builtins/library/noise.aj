@@ -40,16 +40,19 @@ func pnoise(state: u32, xyzt: vec4, px: i32, py: i32, pz: i32, pt: i32) -> f32 {
 
 // A flow without divergence, made from the curl of gradient noise. It sums `octaves` layers, each
 // `lacunarity` times as fine and `gain` times as strong as the last. A fourth coordinate is time.
-func curlnoise(state: u32, xy: vec2, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec2 {
+func curlnoise(state: u32, xy: vec2,
+               octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec2 {
     let slope = _layered_slope(state, xy, octaves, lacunarity, gain)
     return vec2(-slope.y, slope.x)
 }
 
-func curlnoise(state: u32, xyz: vec3, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3 {
+func curlnoise(state: u32, xyz: vec3,
+               octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3 {
     return _curl(state, xyz, octaves, lacunarity, gain)
 }
 
-func curlnoise(state: u32, xyzt: vec4, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3 {
+func curlnoise(state: u32, xyzt: vec4,
+               octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3 {
     return _curl(state, xyzt, octaves, lacunarity, gain)
 }
 

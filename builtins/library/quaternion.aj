@@ -106,13 +106,17 @@ func _about_axis(axis: Int, angle: T) -> quat<T> {
 // The angles from which `quat_from_euler` makes the rotation `q`, each in [-pi, pi]. If `i` is `k`,
 // two angles are about one axis, so the three come in the order in which they are applied.
 func quat_to_euler(q: quat<T>, i: i32, j: i32, k: i32) -> vec<3, T> {
+    // For a sequence that ends on its first axis, the components pair up as two plane vectors.
+    // Their directions are half the sum and half the difference of the outer angles.
     let third = 3 - i - j
     let handedness = T(where((j - i == 1) | (i - j == 2), 1, -1))
     var same = vec<2, T>(q.w, q[i])
     var opposite = vec<2, T>(q[j], q[third] * handedness)
     if i != k {
         // A quarter turn about j makes this a sequence that ends on its first axis.
-        same, opposite = same - vec<2, T>(opposite.x, -opposite.y), opposite + vec<2, T>(same.x, -same.y)
+        let before = same
+        same -= vec<2, T>(opposite.x, -opposite.y)
+        opposite += vec<2, T>(before.x, -before.y)
     }
     let half_sum = atan2(same.y, same.x)
     let half_difference = atan2(opposite.y, opposite.x)

@@ -65,34 +65,13 @@ def atomic_add(arr: Any, i: Any, value: Any) -> Any:
     """
 
 @overload
-def atomic_add(arr: Any, i: Any, j: Any, value: Any) -> Any:
-    """Adds `value` to the element.
-
-        atomic_add(arr, i, value)
-        atomic_add(arr, i, j, value)
-        atomic_add(arr, i, j, k, value)
-        atomic_add(arr, i, j, k, l, value)
-    """
+def atomic_add(arr: Any, i: Any, j: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_add(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
-    """Adds `value` to the element.
-
-        atomic_add(arr, i, value)
-        atomic_add(arr, i, j, value)
-        atomic_add(arr, i, j, k, value)
-        atomic_add(arr, i, j, k, l, value)
-    """
+def atomic_add(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_add(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
-    """Adds `value` to the element.
-
-        atomic_add(arr, i, value)
-        atomic_add(arr, i, j, value)
-        atomic_add(arr, i, j, k, value)
-        atomic_add(arr, i, j, k, l, value)
-    """
+def atomic_add(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any: ...
 
 @overload
 def atomic_and(arr: Any, i: Any, value: Any) -> Any:
@@ -105,34 +84,13 @@ def atomic_and(arr: Any, i: Any, value: Any) -> Any:
     """
 
 @overload
-def atomic_and(arr: Any, i: Any, j: Any, value: Any) -> Any:
-    """Clears the bits of the element that are clear in `value`.
-
-        atomic_and(arr, i, value)
-        atomic_and(arr, i, j, value)
-        atomic_and(arr, i, j, k, value)
-        atomic_and(arr, i, j, k, l, value)
-    """
+def atomic_and(arr: Any, i: Any, j: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_and(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
-    """Clears the bits of the element that are clear in `value`.
-
-        atomic_and(arr, i, value)
-        atomic_and(arr, i, j, value)
-        atomic_and(arr, i, j, k, value)
-        atomic_and(arr, i, j, k, l, value)
-    """
+def atomic_and(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_and(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
-    """Clears the bits of the element that are clear in `value`.
-
-        atomic_and(arr, i, value)
-        atomic_and(arr, i, j, value)
-        atomic_and(arr, i, j, k, value)
-        atomic_and(arr, i, j, k, l, value)
-    """
+def atomic_and(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any: ...
 
 @overload
 def atomic_cas(arr: Any, i: Any, compare: Any, value: Any) -> Any:
@@ -145,34 +103,13 @@ def atomic_cas(arr: Any, i: Any, compare: Any, value: Any) -> Any:
     """
 
 @overload
-def atomic_cas(arr: Any, i: Any, j: Any, compare: Any, value: Any) -> Any:
-    """Replaces the element with `value`, if its bits are those of `compare`.
-
-        atomic_cas(arr, i, compare, value)
-        atomic_cas(arr, i, j, compare, value)
-        atomic_cas(arr, i, j, k, compare, value)
-        atomic_cas(arr, i, j, k, l, compare, value)
-    """
+def atomic_cas(arr: Any, i: Any, j: Any, compare: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_cas(arr: Any, i: Any, j: Any, k: Any, compare: Any, value: Any) -> Any:
-    """Replaces the element with `value`, if its bits are those of `compare`.
-
-        atomic_cas(arr, i, compare, value)
-        atomic_cas(arr, i, j, compare, value)
-        atomic_cas(arr, i, j, k, compare, value)
-        atomic_cas(arr, i, j, k, l, compare, value)
-    """
+def atomic_cas(arr: Any, i: Any, j: Any, k: Any, compare: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_cas(arr: Any, i: Any, j: Any, k: Any, l: Any, compare: Any, value: Any) -> Any:
-    """Replaces the element with `value`, if its bits are those of `compare`.
-
-        atomic_cas(arr, i, compare, value)
-        atomic_cas(arr, i, j, compare, value)
-        atomic_cas(arr, i, j, k, compare, value)
-        atomic_cas(arr, i, j, k, l, compare, value)
-    """
+def atomic_cas(arr: Any, i: Any, j: Any, k: Any, l: Any, compare: Any, value: Any) -> Any: ...
 
 @overload
 def atomic_exch(arr: Any, i: Any, value: Any) -> Any:
@@ -185,34 +122,13 @@ def atomic_exch(arr: Any, i: Any, value: Any) -> Any:
     """
 
 @overload
-def atomic_exch(arr: Any, i: Any, j: Any, value: Any) -> Any:
-    """Replaces the element with `value`.
-
-        atomic_exch(arr, i, value)
-        atomic_exch(arr, i, j, value)
-        atomic_exch(arr, i, j, k, value)
-        atomic_exch(arr, i, j, k, l, value)
-    """
+def atomic_exch(arr: Any, i: Any, j: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_exch(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
-    """Replaces the element with `value`.
-
-        atomic_exch(arr, i, value)
-        atomic_exch(arr, i, j, value)
-        atomic_exch(arr, i, j, k, value)
-        atomic_exch(arr, i, j, k, l, value)
-    """
+def atomic_exch(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_exch(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
-    """Replaces the element with `value`.
-
-        atomic_exch(arr, i, value)
-        atomic_exch(arr, i, j, value)
-        atomic_exch(arr, i, j, k, value)
-        atomic_exch(arr, i, j, k, l, value)
-    """
+def atomic_exch(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any: ...
 
 @overload
 def atomic_max(arr: Any, i: Any, value: Any) -> Any:
@@ -225,34 +141,13 @@ def atomic_max(arr: Any, i: Any, value: Any) -> Any:
     """
 
 @overload
-def atomic_max(arr: Any, i: Any, j: Any, value: Any) -> Any:
-    """Raises the element to `value`, if that is greater.
-
-        atomic_max(arr, i, value)
-        atomic_max(arr, i, j, value)
-        atomic_max(arr, i, j, k, value)
-        atomic_max(arr, i, j, k, l, value)
-    """
+def atomic_max(arr: Any, i: Any, j: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_max(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
-    """Raises the element to `value`, if that is greater.
-
-        atomic_max(arr, i, value)
-        atomic_max(arr, i, j, value)
-        atomic_max(arr, i, j, k, value)
-        atomic_max(arr, i, j, k, l, value)
-    """
+def atomic_max(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_max(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
-    """Raises the element to `value`, if that is greater.
-
-        atomic_max(arr, i, value)
-        atomic_max(arr, i, j, value)
-        atomic_max(arr, i, j, k, value)
-        atomic_max(arr, i, j, k, l, value)
-    """
+def atomic_max(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any: ...
 
 @overload
 def atomic_min(arr: Any, i: Any, value: Any) -> Any:
@@ -265,34 +160,13 @@ def atomic_min(arr: Any, i: Any, value: Any) -> Any:
     """
 
 @overload
-def atomic_min(arr: Any, i: Any, j: Any, value: Any) -> Any:
-    """Lowers the element to `value`, if that is less.
-
-        atomic_min(arr, i, value)
-        atomic_min(arr, i, j, value)
-        atomic_min(arr, i, j, k, value)
-        atomic_min(arr, i, j, k, l, value)
-    """
+def atomic_min(arr: Any, i: Any, j: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_min(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
-    """Lowers the element to `value`, if that is less.
-
-        atomic_min(arr, i, value)
-        atomic_min(arr, i, j, value)
-        atomic_min(arr, i, j, k, value)
-        atomic_min(arr, i, j, k, l, value)
-    """
+def atomic_min(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_min(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
-    """Lowers the element to `value`, if that is less.
-
-        atomic_min(arr, i, value)
-        atomic_min(arr, i, j, value)
-        atomic_min(arr, i, j, k, value)
-        atomic_min(arr, i, j, k, l, value)
-    """
+def atomic_min(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any: ...
 
 @overload
 def atomic_or(arr: Any, i: Any, value: Any) -> Any:
@@ -305,34 +179,13 @@ def atomic_or(arr: Any, i: Any, value: Any) -> Any:
     """
 
 @overload
-def atomic_or(arr: Any, i: Any, j: Any, value: Any) -> Any:
-    """Sets the bits of the element that are set in `value`.
-
-        atomic_or(arr, i, value)
-        atomic_or(arr, i, j, value)
-        atomic_or(arr, i, j, k, value)
-        atomic_or(arr, i, j, k, l, value)
-    """
+def atomic_or(arr: Any, i: Any, j: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_or(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
-    """Sets the bits of the element that are set in `value`.
-
-        atomic_or(arr, i, value)
-        atomic_or(arr, i, j, value)
-        atomic_or(arr, i, j, k, value)
-        atomic_or(arr, i, j, k, l, value)
-    """
+def atomic_or(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_or(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
-    """Sets the bits of the element that are set in `value`.
-
-        atomic_or(arr, i, value)
-        atomic_or(arr, i, j, value)
-        atomic_or(arr, i, j, k, value)
-        atomic_or(arr, i, j, k, l, value)
-    """
+def atomic_or(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any: ...
 
 @overload
 def atomic_sub(arr: Any, i: Any, value: Any) -> Any:
@@ -345,34 +198,13 @@ def atomic_sub(arr: Any, i: Any, value: Any) -> Any:
     """
 
 @overload
-def atomic_sub(arr: Any, i: Any, j: Any, value: Any) -> Any:
-    """Subtracts `value` from the element.
-
-        atomic_sub(arr, i, value)
-        atomic_sub(arr, i, j, value)
-        atomic_sub(arr, i, j, k, value)
-        atomic_sub(arr, i, j, k, l, value)
-    """
+def atomic_sub(arr: Any, i: Any, j: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_sub(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
-    """Subtracts `value` from the element.
-
-        atomic_sub(arr, i, value)
-        atomic_sub(arr, i, j, value)
-        atomic_sub(arr, i, j, k, value)
-        atomic_sub(arr, i, j, k, l, value)
-    """
+def atomic_sub(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_sub(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
-    """Subtracts `value` from the element.
-
-        atomic_sub(arr, i, value)
-        atomic_sub(arr, i, j, value)
-        atomic_sub(arr, i, j, k, value)
-        atomic_sub(arr, i, j, k, l, value)
-    """
+def atomic_sub(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any: ...
 
 @overload
 def atomic_xor(arr: Any, i: Any, value: Any) -> Any:
@@ -385,34 +217,13 @@ def atomic_xor(arr: Any, i: Any, value: Any) -> Any:
     """
 
 @overload
-def atomic_xor(arr: Any, i: Any, j: Any, value: Any) -> Any:
-    """Flips the bits of the element that are set in `value`.
-
-        atomic_xor(arr, i, value)
-        atomic_xor(arr, i, j, value)
-        atomic_xor(arr, i, j, k, value)
-        atomic_xor(arr, i, j, k, l, value)
-    """
+def atomic_xor(arr: Any, i: Any, j: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_xor(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any:
-    """Flips the bits of the element that are set in `value`.
-
-        atomic_xor(arr, i, value)
-        atomic_xor(arr, i, j, value)
-        atomic_xor(arr, i, j, k, value)
-        atomic_xor(arr, i, j, k, l, value)
-    """
+def atomic_xor(arr: Any, i: Any, j: Any, k: Any, value: Any) -> Any: ...
 
 @overload
-def atomic_xor(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any:
-    """Flips the bits of the element that are set in `value`.
-
-        atomic_xor(arr, i, value)
-        atomic_xor(arr, i, j, value)
-        atomic_xor(arr, i, j, k, value)
-        atomic_xor(arr, i, j, k, l, value)
-    """
+def atomic_xor(arr: Any, i: Any, j: Any, k: Any, l: Any, value: Any) -> Any: ...
 
 def bit_and(a: Any, b: Any) -> Any:
     """`a & b`.
@@ -500,26 +311,10 @@ def curlnoise(state: Any, xy: Any, octaves: Any = ..., lacunarity: Any = ..., ga
     """
 
 @overload
-def curlnoise(state: Any, xyz: Any, octaves: Any = ..., lacunarity: Any = ..., gain: Any = ...) -> Any:
-    """A flow without divergence, made from the curl of gradient noise. It sums `octaves` layers,
-    each `lacunarity` times as fine and `gain` times as strong as the last. A fourth coordinate
-    is time.
-
-        curlnoise(state: u32, xy: vec2, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec2
-        curlnoise(state: u32, xyz: vec3, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3
-        curlnoise(state: u32, xyzt: vec4, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3
-    """
+def curlnoise(state: Any, xyz: Any, octaves: Any = ..., lacunarity: Any = ..., gain: Any = ...) -> Any: ...
 
 @overload
-def curlnoise(state: Any, xyzt: Any, octaves: Any = ..., lacunarity: Any = ..., gain: Any = ...) -> Any:
-    """A flow without divergence, made from the curl of gradient noise. It sums `octaves` layers,
-    each `lacunarity` times as fine and `gain` times as strong as the last. A fourth coordinate
-    is time.
-
-        curlnoise(state: u32, xy: vec2, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec2
-        curlnoise(state: u32, xyz: vec3, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3
-        curlnoise(state: u32, xyzt: vec4, octaves: Int = 1, lacunarity: f32 = 2.0, gain: f32 = 0.5) -> vec3
-    """
+def curlnoise(state: Any, xyzt: Any, octaves: Any = ..., lacunarity: Any = ..., gain: Any = ...) -> Any: ...
 
 def cw_div(a: Any, b: Any) -> Any:
     """The quotients of matching components.
@@ -589,14 +384,7 @@ def eig3(A: Any) -> Any:
     """
 
 @overload
-def eig3(A: Any, Q: Any, d: Any) -> Any:
-    """The decomposition `A = Q * diag(d) * transpose(Q)` of a symmetric matrix, as `Q, d`. `Q` is
-    a rotation whose columns are eigenvectors, and `d` has their eigenvalues, in no set order.
-    Of any other matrix, the symmetric part is taken.
-
-        eig3(A: mat<3, 3, T>) where T: Float
-        eig3(A: mat<3, 3, T>, inout Q: mat<3, 3, T>, inout d: vec<3, T>)
-    """
+def eig3(A: Any, Q: Any, d: Any) -> Any: ...
 
 def erf(x: Any) -> Any:
     """The error function.
@@ -782,13 +570,7 @@ def lower_bound(arr: Any, value: Any) -> Any:
     """
 
 @overload
-def lower_bound(arr: Any, arr_begin: Any, arr_end: Any, value: Any) -> Any:
-    """The index of the first element that is not less than `value`, in an array sorted upwards or
-    in its part [arr_begin, arr_end). If all are less, it is the last index.
-
-        lower_bound(arr: T[], value: T) -> i32 where T: Scalar
-        lower_bound(arr: T[], arr_begin: i32, arr_end: i32, value: T) -> i32 where T: Scalar
-    """
+def lower_bound(arr: Any, arr_begin: Any, arr_end: Any, value: Any) -> Any: ...
 
 def lshift(a: Any, b: Any) -> Any:
     """`a << b`. The count is taken modulo the number of bits.
@@ -828,15 +610,7 @@ def max(a: Any, b: Any) -> Any:
     """
 
 @overload
-def max(a: Any) -> Any:
-    """The greater value, or the one that is not NaN. A tie splits the gradient evenly.
-
-        max(a: T, b: T) -> T where T: Scalar
-
-    The greatest component of `a` that is not NaN. Tied components share the gradient evenly.
-
-        max(a: vec<N, T>) -> T where T: Scalar
-    """
+def max(a: Any) -> Any: ...
 
 @overload
 def min(a: Any, b: Any) -> Any:
@@ -850,15 +624,7 @@ def min(a: Any, b: Any) -> Any:
     """
 
 @overload
-def min(a: Any) -> Any:
-    """The lesser value, or the one that is not NaN. A tie splits the gradient evenly.
-
-        min(a: T, b: T) -> T where T: Scalar
-
-    The least component of `a` that is not NaN. Tied components share the gradient evenly.
-
-        min(a: vec<N, T>) -> T where T: Scalar
-    """
+def min(a: Any) -> Any: ...
 
 def mod(a: Any, b: Any) -> Any:
     """`a % b`: the remainder of a truncated division, with the sign of `a`.
@@ -904,34 +670,13 @@ def noise(state: Any, x: Any) -> Any:
     """
 
 @overload
-def noise(state: Any, xy: Any) -> Any:
-    """Perlin's gradient noise, in 1 to 4 dimensions.
-
-        noise(state: u32, x: f32) -> f32
-        noise(state: u32, xy: vec2) -> f32
-        noise(state: u32, xyz: vec3) -> f32
-        noise(state: u32, xyzt: vec4) -> f32
-    """
+def noise(state: Any, xy: Any) -> Any: ...
 
 @overload
-def noise(state: Any, xyz: Any) -> Any:
-    """Perlin's gradient noise, in 1 to 4 dimensions.
-
-        noise(state: u32, x: f32) -> f32
-        noise(state: u32, xy: vec2) -> f32
-        noise(state: u32, xyz: vec3) -> f32
-        noise(state: u32, xyzt: vec4) -> f32
-    """
+def noise(state: Any, xyz: Any) -> Any: ...
 
 @overload
-def noise(state: Any, xyzt: Any) -> Any:
-    """Perlin's gradient noise, in 1 to 4 dimensions.
-
-        noise(state: u32, x: f32) -> f32
-        noise(state: u32, xy: vec2) -> f32
-        noise(state: u32, xyz: vec3) -> f32
-        noise(state: u32, xyzt: vec4) -> f32
-    """
+def noise(state: Any, xyzt: Any) -> Any: ...
 
 def nonzero(x: Any) -> Any:
     """0 if `x` is zero, else 1.
@@ -989,37 +734,13 @@ def pnoise(state: Any, x: Any, px: Any) -> Any:
     """
 
 @overload
-def pnoise(state: Any, xy: Any, px: Any, py: Any) -> Any:
-    """Gradient noise that repeats, with a whole period along each axis. It does not repeat along
-    an axis whose period is not positive.
-
-        pnoise(state: u32, x: f32, px: i32) -> f32
-        pnoise(state: u32, xy: vec2, px: i32, py: i32) -> f32
-        pnoise(state: u32, xyz: vec3, px: i32, py: i32, pz: i32) -> f32
-        pnoise(state: u32, xyzt: vec4, px: i32, py: i32, pz: i32, pt: i32) -> f32
-    """
+def pnoise(state: Any, xy: Any, px: Any, py: Any) -> Any: ...
 
 @overload
-def pnoise(state: Any, xyz: Any, px: Any, py: Any, pz: Any) -> Any:
-    """Gradient noise that repeats, with a whole period along each axis. It does not repeat along
-    an axis whose period is not positive.
-
-        pnoise(state: u32, x: f32, px: i32) -> f32
-        pnoise(state: u32, xy: vec2, px: i32, py: i32) -> f32
-        pnoise(state: u32, xyz: vec3, px: i32, py: i32, pz: i32) -> f32
-        pnoise(state: u32, xyzt: vec4, px: i32, py: i32, pz: i32, pt: i32) -> f32
-    """
+def pnoise(state: Any, xyz: Any, px: Any, py: Any, pz: Any) -> Any: ...
 
 @overload
-def pnoise(state: Any, xyzt: Any, px: Any, py: Any, pz: Any, pt: Any) -> Any:
-    """Gradient noise that repeats, with a whole period along each axis. It does not repeat along
-    an axis whose period is not positive.
-
-        pnoise(state: u32, x: f32, px: i32) -> f32
-        pnoise(state: u32, xy: vec2, px: i32, py: i32) -> f32
-        pnoise(state: u32, xyz: vec3, px: i32, py: i32, pz: i32) -> f32
-        pnoise(state: u32, xyzt: vec4, px: i32, py: i32, pz: i32, pt: i32) -> f32
-    """
+def pnoise(state: Any, xyzt: Any, px: Any, py: Any, pz: Any, pt: Any) -> Any: ...
 
 def poisson(state: Any, lam: Any) -> Any:
     """A count from the Poisson distribution with the mean `lam`. It is 0 unless `lam` is positive.
@@ -1061,13 +782,7 @@ def qr3(A: Any) -> Any:
     """
 
 @overload
-def qr3(A: Any, Q: Any, R: Any) -> Any:
-    """The decomposition `A = Q * R`, as `Q, R`. `Q` is a rotation and `R` is upper triangular.
-    Only the last entry of its diagonal can be negative.
-
-        qr3(A: mat<3, 3, T>) where T: Float
-        qr3(A: mat<3, 3, T>, inout Q: mat<3, 3, T>, inout R: mat<3, 3, T>)
-    """
+def qr3(A: Any, Q: Any, R: Any) -> Any: ...
 
 def quat_from_axis_angle(axis: Any, angle: Any) -> Any:
     """The rotation by `angle` about `axis`, which has a length of 1.
@@ -1135,12 +850,7 @@ def quat_to_axis_angle(quat: Any) -> Any:
     """
 
 @overload
-def quat_to_axis_angle(quat: Any, axis: Any, angle: Any) -> Any:
-    """The rotation as `axis, angle`, with the angle in [0, pi]. The identity's axis is zero.
-
-        quat_to_axis_angle(quat: quat<T>)
-        quat_to_axis_angle(quat: quat<T>, inout axis: vec<3, T>, inout angle: T)
-    """
+def quat_to_axis_angle(quat: Any, axis: Any, angle: Any) -> Any: ...
 
 def quat_to_euler(q: Any, i: Any, j: Any, k: Any) -> Any:
     """The angles from which `quat_from_euler` makes the rotation `q`, each in [-pi, pi]. If `i` is
@@ -1196,12 +906,7 @@ def rand_init(seed: Any) -> Any:
     """
 
 @overload
-def rand_init(seed: Any, offset: Any) -> Any:
-    """A generator's first state. Give each thread its own `offset`, such as `tid()`.
-
-        rand_init(seed: Int) -> u32
-        rand_init(seed: Int, offset: Int) -> u32
-    """
+def rand_init(seed: Any, offset: Any) -> Any: ...
 
 @overload
 def randf(state: Any) -> Any:
@@ -1212,12 +917,7 @@ def randf(state: Any) -> Any:
     """
 
 @overload
-def randf(state: Any, low: Any, high: Any) -> Any:
-    """A uniform multiple of 2^-24 in [0, 1), or that scaled to lie between `low` and `high`.
-
-        randf(inout state: u32) -> f32
-        randf(inout state: u32, low: f32, high: f32) -> f32
-    """
+def randf(state: Any, low: Any, high: Any) -> Any: ...
 
 @overload
 def randi(state: Any) -> Any:
@@ -1228,12 +928,7 @@ def randi(state: Any) -> Any:
     """
 
 @overload
-def randi(state: Any, low: Any, high: Any) -> Any:
-    """A uniform signed integer: of any size, or in [low, high).
-
-        randi(inout state: u32) -> i32
-        randi(inout state: u32, low: i32, high: i32) -> i32
-    """
+def randi(state: Any, low: Any, high: Any) -> Any: ...
 
 def randn(state: Any) -> Any:
     """A normal sample with a mean of 0 and a variance of 1. It takes two draws.
@@ -1250,12 +945,7 @@ def randu(state: Any) -> Any:
     """
 
 @overload
-def randu(state: Any, low: Any, high: Any) -> Any:
-    """A uniform unsigned integer: of any size, or in [low, high).
-
-        randu(inout state: u32) -> u32
-        randu(inout state: u32, low: u32, high: u32) -> u32
-    """
+def randu(state: Any, low: Any, high: Any) -> Any: ...
 
 def rint(x: Any) -> Any:
     """The nearest whole number. A half goes to the even one.
@@ -1444,13 +1134,7 @@ def svd2(A: Any) -> Any:
     """
 
 @overload
-def svd2(A: Any, U: Any, sigma: Any, V: Any) -> Any:
-    """The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`.
-    `sigma` falls and is never negative. `V` is a rotation, and `U` mirrors if `A` does.
-
-        svd2(A: mat<2, 2, T>) where T: Float
-        svd2(A: mat<2, 2, T>, inout U: mat<2, 2, T>, inout sigma: vec<2, T>, inout V: mat<2, 2, T>)
-    """
+def svd2(A: Any, U: Any, sigma: Any, V: Any) -> Any: ...
 
 @overload
 def svd3(A: Any) -> Any:
@@ -1462,13 +1146,7 @@ def svd3(A: Any) -> Any:
     """
 
 @overload
-def svd3(A: Any, U: Any, sigma: Any, V: Any) -> Any:
-    """The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`. `U`
-    and `V` are rotations, and `sigma` falls in size. Its last entry is negative if `A` mirrors.
-
-        svd3(A: mat<3, 3, T>) where T: Float
-        svd3(A: mat<3, 3, T>, inout U: mat<3, 3, T>, inout sigma: vec<3, T>, inout V: mat<3, 3, T>)
-    """
+def svd3(A: Any, U: Any, sigma: Any, V: Any) -> Any: ...
 
 def tan(x: Any) -> Any:
     """The tangent of an angle in radians.
@@ -1552,12 +1230,7 @@ def transform_point(xform: Any, point: Any) -> Any:
     """
 
 @overload
-def transform_point(mat: Any, point: Any) -> Any:
-    """`point`, rotated and moved. The last row of a matrix is ignored.
-
-        transform_point(xform: transform<T>, point: vec<3, T>) -> vec<3, T>
-        transform_point(mat: mat<4, 4, T>, point: vec<3, T>) -> vec<3, T> where T: Float
-    """
+def transform_point(mat: Any, point: Any) -> Any: ...
 
 def transform_set_rotation(xform: Any, q: Any) -> Any:
     """Sets the rotation of `xform` in place.
@@ -1592,12 +1265,7 @@ def transform_vector(xform: Any, vec: Any) -> Any:
     """
 
 @overload
-def transform_vector(mat: Any, vec: Any) -> Any:
-    """The direction `vec`, rotated but not moved.
-
-        transform_vector(xform: transform<T>, vec: vec<3, T>) -> vec<3, T>
-        transform_vector(mat: mat<4, 4, T>, vec: vec<3, T>) -> vec<3, T> where T: Float
-    """
+def transform_vector(mat: Any, vec: Any) -> Any: ...
 
 def transform_wrench(t: Any, x: Any) -> Any:
     """The wrench `x`, expressed in the frame that `t` maps into.
