@@ -19,7 +19,9 @@ static void buffer_release(buffer *memory)
     if (--memory->references)
         return;
     buffer_settle(memory);
-    if (memory->memory)
+    if (memory->page_locked)
+        cuda_pinned_free(memory->memory);
+    else if (memory->memory)
         memory->device->backend->free(memory->device, memory->memory, memory->bytes);
     if (memory->deleter)
         deferred_delete(memory->device, memory->deleter, memory->context);
@@ -64,7 +66,8 @@ aj_status array_of_buffer(buffer *memory, aj_array **out)
 static aj_status allocate(buffer *memory)
 {
     void *data = NULL;
-    aj_status status = AJ_ERR_NOT_FOUND;
+    aj_status status =
+        memory->pinned ? cuda_pinned_allocate(memory->bytes, &data) : AJ_ERR_NOT_FOUND;
     memory->page_locked = status == AJ_OK;
     if (memory->page_locked && memory->born_zero)
         memset(data, 0, memory->bytes);

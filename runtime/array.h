@@ -36,6 +36,7 @@ typedef struct {
     _Atomic uint32_t watches;
     _Atomic uint32_t maps;
     _Atomic bool ever_mapped;
+    _Atomic bool ever_gradient;
     _Atomic uint32_t active_in; /* how many tapes have written to it something with a gradient */
     seal seal;                  /* changes under the runtime's lock */
 } buffer;

@@ -70,6 +70,23 @@ void watch_release(watch *on)
     mem_free(on);
 }
 
+void watch_join(watch *on)
+{
+    runtime_lock();
+    on->references++;
+    on->listeners++;
+    runtime_unlock();
+}
+
+void watch_leave(watch *on)
+{
+    runtime_lock();
+    if (--on->listeners == 0)
+        stop_listening(on);
+    runtime_unlock();
+    watch_release(on);
+}
+
 /* The watch listens until its copy is whole, so that no other thread's write can slip in. Of
  * threads that copy at once, the first to finish wins. */
 static aj_status take_copy(watch *on)
@@ -235,6 +252,7 @@ static aj_status find_or_add(watch_set *set, aj_array *array, const layout *part
         on->owner = set;
         on->capture = wanted.capture;
         on->references = 1;
+        on->listeners = 1;
         on->needed_low = UINTPTR_MAX;
         on->array = array_retain(array);
         set->first = on;
@@ -282,7 +300,7 @@ aj_status watch_renew(watch *on)
 {
     aj_array *old = NULL;
     runtime_lock();
-    bool renews = on->renewable && on->owner;
+    bool renews = on->renewable && on->listeners;
     if (renews) {
         old = atomic_exchange(&on->copy, NULL);
         on->lost = false;
@@ -325,9 +343,8 @@ void watches_clear(watch_set *set)
         set->first = on->next;
         runtime_lock();
         on->owner = NULL;
-        stop_listening(on);
         runtime_unlock();
-        watch_release(on);
+        watch_leave(on);
     }
 }
 

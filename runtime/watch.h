@@ -19,8 +19,10 @@ typedef struct noted_write {
 typedef struct watch {
     interval interval; /* first, so that an interval is its watch */
     struct watch *next;
-    const void *owner; /* NULL once its set has let it go */
+    const void *owner;
     size_t references;
+    size_t listeners; /* its set, and the graphs that rely on it; it listens only while there are
+                         any */
     bool listening;
     uint64_t capture; /* the serial number of the graph that was being captured, or 0 */
     bool renewable;   /* each launch of that graph gives the array the values that it is for */
@@ -54,6 +56,8 @@ aj_array *watch_values(const watch *on);
  * forgets all that has happened. */
 void watch_retain(watch *on);
 void watch_release(watch *on);
+void watch_join(watch *on); /* retains it as a listener */
+void watch_leave(watch *on);
 void watch_mark_renewable(watch *on);
 aj_status watch_renew(watch *on);
 void watch_set_mode(watch *on, watch_mode mode);

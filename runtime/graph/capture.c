@@ -133,18 +133,18 @@ aj_status capture_keep_kernel(aj_kernel *kernel)
     return AJ_OK;
 }
 
-static aj_status keep_watch(link_list *list, watch *on)
+static aj_status keep_watch(link_list *list, watch *on, void (*keep)(watch *))
 {
     bool added = false;
     TRY(add_handle(list, on, &added));
     if (added)
-        watch_retain(on);
+        keep(on);
     return AJ_OK;
 }
 
 aj_status capture_note_watch(watch *on)
 {
-    return capture_current() ? keep_watch(&current->renewed, on) : AJ_OK;
+    return capture_current() ? keep_watch(&current->renewed, on, watch_retain) : AJ_OK;
 }
 
 aj_status capture_rely_on(watch *on)
@@ -155,7 +155,7 @@ aj_status capture_rely_on(watch *on)
         return fail(AJ_ERR_GRADIENT,
                     "the graph overwrites an array that the tape needs, and the tape was recorded "
                     "outside the graph; capture the forward work too");
-    return keep_watch(&current->relied_on, on);
+    return keep_watch(&current->relied_on, on, watch_join);
 }
 
 /* --------------------------------------------------------------------------------------- writes */

@@ -32,6 +32,11 @@ static void release_watch(void *item)
     watch_release(item);
 }
 
+static void leave_watch(void *item)
+{
+    watch_leave(item);
+}
+
 static void free_links(link_list *list, void (*release)(void *item))
 {
     while (list->first) {
@@ -55,7 +60,7 @@ void aj_graph_release(aj_graph *graph)
         mem_free(step);
     }
     free_links(&graph->renewed, release_watch);
-    free_links(&graph->relied_on, release_watch);
+    free_links(&graph->relied_on, leave_watch);
     free_links(&graph->writes, NULL);
     free_links(&graph->arrays, release_array);
     free_links(&graph->kernels, release_kernel);

@@ -57,6 +57,8 @@ static aj_status add_seed(gradient_plan *plan, recording *work, const aj_seed *s
 
 static bool is_in_a_gradient(const gradient_plan *plan, const aj_array *value)
 {
+    if (!value->buffer->ever_gradient && !value->buffer->wrapped)
+        return false;
     for (size_t i = 0; i < plan->count; i++) {
         if (plan->members[i]->own && arrays_overlap(plan->members[i]->own, value))
             return true;
@@ -99,8 +101,12 @@ static aj_status gather_members(gradient_plan *plan, recording *work, const aj_s
     }
     for (size_t i = 0; i < seed_count; i++)
         TRY(add_seed(plan, work, &seeds[i]));
-    for (size_t i = 0; i < plan->count; i++)
-        plan->members[i]->own = array_gradient(plan->members[i]->array);
+    for (size_t i = 0; i < plan->count; i++) {
+        use *member = plan->members[i];
+        member->own = array_gradient(member->array);
+        if (member->own)
+            atomic_store_explicit(&member->own->buffer->ever_gradient, true, memory_order_relaxed);
+    }
     qsort((void *)plan->members, plan->count, sizeof *plan->members, compare_members);
     return copy_seeds_in_gradients(plan);
 }

@@ -81,6 +81,41 @@ static void test_copies_between_devices(void **state)
     release_all();
 }
 
+static void test_the_host_waits_for_copies_of_pinned_memory(void **state)
+{
+    const int64_t count = 1 << 22; /* so that a copy is still running when the host looks */
+    aj_array *pinned = zeros_of(aj_device_at(0), "f32", count, AJ_PINNED);
+    aj_array *array = zeros_of(*state, "f32", count, 0);
+    aj_array *ends = slice_of(pinned, 0, 2, count - 1);
+    assert_int_equal(info_of(ends).flags, AJ_PINNED);
+    assert_floats(ends, 0, 0);
+    assert_ok(aj_array_fill(pinned, &(float){1}, sizeof(float)));
+    assert_ok(aj_array_copy(array, pinned));
+    assert_ok(aj_array_fill(ends, &(float){2}, sizeof(float)));
+    assert_ok(aj_array_copy(pinned, array));
+    assert_floats(ends, 1, 1);
+
+    aj_array *made = NULL;
+    if (*state != aj_device_at(0))
+        assert_fails(aj_array_create(*state, "f32", 1, &count, AJ_PINNED, &made), AJ_ERR_ARGUMENT,
+                     "on the CPU");
+    release_all();
+}
+
+static void test_running_out_of_memory_is_survived(void **state)
+{
+    aj_device_info device = {.size = sizeof device};
+    assert_ok(aj_device_describe(*state, &device));
+    assert_true(device.processors > 0 && device.free_bytes <= device.total_bytes);
+    assert_int_equal(device.ordinal < 0, *state == aj_device_at(0));
+
+    aj_array *made = NULL;
+    assert_fails(aj_array_create(*state, "u8", 1, (int64_t[]){INT64_C(1) << 58}, 0, &made),
+                 AJ_ERR_MEMORY, "memory");
+    assert_floats(floats_of(*state, 0, FLOATS(1)), 1);
+    release_all();
+}
+
 static void test_empty_arrays_work(void **state)
 {
     aj_array *empty = zeros_of(*state, "vec3", 0, AJ_REQUIRES_GRAD);
@@ -162,6 +197,8 @@ int main(void)
         cmocka_unit_test(test_bad_arrays_are_refused),
         cmocka_unit_test(test_views_copy_and_fill_with_any_strides),
         cmocka_unit_test(test_copies_between_devices),
+        cmocka_unit_test(test_the_host_waits_for_copies_of_pinned_memory),
+        cmocka_unit_test(test_running_out_of_memory_is_survived),
         cmocka_unit_test(test_empty_arrays_work),
         cmocka_unit_test(test_a_view_follows_a_gradient_with_other_strides),
         cmocka_unit_test(test_wrapped_memory_outlives_its_views),

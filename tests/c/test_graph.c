@@ -162,6 +162,8 @@ static void test_forward_and_backward_in_two_graphs(void **state)
     assert_ok(aj_graph_launch(backward));
     assert_floats(grad_of(x), 2, 4);
 
+    aj_tape_release(tape);
+    tape = NULL;
     fill(x, 5);
     assert_fails(aj_graph_launch(backward), AJ_ERR_GRADIENT, "stale");
     assert_ok(aj_graph_launch(forward));

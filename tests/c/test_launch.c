@@ -154,6 +154,33 @@ static void test_check_races_names_both_lines(void **state)
     release_all();
 }
 
+static void test_proofs_make_few_variants(void **state)
+{
+    enum {
+        INDICES = 4,
+        MOST_VARIANTS = 9
+    };
+    aj_module *own = NULL;
+    assert_ok(aj_module_create("few.aj",
+                               "kernel pick(x: f32[], a: i32, b: i32, c: i32, d: i32) { x[0] = "
+                               "x[a] + x[b] + x[c] + x[d] - 3 * x[1] }",
+                               &own));
+    assert_ok(aj_module_set_option(own, "check_cuda", 0));
+    aj_array *x = floats_of(*state, 0, FLOATS(0, 1));
+    listen_to_log();
+    for (int signs = 0; signs < 1 << INDICES; signs++) {
+        aj_arg args[1 + INDICES] = {A(x)};
+        for (int i = 0; i < INDICES; i++)
+            args[1 + i] =
+                aj_arg_int(signs >> i & 1 ? -1 : 1); /* a negative index keeps its check */
+        assert_ok(launch_1d(own, "pick", 1, args, LENGTH(args)));
+    }
+    assert_floats(x, 1, 1);
+    assert_in_range(heard.builds, 0, MOST_VARIANTS);
+    aj_module_release(own);
+    release_all();
+}
+
 static int64_t block_dim_of(aj_kernel *kernel)
 {
     int64_t value = 0;
@@ -256,6 +283,7 @@ int main(void)
         cmocka_unit_test(test_bad_arguments_are_refused_before_anything_runs),
         cmocka_unit_test(test_faults_say_where_and_what),
         cmocka_unit_test(test_check_races_names_both_lines),
+        cmocka_unit_test(test_proofs_make_few_variants),
         cmocka_unit_test(test_the_innermost_option_wins),
         cmocka_unit_test(test_wrong_names_suggest_right_ones),
         cmocka_unit_test(test_lists_and_emits_kernels),

@@ -51,6 +51,7 @@ typedef struct {
     aj_module *module;
     aj_kernel *kernel;
     aj_tape *tape;
+    aj_graph *graph;
     aj_array *x;
     aj_array *state;
     aj_array *loss;
@@ -92,6 +93,11 @@ static aj_status differentiate(job *work)
     TRY(aj_tape_backward(work->tape, &seed, 1));
     TRY(aj_tape_replay(work->tape));
     TRY(aj_tape_backward(work->tape, &seed, 1));
+    TRY(aj_capture_begin());
+    TRY(aj_tape_replay(work->tape));
+    TRY(aj_tape_backward(work->tape, &seed, 1));
+    TRY(aj_capture_end(&work->graph));
+    TRY(aj_graph_launch(work->graph));
     TRY(aj_array_get_grad(work->x, &work->grad));
     return aj_array_read(work->grad, work->result, sizeof work->result);
 }
@@ -105,10 +111,13 @@ static bool run_failing(long allocation, bool interpret)
     bool failed = until_failure < 0;
     until_failure = -1;
     if (status == AJ_OK)
-        assert_true(work.result[0] == 0 && work.result[1] == 64);
+        assert_true(work.result[0] == 0 && work.result[1] == 96);
     else if (status != AJ_ERR_MEMORY || !strstr(aj_last_error(), "memory"))
         fail_msg("allocation %ld: status %d: %s", allocation, status, aj_last_error());
 
+    if (aj_is_capturing())
+        assert_ok(aj_capture_end(NULL));
+    aj_graph_release(work.graph);
     aj_tape_release(work.tape);
     aj_array_release(work.x);
     aj_array_release(work.state);
