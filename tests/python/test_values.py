@@ -124,3 +124,13 @@ def test_struct_fields_start_at_zero_and_convert():
 def test_mistakes_are_explained(mistake, error, message):
     with pytest.raises(error, match=message):
         mistake()
+
+
+def test_an_empty_slice_equals_any_other():
+    nothing = wp.types.vector(0, float)()
+    assert len(nothing) == 0
+    assert wp.vec3(1, 2, 3)[3:] == nothing
+    assert wp.vec3(1, 2, 3)[2:] != nothing
+    assert wp.mat22(1)[:, 2:] == wp.types.matrix((0, 0), float)()
+    with pytest.raises(wp.ArgumentTypeError, match="generic"):
+        wp.types.vector(0, float)(1.0, 2.0)

@@ -44,7 +44,7 @@ class Composite(Arithmetic):
     _data: np.ndarray[Any, Any]  # always contiguous
 
     def __init_subclass__(cls, scalar: Any = None, shape: tuple[int, ...] = ()) -> None:
-        """An extent of zero stands for any."""
+        """An extent of zero stands for any. Such a type's only values are empty slices."""
         if scalar is None:
             return
         cls._scalar_ = scalar
@@ -52,7 +52,7 @@ class Composite(Arithmetic):
         cls._length_ = math.prod(shape)
         cls._generic_ = is_wildcard(scalar) or 0 in shape
         cls._spelling_ = cls._spell_(scalar, shape)
-        if not cls._generic_:
+        if not is_wildcard(scalar):
             cls._numpy_ = scalar._numpy_
         composite_types.setdefault(cls._spelling_, cls)
 
@@ -68,7 +68,7 @@ class Composite(Arithmetic):
 
     def __init__(self, *components: Any) -> None:
         """Takes nothing (zeros), one number for all, or the components in any nest of sequences."""
-        if self._generic_:
+        if self._generic_ and (components or is_wildcard(self._scalar_)):
             raise ArgumentTypeError(f"{self._spelling_} is generic; give it a size and a dtype")
         numbers = _components(components) if components else [0]
         if len(numbers) == 1 and (not components or np.ndim(components[0]) == 0):
@@ -145,7 +145,8 @@ class Composite(Arithmetic):
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, (Composite, list, tuple, np.ndarray)):
             return NotImplemented
-        return _components(self) == _components(other) and len(other) == len(self)
+        ours = _components(self)
+        return ours == _components(other) and (len(other) == len(self) or not ours)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self._data.tolist()})"
