@@ -1,7 +1,24 @@
 /* f16 is held as its bits, and only ever converted. */
 
+//@ aj_halves
+/* As many as there are f32s in a register. */
+typedef i16 aj_halves __attribute__((vector_size(AJ_REGISTER / 2), may_alias));
+
 //@ aj_f32_from_f16
+#if defined(__F16C__)
 AJ_INLINE vf32 aj_f32_from_f16(vf16 a)
+{
+    vf32 result = 0;
+#if defined(__AVX512F__)
+    aj_each_part(vf32, aj_part_f32(result) = __builtin_ia32_vcvtph2ps512_mask(
+                           ((aj_halves *)&a)[part], aj_part_f32(result), -1, 4));
+#else
+    aj_each_part(vf32, aj_part_f32(result) = __builtin_ia32_vcvtph2ps256(((aj_halves *)&a)[part]));
+#endif
+    return result;
+}
+#else
+AJ_EMULATED vf32 aj_f32_from_f16(vf16 a)
 {
     vu32 bits = AJ_CONVERT(vu32, a);
     vu32 size = (bits & 0x7fff) << 13;
@@ -10,9 +27,23 @@ AJ_INLINE vf32 aj_f32_from_f16(vf16 a)
     vu32 result = size >= 0x7c00 << 13 ? size | 0x7f800000 : size < 0x400 << 13 ? subnormal : normal;
     return (vf32)(result | (bits & 0x8000) << 16);
 }
+#endif
 
 //@ aj_f16_from_f32
+#if defined(__F16C__)
 AJ_INLINE vf16 aj_f16_from_f32(vf32 a)
+{
+    vf16 result = 0;
+    aj_halves *parts = (aj_halves *)&result;
+#if defined(__AVX512F__)
+    aj_each_part(vf32, parts[part] = __builtin_ia32_vcvtps2ph512_mask(aj_part_f32(a), 0, parts[part], -1));
+#else
+    aj_each_part(vf32, parts[part] = __builtin_ia32_vcvtps2ph256(aj_part_f32(a), 0));
+#endif
+    return result;
+}
+#else
+AJ_EMULATED vf16 aj_f16_from_f32(vf32 a)
 {
     vf32 size = aj_abs_f32(a);
     vu32 bits = (vu32)size;
@@ -24,6 +55,7 @@ AJ_INLINE vf16 aj_f16_from_f32(vf32 a)
     vu32 result = size < 0x1p-14f ? subnormal : size < 0x1p16f ? normal : special;
     return AJ_CONVERT(vf16, result | ((vu32)a >> 16 & 0x8000));
 }
+#endif
 
 //@ aj_f16_from_f64
 /* Rounding to odd on the way through f32 keeps the second rounding right. */

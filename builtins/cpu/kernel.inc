@@ -39,3 +39,9 @@ typedef struct {
 
 //@ aj_fail_lanes
 #define aj_fail_lanes(mask, ...) aj_fail_if(aj_any_i32(mask), aj_first_lane(mask), __VA_ARGS__)
+
+//@ aj_end_block
+/* A branch that is never taken, though the compiler cannot tell. */
+#define aj_end_block()                          \
+    if (AJ_RARELY(*(volatile u32 *)&task->site)) \
+    goto failed

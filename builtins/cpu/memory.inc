@@ -42,42 +42,93 @@ static __attribute__((noinline)) void aj_copy_lanes(char *to, const char *from, 
 #define aj_store_part_i64(to, a, mask) __builtin_ia32_maskstoreq256(to, mask, a)
 #endif
 
-//@ aj_load_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+//@ aj_load_$T for i32 i64 u32 u64 f32 f64
+#if defined(__AVX2__)
 AJ_INLINE v$T aj_load_$T(const char *from, vbool mask)
 {
-#if defined(__AVX2__) && $N >= 32
     v$I result = AJ_CONVERT(v$I, mask);
     aj_each_part(v$I, aj_part_$I(result) = (aj_register_$I)aj_load_part_$I(
                           (void *)(from + part * AJ_REGISTER), aj_part_$I(result)));
     return (v$T)result;
-#else
-    if (!AJ_RARELY(!aj_all(mask)))
-        return *(aj_unaligned_$T *)from;
-    v$T result = 0;
-    aj_copy_lanes((char *)&result, from, aj_mask_bits(mask), sizeof($T));
-    return result;
-#endif
 }
+#else
+#define aj_load_$T(from, mask) (v$T)aj_load_by_lane_$I(from, mask)
+#endif
 
-//@ aj_store_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+//@ aj_store_$T for i32 i64 u32 u64 f32 f64
+#if defined(__AVX2__)
 AJ_INLINE void aj_store_$T(char *to, v$T a, vbool mask)
 {
-#if !defined(__AVX512F__) || $N < 32
+#if !defined(__AVX512F__)
     /* Some CPUs take many cycles over AVX2's masked store. */
     if (!AJ_RARELY(!aj_all(mask))) {
         *(aj_unaligned_$T *)to = a;
         return;
     }
 #endif
-#if defined(__AVX2__) && $N >= 32
     v$I lanes = AJ_CONVERT(v$I, mask);
     aj_each_part(v$I, aj_store_part_$I((void *)(to + part * AJ_REGISTER), aj_part_$I(a),
                                        aj_part_$I(lanes)));
+}
 #else
-    v$T spilled = a;
-    aj_copy_lanes(to, (char *)&spilled, aj_mask_bits(mask), sizeof($T));
+#define aj_store_$T(to, a, mask) aj_store_by_lane_$I(to, (v$I)(a), mask)
+#endif
+
+//@ aj_load_$T aj_store_$T for i8 i16 u8 u16 f16
+#if defined(__AVX512BW__)
+typedef $I aj_narrow_$T __attribute__((vector_size(64)));
+typedef union {
+    aj_narrow_$T whole;
+    v$T used;
+} aj_padded_$T;
+
+AJ_INLINE v$T aj_load_$T(const char *from, vbool mask)
+{
+    aj_padded_$T result = {0};
+#if $N == 8
+    result.whole = __builtin_ia32_loaddquqi512_mask((void *)from, result.whole, aj_mask_bits(mask));
+#else
+    result.whole = __builtin_ia32_loaddquhi512_mask((void *)from, result.whole, aj_mask_bits(mask));
+#endif
+    return result.used;
+}
+
+AJ_INLINE void aj_store_$T(char *to, v$T a, vbool mask)
+{
+    aj_padded_$T padded = {0};
+    padded.used = a;
+#if $N == 8
+    __builtin_ia32_storedquqi512_mask((void *)to, padded.whole, aj_mask_bits(mask));
+#else
+    __builtin_ia32_storedquhi512_mask((void *)to, padded.whole, aj_mask_bits(mask));
 #endif
 }
+#else
+#define aj_load_$T(from, mask) (v$T)aj_load_by_lane_$I(from, mask)
+#define aj_store_$T(to, a, mask) aj_store_by_lane_$I(to, (v$I)(a), mask)
+#endif
+
+//@ aj_load_by_lane_$T aj_store_by_lane_$T for i8 i16 i32 i64
+#if !defined(__AVX512BW__)
+AJ_EMULATED v$T aj_load_by_lane_$T(const char *from, vbool mask)
+{
+    if (!AJ_RARELY(!aj_all(mask)))
+        return *(aj_unaligned_$T *)from;
+    v$T result = 0;
+    aj_copy_lanes((char *)&result, from, aj_mask_bits(mask), sizeof($T));
+    return result;
+}
+
+AJ_EMULATED void aj_store_by_lane_$T(char *to, v$T a, vbool mask)
+{
+    if (!AJ_RARELY(!aj_all(mask))) {
+        *(aj_unaligned_$T *)to = a;
+        return;
+    }
+    v$T spilled = a;
+    aj_copy_lanes(to, (char *)&spilled, aj_mask_bits(mask), sizeof($T));
+}
+#endif
 
 //@ aj_add_to_$T for i8 i16 i32 i64 u8 u16 u32 u64 f32 f64
 AJ_INLINE void aj_add_to_$T(char *to, v$T a, vbool mask)

@@ -45,6 +45,11 @@ typedef vi32 vbool;
 #define AJ_MATH AJ_INLINE
 #endif
 
+/* Likewise for memory and conversions that the target has no instruction for. */
+#ifndef AJ_EMULATED
+#define AJ_EMULATED AJ_INLINE
+#endif
+
 #if defined(__FMA__) || defined(__aarch64__)
 #define AJ_HAS_FMA 1
 #else

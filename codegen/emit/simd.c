@@ -5,6 +5,7 @@
 enum {
     /* Past this many, expanding each in place costs more at compile time than it saves. */
     MAX_INLINE_MATH = 24,
+    MAX_INLINE_ACCESSES = 128,
     MAX_UNROLLED_GATHERS = 8
 };
 
@@ -74,12 +75,21 @@ static void emit_entry(simd_emitter *e)
     LINE(e, "}");
 }
 
-static uint32_t count_math(const ir_func *fn)
+static void limit_inlining(const simd_emitter *e, text *source)
 {
-    uint32_t count = 0;
-    for (ir_value v = 1; v < fn->insts.count; v++)
-        count += simd_is_math(fn, ir_at(fn, v));
-    return count;
+    uint32_t math = 0;
+    uint32_t accesses = 0;
+    for (ir_value v = 1; v < e->fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(e->fn, v);
+        math += simd_is_math(e->fn, inst);
+        accesses += ir_is_access(inst->op);
+    }
+    if (math > MAX_INLINE_MATH)
+        text_puts(source, "#define AJ_MATH static __attribute__((noinline))\n");
+    if (accesses > MAX_INLINE_ACCESSES)
+        text_puts(source, "#define AJ_EMULATED static __attribute__((noinline))\n");
+    if (e->record_gathers > MAX_UNROLLED_GATHERS)
+        text_puts(source, "#define AJ_KEEP_ROLLED\n");
 }
 
 static const char *assemble(const simd_emitter *e)
@@ -89,10 +99,7 @@ static const char *assemble(const simd_emitter *e)
     text_printf(&source, "#define AJ_LANES %u\n", e->lanes);
     text_printf(&source, "#define AJ_LAST_AXIS %u\n", e->last_axis);
     text_printf(&source, "#define AJ_REGISTER %u\n", e->options->register_bytes);
-    if (count_math(e->fn) > MAX_INLINE_MATH)
-        text_puts(&source, "#define AJ_MATH static __attribute__((noinline))\n");
-    if (e->record_gathers > MAX_UNROLLED_GATHERS)
-        text_puts(&source, "#define AJ_KEEP_ROLLED\n");
+    limit_inlining(e, &source);
     const char *body = text_string(&e->out.body);
     prelude_append(&source, "cpu/", FORMAT(e, "aj_types %s", body));
     text_puts(&source, text_string(&e->natives));
@@ -118,7 +125,7 @@ static void emit_kernel(void *context)
         .fn = e->fn,
         .source = assemble(e),
         .lanes = e->serial ? 1 : e->lanes,
-        .in_order = e->serial,
+        .in_order = e->in_order,
         .prints = e->prints,
         .scratch_bytes = e->scratch_bytes,
         .sums = e->sums,

@@ -5,7 +5,10 @@
 
 enum {
     /* Running this many instructions for nothing costs less than a branch that may mispredict. */
-    MAX_UNGUARDED = 16
+    MAX_UNGUARDED = 16,
+
+    /* Clang's time grows with the square of a basic block's length. */
+    MAX_BLOCK = 256
 };
 
 /* The position after the phis or results that follow an END. */
@@ -274,8 +277,14 @@ void simd_emit_instruction(simd_emitter *e, ir_value v)
 
 void simd_emit_range(simd_emitter *e, ir_value first, ir_value last)
 {
+    e->in_block = 0;
     for (ir_value v = first; v < last; v = ir_next(e->fn, v)) {
-        if (!e->variance[v].invariant)
-            simd_emit_instruction(e, v);
+        if (e->variance[v].invariant)
+            continue;
+        if (++e->in_block > MAX_BLOCK) {
+            LINE(e, "aj_end_block();");
+            e->in_block = 0;
+        }
+        simd_emit_instruction(e, v);
     }
 }

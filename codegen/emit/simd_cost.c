@@ -1,4 +1,5 @@
-/* How long a launch takes, to within a few times: enough to choose how many workers share it. */
+/* How long a launch takes, to within a few times: enough to choose between vectors and scalars,
+ * and how many workers share it. */
 #include "codegen/emit/simd_internal.h"
 #include "codegen/ir/evaluate.h"
 
@@ -9,6 +10,11 @@ static const double MATH_COST = 6;
 static const double RUN_COST = 1.2;
 static const double LANE_COST = 0.6;
 static const double ATOMIC_LANE_COST = 5;
+static const double LEAST_TRIP_COST = 1;
+
+static const double USUAL_TRIPS = 16;
+static const double IDLE_LANES_FACTOR = 1.6;
+static const double SCALAR_MARGIN = 1.3;
 
 enum {
     MAX_TRIPS_DEPTH = 4 /* of the expression that each launch evaluates */
@@ -50,6 +56,57 @@ static double instruction_cost(const simd_emitter *e, ir_value v)
     if (inst->op == IR_DIV || inst->op == IR_REM || inst->op == IR_SQRT)
         return DIVISION_COST * registers;
     return SIMPLE_COST * registers;
+}
+
+/* Nanoseconds per thread, either way. */
+typedef struct {
+    double scalar;
+    double vector;
+    bool sums_in_registers;
+} comparison;
+
+static void compare_instruction(const simd_emitter *e, ir_value v, comparison *sum)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    if (e->variance[v].invariant || inst->op == IR_ELEMENT || inst->op == IR_CARRY)
+        return;
+    if (!ir_is_access(inst->op)) {
+        double cost = instruction_cost(e, v);
+        sum->scalar += simd_is_math(e->fn, inst) ? cost : cost / 2;
+        sum->vector += cost / e->lanes;
+        return;
+    }
+    const value_info *address = &e->values[inst->arg[0]];
+    sum->sums_in_registers |= inst->op == IR_ACCUMULATE && address->steady != STEADY_NOT;
+    sum->scalar += SIMPLE_COST;
+    sum->vector +=
+        address->form == FORM_VECTOR && !address->likely ? LANE_COST : RUN_COST / e->lanes;
+}
+
+static comparison compare_range(const simd_emitter *e, ir_value first, ir_value last)
+{
+    comparison sum = {0};
+    for (ir_value v = first; v < last; v++) {
+        const ir_inst *inst = ir_at(e->fn, v);
+        compare_instruction(e, v, &sum);
+        if (inst->op != IR_LOOP)
+            continue;
+        comparison trip = compare_range(e, v + 1, inst->link);
+        bool diverges = !simd_is_scalar(e, inst->arg[0]) || !simd_is_scalar(e, inst->link);
+        sum.scalar += USUAL_TRIPS * (trip.scalar > LEAST_TRIP_COST ? trip.scalar : LEAST_TRIP_COST);
+        sum.vector += USUAL_TRIPS * trip.vector * (diverges ? IDLE_LANES_FACTOR : 1);
+        sum.sums_in_registers |= trip.sums_in_registers;
+        v = inst->link;
+    }
+    return sum;
+}
+
+/* Code that mostly follows indices, as a sparse matrix's product does, gains nothing from vectors
+ * and pays for their gathers. One long scalar sum would lose digits, though. */
+bool simd_prefers_scalars(const simd_emitter *e)
+{
+    comparison whole = compare_range(e, 1, e->fn->insts.count);
+    return !whole.sums_in_registers && whole.scalar * SCALAR_MARGIN < whole.vector;
 }
 
 static simd_cost *cost_of_range(const simd_emitter *e, ir_value first, ir_value last)

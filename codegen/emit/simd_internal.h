@@ -41,6 +41,7 @@ typedef struct {
     int64_t step;     /* in bytes, for an address */
     ir_value wrapped; /* of a linear address: the IR_INDEX that moves its negative lanes, if any */
     bool nearly_linear; /* often, though not surely, of step 1 */
+    bool nearly_scalar; /* often the same in every lane, as a flat index's row is */
     likely_step likely;
     bool declared;
     const char *name; /* a C expression that needs no parentheses */
@@ -63,13 +64,15 @@ typedef struct {
     uint32_t last_axis;
     uint32_t lanes; /* of the vector types, which math uses even when `serial` */
     bool serial;    /* every value is a scalar */
+    bool in_order;  /* serial, and on one worker */
     bool prints;    /* or calls native code, which may */
     bool waits;     /* a loop may be waiting for another thread */
 
     source_writer out;
-    const char *mask; /* NULL when `serial` */
-    text natives;     /* the native code, which goes before the kernel */
-    table prefixes;   /* from each native code to the prefix of its functions */
+    const char *mask;  /* NULL when `serial` */
+    text natives;      /* the native code, which goes before the kernel */
+    table prefixes;    /* from each native code to the prefix of its functions */
+    uint32_t in_block; /* instructions since the last branch */
     uint32_t guessed_runs;
     uint32_t record_gathers;
     size_t stack_bytes;
@@ -152,7 +155,8 @@ const char *simd_field_of(const simd_emitter *e, const char *const *parts, uint3
 const char *simd_part_of(const simd_emitter *e, const char *const *fields, uint32_t width,
                          uint32_t part);
 
-/* simd_cost.c */
+/* simd_cost.c: the first needs the forms for vectors, and the second the sums too. */
+bool simd_prefers_scalars(const simd_emitter *e);
 const struct simd_cost *simd_find_cost(simd_emitter *e);
 
 /* simd_locals.c */

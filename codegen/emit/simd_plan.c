@@ -96,6 +96,25 @@ static ir_value linear_index(const simd_emitter *e, ir_value index)
     return info->form == FORM_LINEAR && info->step > 0 && info->step <= SIMD_MAX_RUN ? index : 0;
 }
 
+static bool seems_scalar(const value_info *info)
+{
+    return info->form == FORM_SCALAR || info->nearly_scalar;
+}
+
+static bool is_nearly_scalar(const simd_emitter *e, const ir_inst *inst)
+{
+    if (!ir_is_arithmetic(inst->op) && inst->op != IR_CAST && inst->op != IR_INDEX &&
+        inst->op != IR_PHI)
+        return false;
+    bool coarsens = inst->op == IR_DIV || inst->op == IR_SHR || inst->type == IR_BOOL;
+    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+        const value_info *operand = &e->values[inst->arg[i]];
+        if (!seems_scalar(operand) && !(coarsens && operand->nearly_linear))
+            return false;
+    }
+    return true;
+}
+
 static bool is_nearly_linear(const simd_emitter *e, const ir_inst *inst)
 {
     const value_info *a = &e->values[inst->arg[0]];
@@ -105,15 +124,15 @@ static bool is_nearly_linear(const simd_emitter *e, const ir_inst *inst)
     case IR_ADD:
     case IR_MIN:
     case IR_MAX:
-        return a->nearly_linear ? b->form == FORM_SCALAR
-                                : b->nearly_linear && a->form == FORM_SCALAR;
+    case IR_AND:
+    case IR_XOR:
+        return a->nearly_linear ? seems_scalar(b) : b->nearly_linear && seems_scalar(a);
     case IR_SUB:
     case IR_REM:
-    case IR_AND:
     case IR_ABS:
     case IR_CAST:
     case IR_INDEX:
-        return a->nearly_linear && b->form == FORM_SCALAR;
+        return a->nearly_linear && seems_scalar(b);
     case IR_LOAD:
         /* Tables of indices tend to have stretches that count up, as a sorted mesh's edges do. */
         return a->form == FORM_LINEAR || a->likely;
@@ -133,7 +152,7 @@ static likely_step guess_step(const simd_emitter *e, const ir_inst *element)
     if (!root->facts.contiguous || root->facts.wide)
         return LIKELY_NOWHERE;
     for (uint32_t i = 0; i < IR_MAX_OPERANDS; i++) {
-        if (simd_is_scalar(e, element->arg[i]))
+        if (seems_scalar(&e->values[element->arg[i]]))
             continue;
         if (likely || !e->values[element->arg[i]].nearly_linear || i >= root->ndim ||
             i + 2 < root->ndim)
@@ -180,6 +199,8 @@ static void plan_form(const simd_emitter *e, ir_value v)
         info->form = FORM_LINEAR;
         info->step = variance->step;
     }
+    info->nearly_scalar =
+        !ir_is_float(inst->type) && inst->op != IR_TID && is_nearly_scalar(e, inst);
     info->nearly_linear =
         info->step == 1 || (ir_is_integer(inst->type) && is_nearly_linear(e, inst));
 }
@@ -209,15 +230,9 @@ static const char *name_of(const simd_emitter *e, ir_value v)
     return c_value_name(e->memory, e->fn, v);
 }
 
-void simd_plan(simd_emitter *e)
+static void plan_values(simd_emitter *e)
 {
     const ir_func *fn = e->fn;
-    e->last_axis = fn->rank ? fn->rank - 1 : 0;
-    e->waits = may_wait(e->memory, fn);
-    e->prints = prints(fn);
-    e->serial = e->options->serial || e->waits || e->prints;
-    if (!e->serial)
-        fn = e->fn = simd_reshape_accesses(e->memory, fn);
     e->variance = ir_analyse_variance(e->memory, fn, !e->serial);
     e->values = NEW_ARRAY(e->memory, value_info, fn->insts.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
@@ -226,4 +241,19 @@ void simd_plan(simd_emitter *e)
         e->values[v].name = name_of(e, v);
     }
     e->lanes = simd_choose_lanes(e);
+}
+
+void simd_plan(simd_emitter *e)
+{
+    e->last_axis = e->fn->rank ? e->fn->rank - 1 : 0;
+    e->waits = may_wait(e->memory, e->fn);
+    e->prints = prints(e->fn);
+    e->in_order = e->options->serial || e->waits || e->prints;
+    if (!e->in_order) {
+        e->fn = simd_reshape_accesses(e->memory, e->fn);
+        plan_values(e);
+    }
+    e->serial = e->in_order || simd_prefers_scalars(e);
+    if (e->serial)
+        plan_values(e);
 }

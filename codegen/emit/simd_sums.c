@@ -108,14 +108,14 @@ void simd_plan_sums(simd_emitter *e)
 {
     const ir_func *fn = e->fn;
     e->sums = NEW_ARRAY(e->memory, simd_sum, fn->roots.count);
-    if (e->serial)
+    if (e->in_order)
         return;
     alias_class *classes = NEW_ARRAY(e->memory, alias_class, fn->roots.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         if (inst->op != IR_ACCUMULATE || inst->flags & SIMD_OWNED)
             continue;
-        e->values[v].in_register = e->values[inst->arg[0]].steady != STEADY_NOT &&
+        e->values[v].in_register = !e->serial && e->values[inst->arg[0]].steady != STEADY_NOT &&
                                    inst->type != IR_F16 &&
                                    ir_shared_usage(fn, inst->root) == IR_ACCUMULATES;
         note_add(e, &classes[fn->roots.items[inst->root].facts.alias], v);
@@ -128,7 +128,7 @@ bool simd_adds_plainly(const simd_emitter *e, const ir_inst *inst)
 {
     if (inst->op != IR_ACCUMULATE || inst->type == IR_F16)
         return false;
-    return e->serial || inst->flags & SIMD_OWNED ||
+    return e->in_order || inst->flags & SIMD_OWNED ||
            e->sums[e->fn->roots.items[inst->root].facts.alias].exclusive;
 }
 

@@ -206,6 +206,38 @@ static void test_contiguous_arrays_move_as_whole_vectors(void **state)
     assert_non_null(strstr(code_of(s), "aj_gather"));
 }
 
+static void test_code_that_only_follows_indices_is_scalar(void **state)
+{
+    (void)state;
+    const char *source =
+        "kernel sparse(counts: i32[], columns: i32[], x: f32[], y: f32[], back: f32[]) {\n"
+        "    let i = tid()\n"
+        "    var sum = 0.0\n"
+        "    for k in counts[i]..counts[i] + i % 7 {\n"
+        "        sum += x[columns[k * 2]]\n"
+        "        back[columns[k]] += 1\n"
+        "    }\n"
+        "    y[i] = sum\n"
+        "}\n";
+    scenario s = {.source = source, .dim = {9001}};
+    assert_non_null(strstr(code_of(s), "AJ_LANES 1\n"));
+    assert_null(strstr(code_of(s), "atomic"));
+    assert_int_equal(schedule_of(s, 3).workers, 3);
+    expect_as_interpreted(s);
+}
+
+static void test_a_long_kernel(void **state)
+{
+    (void)state;
+    const char *source = "kernel long(x: f16[,], out: u8[,]) {\n"
+                         "    let i = tid()\n"
+                         "    static for k in 0..66 { out[k, i] = u8(x[k, i] + x[k + 1, i]) }\n"
+                         "}\n";
+    scenario s = {.source = source, .dim = {21}, .shape = {67, 21}};
+    assert_non_null(strstr(code_of(s), "aj_end_block"));
+    expect_as_interpreted(s);
+}
+
 static void test_four_axes_and_a_short_last_one(void **state)
 {
     (void)state;
@@ -292,6 +324,8 @@ int main(void)
         cmocka_unit_test(test_short_rows),
         cmocka_unit_test(test_a_chain_of_trips_takes_two_registers),
         cmocka_unit_test(test_contiguous_arrays_move_as_whole_vectors),
+        cmocka_unit_test(test_code_that_only_follows_indices_is_scalar),
+        cmocka_unit_test(test_a_long_kernel),
         cmocka_unit_test(test_four_axes_and_a_short_last_one),
         cmocka_unit_test(test_atomics),
         cmocka_unit_test(test_a_lock_is_not_awaited_in_lockstep),

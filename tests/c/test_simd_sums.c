@@ -104,8 +104,9 @@ static void test_a_few_adds_to_a_huge_array_are_atomic(void **state)
                          "    for j in 0..n { x = sqrt(x + 1) }\n"
                          "    out[i * 7919 % 50] += rint(x)\n"
                          "}\n";
-    scenario s = {.source = source, .dim = {4096}, .first_extent = 1 << 26, .scalar = 50000};
+    scenario s = {.source = source, .dim = {512}, .first_extent = 1 << 24, .scalar = 100000};
     assert_true(schedule_of(s, WORKERS).needs_atomics);
+    expect_as_serial(s);
     s.first_extent = 50;
     assert_false(schedule_of(s, WORKERS).needs_atomics);
 }

@@ -14,6 +14,7 @@ enum {
     MOST_ARRAYS = 12,
     MOST_PARAMS = 8,
     DISTINCT_VALUES = 23,
+    MOST_FILLED_BYTES = 8 << 20,
     WIDEST_REGISTER = 64
 };
 
@@ -77,7 +78,7 @@ static void fill(buffer *memory, ir_type scalar, uint32_t seed)
 {
     size_t size = ir_type_size(scalar);
     uint32_t state = seed;
-    for (size_t at = 0; at + size <= memory->bytes; at += size) {
+    for (size_t at = 0; at + size <= memory->bytes && at < MOST_FILLED_BYTES; at += size) {
         state = state * 1664525U + 1013904223U;
         uint32_t value = (state >> 16) % (scalar == IR_BOOL ? 2 : DISTINCT_VALUES);
         ir_write_scalar(scalar, memory->start + at, ir_from_double(scalar, value));
@@ -198,6 +199,20 @@ void expect_as_interpreted(scenario s)
     }
     if (cpu_level_count())
         free_inputs(&expected);
+}
+
+void expect_as_serial(scenario s)
+{
+    aj_device *device = cpu_device_at(cpu_level_count() - 1);
+    setup made[2];
+    for (int serial = 0; serial < 2; serial++) {
+        s.serial = serial;
+        set_up(&s, device, &made[serial]);
+        assert_ok(run_compiled(&s, device, &made[serial]));
+    }
+    compare(&made[0], &made[1].given, "in parallel");
+    tear_down(&made[0]);
+    tear_down(&made[1]);
 }
 
 void expect_fault_as_interpreted(scenario s, const char *part)

@@ -22,6 +22,9 @@ typedef struct {
 /* Every byte of every array must end up equal. */
 void expect_as_interpreted(scenario s);
 
+/* The same against one thread at a time, for a launch that is too long to interpret. */
+void expect_as_serial(scenario s);
+
 /* Likewise the message of the fault, which must hold `part`. */
 void expect_fault_as_interpreted(scenario s, const char *part);
 
