@@ -202,8 +202,9 @@ static void test_contiguous_arrays_move_as_whole_vectors(void **state)
     scenario s = {.source = source, .dim = {8, 100}, .keeps_checks = true};
     assert_null(strstr(code_of(s), "aj_gather"));
     assert_null(strstr(code_of(s), "aj_each_lane"));
+    assert_non_null(strstr(code_of(s), "aj_load_f32"));
     s.spacing = 2;
-    assert_non_null(strstr(code_of(s), "aj_gather"));
+    assert_null(strstr(code_of(s), "aj_load_f32"));
 }
 
 static void test_code_that_only_follows_indices_is_scalar(void **state)

@@ -5,6 +5,9 @@
 
 #include "codegen/ir/build.h"
 #include "codegen/ir/interpret.h"
+#include "runtime/cpu/toolchain_find.h"
+#include "runtime/cpu/toolchain_process.h"
+#include "support/memory.h"
 #include "tests/c/helpers/oracle.h"
 #include "tests/c/helpers/unit.h"
 
@@ -178,9 +181,46 @@ static void test_scalars(void **state)
         check_type(cpu_level_count() - 1, type, true);
 }
 
+/* Any Clang can compile for AArch64, so every machine checks that those primitives still do. */
+static void test_code_compiles_for_aarch64(void **state)
+{
+    (void)state;
+    const ir_type types[] = {IR_I8, IR_U32, IR_F16, IR_F32, IR_F64};
+    const ir_facts facts[] = {{.contiguous = true}, {.contiguous = true, .alias = OUTPUT}};
+    tool clang;
+    assert_ok(find_clang(&clang));
+    const char *const command[] = {clang.path,
+                                   "--target=aarch64-linux-gnu",
+                                   "-fsigned-char",
+                                   "-O1",
+                                   "-S",
+                                   "-w",
+                                   "-nostdinc",
+                                   "-x",
+                                   "c",
+                                   "-",
+                                   "-o",
+                                   "-",
+                                   NULL};
+    for (size_t i = 0; i < COUNT_OF(types); i++) {
+        arena memory = {0};
+        const ir_func *fn = build_kernel(&memory, types[i], false).fn;
+        fn = specialise_for(&memory, cpu_device_at(0), fn, facts, 1, NULL);
+        simd_kernel kernel;
+        assert_ok(simd_emit(&memory, fn, &(simd_options){.register_bytes = 16}, &kernel));
+        blob assembly = {0};
+        blob source = {(void *)kernel.source, strlen(kernel.source)};
+        assert_ok(process_filter(command, 120, source, &assembly));
+        assert_non_null(memmem(assembly.data, assembly.size, ".4s", strlen(".4s")));
+        mem_free(assembly.data);
+        arena_free(&memory);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {cmocka_unit_test(test_vectors),
-                                       cmocka_unit_test(test_scalars)};
+                                       cmocka_unit_test(test_scalars),
+                                       cmocka_unit_test(test_code_compiles_for_aarch64)};
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
