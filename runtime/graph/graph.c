@@ -120,7 +120,7 @@ static aj_status prepare(const aj_graph *graph)
     for (const graph_link *link = graph->arrays.first; link; link = link->next) {
         buffer_settle(((aj_array *)link->item)->buffer);
         if (tape)
-            tape_note_graph(tape, link->item);
+            TRY(tape_note_graph(tape, link->item));
     }
     return AJ_OK;
 }

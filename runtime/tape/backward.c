@@ -66,6 +66,10 @@ static aj_status check_pool(const recording *work, const log_pool *pool)
 
 static aj_status check_and_request(const recording *work, build_queue *queue)
 {
+    if (work->faulted)
+        return fail(AJ_ERR_GRADIENT,
+                    "a recorded launch failed part of the way, so mend it and record again: %s",
+                    work->refusal ? work->refusal : "");
     if (work->refusal)
         return fail(AJ_ERR_GRADIENT, "%s", work->refusal);
     if (work->graph && !graph_has_run(work->graph) && !capture_current())

@@ -65,11 +65,9 @@ static aj_status count_write(aj_array *written, void *count)
     return AJ_OK;
 }
 
-aj_status leftovers_check_seeds(const gradient_plan *plan, const aj_tape *tape)
+static aj_status check_captured_seeds(const gradient_plan *plan)
 {
-    size_t seeds = plan->seed_count;
-    if (!takes_only_given_seeds(tape) || !plan->count)
-        return AJ_OK;
+    size_t seeds = 0;
     for (size_t i = 0; i < plan->count && !seeds; i++) {
         if (plan->members[i]->own)
             TRY(capture_visit_seeds(plan->members[i]->own, count_write, &seeds));
@@ -97,10 +95,55 @@ static aj_status note_in_capture(const gradient_plan *plan)
 
 /* ----------------------------------------------------------------------------------- either way */
 
-static aj_status clear_watched(const use *member)
+static watch *leftover_of(const use *member)
 {
     watch *left = member->leftover;
-    if (!left || left->lost || !arrays_equal(left->array, member->own))
+    return left && !left->lost && member->own && arrays_equal(left->array, member->own) ? left
+                                                                                        : NULL;
+}
+
+/* Whether a scalar that is not zero is as backward left it. */
+static aj_status find_unchanged(const watch *left, bool *found)
+{
+    aj_array *cleared = NULL;
+    bool same = true;
+    TRY(elements_clone(left->array, left->array->device, &cleared));
+    aj_status status = elements_clear_where(cleared, left->array, left->copy, true);
+    if (status == AJ_OK)
+        status = elements_equal(cleared, left->array, &same);
+    aj_array_release(cleared);
+    *found = !same;
+    return status;
+}
+
+/* A map may have written the very value that was left, such as a loss's 1. */
+static aj_status check_mapped_seeds(const gradient_plan *plan)
+{
+    bool unclear = false;
+    for (size_t i = 0; i < plan->count && !unclear; i++) {
+        const watch *left = leftover_of(plan->members[i]);
+        if (left && left->copy)
+            TRY(find_unchanged(left, &unclear));
+    }
+    if (!unclear)
+        return AJ_OK;
+    return fail(AJ_ERR_GRADIENT,
+                "an output's gradient was mapped (as by numpy()) and holds a value that the last "
+                "backward left there, which may or may not be a seed; give backward the loss or "
+                "the outputs' gradients, or zero the tape before seeding");
+}
+
+aj_status leftovers_check_seeds(const gradient_plan *plan, const aj_tape *tape)
+{
+    if (plan->seed_count || !plan->count)
+        return AJ_OK;
+    return takes_only_given_seeds(tape) ? check_captured_seeds(plan) : check_mapped_seeds(plan);
+}
+
+static aj_status clear_watched(const use *member)
+{
+    watch *left = leftover_of(member);
+    if (!left)
         return AJ_OK;
     left->lost = true; /* members may share it */
     return clear_except(left->array, left->copy, left->writes);

@@ -8,7 +8,7 @@
 
 #include "runtime/tape/gradients.h"
 
-/* Fails if a captured backward would have no seed at all. */
+/* Fails if backward is given no seeds, and cannot tell what they are. */
 aj_status leftovers_check_seeds(const gradient_plan *plan, const aj_tape *tape);
 
 /* These come before and after the adjoints. */

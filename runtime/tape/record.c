@@ -24,10 +24,15 @@ bool tape_initialises(const aj_tape *tape, const aj_array *array)
     return array->buffer->born_in == tape->work->serial && !knows_buffer(tape->work, array->buffer);
 }
 
-void tape_note_graph(aj_tape *tape, const aj_array *array)
+static aj_status refuse(recording *work, const char *why)
 {
-    if (has_gradient_path(tape->work, array))
-        tape->work->refusal = graph_on_tape;
+    set_error(NULL, "%s", why);
+    return keep_refusal(work);
+}
+
+aj_status tape_note_graph(aj_tape *tape, const aj_array *array)
+{
+    return has_gradient_path(tape->work, array) ? refuse(tape->work, graph_on_tape) : AJ_OK;
 }
 
 aj_status tape_note_map(aj_tape *tape, const aj_array *array)
@@ -53,7 +58,7 @@ static aj_status run_copy(aj_tape *tape, entry *step, aj_array *to, aj_array *fr
         source->differentiated || (has_gradient_path(work, to) && !tape_initialises(tape, to));
     target->written = true;
     if (source->differentiated && to->layout.self_overlaps)
-        work->refusal = copied_onto_itself;
+        TRY(refuse(work, copied_onto_itself));
 
     TRY(use_get(work, from, &source->use));
     TRY(use_get(work, to, &target->use));

@@ -324,6 +324,10 @@ aj_status tape_launch(aj_tape *tape, const call *launch)
         status = entry_open(work, step);
     if (status == AJ_OK)
         status = run_forward(work, step);
+    if (status == AJ_ERR_FAULT && step->as.launch.derivation) {
+        (void)keep_refusal(work); /* some of its threads may have written */
+        work->faulted = true;
+    }
     if (status != AJ_OK) {
         entry_free(step);
         return status;

@@ -21,12 +21,12 @@ typedef struct buffer_use {
 } buffer_use;
 
 static const char written_outside[] =
-    "an array that the tape had written was written again while the tape was not recording, and "
-    "then used by it; make that write while the tape records, on the same thread";
+    "was written by the tape, and then again while the tape was not recording; make that write "
+    "while the tape records, on the same thread";
 
 static const char written_as_integers[] =
-    "floats that carry a gradient were overwritten through a view of integers; write them "
-    "through a view of floats, or use an array of its own for the integers";
+    "writes integers over floats that carry a gradient; write through a view of floats, or use an "
+    "array of its own for the integers";
 
 recording *recording_new(uint64_t serial)
 {
@@ -80,7 +80,15 @@ void recording_free(recording *work)
     }
     free_uses(work);
     aj_graph_release(work->graph);
+    mem_free(work->refusal);
     mem_free(work);
+}
+
+aj_status keep_refusal(recording *work)
+{
+    if (!work->refusal)
+        work->refusal = mem_strdup(aj_last_error());
+    return work->refusal ? AJ_OK : AJ_ERR_MEMORY;
 }
 
 /* ----------------------------------------------------------------------------- uses and buffers */
@@ -384,17 +392,31 @@ static bool is_all_floats_there(interval *found, void *context)
             layout_covers(&array->layout, &floats->layout));
 }
 
-static aj_status open_operand(recording *work, const operand *used)
+static aj_status refuse_operand(recording *work, const entry *step, uint32_t index, const char *why)
 {
+    if (step->kind == ENTRY_LAUNCH) {
+        const launch_entry *launch = &step->as.launch;
+        const kernel_info *info = launch->kernel->info;
+        set_error(info->loc, "argument '%s' of kernel '%s' %s",
+                  launch->call.form->prepared->roots.items[index].name, info->name, why);
+    } else {
+        set_error(NULL, "an array in a copy, fill or record_func %s", why);
+    }
+    return keep_refusal(work);
+}
+
+static aj_status open_operand(recording *work, const entry *step, uint32_t index)
+{
+    const operand *used = &step->operands[index];
     aj_array *array = used->use->array;
     buffer_use *memory = used->use->buffer;
     if (memory->active)
         seal_check(array->buffer);
     if (memory->active && memory->version != array->buffer->version)
-        work->refusal = written_outside;
+        TRY(refuse_operand(work, step, index, written_outside));
     if (used->written && !type_has_floats(array->type) &&
         find_active(work, array, is_all_floats_there))
-        work->refusal = written_as_integers;
+        TRY(refuse_operand(work, step, index, written_as_integers));
     if (work->witness_count)
         TRY(visit_active(work, array, settle_visited));
     if (used->written && !memory->written) {
@@ -408,7 +430,7 @@ aj_status entry_open(recording *work, entry *step)
 {
     for (uint32_t i = 0; i < step->count; i++) {
         if (step->operands[i].use)
-            TRY(open_operand(work, &step->operands[i]));
+            TRY(open_operand(work, step, i));
     }
     return AJ_OK;
 }

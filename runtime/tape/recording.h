@@ -132,7 +132,8 @@ typedef struct {
     restore *restores;
     uint64_t log_bytes;
     uint64_t copied_bytes; /* other than by watches */
-    const char *refusal;   /* a static message, or NULL */
+    bool faulted;
+    char *refusal; /* why backward cannot be right, or NULL */
 } recording;
 
 struct aj_tape {
@@ -158,6 +159,9 @@ void recording_free(recording *work);
 
 /* Whether overwriting what the adjoints need makes the tape stale, instead of making a copy. */
 void set_needs_disposable(recording *work, bool disposable);
+
+/* Makes backward refuse with this thread's last error, unless it already refuses. */
+aj_status keep_refusal(recording *work);
 
 /* NULL if the tape has not seen the handle. */
 use *use_find(const recording *work, const aj_array *array);

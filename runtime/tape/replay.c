@@ -7,6 +7,9 @@
 
 static aj_status check_replayable(const recording *work)
 {
+    if (work->faulted)
+        return fail(AJ_ERR_STATE,
+                    "the tape cannot replay a launch that failed; record the work again");
     for (const entry *step = work->first; step; step = step->later) {
         if (step->kind == ENTRY_FUNC)
             return fail(AJ_ERR_STATE, "the tape cannot replay a step from record_func, whose "

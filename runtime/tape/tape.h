@@ -23,7 +23,7 @@ aj_status tape_write(aj_tape *tape, aj_array *array, const void *host);
 aj_status tape_launch_adjoint(call *launch);
 
 /* A graph that uses the array is about to run, unrecorded. */
-void tape_note_graph(aj_tape *tape, const aj_array *array);
+aj_status tape_note_graph(aj_tape *tape, const aj_array *array);
 
 /* Outside code may now write the array. */
 aj_status tape_note_map(aj_tape *tape, const aj_array *array);

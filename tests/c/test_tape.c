@@ -86,7 +86,7 @@ static void test_inputs_accumulate_and_leftovers_are_no_seeds(void **state)
     finish();
 }
 
-static void test_a_mapped_gradient_seeds_only_what_changed(void **state)
+static void test_a_mapped_gradient_seeds_only_if_that_is_clear(void **state)
 {
     if (*state != aj_device_at(0))
         skip();
@@ -97,6 +97,8 @@ static void test_a_mapped_gradient_seeds_only_what_changed(void **state)
     assert_ok(backward_of_sum(y));
     assert_ok(aj_array_map(grad_of(y)));
     ((float *)info_of(grad_of(y)).data)[1] = 5;
+    assert_fails(aj_tape_backward(tape, NULL, 0), AJ_ERR_GRADIENT, "may or may not be a seed");
+    ((float *)info_of(grad_of(y)).data)[0] = 0;
     aj_array_unmap(grad_of(y));
     assert_ok(aj_tape_backward(tape, NULL, 0));
     assert_floats(grad_of(x), 1, 6);
@@ -224,6 +226,19 @@ static void test_an_output_that_nobody_differentiates_cannot_refuse(void **state
     finish();
 }
 
+static void test_a_launch_that_faulted_has_no_gradient(void **state)
+{
+    aj_array *x = input(*state, 1, 2);
+    aj_array *y = blank(*state, 3);
+    record();
+    aj_status status = launch_1d(module, "square", 3, ARGS(A(x), A(y)));
+    if (status == AJ_OK) /* on a GPU, only a wait finds the fault */
+        assert_int_equal(aj_device_synchronize(*state), AJ_ERR_FAULT);
+    else
+        assert_fails(backward_of_sum(y), AJ_ERR_GRADIENT, "record again", "index 2");
+    finish();
+}
+
 static void test_an_adjoint_by_hand(void **state)
 {
     const aj_launch_config adjoint = {.flags = AJ_LAUNCH_ADJOINT, .dim = {2}};
@@ -265,12 +280,13 @@ int main(void)
         cmocka_unit_test(test_a_first_gradient_builds_one_kernel_and_its_adjoint),
         cmocka_unit_test(test_enable_backward),
         cmocka_unit_test(test_inputs_accumulate_and_leftovers_are_no_seeds),
-        cmocka_unit_test(test_a_mapped_gradient_seeds_only_what_changed),
+        cmocka_unit_test(test_a_mapped_gradient_seeds_only_if_that_is_clear),
         cmocka_unit_test(test_retain_grad_changes_no_other_gradient),
         cmocka_unit_test(test_gradients_of_values),
         cmocka_unit_test(test_an_unrecorded_launch_cuts_unless_the_caller_derives_it),
         cmocka_unit_test(test_a_refusal_touches_no_gradient),
         cmocka_unit_test(test_an_output_that_nobody_differentiates_cannot_refuse),
+        cmocka_unit_test(test_a_launch_that_faulted_has_no_gradient),
         cmocka_unit_test(test_an_adjoint_by_hand),
         cmocka_unit_test(test_misuse_is_an_error),
     };

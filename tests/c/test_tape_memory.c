@@ -145,7 +145,8 @@ static void test_a_write_while_paused_is_refused(void **state)
         assert_ok(aj_tape_begin(tape));
         apply("square", t, y);
         if (how < WAYS)
-            assert_fails(backward_of_sum(y), AJ_ERR_GRADIENT, "not recording");
+            assert_fails(backward_of_sum(y), AJ_ERR_GRADIENT, "tape.aj:1", "argument 'x'",
+                         "not recording");
         else
             assert_ok(backward_of_sum(y));
         finish();
