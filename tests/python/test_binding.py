@@ -98,6 +98,23 @@ def test_exit_is_silent_while_arrays_views_and_tapes_live():
     assert (result.returncode, result.stderr) == (0, "")
 
 
+def test_clearing_the_cache_makes_the_next_kernel_compile(tmp_path):
+    (tmp_path / "notes.txt").write_text("kept")
+    result = run_python(
+        "import adjit as wp\n"
+        f"wp.config.kernel_cache_dir = {str(tmp_path)!r}\n"
+        "wp.config.verbose = True\n"
+        "for clear in (False, False, True):\n"
+        "    clear and wp.clear_kernel_cache()\n"
+        "    module = wp.Module('one', 'kernel k(x: f32[]) { x[0] = 1 }')\n"
+        "    wp.launch(module.get_kernel('k'), 1, [wp.zeros(1, device='cpu')], device='cpu')\n"
+        "    del module"
+    )
+    events = [line.split()[0] for line in result.stdout.splitlines()]
+    assert events == ["compiled", "loaded", "compiled"], result.stderr
+    assert (tmp_path / "notes.txt").read_text() == "kept"
+
+
 def test_handles_are_never_copied():
     for owner in (wp.Tape(), wp.Module("empty")):
         for duplicate in (copy.copy, copy.deepcopy):

@@ -117,6 +117,7 @@ from adjit._tape import Tape as Tape
 
 # Optional parts are imported on first use, which keeps `import adjit` quick.
 if _TYPE_CHECKING:
+    from adjit._cache import *
     from adjit._graph import *
     from adjit._peer import *
     from adjit._pool import *
@@ -124,7 +125,7 @@ if _TYPE_CHECKING:
     from adjit._timer import *
 
 _LAZY_MODULES = ("autograd", "optim")
-_LAZY_PARTS = ("_timer", "_stream", "_graph", "_pool", "_peer")
+_LAZY_PARTS = ("_timer", "_stream", "_graph", "_pool", "_peer", "_cache")
 
 
 def _import(name: str) -> _Any:

@@ -137,6 +137,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_is_capturing": (c_bool,),
     "aj_graph_launch": (_STATUS, _POINTER),
     "aj_graph_release": (None, _POINTER),
+    "aj_cache_prune": (_STATUS, c_uint64),
     "aj_module_create": (_STATUS, c_char_p, c_char_p, _POINTER),
     "aj_module_load": (_STATUS, c_char_p, _POINTER),
     "aj_module_get_kernel": (_STATUS, _POINTER, c_char_p, _POINTER),
