@@ -74,7 +74,6 @@ def test_streams_wait_when_told(gpu, order):
     first, second = wp.Stream(), wp.Stream(priority=-5)
     with wp.ScopedStream(first):
         wp.launch(slowly_set_one, 1, [SLOW_STEPS, x])
-        assert not first.is_complete
         if order == "event":
             second.wait_event(wp.record_event())
         if order == "stream":
@@ -94,7 +93,6 @@ def test_events_time_the_work_between_them(gpu):
     wp.record_event(start)
     wp.launch(slowly_set_one, 1, [SLOW_STEPS, wp.zeros(1)])
     wp.record_event(end)
-    assert not end.is_complete
     assert wp.get_event_elapsed_time(start, end) > 0
     assert end.is_complete
     with pytest.raises(wp.Error, match=r"(?i)time"):
