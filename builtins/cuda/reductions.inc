@@ -154,6 +154,27 @@ template <class T> AJ_INLINE void aj_table_flush(T *array, u32 start, u32 bytes)
         aj_add_nonzero(array + i, ((T *)(aj_tables + start))[i]);
 }
 
+//@ aj_row_add
+/* Adds to a cell and to those STEP bytes either side of it. Where the next lane's cell is that one,
+ * the lane adds for us. The array spans under 2^31 bytes, so half of an address identifies it. */
+template <class T, int STEP> AJ_INLINE void aj_row_add(bool on, T *cell, T before, T middle, T after)
+{
+    if (__activemask() == aj_all_lanes) {
+        u32 lane = threadIdx.x % 32;
+        u32 address = on ? (u32)(u64)cell : 1;
+        bool follows = __shfl_up_sync(aj_all_lanes, address, 1) + STEP == address;
+        bool leads = __ballot_sync(aj_all_lanes, follows) >> lane & 2;
+        T from_previous = __shfl_up_sync(aj_all_lanes, after, 1);
+        T from_next = __shfl_down_sync(aj_all_lanes, before, 1);
+        middle += (follows ? from_previous : 0) + (leads ? from_next : 0);
+        before = follows ? 0 : before;
+        after = leads ? 0 : after;
+    }
+    aj_add_nonzero(cell, on ? middle : 0);
+    aj_add_nonzero((T *)((char *)cell - STEP), on ? before : 0);
+    aj_add_nonzero((T *)((char *)cell + STEP), on ? after : 0);
+}
+
 //@ aj_staging
 /* This warp's share of shared memory, with that many bytes for each lane. */
 template <int BLOCK, int BYTES> AJ_INLINE char *aj_staging()

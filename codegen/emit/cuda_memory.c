@@ -103,14 +103,18 @@ static void write_masked(cuda_emitter *e, const char *mask, const char *statemen
 }
 
 /* For what must not happen twice. */
-static void write_once(cuda_emitter *e, ir_value v, const char *statement)
+static const char *once_mask(cuda_emitter *e, ir_value v)
 {
     const char *mask = cuda_mask(e, v);
-    if (e->copy > 0) {
-        const char *real = cuda_per_copy(e, "real");
-        mask = mask ? FORMAT(e, "%s && %s", real, mask) : real;
-    }
-    write_masked(e, mask, statement);
+    if (e->copy == 0)
+        return mask;
+    const char *real = cuda_per_copy(e, "real");
+    return mask ? FORMAT(e, "%s && %s", real, mask) : real;
+}
+
+static void write_once(cuda_emitter *e, ir_value v, const char *statement)
+{
+    write_masked(e, once_mask(e, v), statement);
 }
 
 static void emit_load(cuda_emitter *e, ir_value v)
@@ -195,6 +199,22 @@ static void emit_group(cuda_emitter *e, ir_value last)
                cuda_parameter_name(e, CUDA_DATA, (uint32_t)inst->root, 0), cell, values);
 }
 
+static void emit_row(cuda_emitter *e, ir_value last)
+{
+    const char *values[ROW_CELLS] = {"0", "0", "0"};
+    const ir_inst *centre = ir_at(e->fn, last);
+    for (ir_value member = last; member; member = e->plan.writes[member].previous) {
+        uint32_t place = e->plan.writes[member].place;
+        values[place] = cuda_value(e, ir_at(e->fn, member)->arg[1]);
+        centre = place == ROW_CELLS / 2 ? ir_at(e->fn, member) : centre;
+    }
+    const char *mask = once_mask(e, last);
+    const char *cell = sum_cell(e, centre, centre->bits);
+    write_line(&e->out, "aj_row_add<%s, %" PRIu32 ">(%s, %s, %s, %s, %s);",
+               ir_type_name(sum_type(centre->type)), e->fn->roots.items[centre->root].element_size,
+               mask ? mask : "true", cell, values[0], values[1], values[2]);
+}
+
 static void emit_direct(cuda_emitter *e, ir_value v)
 {
     const ir_inst *inst = ir_at(e->fn, v);
@@ -218,7 +238,9 @@ void cuda_emit_access(cuda_emitter *e, ir_value v)
     else if (plan.method == WRITE_BLOCK_SUM)
         write_once(e, v,
                    FORMAT(e, "%s_sums[%" PRIu32 "] += %s", ir_type_name(sum_type(inst->type)),
-                          plan.sum, cuda_value(e, inst->arg[1])));
+                          plan.place, cuda_value(e, inst->arg[1])));
+    else if (!plan.deferred && plan.method == WRITE_ROW)
+        emit_row(e, v);
     else if (!plan.deferred)
         emit_group(e, v);
 }

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "codegen/emit/cuda_rows.h"
+
 enum {
     DEFAULT_BLOCK = 256,
     VECTOR_BYTES = 16,
@@ -190,7 +192,7 @@ static bool try_block_sum(planner *p, ir_value v)
         p->sum_bytes += (uint32_t)ir_type_size(type);
         PUSH(p->memory, &p->plan.sums[type], v);
     }
-    p->plan.writes[v] = (write_plan){.method = WRITE_BLOCK_SUM, .sum = sum};
+    p->plan.writes[v] = (write_plan){.method = WRITE_BLOCK_SUM, .place = sum};
     return true;
 }
 
@@ -314,6 +316,17 @@ static void choose_spreads(planner *p)
     }
 }
 
+static bool choose_rows(planner *p)
+{
+    bool *candidates = NEW_ARRAY(p->memory, bool, p->fn->insts.count);
+    for (ir_value v = 1; v < p->fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(p->fn, v);
+        candidates[v] = is_movable_sum(p, inst) && p->plan.writes[v].method == WRITE_DIRECT &&
+                        !is_table(p->variant, inst->root);
+    }
+    return plan_rows(p->memory, p->fn, &p->plan, candidates, !p->variant.large);
+}
+
 /* ------------------------------------------------------------------------------------ width */
 
 static bool can_run_side_by_side(const planner *p, ir_value v)
@@ -381,7 +394,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
     choose_spreads(&p);
 
     uint32_t width = p.plan.gains_if_large ? 1 : best_width(&p);
-    p.plan.gains_if_large |= width > 1;
+    p.plan.gains_if_large |= choose_rows(&p) || width > 1;
     p.plan.width = variant.large ? width : 1;
     p.plan.reduces = p.sum_bytes || variant.tables;
     return p.plan;

@@ -6,7 +6,8 @@
 
 enum {
     CUDA_MAX_WIDTH = 4,
-    CUDA_MAX_GROUP = 16
+    CUDA_MAX_GROUP = 16,
+    ROW_CELLS = 3
 };
 
 /* How a store or an accumulation reaches memory. */
@@ -14,13 +15,15 @@ typedef enum {
     WRITE_DIRECT,    /* by itself, where it stands */
     WRITE_BLOCK_SUM, /* an invariant address: a register, then one atomic per block at the exit */
     WRITE_WARP_SUM,  /* an address that neighbours share: one atomic per warp */
+    WRITE_ROW,       /* adjacent cells: see cuda_rows.h */
     WRITE_SPREAD     /* the warp swaps scalars, so that each instruction covers adjacent bytes */
 } write_method;
 
-/* Warp sums and spread writes to one element form a group, which is written at its last member. */
+/* Warp sums or spread writes to one element form a group, and so does a row. A group is written at
+ * its last member. */
 typedef struct {
     write_method method;
-    uint32_t sum;      /* for a block sum: its place among those of its type */
+    uint32_t place;    /* among the block sums of its type, or in its row */
     ir_value previous; /* in the group */
     bool deferred;     /* a later member follows */
 } write_plan;

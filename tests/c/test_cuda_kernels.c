@@ -103,6 +103,13 @@ static void test_indices_on_every_axis(void **state)
          "}",
          {701, 751},
          .shapes = {{701, 751}, {701, 751}, {701, 751}}},
+        {"kernel gaps(x: i32[], back: i64[]) {\n"
+         "    let i = tid()\n"
+         "    if x[i] > 0 { back[i + 1] += i64(i); back[i] -= 2; back[i + 3] += 5; back[i + 4] += "
+         "7 }\n"
+         "}",
+         {BIG},
+         .shapes = {{BIG}, {BIG + 4}}},
     };
     check_all(cases, COUNT_OF(cases));
 }

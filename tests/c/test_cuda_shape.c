@@ -3,6 +3,10 @@
 
 #include "tests/c/helpers/gpu.h"
 
+enum {
+    EXTENT = 16
+};
+
 static const cuda_variant PLAIN = {0};
 static const cuda_variant LARGE = {.large = true};
 
@@ -10,7 +14,9 @@ static gpu_trial trial;
 
 static void open_kernel(const char *source, int rank)
 {
-    gpu_case wanted = {.source = source, .dim = {1, rank > 1}};
+    gpu_case wanted = {.source = source, .dim = {EXTENT, rank > 1 ? EXTENT : 0}};
+    for (int i = 0; i < GPU_MAX_ARRAYS; i++)
+        wanted.shapes[i][0] = wanted.shapes[i][1] = EXTENT;
     gpu_trial_close(&trial);
     gpu_trial_open(&trial, &wanted);
 }
@@ -99,6 +105,19 @@ static void test_scatters_use_tables_or_adjacent_atomics(void **state)
     assert_int_equal(count(table, "aj_table_flush"), 1);
 }
 
+static void test_a_stencil_adds_once_per_cell_of_a_row(void **state)
+{
+    (void)state;
+    open_kernel("kernel spread(g: f32[,], u: f32[,]) {\n"
+                "    let i, j = tid()\n"
+                "    if j > 0 and j < 9 { let v = g[i, j]; u[i, j - 1] += v; u[i, j] -= v; u[i, j "
+                "+ 1] += v }\n"
+                "}",
+                2);
+    assert_int_equal(count(LARGE, "aj_row_add"), 4);
+    assert_int_equal(count(LARGE, "atomic"), 0);
+}
+
 static void test_alignment_is_assumed_only_for_vectors(void **state)
 {
     (void)state;
@@ -155,6 +174,7 @@ int main(void)
         cmocka_unit_test(test_a_uniform_address_is_summed_once_per_warp),
         cmocka_unit_test(test_an_array_that_is_also_read_keeps_its_atomics),
         cmocka_unit_test(test_scatters_use_tables_or_adjacent_atomics),
+        cmocka_unit_test(test_a_stencil_adds_once_per_cell_of_a_row),
         cmocka_unit_test(test_alignment_is_assumed_only_for_vectors),
         cmocka_unit_test(test_only_a_loop_that_waits_pays_for_fences),
         cmocka_unit_test(test_indices_need_no_division),

@@ -55,6 +55,25 @@ static void make_array(gpu_trial *trial, int32_t root, const gpu_case *wanted)
     }
 }
 
+static ir_arguments arguments_of(const gpu_trial *trial, ir_array *roots)
+{
+    ir_arguments arguments = {.params = trial->params, .roots = roots};
+    memcpy(arguments.dim, trial->dim, sizeof arguments.dim);
+    for (uint32_t i = 0; i < trial->fn->roots.count; i++)
+        roots[i] = trial->arrays[i].view;
+    return arguments;
+}
+
+/* As a launch does, so that the checks which cannot fail are gone. */
+static uint64_t proven_checks(gpu_trial *trial)
+{
+    const range_test *test = NULL;
+    ir_array roots[GPU_MAX_ARRAYS];
+    ir_arguments arguments = arguments_of(trial, roots);
+    assert_ok(codegen_range_test(&trial->memory, trial->fn, &test));
+    return range_test_run(test, &arguments);
+}
+
 void gpu_trial_adopt(gpu_trial *trial, const ir_func *lowered, const gpu_case *wanted)
 {
     uint32_t rank = 0;
@@ -69,16 +88,16 @@ void gpu_trial_adopt(gpu_trial *trial, const ir_func *lowered, const gpu_case *w
     codegen_options options = {
         .target = cuda_target, .max_unroll = MAX_UNROLL, .check_bounds = wanted->checked};
     const ir_func *prepared = NULL;
-    const ir_func *forward = NULL;
     assert_ok(codegen_prepare(&trial->memory, lowered, &options, &prepared));
-    assert_ok(codegen_forward(&trial->memory, prepared, &forward));
-    assert_ok(codegen_specialise(&trial->memory, forward, facts, rank, 0, &trial->fn));
+    assert_ok(codegen_forward(&trial->memory, prepared, &trial->fn));
 
     trial->options.block_dim = wanted->block_dim;
     for (uint32_t i = 0; i < trial->fn->params.count; i++)
         trial->params[i] = ir_from_double(trial->fn->params.items[i].type, wanted->params[i]);
     for (uint32_t root = 0; root < trial->fn->roots.count; root++)
         make_array(trial, (int32_t)root, wanted);
+    uint64_t proven = proven_checks(trial);
+    assert_ok(codegen_specialise(&trial->memory, trial->fn, facts, rank, proven, &trial->fn));
 }
 
 void gpu_trial_open(gpu_trial *trial, const gpu_case *wanted)
@@ -118,15 +137,6 @@ void gpu_compile(gpu_trial *trial, int architecture)
     if (large)
         variant.tables = gpu_emit(trial, variant).possible_tables & 1;
     assert_ok(cuda_check_variant(trial->fn, &trial->options, architecture, variant));
-}
-
-static ir_arguments arguments_of(const gpu_trial *trial, ir_array *roots)
-{
-    ir_arguments arguments = {.params = trial->params, .roots = roots};
-    memcpy(arguments.dim, trial->dim, sizeof arguments.dim);
-    for (uint32_t i = 0; i < trial->fn->roots.count; i++)
-        roots[i] = trial->arrays[i].view;
-    return arguments;
 }
 
 aj_status gpu_run(gpu_trial *trial, void **results)
