@@ -313,6 +313,34 @@ AJ_API aj_status aj_array_fill(aj_array *array, const void *element, size_t byte
 AJ_API aj_status aj_array_map(aj_array *array);
 AJ_API void aj_array_unmap(aj_array *array);
 
+/* ------------------------------------------------------------------------------------ sharing */
+
+/* DLPack's tensors, from its dlpack.h: that of version 1, and the legacy one. */
+struct DLManagedTensorVersioned;
+struct DLManagedTensor;
+
+/* Makes a tensor over the array's memory, with an element's components as its last axes. The array
+ * stays alive and mapped until the tensor's deleter runs, on any thread. Unless `consumer` is NULL,
+ * its later work waits for the current stream's. A legacy tensor cannot be read-only. */
+AJ_API aj_status aj_array_to_dlpack(aj_array *array, aj_stream *consumer,
+                                    struct DLManagedTensorVersioned **out);
+AJ_API aj_status aj_array_to_legacy_dlpack(aj_array *array, aj_stream *consumer,
+                                           struct DLManagedTensor **out);
+
+/* Makes an array that takes over the tensor and is always mapped. After a failure the tensor is
+ * still the caller's. `dtype` may be NULL, a vector or matrix type that takes up the last axes, or
+ * an integer type of the same width. `flags` are as for aj_array_wrap(). */
+AJ_API aj_status aj_array_from_dlpack(struct DLManagedTensorVersioned *tensor, const char *dtype,
+                                      uint32_t flags, aj_array **out);
+AJ_API aj_status aj_array_from_legacy_dlpack(struct DLManagedTensor *tensor, const char *dtype,
+                                             uint32_t flags, aj_array **out);
+
+/* For bindings to CPython. The first is a deleter that drops a reference to an object, from any
+ * thread, and does nothing once Python has exited. The second is the destructor of a capsule that
+ * holds a DLPack tensor. */
+AJ_API void aj_python_release(void *object);
+AJ_API void aj_python_destroy_capsule(void *capsule);
+
 /* ----------------------------------------------------------------------------------- launches */
 
 typedef enum {

@@ -119,13 +119,14 @@ from adjit._tape import Tape as Tape
 if _TYPE_CHECKING:
     from adjit._cache import *
     from adjit._graph import *
+    from adjit._interop.public import *
     from adjit._peer import *
     from adjit._pool import *
     from adjit._stream import *
     from adjit._timer import *
 
 _LAZY_MODULES = ("autograd", "optim")
-_LAZY_PARTS = ("_timer", "_stream", "_graph", "_pool", "_peer", "_cache")
+_LAZY_PARTS = ("_timer", "_stream", "_graph", "_pool", "_peer", "_cache", "_interop.public")
 
 
 def _import(name: str) -> _Any:

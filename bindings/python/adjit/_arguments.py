@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from adjit import _interop
 from adjit._annotations import ArrayType, is_generic, size_in_bytes, type_of
 from adjit._array import array
 from adjit._errors import ArgumentError, ArgumentTypeError, Error
@@ -125,7 +126,7 @@ def _describe(declared: Any, value: Any, borrowed: list[Any]) -> tuple[int, int,
     usual = _usual_kind(declared)
     if isinstance(value, array):
         return ARG_ARRAY, 0, value._array_handle, 0
-    if usual == ARG_ARRAY or (usual is None and (value is None or isinstance(value, np.ndarray))):
+    if usual == ARG_ARRAY or (usual is None and (value is None or _interop.is_array(value))):
         declared = declared if usual else ArrayType(Any)
         return ARG_ARRAY, 0, _foreign_array(declared, value, borrowed), 0
     if usual == ARG_VALUE:
@@ -153,11 +154,15 @@ def _describe_value(
 
 
 def _foreign_array(declared: ArrayType, value: Any, borrowed: list[Any]) -> int:
-    """None is an empty array, and a NumPy array is used in place."""
+    """None is an empty array, and another library's array is used in place."""
     if value is None:
         return 0
-    if not isinstance(value, np.ndarray):
+    if not _interop.is_array(value):
         raise ArgumentTypeError(f"expected {declared}, but got {type(value).__name__}")
+    if not isinstance(value, np.ndarray):
+        loan = _interop.borrow(value, None if is_generic(declared.dtype) else declared.dtype)
+        borrowed.append(loan)
+        return int(loan.array._array_handle)
     dtype = dtype_from_numpy(value.dtype) if is_generic(declared.dtype) else declared.dtype
     if value.dtype != dtype._numpy_:
         raise ArgumentTypeError(f"expected {declared}, but got a NumPy array of {value.dtype}")

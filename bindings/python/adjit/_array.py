@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import numpy as np
 
-from adjit import _layout, _native, _sharing
+from adjit import _interop, _layout, _native, _sharing
 from adjit._annotations import ArrayType, element_type, size_in_bytes
 from adjit._device import Device, DeviceLike, get_device
 from adjit._errors import ArgumentError, ArgumentTypeError
@@ -32,7 +32,7 @@ else:
 live_arrays: weakref.WeakValueDictionary[int, array] = weakref.WeakValueDictionary()
 
 
-class array(Generic[Element]):
+class array(_interop.Shareable, Generic[Element]):
     """An array of 1 to 4 dimensions on one device.
 
     It holds a copy of `data`, or with `copy=False` shares its memory where it can. Given `ptr`, it
@@ -82,14 +82,16 @@ class array(Generic[Element]):
             self._extra_flags = _native.PINNED
         if isinstance(data, array):
             self._init_from_array(data, dtype, shape, device, copy)
+        elif hasattr(data, "__cuda_array_interface__"):
+            loan = _interop.borrow(data)
+            self._init_from_array(loan.array, dtype, shape, device, copy)
         elif data is not None:
             self._init_from_host(data, dtype, shape, get_device(device), copy)
         elif ptr is not None:
-            self._init_over(ptr, element_type(dtype), shape, strides, get_device(device))
+            owner: builtins.list[Any] = []
+            self._init_over(ptr, element_type(dtype), shape, strides, get_device(device), 0, owner)
             if deleter:
-                _sharing.owners[self._owner_id] = _sharing.Deleter(
-                    deleter, ptr, capacity or self.capacity
-                )
+                owner.append(_sharing.Deleter(deleter, ptr, capacity or self.capacity))
         elif shape is not None:
             self._allocate(element_type(dtype), _layout.as_shape(shape), get_device(device))
         else:
@@ -138,7 +140,14 @@ class array(Generic[Element]):
         return self._adopt(handle, dtype, device)
 
     def _init_over(
-        self, address: int, dtype: Any, shape: Any, strides: Any, device: Device, flags: int = 0
+        self,
+        address: int,
+        dtype: Any,
+        shape: Any,
+        strides: Any,
+        device: Device,
+        flags: int,
+        owner: Any,
     ) -> None:
         if shape is None:
             raise ArgumentError("an array over `ptr` needs a `shape`")
@@ -159,12 +168,9 @@ class array(Generic[Element]):
             shape=Extents(*shape),
             strides=Extents(*strides),
         )
-        self._owner_id = next(_sharing.owner_ids)
-        handle = create(lib.aj_array_wrap, ctypes.byref(info), _sharing.drop_owner, self._owner_id)
-        _sharing.owners[self._owner_id] = None
-        self._adopt(handle, dtype, device)
+        self._adopt(_sharing.wrap(info, owner), dtype, device)
         # The memory's owner can write it at any time, so it is never unmapped.
-        check(lib.aj_array_map(handle))
+        check(lib.aj_array_map(self._array_handle))
 
     def _init_from_host(
         self, data: Any, dtype: Any, shape: Any, device: Device, copy: bool
@@ -183,8 +189,7 @@ class array(Generic[Element]):
             self._allocate(dtype, extents, device, _native.UNINITIALIZED)._write(host)
             return
         flags = 0 if host.flags.writeable else _native.READ_ONLY
-        self._init_over(host.ctypes.data, dtype, extents, host.strides[:rank], device, flags)
-        _sharing.owners[self._owner_id] = host
+        self._init_over(host.ctypes.data, dtype, extents, host.strides[:rank], device, flags, host)
 
     def _init_from_array(
         self, source: array, dtype: Any, shape: Any, device: DeviceLike, copy: bool

@@ -44,7 +44,6 @@ _PACKAGE_FOLDER = os.path.dirname(__file__)
 
 Info = TypeVar("Info", bound=ctypes.Structure)
 Extents = c_int64 * MAX_DIMS
-Deleter = ctypes.CFUNCTYPE(None, c_void_p)
 BackwardCallback = ctypes.CFUNCTYPE(c_int, c_void_p)
 _LogCallback = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)
 
@@ -154,7 +153,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_module_get_option": (_STATUS, _POINTER, c_char_p, _POINTER),
     "aj_option_at": (c_char_p, c_size_t),
     "aj_array_create": (_STATUS, _POINTER, c_char_p, c_int, _POINTER, c_uint32, _POINTER),
-    "aj_array_wrap": (_STATUS, _POINTER, Deleter, _POINTER, _POINTER),
+    "aj_array_wrap": (_STATUS, _POINTER, _POINTER, _POINTER, _POINTER),
     "aj_array_view": (_STATUS, _POINTER, c_char_p, c_int64, c_int, _POINTER, _POINTER, _POINTER),
     "aj_array_release": (None, _POINTER),
     "aj_array_describe": (_STATUS, _POINTER, _POINTER),
@@ -167,6 +166,12 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_array_fill": (_STATUS, _POINTER, _POINTER, c_size_t),
     "aj_array_map": (_STATUS, _POINTER),
     "aj_array_unmap": (None, _POINTER),
+    "aj_array_to_dlpack": (_STATUS, _POINTER, _POINTER, _POINTER),
+    "aj_array_to_legacy_dlpack": (_STATUS, _POINTER, _POINTER, _POINTER),
+    "aj_array_from_dlpack": (_STATUS, _POINTER, c_char_p, c_uint32, _POINTER),
+    "aj_array_from_legacy_dlpack": (_STATUS, _POINTER, c_char_p, c_uint32, _POINTER),
+    "aj_python_release": (None, _POINTER),
+    "aj_python_destroy_capsule": (None, _POINTER),
     "aj_launch": (_STATUS, _POINTER, c_char_p, c_char_p, c_size_t),
     "aj_tape_create": (_STATUS, _POINTER),
     "aj_tape_release": (None, _POINTER),

@@ -2,20 +2,22 @@
 
 from __future__ import annotations
 
-import itertools
+import ctypes
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 from adjit import _layout, _native
-from adjit._native import check, lib
+from adjit._native import check, create, lib
 
 if TYPE_CHECKING:
     from adjit._array import array
 
-# What keeps wrapped memory alive, until the library says that nothing uses it.
-owners: dict[int, Any] = {}
-owner_ids = itertools.count(1)
-drop_owner = _native.immortal(_native.Deleter(owners.pop))
+
+def wrap(info: _native.ArrayInfo, owner: Any) -> int:
+    """An aj_array that keeps `owner` alive until nothing uses the memory."""
+    handle = create(lib.aj_array_wrap, ctypes.byref(info), lib.aj_python_release, id(owner))
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
+    return handle
 
 
 class Deleter:

@@ -1,0 +1,189 @@
+"""A function that launches kernels, as a JAX function that works under jit, grad and vmap.
+
+XLA calls back with its own buffers, on its own threads. No tape can pass through a compiled
+program, so backward runs the function again, this time recording.
+"""
+
+from __future__ import annotations
+
+import functools
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from adjit import _native
+from adjit._array import array
+from adjit._copying import clone, copy
+from adjit._device import Device
+from adjit._errors import ArgumentError, ArgumentTypeError
+from adjit._interop.dlpack import device_at, take_capsule
+from adjit._interop.jax_arrays import import_jax
+from adjit._interop.streams import in_order_with
+from adjit._interop.wrapped import Wrapped, has_floats
+from adjit._native import lib
+from adjit._tape import Tape
+
+_KEPT_OPERATIONS = 64
+
+# The name, type and value of each argument that is not an array. With the type, 1 is not 1.0.
+_Constants: TypeAlias = tuple[tuple[str, type, Any], ...]
+
+# The current device belongs to the process, so callbacks take turns.
+_turn = threading.RLock()
+
+
+def _share(buffer: Any, dtype: Any, flags: int = 0) -> array:
+    shared = take_capsule(buffer.__dlpack__(), dtype, flags)
+    # XLA leaves the buffer alone during the callback, which no tape outlives.
+    lib.aj_array_unmap(shared._array_handle)
+    return shared
+
+
+def _share_input(buffer: Any, dtype: Any) -> array:
+    return _share(buffer, dtype, _native.READ_ONLY)
+
+
+def _is_float(value: Any) -> bool:
+    return bool(np.dtype(value.dtype).kind == "f")
+
+
+@contextmanager
+def _callback_on(context: Any, buffer: Any) -> Iterator[Device]:
+    device = device_at(buffer.__dlpack_device__())
+    with _turn, in_order_with(device, context.stream if device.is_cuda else None):
+        yield device
+
+
+class _Operation:
+    """The function with its constants and outputs settled, from JAX arrays to a list of them."""
+
+    def __init__(
+        self, function: Wrapped, names: Sequence[str], constants: _Constants, outputs: Sequence[Any]
+    ) -> None:
+        self._function = function
+        self._names = names
+        self._constants = {name: value for name, _, value in constants}
+        self._outputs = list(outputs)
+        self.apply = import_jax().custom_vjp(self._forward)
+        self.apply.defvjp(lambda inputs: (self._forward(inputs), inputs), self._backward)
+
+    @staticmethod
+    def _call_back(callback: Callable[..., None], outputs: Any, *inputs: Any) -> Any:
+        buffer_callback = import_jax("experimental.buffer_callback").buffer_callback
+        return buffer_callback(callback, outputs, vmap_method="sequential")(*inputs)
+
+    def _forward(self, inputs: list[Any]) -> Any:
+        return self._call_back(self._run_forward, self._outputs, inputs)
+
+    def _backward(self, inputs: list[Any], cotangents: list[Any]) -> tuple[list[Any]]:
+        """None stands for what an integer has in place of a gradient."""
+        shapes = [_shape_of(value) if _is_float(value) else None for value in inputs]
+        if not any(shapes):
+            return (shapes,)
+        pairs = zip(cotangents, self._outputs, strict=True)
+        seeds = [cotangent if _is_float(output) else None for cotangent, output in pairs]
+        return (self._call_back(self._run_backward, shapes, inputs, seeds),)
+
+    def _share_inputs(self, buffers: Sequence[Any]) -> dict[str, array]:
+        pairs = zip(self._names, buffers, strict=True)
+        return {name: self._function.share(name, _share_input, buffer) for name, buffer in pairs}
+
+    def _results(self, inputs: dict[str, array], device: Device) -> list[array]:
+        results, _ = self._function.call({**self._constants, **inputs}, device)
+        if len(results) != len(self._outputs):
+            raise ArgumentError(
+                f"{self._function.name}() returned {len(results)} arrays, not"
+                f" {len(self._outputs)}; say what it returns with `outputs`"
+            )
+        for result, output in zip(results, self._outputs, strict=True):
+            self._function.check_result(result, output.shape, output.dtype)
+        return results
+
+    def _run_forward(self, context: Any, outputs: list[Any], inputs: list[Any]) -> None:
+        with _callback_on(context, outputs[0]) as device:
+            results = self._results(self._share_inputs(inputs), device)
+            for output, result in zip(outputs, results, strict=True):
+                copy(_share(output, result.dtype), result)
+
+    def _run_backward(
+        self, context: Any, gradients: list[Any], inputs: list[Any], seeds: list[Any]
+    ) -> None:
+        with _callback_on(context, inputs[0]) as device:
+            arrays = self._share_inputs(inputs)
+            for shared, gradient in zip(arrays.values(), gradients, strict=True):
+                if gradient is not None:
+                    shared.grad = _share(gradient, shared.dtype)
+                    shared.grad.zero_()
+            with Tape() as tape:
+                # Results may overlap each other or an input, so each is seeded through a copy.
+                results = self._results(arrays, device)
+                starts = {
+                    clone(result, requires_grad=True): _share(seed, result.dtype)
+                    for result, seed in zip(results, seeds, strict=True)
+                    if has_floats(result)
+                }
+            tape.zero()
+            tape.backward(grads=starts)
+
+
+def _shape_of(model: Any) -> Any:
+    jax = import_jax()
+    return jax.ShapeDtypeStruct(np.shape(model), jax.dtypes.canonicalize_dtype(model.dtype))
+
+
+def _describe_outputs(name: str, described: Any) -> tuple[Any, ...]:
+    models = described if isinstance(described, (tuple, list)) else [described]
+    if not models or not all(hasattr(model, "shape") for model in models):
+        raise ArgumentTypeError(
+            f"the `outputs` of {name}() must give a JAX array or jax.ShapeDtypeStruct, or a tuple"
+            f" of them, not {described!r}"
+        )
+    return tuple(map(_shape_of, models))
+
+
+def _is_hashable(value: Any) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
+
+
+def jax_function(function: Callable[..., Any] | None = None, *, outputs: Any = None) -> Any:
+    """Turn a function from arrays to arrays into a differentiable one on JAX arrays.
+
+    Arguments and results are as for torch_function(). `outputs` gives the results' shapes and
+    dtypes: a jax.ShapeDtypeStruct, a tuple of them, or a function of the same arguments that
+    returns such. By default there is one result, like the first array argument.
+    """
+    if function is None:
+        return functools.partial(jax_function, outputs=outputs)
+    jax = import_jax()
+    wrapped = Wrapped(function)
+    # XLA compiles again for each new callback.
+    kept_operation: Any = functools.lru_cache(_KEPT_OPERATIONS)(_Operation)
+
+    @functools.wraps(function)
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        arguments = wrapped.bind(args, kwargs)
+        for name, value in arguments.items():
+            is_number = isinstance(value, (int, float, np.generic))
+            if isinstance(value, np.ndarray) or (is_number and wrapped.wants_array(name)):
+                arguments[name] = jax.numpy.asarray(value)
+        arrays, others = wrapped.split(arguments, jax.Array)
+        described = outputs(*arguments.values()) if callable(outputs) else outputs
+        if outputs is None:
+            described = next(iter(arrays.values()), None)
+
+        constants = tuple((name, type(value), value) for name, value in others.items())
+        make = kept_operation if _is_hashable(constants) else _Operation
+        operation = make(
+            wrapped, tuple(arrays), constants, _describe_outputs(wrapped.name, described)
+        )
+        results = operation.apply(list(arrays.values()))
+        return tuple(results) if isinstance(described, (tuple, list)) else results[0]
+
+    return apply

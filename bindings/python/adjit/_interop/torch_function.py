@@ -1,0 +1,168 @@
+"""A function that launches kernels, as a differentiable PyTorch operation."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+from adjit import _native
+from adjit._array import array
+from adjit._copying import copy
+from adjit._device import Device, get_device
+from adjit._errors import ArgumentError, GradientError
+from adjit._interop import torch_arrays
+from adjit._interop.interfaces import scalar_shape
+from adjit._interop.streams import in_order_with, wait_for
+from adjit._interop.torch_arrays import (
+    device_from_torch,
+    import_torch,
+    share_values,
+)
+from adjit._interop.wrapped import Wrapped, has_floats
+from adjit._native import lib
+from adjit._tape import Tape
+
+
+def _plain(tensor: Any) -> Any:
+    return tensor.resolve_neg().contiguous()
+
+
+def _share_input(tensor: Any, dtype: Any) -> array:
+    return share_values(tensor, dtype, _native.READ_ONLY)
+
+
+class _Call:
+    """One call's forward and backward. Each acts as if it were queued on PyTorch's stream."""
+
+    def __init__(
+        self, function: Wrapped, tensors: Mapping[str, Any], constants: Mapping[str, Any]
+    ) -> None:
+        self._function = function
+        self._constants = constants
+        self._device = self._device_of(tensors)
+        self._shapes = {name: tensor.shape for name, tensor in tensors.items()}
+        recording = import_torch().is_grad_enabled()
+        self._wanted = {name for name in tensors if recording and tensors[name].requires_grad}
+        self._tape = Tape()
+        self._inputs: dict[str, array] = {}
+        self._outputs: list[array] = []
+        self.is_recorded = bool(self._wanted)
+        self.is_bare = False
+
+    def _device_of(self, tensors: Mapping[str, Any]) -> Device:
+        devices = {device_from_torch(tensor.device) for tensor in tensors.values()}
+        if len(devices) > 1:
+            raise ArgumentError(
+                f"{self._function.name}() needs its tensors on one device, but they are on"
+                f" {' and '.join(sorted(map(str, devices)))}"
+            )
+        return devices.pop() if devices else get_device()
+
+    def _stream(self) -> int | None:
+        return torch_arrays.current_stream(self._device)
+
+    def _new_tensor(self, model: array) -> tuple[Any, array]:
+        """Memory of PyTorch's own for a copy of `model`, as a tensor and as an array."""
+        torch = import_torch()
+        dtype = getattr(torch, model.dtype._numpy_.name)
+        tensor = torch.empty(scalar_shape(model), dtype=dtype, device=self._device.alias)
+        shared = share_values(tensor, model.dtype)
+        # No tape needs these values, so it does not matter who writes them later.
+        lib.aj_array_unmap(shared._array_handle)
+        return tensor, shared
+
+    def _copy_out(self, sources: Sequence[array], with_grad: bool) -> tuple[list[Any], list[array]]:
+        pairs = [self._new_tensor(source) for source in sources]
+        # The memory may have been in use on PyTorch's stream until just now.
+        wait_for(self._device, self._stream())
+        for source, (_, shared) in zip(sources, pairs, strict=True):
+            shared.requires_grad = with_grad and has_floats(shared)
+            copy(shared, source)
+        return [tensor for tensor, _ in pairs], [shared for _, shared in pairs]
+
+    def forward(self, tensors: Sequence[Any]) -> list[Any]:
+        plain = [_plain(tensor) for tensor in tensors]
+        with in_order_with(self._device, self._stream()):
+            for name, tensor in zip(self._shapes, plain, strict=True):
+                self._inputs[name] = self._function.share(name, _share_input, tensor)
+                self._inputs[name].requires_grad = name in self._wanted
+            arguments = {**self._constants, **self._inputs}
+            with self._tape if self.is_recorded else nullcontext():
+                results, self.is_bare = self._function.call(arguments, self._device)
+                outputs, self._outputs = self._copy_out(results, self.is_recorded)
+        return outputs
+
+    def backward(self, gradients: Sequence[Any]) -> list[Any]:
+        seeds = {
+            output: share_values(_plain(gradient), output.dtype)
+            for output, gradient in zip(self._outputs, gradients, strict=True)
+            if gradient is not None and has_floats(output)
+        }
+        names = [name for name in self._inputs if name in self._wanted]
+        with in_order_with(self._device, self._stream()):
+            self._tape.zero()
+            self._tape.backward(grads=seeds)
+            tensors, _ = self._copy_out([self._inputs[name].grad for name in names], False)
+        found = dict(zip(names, tensors, strict=True))
+        return [
+            found[name].view(shape) if name in found else None
+            for name, shape in self._shapes.items()
+        ]
+
+
+def _forward(context: Any, call: _Call, *tensors: Any) -> tuple[Any, ...]:
+    outputs = call.forward(tensors)
+    if call.is_recorded:
+        context.call = call
+        context.tensors = tensors
+    context.set_materialize_grads(False)
+    context.mark_non_differentiable(*(out for out in outputs if not out.is_floating_point()))
+    return tuple(outputs)
+
+
+def _backward(context: Any, *seeds: Any) -> tuple[Any, ...]:
+    # As an operation of its own that depends on the inputs and seeds, so that a second derivative
+    # is an error. With PyTorch's once_differentiable it can be a silent zero.
+    gradients = _gradient_operation().apply(context.call, len(seeds), *seeds, *context.tensors)
+    return (None, *gradients)
+
+
+def _first_derivative(_context: Any, call: _Call, count: int, *tensors: Any) -> tuple[Any, ...]:
+    return tuple(call.backward(tensors[:count]))
+
+
+def _second_derivative(_context: Any, *_seeds: Any) -> None:
+    raise GradientError("an operation from torch_function() has no second derivative")
+
+
+def _operation(name: str, forward: Any, backward: Any) -> Any:
+    methods = {"forward": staticmethod(forward), "backward": staticmethod(backward)}
+    return type(name, (import_torch().autograd.Function,), methods)
+
+
+@functools.cache
+def _gradient_operation() -> Any:
+    return _operation("AdjitGradient", _first_derivative, _second_derivative)
+
+
+def torch_function(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Turn a function from arrays to arrays into a differentiable one from tensors to tensors.
+
+    Each tensor arrives as a read-only array, with the element type that its parameter's annotation
+    gives, if any. Other arguments pass through. The function runs on the tensors' device, and
+    returns an array or a tuple of arrays, which are copied into new tensors.
+    """
+    torch = import_torch()
+    wrapped = Wrapped(function)
+    operation = _operation(wrapped.name, _forward, _backward)
+
+    @functools.wraps(function)
+    def apply(*args: Any, **kwargs: Any) -> Any:
+        tensors, constants = wrapped.split(wrapped.bind(args, kwargs), torch.Tensor)
+        call = _Call(wrapped, tensors, constants)
+        outputs = operation.apply(call, *tensors.values())
+        return outputs[0] if call.is_bare else outputs
+
+    return apply

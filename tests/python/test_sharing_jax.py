@@ -1,0 +1,118 @@
+"""Arrays shared with JAX, and kernels as its functions."""
+
+import os
+
+import numpy as np
+import pytest
+
+import adjit as wp
+from sharing_kernels import SLOW, fill_slowly, simulate, simulate_in_numpy, squared, tangled
+
+# JAX would otherwise take most of a GPU's memory, in each process.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+
+jax = pytest.importorskip("jax")
+jnp = pytest.importorskip("jax.numpy")
+check_grads = pytest.importorskip("jax.test_util").check_grads
+pytest.importorskip("jax.experimental.buffer_callback")
+
+
+@pytest.fixture(autouse=True)
+def _jax_on_the_device(device):
+    if device != "cpu" and jax.default_backend() != "gpu":
+        pytest.skip("this JAX cannot use the GPU")
+    jax.config.update("jax_enable_x64", True)
+    with jax.default_device(wp.device_to_jax(device)):
+        yield
+
+
+def doubles(*shape):
+    return jnp.asarray(np.random.default_rng(len(shape)).uniform(-1, 1, shape))
+
+
+def simulation_outputs(start, strength, steps):
+    return start, jax.ShapeDtypeStruct((), float), jax.ShapeDtypeStruct(start.shape[:1], jnp.int32)
+
+
+simulation = wp.jax_function(simulate, outputs=simulation_outputs)
+
+
+def test_arrays_go_both_ways(device):
+    theirs = jnp.arange(6, dtype=jnp.float32).reshape(2, 3)
+    ours = wp.from_jax(theirs, wp.vec3)
+    assert (ours.ptr, ours.shape, ours.device) == (theirs.unsafe_buffer_pointer(), (2,), device)
+    back = wp.to_jax(ours[::-1])
+    assert back.tolist() == [[3, 4, 5], [0, 1, 2]]
+    assert wp.device_from_jax(back.device) == device
+    assert (wp.dtype_to_jax(wp.bool), wp.dtype_to_jax(float)) == (jnp.bool_, jnp.float32)
+    assert wp.dtype_from_jax(jnp.float16) is wp.float16
+
+
+@pytest.mark.parametrize("transform", [lambda function: function, jax.jit], ids=["eager", "jit"])
+def test_a_simulation_passes_check_grads(device, transform):
+    function = transform(lambda start, strength: simulation(start, strength, steps=5))
+    start = doubles(4, 3)
+    expected = simulate_in_numpy(np.asarray(start), 0.7, steps=5)
+    for result, values in zip(function(start, 0.7), expected, strict=True):
+        np.testing.assert_allclose(result, values, rtol=1e-12)
+    check_grads(lambda *args: function(*args)[:2], (start, 0.7), order=1, modes=["rev"])
+
+
+def test_aliased_arguments_and_results_pass_check_grads(device):
+    function = wp.jax_function(tangled, outputs=lambda a, b: (a, a, a, a[1:], a[:2]))
+    check_grads(jax.jit(function), (doubles(3), doubles(3) + 1), order=1, modes=["rev"])
+    check_grads(jax.jit(lambda a: function(a, a)), (doubles(3),), order=1, modes=["rev"])
+
+
+def test_it_composes_with_jit_grad_vmap_and_scan(device):
+    function = wp.jax_function(squared)
+
+    def eighth_power(x):
+        return jax.lax.scan(lambda value, _: (function(value), None), x, length=3)[0].sum()
+
+    x = jnp.array([[1, 2], [-1, 0.5]], jnp.float32)
+    np.testing.assert_array_equal(jax.jit(jax.vmap(jax.grad(eighth_power)))(x), 8 * x**7)
+
+
+def test_integer_arguments_and_constants(device):
+    @wp.kernel
+    def pick(values: wp.array[wp.float64], at: wp.array[int], out: wp.array[wp.float64]):
+        out[wp.tid()] = values[at[wp.tid()]]
+
+    seen = []
+
+    @wp.jax_function(outputs=lambda values, at, note: values[: len(at)])
+    def gather(values, at, note):
+        seen.append(note)
+        out = wp.empty(len(at), values.dtype)
+        wp.launch(pick, len(at), [values, at, out])
+        return out
+
+    at = np.array([2, 2], np.int32)
+    for note in (1, 1.0, [1]):
+        slope = jax.grad(lambda values, note=note: gather(values, at, note).sum())(doubles(3))
+        assert slope.tolist() == [0, 0, 2]
+        assert type(seen[-1]) is type(note)
+
+
+def test_xla_waits_for_the_kernels(device):
+    @wp.jax_function
+    def slow_square(x):
+        wp.launch(fill_slowly, 1, [wp.empty(1), 0.0, 1 if device == "cpu" else SLOW])
+        return squared(x)
+
+    function = jax.jit(lambda x: slow_square(x + 1) * 2)
+    for value in (1, 2, 3):
+        assert function(jnp.full(4, value, jnp.float32)).tolist() == [2 * (value + 1) ** 2] * 4
+
+
+def test_mistakes_are_named(device):
+    x = jnp.ones(2, jnp.float32)
+    with pytest.raises(Exception, match=r"float32 of shape \(2,\) for an output of float32 and"):
+        wp.jax_function(squared, outputs=x[:1])(x).block_until_ready()
+    with pytest.raises(Exception, match="returned 1 arrays, not 2"):
+        jax.block_until_ready(wp.jax_function(squared, outputs=(x, x))(x))
+    with pytest.raises(TypeError, match="`outputs` of squared"):
+        wp.jax_function(squared, outputs=3)(x)
+    with pytest.raises(TypeError, match=r"'steps' of simulate\(\) takes a constant"):
+        jax.jit(simulation)(doubles(4, 3), 0.7, 5)
