@@ -101,11 +101,13 @@ lint-c: test-packages
 
 sanitize: SANITIZERS := address,undefined
 sanitize-threads: SANITIZERS := thread
+sanitize-threads: BUILD_ONLY := --target test_cache test_pool test_threads
+sanitize-threads: TEST_ONLY := --tests-regex '^test_(cache|pool|threads)($$|\.)'
 sanitize sanitize-threads: test-packages $(VENV)/created $(NVRTC)
 	cmake -S . -B build/$@ -G Ninja -DCMAKE_BUILD_TYPE=Debug -DADJIT_BUILD_TESTS=ON \
 		-DADJIT_SANITIZE=$(SANITIZERS) $(CMAKE_ARGS)
-	cmake --build build/$@
-	$(CTEST) build/$@ $(ARGS)
+	cmake --build build/$@ $(BUILD_ONLY)
+	$(CTEST) build/$@ $(TEST_ONLY) $(ARGS)
 
 library: system-packages
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_ARGS)

@@ -5,7 +5,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -125,13 +124,6 @@ bool entry_inspect(int folder, const char *name, char label[ENTRY_LABEL_BYTES])
     return true;
 }
 
-/* Writing past this limit would raise SIGXFSZ, which ends the process. */
-static bool exceeds_file_limit(uint64_t size)
-{
-    struct rlimit limit;
-    return size > LARGEST_FILE || (getrlimit(RLIMIT_FSIZE, &limit) == 0 && size > limit.rlim_cur);
-}
-
 static int write_file(int folder, const char *name, entry_header header, blob contents)
 {
     (void)unlinkat(folder, name, 0); /* what a killed writer left */
@@ -150,7 +142,7 @@ static int write_file(int folder, const char *name, entry_header header, blob co
 
 int entry_write(int folder, cache_key key, const char *label, blob contents)
 {
-    if (exceeds_file_limit(entry_file_size(contents)))
+    if (entry_file_size(contents) > LARGEST_FILE)
         return EFBIG;
 
     entry_name unfinished = name_of(key, UNFINISHED);

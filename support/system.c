@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -56,6 +57,13 @@ bool system_read(int file, void *data, size_t size, size_t offset)
 
 bool system_write(int file, const void *data, size_t size, size_t offset)
 {
+    /* Writing past this limit would raise SIGXFSZ, which ends the process. */
+    struct rlimit limit;
+    if (size && getrlimit(RLIMIT_FSIZE, &limit) == 0 && offset + size > limit.rlim_cur) {
+        errno = EFBIG;
+        return false;
+    }
+
     const char *bytes = data;
     for (size_t done = 0; done < size;) {
         if (!advance(&done, pwrite(file, bytes + done, size - done, (off_t)(offset + done))))

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -220,6 +221,18 @@ static void test_a_host_may_ignore_children_and_close_its_streams(void **state)
     assert_child_passes(start_child(run_in_a_daemon));
 }
 
+static void run_with_no_room_for_files(void)
+{
+    assert_int_equal(setrlimit(RLIMIT_FSIZE, &(struct rlimit){0, 0}), 0);
+    assert_refused(SEVEN, "too large");
+}
+
+static void test_a_file_size_limit_is_an_error_and_not_a_signal(void **state)
+{
+    (void)state;
+    assert_child_passes(start_child(run_with_no_room_for_files));
+}
+
 static void run_from_the_disk(void)
 {
     set_path("ADJIT_CACHE_DIR", "disk/cache");
@@ -250,6 +263,7 @@ int main(void)
         sandbox_test(test_the_newest_versioned_clang_is_the_fallback),
         sandbox_test(test_the_next_linker_stands_in_for_a_broken_one),
         sandbox_test(test_a_host_may_ignore_children_and_close_its_streams),
+        sandbox_test(test_a_file_size_limit_is_an_error_and_not_a_signal),
         sandbox_test(test_the_cache_may_be_mounted_noexec),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
