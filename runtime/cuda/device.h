@@ -15,6 +15,7 @@ enum {
     CUDA_MODEL_BYTES = 256
 };
 
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): there is one per GPU */
 typedef struct cuda_device {
     aj_device base;
     cu_device handle;

@@ -3,6 +3,7 @@
 #include <dlfcn.h>
 #include <glob.h>
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/auxv.h>
 #include <sys/stat.h>
@@ -108,7 +109,7 @@ static bool find_in(arena *memory, const char *folders, int major, nvrtc_file *o
     char path[PATH_MAX] = "";
     glob_t matches;
     if (glob(arena_printf(memory, "%s/libnvrtc.so.%d", folders, major), 0, NULL, &matches) == 0)
-        strncat(path, matches.gl_pathv[matches.gl_pathc - 1], sizeof path - 1);
+        (void)snprintf(path, sizeof path, "%s", matches.gl_pathv[matches.gl_pathc - 1]);
     globfree(&matches);
     return path[0] && describe_file(memory, path, out);
 }

@@ -355,6 +355,20 @@ static void test_a_failure_in_each_driver_call(void **state)
     stand_in.failing_call = 0;
 }
 
+static void a_reduction_gets_only_the_blocks_that_run_at_once(void)
+{
+    enum {
+        RESIDENT_BLOCKS = 24,
+        THREADS = 100000
+    };
+    job j = {0};
+    assert_ok(open_job(&j, gpu(0), gpu(0)));
+    aj_launch_config config = {.size = sizeof config, .block_dim = 256, .dim = {THREADS}};
+    assert_ok(aj_launch(j.kernel, &config, (aj_arg[]){aj_arg_array(j.x), aj_arg_array(j.out)}, 2));
+    assert_int_equal(stand_in.last_blocks, RESIDENT_BLOCKS);
+    close_job(&j);
+}
+
 static void running_out_of_memory(void)
 {
     for (int ordinal = 1; ordinal < STAND_IN_DEVICES; ordinal++) {
@@ -438,6 +452,7 @@ int main(void)
         CHILD_TEST(copies_without_peer_access),
         CHILD_TEST(a_free_waits_for_every_stream),
         CHILD_TEST(the_current_stream_belongs_to_its_thread),
+        CHILD_TEST(a_reduction_gets_only_the_blocks_that_run_at_once),
         CHILD_TEST(running_out_of_memory),
         CHILD_TEST(a_sticky_error),
         CHILD_TEST(the_callers_context),

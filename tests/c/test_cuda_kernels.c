@@ -284,6 +284,34 @@ static void test_faults_are_reported_and_survived(void **state)
     gpu_finish();
 }
 
+static void test_a_fault_outlives_its_kernel(void **state)
+{
+    (void)state;
+    gpu_finish();
+    gpu_trial trial;
+    executable *code = NULL;
+    gpu_trial_open(&trial,
+                   &(gpu_case){"kernel gone() { assert tid() != 5, \"unlucky\" }", .dim = {N}});
+    assert_ok(cuda_backend.build(gpu_device(), trial.fn, &trial.options, &code));
+    assert_ok(cuda_backend.launch(code, &(ir_arguments){.dim = {N, 1, 1, 1}}));
+    cuda_backend.unload(code);
+    gpu_trial_close(&trial);
+
+    assert_int_equal(cuda_backend.synchronize(gpu_device()), AJ_ERR_FAULT);
+    assert_non_null(strstr(aj_last_error(), "unlucky"));
+    assert_ok(cuda_backend.synchronize(gpu_device()));
+}
+
+static void test_out_of_memory_is_survived(void **state)
+{
+    (void)state;
+    gpu_finish();
+    void *memory = NULL;
+    assert_int_equal(cuda_backend.allocate(gpu_device(), (size_t)1 << 44, true, &memory),
+                     AJ_ERR_MEMORY);
+    gpu_check(&(gpu_case){WARP_SUMS, {N}, .shapes = {{10}, {N}, {5}}});
+}
+
 /* An argument selects tests by a pattern, for runs under slow tools. */
 int main(int count, char **arguments)
 {
@@ -299,6 +327,8 @@ int main(int count, char **arguments)
         cmocka_unit_test(test_a_lock_guards_plain_accesses),
         cmocka_unit_test(test_more_threads_than_a_grid_holds),
         cmocka_unit_test(test_faults_are_reported_and_survived),
+        cmocka_unit_test(test_a_fault_outlives_its_kernel),
+        cmocka_unit_test(test_out_of_memory_is_survived),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

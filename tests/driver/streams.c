@@ -74,6 +74,7 @@ static void add_node(handle *graph, work job)
 
 static cu_result submit(cu_stream stream, work job)
 {
+    REQUIRE(job.function || job.to, CU_INVALID_VALUE);
     handle *queue = stream_of(stream);
     if (queue->capture) {
         add_node(queue->capture, job);
