@@ -74,6 +74,12 @@ def test_it_composes_with_jit_grad_vmap_and_scan(device):
     np.testing.assert_array_equal(jax.jit(jax.vmap(jax.grad(eighth_power)))(x), 8 * x**7)
 
 
+def test_arguments_with_no_axes_or_no_elements(device):
+    function = wp.jax_function(squared)
+    assert jax.grad(function)(jnp.float32(3)) == 6
+    assert jax.grad(lambda x: function(x).sum())(jnp.ones(0, jnp.float32)).tolist() == []
+
+
 def test_integer_arguments_and_constants(device):
     @wp.kernel
     def pick(values: wp.array[wp.float64], at: wp.array[int], out: wp.array[wp.float64]):

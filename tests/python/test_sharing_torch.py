@@ -175,7 +175,10 @@ def test_an_operation_keeps_nothing_once_its_results_are_gone(device):
     x = torch.ones(2, device=device, requires_grad=True)
     gc.disable()
     try:
-        result = remember(x)
+        result = x * 1
+        result += remember(result)
+        result.sum().backward()
+        assert x.grad.tolist() == [3, 3]
         assert seen[0]() is not None
         del result
         with torch.no_grad():
@@ -209,6 +212,23 @@ def test_a_second_derivative_is_refused(device):
     assert slope.tolist() == [2, 2]
     with pytest.raises(wp.GradientError, match="second derivative"):
         torch.autograd.grad((slope * x).sum(), x)
+
+
+def test_an_operation_can_be_checkpointed(device):
+    from torch.utils.checkpoint import checkpoint
+
+    operation = wp.torch_function(squared)
+    x = torch.full((2,), 2.0, device=device, requires_grad=True)
+    checkpoint(lambda x: operation(operation(x)), x, use_reentrant=False).sum().backward()
+    assert x.grad.tolist() == [32, 32]
+
+
+def test_a_recorded_launch_reads_the_tensor_each_time(device):
+    tensor, out = torch.ones(1, device=device), wp.zeros(1)
+    command = wp.launch(square, 1, [tensor, out], record_cmd=True)
+    tensor.fill_(3)
+    command.launch()
+    assert out.list() == [9]
 
 
 def test_the_example_trains_its_network(device, monkeypatch):

@@ -81,7 +81,7 @@ class _Operation:
     def _backward(self, inputs: list[Any], cotangents: list[Any]) -> tuple[list[Any]]:
         """None stands for what an integer has in place of a gradient."""
         shapes = [_shape_of(value) if _is_float(value) else None for value in inputs]
-        if not any(shapes):
+        if all(shape is None for shape in shapes):
             return (shapes,)
         pairs = zip(cotangents, self._outputs, strict=True)
         seeds = [cotangent if _is_float(output) else None for cotangent, output in pairs]

@@ -41,14 +41,13 @@ class _Call:
     ) -> None:
         self._function = function
         self._constants = constants
-        self._device = self._device_of(tensors)
+        self.device = self._device_of(tensors)
         self._shapes = {name: tensor.shape for name, tensor in tensors.items()}
         recording = import_torch().is_grad_enabled()
         self._wanted = {name for name in tensors if recording and tensors[name].requires_grad}
         self._tape = Tape()
         self._inputs: dict[str, array] = {}
         self._outputs: list[array] = []
-        self.is_recorded = bool(self._wanted)
         self.is_bare = False
 
     def _device_of(self, tensors: Mapping[str, Any]) -> Device:
@@ -61,13 +60,13 @@ class _Call:
         return devices.pop() if devices else get_device()
 
     def _stream(self) -> int | None:
-        return torch_arrays.current_stream(self._device)
+        return torch_arrays.current_stream(self.device)
 
     def _new_tensor(self, model: array) -> tuple[Any, array]:
         """Memory of PyTorch's own for a copy of `model`, as a tensor and as an array."""
         torch = import_torch()
         dtype = getattr(torch, model.dtype._numpy_.name)
-        tensor = torch.empty(scalar_shape(model), dtype=dtype, device=self._device.alias)
+        tensor = torch.empty(scalar_shape(model), dtype=dtype, device=self.device.alias)
         shared = share_values(tensor, model.dtype)
         # No tape needs these values, so it does not matter who writes them later.
         lib.aj_array_unmap(shared._array_handle)
@@ -76,7 +75,7 @@ class _Call:
     def _copy_out(self, sources: Sequence[array], with_grad: bool) -> tuple[list[Any], list[array]]:
         pairs = [self._new_tensor(source) for source in sources]
         # The memory may have been in use on PyTorch's stream until just now.
-        wait_for(self._device, self._stream())
+        wait_for(self.device, self._stream())
         for source, (_, shared) in zip(sources, pairs, strict=True):
             shared.requires_grad = with_grad and has_floats(shared)
             copy(shared, source)
@@ -84,14 +83,14 @@ class _Call:
 
     def forward(self, tensors: Sequence[Any]) -> list[Any]:
         plain = [_plain(tensor) for tensor in tensors]
-        with in_order_with(self._device, self._stream()):
+        with in_order_with(self.device, self._stream()):
             for name, tensor in zip(self._shapes, plain, strict=True):
                 self._inputs[name] = self._function.share(name, _share_input, tensor)
                 self._inputs[name].requires_grad = name in self._wanted
             arguments = {**self._constants, **self._inputs}
-            with self._tape if self.is_recorded else nullcontext():
-                results, self.is_bare = self._function.call(arguments, self._device)
-                outputs, self._outputs = self._copy_out(results, self.is_recorded)
+            with self._tape if self._wanted else nullcontext():
+                results, self.is_bare = self._function.call(arguments, self.device)
+                outputs, self._outputs = self._copy_out(results, bool(self._wanted))
         return outputs
 
     def backward(self, gradients: Sequence[Any]) -> list[Any]:
@@ -101,7 +100,7 @@ class _Call:
             if gradient is not None and has_floats(output)
         }
         names = [name for name in self._inputs if name in self._wanted]
-        with in_order_with(self._device, self._stream()):
+        with in_order_with(self.device, self._stream()):
             self._tape.zero()
             self._tape.backward(grads=seeds)
             tensors, _ = self._copy_out([self._inputs[name].grad for name in names], False)
@@ -113,24 +112,28 @@ class _Call:
 
 
 def _forward(context: Any, call: _Call, *tensors: Any) -> tuple[Any, ...]:
+    """Gives the results and then an anchor, through which backward depends on the inputs.
+
+    Keeping the inputs would leak with `x += f(x)`, and saving them would forbid it.
+    """
     outputs = call.forward(tensors)
-    if call.is_recorded:
-        context.call = call
-        context.tensors = tensors
+    anchor = import_torch().empty(0, device=call.device.alias)
+    context.call = call
+    context.save_for_backward(anchor)
     context.set_materialize_grads(False)
     context.mark_non_differentiable(*(out for out in outputs if not out.is_floating_point()))
-    return tuple(outputs)
+    return (*outputs, anchor)
 
 
 def _backward(context: Any, *seeds: Any) -> tuple[Any, ...]:
     # As an operation of its own that depends on the inputs and seeds, so that a second derivative
     # is an error. With PyTorch's once_differentiable it can be a silent zero.
-    gradients = _gradient_operation().apply(context.call, len(seeds), *seeds, *context.tensors)
+    gradients = _gradient_operation().apply(context.call, *context.saved_tensors, *seeds[:-1])
     return (None, *gradients)
 
 
-def _first_derivative(_context: Any, call: _Call, count: int, *tensors: Any) -> tuple[Any, ...]:
-    return tuple(call.backward(tensors[:count]))
+def _first_derivative(_context: Any, call: _Call, _anchor: Any, *seeds: Any) -> tuple[Any, ...]:
+    return tuple(call.backward(seeds))
 
 
 def _second_derivative(_context: Any, *_seeds: Any) -> None:
@@ -162,7 +165,7 @@ def torch_function(function: Callable[..., Any]) -> Callable[..., Any]:
     def apply(*args: Any, **kwargs: Any) -> Any:
         tensors, constants = wrapped.split(wrapped.bind(args, kwargs), torch.Tensor)
         call = _Call(wrapped, tensors, constants)
-        outputs = operation.apply(call, *tensors.values())
+        outputs = operation.apply(call, *tensors.values())[:-1]
         return outputs[0] if call.is_bare else outputs
 
     return apply
