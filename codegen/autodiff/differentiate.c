@@ -6,7 +6,7 @@
 #include "codegen/autodiff/logs.h"
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/reverse.h"
-#include "codegen/ir/rewrite.h"
+#include "codegen/autodiff/rule_reads.h"
 #include "codegen/passes/pipeline.h"
 
 typedef struct {
@@ -46,7 +46,7 @@ static void add_stage(job *j, const char *step, const ir_func *fn)
 /* The kernel with its facts and gradient roots. Those names must last, but it need not. */
 static ir_func *with_facts(job *j)
 {
-    ir_func *fn = ir_clone(&j->scratch, j->prepared);
+    ir_func *fn = pass_lift_rule_reads(&j->scratch, j->prepared);
     fn->memory = j->lasting;
     uint32_t root_count = fn->roots.count;
     for (uint32_t i = 0; i < root_count; i++) {

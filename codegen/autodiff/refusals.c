@@ -145,7 +145,7 @@ static bool is_written(const ir_func *fn, int32_t root)
     return false;
 }
 
-/* A rule does not run in the forward kernel, so no log can hold what it would have read there. */
+/* No log can hold what only the rule would read: see rule_reads.h. */
 static aj_status check_rule(const ir_func *fn, ir_value rule)
 {
     for (ir_value v = rule + 1; v < ir_at(fn, rule)->link; v++) {
@@ -153,8 +153,11 @@ static aj_status check_rule(const ir_func *fn, ir_value rule)
         bool reads = inst->op == IR_LOAD || inst->op == IR_POINTER;
         if (reads && ir_at(fn, inst->arg[0])->op == IR_ELEMENT &&
             (ir_shared_usage(fn, inst->root) & IR_WRITES) && is_written(fn, inst->root))
-            return refuse(fn, inst, "a custom derivative reads an array that the launch writes",
-                          "pass the function the element's value, not the array");
+            return refuse(
+                fn, inst,
+                "a custom derivative reads, in a branch, a loop or native code, an array that the "
+                "launch writes",
+                "read the element at the top of the derivative, or pass the function its value");
     }
     return AJ_OK;
 }

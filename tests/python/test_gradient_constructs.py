@@ -23,6 +23,11 @@ grad func fetch(from: f64[,], i: i32, j: i32, g: f64) {
 func put(to: f64[,], i: i32, j: i32, v: f64) { to[i, j] += v * v }
 grad func put(to: f64[,], i: i32, j: i32, v: f64) { adjoint[v] += 2.0 * v * adjoint[to][i, j] }
 
+func fetch_row(from: f64[,], i: i32, n: i32) { return from[i, 0] * f64(n) }
+grad func fetch_row(from: f64[,], i: i32, n: i32, g: f64) {
+    for k in 0..n { adjoint[from][i, 0] += g * sign(from[i, 0]) }
+}
+
 func first_above(row, limit) {
     for k in 0..len(row) { if row[k] > limit { return row[k] * f64(k + 1) } }
     return limit
@@ -41,6 +46,9 @@ BODIES = {
         for k in 0..n { let p, d = both(soft(v), x[i, k]); v = sin(p) + 0.1 * d }
         y[i, j] = v""",
     "custom rules on arrays": "for k in 0..j { put(y, i, j, fetch(x, i, k) * x[0, 0]) }",
+    "a rule reads what the launch writes": """
+        y[i, j] = sin(x[i, j])
+        for k in 0..n { y[i, j] = fetch(y, i, j) + x[i, k] }""",
     "a return from a loop over a view": "y[i, j] = first_above(x[i, ::-1], x[0, j] - 0.05)",
     "random numbers in a loop": """
         var state = rand_init(7, 4 * i + j)
@@ -113,6 +121,6 @@ def test_against_differences(device, construct):
     assert check(BODIES[construct])
 
 
-def test_a_rule_may_not_read_what_the_launch_writes(device):
-    with pytest.raises(wp.GradientError, match=r"custom derivative reads .* writes \('y'\)"):
-        check("y[i, j] = sin(x[i, j]); y[i, j] = fetch(y, i, j)")
+def test_a_rule_may_not_loop_over_what_the_launch_writes(device):
+    with pytest.raises(wp.GradientError, match=r"custom derivative reads, .* writes \('y'\)"):
+        check("if j == 0 { y[i, 0] = sin(x[i, 0]); y[i, 1] = fetch_row(y, i, n) }")
