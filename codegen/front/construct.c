@@ -101,7 +101,7 @@ const type *construct_fixed_type(lowering *l, const type *element, const value *
 static uint32_t field_position(lowering *l, const type *of, const char *name)
 {
     suggestion search = {.wanted = name};
-    for (uint32_t i = 0; of->kind == TYPE_STRUCT && i < of->field_count; i++) {
+    for (uint32_t i = 0; i < of->field_count && of->fields[i].name; i++) {
         if (strcmp(of->fields[i].name, name) == 0)
             return i;
         suggestion_offer(&search, of->fields[i].name);

@@ -242,6 +242,42 @@ static void the_whole_library_parses_and_is_indexed(void **state)
     assert_int_not_equal(files, 0);
 }
 
+static bool starts_a_declaration(const char *example)
+{
+    static const char *const openings[] = {"struct ", "func ", "native ", "kernel "};
+    for (size_t i = 0; i < COUNT_OF(openings); i++) {
+        if (strncmp(example, openings[i], strlen(openings[i])) == 0)
+            return true;
+    }
+    return false;
+}
+
+static void the_examples_in_the_reference_load(void **state)
+{
+    (void)state;
+    static char page[1 << 16];
+    static const char fence[] = "```\n";
+    FILE *file = fopen("docs/kernel-ir.md", "r");
+    assert_non_null(file);
+    assert_in_range(fread(page, 1, sizeof page - 1, file), 1, sizeof page - 2);
+    (void)fclose(file);
+
+    unsigned loaded = 0;
+    for (const char *start = strstr(page, fence); start;) {
+        start += strlen(fence);
+        const char *end = strstr(start, fence);
+        assert_non_null(end);
+        if (starts_a_declaration(start)) {
+            program *parsed = NULL;
+            assert_ok(program_parse("kernel-ir.md", start, (size_t)(end - start), &parsed));
+            program_free(parsed);
+            loaded++;
+        }
+        start = strstr(end + 1, fence);
+    }
+    assert_int_not_equal(loaded, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -258,6 +294,7 @@ int main(void)
         cmocka_unit_test(types_are_interned_with_c_layouts),
         cmocka_unit_test(one_call_stores_its_result),
         cmocka_unit_test(the_whole_library_parses_and_is_indexed),
+        cmocka_unit_test(the_examples_in_the_reference_load),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
