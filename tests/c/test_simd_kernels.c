@@ -239,6 +239,23 @@ static void test_a_long_kernel(void **state)
     expect_as_interpreted(s);
 }
 
+/* An adjoint replays in scalars what the kernel computed in vectors, or the other way round. */
+static void test_math_gives_the_same_bits_in_any_form(void **state)
+{
+    (void)state;
+    const char *source =
+        "kernel math(x: f32[], n: i32, rounded: vec2d[], same: bool[]) {\n"
+        "    let i = tid()\n"
+        "    let own = wave(x[i]), wave(f64(x[i]))\n"
+        "    rounded[i] = vec2d(f64(rint(own[0] * 16)), rint(own[1] * 1e6))\n"
+        "    for j in 0..n {\n"
+        "        if j == i { same[i] = wave(x[j]) == own[0] and wave(f64(x[j])) == own[1] }\n"
+        "    }\n"
+        "}\n"
+        "func wave(x) { return sin(x * 1048576) + exp(x / 8) * tanh(x / 9) + log(x + 1) }\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {70}, .scalar = 70});
+}
+
 static void test_four_axes_and_a_short_last_one(void **state)
 {
     (void)state;
@@ -327,6 +344,7 @@ int main(void)
         cmocka_unit_test(test_contiguous_arrays_move_as_whole_vectors),
         cmocka_unit_test(test_code_that_only_follows_indices_is_scalar),
         cmocka_unit_test(test_a_long_kernel),
+        cmocka_unit_test(test_math_gives_the_same_bits_in_any_form),
         cmocka_unit_test(test_four_axes_and_a_short_last_one),
         cmocka_unit_test(test_atomics),
         cmocka_unit_test(test_a_lock_is_not_awaited_in_lockstep),
