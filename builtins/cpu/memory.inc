@@ -136,6 +136,15 @@ AJ_INLINE void aj_add_to_$T(char *to, v$T a, vbool mask)
     aj_store_$T(to, aj_load_$T(to, mask) + a, mask);
 }
 
+//@ aj_add_nonzero_$T for i8 i16 i32 i64 u8 u16 u32 u64 f32 f64
+/* Where nothing is added, there may be no cell. */
+AJ_INLINE void aj_add_nonzero_$T(char *to, v$T a)
+{
+    vbool mask = AJ_CONVERT(vbool, a != 0);
+    if (aj_any_i32(mask))
+        aj_add_to_$T(to, a, mask);
+}
+
 //@ aj_gather_wide_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
 AJ_INLINE v$T aj_gather_wide_$T(const char *from, vi64 offsets, vbool mask)
 {

@@ -39,6 +39,7 @@ static void emit_row(simd_emitter *e)
 {
     uint32_t axis = e->last_axis;
     simd_open_sums(e, STEADY_IN_ROW);
+    simd_emit_lines(e, LINES_BEFORE_ROW);
     if (e->serial) {
         LINE(e, "for (tid%u = begin%u; tid%u < end%u; tid%u++) {", axis, axis, axis, axis, axis);
     } else {
@@ -49,7 +50,9 @@ static void emit_row(simd_emitter *e)
         e->mask = "mask";
     }
     simd_emit_range(e, 1, e->fn->insts.count);
+    simd_emit_lines(e, LINES_AFTER_VECTOR);
     LINE(e, "}");
+    simd_emit_lines(e, LINES_AFTER_ROW);
     simd_close_sums(e, STEADY_IN_ROW);
 }
 
@@ -119,6 +122,7 @@ static void emit_kernel(void *context)
     e->natives.memory = e->memory;
     simd_plan(e);
     simd_plan_sums(e);
+    simd_plan_lines(e);
     simd_group_accesses(e);
     emit_entry(e);
     *job->out = (simd_kernel){

@@ -119,7 +119,7 @@ void simd_group_accesses(simd_emitter *e)
             g.count = 0;
         if (!ir_is_access(op))
             continue;
-        if (ir_is_atomic(op) || e->serial || e->values[v].in_register)
+        if (ir_is_atomic(op) || e->serial || e->values[v].in_register || e->values[v].line)
             e->values[v].group = v;
         else
             place(&g, v);

@@ -51,6 +51,8 @@ typedef struct {
     ir_value next;  /* the member after this one */
 
     bool in_register; /* an accumulation that is summed there while its address is steady */
+    ir_value line;    /* of an accumulation that is part of one: its first */
+    int shift;        /* and how many cells past the line's lowest this one adds */
     const char *mask; /* of a local: the mask where it is declared */
 } value_info;
 
@@ -61,6 +63,7 @@ typedef struct {
     const ir_variance *variance;
     value_info *values;
     simd_sum *sums;
+    LIST(ir_value) lines;
     uint32_t last_axis;
     uint32_t lanes; /* of the vector types, which math uses even when `serial` */
     bool serial;    /* every value is a scalar */
@@ -92,7 +95,7 @@ static inline const char *simd_name(const simd_emitter *e, ir_value v)
     return e->values[v].name;
 }
 
-/* simd_plan.c: fills in everything above `out`, but for groups and sums. */
+/* simd_plan.c: fills in everything above `out`, but for groups, sums and lines. */
 void simd_plan(simd_emitter *e);
 
 /* A row of ops.def that is a call of a polynomial or worse. */
@@ -114,6 +117,20 @@ void simd_close_sums(simd_emitter *e, steadiness level);
 
 /* Whether an accumulation can do without atomics. */
 bool simd_adds_plainly(const simd_emitter *e, const ir_inst *inst);
+
+/* Whether `v` is the thread's index on `axis` plus a constant. */
+bool simd_find_offset(const ir_func *fn, ir_value v, uint32_t axis, int64_t *offset);
+
+/* simd_lines.c: needs the sums. */
+typedef enum {
+    LINES_BEFORE_ROW,
+    LINES_AFTER_VECTOR,
+    LINES_AFTER_ROW
+} line_stage;
+
+void simd_plan_lines(simd_emitter *e);
+void simd_add_to_line(simd_emitter *e, ir_value v);
+void simd_emit_lines(simd_emitter *e, line_stage stage);
 
 /* simd_values.c. The C type of a value in its own form, and any value as a vector. */
 const char *simd_type(const simd_emitter *e, ir_value v);

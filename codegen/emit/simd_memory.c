@@ -236,6 +236,8 @@ void simd_emit_apart(simd_emitter *e, ir_value group)
 void simd_emit_access(simd_emitter *e, ir_value v)
 {
     ir_value group = e->values[v].group;
-    if (group && !simd_emit_run(e, group))
+    if (e->values[v].line)
+        simd_add_to_line(e, v);
+    else if (group && !simd_emit_run(e, group))
         simd_emit_apart(e, group);
 }

@@ -22,8 +22,7 @@ typedef struct {
     stencil stencils[AJ_MAX_DIMS][AJ_MAX_DIMS]; /* by launch axis, then array axis */
 } alias_class;
 
-/* Whether `v` is the thread's index on `axis` plus a constant. */
-static bool find_offset(const ir_func *fn, ir_value v, uint32_t axis, int64_t *offset)
+bool simd_find_offset(const ir_func *fn, ir_value v, uint32_t axis, int64_t *offset)
 {
     for (*offset = 0;;) {
         const ir_inst *inst = ir_at(fn, v);
@@ -47,7 +46,7 @@ static void widen_stencil(const ir_func *fn, stencil *s, ir_value index, uint32_
 {
     bool wraps = ir_at(fn, index)->op == IR_INDEX;
     int64_t offset = 0;
-    if (!find_offset(fn, wraps ? ir_at(fn, index)->arg[0] : index, axis, &offset))
+    if (!simd_find_offset(fn, wraps ? ir_at(fn, index)->arg[0] : index, axis, &offset))
         s->irregular = true;
     if (first || offset < s->lowest)
         s->lowest = offset;

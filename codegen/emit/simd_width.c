@@ -1,5 +1,6 @@
 /* Chooses how many lanes a vector has. One register's worth is the rule. But in a small loop whose
- * every trip waits on the one before, a second register's worth runs in the gaps almost free. */
+ * every trip waits on the one before, a second register's worth runs in the gaps almost free. It
+ * also halves the cost of a loop's sums across the lanes. */
 #include "codegen/emit/simd_internal.h"
 
 /* In cycles: when an instruction's result is ready, and how long it keeps a vector unit busy. */
@@ -64,6 +65,12 @@ static bool goes_by_lane(const simd_emitter *e, const ir_inst *inst)
     return ir_is_access(inst->op) && inst->region && e->values[inst->arg[0]].form == FORM_VECTOR;
 }
 
+static bool sums_across_lanes(const simd_emitter *e, const ir_inst *inst)
+{
+    return inst->op == IR_ACCUMULATE && simd_is_scalar(e, inst->arg[0]) &&
+           e->values[inst->arg[0]].steady == STEADY_NOT;
+}
+
 uint32_t simd_choose_lanes(const simd_emitter *e)
 {
     const ir_func *fn = e->fn;
@@ -71,13 +78,14 @@ uint32_t simd_choose_lanes(const simd_emitter *e)
     if (e->serial || fn->insts.count > MAX_INSTRUCTIONS)
         return lanes;
     uint32_t *ready = NEW_ARRAY(e->memory, uint32_t, fn->insts.count);
-    bool waits_on_itself = false;
+    bool gains = false;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         /* An f64 takes two registers as it is. */
         if (goes_by_lane(e, inst) || (inst->type == IR_F64 && !simd_is_scalar(e, v)))
             return lanes;
-        waits_on_itself |= inst->op == IR_LOOP && is_latency_bound(e, v, ready);
+        gains |=
+            sums_across_lanes(e, inst) || (inst->op == IR_LOOP && is_latency_bound(e, v, ready));
     }
-    return waits_on_itself ? 2 * lanes : lanes;
+    return gains ? 2 * lanes : lanes;
 }

@@ -45,6 +45,24 @@ static void test_stencils_run_in_bands(void **state)
     expect_as_interpreted(s);
 }
 
+static void test_neighbours_in_a_row_are_added_as_one(void **state)
+{
+    (void)state;
+    const char *source = "kernel lines(out: f32[,], wide: f64[], small: i16[], x: f32[,]) {\n"
+                         "    let i, j = tid()\n"
+                         "    if j > 0 { out[i, j - 1] += x[i, j]; small[j - 1] += 1 }\n"
+                         "    if i > 0 and x[i, j] > 4 { out[i, j] -= 2; out[i - 1, j] += 3 }\n"
+                         "    for k in 0..i32(x[i, j]) / 8 { out[i, j + 3] += 5; small[j] += 2 }\n"
+                         "    wide[j + 3] += f64(x[i, j])\n"
+                         "    wide[j + 1] += 1\n"
+                         "}\n";
+    scenario s = {.source = source, .dim = {150, 160}, .shape = {163, 163}};
+    assert_non_null(strstr(code_of(s), "aj_add_nonzero_f32"));
+    assert_non_null(strstr(code_of(s), "aj_add_nonzero_f64"));
+    assert_int_equal(schedule_of(s, WORKERS).workers, WORKERS);
+    expect_as_interpreted(s);
+}
+
 static void test_bands_cross_the_lanes(void **state)
 {
     (void)state;
@@ -145,6 +163,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_steady_cells_are_summed_in_registers),
         cmocka_unit_test(test_stencils_run_in_bands),
+        cmocka_unit_test(test_neighbours_in_a_row_are_added_as_one),
         cmocka_unit_test(test_bands_cross_the_lanes),
         cmocka_unit_test(test_scatters_go_to_private_copies),
         cmocka_unit_test(test_copies_keep_the_gaps_of_a_view),
