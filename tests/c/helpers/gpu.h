@@ -8,7 +8,7 @@
 
 enum {
     GPU_MAX_ARRAYS = 8,
-    GPU_MAX_PARAMS = 4,
+    GPU_MAX_PARAMS = 40,
     GPU_LARGE = (1 << 19) + 77 /* threads that make a launch large, and leave a tail */
 };
 
