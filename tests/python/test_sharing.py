@@ -239,6 +239,22 @@ def test_objects_with_only_an_interface_go_into_launch(device):
         wp.launch(increment, 2, [SimpleNamespace(**{name: getattr(doubles, name)})])
 
 
+def test_the_protocols_order_another_stream(device):
+    if device == "cpu":
+        pytest.skip("the CPU has no streams")
+    other = wp.Stream()
+    x, y = wp.zeros(1), wp.zeros(1)
+    for value in (2.0, 3.0):
+        wp.launch(fill_slowly, 1, [x, value, SLOW])
+        with wp.ScopedStream(other, sync_enter=False):
+            named = SimpleNamespace(__cuda_array_interface__=y.__cuda_array_interface__)
+        shared = wp.from_dlpack(x.__dlpack__(stream=other.cuda_stream))
+        wp.launch(square, 1, [shared, y], stream=other)
+        wp.launch(increment, 1, [named])
+        with wp.ScopedStream(other, sync_enter=False):
+            assert y.list() == [value**2 + 1]
+
+
 def test_a_generic_parameter_tells_arrays_from_numpy_scalars(device):
     @wp.kernel
     def store(out: Any, value: Any):
