@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import functools
 import multiprocessing
 import os
 import sys
@@ -17,6 +18,9 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
+    parser.add_argument(
+        "--family-size", type=int, default=FAMILY_SIZE, help="programs that share kernels"
+    )
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--no-shrink", action="store_true")
@@ -24,9 +28,10 @@ def main():
 
     started = time.monotonic()
     batch = range(options.first, options.first + options.count)
+    work = functools.partial(check_seed, family_size=options.family_size, device=options.device)
     seeds = collections.defaultdict(list)
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
-        verdicts = pool.map(check_seed, batch, [options.device] * len(batch), chunksize=FAMILY_SIZE)
+        verdicts = pool.map(work, batch, chunksize=options.family_size)
         for done, (seed, verdict) in enumerate(zip(batch, verdicts, strict=True), 1):
             seeds[verdict.kind].append(seed)
             if verdict.kind != "right":
@@ -35,7 +40,7 @@ def main():
                 print(f"{done} done in {time.monotonic() - started:.0f} s", flush=True)
 
     if seeds["wrong"] and not options.no_shrink:
-        program = make_program(seeds["wrong"][0])
+        program = make_program(seeds["wrong"][0], options.family_size)
         program = shrink(program, lambda p: check(p, options.device).kind == "wrong")
         print(program, check(program, options.device).detail, sep="\n")
     kinds = ("right", "wrong", "refused", "unchecked")

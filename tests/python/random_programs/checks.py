@@ -85,5 +85,5 @@ def check(program, device):
         return Verdict("wrong", f"{type(error).__name__}: {error}")
 
 
-def check_seed(seed, device):
-    return check(make_program(seed), device)
+def check_seed(seed, family_size, device):
+    return check(make_program(seed, family_size), device)

@@ -65,8 +65,8 @@ def make_step(rng, views):
     return Launch(rng.randrange(KERNELS_PER_FAMILY), first, second, third, rng.randrange(7))
 
 
-def make_program(seed):
-    family = random.Random(f"family {seed // FAMILY_SIZE}")
+def make_program(seed, family_size=FAMILY_SIZE):
+    family = random.Random(f"family {seed // family_size}")
     scalar = family.choice(["f32", "f64"])
     maker = KernelMaker(family, exact=scalar == "f32")
     kernels = tuple(maker.block() for _ in range(KERNELS_PER_FAMILY))
