@@ -80,6 +80,9 @@ class Signature:
                 for slot in self._array_slots:
                     fields[slot] = fields[slot]._array_handle
                 for slot, declared in self._value_slots:
+                    if type(fields[slot]) is declared and declared._shape_:
+                        fields[slot] = fields[slot]._address_
+                        continue
                     borrowed.append(declared._pack_(fields[slot]))
                     fields[slot] = address_of(borrowed[-1])
                 packed: bytes = self._pack(*fields)
@@ -112,7 +115,7 @@ class Signature:
     def _pack_one(self, name: str, value: Any, borrowed: list[Any]) -> bytes:
         gradient = 0
         if isinstance(value, Parameter):
-            value, gradient = value.value, value._gradient._array_handle
+            value, gradient = value._use(), value._gradient._array_handle
         try:
             kind, size, content, spelling = _describe(self.types[name], value, borrowed)
         except Error as error:

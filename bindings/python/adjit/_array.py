@@ -7,6 +7,7 @@ import ctypes
 import math
 import weakref
 from collections.abc import Callable, Sequence
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import numpy as np
@@ -17,6 +18,7 @@ from adjit._device import Device, DeviceLike, get_device
 from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._layout import Shape, ShapeLike
 from adjit._native import Extents, check, create, lib
+from adjit._recording import recording
 from adjit._scalars import ScalarValue, is_wildcard
 
 if TYPE_CHECKING:
@@ -48,10 +50,16 @@ class array(_interop.Shareable, Generic[Element]):
     _device: Device | None = None
     _release: Any
 
-    dtype: Any
-    shape: Shape
-    strides: Shape
-    ptr: int
+    if TYPE_CHECKING:
+        dtype: Any
+        shape: Shape
+        strides: Shape
+        ptr: int
+    else:
+        # These describe the library's array, so an assignment could only make them lie.
+        dtype, shape, strides, ptr = (
+            property(attrgetter(name)) for name in ("_dtype", "_shape", "_strides", "_ptr")
+        )
 
     def __class_getitem__(cls, parameters: Any) -> Any:
         if isinstance(parameters, tuple):
@@ -92,6 +100,8 @@ class array(_interop.Shareable, Generic[Element]):
             self._init_over(ptr, element_type(dtype), shape, strides, get_device(device), 0, owner)
             if deleter:
                 owner.append(_sharing.Deleter(deleter, ptr, capacity or self.capacity))
+        elif shape is not None and strides is not None:
+            self._init_strided(element_type(dtype), shape, strides, get_device(device))
         elif shape is not None:
             self._allocate(element_type(dtype), _layout.as_shape(shape), get_device(device))
         else:
@@ -112,9 +122,10 @@ class array(_interop.Shareable, Generic[Element]):
 
     def _init_as_annotation(self, annotation: ArrayType) -> None:
         self._annotation = annotation
-        self.dtype = annotation.dtype
-        self.shape = self.strides = (0,) * (1 if is_wildcard(annotation.ndim) else annotation.ndim)
-        self.ptr = 0
+        self._dtype = annotation.dtype
+        self._shape = (0,) * (1 if is_wildcard(annotation.ndim) else annotation.ndim)
+        self._strides = self._shape
+        self._ptr = 0
 
     def _adopt(self, handle: int, dtype: Any, device: Device) -> array:
         self._release = lib.aj_array_release
@@ -123,10 +134,10 @@ class array(_interop.Shareable, Generic[Element]):
         info = self._describe()
         self._device = device
         self._read_only = bool(info.flags & _native.READ_ONLY)
-        self.dtype = dtype
-        self.shape = tuple(info.shape[: info.ndim])
-        self.strides = tuple(info.strides[: info.ndim])
-        self.ptr = info.data or 0
+        self._dtype = dtype
+        self._shape = tuple(info.shape[: info.ndim])
+        self._strides = tuple(info.strides[: info.ndim])
+        self._ptr = info.data or 0
         return self
 
     def _describe(self) -> _native.ArrayInfo:
@@ -138,6 +149,13 @@ class array(_interop.Shareable, Generic[Element]):
         flags |= self._extra_flags
         handle = create(lib.aj_array_create, device._handle, spelling, len(shape), extents, flags)
         return self._adopt(handle, dtype, device)
+
+    def _init_strided(self, dtype: Any, shape: Any, strides: Any, device: Device) -> None:
+        shape = _layout.as_shape(shape)
+        strides = _layout.as_strides(strides, shape)
+        start, count = _layout.span(shape, strides, size_in_bytes(dtype))
+        storage = allocate(dtype, (count,), device, self._extra_flags)
+        self._adopt(storage._view_handle(start, shape, strides, None), dtype, device)
 
     def _init_over(
         self,
@@ -154,9 +172,7 @@ class array(_interop.Shareable, Generic[Element]):
         shape = _layout.as_shape(shape)
         if strides is None:
             strides = _layout.row_major_strides(shape, size_in_bytes(dtype))
-        strides = _layout.as_integers(strides, "strides")
-        if len(strides) != len(shape):
-            raise ArgumentError(f"shape {shape} needs {len(shape)} strides, but got {strides}")
+        strides = _layout.as_strides(strides, shape)
         info = _native.ArrayInfo(
             size=ctypes.sizeof(_native.ArrayInfo),
             flags=flags,
@@ -196,11 +212,17 @@ class array(_interop.Shareable, Generic[Element]):
     ) -> None:
         dtype = source.dtype if dtype is Any else element_type(dtype)
         device = get_device(device)
-        if dtype._numpy_ != source.dtype._numpy_:
+        converts = dtype._numpy_ != source.dtype._numpy_
+        both_float = dtype._numpy_.kind == source.dtype._numpy_.kind == "f"
+        if converts and (not both_float or recording.parameters is None):
             self._init_from_host(source._read(), dtype, shape, device, copy=True)
             return
         if dtype._spelling_ != source.dtype._spelling_:
             grouped = _layout.group_components(source.shape + source.dtype._shape_, dtype._shape_)
+            if converts:
+                from adjit._casting import convert_floats
+
+                source = convert_floats(source, dtype._numpy_.type)
             source = source.contiguous()._view(0, _layout.as_shape(grouped), None, dtype)
         if shape is not None:
             source = source.contiguous().reshape(shape)
@@ -270,8 +292,15 @@ class array(_interop.Shareable, Generic[Element]):
         return str(self._read()) if self._array_handle else repr(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Copies and pickles hold the elements, never the handle."""
+        """A pickle holds the elements, never the handle."""
         return _restore, (self._read(), self.dtype, self.device.alias, self.requires_grad)
+
+    def __deepcopy__(self, memo: object = None) -> array:
+        from adjit._copying import clone
+
+        return clone(self) if self._array_handle else self
+
+    __copy__ = __deepcopy__
 
     # --------------------------------------------------------------------------------- gradients
 
@@ -413,12 +442,14 @@ class array(_interop.Shareable, Generic[Element]):
         offset, shape, strides = _layout.select(key, self.shape, self.strides)
         part = self._view(offset, shape or (1,), strides)
         if isinstance(value, array) or np.ndim(value) > len(self.dtype._shape_):
-            given = (
-                value.size if isinstance(value, array) else np.size(value) // self.dtype._length_
-            )
-            if given != part.size:
+            if isinstance(value, array):
+                given = value.shape
+            else:
+                value = _layout.host_elements(value, self.dtype)
+                given = value.shape[: value.ndim - len(self.dtype._shape_)]
+            if _layout.squeeze(given) != _layout.squeeze(part.shape):
                 raise ArgumentError(
-                    f"cannot assign {given} elements to a part of shape {part.shape}"
+                    f"cannot assign elements of shape {given} to a part of shape {part.shape}"
                 )
             part.assign(value)
         else:

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Any, ClassVar, Literal, get_args, get_origin
 
 import numpy as np
 
 from adjit._errors import ArgumentError, ArgumentTypeError
+from adjit._native import address_of
 from adjit._scalars import (
     SCALAR_ALIASES,
     SCALAR_TYPES,
@@ -109,6 +111,11 @@ class Composite(Arithmetic):
     @classmethod
     def _unpack_(cls, element: Any) -> Any:
         return cls._over(np.array(element))
+
+    @cached_property
+    def _address_(self) -> int:
+        """Where the components are. Finding that costs more than the rest of their launch."""
+        return address_of(self._data)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         return self._data.astype(dtype or self._numpy_, copy=bool(copy))

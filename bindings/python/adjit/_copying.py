@@ -49,7 +49,11 @@ def copy(
             return copy(dest, src, dest_offset, src_offset, count)
     require_array(dest, "the destination")
     require_array(src, "the source")
-    count = count or src.size - src_offset
+    if dest_offset or src_offset or count:
+        dest_offset, src_offset, count = _layout.as_integers(
+            (dest_offset, src_offset, count), "a copy's (dest_offset, src_offset, count)"
+        )
+    count = count or max(src.size - src_offset, 0)
     if dest_offset or src_offset or count != src.size or count != dest.size:
         dest = _window(dest, dest_offset, count, "destination")
         src = _window(src, src_offset, count, "source")

@@ -167,6 +167,7 @@ def from_numpy(
 ) -> array:
     """A copy of a NumPy array. Without a dtype, two axes make vectors and three make matrices."""
     if dtype is None:
+        arr = np.asarray(arr)
         dtype = _with_shape(dtype_from_numpy(arr.dtype), arr.shape[1:] if arr.ndim <= 3 else ())
     return array(
         arr, dtype, shape, device=device, requires_grad=requires_grad, retain_grad=retain_grad

@@ -71,9 +71,12 @@ def launch(
             kernel._signature.check_count(args)
         command.set_params(args)
         return command
-    return _run(
-        kernel, dim, args, known_devices.get(device) or get_device(device), flags, block_dim
-    )
+    if type(device) is not Device:
+        try:
+            device = known_devices[device]
+        except (KeyError, TypeError):
+            device = get_device(device)
+    return _run(kernel, dim, args, device, flags, block_dim)
 
 
 def _run(
@@ -93,7 +96,9 @@ def _run(
         as_shape(dim, "dim")
         raise ArgumentError(f"block_dim needs a small integer, but got {block_dim!r}") from None
 
-    loaded = kernel._load()
+    loaded = kernel._loaded
+    if loaded is None or loaded.captures:
+        loaded = kernel._load()
     borrowed: list[Any] = []
     status = lib.aj_launch(
         loaded._handle, config, kernel._signature.pack(args, borrowed), len(args)

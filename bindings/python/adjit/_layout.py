@@ -44,6 +44,26 @@ def as_shape(shape: Any, what: str = "shape") -> Shape:
     return extents
 
 
+def as_strides(strides: Any, shape: Shape) -> Shape:
+    steps = as_integers(strides, "strides")
+    if len(steps) != len(shape):
+        raise ArgumentError(f"shape {shape} needs {len(shape)} strides, but got {steps}")
+    return steps
+
+
+def span(shape: Shape, strides: Shape, element_size: int) -> tuple[int, int]:
+    """The first element's byte offset in the least storage that fits, and that storage's size."""
+    if 0 in shape or not element_size:
+        return 0, math.prod(shape)
+    reaches = [(extent - 1) * stride for extent, stride in zip(shape, strides, strict=True)]
+    start = -sum(reach for reach in reaches if reach < 0)
+    return start, 1 + math.ceil(sum(map(abs, reaches)) / element_size)
+
+
+def squeeze(shape: Shape) -> Shape:
+    return tuple(extent for extent in shape if extent != 1)
+
+
 def row_major_strides(shape: Shape, element_size: int) -> Shape:
     return tuple(element_size * math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 
@@ -69,6 +89,15 @@ def resolve_shape(shape: Any, old_shape: Shape) -> Shape:
     return extents
 
 
+def _picked(part: slice, extent: int) -> range:
+    try:
+        return range(*part.indices(extent))
+    except TypeError:
+        raise ArgumentTypeError(f"a slice needs integers, but got {part}") from None
+    except ValueError:
+        raise ArgumentError("a slice's step cannot be zero") from None
+
+
 def select(key: Any, shape: Shape, strides: Shape) -> tuple[int, Shape, Shape]:
     """The offset, shape and strides of what integers, slices and one `...` pick out."""
     keys = list(key) if isinstance(key, tuple) else [key]
@@ -83,7 +112,7 @@ def select(key: Any, shape: Shape, strides: Shape) -> tuple[int, Shape, Shape]:
     new_strides = []
     for part, extent, stride in zip(keys, shape, strides, strict=True):
         if isinstance(part, slice):
-            picked = range(*part.indices(extent))
+            picked = _picked(part, extent)
             offset += picked.start * stride
             new_shape.append(len(picked))
             new_strides.append(picked.step * stride if len(picked) > 1 else stride)
@@ -121,7 +150,11 @@ def infer_element_type(data: Any) -> Any:
         return type(item)
     if hasattr(item, "_numpy_"):
         return type(item)
-    return dtype_from_numpy(np.asarray(data).dtype)
+    try:
+        found = np.asarray(data).dtype
+    except ValueError as error:
+        raise ArgumentError(f"cannot make an array of the data: {error}") from None
+    return dtype_from_numpy(found)
 
 
 def _struct_records(data: Any, dtype: Any) -> Any:

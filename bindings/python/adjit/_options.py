@@ -64,6 +64,8 @@ def read_option(getter: Any, name: str, *handle: int) -> int:
 
 def write_option(setter: Any, name: str, value: Any, *handle: int) -> None:
     """None removes the setting."""
+    if not isinstance(name, str):
+        raise ArgumentTypeError(f"an option's name is text, not {name!r}")
     if name in IGNORED:
         return
     read_option(lib.aj_get_option, name)  # An unknown name is the more useful complaint.
@@ -79,7 +81,7 @@ def write_option(setter: Any, name: str, value: Any, *handle: int) -> None:
 
 
 class Options(dict[str, Any]):
-    """A dictionary of options in which an assignment takes effect."""
+    """A dictionary of options in which every change takes effect."""
 
     def __init__(self, values: Mapping[str, Any], apply: Callable[[str, Any], None]) -> None:
         super().__init__(values)
@@ -97,6 +99,29 @@ class Options(dict[str, Any]):
         for name, value in dict(*args, **kwargs).items():
             self[name] = value
 
+    def __ior__(self, options: Any) -> Options:  # type: ignore[misc, override]
+        self.update(options)
+        return self
+
+    def setdefault(self, name: str, default: Any = None) -> Any:
+        if name not in self:
+            self[name] = default
+        return self[name]
+
+    def pop(self, name: str, *default: Any) -> Any:
+        if name in self:
+            self._apply(name, None)
+        return super().pop(name, *default)
+
+    def popitem(self) -> tuple[str, Any]:
+        name, value = super().popitem()
+        self._apply(name, None)
+        return name, value
+
+    def clear(self) -> None:
+        while self:
+            self.popitem()
+
 
 class Module(Owner):
     """Kernels that share options: by default, those of one Python module.
@@ -105,6 +130,8 @@ class Module(Owner):
     """
 
     def __init__(self, name: str, source: str | None = None) -> None:
+        if not isinstance(name, str) or not isinstance(source, (str, type(None))):
+            raise ArgumentTypeError("a Module needs a name and, if any, kernel IR, both as text")
         self.name = name
         text = None if source is None else source.encode()
         self._own(
@@ -162,6 +189,8 @@ def set_module_options(
     options: Mapping[str, Any], module: Module | ModuleType | str | None = None
 ) -> None:
     """Set options for a module's kernels, by default the caller's. None removes a setting."""
+    if not isinstance(options, Mapping):
+        raise ArgumentTypeError(f"options come as a dictionary of names and values: {options!r}")
     found = find_module(module)
     for name, value in options.items():
         found._set_option(name, value)

@@ -8,6 +8,7 @@ from adjit._annotations import element_type, type_of
 from adjit._array import allocate
 from adjit._device import get_device
 from adjit._errors import ArgumentTypeError
+from adjit._recording import recording
 from adjit._scalars import float64
 
 
@@ -29,6 +30,12 @@ class Parameter:
 
     def __repr__(self) -> str:
         return f"Parameter({self.value!r})"
+
+    def _use(self) -> Any:
+        """The value for a launch. A recording tape notes it, since a replay cannot change it."""
+        if recording.parameters is not None:
+            recording.parameters[self] = repr(self.value)
+        return self.value
 
     @property
     def grad(self) -> Any:

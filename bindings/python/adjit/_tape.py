@@ -9,9 +9,10 @@ from typing import Any
 
 from adjit import _native
 from adjit._array import array, live_arrays, require_array
-from adjit._errors import Error
+from adjit._errors import ArgumentTypeError, Error, GradientError
 from adjit._native import Owner, check, create, lib
 from adjit._parameter import Parameter
+from adjit._recording import recording
 from adjit._structs import StructValue
 
 
@@ -46,15 +47,18 @@ class Tape(Owner):
     def __init__(self) -> None:
         self._own(create(lib.aj_tape_create), lib.aj_tape_release)
         self._callbacks: list[Any] = []
+        self._parameters: dict[Parameter, str] = {}
         self._raised: list[BaseException] = []
         self._open_scopes = 0
 
     def __enter__(self) -> Tape:
         check(lib.aj_tape_begin(self._handle))
+        recording.parameters = self._parameters
         return self
 
     def __exit__(self, *exception: object) -> None:
         check(lib.aj_tape_end(self._handle))
+        recording.parameters = None
 
     def backward(
         self, loss: array | None = None, grads: Mapping[array, array] | None = None
@@ -64,6 +68,8 @@ class Tape(Owner):
         `loss` is an array of one element whose gradient starts at one. `grads` gives the starting
         gradient of any other outputs. Without either, the outputs' `grad` arrays are the start.
         """
+        if grads is not None and not isinstance(grads, Mapping):
+            raise ArgumentTypeError("`grads` needs a dictionary, such as {output: its_gradient}")
         seeds = []
         if loss is not None:
             require_array(loss, "the loss")
@@ -91,14 +97,23 @@ class Tape(Owner):
         """zero(), then forget the recorded work."""
         check(lib.aj_tape_reset(self._handle))
         self._callbacks.clear()
+        self._parameters.clear()
         self._open_scopes = 0
 
     def replay(self) -> None:
         """Run the recorded work again on the arrays' present values, and record it afresh."""
+        for parameter, recorded in self._parameters.items():
+            if repr(parameter.value) != recorded:
+                raise GradientError(
+                    f"{parameter!r} was {recorded} when the tape recorded it, and a replay would"
+                    " use that value; record the work again, or keep the value in an array"
+                )
         check(lib.aj_tape_replay(self._handle))
 
     def record_func(self, backward: Callable[[], Any], arrays: Sequence[array]) -> None:
         """Have backward call `backward()` at this point, to update the gradients of `arrays`."""
+        if not callable(backward) or not isinstance(arrays, Sequence):
+            raise ArgumentTypeError("record_func() needs a function, and then a list of arrays")
         for used in arrays:
             require_array(used, "each of `arrays`")
         raised = self._raised

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import adjit as wp
@@ -80,12 +80,18 @@ def _components(values: wp.array, like: wp.array) -> wp.array:
     return values._view(0, (values.size, width), (values.strides[0], step), scalar)
 
 
+def _as_list(arrays: Iterable[wp.array], what: str) -> list[wp.array]:
+    if isinstance(arrays, wp.array) or not isinstance(arrays, Iterable):
+        raise ArgumentTypeError(f"an optimiser needs its {what} in a list, such as [x]")
+    return list(arrays)
+
+
 class _Optimizer:
     def __init__(self, params: Sequence[wp.array] | None, lr: float) -> None:
         self.lr = lr
         self.t = 0
         self.params: list[wp.array] = []
-        self.set_params(params or [])
+        self.set_params([] if params is None else params)
 
     def _states(self) -> list[list[wp.array]]:
         raise NotImplementedError
@@ -95,13 +101,14 @@ class _Optimizer:
 
     def set_params(self, params: Sequence[wp.array]) -> None:
         """Optimise these arrays. The state is kept wherever shape, type and device still match."""
+        params = _as_list(params, "parameters")
         for param in params:
             require_array(param, "a parameter")
             if not wp.types.type_is_float(_scalar_type(param.dtype)):
                 raise ArgumentTypeError(f"only floats can be optimised, but got {param!r}")
             if param.ndim > 1 and not param.is_contiguous:
                 raise ArgumentError("a parameter with several dimensions must be contiguous")
-        self.params = list(params)
+        self.params = params
         for states in self._states():
             earlier = dict(enumerate(states))
             states[:] = [_state_for(param, earlier.get(i)) for i, param in enumerate(params)]
@@ -115,6 +122,7 @@ class _Optimizer:
 
     def step(self, grad: Sequence[wp.array]) -> None:
         """Take one step, given one gradient for each parameter."""
+        grad = _as_list(grad, "gradients")
         if len(grad) != len(self.params):
             raise ArgumentError(f"step() needs {len(self.params)} gradients, but got {len(grad)}")
         for param, gradient in zip(self.params, grad, strict=True):
