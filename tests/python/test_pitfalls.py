@@ -9,6 +9,12 @@ from numpy.testing import assert_array_equal
 import adjit as wp
 
 
+@wp.struct
+class Model:
+    stiffness: float
+    rest: wp.array[float]
+
+
 @wp.kernel
 def weigh(x: wp.array[float], k: float, v: wp.vec2, total: wp.array[float]):
     total[0] += k * v[1] * x[wp.tid()]
@@ -96,6 +102,23 @@ def test_every_change_to_options_takes_effect(remove):
     assert not module.options["fast_math"]
 
 
+@pytest.mark.parametrize(
+    "make",
+    [lambda x: wp.optim.Adam([x], 0.1), lambda x: wp.optim.SGD([x], 0.1, 0.9, dampening=0.5)],
+    ids=["Adam", "SGD"],
+)
+def test_a_captured_step_counts_each_run(device, make):
+    captured, direct = wp.ones(2), wp.ones(2)
+    in_graph, plain = make(captured), make(direct)
+    with wp.ScopedCapture() as capture:
+        in_graph.step([captured])
+    for _ in range(5):
+        wp.capture_launch(capture.graph)
+        plain.step([direct])
+    assert in_graph.t == plain.t == 5
+    assert captured.list() == direct.list() != [1, 1]
+
+
 def test_an_optimiser_takes_a_generator(device):
     arrays = [wp.ones(1), wp.ones(1)]
     optimiser = wp.optim.SGD((x for x in arrays), lr=0.25)
@@ -106,6 +129,7 @@ def test_an_optimiser_takes_a_generator(device):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
+        (lambda: wp.Parameter(Model()), "cannot hold Model"),
         (lambda: wp.optim.Adam(wp.zeros((2, 3))), "in a list"),
         (lambda: wp.Tape().backward(grads=[wp.zeros(1)]), "needs a dictionary"),
         (lambda: wp.Tape().record_func(3, []), "needs a function"),

@@ -6,10 +6,12 @@ import adjit as wp
 from adjit._array import allocate, array
 
 
-@wp.kernel(enable_backward=True)
 def _convert_floats(source: array[Any], result: array[Any]) -> None:
     i: Any = wp.tid()
     result[i] = result.dtype(source[i])
+
+
+_KERNEL = wp.Kernel(_convert_floats, options={"enable_backward": True})
 
 
 def convert_floats(source: array, scalar: Any) -> array:
@@ -17,5 +19,5 @@ def convert_floats(source: array, scalar: Any) -> array:
     shape = (source.size * source.dtype._length_,)
     flat = source.contiguous()._view(0, shape, None, wp.dtype_from_numpy(source.dtype._numpy_))
     result = allocate(wp.dtype_from_numpy(scalar), shape, source.device)
-    wp.launch(_convert_floats, shape, [flat, result], device=source.device)
+    wp.launch(_KERNEL, shape, [flat, result], device=source.device)
     return result

@@ -25,6 +25,11 @@ class Parameter:
             raise ArgumentTypeError(
                 f"a Parameter holds a float, vector, matrix or struct, not {type(value).__name__}"
             )
+        if getattr(kind, "_holds_arrays_", False):
+            raise ArgumentTypeError(
+                f"a Parameter cannot hold {kind.__name__}, which has arrays; pass the fields that"
+                " need gradients as arguments of their own, or as a struct without arrays"
+            )
         self.value = value
         self._gradient = allocate(element_type(kind), (1,), get_device("cpu"))
 

@@ -13,14 +13,26 @@ from adjit._errors import ArgumentError, ArgumentTypeError
 __all__ = ["SGD", "Adam"]
 
 
+# A clock is an array on the device, so that a captured step counts each time its graph runs.
+_STEPS, _MEAN_CORRECTION, _SQUARE_CORRECTION, _CLOCK_SIZE = range(4)
+
+
+@wp.kernel
+def _tick(clock: wp.array[wp.float64], betas: wp.vec2d) -> None:
+    steps = clock[_STEPS] + 1.0
+    clock[_STEPS] = steps
+    clock[_MEAN_CORRECTION] = 1.0 / (1.0 - betas[0] ** steps)
+    clock[_SQUARE_CORRECTION] = 1.0 / (1.0 - betas[1] ** steps)
+
+
 @wp.kernel
 def _adam_step(
     params: wp.array2d[Any],
     grads: wp.array2d[Any],
     means: wp.array2d[Any],
     squares: wp.array2d[Any],
+    clock: wp.array[wp.float64],
     betas: wp.vec2d,
-    corrections: wp.vec2d,
     lr: wp.float64,
     eps: wp.float64,
 ) -> None:
@@ -31,8 +43,9 @@ def _adam_step(
     square = real(betas[1]) * squares[i, j] + real(1.0 - betas[1]) * gradient * gradient
     means[i, j] = mean
     squares[i, j] = square
-    spread = wp.sqrt(square * real(corrections[1])) + real(eps)
-    params[i, j] = params.dtype(real(params[i, j]) - real(lr * corrections[0]) * mean / spread)
+    spread = wp.sqrt(square * real(clock[_SQUARE_CORRECTION])) + real(eps)
+    rate = real(lr * clock[_MEAN_CORRECTION])
+    params[i, j] = params.dtype(real(params[i, j]) - rate * mean / spread)
 
 
 @wp.kernel
@@ -40,6 +53,7 @@ def _sgd_step(
     params: wp.array2d[Any],
     grads: wp.array2d[Any],
     velocities: wp.array2d[Any],
+    clock: wp.array[wp.float64],
     lr: wp.float64,
     momentum: wp.float64,
     dampening: wp.float64,
@@ -51,7 +65,9 @@ def _sgd_step(
     value = real(params[i, j])
     direction = real(grads[i, j]) + real(weight_decay) * value
     if momentum != 0.0:
-        velocity = real(momentum) * velocities[i, j] + real(1.0 - dampening) * direction
+        # The first velocity is the whole gradient.
+        share = 1.0 - dampening if clock[_STEPS] > 1.0 else 1.0
+        velocity = real(momentum) * velocities[i, j] + real(share) * direction
         velocities[i, j] = velocity
         direction = direction + real(momentum) * velocity if nesterov else velocity
     params[i, j] = params.dtype(value - real(lr) * direction)
@@ -89,9 +105,22 @@ def _as_list(arrays: Iterable[wp.array], what: str) -> list[wp.array]:
 class _Optimizer:
     def __init__(self, params: Sequence[wp.array] | None, lr: float) -> None:
         self.lr = lr
-        self.t = 0
+        self._clocks: dict[wp.Device, wp.array] = {}
         self.params: list[wp.array] = []
         self.set_params([] if params is None else params)
+
+    @property
+    def t(self) -> int:
+        """How many steps have been taken."""
+        return max((int(clock[_STEPS]) for clock in self._clocks.values()), default=0)
+
+    @t.setter
+    def t(self, steps: int) -> None:
+        for clock in self._clocks.values():
+            clock.fill_(steps)
+
+    def _betas(self) -> tuple[float, float]:
+        return 0.0, 0.0
 
     def _states(self) -> list[list[wp.array]]:
         raise NotImplementedError
@@ -109,6 +138,10 @@ class _Optimizer:
             if param.ndim > 1 and not param.is_contiguous:
                 raise ArgumentError("a parameter with several dimensions must be contiguous")
         self.params = params
+        if new_devices := {param.device for param in params} - self._clocks.keys():
+            steps = self.t
+            for device in new_devices:
+                self._clocks[device] = wp.full(_CLOCK_SIZE, steps, wp.float64, device)
         for states in self._states():
             earlier = dict(enumerate(states))
             states[:] = [_state_for(param, earlier.get(i)) for i, param in enumerate(params)]
@@ -129,9 +162,12 @@ class _Optimizer:
             require_array(gradient, "a gradient")
             if _description(gradient) != _description(param):
                 raise ArgumentTypeError(f"{gradient!r} cannot be the gradient of {param!r}")
+        for device, clock in self._clocks.items():
+            wp.launch(_tick, 1, [clock, self._betas()], device=device, record_tape=False)
         for arrays in zip(self.params, grad, *self._states(), strict=True):
-            self._update(arrays[0], [_components(values, arrays[0]) for values in arrays])
-        self.t += 1
+            param = arrays[0]
+            views = [_components(values, param) for values in arrays]
+            self._update(param, [*views, self._clocks[param.device]])
 
 
 def _description(values: wp.array) -> tuple[Any, ...]:
@@ -161,13 +197,14 @@ class Adam(_Optimizer):
         self.v: list[wp.array] = []
         super().__init__(params, lr)
 
+    def _betas(self) -> tuple[float, float]:
+        return self.beta1, self.beta2
+
     def _states(self) -> list[list[wp.array]]:
         return [self.m, self.v]
 
     def _update(self, param: wp.array, arrays: list[wp.array]) -> None:
-        betas = (self.beta1, self.beta2)
-        corrections = [1 / (1 - beta ** (self.t + 1)) for beta in betas]
-        args = [*arrays, betas, corrections, self.lr, self.eps]
+        args = [*arrays, self._betas(), self.lr, self.eps]
         wp.launch(_adam_step, arrays[0].shape, args, device=param.device, record_tape=False)
 
 
@@ -196,7 +233,5 @@ class SGD(_Optimizer):
         return [self.b]
 
     def _update(self, param: wp.array, arrays: list[wp.array]) -> None:
-        # The first velocity is the whole gradient.
-        dampening = self.dampening if self.t else 0.0
-        args = [*arrays, self.lr, self.momentum, dampening, self.weight_decay, self.nesterov]
+        args = [*arrays, self.lr, self.momentum, self.dampening, self.weight_decay, self.nesterov]
         wp.launch(_sgd_step, arrays[0].shape, args, device=param.device, record_tape=False)
