@@ -206,6 +206,9 @@ static const value *construct_numeric(lowering *l, const type *of, const value_l
 {
     if (!arguments->count)
         return value_zero(l, of);
+    if (arguments->count == 1 && of->kind == TYPE_SCALAR && arguments->items[0]->is_truncated)
+        return value_scalar(
+            l, ir_cast(l->fn, of->scalar, value_concrete(l, arguments->items[0])->scalars[0]));
     if (arguments->count == 1 && (value_is_scalar(arguments->items[0]) || of->kind == TYPE_SCALAR))
         return value_fill(l, of, value_scalar(l, value_cast(l, arguments->items[0], of->scalar)));
 

@@ -113,14 +113,29 @@ static const value *fold_integers(lowering *l, operator_id op, wide_int a, wide_
     }
 }
 
+static const value *mark_truncation(lowering *l, operator_id op, const value *a, const value *b,
+                                    const value *folded)
+{
+    if (!folded)
+        return NULL;
+    value marked = *folded;
+    marked.is_truncated =
+        a->is_truncated || b->is_truncated || (op == OPERATOR_DIV && a->integer % b->integer != 0);
+    if (marked.kind == VALUE_REAL)
+        value_check_not_truncated(l, &marked);
+    return marked.is_truncated ? value_new(l, marked) : folded;
+}
+
 /* NULL where the operands must first take types. */
 static const value *fold_literals(lowering *l, operator_id op, const value *a, const value *b)
 {
     if (a->kind == VALUE_INTEGER && b->kind == VALUE_INTEGER)
-        return fold_integers(l, op, a->integer, b->integer);
+        return mark_truncation(l, op, a, b, fold_integers(l, op, a->integer, b->integer));
     if (!value_is_literal(a) || !value_is_literal(b) || a->kind == VALUE_BOOL ||
         b->kind == VALUE_BOOL)
         return NULL;
+    value_check_not_truncated(l, a);
+    value_check_not_truncated(l, b);
     return fold_reals(l, op, literal_real(a), literal_real(b));
 }
 

@@ -136,7 +136,8 @@ static flow lower_while(lowering *l, const node *statement)
     flow body = lower_block(l, statement->right);
     if (!is_endless)
         ir_end(l->fn);
-    return leave_loop(l, go_on, body);
+    flow after = leave_loop(l, go_on, body);
+    return is_endless && !(body & FLOW_BREAK) ? after & ~(flow)FLOW_NEXT : after;
 }
 
 static flow lower_trip(lowering *l, const node *statement, const value *item, binding_mode mode)
@@ -331,8 +332,12 @@ static flow lower_block(lowering *l, const node *block)
 const value *lower_body(lowering *l)
 {
     frame *f = l->frame;
-    lower_block(l, f->function->body);
+    flow body = lower_block(l, f->function->body);
     lowering_at(l, &f->function->loc);
+    if ((body & FLOW_NEXT) && f->returned.local && f->result->kind != VALUE_NOTHING)
+        ir_assert(l->fn, ir_get(l->fn, f->returned.local),
+                  arena_printf(l->memory, "'%s' reached its end without returning a value",
+                               f->function->name));
     if (f->result_type && !f->result)
         lower_error(l, "'%s' must return %s, but has no return", f->function->name,
                     f->result_type->name);

@@ -218,8 +218,17 @@ const value *value_convert(lowering *l, const value *v, const type *wanted, cons
     return value_tuple(l, items, v->count);
 }
 
+void value_check_not_truncated(lowering *l, const value *v)
+{
+    if (v->is_truncated)
+        lower_error(l, "`/` on two integers drops the remainder, but the result is used as a "
+                       "float; write 1.0 / 2 for a fraction, or f32(1 / 2) to truncate");
+}
+
 ir_value value_cast(lowering *l, const value *v, ir_type to)
 {
+    if (ir_is_float(to))
+        value_check_not_truncated(l, v);
     if (!value_is_scalar(v))
         lower_error(l, "%s cannot be converted to %s", value_describe(l, v), ir_type_name(to));
     if (v->kind == VALUE_NUMERIC)

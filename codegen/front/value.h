@@ -47,8 +47,9 @@ typedef struct {
 
 struct value {
     value_kind kind;
-    uint32_t count;   /* of `items` */
-    const type *type; /* of a numeric, struct or array; the type that a VALUE_TYPE stands for */
+    bool is_truncated; /* an integer literal that came from an inexact `/` */
+    uint32_t count;    /* of `items` */
+    const type *type;  /* of a numeric, struct or array; the type that a VALUE_TYPE stands for */
     union {
         wide_int integer; /* also of a bool */
         double real;
@@ -113,6 +114,9 @@ bool value_fits(lowering *l, const value *v, const type *wanted);
 
 /* `v` as that type. If it does not fit, the error says that `subject` needs the type. */
 const value *value_convert(lowering *l, const value *v, const type *wanted, const char *subject);
+
+/* Raises for a truncated literal. It is about to become a float, so `1 / 2` surely meant 0.5. */
+void value_check_not_truncated(lowering *l, const value *v);
 
 /* A scalar, converted as a call of the type would. */
 ir_value value_cast(lowering *l, const value *v, ir_type to);

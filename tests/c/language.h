@@ -116,14 +116,19 @@ static inline void prints(const char *statements, const char *expected)
     prints_with("", statements, expected);
 }
 
-static inline void faults(const char *statements, ir_op check)
+static inline void faults_with(const char *declarations, const char *statements, ir_op check)
 {
     language_run run = {0};
-    assert_ok(lower_statements(&run, "", statements));
+    assert_ok(lower_statements(&run, declarations, statements));
     interpret_and_capture(&run);
     if (ir_at(run.fn, run.fault.site)->op != check)
         fail_msg("%s\ndoes not fail its '%s' check", statements, ir_ops[check].name);
     finish_run(&run);
+}
+
+static inline void faults(const char *statements, ir_op check)
+{
+    faults_with("", statements, check);
 }
 
 static inline void expect_refusal(language_run *run, aj_status status, const char *source,

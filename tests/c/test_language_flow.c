@@ -100,6 +100,10 @@ static void functions_return_from_anywhere(void **state)
         "print(f(-n), f(n), f(n + 1), f(n * 3))", "0.1 2 4 9");
     prints("if n > 1 { print(1); return }; print(2)", "1");
     prints("if n > 5 { return }; print(2)", "2");
+    const char *partial =
+        "func f(a) { while true { if a > 2 { return a }; if a < 0 { break }; a += 1 } }";
+    prints_with(partial, "print(f(n - 3))", "3");
+    faults_with(partial, "f(-n)", IR_ASSERT);
     refuses("return 1", "a kernel returns nothing");
     refuses_with("func f(a) { if a { return 1 }; return }", "f(n)", "from every return");
     prints_with("func f(a) { if a < 0 { return 0.1 }; if a == 0 { return 1 }; return a }\n"

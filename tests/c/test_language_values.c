@@ -38,6 +38,14 @@ static void integer_division_has_three_forms(void **state)
     prints("print(-1.25 ~/ s, -1.25 % s)", "-3 -0.25");
     faults("print(1 / (n - 3))", IR_DIVISOR);
     faults("print(1 % 0)", IR_DIVISOR);
+
+    prints("print(4 / 2 * s, 5 ~/ 2 * s, f32(5 / 2), 5 / 2 * n, len(vec<5 / 2, f32>()))",
+           "1 1 2 6 2");
+    const char *const fractions[] = {"1 / 2 * s",        "s ** (1 / 2)", "1 / 2 + 0.25",
+                                     "s * -(1 / 3 + 1)", "vec3(1 / 2)",  "s < 1 / 2",
+                                     "x[0] = 1 / 2",     "sqrt(1 / 2)"};
+    for (size_t i = 0; i < COUNT_OF(fractions); i++)
+        refuses(fractions[i], "write 1.0 / 2 for a fraction");
 }
 
 static void operators_have_python_precedence(void **state)

@@ -173,6 +173,25 @@ def test_static_is_fixed_at_definition_and_a_capture_follows_its_variable(device
     assert run(both, 2) == [1, 3]
 
 
+def test_a_capture_that_changes_in_place_makes_a_new_kernel(device):
+    items, named, vector, number = [1.0], {"k": 2.0}, wp.vec3(3.0), Complex()
+
+    @wp.kernel
+    def read_all(out: wp.array[float]):
+        copy = number
+        out[0] = items[0] + named["k"] + vector[0] + copy.re
+
+    assert run(read_all) == [6]
+    items[0] = 11.0
+    assert run(read_all) == [16]
+    named["k"] = 12.0
+    assert run(read_all) == [26]
+    vector[0] = 13.0
+    assert run(read_all) == [36]
+    number.re = 10.0
+    assert run(read_all) == [46]
+
+
 def test_kernels_in_classes_and_awkward_layouts(device):
     class Solver:
         rate = 0.5

@@ -106,7 +106,7 @@ class ExpressionWriter:
         if isinstance(node, ast.Subscript):
             owner = self.known(node.value)
             if isinstance(owner, (type, list, dict, tuple)) and self.can_evaluate(node.slice):
-                return self.evaluate(node)
+                return self._known_item(node, owner)
         if isinstance(node, ast.Compare):
             operands = [self.known(operand) for operand in (node.left, *node.comparators)]
             if all(operand is not MISSING for operand in operands):
@@ -146,6 +146,12 @@ class ExpressionWriter:
             return getattr(adjit, name)
         visible = [*self.definition.local_names, *self.definition.function.__globals__]
         raise self.definition.error(node, f"'{name}' is not defined{_suggestion(name, visible)}")
+
+    def _known_item(self, node: ast.Subscript, owner: Any) -> Any:
+        value = self.evaluate(node)
+        if isinstance(owner, (list, dict)) and not isinstance(node.slice, ast.Slice):
+            self.program.capture(partial(_item, owner, self.evaluate(node.slice)), value)
+        return value
 
     def _known_attribute(self, node: ast.Attribute) -> Any:
         owner = self.known(node.value)
@@ -268,6 +274,13 @@ class ExpressionWriter:
             name = variable(keyword.arg) if names_variables else f"`{keyword.arg}`"
             arguments.append(f"{name} = {self.expression(keyword.value)}")
         return f"{self.expression(node.func)}({', '.join(arguments)})"
+
+
+def _item(owner: Any, key: Any) -> Any:
+    try:
+        return owner[key]
+    except LookupError:
+        return MISSING
 
 
 def _chains(inner: ast.operator, outer: ast.operator) -> bool:

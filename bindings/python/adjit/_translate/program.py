@@ -49,6 +49,18 @@ class Program(Speller):
         """Note a value that the source depends on, so that a change makes a new kernel."""
         if not any(_same_reader(read, other) for other, _ in self.captures):
             self.captures.append((read, value))
+            self._capture_parts(value)
+
+    def _capture_parts(self, value: Any) -> None:
+        """Vectors and structs can change in place."""
+        if isinstance(value, _composites.Composite):
+            self.captures.append((partial(_has_bytes, value, value._data.tobytes()), True))
+        elif isinstance(value, StructValue):
+            for name, field in vars(value).items():
+                self.capture(partial(getattr, value, name, None), field)
+        elif isinstance(value, tuple):
+            for item in value:
+                self._capture_parts(item)
 
     def constant(self, value: Any) -> str:
         if isinstance(value, Builtin):
@@ -91,6 +103,10 @@ class Program(Speller):
             if takes_struct and definition not in self._operator_overloads:
                 self._operator_overloads.add(definition)
                 self.declarations.append(FunctionWriter(self, definition).write("func", name))
+
+
+def _has_bytes(value: _composites.Composite, expected: bytes) -> bool:
+    return bool(value._data.tobytes() == expected)
 
 
 def _same_reader(one: Any, other: Any) -> bool:
