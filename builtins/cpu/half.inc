@@ -6,7 +6,7 @@ typedef i16 aj_halves __attribute__((vector_size(AJ_REGISTER / 2), may_alias));
 
 //@ aj_f32_from_f16
 #if defined(__F16C__)
-AJ_INLINE vf32 aj_f32_from_f16(vf16 a)
+AJ_HALF vf32 aj_f32_from_f16(vf16 a)
 {
     vf32 result = 0;
 #if defined(__AVX512F__)
@@ -18,7 +18,7 @@ AJ_INLINE vf32 aj_f32_from_f16(vf16 a)
     return result;
 }
 #else
-AJ_EMULATED vf32 aj_f32_from_f16(vf16 a)
+AJ_HALF vf32 aj_f32_from_f16(vf16 a)
 {
     vu32 bits = AJ_CONVERT(vu32, a);
     vu32 size = (bits & 0x7fff) << 13;
@@ -31,7 +31,7 @@ AJ_EMULATED vf32 aj_f32_from_f16(vf16 a)
 
 //@ aj_f16_from_f32
 #if defined(__F16C__)
-AJ_INLINE vf16 aj_f16_from_f32(vf32 a)
+AJ_HALF vf16 aj_f16_from_f32(vf32 a)
 {
     vf16 result = 0;
     aj_halves *parts = (aj_halves *)&result;
@@ -43,7 +43,7 @@ AJ_INLINE vf16 aj_f16_from_f32(vf32 a)
     return result;
 }
 #else
-AJ_EMULATED vf16 aj_f16_from_f32(vf32 a)
+AJ_HALF vf16 aj_f16_from_f32(vf32 a)
 {
     vf32 size = aj_abs_f32(a);
     vu32 bits = (vu32)size;
@@ -59,7 +59,7 @@ AJ_EMULATED vf16 aj_f16_from_f32(vf32 a)
 
 //@ aj_f16_from_f64
 /* Rounding to odd on the way through f32 keeps the second rounding right. */
-AJ_INLINE vf16 aj_f16_from_f64(vf64 a)
+AJ_HALF vf16 aj_f16_from_f64(vf64 a)
 {
     const u64 dropped = (1ul << (52 - 23)) - 1;
     vu64 bits = (vu64)a;

@@ -45,7 +45,12 @@ typedef vi32 vbool;
 #define AJ_MATH AJ_INLINE
 #endif
 
-/* Likewise for memory and conversions that the target has no instruction for. */
+/* Likewise for conversions of f16. */
+#ifndef AJ_HALF
+#define AJ_HALF AJ_INLINE
+#endif
+
+/* Likewise for masked accesses that the target has no instruction for. */
 #ifndef AJ_EMULATED
 #define AJ_EMULATED AJ_INLINE
 #endif

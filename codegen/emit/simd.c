@@ -6,6 +6,7 @@ enum {
     /* Past this many, expanding each in place costs more at compile time than it saves. */
     MAX_INLINE_MATH = 24,
     MAX_INLINE_ACCESSES = 128,
+    MAX_INLINE_HALVES = 128,
     MAX_UNROLLED_GATHERS = 8
 };
 
@@ -82,13 +83,18 @@ static void limit_inlining(const simd_emitter *e, text *source)
 {
     uint32_t math = 0;
     uint32_t accesses = 0;
+    uint32_t halves = 0;
     for (ir_value v = 1; v < e->fn->insts.count; v++) {
         const ir_inst *inst = ir_at(e->fn, v);
         math += simd_is_math(e->fn, inst);
+        halves += inst->op == IR_CAST &&
+                  (inst->type == IR_F16 || ir_type_of(e->fn, inst->arg[0]) == IR_F16);
         accesses += ir_is_access(inst->op);
     }
     if (math > MAX_INLINE_MATH)
         text_puts(source, "#define AJ_MATH static __attribute__((noinline))\n");
+    if (halves > MAX_INLINE_HALVES)
+        text_puts(source, "#define AJ_HALF static __attribute__((noinline, const))\n");
     if (accesses > MAX_INLINE_ACCESSES)
         text_puts(source, "#define AJ_EMULATED static __attribute__((noinline))\n");
     if (e->record_gathers > MAX_UNROLLED_GATHERS)
