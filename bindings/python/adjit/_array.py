@@ -515,32 +515,5 @@ def require_array(value: Any, what: str) -> None:
         raise ArgumentTypeError(f"{what} must be an adjit array, not {type(value).__name__}")
 
 
-def creation_flags(requires_grad: bool, pinned: bool, retain_grad: bool, device: Device) -> int:
-    if retain_grad and not requires_grad:
-        raise ArgumentError("retain_grad needs an array with requires_grad=True")
-    return (
-        (_native.REQUIRES_GRAD if requires_grad else 0)
-        | (_native.RETAIN_GRAD if retain_grad else 0)
-        | (_native.PINNED if pinned and device.is_cpu else 0)
-    )
-
-
-def allocate_like(
-    src: array,
-    device: DeviceLike,
-    requires_grad: bool | None,
-    pinned: bool | None,
-    retain_grad: bool,
-    flags: int,
-) -> array:
-    """What is None is as in `src`."""
-    require_array(src, "the source")
-    target = get_device(device or src.device)
-    requires_grad = src.requires_grad if requires_grad is None else requires_grad
-    pinned = src.pinned if pinned is None else pinned
-    flags |= creation_flags(requires_grad, pinned, retain_grad, target)
-    return allocate(src.dtype, src.shape, target, flags)
-
-
 def allocate(dtype: Any, shape: Shape, device: Device, flags: int = 0) -> array:
     return array.__new__(array)._allocate(dtype, shape, device, flags)

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 
 from adjit import _layout, _native
 from adjit._annotations import size_in_bytes
-from adjit._array import allocate_like, array, require_array
+from adjit._array import array, require_array
+from adjit._creation import allocate_like
 from adjit._device import DeviceLike
 from adjit._errors import ArgumentError
 from adjit._layout import Shape

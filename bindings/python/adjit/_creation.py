@@ -9,12 +9,39 @@ import numpy as np
 
 from adjit import _native
 from adjit._annotations import element_type, type_of
-from adjit._array import allocate, allocate_like, array, creation_flags
+from adjit._array import allocate, array, require_array
 from adjit._composites import matrix, vector
-from adjit._device import DeviceLike, get_device
-from adjit._errors import ArgumentTypeError
+from adjit._device import Device, DeviceLike, get_device
+from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._layout import ShapeLike, as_shape
 from adjit._scalars import dtype_from_numpy
+
+
+def _creation_flags(requires_grad: bool, pinned: bool, retain_grad: bool, device: Device) -> int:
+    if retain_grad and not requires_grad:
+        raise ArgumentError("retain_grad needs an array with requires_grad=True")
+    return (
+        (_native.REQUIRES_GRAD if requires_grad else 0)
+        | (_native.RETAIN_GRAD if retain_grad else 0)
+        | (_native.PINNED if pinned and device.is_cpu else 0)
+    )
+
+
+def allocate_like(
+    src: array,
+    device: DeviceLike,
+    requires_grad: bool | None,
+    pinned: bool | None,
+    retain_grad: bool,
+    flags: int,
+) -> array:
+    """What is None is as in `src`."""
+    require_array(src, "the source")
+    target = get_device(device or src.device)
+    requires_grad = src.requires_grad if requires_grad is None else requires_grad
+    pinned = src.pinned if pinned is None else pinned
+    flags |= _creation_flags(requires_grad, pinned, retain_grad, target)
+    return allocate(src.dtype, src.shape, target, flags)
 
 
 def _new(
@@ -27,7 +54,7 @@ def _new(
     flags: int,
 ) -> array:
     target = get_device(device)
-    flags |= creation_flags(requires_grad, pinned, retain_grad, target)
+    flags |= _creation_flags(requires_grad, pinned, retain_grad, target)
     return allocate(element_type(dtype), as_shape(0 if shape is None else shape), target, flags)
 
 
