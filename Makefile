@@ -56,7 +56,7 @@ test-c: test-packages $(VENV)/created $(NVRTC)
 	$(CTEST) $(BUILD)
 
 test-python: test-packages package $(VENV)/test.installed $(NVRTC)
-	$(WITH_NVRTC) $(VENV)/bin/python -m pytest --numprocesses $(JOBS) $(ARGS)
+	$(WITH_NVRTC) $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --durations 5 $(ARGS)
 
 test-interop: test-packages package interop-packages
 	$(WITH_NVRTC) $(VENV)/bin/python -m pytest tests/python/test_sharing*.py $(ARGS)

@@ -29,6 +29,8 @@ void buffer_copy(void *to, const void *from, size_t bytes)
     memcpy(to, from, bytes);
 }
 
+/* NOLINTBEGIN(misc-unused-parameters): one calling rule serves every workload */
+
 void axpy_forward(long n, long m, const float *x, const float *y, float a, float *out)
 {
 #pragma omp parallel for simd
@@ -326,3 +328,5 @@ void pendulum_backward(long n, long m, const float *start, int steps, float *d_o
         }
     }
 }
+
+/* NOLINTEND(misc-unused-parameters) */
