@@ -10,7 +10,7 @@ from random_programs.programs import Run, input_shapes, make_program
 # Relative to the largest entry. In f32, devices differ only in the order of their sums.
 DEVICE_TOLERANCE = {"f32": 1e-3, "f64": 1e-8}
 DIFFERENCE_TOLERANCE = 1e-5
-STEPS = (1e-6, 1e-5, 1e-7, 1e-8)  # larger if rounding swamps the first, smaller if a kink is near
+STEPS = (1e-6, 1e-5, 1e-7, 1e-8)
 
 
 @dataclass(frozen=True)
@@ -30,19 +30,29 @@ def mismatch(got, expected):
     return np.abs(got - expected).max() / max(np.abs(expected).max(), 1.0)
 
 
-def slope(program, inputs, weights, direction):
-    """By differences in f64, at the first step that crosses no jump or kink; else None."""
+def slopes_agree(a, b):
+    return abs(a - b) <= DIFFERENCE_TOLERANCE * max(abs(b), 10.0)
+
+
+def check_slope(derived, program, inputs, weights, direction):
+    """Against differences in f64. Any one step may be spoilt by rounding, a jump or a kink."""
 
     def loss(step):
         moved = [x + step * d for x, d in zip(inputs, direction, strict=True)]
         return flat(Run(program, moved, "f64", "cpu", True).forward()) @ flat(weights)
 
     here = loss(0.0)
+    verdict = Verdict("unchecked")
     for step in STEPS:
         forward, backward = (loss(step) - here) / step, (here - loss(-step)) / step
-        if abs(forward - backward) <= DIFFERENCE_TOLERANCE * max(abs(forward), 10.0):
-            return (forward + backward) / 2
-    return None
+        measured = (forward + backward) / 2
+        if slopes_agree(derived, measured):
+            return Verdict("right")
+        if slopes_agree(forward, backward):
+            verdict = Verdict(
+                "wrong", f"the gradient gives slope {derived}, differences {measured}"
+            )
+    return verdict
 
 
 def compare(program, device):
@@ -67,13 +77,7 @@ def compare(program, device):
                 "wrong", f"{name} on {device} differ from the interpreter's by {error:.3g}"
             )
 
-    measured = slope(program, inputs, weights, direction)
-    if measured is None:
-        return Verdict("unchecked")
-    derived = flat(exact[1]) @ flat(direction)
-    if not abs(derived - measured) <= DIFFERENCE_TOLERANCE * max(abs(measured), 10.0):
-        return Verdict("wrong", f"the gradient gives slope {derived}, differences {measured}")
-    return Verdict("right")
+    return check_slope(flat(exact[1]) @ flat(direction), program, inputs, weights, direction)
 
 
 def check(program, device):

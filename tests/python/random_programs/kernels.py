@@ -170,11 +170,17 @@ class KernelMaker:
             f"if {condition} {{%s}} else {{%s}}", (self.block(depth), self.block(depth))
         )
 
+    def recurrence(self, counter):
+        """A step that depends on the one before and on its number, so that their order matters."""
+        state = self.pick("v0", "v1", "v2", "w[m]")
+        drive = f"other[i, {counter} % {COLUMNS}]"
+        return Statement(f"{state} = squash({state} * (1.0 + 0.5 * {self.leaf()}) + 0.2 * {drive})")
+
     def loop(self, depth):
         self.names += 1
         j = f"j{self.names}"
         limit = self.pick(
-            "3", "n", f"{self.whole()} % 5", *([] if self.counters else ["17", "8 * n"])
+            "3", "n", f"{self.whole()} % 5", *([] if self.counters else ["17", "14 * n"])
         )
         text = self.pick(
             f"for {j} in 0..{limit} {{%s}}",
@@ -184,6 +190,8 @@ class KernelMaker:
         )
         self.counters.append(j)
         body = self.block(depth)
+        if self.rng.random() < 0.6:
+            body = (self.recurrence(j), *body)
         self.counters.pop()
         return Statement(text, (body,))
 
