@@ -134,3 +134,9 @@ def test_an_empty_slice_equals_any_other():
     assert wp.mat22(1)[:, 2:] == wp.types.matrix((0, 0), float)()
     with pytest.raises(wp.ArgumentTypeError, match="generic"):
         wp.types.vector(0, float)(1.0, 2.0)
+
+
+@pytest.mark.parametrize("scalar", [wp.float32, wp.int32, wp.bool])
+def test_a_scalar_refuses_what_is_not_a_number(scalar):
+    with pytest.raises(wp.ArgumentTypeError, match="needs a number"):
+        scalar(object())

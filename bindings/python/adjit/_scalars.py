@@ -58,7 +58,8 @@ class ScalarValue(Arithmetic):
 def _require_number(cls: type, value: Any) -> None:
     if not isinstance(value, (int, float, np.number, np.bool_)) and np.shape(value) != ():
         raise ArgumentTypeError(f"{cls.__name__} needs one number, but got {value!r}")
-    if value is None or isinstance(value, (str, bytes, complex)):
+    converts = hasattr(value, "__float__") or hasattr(value, "__index__")
+    if not converts or isinstance(value, (str, bytes, complex)):
         raise ArgumentTypeError(f"{cls.__name__} needs a number, but got {value!r}")
 
 
