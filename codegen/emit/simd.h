@@ -9,6 +9,10 @@ typedef struct {
     bool masked_memory; /* loads and stores can skip lanes at little cost */
     bool serial;        /* one thread at a time */
     bool atomic_sums;   /* leave no simd_sum exclusive */
+
+    /* If not 0, the last axis trades places with the one this many before it, in the code's dim,
+     * its tasks and its faults. */
+    uint32_t swap;
 } simd_options;
 
 enum {
@@ -59,7 +63,8 @@ aj_status simd_emit(arena *memory, const ir_func *fn, const simd_options *option
 /* A rough guess at what a launch costs one worker. */
 typedef struct {
     double nanoseconds;
-    double plain_adds; /* those to memory of an exclusive simd_sum */
+    double plain_adds;       /* those to memory of an exclusive simd_sum */
+    double lane_nanoseconds; /* what it would cost on another axis, with every lane busy */
 } simd_work;
 
 /* A loop whose length the arguments do not tell is taken to make `unknown_trips`. */

@@ -116,6 +116,8 @@ static simd_cost *cost_of_range(const simd_emitter *e, ir_value first, ir_value 
     for (ir_value v = first; v < last; v++) {
         const ir_inst *inst = ir_at(e->fn, v);
         cost->own.nanoseconds += instruction_cost(e, v);
+        bool would_gather = ir_is_access(inst->op) && e->variance[inst->arg[0]].axes;
+        cost->own.lane_nanoseconds += would_gather ? LANE_COST : instruction_cost(e, v) / e->lanes;
         if (simd_adds_plainly(e, inst) && !e->values[v].in_register && !(inst->flags & SIMD_OWNED))
             cost->own.plain_adds += simd_is_scalar(e, inst->arg[0]) ? 1 : e->lanes;
         if (inst->op != IR_LOOP)
@@ -183,6 +185,7 @@ static simd_work work_of(const estimator *by, const simd_cost *cost)
         double trips = trips_of(by, loop);
         simd_work trip = work_of(by, loop);
         work.nanoseconds += trips * trip.nanoseconds;
+        work.lane_nanoseconds += trips * trip.lane_nanoseconds;
         work.plain_adds += trips * trip.plain_adds;
     }
     return work;
@@ -197,5 +200,7 @@ simd_work simd_estimate(const simd_kernel *kernel, const ir_arguments *arguments
     for (uint32_t axis = 0; axis < last; axis++)
         vectors *= arguments->dim[axis];
     simd_work work = work_of(&(estimator){kernel->fn, arguments, unknown_trips}, kernel->cost);
-    return (simd_work){work.nanoseconds * vectors, work.plain_adds * vectors};
+    double threads = vectors / vectors_in_row * arguments->dim[last];
+    return (simd_work){work.nanoseconds * vectors, work.plain_adds * vectors,
+                       work.lane_nanoseconds * threads};
 }

@@ -103,6 +103,7 @@ bool simd_is_math(const ir_func *fn, const ir_inst *inst);
 
 /* simd_rewrite.c */
 const ir_func *simd_reshape_accesses(arena *memory, const ir_func *fn);
+const ir_func *simd_swap_axes(arena *memory, const ir_func *fn, uint32_t a, uint32_t b);
 
 /* simd_width.c: needs the forms. */
 uint32_t simd_choose_lanes(const simd_emitter *e);

@@ -246,6 +246,8 @@ static void plan_values(simd_emitter *e)
 void simd_plan(simd_emitter *e)
 {
     e->last_axis = e->fn->rank ? e->fn->rank - 1 : 0;
+    if (e->options->swap)
+        e->fn = simd_swap_axes(e->memory, e->fn, e->last_axis - e->options->swap, e->last_axis);
     e->waits = may_wait(e->memory, e->fn);
     e->prints = prints(e->fn);
     e->in_order = e->options->serial || e->waits || e->prints;

@@ -79,3 +79,14 @@ const ir_func *simd_reshape_accesses(arena *memory, const ir_func *fn)
     }
     return s.r.to;
 }
+
+const ir_func *simd_swap_axes(arena *memory, const ir_func *fn, uint32_t a, uint32_t b)
+{
+    ir_func *copy = ir_clone(memory, fn);
+    for (ir_value v = 1; v < copy->insts.count; v++) {
+        ir_inst *inst = &copy->insts.items[v];
+        if ((inst->op == IR_TID || inst->op == IR_DIM) && (inst->bits == a || inst->bits == b))
+            inst->bits = inst->bits == a ? b : a;
+    }
+    return copy;
+}

@@ -44,8 +44,10 @@ typedef struct {
 struct executable {
     const cpu_level *level;
     simd_options options;
-    variant *usual;
-    _Atomic(variant *) with_atomics; /* compiled when a launch first needs it */
+    const ir_func *fn;
+
+    /* By `swap` and `atomic_sums`. All but the first are compiled when a launch needs them. */
+    _Atomic(variant *) variants[AJ_MAX_DIMS][2];
 };
 
 /* ------------------------------------------------------------------------------------- devices */
@@ -191,12 +193,34 @@ static aj_status build_variant(const cpu_level *level, const ir_func *fn,
     return status;
 }
 
+/* Compiling logs, so it holds no lock: threads that race here each build, and one wins. */
+static aj_status get_variant(executable *code, uint32_t swap, bool atomic_sums, const variant **out)
+{
+    _Atomic(variant *) *slot = &code->variants[swap][atomic_sums];
+    variant *known = atomic_load(slot);
+    if (!known) {
+        simd_options options = code->options;
+        options.swap = swap;
+        options.atomic_sums = atomic_sums;
+        variant *built = NULL;
+        TRY(build_variant(code->level, code->fn, &options, &built));
+        if (atomic_compare_exchange_strong(slot, &known, built))
+            known = built;
+        else
+            free_variant(built);
+    }
+    *out = known;
+    return AJ_OK;
+}
+
 static void unload(executable *code)
 {
     if (!code)
         return;
-    free_variant(code->usual);
-    free_variant(atomic_load(&code->with_atomics));
+    for (int swap = 0; swap < AJ_MAX_DIMS; swap++) {
+        free_variant(atomic_load(&code->variants[swap][false]));
+        free_variant(atomic_load(&code->variants[swap][true]));
+    }
     mem_free(code);
 }
 
@@ -209,7 +233,9 @@ static aj_status build(aj_device *device, const ir_func *fn, const build_options
         return AJ_ERR_MEMORY;
     code->level = cpu_level_of(device);
     code->options = options_for(device, options);
-    aj_status status = build_variant(code->level, fn, &code->options, &code->usual);
+    code->fn = fn;
+    const variant *usual = NULL;
+    aj_status status = get_variant(code, 0, false, &usual);
     if (status == AJ_OK)
         *out = code;
     else
@@ -217,34 +243,30 @@ static aj_status build(aj_device *device, const ir_func *fn, const build_options
     return status;
 }
 
-/* Compiling logs, so it holds no lock: threads that race here each build, and one wins. */
-static aj_status need_atomics(executable *code, const variant **out)
-{
-    variant *known = atomic_load(&code->with_atomics);
-    if (!known) {
-        simd_options options = code->options;
-        options.atomic_sums = true;
-        variant *built = NULL;
-        TRY(build_variant(code->level, code->usual->kernel.fn, &options, &built));
-        if (atomic_compare_exchange_strong(&code->with_atomics, &known, built))
-            known = built;
-        else
-            free_variant(built);
-    }
-    *out = known;
-    return AJ_OK;
-}
-
 /* ------------------------------------------------------------------------------------ launching */
+
+static void swap_axes(int32_t *by_axis, uint32_t rank, uint32_t swap)
+{
+    if (!swap)
+        return;
+    int32_t last = by_axis[rank - 1];
+    by_axis[rank - 1] = by_axis[rank - 1 - swap];
+    by_axis[rank - 1 - swap] = last;
+}
 
 static aj_status launch(executable *code, const ir_arguments *arguments)
 {
-    const variant *v = code->usual;
-    schedule plan = schedule_launch(&v->kernel, arguments, pool_size());
-    if (plan.needs_atomics)
-        TRY(need_atomics(code, &v));
+    const variant *v = atomic_load(&code->variants[0][false]);
+    uint32_t swap = schedule_swap(&v->kernel, arguments);
+    ir_arguments swapped = *arguments;
+    swap_axes(swapped.dim, code->fn->rank, swap);
+    TRY(get_variant(code, swap, false, &v));
+    schedule plan = schedule_launch(&v->kernel, &swapped, pool_size());
+    TRY(get_variant(code, swap, plan.needs_atomics, &v));
+
     ir_fault fault;
-    TRY(cpu_run(&v->kernel, v->entry, &plan, arguments, &fault));
+    TRY(cpu_run(&v->kernel, v->entry, &plan, &swapped, &fault));
+    swap_axes(fault.thread, code->fn->rank, swap);
     if (v->kernel.prints)
         (void)fflush(stdout);
     if (!fault.site)

@@ -11,6 +11,9 @@ static const double COPY_COST_PER_BYTE = 0.1;
 static const double ATOMIC_ADD_COST = 10;
 static const double LEAST_SAVING_FOR_COMPILE = 2e6;
 
+/* Swapping axes also walks memory out of order. */
+static const double LEAST_GAIN_FROM_SWAP = 2;
+
 /* Bands across a later axis break up the rows that the memory system streams. */
 static const double LATER_AXIS_PENALTY = 1.2;
 
@@ -219,4 +222,20 @@ schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *argument
     if (workers < 2 || !has_exclusive_sum(kernel))
         return cut_evenly(&p, (uint32_t)workers, tasks);
     return keep_sums_apart(&p, (uint32_t)workers, tasks);
+}
+
+uint32_t schedule_swap(const simd_kernel *kernel, const ir_arguments *arguments)
+{
+    uint32_t rank = kernel->fn->rank;
+    if (rank < 2 || (uint32_t)arguments->dim[rank - 1] > kernel->lanes / 2)
+        return 0;
+    uint32_t longest = 0;
+    for (uint32_t axis = 1; axis < rank; axis++)
+        longest = arguments->dim[axis] >= arguments->dim[longest] ? axis : longest;
+    if ((uint32_t)arguments->dim[longest] < kernel->lanes)
+        return 0;
+    simd_work work = simd_estimate(kernel, arguments, FEW_TRIPS);
+    bool pays = work.nanoseconds > LEAST_GAIN_FROM_SWAP * work.lane_nanoseconds &&
+                work.nanoseconds - work.lane_nanoseconds > LEAST_SAVING_FOR_COMPILE;
+    return pays ? rank - 1 - longest : 0;
 }

@@ -268,6 +268,26 @@ static void test_four_axes_and_a_short_last_one(void **state)
     expect_as_interpreted((scenario){.source = source, .dim = {2, 3, 2000, 3}});
 }
 
+static void test_heavy_kernels_trade_a_short_last_axis(void **state)
+{
+    (void)state;
+    const char *source = "kernel heavy(x: f32[,,], n: i32, out: f32[,,], sums: f32[,]) {\n"
+                         "    let i, j, k = tid()\n"
+                         "    assert n % 2 == 0 or i != 2 or j != 1 or k != 0\n"
+                         "    var y = x[i, j, k]\n"
+                         "    for step in 0..n { y = sqrt(y + f32(i + j * 10 + k * 100)) }\n"
+                         "    out[i, j, k] = y\n"
+                         "    sums[i, j] += rint(y)\n"
+                         "}\n";
+    scenario s = {.source = source, .dim = {1001, 3, 2}, .scalar = 1000};
+    assert_int_equal(swap_of(s), 2);
+    expect_as_serial(s);
+    s.scalar = 1001;
+    expect_fault_as_interpreted(s, "(2, 1, 0)");
+    s.scalar = 2;
+    assert_int_equal(swap_of(s), 0);
+}
+
 static void test_atomics(void **state)
 {
     (void)state;
@@ -346,6 +366,7 @@ int main(void)
         cmocka_unit_test(test_a_long_kernel),
         cmocka_unit_test(test_math_gives_the_same_bits_in_any_form),
         cmocka_unit_test(test_four_axes_and_a_short_last_one),
+        cmocka_unit_test(test_heavy_kernels_trade_a_short_last_axis),
         cmocka_unit_test(test_atomics),
         cmocka_unit_test(test_a_lock_is_not_awaited_in_lockstep),
         cmocka_unit_test(test_serial_threads_run_in_order),

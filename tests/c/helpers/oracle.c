@@ -265,3 +265,12 @@ schedule schedule_of(scenario s, uint32_t workers)
     tear_down(&made);
     return plan;
 }
+
+uint32_t swap_of(scenario s)
+{
+    setup made;
+    simd_kernel kernel = emit_widest(&s, &made);
+    uint32_t swap = schedule_swap(&kernel, &made.given.arguments);
+    tear_down(&made);
+    return swap;
+}

@@ -34,6 +34,9 @@ const char *code_of(scenario s);
 /* How that code would be shared among `workers`. */
 schedule schedule_of(scenario s, uint32_t workers);
 
+/* And whether it would first trade its last axis for another. */
+uint32_t swap_of(scenario s);
+
 /* From a lowered function to one that a backend takes. */
 const ir_func *specialise_for(arena *memory, const aj_device *device, const ir_func *lowered,
                               const ir_facts *facts, uint32_t rank, const ir_arguments *arguments);
