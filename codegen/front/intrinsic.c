@@ -103,7 +103,7 @@ static const value *call_len(lowering *l, const call *made, int which)
         return operator_map(l, IR_MAX, made->name, operands);
     }
     if (given->kind == VALUE_ARRAY && given->type->kind == TYPE_ARRAY)
-        return value_scalar(l, ir_cast(l->fn, IR_I32, given->view->axes[0].extent));
+        return view_narrow_count(l, given->view->axes[0].extent);
     if (!given->type || !given->type->ndim || given->type->kind == TYPE_ARRAY)
         lower_error(l, "%s has no length", value_describe(l, given));
     return value_integer(l, given->type->shape[0]);

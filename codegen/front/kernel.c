@@ -86,6 +86,7 @@ static void lower_kernel(lowering *l, void *context)
     if (!overload_try(l, kernel->declaration, &launch, true, &fitted))
         raise_error(AJ_ERR_TYPE, "kernel '%s': %s", kernel->name, fitted.misfit);
     call_inline(l, &fitted);
+    view_check_narrowed(l);
     request->lowered = l->fn;
 }
 

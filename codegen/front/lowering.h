@@ -71,6 +71,7 @@ typedef struct {
     frame *frame;
     table constants[2]; /* of value: the user's, then the library's */
     hoisted_list hoisted;
+    LIST(ir_inst) narrowed_extents; /* each an IR_SHAPE that the kernel uses as an i32 */
     uint32_t depth;
     uint64_t work;
     bool ignores_rules; /* in a grad func, or in a function that has one */

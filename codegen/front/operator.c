@@ -200,7 +200,7 @@ static aligned_operands align_operands(lowering *l, ir_op op, const char *name,
                             value_type_of(l, operands[i])->scalar == scalar->scalar &&
                                     !value_is_literal(operands[i])
                                 ? ""
-                                : "; convert one to the other's type, as in f32(i)");
+                                : "; convert one to the other's type");
         aligned.operands[i] = value_convert(l, operands[i], wanted, name);
     }
     if (!ir_op_accepts(op, scalar->scalar))

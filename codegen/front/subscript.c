@@ -242,9 +242,8 @@ static const value *shape_of(lowering *l, const value *v, const type *of)
 {
     const value **extents = NEW_ARRAY(l->memory, const value *, of->ndim);
     for (uint32_t axis = 0; axis < of->ndim; axis++)
-        extents[axis] = of->kind == TYPE_ARRAY
-                            ? value_scalar(l, ir_cast(l->fn, IR_I32, v->view->axes[axis].extent))
-                            : value_integer(l, of->shape[axis]);
+        extents[axis] = of->kind == TYPE_ARRAY ? view_narrow_count(l, v->view->axes[axis].extent)
+                                               : value_integer(l, of->shape[axis]);
     return value_tuple(l, extents, of->ndim);
 }
 
@@ -267,7 +266,7 @@ static const value *attribute_of(lowering *l, const value *v, const char *name)
     if (strcmp(name, "size") != 0)
         return NULL;
     if (of->kind == TYPE_ARRAY)
-        return value_scalar(l, ir_cast(l->fn, IR_I32, view_size(l, v->view)));
+        return view_narrow_count(l, view_size(l, v->view));
     wide_int size = 1;
     for (uint32_t axis = 0; axis < of->ndim; axis++)
         size *= of->shape[axis];

@@ -175,6 +175,43 @@ const array_view *view_subscript(lowering *l, const array_view *view,
     return result;
 }
 
+static void check_fits(ir_func *fn, ir_value count)
+{
+    ir_value widened = ir_cast(fn, ir_type_of(fn, count), ir_cast(fn, IR_I32, count));
+    ir_assert(
+        fn, ir_binary(fn, IR_EQ, count, widened),
+        "this array's length does not fit in 32 bits; pass it to the kernel as a 64-bit integer");
+}
+
+static void note_narrowed(lowering *l, ir_inst extent)
+{
+    for (uint32_t i = 0; i < l->narrowed_extents.count; i++) {
+        const ir_inst *noted = &l->narrowed_extents.items[i];
+        if (noted->root == extent.root && noted->bits == extent.bits)
+            return;
+    }
+    extent.loc = l->fn->loc;
+    PUSH(l->memory, &l->narrowed_extents, extent);
+}
+
+const value *view_narrow_count(lowering *l, ir_value count)
+{
+    if (ir_at(l->fn, count)->op == IR_SHAPE)
+        note_narrowed(l, *ir_at(l->fn, count));
+    else
+        check_fits(l->fn, count);
+    return value_scalar(l, ir_cast(l->fn, IR_I32, count));
+}
+
+void view_check_narrowed(lowering *l)
+{
+    for (uint32_t i = 0; i < l->narrowed_extents.count; i++) {
+        const ir_inst *extent = &l->narrowed_extents.items[i];
+        l->fn->loc = extent->loc;
+        check_fits(l->fn, ir_shape(l->fn, extent->root, (uint32_t)extent->bits));
+    }
+}
+
 ir_value view_size(lowering *l, const array_view *view)
 {
     ir_value size = view->axes[0].extent;

@@ -44,6 +44,12 @@ const value *view_value(lowering *l, const array_view *view);
 const array_view *view_subscript(lowering *l, const array_view *view,
                                  const value *const *subscripts, uint32_t count);
 
+/* An extent or size as an i32, with a fault if it does not fit. A root's own extents are checked by
+ * view_check_narrowed() at the end of the kernel, where the checks hinder no optimisation of guards
+ * and loops. Specialisation then drops them for all but huge arrays. */
+const value *view_narrow_count(lowering *l, ir_value count);
+void view_check_narrowed(lowering *l);
+
 /* The number of elements. */
 ir_value view_size(lowering *l, const array_view *view);
 

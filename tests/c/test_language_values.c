@@ -152,6 +152,27 @@ static void array_elements_have_parts(void **state)
     refuses("x[0] = n", "this element of 'x' needs f32, not i32");
 }
 
+static void an_extent_past_32_bits_is_a_fault(void **state)
+{
+    (void)state;
+    const char *const sources[] = {"kernel k(a: u8[]) { a[0] = u8(len(a)) }",
+                                   "kernel k(a: u8[]) { a[0] = u8(a.shape[0]) }",
+                                   "kernel k(a: u8[]) { a[0] = u8(a.size) }"};
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        language_run run = {0};
+        assert_ok(lower_source(&run, sources[i]));
+        uint8_t cell = 0;
+        ir_array repeated = {&cell, {INT32_MAX}, {0}};
+        const ir_arguments arguments = {{1, 1, 1, 1}, NULL, &repeated};
+        assert_ok(ir_interpret(run.fn, &arguments, &run.fault));
+        assert_int_equal(cell, UINT8_MAX);
+        repeated.shape[0]++;
+        assert_ok(ir_interpret(run.fn, &arguments, &run.fault));
+        assert_int_equal(ir_at(run.fn, run.fault.site)->op, IR_ASSERT);
+        finish_run(&run);
+    }
+}
+
 static void slices_of_arrays_follow_python(void **state)
 {
     (void)state;
@@ -245,6 +266,7 @@ int main(void)
         cmocka_unit_test(operators_work_on_components),
         cmocka_unit_test(vectors_and_matrices_have_parts),
         cmocka_unit_test(array_elements_have_parts),
+        cmocka_unit_test(an_extent_past_32_bits_is_a_fault),
         cmocka_unit_test(slices_of_arrays_follow_python),
         cmocka_unit_test(fixed_arrays_are_local),
         cmocka_unit_test(structs_nest_and_hold_arrays),
