@@ -75,6 +75,9 @@ struct aj_device {
     char name[16];
     int ordinal;
     codegen_target target;
+
+    /* How many faults were reported only after their launch had returned. */
+    _Atomic uint64_t late_faults;
 };
 
 extern const backend cpu_backend;

@@ -60,6 +60,7 @@ static aj_status take(cuda_device *device)
     fault_channel *channel = &device->faults;
     TRY(driver_status(streams_finish(device), "cuCtxSynchronize"));
     aj_status status = describe(channel);
+    device->base.late_faults++;
     uint32_t site = channel->record->site;
     channel->record->site = 0;
     cu_pointer claim = channel->address + offsetof(cuda_fault_channel, claimed);

@@ -64,6 +64,23 @@ static aj_status check_pool(const recording *work, const log_pool *pool)
     return submit(NULL, check_pool_has_room, &check, sizeof check);
 }
 
+/* A GPU reports one fault for all the work that it had queued, so any launch before the report may
+ * have failed too. */
+static aj_status check_no_late_fault(const entry *step)
+{
+    if (!entry_has_adjoint(step))
+        return AJ_OK;
+    const launch_entry *launch = &step->as.launch;
+    const aj_device *device = launch->call.spec.device;
+    if (device->late_faults == launch->late_faults)
+        return AJ_OK;
+    const kernel_info *info = launch->kernel->info;
+    return fail_at(AJ_ERR_GRADIENT, info->loc,
+                   "%s reported a fault after kernel '%s' was recorded, so that launch may have "
+                   "failed part of the way; mend the fault and record again",
+                   aj_device_name(device), info->name);
+}
+
 static aj_status check_and_request(const recording *work, build_queue *queue)
 {
     if (work->faulted)
@@ -80,6 +97,7 @@ static aj_status check_and_request(const recording *work, build_queue *queue)
         mark_live(step);
         if (!step->live)
             continue;
+        TRY(check_no_late_fault(step));
         TRY(entry_check(step));
         TRY(entry_request(step, queue));
     }
@@ -134,6 +152,18 @@ static void warn_of_disabled_kernels(const recording *work)
     }
 }
 
+/* Programs may seed some arrays that the tape never saw, but to seed only those is a mistake. */
+static bool seeds_reach_nothing(const gradient_plan *plan)
+{
+    bool has_seed = false;
+    for (size_t i = 0; i < plan->seed_count; i++) {
+        if (plan->seeded[i]->group->recorded)
+            return false;
+        has_seed |= plan->seeded[i]->array->layout.count > 0;
+    }
+    return has_seed;
+}
+
 static aj_status run_adjoints(aj_tape *tape, gradient_plan *plan)
 {
     TRY(plan_start(plan, tape));
@@ -151,6 +181,11 @@ static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
     TRY(check_and_compile(work));
     if (work->has_disabled)
         warn_of_disabled_kernels(work);
+    else if (seeds_reach_nothing(plan))
+        log_message(AJ_LOG_WARNING,
+                    "the tape did not record the work that made the array to differentiate, so no "
+                    "gradient flows from it; launch that work while the tape records, on the same "
+                    "thread");
 
     aj_status status = run_adjoints(tape, plan);
     aj_status watched = leftovers_note(plan, tape);

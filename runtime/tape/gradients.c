@@ -151,6 +151,7 @@ static aj_status place_group(gradient_group *group, use *const *members, size_t 
 {
     for (size_t i = 0; i < count; i++) {
         members[i]->group = group;
+        group->recorded |= members[i]->differentiated;
         group->written |= members[i]->written;
         group->wanted |= members[i]->own != NULL;
     }

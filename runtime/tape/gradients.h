@@ -9,6 +9,7 @@
 #include "runtime/tape/recording.h"
 
 typedef struct gradient_group {
+    bool recorded; /* some entry differentiates it */
     bool written;
     bool wanted; /* a gradient in it may be other than zero */
     bool lent;

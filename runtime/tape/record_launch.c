@@ -32,6 +32,7 @@ static entry *launch_entry_new(const call *launch, bool **differentiated)
     char *room = extra;
     call *copy = &step->as.launch.call;
     step->as.launch.kernel = kernel_retain(kernel);
+    step->as.launch.late_faults = launch->spec.device->late_faults;
     *copy = *launch;
     copy->spec.params = take_copy(&room, launch->spec.params, param_bytes);
     copy->arrays = (aj_array **)take_copy(&room, (const void *)launch->arrays, root_bytes);

@@ -64,6 +64,7 @@ typedef struct launch_entry {
     derivation *derivation; /* NULL if there is no adjoint to run */
     kept_root *kept;
     log_pool *pool;
+    uint64_t late_faults; /* its device's, before the launch */
     backward_switch disabled;
     bool adopted;                       /* a caller's step stands for its derivative */
     struct launch_entry *warned_before; /* during backward */

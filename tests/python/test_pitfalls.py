@@ -57,6 +57,36 @@ def test_replay_refuses_a_parameter_that_changed(device):
         tape.replay()
 
 
+def test_a_loss_from_outside_the_tape_warns(device, recwarn):
+    x, total = wp.ones(1, requires_grad=True), wp.zeros(1, requires_grad=True)
+    args = [x, 1.0, (0, 1), total]
+    wp.launch(weigh, 1, args)
+    with pytest.warns(wp.AdjitWarning, match="did not record the work"):
+        wp.Tape().backward(total)
+
+    with wp.Tape() as tape:
+        wp.launch(weigh, 1, args)
+    tape.backward(total[:], grads={wp.zeros(1, requires_grad=True): wp.ones(1)})
+    assert x.grad.list() == [1]
+    assert not recwarn
+
+
+def test_backward_refuses_after_a_fault(device):
+    x, total = wp.ones(1, requires_grad=True), wp.zeros(1, requires_grad=True)
+    tape = wp.Tape()
+
+    def run_past_the_end():
+        with tape:
+            wp.launch(weigh, 2, [x, 1.0, (0, 1), total])
+        wp.synchronize_device()
+
+    with pytest.raises(wp.KernelFault):
+        run_past_the_end()
+    with pytest.raises(wp.GradientError, match="failed part of the way"):
+        tape.backward(total)
+    assert x.grad.list() == [0]
+
+
 def test_a_launch_sees_a_vector_that_changed(device):
     v, total = wp.vec2(0, 1), wp.zeros(1)
     for vector in (v, copy.copy(v), v):

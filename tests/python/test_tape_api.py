@@ -62,7 +62,8 @@ def test_an_exception_ends_recording(device):
     wp.launch(scaled_square, 2, [x, 1.0, wp.zeros_like(x)])
     with tape:
         wp.launch(scaled_square, 2, [x, 1.0, wp.zeros_like(x)], record_tape=False)
-    backward(tape, x)
+    with pytest.warns(wp.AdjitWarning, match="did not record"):
+        backward(tape, x)
     assert x.grad.list() == [1, 1]
 
 
