@@ -149,13 +149,31 @@ static const value *lower_comparisons(lowering *l, const node *e, uint32_t first
     return holds;
 }
 
-/* One side of a conditional. A literal needs no slot, and so waits for the other side's type. */
-static place lower_side(lowering *l, const node *side, anchor before)
+/* One side of a conditional. */
+typedef struct {
+    place where;
+    slot *precise; /* of an adaptable scalar that must leave its branch */
+} side;
+
+/* A literal needs no slot, and so waits for the other side's type. */
+static side lower_side(lowering *l, const node *e, bool branches, anchor before)
 {
-    const value *given = lower_expression(l, side);
+    if (!branches)
+        return (side){.where = lower_place(l, e)};
+    const value *given = lower_expression(l, e);
     if (value_is_literal(given))
-        return place_of_value(given, NULL);
-    return place_of_slot(slot_new(l, given, (slot_traits){.home = before}), NULL);
+        return (side){.where = place_of_value(given, NULL)};
+    slot_traits traits = {.home = before};
+    side made = {.where = place_of_slot(slot_new(l, given, traits), NULL)};
+    if (given->precise)
+        made.precise = slot_new(l, value_precise(l, given), traits);
+    return made;
+}
+
+static const value *read_side(lowering *l, const side *from)
+{
+    const value *given = place_read(l, &from->where);
+    return from->precise ? value_adaptable(l, given, slot_read(l, from->precise)) : given;
 }
 
 static const value *lower_conditional(lowering *l, const node *e)
@@ -168,16 +186,16 @@ static const value *lower_conditional(lowering *l, const node *e)
     bool branches = !is_harmless(e->left, 0) || !is_harmless(e->right, 0);
     if (branches)
         ir_if(l->fn, condition->scalars[0]);
-    place chosen = branches ? lower_side(l, e->left, before) : lower_place(l, e->left);
+    side chosen = lower_side(l, e->left, branches, before);
     if (branches)
         ir_else(l->fn);
-    place other = branches ? lower_side(l, e->right, before) : lower_place(l, e->right);
+    side other = lower_side(l, e->right, branches, before);
     if (branches)
         ir_end(l->fn);
 
     lowering_at(l, &e->loc);
-    const value *if_true = place_read(l, &chosen);
-    return operator_select(l, condition->scalars[0], if_true, place_read(l, &other));
+    const value *if_true = read_side(l, &chosen);
+    return operator_select(l, condition->scalars[0], if_true, read_side(l, &other));
 }
 
 static const value *lower_operator(lowering *l, const node *e)

@@ -7,6 +7,7 @@
 #include "codegen/front/operator.h"
 #include "codegen/front/print.h"
 #include "codegen/front/range.h"
+#include "codegen/front/scope.h"
 
 enum {
     MOST_OPERANDS = 3,
@@ -32,8 +33,29 @@ static void sort_operands(lowering *l, const call *made, uint32_t count, const v
     call_sort_arguments(l, made, names[from_a][count - 1], count, out);
 }
 
+/* The library's min or max of a vector, which shares the gradient evenly among all that tie. */
+static const value *call_extreme_of_many(lowering *l, const call *made)
+{
+    const value **given = NEW_ARRAY(l->memory, const value *, made->count);
+    for (uint32_t i = 0; i < made->count; i++) {
+        given[i] = made->arguments[i].value;
+        if (made->arguments[i].name || !value_is_scalar(given[i]))
+            lower_error(l, "'%s' of more than two values takes scalars, by position", made->name);
+    }
+    const type *common = operator_common_type(l, given, made->count);
+    ir_value *scalars = NEW_ARRAY(l->memory, ir_value, made->count);
+    for (uint32_t i = 0; i < made->count; i++)
+        scalars[i] = value_convert(l, given[i], common, "each argument")->scalars[0];
+    const type *vector = intern_numeric(l->fn->loc, TYPE_VECTOR, common->scalar, made->count, 0);
+    argument all = {.value = value_numeric(l, vector, scalars)};
+    return call_function(l, scope_find_function(l, made->name, true),
+                         &(call){.name = made->name, .arguments = &all, .count = 1});
+}
+
 static const value *call_arithmetic(lowering *l, const call *made, int which)
 {
+    if ((which == IR_MIN || which == IR_MAX) && made->count > 2)
+        return call_extreme_of_many(l, made);
     const value *operands[MOST_OPERANDS];
     if (which == IR_ATAN2)
         call_sort_arguments(l, made, "y x", 2, operands);

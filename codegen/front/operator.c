@@ -145,7 +145,7 @@ const type *operator_common_type(lowering *l, const value *const *values, uint32
 {
     const type *common = NULL;
     for (uint32_t i = 0; i < count; i++) {
-        if (!value_is_literal(values[i]))
+        if (!value_is_adaptable(values[i]))
             return value_data_type(l, values[i]);
         if (!common || !value_fits(l, values[i], common))
             common = value_type_of(l, values[i]);
@@ -210,6 +210,18 @@ static aligned_operands align_operands(lowering *l, ir_op op, const char *name,
     return aligned;
 }
 
+/* Whether the result of these operands should stay adaptable. If so, gives them as f64. */
+static bool find_precise(lowering *l, const value *result, const value *const *operands,
+                         uint32_t count, const value **precise)
+{
+    bool adapts = result->type == intern_scalar(IR_F32);
+    for (uint32_t i = 0; i < count; i++)
+        adapts &= value_is_adaptable(operands[i]);
+    for (uint32_t i = 0; adapts && i < count; i++)
+        precise[i] = value_precise(l, operands[i]);
+    return adapts;
+}
+
 static ir_value component(const value *v, uint32_t index)
 {
     return v ? v->scalars[v->type->kind == TYPE_SCALAR ? 0 : index] : 0;
@@ -224,7 +236,11 @@ const value *operator_map(lowering *l, ir_op op, const char *name, const value *
     for (uint32_t i = 0; i < in.shape->leaf_count; i++)
         scalars[i] = ir_ternary(l->fn, op, component(in.operands[0], i),
                                 component(in.operands[1], i), component(in.operands[2], i));
-    return value_numeric(l, in.shape, scalars);
+    const value *result = value_numeric(l, in.shape, scalars);
+    const value *precise[MOST_OPERANDS] = {NULL};
+    if (!find_precise(l, result, operands, ir_operand_count(op), precise))
+        return result;
+    return value_adaptable(l, result, operator_map(l, op, name, precise));
 }
 
 static ir_value divide(ir_func *fn, operator_id op, ir_value a, ir_value b)
@@ -324,7 +340,11 @@ const value *operator_native(lowering *l, operator_id op, const value *left, con
     for (uint32_t i = 0; i < in.shape->leaf_count; i++)
         scalars[i] =
             scalar_result(l, op, component(in.operands[0], i), component(in.operands[1], i));
-    return value_numeric(l, in.shape, scalars);
+    const value *result = value_numeric(l, in.shape, scalars);
+    const value *precise[2] = {NULL};
+    if (!find_precise(l, result, operands, right ? 2 : 1, precise))
+        return result;
+    return value_adaptable(l, result, operator_native(l, op, precise[0], precise[1]));
 }
 
 const value *operator_apply(lowering *l, operator_id op, const value *left, const value *right)
@@ -359,10 +379,14 @@ const value *operator_select(lowering *l, ir_value condition, const value *a, co
     if (!value_fits(l, a, common) || !value_fits(l, b, common))
         lower_error(l, "the two sides of this choice need one type, not %s and %s",
                     value_describe(l, a), value_describe(l, b));
-    a = value_convert(l, a, common, "");
-    b = value_convert(l, b, common, "");
+    const ir_value *if_true = value_convert(l, a, common, "")->scalars;
+    const ir_value *if_false = value_convert(l, b, common, "")->scalars;
     ir_value *scalars = NEW_ARRAY(l->memory, ir_value, common->leaf_count);
     for (uint32_t i = 0; i < common->leaf_count; i++)
-        scalars[i] = ir_ternary(l->fn, IR_SELECT, condition, a->scalars[i], b->scalars[i]);
-    return value_numeric(l, common, scalars);
+        scalars[i] = ir_ternary(l->fn, IR_SELECT, condition, if_true[i], if_false[i]);
+    const value *result = value_numeric(l, common, scalars);
+    if (!value_can_be_float(a) || !value_can_be_float(b))
+        return result;
+    return value_adaptable(l, result,
+                           operator_select(l, condition, value_precise(l, a), value_precise(l, b)));
 }

@@ -91,7 +91,7 @@ static const type *type_as_parameter(const trial *t, const node *pattern, const 
 {
     lowering *l = t->l;
     const type *own = value_type_of(l, given);
-    if (!own || (!value_is_literal(given) && given->kind != VALUE_TUPLE))
+    if (!own || (!value_is_adaptable(given) && given->kind != VALUE_TUPLE))
         return own;
     if (!pattern_is_open(l, pattern)) {
         const type *wanted = lower_type(l, pattern);
@@ -127,7 +127,9 @@ static bool match_argument(const trial *t, uint32_t index)
 /* Typed arguments bind the patterns' variables first, and integer literals last. */
 static unsigned matching_round(const value *given)
 {
-    return given->kind == VALUE_INTEGER ? 2 : value_is_literal(given);
+    bool is_integer =
+        given->kind == VALUE_INTEGER || (given->precise && ir_is_integer(given->type->scalar));
+    return is_integer ? 2 : value_is_adaptable(given);
 }
 
 static bool match_arguments(const trial *t)

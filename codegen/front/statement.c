@@ -71,13 +71,16 @@ static const value *merge_literal_returns(lowering *l, const value *typed)
     value_list literals = {0};
     for (uint32_t i = 0; i < f->literal_returns.count; i++)
         PUSH(l->memory, &literals, f->literal_returns.items[i].literal);
-    const value *result =
-        typed ? typed : value_zero(l, operator_common_type(l, literals.items, literals.count));
+    const type *common =
+        typed ? value_data_type(l, typed) : operator_common_type(l, literals.items, literals.count);
+    const value *result = typed;
     for (uint32_t i = 0; i < literals.count; i++) {
-        const value *literal = value_convert(l, literals.items[i], value_data_type(l, result),
-                                             "this function's result");
-        result = operator_select(l, ir_get(l->fn, f->literal_returns.items[i].taken.local), literal,
-                                 result);
+        const value *literal =
+            value_convert(l, literals.items[i], common, "this function's result");
+        if (!typed && value_can_be_float(literals.items[i]))
+            literal = value_adaptable(l, literal, value_precise(l, literals.items[i]));
+        ir_value taken = ir_get(l->fn, f->literal_returns.items[i].taken.local);
+        result = result ? operator_select(l, taken, literal, result) : literal;
     }
     return result;
 }
@@ -274,6 +277,19 @@ static void lower_assert(lowering *l, const node *statement)
     ir_assert(l->fn, holds, message);
 }
 
+/* An operation whose result is dropped would silently do nothing, and is nearly always a slip. */
+static void lower_for_effect(lowering *l, const node *expression)
+{
+    if (lower_expression(l, expression)->kind == VALUE_NOTHING)
+        return;
+    lowering_at(l, &expression->loc);
+    if (expression->kind == NODE_OPERATOR)
+        lower_error(
+            l, "this result is not used; to continue the line above, end that with the operator");
+    if (expression->kind == NODE_COMPARISON)
+        lower_error(l, "this comparison is not used; to assign, write '='");
+}
+
 static outcome lower_statement(lowering *l, const node *statement)
 {
     lowering_at(l, &statement->loc);
@@ -297,7 +313,7 @@ static outcome lower_statement(lowering *l, const node *statement)
         lower_assert(l, statement);
         break;
     case NODE_EVALUATE:
-        lower_expression(l, statement->left);
+        lower_for_effect(l, statement->left);
         break;
     default:
         lower_assignment(l, statement);

@@ -46,6 +46,18 @@ const value *value_scalar(lowering *l, ir_value scalar)
                          arena_copy(l->memory, &scalar, 1, sizeof scalar));
 }
 
+const value *value_adaptable(lowering *l, const value *scalar, const value *precise)
+{
+    value made = *scalar;
+    made.precise = precise->scalars[0];
+    return value_new(l, made);
+}
+
+const value *value_precise(lowering *l, const value *v)
+{
+    return value_scalar(l, value_cast(l, v, IR_F64));
+}
+
 /* How many values a tuple holds at any depth, up to a little over `limit`. */
 static uint32_t count_nested(const value *v, uint32_t limit)
 {
@@ -160,6 +172,8 @@ const value *value_concrete(lowering *l, const value *v)
 {
     if (value_is_literal(v))
         return value_scalar(l, value_cast(l, v, default_scalar(v)));
+    if (v->precise)
+        return value_scalar(l, v->scalars[0]);
     if (v->kind != VALUE_TUPLE)
         return v;
     const value **items = NEW_ARRAY(l->memory, const value *, v->count);
@@ -181,6 +195,8 @@ bool value_fits(lowering *l, const value *v, const type *wanted)
 {
     if (value_is_literal(v))
         return wanted->kind == TYPE_SCALAR && literal_fits(v, wanted->scalar);
+    if (v->precise && wanted->kind == TYPE_SCALAR && ir_is_float(wanted->scalar))
+        return true;
     if (v->kind == VALUE_ARRAY && wanted->kind == TYPE_ARRAY)
         return v->type->element == wanted->element && v->type->ndim == wanted->ndim;
     if (v->kind != VALUE_TUPLE)
@@ -208,7 +224,7 @@ const value *value_convert(lowering *l, const value *v, const type *wanted, cons
 {
     if (!value_fits(l, v, wanted))
         refuse_conversion(l, v, wanted, subject);
-    if (value_is_literal(v))
+    if (value_is_adaptable(v))
         return value_scalar(l, value_cast(l, v, wanted->scalar));
     if (v->kind != VALUE_TUPLE)
         return v;
@@ -231,6 +247,8 @@ ir_value value_cast(lowering *l, const value *v, ir_type to)
         value_check_not_truncated(l, v);
     if (!value_is_scalar(v))
         lower_error(l, "%s cannot be converted to %s", value_describe(l, v), ir_type_name(to));
+    if (v->precise && to == IR_F64)
+        return v->precise;
     if (v->kind == VALUE_NUMERIC)
         return ir_cast(l->fn, to, v->scalars[0]);
     if (v->kind == VALUE_REAL)

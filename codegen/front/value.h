@@ -50,6 +50,10 @@ struct value {
     bool is_truncated; /* an integer literal that came from an inexact `/` */
     uint32_t count;    /* of `items` */
     const type *type;  /* of a numeric, struct or array; the type that a VALUE_TYPE stands for */
+
+    /* For a scalar made from literals alone, such as `0.1 if c else 0.2`: the same as an f64, so
+     * that it can still take any float type. Else 0. */
+    ir_value precise;
     union {
         wide_int integer; /* also of a bool */
         double real;
@@ -77,6 +81,12 @@ const value *value_numeric(lowering *l, const type *of, const ir_value *scalars)
 const value *value_tuple(lowering *l, const value *const *items, uint32_t count);
 const value *value_record(lowering *l, const type *of, const value *const *items);
 
+/* `scalar`, made adaptable by `precise`, which is an f64. */
+const value *value_adaptable(lowering *l, const value *scalar, const value *precise);
+
+/* An adaptable value as an f64. */
+const value *value_precise(lowering *l, const value *v);
+
 const value *value_zero(lowering *l, const type *of);
 
 /* A numeric with `scalar`, which must fit, in every component. */
@@ -85,6 +95,17 @@ const value *value_fill(lowering *l, const type *of, const value *scalar);
 static inline bool value_is_literal(const value *v)
 {
     return v->kind == VALUE_INTEGER || v->kind == VALUE_REAL || v->kind == VALUE_BOOL;
+}
+
+/* Whether its context can still give it another type. */
+static inline bool value_is_adaptable(const value *v)
+{
+    return value_is_literal(v) || v->precise;
+}
+
+static inline bool value_can_be_float(const value *v)
+{
+    return value_is_adaptable(v) && v->kind != VALUE_BOOL && !v->is_truncated;
 }
 
 static inline bool value_is_scalar(const value *v)

@@ -20,6 +20,52 @@ static void literals_take_the_type_of_their_context(void **state)
     refuses("print(n + s)", "'+' cannot take i32 and f32; convert");
 }
 
+static void values_made_from_literals_keep_their_precision(void **state)
+{
+    (void)state;
+    const char *const functions = "func pick(c) { if c { return 0.1 }; return 2 }\n"
+                                  "func ruled(a: f32) { if a > 0 { return 0.1 }; return 0.2 }\n"
+                                  "grad func ruled(a: f32, g: f32) { adjoint[a] += g }\n"
+                                  "func wide(a: f64) { return a }";
+    const char *const tenths[] = {"f64(n - 2) * (0.1 if n > 0 else 0.2)",
+                                  "f64(where(n < 0, 1, 0.1))",
+                                  "f64(0.3 if n < 0 else 0.1 if x[1] > 0 else 0.2)",
+                                  "wide(-(-0.2 if n > 0 else 1) / 2)",
+                                  "clamp(f64(0), 0.1 if n > 0 else 0.2, 1)",
+                                  "f64(pick(n > 0))",
+                                  "f64(n - 2) * sqrt(0.01)",
+                                  "(vec3d(1) * max(0.1, 0))[2]"};
+    for (size_t i = 0; i < COUNT_OF(tenths); i++) {
+        char statement[TEXT_BYTES];
+        (void)snprintf(statement, sizeof statement, "printf(\"%%.17g\", %s)", tenths[i]);
+        prints_with(functions, statement, "0.10000000000000001");
+    }
+    prints_with(functions, "print(f64(ruled(s)), grad(ruled)(s))", "0.1 1");
+    prints("let k = 1 if n > 0 else -1; print(s * k, k / 2, typeof(k), typeof(sqrt(2)))",
+           "0.5 0 i32 f32");
+    refuses("var k = 0.1 if n > 0 else 0.2; print(f64(s) * k)", "cannot take f64 and f32");
+    refuses("print(f64(s) * f32(sqrt(2.0)))", "cannot take f64 and f32");
+    refuses("print(s * (1 / 2 if n > 0 else 1))", "cannot take f32 and i32");
+}
+
+static void min_and_max_take_many_scalars(void **state)
+{
+    (void)state;
+    prints("print(max(s, 2, -1), min(n, 7, 1, 5), max(1, 2.5, 2), min(*v[1]))", "2 1 2.5 3");
+    prints_with("func top(a, b, c) { return 3 * max(a, b, c) }", "print(grad(top)(s, s, s))",
+                "(1, 1, 1)");
+    refuses("print(max(s, n, 1))", "each argument needs f32, not i32");
+    refuses("print(max(v[0], v[1], v[0]))", "takes scalars");
+}
+
+static void an_unused_operation_is_refused(void **state)
+{
+    (void)state;
+    refuses("let a = s\n  - 2 * s", "end that with the operator");
+    refuses("x[0] == 1", "to assign, write '='");
+    prints("let a = s -\n  2 * s; _ = a + 1; print(a)", "-0.5");
+}
+
 static void conversions_wrap_and_saturate(void **state)
 {
     (void)state;
@@ -257,6 +303,9 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(literals_take_the_type_of_their_context),
+        cmocka_unit_test(values_made_from_literals_keep_their_precision),
+        cmocka_unit_test(min_and_max_take_many_scalars),
+        cmocka_unit_test(an_unused_operation_is_refused),
         cmocka_unit_test(conversions_wrap_and_saturate),
         cmocka_unit_test(integer_division_has_three_forms),
         cmocka_unit_test(operators_have_python_precedence),

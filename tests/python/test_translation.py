@@ -345,3 +345,15 @@ def test_load_module_finds_mistakes_without_a_launch():
 
     with pytest.raises(wp.SourceError, match=r"x\[0\] = wp.vec3\(\)"):
         wp.load_module(wrong.module)
+
+
+def test_literal_choices_many_operands_and_unused_results(device):
+    @wp.kernel
+    def scale(x: wp.array[wp.float64]):
+        i = wp.tid()
+        x[i] + 1.0
+        x[i] = max(x[i], -1.0, 0.5) * (0.1 if i > 0 else 0.2)
+
+    x = wp.array([1.0, -3.0], dtype=wp.float64, device=device)
+    wp.launch(scale, 2, [x], device=device)
+    assert x.numpy().tolist() == [0.2, 0.05]

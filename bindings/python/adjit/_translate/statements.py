@@ -197,7 +197,8 @@ class FunctionWriter(ExpressionWriter):
         start = self._start(node)
         if self.definition.static_argument(node.value) and self.known(node.value) is not MISSING:
             return []
-        return [start + self.expression(node.value)]
+        # Python lets any result go unused, where kernel IR wants it dropped by name.
+        return [f"{start}_ = {self.expression(node.value)}"]
 
     def _write_Pass(self, node: ast.Pass) -> list[str]:
         return []
