@@ -229,18 +229,25 @@ static ir_value component(const value *v, uint32_t index)
 
 /* ----------------------------------------------------------------------------------- arithmetic */
 
-const value *operator_map(lowering *l, ir_op op, const char *name, const value *const *operands)
+static const value *map_components(lowering *l, ir_op op, const char *name,
+                                   const value *const *operands, uint32_t count)
 {
-    aligned_operands in = align_operands(l, op, name, operands, ir_operand_count(op));
+    aligned_operands in = align_operands(l, op, name, operands, count);
     ir_value *scalars = NEW_ARRAY(l->memory, ir_value, in.shape->leaf_count);
     for (uint32_t i = 0; i < in.shape->leaf_count; i++)
         scalars[i] = ir_ternary(l->fn, op, component(in.operands[0], i),
                                 component(in.operands[1], i), component(in.operands[2], i));
-    const value *result = value_numeric(l, in.shape, scalars);
+    return value_numeric(l, in.shape, scalars);
+}
+
+const value *operator_map(lowering *l, ir_op op, const char *name, const value *const *operands)
+{
+    uint32_t count = ir_operand_count(op);
+    const value *result = map_components(l, op, name, operands, count);
     const value *precise[MOST_OPERANDS] = {NULL};
-    if (!find_precise(l, result, operands, ir_operand_count(op), precise))
+    if (!find_precise(l, result, operands, count, precise))
         return result;
-    return value_adaptable(l, result, operator_map(l, op, name, precise));
+    return value_adaptable(l, result, map_components(l, op, name, precise, count));
 }
 
 static ir_value divide(ir_func *fn, operator_id op, ir_value a, ir_value b)
