@@ -67,10 +67,10 @@ static void ensure_index(arena *memory)
 {
     if (library.names.count)
         return;
+    const char *folder = "library/";
     library_index index = {0};
     for (const embedded_file *file = embedded_files; file->path; file++) {
-        const char *extension = strrchr(file->path, '.');
-        if (extension && strcmp(extension, ".aj") == 0)
+        if (strncmp(file->path, folder, strlen(folder)) == 0)
             index_file(memory, &index, file);
     }
     library = index;
