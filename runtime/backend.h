@@ -8,6 +8,8 @@ typedef struct executable executable;
 typedef struct fence fence;
 typedef struct native_graph native_graph;
 
+typedef struct prebuilt prebuilt;
+
 typedef struct {
     bool fast_math;
     bool serial; /* run the threads one at a time, in order, where the device can */
@@ -42,6 +44,11 @@ typedef struct {
      * `unload`, which waits for the executable's queued launches. */
     aj_status (*build)(aj_device *device, const ir_func *fn, const build_options *options,
                        executable **out);
+
+    /* Like `build`, from the binaries of prebuilt.h, which outlive the executable. `fn` needs no
+     * instructions but those that they name. Launches then never compile. */
+    aj_status (*adopt)(aj_device *device, const ir_func *fn, const prebuilt *binaries,
+                       uint32_t count, executable **out);
     aj_status (*launch)(executable *code, const ir_arguments *arguments);
     void (*unload)(executable *code);
 

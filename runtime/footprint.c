@@ -2,19 +2,7 @@
 
 #include <string.h>
 
-#include "codegen/ir/ranges.h"
 #include "runtime/scratch.h"
-
-typedef struct {
-    int32_t root;
-    range_formula row;
-} row_access;
-
-struct footprint {
-    uint32_t root_count;
-    range_analysis *ranges;
-    LIST(row_access) accesses;
-};
 
 const footprint *footprint_new(arena *memory, const ir_func *fn, unsigned usage)
 {

@@ -2,9 +2,19 @@
  * and passes the step as a number, then overwrites nothing that an earlier step's adjoint needs. */
 #pragma once
 
+#include "codegen/ir/ranges.h"
 #include "runtime/routine.h"
 
-typedef struct footprint footprint;
+typedef struct {
+    int32_t root;
+    range_formula row;
+} row_access;
+
+typedef struct footprint {
+    uint32_t root_count;
+    range_analysis *ranges;
+    LIST(row_access) accesses;
+} footprint;
 
 /* A span of indices on an array's first axis, both ends included. Empty if `first` > `last`. */
 typedef struct {

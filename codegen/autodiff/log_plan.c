@@ -2,27 +2,14 @@
 #include "codegen/autodiff/log_plan.h"
 
 #include "codegen/autodiff/adjoint_roots.h"
+#include "codegen/autodiff/log_size.h"
 #include "codegen/autodiff/needs.h"
 #include "codegen/ir/evaluate.h"
 #include "codegen/ir/rewrite.h"
 
 enum {
     SMALLEST_CHUNK = 32,
-    LONGEST_COUNTING = 512, /* instructions */
     DEEPEST_COUNT = 32
-};
-
-/* A loop that logs, or holds one that does. */
-typedef struct {
-    ir_value trips; /* in `counting` */
-    uint32_t words;
-    uint32_t outer; /* position in the list, from 1; 0 if none */
-} sized_loop;
-
-struct log_size {
-    uint32_t first_frame;
-    const ir_func *counting; /* arithmetic on what the launch knows */
-    LIST(sized_loop) loops;
 };
 
 static ir_value loop_around(const ir_func *fn, ir_value v)

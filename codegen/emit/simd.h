@@ -67,6 +67,14 @@ typedef struct {
     double lane_nanoseconds; /* what it would cost on another axis, with every lane busy */
 } simd_work;
 
+/* The kernel's body, or a loop's. */
+typedef struct simd_cost {
+    simd_work own; /* of one trip of one vector, leaving out the loops inside */
+    ir_value trips;
+    struct simd_cost *first_loop;
+    struct simd_cost *next;
+} simd_cost;
+
 /* A loop whose length the arguments do not tell is taken to make `unknown_trips`. */
 simd_work simd_estimate(const simd_kernel *kernel, const ir_arguments *arguments,
                         double unknown_trips);

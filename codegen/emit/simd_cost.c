@@ -20,14 +20,6 @@ enum {
     MAX_TRIPS_DEPTH = 4 /* of the expression that each launch evaluates */
 };
 
-/* The kernel's body, or a loop's. */
-typedef struct simd_cost {
-    simd_work own; /* of one trip of one vector, leaving out the loops inside */
-    ir_value trips;
-    struct simd_cost *first_loop;
-    struct simd_cost *next;
-} simd_cost;
-
 static double access_cost(const simd_emitter *e, const ir_inst *inst)
 {
     bool is_plain = inst->op == IR_LOAD || inst->op == IR_STORE || simd_adds_plainly(e, inst);

@@ -33,6 +33,8 @@ typedef struct {
 aj_status program_parse(const char *file, const char *source, size_t length, program **out);
 void program_free(program *parsed);
 
+const char *program_file(const program *parsed);
+const char *program_source(const program *parsed);
 uint32_t program_kernel_count(const program *parsed);
 const kernel_info *program_kernel(const program *parsed, uint32_t index);
 

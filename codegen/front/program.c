@@ -50,7 +50,9 @@ static void parse_source(void *context)
     const parse_job *job = context;
     arena *memory = &job->parsed->memory;
     const char *file = arena_strndup(memory, job->file, strlen(job->file));
-    lexer in = lexer_start(memory, file, lexer_prepare(memory, file, job->source, job->length), 1);
+    job->parsed->file = file;
+    job->parsed->source = lexer_prepare(memory, file, job->source, job->length);
+    lexer in = lexer_start(memory, file, job->parsed->source, 1);
     LIST(const declaration *) rules = {0};
     for (declaration *made = parse_declaration(&in); made; made = parse_declaration(&in)) {
         add_declaration(job->parsed, made);
@@ -130,6 +132,16 @@ void program_free(program *parsed)
         return;
     arena_free(&parsed->memory);
     mem_free(parsed);
+}
+
+const char *program_file(const program *parsed)
+{
+    return parsed->file;
+}
+
+const char *program_source(const program *parsed)
+{
+    return parsed->source;
 }
 
 uint32_t program_kernel_count(const program *parsed)

@@ -6,6 +6,8 @@
 
 struct program {
     arena memory;
+    const char *file;
+    const char *source;
     declaration_index declarations;
     LIST(kernel_info) kernels;
 };

@@ -31,3 +31,7 @@ typedef struct {
 /* Each node refers only to earlier ones. */
 void range_evaluate_nodes(const range_node *nodes, uint32_t count, const ir_arguments *arguments,
                           range *out);
+
+/* An analysis's formulas, and the reverse: an analysis that can only be evaluated. */
+range_node *range_nodes_of(const range_analysis *analysis, uint32_t *count);
+range_analysis *range_analysis_of(arena *memory, range_node *nodes, uint32_t count);

@@ -242,3 +242,17 @@ void range_evaluate(const range_analysis *analysis, const ir_arguments *argument
 {
     range_evaluate_nodes(analysis->nodes.items, analysis->nodes.count, arguments, out);
 }
+
+range_node *range_nodes_of(const range_analysis *analysis, uint32_t *count)
+{
+    *count = analysis->nodes.count;
+    return analysis->nodes.items;
+}
+
+range_analysis *range_analysis_of(arena *memory, range_node *nodes, uint32_t count)
+{
+    range_analysis *ranges = NEW(memory, range_analysis);
+    ranges->nodes.items = nodes;
+    ranges->nodes.count = count;
+    return ranges;
+}

@@ -4,20 +4,8 @@
  * if all its checks are proven. */
 #include "codegen/passes/bounds.h"
 
-#include "codegen/ir/ranges.h"
 #include "codegen/ir/rewrite.h"
 #include "codegen/passes/passes.h"
-
-typedef struct {
-    ir_value site;
-    range_formula index;
-    range_formula extent;
-} provable_check;
-
-struct range_test {
-    range_analysis *ranges;
-    LIST(provable_check) checks;
-};
 
 static uint64_t bit_of(uint32_t check)
 {
@@ -56,6 +44,14 @@ uint64_t range_test_run(const range_test *test, const ir_arguments *arguments)
             failed |= bit_of(i);
     }
     return tested & ~failed;
+}
+
+uint64_t range_test_all(const range_test *test)
+{
+    uint64_t all = 0;
+    for (uint32_t i = 0; i < test->checks.count; i++)
+        all |= bit_of(i);
+    return all;
 }
 
 ir_func *pass_drop_checks(arena *memory, const ir_func *fn, uint64_t proven)

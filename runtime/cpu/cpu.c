@@ -10,6 +10,7 @@
 #include "runtime/cpu/pool.h"
 #include "runtime/cpu/run.h"
 #include "runtime/cpu/toolchain.h"
+#include "runtime/prebuilt.h"
 #include "support/memory.h"
 
 enum {
@@ -45,6 +46,7 @@ struct executable {
     const cpu_level *level;
     simd_options options;
     const ir_func *fn;
+    const prebuilt *binary; /* if not NULL, the first variant is the only one */
 
     /* By `swap` and `atomic_sums`. All but the first are compiled when a launch needs them. */
     _Atomic(variant *) variants[AJ_MAX_DIMS][2];
@@ -56,6 +58,11 @@ static cpu_device devices[CPU_MOST_LEVELS];
 static pthread_once_t devices_once = PTHREAD_ONCE_INIT;
 static _Atomic(aj_device *) chosen_device;
 
+codegen_target cpu_target_of(const cpu_level *level)
+{
+    return (codegen_target){.fuse = level->fuses, .checkpoint_bytes = CHECKPOINT_BYTES};
+}
+
 static void describe_devices(void)
 {
     for (uint32_t i = 0; i < cpu_level_count(); i++) {
@@ -63,7 +70,7 @@ static void describe_devices(void)
         devices[i].base = (aj_device){
             .backend = &cpu_backend,
             .name = "cpu",
-            .target = {.fuse = cpu_levels[i].fuses, .checkpoint_bytes = CHECKPOINT_BYTES},
+            .target = cpu_target_of(&cpu_levels[i]),
         };
     }
 }
@@ -130,9 +137,8 @@ static aj_status synchronize(aj_device *device)
 
 /* ------------------------------------------------------------------------------------ compiling */
 
-static simd_options options_for(const aj_device *device, const build_options *options)
+static simd_options options_for(const cpu_level *level, const build_options *options)
 {
-    const cpu_level *level = cpu_level_of(device);
     return (simd_options){
         .register_bytes = level->register_bytes,
         .masked_memory = level->masked_memory,
@@ -143,7 +149,7 @@ static simd_options options_for(const aj_device *device, const build_options *op
 static aj_status emit(aj_device *device, arena *memory, const ir_func *fn,
                       const build_options *options, const char **out)
 {
-    simd_options chosen = options_for(device, options);
+    simd_options chosen = options_for(cpu_level_of(device), options);
     simd_kernel kernel = {0};
     aj_status status = simd_emit(memory, fn, &chosen, &kernel);
     *out = kernel.source;
@@ -160,21 +166,31 @@ static void free_variant(variant *v)
     mem_free(v);
 }
 
-static aj_status compile(variant *v, const cpu_level *level)
+static void list_flags(const cpu_level *level, const char *flags[MOST_FLAGS])
 {
-    const char *flags[MOST_FLAGS] = {0};
-    size_t count = 0;
     for (const char *const *flag = common_flags; *flag; flag++)
-        flags[count++] = *flag;
+        *flags++ = *flag;
     for (const char *const *flag = level->flags; *flag; flag++)
-        flags[count++] = *flag;
-    const char *name = v->kernel.fn->name;
-    TRY(toolchain_load(name, v->kernel.source, flags, &v->code));
+        *flags++ = *flag;
+    *flags = NULL;
+}
+
+static aj_status find_entry(variant *v)
+{
     void *symbol = toolchain_symbol(v->code, SIMD_ENTRY);
     if (!symbol)
-        return fail(AJ_ERR_INTERNAL, "the code of kernel '%s' has no entry point", name);
+        return fail(AJ_ERR_INTERNAL, "the code of kernel '%s' has no entry point",
+                    v->kernel.fn->name);
     memcpy((void *)&v->entry, (const void *)&symbol, sizeof v->entry);
     return AJ_OK;
+}
+
+static aj_status compile(variant *v, const cpu_level *level)
+{
+    const char *flags[MOST_FLAGS];
+    list_flags(level, flags);
+    TRY(toolchain_load(v->kernel.fn->name, v->kernel.source, flags, &v->code));
+    return find_entry(v);
 }
 
 static aj_status build_variant(const cpu_level *level, const ir_func *fn,
@@ -232,10 +248,74 @@ static aj_status build(aj_device *device, const ir_func *fn, const build_options
     if (!code)
         return AJ_ERR_MEMORY;
     code->level = cpu_level_of(device);
-    code->options = options_for(device, options);
+    code->options = options_for(code->level, options);
     code->fn = fn;
     const variant *usual = NULL;
     aj_status status = get_variant(code, 0, false, &usual);
+    if (status == AJ_OK)
+        *out = code;
+    else
+        unload(code);
+    return status;
+}
+
+/* -------------------------------------------------------------------------------- ahead of time */
+
+static bool may_overlap(const ir_func *fn)
+{
+    for (uint32_t i = 0; i < fn->roots.count; i++) {
+        const ir_facts *facts = &fn->roots.items[i].facts;
+        if (facts->alias != i || facts->self_overlaps)
+            return true;
+    }
+    return false;
+}
+
+aj_status cpu_precompile(arena *memory, const cpu_level *level, const ir_func *fn,
+                         const build_options *options, uint32_t vector_axis, prebuilt *out)
+{
+    simd_options chosen = options_for(level, options);
+
+    /* A private copy spans all of its aliases, which here may lie far apart. */
+    chosen.atomic_sums = may_overlap(fn);
+    chosen.swap = fn->rank - 1 - vector_axis;
+    TRY(simd_emit(memory, fn, &chosen, &out->cpu));
+    if (out->cpu.in_order && chosen.swap) {
+        chosen.swap = 0;
+        TRY(simd_emit(memory, fn, &chosen, &out->cpu));
+    }
+    out->rank = fn->rank;
+    out->swap = chosen.swap;
+
+    const char *flags[MOST_FLAGS];
+    list_flags(level, flags);
+    const char *foreign = cpu_level_is_native(level) ? NULL : level->triple;
+    return toolchain_make_portable(fn->name, out->cpu.source, flags, foreign, &out->image);
+}
+
+static aj_status adopt(aj_device *device, const ir_func *fn, const prebuilt *binaries,
+                       uint32_t count, executable **out)
+{
+    (void)device;
+    (void)count;
+    *out = NULL;
+    executable *code = mem_alloc(sizeof *code);
+    variant *v = code ? mem_alloc(sizeof *v + sizeof *fn) : NULL;
+    if (!v) {
+        mem_free(code);
+        return AJ_ERR_MEMORY;
+    }
+    ir_func *as_compiled = memcpy(v + 1, fn, sizeof *fn);
+    as_compiled->rank = binaries->rank;
+    v->kernel = binaries->cpu;
+    v->kernel.fn = as_compiled;
+    code->fn = fn;
+    code->binary = binaries;
+    atomic_init(&code->variants[0][false], v);
+
+    aj_status status = toolchain_load_portable(fn->name, binaries->image, &v->code);
+    if (status == AJ_OK)
+        status = find_entry(v);
     if (status == AJ_OK)
         *out = code;
     else
@@ -257,23 +337,29 @@ static void swap_axes(int32_t *by_axis, uint32_t rank, uint32_t swap)
 static aj_status launch(executable *code, const ir_arguments *arguments)
 {
     const variant *v = atomic_load(&code->variants[0][false]);
-    uint32_t swap = schedule_swap(&v->kernel, arguments);
+    uint32_t rank = v->kernel.fn->rank;
+    uint32_t swap = code->binary ? code->binary->swap : schedule_swap(&v->kernel, arguments);
     ir_arguments swapped = *arguments;
-    swap_axes(swapped.dim, code->fn->rank, swap);
-    TRY(get_variant(code, swap, false, &v));
-    schedule plan = schedule_launch(&v->kernel, &swapped, pool_size());
-    TRY(get_variant(code, swap, plan.needs_atomics, &v));
+    swap_axes(swapped.dim, rank, swap);
+    schedule plan;
+    if (code->binary) {
+        plan = schedule_as_compiled(&v->kernel, &swapped, pool_size());
+    } else {
+        TRY(get_variant(code, swap, false, &v));
+        plan = schedule_launch(&v->kernel, &swapped, pool_size());
+        TRY(get_variant(code, swap, plan.needs_atomics, &v));
+    }
 
     ir_fault fault;
     TRY(cpu_run(&v->kernel, v->entry, &plan, &swapped, &fault));
-    swap_axes(fault.thread, code->fn->rank, swap);
+    swap_axes(fault.thread, rank, swap);
     if (v->kernel.prints)
         (void)fflush(stdout);
     if (!fault.site)
         return AJ_OK;
-    int32_t root = ir_at(v->kernel.fn, fault.site)->root;
-    return report_fault(v->kernel.fn, &fault,
-                        root == IR_NO_ROOT ? NULL : arguments->roots[root].shape);
+    const ir_func *fn = code->binary ? code->fn : v->kernel.fn;
+    int32_t root = ir_at(fn, fault.site)->root;
+    return report_fault(fn, &fault, root == IR_NO_ROOT ? NULL : arguments->roots[root].shape);
 }
 
 const backend cpu_backend = {
@@ -289,6 +375,7 @@ const backend cpu_backend = {
     .synchronize = synchronize,
     .emit = emit,
     .build = build,
+    .adopt = adopt,
     .launch = launch,
     .unload = unload,
 };

@@ -35,6 +35,7 @@ typedef struct {
     const simd_kernel *kernel;
     const ir_arguments *arguments;
     uint32_t last_axis;
+    bool may_compile;
 } problem;
 
 static int64_t divide_up(int64_t a, int64_t b)
@@ -189,7 +190,8 @@ static schedule keep_sums_apart(const problem *p, uint32_t most_workers, int64_t
     schedule atomics = cut_evenly(p, most_workers, tasks);
     atomics.needs_atomics = true;
     double atomic_work = work.nanoseconds + work.plain_adds * ATOMIC_ADD_COST;
-    offer(&best, atomics, atomic_work / most_workers + LEAST_SAVING_FOR_COMPILE);
+    if (p->may_compile)
+        offer(&best, atomics, atomic_work / most_workers + LEAST_SAVING_FOR_COMPILE);
     return best.plan;
 }
 
@@ -202,10 +204,10 @@ static bool has_exclusive_sum(const simd_kernel *kernel)
     return false;
 }
 
-schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *arguments,
-                         uint32_t most_workers)
+static schedule best_schedule(const simd_kernel *kernel, const ir_arguments *arguments,
+                              uint32_t most_workers, bool may_compile)
 {
-    problem p = {kernel, arguments, kernel->fn->rank ? kernel->fn->rank - 1 : 0};
+    problem p = {kernel, arguments, kernel->fn->rank ? kernel->fn->rank - 1 : 0, may_compile};
     if (kernel->in_order)
         return whole_launch(&p, 1);
     double work = simd_estimate(kernel, arguments, MANY_TRIPS).nanoseconds;
@@ -222,6 +224,18 @@ schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *argument
     if (workers < 2 || !has_exclusive_sum(kernel))
         return cut_evenly(&p, (uint32_t)workers, tasks);
     return keep_sums_apart(&p, (uint32_t)workers, tasks);
+}
+
+schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *arguments,
+                         uint32_t most_workers)
+{
+    return best_schedule(kernel, arguments, most_workers, true);
+}
+
+schedule schedule_as_compiled(const simd_kernel *kernel, const ir_arguments *arguments,
+                              uint32_t most_workers)
+{
+    return best_schedule(kernel, arguments, most_workers, false);
 }
 
 uint32_t schedule_swap(const simd_kernel *kernel, const ir_arguments *arguments)

@@ -24,6 +24,10 @@ typedef struct {
 schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *arguments,
                          uint32_t most_workers);
 
+/* The same, but never with `needs_atomics`. */
+schedule schedule_as_compiled(const simd_kernel *kernel, const ir_arguments *arguments,
+                              uint32_t most_workers);
+
 /* The `swap` of simd_options that this launch should run with: not 0 if its last axis is so short
  * that another would fill the lanes much better. */
 uint32_t schedule_swap(const simd_kernel *kernel, const ir_arguments *arguments);

@@ -18,12 +18,14 @@
 
 /* Change it when the same source and flags come to give a different image. */
 #define IMAGE_FORMAT "cpu image 1"
+#define PORTABLE_IMAGE_FORMAT "portable cpu image 1"
 
 enum {
     DEFAULT_TIMEOUT_SECONDS = 120,
     LONGEST_TIMEOUT_SECONDS = 1000000,
     MOST_ARGUMENTS = 256,
-    STAMP_BYTES = 64
+    STAMP_BYTES = 64,
+    TRIPLE_TEXT_BYTES = 64
 };
 
 /* The caller's flags come later, and so win. */
@@ -55,6 +57,9 @@ static const struct {
 
 typedef struct {
     const char *source;
+    bool portable;
+    const char *foreign; /* the triple of another architecture, or NULL */
+    char target_flag[TRIPLE_TEXT_BYTES];
     tool clang;
     const char *command[MOST_ARGUMENTS + 1];
     size_t length;
@@ -77,10 +82,14 @@ static aj_status make_command(compilation *job, const char *const *flags)
     size_t count = 0;
     while (flags && flags[count])
         count++;
-    if (1 + COUNT_OF(common_flags) + count + COUNT_OF(filter_flags) > MOST_ARGUMENTS)
+    if (2 + COUNT_OF(common_flags) + count + COUNT_OF(filter_flags) > MOST_ARGUMENTS)
         return fail(AJ_ERR_INTERNAL, "too many compiler flags");
 
     job->command[job->length++] = job->clang.path;
+    if (job->foreign) {
+        (void)snprintf(job->target_flag, sizeof job->target_flag, "--target=%s", job->foreign);
+        job->command[job->length++] = job->target_flag;
+    }
     add_arguments(job, common_flags, COUNT_OF(common_flags));
     add_arguments(job, flags, count);
     add_arguments(job, filter_flags, COUNT_OF(filter_flags));
@@ -99,8 +108,9 @@ static aj_status make_key(const compilation *job, cache_key *out)
                    (long long)status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
 
     /* A wrapper such as ccache is one file under many names, so the name counts too. */
+    const char *format = job->portable ? PORTABLE_IMAGE_FORMAT : IMAGE_FORMAT;
     const char *parts[MOST_ARGUMENTS + 8] = {
-        IMAGE_FORMAT, AJ_VERSION, resolved, stamp, basename(job->clang.path), job->source};
+        format, AJ_VERSION, resolved, stamp, basename(job->clang.path), job->source};
     size_t count = 0;
     while (parts[count])
         count++;
@@ -131,18 +141,43 @@ aj_status toolchain_find_linker(const tool *clang, tool *out)
     return fail(AJ_ERR_COMPILER, "no linker was found; install one ('apt install binutils')");
 }
 
+/* A portable image is small, and names no library, since that would tie it to the symbol versions
+ * of this machine's. */
+static aj_status run_linker(const compilation *job, const tool *linker, const char *output,
+                            blob object, blob *out)
+{
+    const char *command[] = {linker->path,  "-shared", "-Bsymbolic", "-z",
+                             "noexecstack", "-o",      output,       "/proc/self/fd/0",
+                             NULL,          NULL,      NULL};
+    const char **more = &command[COUNT_OF(command) - 3];
+    more[0] = job->portable ? "--strip-all" : math_library();
+    more[1] = job->portable ? "-znoseparate-code" : NULL;
+    return process_filter(command, job->seconds, object, out);
+}
+
+static aj_status link_foreign_object(const compilation *job, blob object, blob *out)
+{
+    tool linker;
+    char name[TRIPLE_TEXT_BYTES];
+    (void)snprintf(name, sizeof name, "%s-ld", job->foreign);
+    if (find_tool_near(&job->clang, name, &linker))
+        return run_linker(job, &linker, "/proc/self/fd/1", object, out);
+    if (find_tool_near(&job->clang, "ld.lld", &linker))
+        return run_linker(job, &linker, "-", object, out);
+    return fail(AJ_ERR_COMPILER, "no linker for %s was found; install one ('apt install lld')",
+                job->foreign);
+}
+
 static aj_status link_object(const compilation *job, blob object, blob *out)
 {
+    if (job->foreign)
+        return link_foreign_object(job, object, out);
     tool linker;
     TRY(toolchain_find_linker(&job->clang, &linker));
     aj_status status = AJ_ERR_COMPILER;
     for (size_t i = 0; i < COUNT_OF(linkers) && status != AJ_OK; i++) {
-        if (!find_tool_near(&job->clang, linkers[i].name, &linker))
-            continue;
-        const char *command[] = {linker.path,    "-shared", "-Bsymbolic",      "-z",
-                                 "noexecstack",  "-o",      linkers[i].output, "/proc/self/fd/0",
-                                 math_library(), NULL};
-        status = process_filter(command, job->seconds, object, out);
+        if (find_tool_near(&job->clang, linkers[i].name, &linker))
+            status = run_linker(job, &linker, linkers[i].output, object, out);
     }
     return status;
 }
@@ -163,15 +198,29 @@ static aj_status build_image(void *context, blob *out)
     return status;
 }
 
-static aj_status get_image(const char *label, const char *source, const char *const *flags,
-                           blob *out)
+static aj_status find_image(compilation *job, const char *label, const char *const *flags,
+                            blob *out)
 {
-    compilation job = {.source = source, .seconds = timeout_seconds()};
     cache_key key;
-    TRY(find_clang(&job.clang));
-    TRY(make_command(&job, flags));
-    TRY(make_key(&job, &key));
-    return cache_get(key, label, build_image, &job, out);
+    job->seconds = timeout_seconds();
+    TRY(find_clang(&job->clang));
+    TRY(make_command(job, flags));
+    TRY(make_key(job, &key));
+    return cache_get(key, label, build_image, job, out);
+}
+
+static aj_status get_image(compilation *job, const char *label, const char *const *flags, blob *out)
+{
+    aj_status status = find_image(job, label, flags, out);
+    return status == AJ_OK ? AJ_OK : fail(status, "cannot compile %s: %s", label, aj_last_error());
+}
+
+static aj_status load_image(const char *label, blob image, loaded_code **out)
+{
+    void *handle = NULL;
+    aj_status status = image_load(image, &handle);
+    *out = handle;
+    return status == AJ_OK ? AJ_OK : fail(status, "cannot load %s: %s", label, aj_last_error());
 }
 
 aj_status toolchain_load(const char *label, const char *source, const char *const *flags,
@@ -179,17 +228,25 @@ aj_status toolchain_load(const char *label, const char *source, const char *cons
 {
     *out = NULL;
     blob image;
-    aj_status status = get_image(label, source, flags, &image);
-    if (status != AJ_OK)
-        return fail(status, "cannot compile %s: %s", label, aj_last_error());
-
-    void *handle = NULL;
-    status = image_load(image, &handle);
+    TRY(get_image(&(compilation){.source = source}, label, flags, &image));
+    aj_status status = load_image(label, image, out);
     mem_free(image.data);
-    if (status != AJ_OK)
-        return fail(status, "cannot load %s: %s", label, aj_last_error());
-    *out = handle;
-    return AJ_OK;
+    return status;
+}
+
+aj_status toolchain_make_portable(const char *label, const char *source, const char *const *flags,
+                                  const char *foreign, blob *out)
+{
+    compilation job = {.source = source, .portable = true, .foreign = foreign};
+    return get_image(&job, label, flags, out);
+}
+
+aj_status toolchain_load_portable(const char *label, blob image, loaded_code **out)
+{
+    void *math = dlopen("libm.so.6", RTLD_LAZY | RTLD_GLOBAL | RTLD_NODELETE);
+    if (math)
+        dlclose(math);
+    return load_image(label, image, out);
 }
 
 void *toolchain_symbol(const loaded_code *code, const char *name)

@@ -1,6 +1,7 @@
 /* From C source to code in this process, through Clang and the cache. */
 #pragma once
 
+#include "cache/cache.h"
 #include "runtime/cpu/toolchain_find.h"
 
 typedef struct loaded_code loaded_code;
@@ -10,6 +11,12 @@ typedef struct loaded_code loaded_code;
  * `label` names it in messages. Safe from several threads. */
 aj_status toolchain_load(const char *label, const char *source, const char *const *flags,
                          loaded_code **out);
+
+/* The same in two steps, which may be on different machines. `foreign` is the triple of another
+ * architecture, or NULL. The caller frees the image. */
+aj_status toolchain_make_portable(const char *label, const char *source, const char *const *flags,
+                                  const char *foreign, blob *out);
+aj_status toolchain_load_portable(const char *label, blob image, loaded_code **out);
 
 /* NULL if the code does not export `name`. */
 void *toolchain_symbol(const loaded_code *code, const char *name);

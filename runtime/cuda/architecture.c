@@ -55,15 +55,20 @@ static aj_status refuse(const cuda_setup *setup, int nearest)
                 version_minor(setup->nvrtc_version), list, remedy(setup, nearest));
 }
 
+/* A driver loads the cubins of any NVRTC of its major version, but no PTX newer than itself. */
+bool driver_loads(int driver_version, int nvrtc_version, bool ptx)
+{
+    if (ptx)
+        return nvrtc_version <= driver_version;
+    return version_major(nvrtc_version) <= version_major(driver_version);
+}
+
 aj_status choose_binary(const cuda_setup *setup, binary_kind *out)
 {
     int nearest = highest_up_to_device(setup);
     bool same_major = nearest / 10 == setup->device / 10;
 
-    /* A driver loads the cubins of any NVRTC of its major version, but no PTX newer than itself. */
-    bool loads_cubin = version_major(setup->nvrtc_version) <= version_major(setup->driver_version);
-    bool loads_ptx = setup->nvrtc_version <= setup->driver_version;
-    if (!nearest || !(same_major ? loads_cubin : loads_ptx))
+    if (!nearest || !driver_loads(setup->driver_version, setup->nvrtc_version, !same_major))
         return refuse(setup, nearest);
 
     *out = (binary_kind){.architecture = nearest, .ptx = !same_major};

@@ -21,5 +21,7 @@ typedef struct {
  * and the driver accept; else AJ_ERR_UNSUPPORTED, with what to install. Pure. */
 aj_status choose_binary(const cuda_setup *setup, binary_kind *out);
 
+bool driver_loads(int driver_version, int nvrtc_version, bool ptx);
+
 /* The major version of NVRTC, 12 or 13, to look for first. */
 int preferred_nvrtc(int architecture, int driver_version);

@@ -21,6 +21,7 @@ const backend cuda_backend = {
     .synchronize = cuda_synchronize,
     .emit = cuda_emit,
     .build = cuda_build,
+    .adopt = cuda_adopt,
     .launch = cuda_launch,
     .unload = cuda_unload,
     .describe = cuda_describe,

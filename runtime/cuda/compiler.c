@@ -14,6 +14,7 @@ enum {
     NVRTC_WITH_MINIMAL = 12040,
     NVRTC_WITH_CACHE = 12090,
     ANY_DRIVER = 99000,
+    OLDEST_DRIVER = 12000,
     MAX_ARCHITECTURES = 64,
     MAX_OPTIONS = 12,
     OPTION_BYTES = 48,
@@ -44,6 +45,7 @@ typedef struct {
     const char *label;
     const char *source;
     bool fast_math;
+    const binary_kind *kind; /* NULL for the best that the GPU can run */
 } request;
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -213,7 +215,10 @@ static aj_status compile(void *context, blob *out)
         .driver_version = driver_version_of(job->gpu),
     };
     binary_kind kind;
-    TRY(choose_binary(&setup, &kind));
+    if (job->kind)
+        kind = *job->kind;
+    else
+        TRY(choose_binary(&setup, &kind));
 
     nvrtc_program program = NULL;
     nvrtc_result result =
@@ -232,6 +237,9 @@ static cache_key key_of(const request *job)
 {
     char gpu[OPTION_BYTES];
     (void)snprintf(gpu, sizeof gpu, "sm_%d %d", job->gpu.architecture, job->gpu.driver_version);
+    if (job->kind)
+        (void)snprintf(gpu, sizeof gpu, "%s %d", job->kind->ptx ? "ptx" : "cubin",
+                       job->kind->architecture);
     const char *parts[MAX_OPTIONS] = {KEY_FORMAT, job->source, job->compiler->file.identity, gpu,
                                       job->fast_math ? FAST_MATH_OPTION : ""};
     size_t count = 5;
@@ -245,5 +253,46 @@ aj_status compiler_build(gpu_model gpu, const char *label, const char *source, b
 {
     request job = {.gpu = gpu, .label = label, .source = source, .fast_math = fast_math};
     TRY(find(gpu, &job.compiler));
+    return cache_get(key_of(&job), label, compile, &job, out);
+}
+
+static bool supports(const nvrtc *compiler, int architecture)
+{
+    for (int i = 0; i < compiler->architecture_count; i++) {
+        if (compiler->architectures[i] == architecture)
+            return true;
+    }
+    return false;
+}
+
+/* NVRTC 12 comes first, because its code runs on the drivers of CUDA 13 too. */
+static aj_status find_for_kind(binary_kind kind, nvrtc **out)
+{
+    const int drivers[] = {OLDEST_DRIVER, ANY_DRIVER};
+    for (size_t i = 0; i < COUNT_OF(drivers); i++) {
+        TRY(find((gpu_model){kind.architecture, drivers[i]}, out));
+        TRY(load_once(*out));
+        if (supports(*out, kind.architecture))
+            return AJ_OK;
+    }
+    const nvrtc *last = *out;
+    return fail(AJ_ERR_UNSUPPORTED, "NVRTC (%s) does not know sm_%d; its range is sm_%d to sm_%d",
+                last->file.path, kind.architecture, last->architectures[0],
+                last->architectures[last->architecture_count - 1]);
+}
+
+aj_status compiler_version_for(binary_kind kind, int *version)
+{
+    nvrtc *compiler = NULL;
+    TRY(find_for_kind(kind, &compiler));
+    *version = compiler->version;
+    return AJ_OK;
+}
+
+aj_status compiler_build_kind(binary_kind kind, const char *label, const char *source,
+                              bool fast_math, blob *out)
+{
+    request job = {.label = label, .source = source, .fast_math = fast_math, .kind = &kind};
+    TRY(find_for_kind(kind, &job.compiler));
     return cache_get(key_of(&job), label, compile, &job, out);
 }

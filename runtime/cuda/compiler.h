@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cache/cache.h"
+#include "runtime/cuda/architecture.h"
 
 typedef unsigned nvrtc_result;
 typedef struct _nvrtcProgram *nvrtc_program; /* NOLINT: the name is NVRTC's */
@@ -21,3 +22,8 @@ aj_status compiler_describe(gpu_model gpu, const char **path, int *version);
 /* `label` names the kernel in messages. The caller frees `out->data`. */
 aj_status compiler_build(gpu_model gpu, const char *label, const char *source, bool fast_math,
                          blob *out);
+
+/* The same for exactly this kind of binary, and the version of the NVRTC that makes it. */
+aj_status compiler_build_kind(binary_kind kind, const char *label, const char *source,
+                              bool fast_math, blob *out);
+aj_status compiler_version_for(binary_kind kind, int *version);

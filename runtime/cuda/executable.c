@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/prebuilt.h"
 #include "support/memory.h"
 
 enum {
@@ -19,14 +20,20 @@ aj_status cuda_emit(aj_device *base, arena *memory, const ir_func *fn, const bui
     return AJ_OK;
 }
 
-static aj_status compile(gpu_model gpu, const ir_func *fn, const build_options *options,
-                         const cuda_kernel *kernel, blob *out)
+static aj_status check_parameters(const ir_func *fn, const cuda_kernel *kernel)
 {
     if (kernel->parameter_bytes > CUDA_MAX_PARAMETER_BYTES)
         return fail(AJ_ERR_UNSUPPORTED,
                     "kernel '%s' needs %u bytes of arguments, and a GPU takes at most %d; pass the "
                     "large values in arrays",
                     fn->name, kernel->parameter_bytes, CUDA_MAX_PARAMETER_BYTES);
+    return AJ_OK;
+}
+
+static aj_status compile(gpu_model gpu, const ir_func *fn, const build_options *options,
+                         const cuda_kernel *kernel, blob *out)
+{
+    TRY(check_parameters(fn, kernel));
     char label[LABEL_BYTES];
     (void)snprintf(label, sizeof label, "%.200s for sm_%d", fn->name, gpu.architecture);
     return compiler_build(gpu, label, kernel->source, options->fast_math, out);
@@ -123,12 +130,18 @@ static bool same_variant(cuda_variant a, cuda_variant b)
     return a.misaligned == b.misaligned && a.large == b.large && a.tables == b.tables;
 }
 
+static bool can_stand_in(cuda_variant had, cuda_variant wanted)
+{
+    return (had.misaligned || !wanted.misaligned) && (!had.large || wanted.large) &&
+           (!had.tables || had.tables == wanted.tables);
+}
+
 /* Takes no lock, since building may log. Threads that miss together each add the variant. */
 aj_status cuda_find_variant(executable *code, cuda_variant key, const loaded_variant **out)
 {
     loaded_variant *first = atomic_load_explicit(&code->variants, memory_order_acquire);
     for (*out = first; *out; *out = (*out)->next)
-        if (same_variant((*out)->key, key))
+        if (code->prebuilt ? can_stand_in((*out)->key, key) : same_variant((*out)->key, key))
             return AJ_OK;
 
     loaded_variant *variant = mem_alloc(sizeof *variant);
@@ -168,6 +181,80 @@ aj_status cuda_build(aj_device *base, const ir_func *fn, const build_options *op
         atomic_store(&code->device->prints, true);
     *out = code;
     return AJ_OK;
+}
+
+static aj_status precompile_variant(arena *memory, binary_kind kind, const ir_func *fn,
+                                    const build_options *options, cuda_variant key, prebuilt *out)
+{
+    out->key = key;
+    TRY(emit_cuda(memory, fn, options->block_dim, key, &out->gpu));
+    TRY(check_parameters(fn, &out->gpu));
+    return compiler_build_kind(kind, fn->name, out->gpu.source, options->fast_math, &out->image);
+}
+
+aj_status cuda_precompile(arena *memory, binary_kind kind, const ir_func *fn,
+                          const build_options *options, bool tuned, prebuilt out[MOST_PREBUILT],
+                          uint32_t *count)
+{
+    cuda_variant keys[MOST_PREBUILT] = {{.misaligned = true}};
+    *count = 1;
+    if (tuned) {
+        cuda_kernel plain;
+        TRY(emit_cuda(memory, fn, options->block_dim, (cuda_variant){0}, &plain));
+        keys[(*count)++] = (cuda_variant){0};
+        if (plain.gains_if_large)
+            keys[(*count)++] = (cuda_variant){.large = true};
+        if (plain.possible_tables)
+            keys[(*count)++] =
+                (cuda_variant){.large = plain.gains_if_large, .tables = plain.possible_tables};
+    }
+    for (uint32_t i = 0; i < *count; i++)
+        TRY(precompile_variant(memory, kind, fn, options, keys[i], &out[i]));
+    return AJ_OK;
+}
+
+/* Later binaries are the more special, and so go first in the list. */
+static aj_status adopt_binary(executable *code, const prebuilt *binary)
+{
+    loaded_variant *variant = mem_alloc(sizeof *variant);
+    if (!variant)
+        return AJ_ERR_MEMORY;
+    variant->key = binary->key;
+    variant->kernel = binary->gpu;
+    aj_status status = load(code->device, variant, binary->image);
+    if (status != AJ_OK) {
+        free_variant(variant);
+        return status;
+    }
+    variant->next = atomic_load(&code->variants);
+    atomic_store(&code->variants, variant);
+    if (!code->plain || same_variant(binary->key, (cuda_variant){0}))
+        code->plain = variant;
+    if (variant->kernel.prints)
+        atomic_store(&code->device->prints, true);
+    return AJ_OK;
+}
+
+aj_status cuda_adopt(aj_device *base, const ir_func *fn, const prebuilt *binaries, uint32_t count,
+                     executable **out)
+{
+    *out = NULL;
+    TRY(cuda_check_process());
+    executable *code = mem_alloc(sizeof *code);
+    if (!code)
+        return AJ_ERR_MEMORY;
+    code->device = cuda_device_of(base);
+    code->fn = fn;
+    code->prebuilt = true;
+
+    aj_status status = AJ_OK;
+    for (uint32_t i = 0; i < count && status == AJ_OK; i++)
+        status = adopt_binary(code, &binaries[i]);
+    if (status == AJ_OK)
+        *out = code;
+    else
+        cuda_unload(code);
+    return status;
 }
 
 void cuda_unload(executable *code)

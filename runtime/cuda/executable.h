@@ -21,6 +21,7 @@ struct executable {
     cuda_device *device;
     const ir_func *fn;
     build_options options;
+    bool prebuilt;               /* it has a variant for any launch, and builds no more */
     const loaded_variant *plain; /* the variant {0} */
     _Atomic(loaded_variant *) variants;
 };
@@ -28,6 +29,8 @@ struct executable {
 aj_status cuda_emit(aj_device *base, arena *memory, const ir_func *fn, const build_options *options,
                     const char **out);
 aj_status cuda_build(aj_device *base, const ir_func *fn, const build_options *options,
+                     executable **out);
+aj_status cuda_adopt(aj_device *base, const ir_func *fn, const prebuilt *binaries, uint32_t count,
                      executable **out);
 aj_status cuda_launch(executable *code, const ir_arguments *arguments);
 void cuda_unload(executable *code);

@@ -208,6 +208,8 @@ aj_status cuda_launch(executable *code, const ir_arguments *arguments)
     };
     TRY(cuda_check_process());
     TRY(cuda_find_variant(code, key, &job.variant));
+    if (!job.variant->key.tables)
+        job.shared_bytes = 0;
 
     context_guard guard;
     TRY(cuda_enter(code->device, &guard));
