@@ -7,6 +7,7 @@
 
 #include "runtime/abi.h"
 #include "runtime/cuda/peer.h"
+#include "runtime/lookup.h"
 
 enum {
     LONGEST_COMPLAINT = 1024
@@ -159,14 +160,14 @@ static aj_status check_argument(const instance *of, uint32_t index, const aj_arg
     return arg->grad ? check_value_gradient(kernel, name, wanted, arg->grad) : AJ_OK;
 }
 
-static ir_bits read_param(const ir_param *param, const aj_arg *arg)
+ir_bits argument_scalar(const aj_arg *arg, ir_type scalar, uint32_t offset)
 {
     if (arg->kind == AJ_ARG_VALUE)
-        return ir_read_scalar(param->type, (const char *)arg->as.value + param->offset);
+        return ir_read_scalar(scalar, (const char *)arg->as.value + offset);
     if (arg->kind == AJ_ARG_FLOAT)
-        return ir_from_double(param->type, arg->as.real);
-    if (ir_is_float(param->type))
-        return ir_convert(param->type, arg->kind == AJ_ARG_INT ? IR_I64 : IR_U64, arg->as.natural);
+        return ir_from_double(scalar, arg->as.real);
+    if (ir_is_float(scalar))
+        return ir_convert(scalar, arg->kind == AJ_ARG_INT ? IR_I64 : IR_U64, arg->as.natural);
     return arg->as.natural;
 }
 
@@ -255,6 +256,24 @@ const layout *layout_of(const aj_array *array)
     return array ? &array->layout : &absent;
 }
 
+static aj_status read_ids(call *out, const instance *of, ir_bits *params, aj_array **arrays,
+                          const layout **layouts)
+{
+    const ir_func *fn = of->lowered;
+    const ir_lookup *added = fn->lookups.items;
+    for (uint32_t i = added->first_param; i < fn->params.count; i++)
+        params[i] = 0;
+    for (uint32_t i = added->first_root; i < fn->roots.count; i++)
+        arrays[i] = NULL;
+    out->held = arrays + added->first_root;
+    out->held_count = fn->roots.count - added->first_root;
+
+    TRY(lookups_bind(of, &out->spec.device, params, arrays));
+    for (uint32_t i = added->first_root; i < fn->roots.count; i++)
+        layouts[i] = layout_of(arrays[i]);
+    return AJ_OK;
+}
+
 static aj_status read_arguments(call *out, scratch *room, const instance *of, const aj_arg *args,
                                 size_t count)
 {
@@ -278,15 +297,20 @@ static aj_status read_arguments(call *out, scratch *room, const instance *of, co
         if (grads[i])
             out->value_grads = grads;
     }
-    for (uint32_t i = 0; i < fn->params.count; i++)
-        params[i] = read_param(&fn->params.items[i], &args[fn->params.items[i].argument]);
-    for (uint32_t i = 0; i < roots; i++) {
+    const ir_lookup *added = fn->lookups.count ? fn->lookups.items : NULL;
+    for (uint32_t i = 0; i < (added ? added->first_param : fn->params.count); i++) {
+        const ir_param *param = &fn->params.items[i];
+        params[i] = argument_scalar(&args[param->argument], param->type, param->offset);
+    }
+    for (uint32_t i = 0; i < (added ? added->first_root : roots); i++) {
         const ir_root *root = &fn->roots.items[i];
         TRY(read_root(of->kernel, root, &args[root->argument], &arrays[i]));
         layouts[i] = layout_of(arrays[i]);
         if (arrays[i] && !out->spec.device)
             out->spec.device = arrays[i]->device;
     }
+    if (added)
+        return read_ids(out, of, params, arrays, layouts);
     return out->spec.device ? AJ_OK : device_cpu(&out->spec.device);
 }
 
@@ -303,6 +327,7 @@ aj_status call_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch
                     const aj_arg *args, size_t count, const codegen_target *target)
 {
     room->heap = NULL;
+    out->held_count = 0;
     TRY(read_config(out, config));
     if (count != kernel->info->param_count)
         return wrong_count(kernel->info, count);
@@ -313,7 +338,16 @@ aj_status call_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch
     TRY(instance_get(kernel, args, &of));
     TRY(read_arguments(out, room, of, args, count));
     TRY(call_settle(out, of, target));
+    if (out->held_count)
+        TRY(lookups_check_writes(out->form));
     return check_placement(out);
+}
+
+void call_unbind(call *launch, scratch *room)
+{
+    for (uint32_t i = 0; i < launch->held_count; i++)
+        aj_array_release(launch->held[i]);
+    scratch_free(room);
 }
 
 bool call_is_empty(const call *launch)

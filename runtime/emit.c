@@ -129,7 +129,7 @@ aj_status aj_kernel_emit(aj_kernel *kernel, const aj_launch_config *config, cons
         status = *out ? AJ_OK : AJ_ERR_MEMORY;
     }
     scratch_free(&job.expected.room);
-    scratch_free(&room);
+    call_unbind(&job.launch, &room);
     arena_free(&job.memory);
     return status;
 }

@@ -22,7 +22,7 @@ aj_status launch_unobserved(aj_kernel *kernel, const aj_launch_config *config, c
     aj_status status = call_bind(&launch, &room, kernel, config, args, count, NULL);
     if (status == AJ_OK && !call_is_empty(&launch))
         status = routine_run(&launch.form->forward, &launch.spec, launch.layouts);
-    scratch_free(&room);
+    call_unbind(&launch, &room);
     return status;
 }
 
@@ -46,6 +46,6 @@ aj_status aj_launch(aj_kernel *kernel, const aj_launch_config *config, const aj_
     aj_status status = call_bind(&launch, &room, kernel, config, args, count, NULL);
     if (status == AJ_OK && !call_is_empty(&launch))
         status = dispatch(&launch);
-    scratch_free(&room);
+    call_unbind(&launch, &room);
     return status;
 }

@@ -54,6 +54,7 @@ static aj_status find_module(const embedded_file *file, aj_module **out)
         return status;
     }
     (*out)->options.outer = &pinned;
+    program_open_library((*out)->program);
     *entry = (loaded_file){file, *out, loaded};
     while (!atomic_compare_exchange_weak(&loaded, &entry->next, entry))
         continue;

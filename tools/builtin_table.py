@@ -27,6 +27,7 @@ SOURCES = [
     "library/noise.aj",
     "library/geometry.aj",
     "library/search.aj",
+    "library/hash_grid.aj",
     "intrinsics/atomics.txt",
     "intrinsics/threads.txt",
     "library/expect.aj",

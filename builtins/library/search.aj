@@ -17,3 +17,10 @@ func lower_bound(arr: T[], arr_begin: i32, arr_end: i32, value: T) -> i32 where 
     }
     return low
 }
+
+// The row of a launch's directory that starts with `id`, or -1. The rows are in order of id.
+func _row_of_id(directory: u64[,], id: u64) -> i32 {
+    if len(directory) == 0 { return -1 }
+    let row = lower_bound(directory[:, 0], id)
+    return where(directory[row, 0] == id, row, -1)
+}

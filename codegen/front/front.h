@@ -35,6 +35,10 @@ void program_free(program *parsed);
 
 const char *program_file(const program *parsed);
 const char *program_source(const program *parsed);
+
+/* Lets a source of the runtime's own use the library's private names. Call it before lowering. */
+void program_open_library(program *parsed);
+
 uint32_t program_kernel_count(const program *parsed);
 const kernel_info *program_kernel(const program *parsed, uint32_t index);
 

@@ -4,6 +4,7 @@
 
 #include "codegen/front/atomic.h"
 #include "codegen/front/construct.h"
+#include "codegen/front/lookup.h"
 #include "codegen/front/operator.h"
 #include "codegen/front/print.h"
 #include "codegen/front/range.h"
@@ -208,19 +209,17 @@ static const value *call_grad(lowering *l, const call *made, int which)
     return value_new(l, (value){.kind = VALUE_FUNCTION, .function = derived});
 }
 
-static ir_type unsigned_like(ir_type scalar)
+static const value *call_lookup(lowering *l, const call *made, int which)
 {
-    ir_type natural = IR_U8;
-    while (ir_type_size(natural) < ir_type_size(scalar))
-        natural++;
-    return natural;
+    (void)which;
+    return lookup_call(l, made);
 }
 
 static ir_value to_bits(ir_func *fn, ir_value scalar)
 {
     ir_type from = ir_type_of(fn, scalar);
     return from == IR_BOOL ? ir_cast(fn, IR_U8, scalar)
-                           : ir_bitcast(fn, unsigned_like(from), scalar);
+                           : ir_bitcast(fn, ir_unsigned_like(from), scalar);
 }
 
 /* The scalar at `wanted` in the little-endian bytes of a value. Padding reads as zero. */
@@ -228,7 +227,7 @@ static ir_value gather_bits(ir_func *fn, const type *from, const ir_value *scala
                             type_leaf wanted)
 {
     int64_t size = (int64_t)ir_type_size(wanted.scalar);
-    ir_type natural = unsigned_like(wanted.scalar);
+    ir_type natural = ir_unsigned_like(wanted.scalar);
     ir_value bits = ir_int(fn, natural, 0);
     for (uint32_t i = 0; i < from->leaf_count; i++) {
         int64_t ahead = (int64_t)from->leaves[i].offset - wanted.offset;
@@ -311,6 +310,12 @@ static bool is_callable(const intrinsic *entry)
             return false;
     }
     return entry->which != IR_SELECT;
+}
+
+const intrinsic *intrinsic_find_private(const char *name)
+{
+    static const intrinsic lookup = {"_lookup", call_lookup, 0};
+    return strcmp(name, lookup.name) == 0 ? &lookup : intrinsic_find(name + 1);
 }
 
 const intrinsic *intrinsic_find(const char *name)

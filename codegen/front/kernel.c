@@ -3,6 +3,7 @@
 #include "codegen/front/scope.h"
 
 #include "codegen/front/call.h"
+#include "codegen/front/lookup.h"
 
 typedef struct {
     const kernel_info *kernel;
@@ -71,6 +72,7 @@ static void lower_kernel(lowering *l, void *context)
     lowering_request *request = context;
     const kernel_info *kernel = request->kernel;
     l->fn->loc = kernel->loc;
+    l->is_kernel = true;
     argument *arguments = NEW_ARRAY(l->memory, argument, kernel->param_count);
     for (uint32_t i = 0; i < kernel->param_count; i++) {
         const kernel_param *param = &kernel->params[i];
@@ -86,6 +88,7 @@ static void lower_kernel(lowering *l, void *context)
     if (!overload_try(l, kernel->declaration, &launch, true, &fitted))
         raise_error(AJ_ERR_TYPE, "kernel '%s': %s", kernel->name, fitted.misfit);
     call_inline(l, &fitted);
+    lookup_check_origins(l);
     view_check_narrowed(l);
     request->lowered = l->fn;
 }

@@ -51,6 +51,7 @@ aj_status lowering_run(arena *memory, const declaration_index *declarations, con
         job.state = (lowering){.memory = memory,
                                .declarations = declarations,
                                .work = job.state.work,
+                               .ids_change = job.state.ids_change,
                                .root_sets = job.state.root_sets};
         status = attempt(run_job, &job);
     }

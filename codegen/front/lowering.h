@@ -75,6 +75,10 @@ typedef struct {
     uint32_t depth;
     uint64_t work;
     bool ignores_rules; /* in a grad func, or in a function that has one */
+    bool is_kernel;
+
+    LIST(ir_value) traced_ids; /* ids read from variables that seem to hold only one */
+    bool ids_change;           /* one of them did not. This outlives a restart. */
 
     /* One for each array variable, in the order that they are made. They outlive a restart. */
     LIST(root_set *) root_sets;

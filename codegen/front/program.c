@@ -126,6 +126,11 @@ aj_status program_parse(const char *file, const char *source, size_t length, pro
     return status;
 }
 
+void program_open_library(program *parsed)
+{
+    parsed->declarations.sees_private = true;
+}
+
 void program_free(program *parsed)
 {
     if (!parsed)

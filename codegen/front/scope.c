@@ -189,10 +189,15 @@ static const declaration *find_own(const lowering *l, const char *name, bool onl
                                                   : table_get(&l->declarations->by_name, name);
 }
 
+static bool sees_private(const lowering *l)
+{
+    return lowering_in_library(l) || l->declarations->sees_private;
+}
+
 static const declaration *find_in_library(const lowering *l, const char *name)
 {
     bool is_private = name[0] == '_';
-    return is_private && !lowering_in_library(l) ? NULL : library_find(name);
+    return is_private && !sees_private(l) ? NULL : library_find(name);
 }
 
 const declaration *scope_find_declaration(const lowering *l, const char *name)
@@ -207,12 +212,12 @@ static const declaration *only_functions(const declaration *last)
 
 const overloads *scope_find_function(lowering *l, const char *name, bool only_builtin)
 {
-    /* The library reaches an intrinsic past its own overloads as _name. */
-    bool bypasses = lowering_in_library(l) && name[0] == '_';
+    bool bypasses = sees_private(l) && name[0] == '_';
     overloads found = {.name = name,
                        .own = only_functions(find_own(l, name, only_builtin)),
                        .library = only_functions(find_in_library(l, name))};
-    found.intrinsic = intrinsic_find(bypasses && !found.library ? name + 1 : name);
+    found.intrinsic =
+        bypasses && !found.library ? intrinsic_find_private(name) : intrinsic_find(name);
     if (!found.own && !found.library && !found.intrinsic)
         return NULL;
     return arena_copy(l->memory, &found, 1, sizeof found);

@@ -1,5 +1,6 @@
 #include "codegen/front/statement.h"
 
+#include "codegen/front/call.h"
 #include "codegen/front/expression.h"
 #include "codegen/front/native.h"
 #include "codegen/front/operator.h"
@@ -162,6 +163,37 @@ static flow lower_counted_loop(lowering *l, const node *statement, const value *
     return leave_loop(l, ir_int(l->fn, IR_BOOL, true), body);
 }
 
+/* `while iter_next(query, index)`, on a copy of the query. */
+static flow lower_query_loop(lowering *l, const node *statement, const value *query)
+{
+    slot_traits traits = {.name = "query", .home = anchor_here(l)};
+    place state = place_of_slot(slot_new(l, query, traits), traits.name);
+    traits.name = "index";
+    place index = place_of_slot(slot_new(l, value_integer(l, 0), traits), traits.name);
+
+    loop_exits loop;
+    ir_loop(l->fn, 0);
+    enter_loop(l, &loop);
+    const argument given[] = {{place_read(l, &state), NULL, &state},
+                              {place_read(l, &index), NULL, &index}};
+    call next = {.name = "iter_next", .arguments = given, .count = COUNT_OF(given)};
+    ir_value go_on =
+        value_truth(l, call_function(l, scope_find_function(l, next.name, true), &next));
+    ir_if(l->fn, go_on);
+    flow body = lower_trip(l, statement, place_read(l, &index), BIND_LOOP);
+    ir_end(l->fn);
+    return leave_loop(l, go_on, body);
+}
+
+/* Whether the library can step through the value. */
+static bool is_query(lowering *l, const value *over)
+{
+    const argument given[] = {{.value = over}, {.value = value_zero(l, intern_scalar(IR_I32))}};
+    call next = {.name = "iter_next", .arguments = given, .count = COUNT_OF(given)};
+    candidate unused;
+    return overload_choose(l, library_find(next.name), DECLARATION_FUNC, &next, &unused);
+}
+
 static value_list unrolled_items(lowering *l, const value *over)
 {
     if (over->kind != VALUE_RANGE)
@@ -207,9 +239,12 @@ static flow lower_for(lowering *l, const node *statement)
     lowering_at(l, &statement->condition->loc);
     if (over->kind == VALUE_RANGE && !statement->is_static)
         return lower_counted_loop(l, statement, over);
+    if (over->kind == VALUE_STRUCT && !statement->is_static && is_query(l, over))
+        return lower_query_loop(l, statement, over);
     if (over->kind != VALUE_RANGE && over->kind != VALUE_TUPLE &&
         (over->kind != VALUE_NUMERIC || value_is_scalar(over)))
-        lower_error(l, "a loop runs over a range, such as 0..n, a tuple or a vector, not %s",
+        lower_error(l,
+                    "a loop runs over a range, such as 0..n, a query, a tuple or a vector, not %s",
                     value_describe(l, over));
     return lower_unrolled_loop(l, statement, over);
 }

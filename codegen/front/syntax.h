@@ -142,6 +142,7 @@ typedef struct {
     table by_name; /* each name's last declaration */
     table kernels; /* apart, since nothing calls them and so they hide nothing */
     LIST(const char *) names;
+    bool sees_private; /* the library's names that start with an underscore */
 } declaration_index;
 
 /* These raise. */

@@ -52,3 +52,9 @@ struct type {
 aj_status type_parse(const char *spelling, const type **out);
 aj_status type_scalar(ir_type scalar, const type **out);
 aj_status type_array(const type *element, uint32_t ndim, const type **out);
+
+/* The name of a struct of the library, without the underscore that keeps it private. */
+static inline const char *type_public_name(const char *name)
+{
+    return name + (name[0] == '_');
+}

@@ -124,6 +124,30 @@ typedef struct {
     bool constant;  /* specialised, and neither it nor anything that it overlaps is written */
 } ir_root;
 
+typedef enum {
+    IR_ID_PARAM,
+    IR_ID_CONSTANT,
+    IR_ID_ANY
+} ir_id_source;
+
+/* The struct that an id stands for, whose fields the launch adds after the kernel's own parameters
+ * and roots. Each array field is a root.
+ *
+ * For a parameter or constant, the first added parameter says whether the id was found, and the
+ * others are the scalars of the fields. A float comes as its bits, so it is never differentiated.
+ *
+ * For IR_ID_ANY, each root joins that field's arrays of all objects along the first axis. Before
+ * them comes a u64[,] directory with a row for each object, in order of id: the id, then for each
+ * field either its scalars, or its array's start and shape. */
+typedef struct {
+    const struct type *type;
+    ir_id_source source;
+    ir_bits id; /* the parameter's number, or the constant */
+    uint32_t first_param;
+    uint32_t first_root;
+    const source_loc *loc;
+} ir_lookup;
+
 typedef struct {
     arena *memory;
     const char *name;
@@ -131,7 +155,8 @@ typedef struct {
     bool fuses;    /* multiplies may be fused into adds */
     LIST(ir_param) params;
     LIST(ir_root) roots;
-    LIST(ir_inst) insts; /* items[0] is IR_NONE */
+    LIST(ir_inst) insts;     /* items[0] is IR_NONE */
+    LIST(ir_lookup) lookups; /* only in the function that lowering gives */
 
     /* The builder's state. */
     const source_loc *loc; /* given to each new instruction */

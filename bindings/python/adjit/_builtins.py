@@ -11,20 +11,20 @@ __all__ = [
     "closest_point_edge_edge", "copysign", "cos", "cosh", "cross", "curlnoise", "cw_div", "cw_mul",
     "ddot", "degrees", "determinant", "diag", "div", "div_approx", "dot", "eig3", "erf", "erfc",
     "erfcinv", "erfinv", "exp", "expect_eq", "expect_near", "expect_neq", "floor", "floordiv",
-    "fma", "frac", "get_diag", "identity", "intersect_tri_tri", "inverse", "inverse_approx",
-    "invert", "isfinite", "isinf", "isnan", "len", "length", "length_sq", "lerp", "log", "log10",
-    "log2", "lower_bound", "lshift", "matmul", "matrix_from_cols", "matrix_from_rows", "max", "min",
-    "mod", "mul", "neg", "noise", "nonzero", "norm_huber", "norm_l1", "norm_l2",
-    "norm_pseudo_huber", "normalize", "outer", "pnoise", "poisson", "pos", "pow", "print", "printf",
-    "qr3", "quat_from_axis_angle", "quat_from_euler", "quat_from_matrix", "quat_identity",
-    "quat_inverse", "quat_rotate", "quat_rotate_inv", "quat_rpy", "quat_slerp",
-    "quat_to_axis_angle", "quat_to_euler", "quat_to_matrix", "quat_to_rpy", "quat_twist",
-    "quat_twist_angle", "quat_twist_angle_signed", "radians", "rand_init", "randf", "randi",
-    "randn", "randu", "rint", "round", "rshift", "sample_cdf", "sample_triangle",
-    "sample_unit_cube", "sample_unit_disk", "sample_unit_hemisphere",
-    "sample_unit_hemisphere_surface", "sample_unit_ring", "sample_unit_sphere",
-    "sample_unit_sphere_surface", "sample_unit_square", "sign", "sin", "sinh", "skew",
-    "smooth_normalize", "smoothstep", "spatial_adjoint", "spatial_bottom", "spatial_cross",
+    "fma", "frac", "get_diag", "hash_grid_point_id", "hash_grid_query", "hash_grid_query_next",
+    "identity", "intersect_tri_tri", "inverse", "inverse_approx", "invert", "isfinite", "isinf",
+    "isnan", "iter_next", "len", "length", "length_sq", "lerp", "log", "log10", "log2",
+    "lower_bound", "lshift", "matmul", "matrix_from_cols", "matrix_from_rows", "max", "min", "mod",
+    "mul", "neg", "noise", "nonzero", "norm_huber", "norm_l1", "norm_l2", "norm_pseudo_huber",
+    "normalize", "outer", "pnoise", "poisson", "pos", "pow", "print", "printf", "qr3",
+    "quat_from_axis_angle", "quat_from_euler", "quat_from_matrix", "quat_identity", "quat_inverse",
+    "quat_rotate", "quat_rotate_inv", "quat_rpy", "quat_slerp", "quat_to_axis_angle",
+    "quat_to_euler", "quat_to_matrix", "quat_to_rpy", "quat_twist", "quat_twist_angle",
+    "quat_twist_angle_signed", "radians", "rand_init", "randf", "randi", "randn", "randu", "rint",
+    "round", "rshift", "sample_cdf", "sample_triangle", "sample_unit_cube", "sample_unit_disk",
+    "sample_unit_hemisphere", "sample_unit_hemisphere_surface", "sample_unit_ring",
+    "sample_unit_sphere", "sample_unit_sphere_surface", "sample_unit_square", "sign", "sin", "sinh",
+    "skew", "smooth_normalize", "smoothstep", "spatial_adjoint", "spatial_bottom", "spatial_cross",
     "spatial_cross_dual", "spatial_dot", "spatial_top", "sqrt", "step", "stop_gradient", "sub",
     "svd2", "svd3", "tan", "tanh", "tid", "trace", "transform_compose", "transform_decompose",
     "transform_from_matrix", "transform_get_rotation", "transform_get_translation",
@@ -87,6 +87,9 @@ floordiv = Builtin('floordiv', '`a / b`, rounded down: `a ~/ b` in kernel IR and
 fma = Builtin('fma', '`a * b + c`, rounded once.\n\n    fma(a: T, b: T, c: T) -> T where T: Float')
 frac = Builtin('frac', 'The part of `x` after the point, with the sign of `x`: `x - trunc(x)`.\n\n    frac(x: T) -> T where T: Float')
 get_diag = Builtin('get_diag', 'The diagonal of a square matrix.\n\n    get_diag(mat: mat<N, N, T>) -> vec<N, T>')
+hash_grid_point_id = Builtin('hash_grid_point_id', 'The point at position `index` when they are sorted by cell, or -1 if the grid has none.\nThreads that take their points in this order share most of their neighbours, which is much\nfaster.\n\n    hash_grid_point_id(id: u64, index: i32) -> i32')
+hash_grid_query = Builtin('hash_grid_query', "Starts a search for the points within `max_dist` of `point`. It gives each of them once, and\nalso the others in the same cells, so test the distance. With `group`, it gives only that\ngroup's points, if the grid was built with groups. `for index in query` loops over them.\n\n    hash_grid_query(id: u64, point: vec<3, T>, max_dist: T) -> HashGridQuery where T: Float\n    hash_grid_query(id: u64, point: vec<3, T>, max_dist: T, group: i32) -> HashGridQuery where T: Float")
+hash_grid_query_next = Builtin('hash_grid_query_next', "Sets `index` to the query's next point, as an index into the array that the grid was built\nfrom. When there are no more it gives false, and leaves `index` as it is.\n\n    hash_grid_query_next(inout query: HashGridQuery, inout index: i32) -> bool")
 identity = Builtin('identity', 'The `n` by `n` identity matrix.\n\n    identity(n, dtype = f32)')
 intersect_tri_tri = Builtin('intersect_tri_tri', '1 if the triangles `v0, v1, v2` and `u0, u1, u2` overlap or touch, else 0. They may lie in\none plane, and may have no area.\n\n    intersect_tri_tri(v0: vec<3, T>, v1: vec<3, T>, v2: vec<3, T>, u0: vec<3, T>, u1: vec<3, T>, u2: vec<3, T>) -> i32 where T: Float')
 inverse = Builtin('inverse', 'The inverse, for 2 to 4 rows. It is zero if the determinant is zero.\n\n    inverse(a: mat<N, N, T>) -> mat<N, N, T> where T: Float, N >= 2, N <= 4')
@@ -95,6 +98,7 @@ invert = Builtin('invert', '`~a`: each bit, flipped.\n\n    invert(a)')
 isfinite = Builtin('isfinite', 'Whether `a`, and each of its components, is neither infinite nor NaN.\n\n    isfinite(a) -> bool')
 isinf = Builtin('isinf', 'Whether `a`, or any of its components, is infinite.\n\n    isinf(a) -> bool')
 isnan = Builtin('isnan', 'Whether `a`, or any of its components, is NaN.\n\n    isnan(a) -> bool')
+iter_next = Builtin('iter_next', "The step that `for index in query` takes: the same as that kind of query's own next\nfunction.\n\n    iter_next(inout query: HashGridQuery, inout index: i32) -> bool")
 len = Builtin('len', "The number of components of a vector, quaternion, transform or tuple, of rows of a matrix,\nor of elements along an array's first axis.\n\n    len(a)")
 length = Builtin('length', 'The Euclidean length. Its gradient at zero is zero.\n\n    length(a: vec<N, T>) -> T where T: Float\n    length(a: quat<T>) -> T')
 length_sq = Builtin('length_sq', 'The squared length: `dot(a, a)`.\n\n    length_sq(a: vec<N, T>) -> T where T: Scalar\n    length_sq(a: quat<T>) -> T')

@@ -465,6 +465,34 @@ def get_diag(mat: Any) -> Any:
         get_diag(mat: mat<N, N, T>) -> vec<N, T>
     """
 
+def hash_grid_point_id(id: Any, index: Any) -> Any:
+    """The point at position `index` when they are sorted by cell, or -1 if the grid has none.
+    Threads that take their points in this order share most of their neighbours, which is much
+    faster.
+
+        hash_grid_point_id(id: u64, index: i32) -> i32
+    """
+
+@overload
+def hash_grid_query(id: Any, point: Any, max_dist: Any) -> Any:
+    """Starts a search for the points within `max_dist` of `point`. It gives each of them once, and
+    also the others in the same cells, so test the distance. With `group`, it gives only that
+    group's points, if the grid was built with groups. `for index in query` loops over them.
+
+        hash_grid_query(id: u64, point: vec<3, T>, max_dist: T) -> HashGridQuery where T: Float
+        hash_grid_query(id: u64, point: vec<3, T>, max_dist: T, group: i32) -> HashGridQuery where T: Float
+    """
+
+@overload
+def hash_grid_query(id: Any, point: Any, max_dist: Any, group: Any) -> Any: ...
+
+def hash_grid_query_next(query: Any, index: Any) -> Any:
+    """Sets `index` to the query's next point, as an index into the array that the grid was built
+    from. When there are no more it gives false, and leaves `index` as it is.
+
+        hash_grid_query_next(inout query: HashGridQuery, inout index: i32) -> bool
+    """
+
 def identity(n: Any, dtype: Any = ...) -> Any:
     """The `n` by `n` identity matrix.
 
@@ -512,6 +540,13 @@ def isnan(a: Any) -> Any:
     """Whether `a`, or any of its components, is NaN.
 
         isnan(a) -> bool
+    """
+
+def iter_next(query: Any, index: Any) -> Any:
+    """The step that `for index in query` takes: the same as that kind of query's own next
+    function.
+
+        iter_next(inout query: HashGridQuery, inout index: i32) -> bool
     """
 
 def len(a: Any) -> Any:
