@@ -4,9 +4,10 @@
  * changes. A loop that only sums has none. Otherwise states live in a fixed number of slots, used
  * as a stack. If the trips that remain after the top state fit in the free slots, each is stored
  * and they are reversed; if not, the state halfway along is pushed. A slot per bit of the trip
- * count is therefore always enough.
+ * count is therefore always enough. A loop with few inputs needs no slots: see loop_tangents.h.
  *
  * Threads that run in lockstep follow the schedule of the longest, and skip the trips they lack. */
+#include "codegen/autodiff/loop_tangents.h"
 #include "codegen/autodiff/reverser.h"
 
 enum {
@@ -33,7 +34,8 @@ typedef struct {
     ir_value longest; /* of the threads in lockstep */
     LIST(state_part) state;
     uint32_t slot_count;
-    ir_value *passed_back; /* each active carry: a variable with its cotangent at the next trip */
+    loop_tangents *tangents; /* or NULL */
+    ir_value *passed_back;   /* each active carry: a variable with its cotangent at the next trip */
 } loop_reverser;
 
 static ir_value count(const loop_reverser *l, int64_t number)
@@ -191,6 +193,8 @@ static void advance_trip(const loop_reverser *l, ir_value trip)
 {
     const rewriter *r = &l->rv->r;
     begin_trip(l, trip);
+    if (l->tangents)
+        loop_tangents_step(l->tangents);
     for (uint32_t i = 0; i < l->state.count; i++) {
         const state_part *part = &l->state.items[i];
         if (part->value > l->loop)
@@ -271,11 +275,16 @@ static void reverse_by_halving(const loop_reverser *l)
     ir_end_while(fn, ir_binary(fn, IR_LT, count(l, 0), ir_get(fn, unreversed)));
 }
 
+static void carry_tangents(const loop_reverser *l)
+{
+    advance_trip(l, ir_loop(l->fn, l->longest));
+    ir_end(l->fn);
+    loop_tangents_finish(l->tangents, l->passed_back);
+}
+
 static void reverse_trips(loop_reverser *l)
 {
     ir_value zero = count(l, 0);
-    keep_adjoint_needs(&l->rv->live, l->rv->activity, l->loop + 1, l->end);
-    find_state(l);
     if (!l->state.count) {
         unwind(l, zero, zero, l->longest);
         return;
@@ -316,6 +325,14 @@ void reverse_loop(reverser *rv, ir_value loop)
         if (passed)
             ir_set(fn, passed,
                    ir_binary(fn, IR_ADD, ir_get(fn, passed), get_cotangent(rv, result)));
+    }
+
+    keep_adjoint_needs(&rv->live, rv->activity, loop + 1, l.end);
+    find_state(&l);
+    l.tangents = l.state.count ? loop_tangents_begin(rv, loop) : NULL;
+    if (l.tangents) {
+        carry_tangents(&l);
+        return;
     }
 
     reverse_trips(&l);

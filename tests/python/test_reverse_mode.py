@@ -86,6 +86,32 @@ def test_any_trip_count_in_neighbouring_threads(device, loop):
     np.testing.assert_allclose(got, drift_gradient(x, trips), rtol=1e-10)
 
 
+@pytest.mark.parametrize("loop", ["for", "while", "break"])
+def test_a_loop_with_two_inputs_carries_their_tangents(device, loop):
+    """With x[i] read ahead, gradient enters the loop through two scalars only."""
+    trips = np.array([0, 1, 2, 33, 5000])
+    x = np.linspace(0.3, 1.7, len(trips))
+    kernel = make_kernel(
+        "kernel k(x: f64[], trips: i32[], y: f64[]) { let i = tid(); var v = x[i]\n"
+        f"let rate = abs(v)\n {LOOPS[loop].replace('x[i]', 'rate')}\n y[i] = v }}"
+    )
+    got = gradient(kernel, len(x), x, ints(trips))
+    np.testing.assert_allclose(got, drift_gradient(x, trips), rtol=1e-10)
+
+
+def test_carried_tangents_pass_nothing_through_a_singular_point(device):
+    kernel = make_kernel("""kernel k(x: f64[], n: i32, y: f64[]) {
+        var v = x[tid()]
+        var unused = v
+        for j in 0..n {
+            unused = sqrt(unused)
+            v = 2 * v + where(j < 0, unused, 0) + f64(j - j) * sqrt(v * 0)
+        }
+        y[tid()] = v + 0 * unused
+    }""")
+    np.testing.assert_array_equal(gradient(kernel, 3, [0.0, 1.0, 4.0], 5), [32, 32, 32])
+
+
 def test_unrolling_changes_no_bit(device):
     source = """kernel k(x: f64[], y: f64[]) {
         var v = x[tid()]
