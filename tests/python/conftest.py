@@ -12,14 +12,6 @@ CHECKED_ARCHITECTURE = 90
 FIRST_GPU = "cuda:0"
 
 
-def pytest_addoption(parser):
-    parser.addoption(
-        "--device",
-        default=os.environ.get("ADJIT_TEST_DEVICE") or "cpu,cuda",
-        help="devices to test, separated by commas: cpu, cuda (each GPU) or cuda:N",
-    )
-
-
 def pytest_configure(config):
     selected_devices(config)
     is_parallel_worker = hasattr(config, "workerinput")
