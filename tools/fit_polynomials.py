@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Fit the polynomials of the CPU's math functions, and write builtins/cpu/math/polynomials.inc.
+"""Fit the polynomials of the math functions, and write builtins/common/polynomials.inc.
 
 Each is a weighted least-squares fit on Chebyshev nodes, which comes close to the minimax
 polynomial. Coefficients are rounded one at a time, and the later ones make up for the rounding of
@@ -16,7 +16,7 @@ from mpmath import mp  # type: ignore[import-untyped]
 Real = Any  # an mpmath number
 Function = Callable[[Real], Real]
 
-OUTPUT = Path(__file__).resolve().parent.parent / "builtins/cpu/math/polynomials.inc"
+OUTPUT = Path(__file__).resolve().parent.parent / "builtins/common/polynomials.inc"
 SIGNIFICAND_BITS = {"f32": 24, "f64": 53}
 NODE_COUNT = 96
 mp.prec = 240

@@ -132,15 +132,31 @@ AJ_INLINE f32 aj_erfinv_f32(f32 a) { return erfinv(a); }
 //@ aj_erfcinv_f32
 AJ_INLINE f32 aj_erfcinv_f32(f32 a) { return erfcinv(a); }
 
-//@ aj_erfinv_f64 aj_erfcinv_f64
-/* NVRTC's own can be 6 ulp off. A step of Newton's method towards erf(x) = y or erfc(x) = rest,
- * whichever is below a half and so exact, mends that. */
-AJ_INLINE f64 aj_polish_erfinv(f64 guess, f64 y, f64 rest)
+//@ aj_mad_f64
+/* What the polynomials are written in. */
+typedef f64 vf64;
+AJ_INLINE f64 aj_mad_f64(f64 a, f64 b, f64 c) { return fma(a, b, c); }
+
+//@ aj_erfinv_ratio_f64
+/* erfinv(y) / y, given 1 - y^2, as the CPU computes it. NVRTC's own can be 5 ulp off. */
+AJ_INLINE f64 aj_erfinv_ratio_f64(f64 complement)
 {
-    f64 x = fabs(guess);
-    f64 miss = y < 0.5 ? y - erf(x) : erfc(x) - rest;
-    return y > 1e-290 && rest > 1e-290 ? copysign(fma(miss * exp(x * x), 0.886226925452758, x), guess) : guess;
+    f64 w = -log(complement);
+    if (!(w > 4))
+        return aj_erfinv_polynomial_f64(w - 2);
+    if (complement == 0)
+        return w;
+    f64 log_w = log(w);
+    f64 excess = log_w < 3.5 ? aj_erfinv_near_polynomial_f64(log_w - 2.5) : aj_erfinv_far_polynomial_f64(log_w - 5);
+    return fma(excess, sqrt(w), sqrt(w));
 }
 
-AJ_INLINE f64 aj_erfinv_f64(f64 a) { return aj_polish_erfinv(erfinv(a), fabs(a), 1 - fabs(a)); }
-AJ_INLINE f64 aj_erfcinv_f64(f64 a) { return aj_polish_erfinv(erfcinv(a), fabs(1 - a), fmin(a, 2 - a)); }
+//@ aj_erfinv_f64
+AJ_INLINE f64 aj_erfinv_f64(f64 a) { return a * aj_erfinv_ratio_f64(fma(-a, a, 1.0)); }
+
+//@ aj_erfcinv_f64
+AJ_INLINE f64 aj_erfcinv_f64(f64 a)
+{
+    f64 ratio = aj_erfinv_ratio_f64(a * (2 - a));
+    return a < 0.5 && a > 0 ? fma(-a, ratio, ratio) : (1 - a) * ratio;
+}

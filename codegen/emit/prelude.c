@@ -155,7 +155,7 @@ void prelude_append(text *out, const char *folder, const char *code)
 {
     prelude p = {.out = out};
     for (const embedded_file *file = embedded_files; file->path; file++) {
-        if (starts_with(file->path, folder))
+        if (starts_with(file->path, folder) || starts_with(file->path, "common/"))
             index_file(&p, file);
     }
     append_needs(&p, code);

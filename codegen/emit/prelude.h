@@ -13,6 +13,6 @@
 
 #include "support/text.h"
 
-/* Appends each section under `folder` ("cpu/") that `code` names, or that such a section names,
- * once, and after those that it needs. Comments name nothing. */
+/* Appends each section under `folder` ("cpu/") or "common/" that `code` names, or that such a
+ * section names, once, and after those that it needs. Comments name nothing. */
 void prelude_append(text *out, const char *folder, const char *code);
