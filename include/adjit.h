@@ -313,6 +313,47 @@ AJ_API aj_status aj_array_fill(aj_array *array, const void *element, size_t byte
 AJ_API aj_status aj_array_map(aj_array *array);
 AJ_API void aj_array_unmap(aj_array *array);
 
+/* --------------------------------------------------------------------------- array algorithms */
+
+/* These run in parallel on their arrays' one device, and do not wait for a GPU. Tapes record them
+ * and graphs capture them. An array may be any view with fewer than 2^31 elements. Floats are
+ * summed as f64 and rounded once; integers wrap. docs/algorithms.md has the rest. */
+
+/* Sums numbers, or vectors and matrices by component. `out` has their type. It has either one
+ * element, or their shape with extent 1 on the one axis to sum along. */
+AJ_API aj_status aj_array_sum(aj_array *out, aj_array *values);
+
+/* Likewise sums the products of all the components of two arrays of one type and shape, so `out`
+ * has their scalar type. */
+AJ_API aj_status aj_array_inner(aj_array *out, aj_array *a, aj_array *b);
+
+/* Prefix sums of a 1D array, with or without each element itself. `out` may be `values`. */
+AJ_API aj_status aj_array_scan(aj_array *out, aj_array *values, bool inclusive);
+
+/* Converts as a kernel would, in row-major order. The arrays hold equally many scalars. */
+AJ_API aj_status aj_array_cast(aj_array *out, aj_array *values);
+
+typedef struct {
+    uint32_t size;
+    uint32_t flags;     /* none yet */
+    uint32_t begin_bit; /* only these bits of a key count, up to end_bit */
+    uint32_t end_bit;   /* default: the key's width */
+
+    /* Arrays of i32. If given, each [start, end) is sorted on its own, and other pairs stay. It is
+     * a fault if segments overlap or reach outside the keys. */
+    aj_array *segment_starts;
+    aj_array *segment_ends;
+} aj_sort_options;
+
+/* Sorts 1D keys of 32 or 64 bits upwards and in place, and moves `values`, of any type or NULL,
+ * with them. Equal keys keep their order. -0 equals 0, and NaNs come last. */
+AJ_API aj_status aj_sort_pairs(aj_array *keys, aj_array *values, const aj_sort_options *options);
+
+/* Finds the runs of equal neighbours in a 1D array of scalars. `run_values` and `run_lengths` (i32)
+ * are at least as long, and get an element for each run. `run_count` (i32) gets their number. */
+AJ_API aj_status aj_runlength_encode(aj_array *values, aj_array *run_values, aj_array *run_lengths,
+                                     aj_array *run_count);
+
 /* ------------------------------------------------------------------------------------ sharing */
 
 /* DLPack's tensors, from its dlpack.h: that of version 1, and the legacy one. */

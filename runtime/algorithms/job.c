@@ -61,7 +61,11 @@ aj_status job_view(job *work, aj_array *base, const type *element, int64_t offse
 {
     const char *dtype = element == base->type ? NULL : element->spelling;
     TRY(aj_array_view(base, dtype, offset, ndim, shape, strides, out));
-    return hold(work, *out);
+    if (dtype || !arrays_equal(*out, base))
+        return hold(work, *out);
+    aj_array_release(*out);
+    *out = base;
+    return AJ_OK;
 }
 
 aj_status job_copy(job *work, aj_array *array, aj_array **out)

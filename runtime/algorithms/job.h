@@ -27,7 +27,7 @@ aj_status job_array(job *work, const type *element, int ndim, const int64_t *sha
 aj_status job_scalars(job *work, ir_type scalar, int ndim, const int64_t *shape, bool zeroed,
                       aj_array **out);
 
-/* As aj_array_view(). */
+/* As aj_array_view(). A view that changes nothing is `base` itself, which a tape can then list. */
 aj_status job_view(job *work, aj_array *base, const type *element, int64_t offset, int ndim,
                    const int64_t *shape, const int64_t *strides, aj_array **out);
 

@@ -1,5 +1,6 @@
 /* Prefix sums: see builtins/kernels/scan.aj. */
-#include "runtime/algorithms/job.h"
+#include "runtime/abi.h"
+#include "runtime/algorithms/operands.h"
 
 enum {
     GPU_RUN = 32,
@@ -30,27 +31,38 @@ static aj_status scan_level(job *work, const type *wide, aj_array *in, aj_array 
                                aj_arg_int(inclusive), aj_arg_array(out)));
 }
 
-/* The kernels see each element as a vector. */
-static aj_status view_as(job *work, aj_array *array, const type *vector, aj_array **out)
-{
-    const ir_array *where = &array->layout.view;
-    return job_view(work, array, vector, 0, 1, where->shape, where->strides, out);
-}
-
 static aj_status scan(job *work, aj_array *in, aj_array *out, bool inclusive)
 {
-    const type *element = in->type;
-    const type *vector = NULL;
+    if (!in->layout.count)
+        return AJ_OK;
     const type *wide = NULL;
-    TRY(type_of_vector(element->scalar, element->leaf_count, &vector));
-    TRY(type_of_vector(scalar_for_sums(element->scalar), element->leaf_count, &wide));
-    TRY(view_as(work, in, vector, &in));
-    TRY(view_as(work, out, vector, &out));
+    TRY(type_of_numbers(scalar_for_sums(in->type->scalar), in->type->leaf_count, &wide));
+    TRY(job_flatten(work, in, &in));
+    TRY(job_flatten(work, out, &out));
     return scan_level(work, wide, in, out, inclusive);
 }
 
 aj_status scan_array(aj_array *in, aj_array *out, bool inclusive, uint32_t flags)
 {
     job work = {.device = in->device, .flags = flags};
-    return in->layout.count ? job_finish(&work, scan(&work, in, out, inclusive)) : AJ_OK;
+    return job_finish(&work, scan(&work, in, out, inclusive));
+}
+
+static aj_status check_and_scan(job *work, aj_array *out, aj_array *values, bool inclusive)
+{
+    const char *output = "the output of a scan";
+    TRY(check_operand(work, "the input of a scan", values, NEEDS_NUMBERS | NEEDS_ONE_AXIS));
+    TRY(check_operand(work, output, out, NEEDS_WRITABLE));
+    TRY(array_check_like(out, values, output));
+    if (!arrays_equal(values, out))
+        TRY(job_apart_from(work, values, out, &values));
+    return scan(work, values, out, inclusive);
+}
+
+aj_status aj_array_scan(aj_array *out, aj_array *values, bool inclusive)
+{
+    REQUIRE(out);
+    REQUIRE(values);
+    job work = {.device = values->device};
+    return job_finish(&work, check_and_scan(&work, out, values, inclusive));
 }

@@ -35,9 +35,10 @@ LAUNCH_ADJOINT = 1 << 1
 
 EVENT_TIMED = 1 << 0
 
-# struct formats of aj_launch_config and aj_seed.
+# struct formats of aj_launch_config, aj_seed and aj_sort_options.
 LAUNCH_CONFIG_FORMAT = "=IIQiiqqqq"
 SEED_FORMAT = "=QQ"
+SORT_OPTIONS_FORMAT = "=IIIIQQ"
 
 _LOG_WARNING = 2
 _PACKAGE_FOLDER = os.path.dirname(__file__)
@@ -166,6 +167,12 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_array_fill": (_STATUS, _POINTER, _POINTER, c_size_t),
     "aj_array_map": (_STATUS, _POINTER),
     "aj_array_unmap": (None, _POINTER),
+    "aj_array_sum": (_STATUS, _POINTER, _POINTER),
+    "aj_array_inner": (_STATUS, _POINTER, _POINTER, _POINTER),
+    "aj_array_scan": (_STATUS, _POINTER, _POINTER, c_bool),
+    "aj_array_cast": (_STATUS, _POINTER, _POINTER),
+    "aj_sort_pairs": (_STATUS, _POINTER, _POINTER, c_char_p),
+    "aj_runlength_encode": (_STATUS, _POINTER, _POINTER, _POINTER, _POINTER),
     "aj_array_to_dlpack": (_STATUS, _POINTER, _POINTER, _POINTER),
     "aj_array_to_legacy_dlpack": (_STATUS, _POINTER, _POINTER, _POINTER),
     "aj_array_from_dlpack": (_STATUS, _POINTER, c_char_p, c_uint32, _POINTER),
