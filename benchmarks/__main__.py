@@ -8,12 +8,23 @@ import sys
 from pathlib import Path
 
 import adjit
-from benchmarks import chart, growth, launch, problems, programs, report, start_up, workloads
+from benchmarks import (
+    bandwidth,
+    chart,
+    growth,
+    launch,
+    problems,
+    programs,
+    report,
+    start_up,
+    workloads,
+)
 from benchmarks.peers import ADJIT, PEERS
 from benchmarks.settings import Settings
 
 SECTIONS = {
     "workloads": workloads.section,
+    "bandwidth": bandwidth.section,
     "programs": programs.section,
     "start-up": start_up.section,
     "launch": launch.section,
