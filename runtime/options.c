@@ -31,6 +31,7 @@ static const option_info known_options[OPTION_COUNT] = {
     [OPTION_CHECK_BOUNDS] = {"check_bounds", 1, 0, 1},
     [OPTION_CHECK_RACES] = {"check_races", 0, 0, 1},
     [OPTION_SERIAL] = {"serial", 0, 0, 1},
+    [OPTION_SIMD] = {"simd", 1, 0, 1},
     [OPTION_INTERPRET] = {"interpret", 0, 0, 1},
     [OPTION_FUSE_FP] = {"fuse_fp", 1, 0, 1},
     [OPTION_CHECK_CUDA] = {"check_cuda", 0, 0, 999},

@@ -153,6 +153,7 @@ static uint64_t options_word(const launch_spec *spec)
     word = word << 1 | (uint64_t)of[OPTION_FAST_MATH];
     word = word << 1 | (uint64_t)of[OPTION_CHECK_RACES];
     word = word << 1 | (uint64_t)of[OPTION_SERIAL];
+    word = word << 1 | (uint64_t)of[OPTION_SIMD];
     return word << 1 | (uint64_t)of[OPTION_INTERPRET];
 }
 

@@ -28,6 +28,7 @@ build_options build_options_of(const settings *in_effect)
     return (build_options){
         .fast_math = in_effect->of[OPTION_FAST_MATH],
         .serial = in_effect->of[OPTION_SERIAL],
+        .one_lane = !in_effect->of[OPTION_SIMD],
         .block_dim = (uint32_t)in_effect->of[OPTION_BLOCK_DIM],
     };
 }

@@ -1,7 +1,7 @@
 // Prefix sums. Each thread takes a run of neighbours. The runs' totals are scanned in the same way,
 // and give each run its start. W is as wide as T or wider.
 
-kernel total_runs(values: T[], run: i32, totals: W[]) {
+kernel total_runs(values: T[], run: i32, totals: W[]) options(simd=false) {
     let thread = tid()
     let first = thread * run
     let left = len(values) - first
@@ -13,7 +13,8 @@ kernel total_runs(values: T[], run: i32, totals: W[]) {
 }
 
 // `starts` is empty if there is only one run. `sums` may be `values`.
-kernel scan_runs(values: T[], run: i32, starts: W[], inclusive: bool, sums: T[]) {
+kernel scan_runs(values: T[], run: i32, starts: W[], inclusive: bool,
+                 sums: T[]) options(simd=false) {
     let thread = tid()
     let first = thread * run
     let left = len(values) - first

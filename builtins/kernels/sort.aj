@@ -55,7 +55,7 @@ kernel take_order(items: u64[], order: i32[]) {
     order[i] = index_of(items[i])
 }
 
-kernel take_values(items: u64[], values: T[], sorted: T[]) {
+kernel take_values(items: u64[], values: T[], sorted: T[]) options(simd=false) {
     let i = tid()
     sorted[i] = values[index_of(items[i])]
 }
@@ -103,7 +103,8 @@ kernel sum_tiles(counts: i32[,], tiles: i32, before: i32[,], in_group: i32[,], t
 
 // ------------------------------------------------------- a pass on the CPU: a thread for each tile
 
-kernel count_by_tile(items: u64[], tile_size: i32, shift: u32, mask: u32, counts: i32[,]) {
+kernel count_by_tile(items: u64[], tile_size: i32, shift: u32, mask: u32,
+                     counts: i32[,]) options(simd=false) {
     let tile = tid()
     let first = tile * tile_size
     let left = len(items) - first
@@ -117,7 +118,7 @@ kernel count_by_tile(items: u64[], tile_size: i32, shift: u32, mask: u32, counts
 
 // All the tiles are one group. `next` starts as sum_tiles() leaves `before`.
 kernel scatter_by_tile(items: u64[], tile_size: i32, shift: u32, mask: u32, in_group: i32[,],
-                       next: i32[,], sorted: u64[]) {
+                       next: i32[,], sorted: u64[]) options(simd=false) {
     let tile = tid()
     let first = tile * tile_size
     let left = len(items) - first

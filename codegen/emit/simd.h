@@ -8,6 +8,7 @@ typedef struct {
     uint32_t register_bytes;
     bool masked_memory; /* loads and stores can skip lanes at little cost */
     bool serial;        /* one thread at a time */
+    bool one_lane;      /* one thread at a time on each worker */
     bool atomic_sums;   /* leave no simd_sum exclusive */
 
     /* If not 0, the last axis trades places with the one this many before it, in the code's dim,

@@ -255,7 +255,7 @@ void simd_plan(simd_emitter *e)
         e->fn = simd_reshape_accesses(e->memory, e->fn);
         plan_values(e);
     }
-    e->serial = e->in_order || simd_prefers_scalars(e);
+    e->serial = e->in_order || e->options->one_lane || simd_prefers_scalars(e);
     if (e->serial)
         plan_values(e);
 }

@@ -4,7 +4,7 @@
 
 enum {
     GPU_RUN = 32,
-    CPU_RUN = 1040 /* no power of two, or the lanes' runs would share their sets of the cache */
+    CPU_RUN = 4096
 };
 
 static own_kernel total_runs = OWN_KERNEL("scan.aj", "total_runs");

@@ -143,6 +143,7 @@ static simd_options options_for(const cpu_level *level, const build_options *opt
         .register_bytes = level->register_bytes,
         .masked_memory = level->masked_memory,
         .serial = options->serial,
+        .one_lane = options->one_lane,
     };
 }
 

@@ -75,7 +75,7 @@ static void check_scan(aj_device *device, int64_t count, bool inclusive)
 
 static void check_sizes(aj_device *device)
 {
-    static const int64_t counts[] = {0, 1, 2, 31, 33, 512, 513, 1041, 4097, 8193, 50001, 300007};
+    static const int64_t counts[] = {0, 1, 2, 31, 33, 512, 513, 4096, 4097, 8193, 50001, 300007};
     for (size_t i = 0; i < LENGTH(counts); i++) {
         check_sort(device, counts[i], UINT32_MAX, 0);
         check_sort(device, counts[i], 0x10003, 17);
@@ -103,7 +103,7 @@ static void test_no_kernel_races_or_leaves_its_arrays(void **state)
         algorithms_imitate_gpu(as_gpu);
         check_sort(*state, as_gpu ? 4200 : 8300, 0x1ff, 9);
         check_sort(*state, 3, 0x1ff, 9);
-        check_scan(*state, 1100, true);
+        check_scan(*state, 4100, true);
     }
     algorithms_imitate_gpu(false);
     own_set_checked(false);

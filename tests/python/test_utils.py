@@ -103,7 +103,7 @@ def test_scans_in_place_overlapping_and_past_infinity(light):
 
 
 def test_gradients_of_sums_scans_and_casts(device):
-    count = 2500
+    count = 4900
     x, y, weights = normal(count), normal(count), normal(count, dtype=np.float64)
     a, b, loss = tracked(x), tracked(y), tracked(np.zeros(1))
     with wp.Tape() as tape:
@@ -111,13 +111,13 @@ def test_gradients_of_sums_scans_and_casts(device):
         utils.array_scan(a, sums)
         utils.array_cast(sums, wide)
         utils.array_inner(wide, wp.array(weights), loss)
-        total = utils.array_sum(b.reshape((50, 50)), axis=0)
+        total = utils.array_sum(b.reshape((98, 50)), axis=0)
     for scale in (1, 2):
         tape.backward(loss, {total: wp.array(y[None, :50])})
         assert_close(loss, [scale * np.cumsum(x, dtype=np.float64) @ weights], 1e-5)
-        assert_close(total, y.reshape(50, 50).sum(0, np.float64, keepdims=True))
+        assert_close(total, y.reshape(98, 50).sum(0, np.float64, keepdims=True))
         assert_close(a.grad, np.cumsum(weights[::-1])[::-1], 1e-5)
-        assert_close(b.grad, np.tile(y[:50], 50))
+        assert_close(b.grad, np.tile(y[:50], 98))
         tape.zero()
         a.assign(2 * x)
         tape.replay()

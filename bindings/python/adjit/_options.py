@@ -46,6 +46,7 @@ _SWITCHES = {
     "fuse_fp",
     "interpret",
     "serial",
+    "simd",
 }
 
 
