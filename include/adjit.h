@@ -31,6 +31,8 @@ typedef struct aj_device aj_device;
 typedef struct aj_module aj_module;
 typedef struct aj_kernel aj_kernel;
 typedef struct aj_array aj_array;
+typedef struct aj_bvh aj_bvh;
+typedef struct aj_mesh aj_mesh;
 typedef struct aj_tape aj_tape;
 typedef struct aj_stream aj_stream;
 typedef struct aj_event aj_event;
@@ -531,6 +533,43 @@ AJ_API aj_status aj_tape_zero(aj_tape *tape);
 
 /* aj_tape_zero(), then forgets the recorded work. */
 AJ_API aj_status aj_tape_reset(aj_tape *tape);
+
+/* ------------------------------------------------------------------ trees of boxes and meshes */
+
+/* Kernels query these by id (docs/bvh-and-mesh.md). Each keeps the 1D arrays that it is given,
+ * which are on one device. `groups` is NULL, or has an i32 for each box or face. Creating,
+ * refitting and rebuilding are queued like launches, and tapes and graphs record them. While one
+ * thread changes an object, no other may use it. */
+
+/* A tree over the boxes from lowers[i] to uppers[i], which are vec3. */
+AJ_API aj_status aj_bvh_create(aj_array *lowers, aj_array *uppers, aj_array *groups, aj_bvh **out);
+AJ_API void aj_bvh_release(aj_bvh *bvh);
+
+/* The u64 that kernels take. A launch with it fails once the object is released. */
+AJ_API uint64_t aj_bvh_id(const aj_bvh *bvh);
+
+/* Both follow a change of the arrays' values. A refit keeps the tree's shape and groups, so it is
+ * quicker, but queries slow down as the boxes move far. */
+AJ_API aj_status aj_bvh_refit(aj_bvh *bvh);
+AJ_API aj_status aj_bvh_rebuild(aj_bvh *bvh);
+
+enum {
+    AJ_MESH_WINDING_NUMBER = 1 << 0 /* for mesh_query_point_sign_winding_number() */
+};
+
+/* `points` are vec3, and `indices` has three i32 for each face. One that names no point is a fault,
+ * as in a launch. The next four functions are as for a tree of boxes. */
+AJ_API aj_status aj_mesh_create(aj_array *points, aj_array *indices, aj_array *groups,
+                                uint32_t flags, aj_mesh **out);
+AJ_API void aj_mesh_release(aj_mesh *mesh);
+AJ_API uint64_t aj_mesh_id(const aj_mesh *mesh);
+AJ_API aj_status aj_mesh_refit(aj_mesh *mesh);
+AJ_API aj_status aj_mesh_rebuild(aj_mesh *mesh);
+
+/* Each takes a vec3 for each point. Setting the points also refits. A mesh starts with NULL for its
+ * velocities, which means zero. Launches that tapes and graphs already hold keep the old arrays. */
+AJ_API aj_status aj_mesh_set_points(aj_mesh *mesh, aj_array *points);
+AJ_API aj_status aj_mesh_set_velocities(aj_mesh *mesh, aj_array *velocities);
 
 /* ------------------------------------------------------------------------------------- graphs */
 

@@ -28,6 +28,10 @@ SOURCES = [
     "library/geometry.aj",
     "library/search.aj",
     "library/hash_grid.aj",
+    "library/bvh.aj",
+    "library/mesh.aj",
+    "library/mesh_ray.aj",
+    "library/mesh_point.aj",
     "intrinsics/atomics.txt",
     "intrinsics/threads.txt",
     "library/expect.aj",
@@ -77,11 +81,12 @@ def read_chapter(path: Path) -> Chapter:
 
 
 def read_chapters() -> list[Chapter]:
-    """Return the listed sources in their order, then any others."""
+    """Return the listed sources in their order, then any others that have public names."""
     folder = ROOT / "builtins"
     listed = [folder / name for name in SOURCES]
     found = {*folder.glob("intrinsics/*.txt"), *folder.glob("library/*.aj")}
-    return [read_chapter(path) for path in listed + sorted(found - set(listed))]
+    chapters = map(read_chapter, listed + sorted(found - set(listed)))
+    return [chapter for chapter in chapters if chapter.entries]
 
 
 def read_functions() -> dict[str, list[Entry]]:

@@ -120,6 +120,7 @@ if _TYPE_CHECKING:
     from adjit._cache import *
     from adjit._graph import *
     from adjit._interop.public import *
+    from adjit._mesh import *
     from adjit._peer import *
     from adjit._pool import *
     from adjit._stream import *

@@ -7,21 +7,29 @@ from adjit._builtin import Builtin
 __all__ = [
     "abs", "acos", "add", "argmax", "argmin", "asin", "atan", "atan2", "atomic_add", "atomic_and",
     "atomic_cas", "atomic_exch", "atomic_max", "atomic_min", "atomic_or", "atomic_sub",
-    "atomic_xor", "bit_and", "bit_or", "bit_xor", "cast", "cbrt", "ceil", "clamp",
-    "closest_point_edge_edge", "copysign", "cos", "cosh", "cross", "curlnoise", "cw_div", "cw_mul",
-    "ddot", "degrees", "determinant", "diag", "div", "div_approx", "dot", "eig3", "erf", "erfc",
-    "erfcinv", "erfinv", "exp", "expect_eq", "expect_near", "expect_neq", "floor", "floordiv",
-    "fma", "frac", "get_diag", "hash_grid_point_id", "hash_grid_query", "hash_grid_query_next",
-    "identity", "intersect_tri_tri", "inverse", "inverse_approx", "invert", "isfinite", "isinf",
-    "isnan", "iter_next", "len", "length", "length_sq", "lerp", "log", "log10", "log2",
-    "lower_bound", "lshift", "matmul", "matrix_from_cols", "matrix_from_rows", "max", "min", "mod",
-    "mul", "neg", "noise", "nonzero", "norm_huber", "norm_l1", "norm_l2", "norm_pseudo_huber",
-    "normalize", "outer", "pnoise", "poisson", "pos", "pow", "print", "printf", "qr3",
-    "quat_from_axis_angle", "quat_from_euler", "quat_from_matrix", "quat_identity", "quat_inverse",
-    "quat_rotate", "quat_rotate_inv", "quat_rpy", "quat_slerp", "quat_to_axis_angle",
-    "quat_to_euler", "quat_to_matrix", "quat_to_rpy", "quat_twist", "quat_twist_angle",
-    "quat_twist_angle_signed", "radians", "rand_init", "randf", "randi", "randn", "randu", "rint",
-    "round", "rshift", "sample_cdf", "sample_triangle", "sample_unit_cube", "sample_unit_disk",
+    "atomic_xor", "bit_and", "bit_or", "bit_xor", "bvh_get_group_root", "bvh_query_aabb",
+    "bvh_query_capsule", "bvh_query_next", "bvh_query_ray", "bvh_query_sphere", "cast", "cbrt",
+    "ceil", "clamp", "closest_point_edge_edge", "copysign", "cos", "cosh", "cross", "curlnoise",
+    "cw_div", "cw_mul", "ddot", "degrees", "determinant", "diag", "div", "div_approx", "dot",
+    "eig3", "erf", "erfc", "erfcinv", "erfinv", "exp", "expect_eq", "expect_near", "expect_neq",
+    "floor", "floordiv", "fma", "frac", "get_diag", "hash_grid_point_id", "hash_grid_query",
+    "hash_grid_query_next", "identity", "intersect_tri_tri", "inverse", "inverse_approx", "invert",
+    "isfinite", "isinf", "isnan", "iter_next", "len", "length", "length_sq", "lerp", "log", "log10",
+    "log2", "lower_bound", "lshift", "matmul", "matrix_from_cols", "matrix_from_rows", "max",
+    "mesh_eval_face_normal", "mesh_eval_position", "mesh_eval_velocity", "mesh_get", "mesh_get_bvh",
+    "mesh_get_group_root", "mesh_get_index", "mesh_get_point", "mesh_get_velocity",
+    "mesh_query_aabb", "mesh_query_aabb_next", "mesh_query_furthest_point_no_sign",
+    "mesh_query_next", "mesh_query_point", "mesh_query_point_no_sign",
+    "mesh_query_point_sign_normal", "mesh_query_point_sign_parity",
+    "mesh_query_point_sign_winding_number", "mesh_query_ray", "mesh_query_ray_anyhit",
+    "mesh_query_ray_count_intersections", "mesh_query_sphere", "min", "mod", "mul", "neg", "noise",
+    "nonzero", "norm_huber", "norm_l1", "norm_l2", "norm_pseudo_huber", "normalize", "outer",
+    "pnoise", "poisson", "pos", "pow", "print", "printf", "qr3", "quat_from_axis_angle",
+    "quat_from_euler", "quat_from_matrix", "quat_identity", "quat_inverse", "quat_rotate",
+    "quat_rotate_inv", "quat_rpy", "quat_slerp", "quat_to_axis_angle", "quat_to_euler",
+    "quat_to_matrix", "quat_to_rpy", "quat_twist", "quat_twist_angle", "quat_twist_angle_signed",
+    "radians", "rand_init", "randf", "randi", "randn", "randu", "rint", "round", "rshift",
+    "sample_cdf", "sample_triangle", "sample_unit_cube", "sample_unit_disk",
     "sample_unit_hemisphere", "sample_unit_hemisphere_surface", "sample_unit_ring",
     "sample_unit_sphere", "sample_unit_sphere_surface", "sample_unit_square", "sign", "sin", "sinh",
     "skew", "smooth_normalize", "smoothstep", "spatial_adjoint", "spatial_bottom", "spatial_cross",
@@ -54,6 +62,12 @@ atomic_xor = Builtin('atomic_xor', 'Flips the bits of the element that are set i
 bit_and = Builtin('bit_and', '`a & b`.\n\n    bit_and(a, b)')
 bit_or = Builtin('bit_or', '`a | b`.\n\n    bit_or(a, b)')
 bit_xor = Builtin('bit_xor', '`a ^ b`.\n\n    bit_xor(a, b)')
+bvh_get_group_root = Builtin('bvh_get_group_root', 'The `root` that confines a query to the items of `group`. If there are none, it is -1, which\nstands for all items.\n\n    bvh_get_group_root(id: u64, group: i32) -> i32')
+bvh_query_aabb = Builtin('bvh_query_aabb', 'Starts a query for the box from `low` to `high`.\n\n    bvh_query_aabb(id: u64, low: vec3, high: vec3, root: i32 = -1) -> BvhQuery')
+bvh_query_capsule = Builtin('bvh_query_capsule', 'Starts a ray query in which each box is larger by `radius` on every side. So it lists all\nboxes within `radius` of the ray, and some more near corners.\n\n    bvh_query_capsule(id: u64, start: vec3, dir: vec3, radius: f32, root: i32 = -1) -> BvhQuery')
+bvh_query_next = Builtin('bvh_query_next', "Sets `index` to the query's next item, or returns false. A ray or capsule ends at t =\n`max_dist`, which may shrink from call to call.\n\n    bvh_query_next(inout query: BvhQuery, inout index: i32, max_dist: f32 = inf) -> bool")
+bvh_query_ray = Builtin('bvh_query_ray', "Starts a query for the points `start + t * dir` with t >= 0. It also lists a box that the\nray misses by a few millionths of the coordinates' size, so rounding never loses one.\n\n    bvh_query_ray(id: u64, start: vec3, dir: vec3, root: i32 = -1) -> BvhQuery")
+bvh_query_sphere = Builtin('bvh_query_sphere', 'Starts a query for a sphere. A negative radius counts as 0.\n\n    bvh_query_sphere(id: u64, center: vec3, radius: f32, root: i32 = -1) -> BvhQuery')
 cast = Builtin('cast', 'The bits of `a`, read as `dtype`, which has the same size.\n\n    cast(a, dtype)')
 cbrt = Builtin('cbrt', 'The cube root.\n\n    cbrt(x: T) -> T where T: Float')
 ceil = Builtin('ceil', 'The least whole number that is not below `x`.\n\n    ceil(x: T) -> T where T: Float')
@@ -98,7 +112,7 @@ invert = Builtin('invert', '`~a`: each bit, flipped.\n\n    invert(a)')
 isfinite = Builtin('isfinite', 'Whether `a`, and each of its components, is neither infinite nor NaN.\n\n    isfinite(a) -> bool')
 isinf = Builtin('isinf', 'Whether `a`, or any of its components, is infinite.\n\n    isinf(a) -> bool')
 isnan = Builtin('isnan', 'Whether `a`, or any of its components, is NaN.\n\n    isnan(a) -> bool')
-iter_next = Builtin('iter_next', "The step that `for index in query` takes: the same as that kind of query's own next\nfunction.\n\n    iter_next(inout query: HashGridQuery, inout index: i32) -> bool")
+iter_next = Builtin('iter_next', "The step that `for index in query` takes: the same as that kind of query's own next\nfunction.\n\n    iter_next(inout query: HashGridQuery, inout index: i32) -> bool\n\nMakes `for index in query` take the steps of `bvh_query_next`.\n\n    iter_next(inout query: BvhQuery, inout index: i32) -> bool\n\nMakes `for index in query` take the steps of `mesh_query_next`.\n\n    iter_next(inout query: MeshQuery, inout index: i32) -> bool")
 len = Builtin('len', "The number of components of a vector, quaternion, transform or tuple, of rows of a matrix,\nor of elements along an array's first axis.\n\n    len(a)")
 length = Builtin('length', 'The Euclidean length. Its gradient at zero is zero.\n\n    length(a: vec<N, T>) -> T where T: Float\n    length(a: quat<T>) -> T')
 length_sq = Builtin('length_sq', 'The squared length: `dot(a, a)`.\n\n    length_sq(a: vec<N, T>) -> T where T: Scalar\n    length_sq(a: quat<T>) -> T')
@@ -112,6 +126,28 @@ matmul = Builtin('matmul', '`a @ b`: the matrix product, as `mul` gives it.\n\n 
 matrix_from_cols = Builtin('matrix_from_cols', 'The matrix whose columns are the vectors given.\n\n    matrix_from_cols(*columns)')
 matrix_from_rows = Builtin('matrix_from_rows', 'The matrix whose rows are the vectors given.\n\n    matrix_from_rows(*rows)')
 max = Builtin('max', 'The greater value, or the one that is not NaN. A tie splits the gradient evenly.\n\n    max(a: T, b: T) -> T where T: Scalar\n\nThe greatest component of `a` that is not NaN. Tied components share the gradient evenly.\n\n    max(a: vec<N, T>) -> T where T: Scalar')
+mesh_eval_face_normal = Builtin('mesh_eval_face_normal', "The unit normal on the side from which the face's corners run anticlockwise, or zero if the\nface has no area.\n\n    mesh_eval_face_normal(id: u64, face: i32) -> vec3")
+mesh_eval_position = Builtin('mesh_eval_position', 'The position of a point on a face.\n\n    mesh_eval_position(id: u64, face: i32, bary_u: f32, bary_v: f32) -> vec3')
+mesh_eval_velocity = Builtin('mesh_eval_velocity', 'The velocity of a point on a face, or zero for a mesh without velocities.\n\n    mesh_eval_velocity(id: u64, face: i32, bary_u: f32, bary_v: f32) -> vec3')
+mesh_get = Builtin('mesh_get', "A struct with the mesh's arrays `points`, `velocities` and `indices`.\n\n    mesh_get(id: u64)")
+mesh_get_bvh = Builtin('mesh_get_bvh', "The id of the mesh's tree, for the `bvh_` functions. Its items are the faces.\n\n    mesh_get_bvh(id: u64) -> u64")
+mesh_get_group_root = Builtin('mesh_get_group_root', 'The `root` that confines a ray to the faces of `group`. If there are none, it is -1, which\nstands for all faces.\n\n    mesh_get_group_root(id: u64, group: i32) -> i32')
+mesh_get_index = Builtin('mesh_get_index', '`indices[index]`: corner k of face f has the index `3 * f + k`.\n\n    mesh_get_index(id: u64, index: i32) -> i32')
+mesh_get_point = Builtin('mesh_get_point', '`points[indices[index]]`.\n\n    mesh_get_point(id: u64, index: i32) -> vec3')
+mesh_get_velocity = Builtin('mesh_get_velocity', '`velocities[indices[index]]`, or zero for a mesh without velocities.\n\n    mesh_get_velocity(id: u64, index: i32) -> vec3')
+mesh_query_aabb = Builtin('mesh_query_aabb', 'Starts a query for the faces whose bounding boxes meet the box from `low` to `high`.\n\n    mesh_query_aabb(id: u64, low: vec3, high: vec3) -> MeshQuery')
+mesh_query_aabb_next = Builtin('mesh_query_aabb_next', 'Another name for `mesh_query_next`.\n\n    mesh_query_aabb_next(inout query: MeshQuery, inout index: i32) -> bool')
+mesh_query_furthest_point_no_sign = Builtin('mesh_query_furthest_point_no_sign', "The mesh's furthest point that is further than `min_dist`, with a `sign` of 0.\n\n    mesh_query_furthest_point_no_sign(id: u64, point: vec3, min_dist: f32) -> MeshQueryPoint\n    mesh_query_furthest_point_no_sign(id: u64, point: vec3, min_dist: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32) -> bool")
+mesh_query_next = Builtin('mesh_query_next', "Sets `index` to the query's next face, or returns false.\n\n    mesh_query_next(inout query: MeshQuery, inout index: i32) -> bool")
+mesh_query_point = Builtin('mesh_query_point', 'The closest point. `point` is inside if most of the rays along the three axes leave the mesh\nmore often than they enter it.\n\n    mesh_query_point(id: u64, point: vec3, max_dist: f32) -> MeshQueryPoint\n    mesh_query_point(id: u64, point: vec3, max_dist: f32, inout inside: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32) -> bool')
+mesh_query_point_no_sign = Builtin('mesh_query_point_no_sign', "The mesh's closest point that is nearer than `max_dist`, with a `sign` of 0.\n\n    mesh_query_point_no_sign(id: u64, point: vec3, max_dist: f32) -> MeshQueryPoint\n    mesh_query_point_no_sign(id: u64, point: vec3, max_dist: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32) -> bool")
+mesh_query_point_sign_normal = Builtin('mesh_query_point_sign_normal', "The closest point. `point` is inside if it is behind the normal there: at an edge or corner,\nthe sum of the faces' normals weighted by their angles. `epsilon` has no effect.\n\n    mesh_query_point_sign_normal(id: u64, point: vec3, max_dist: f32, epsilon: f32 = 0.001) -> MeshQueryPoint\n    mesh_query_point_sign_normal(id: u64, point: vec3, max_dist: f32, inout inside: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32, epsilon: f32 = 0.001) -> bool")
+mesh_query_point_sign_parity = Builtin('mesh_query_point_sign_parity', 'The closest point. `point` is inside if at least half of `n_sample` rays cross an odd number\nof faces. Each goes along (1, 1, 1), plus a fixed offset of up to `perturbation_scale` on\neach axis.\n\n    mesh_query_point_sign_parity(id: u64, point: vec3, max_dist: f32, n_sample: i32 = 1, perturbation_scale: f32 = 0.1) -> MeshQueryPoint\n    mesh_query_point_sign_parity(id: u64, point: vec3, max_dist: f32, inout inside: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32, n_sample: i32 = 1, perturbation_scale: f32 = 0.1) -> bool')
+mesh_query_point_sign_winding_number = Builtin('mesh_query_point_sign_winding_number', "The closest point. `point` is inside if the mesh's winding number there is above\n`threshold`. Faces are taken together from `accuracy` times their joint radius away. For a\nmesh made without `support_winding_number`, this is `mesh_query_point`.\n\n    mesh_query_point_sign_winding_number(id: u64, point: vec3, max_dist: f32, accuracy: f32 = 2.0, threshold: f32 = 0.5) -> MeshQueryPoint\n    mesh_query_point_sign_winding_number(id: u64, point: vec3, max_dist: f32, inout inside: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32, accuracy: f32 = 2.0, threshold: f32 = 0.5) -> bool")
+mesh_query_ray = Builtin('mesh_query_ray', "The first hit with t < `max_t`, as a struct. If `result` is true, it has the `face`, `t`,\nthe point's `u` and `v`, the face's unit `normal`, and a `sign` of 1 on the normal's side\nand -1 on the other. Else all are zero. The second form sets its arguments, and only on a\nhit.\n\n    mesh_query_ray(id: u64, start: vec3, dir: vec3, max_t: f32, root: i32 = -1) -> MeshQueryRay\n    mesh_query_ray(id: u64, start: vec3, dir: vec3, max_t: f32, inout t: f32, inout bary_u: f32, inout bary_v: f32, inout sign: f32, inout normal: vec3, inout face: i32, root: i32 = -1) -> bool")
+mesh_query_ray_anyhit = Builtin('mesh_query_ray_anyhit', 'Whether there is a hit with t < `max_t`. Cheaper than finding the first.\n\n    mesh_query_ray_anyhit(id: u64, start: vec3, dir: vec3, max_t: f32, root: i32 = -1) -> bool')
+mesh_query_ray_count_intersections = Builtin('mesh_query_ray_count_intersections', 'How many faces the ray crosses. A ray through an edge or corner counts as one just beside\nit, so for a closed mesh the number is odd exactly if `start` is inside.\n\n    mesh_query_ray_count_intersections(id: u64, start: vec3, dir: vec3, root: i32 = -1) -> i32')
+mesh_query_sphere = Builtin('mesh_query_sphere', 'Starts a query for the faces that have a point within `radius` of `center`.\n\n    mesh_query_sphere(id: u64, center: vec3, radius: f32) -> MeshQuery')
 min = Builtin('min', 'The lesser value, or the one that is not NaN. A tie splits the gradient evenly.\n\n    min(a: T, b: T) -> T where T: Scalar\n\nThe least component of `a` that is not NaN. Tied components share the gradient evenly.\n\n    min(a: vec<N, T>) -> T where T: Scalar')
 mod = Builtin('mod', '`a % b`: the remainder of a truncated division, with the sign of `a`.\n\n    mod(a, b)')
 mul = Builtin('mul', '`a * b`, where at least one is a scalar.\n\n    mul(a, b)\n\n`a * b` with a matrix: the matrix product. A vector is a column on the right, a row on the\nleft.\n\n    mul(a: mat<R, C, T>, b: vec<C, T>) -> vec<R, T> where T: Scalar\n    mul(a: vec<R, T>, b: mat<R, C, T>) -> vec<C, T> where T: Scalar\n    mul(a: mat<R, K, T>, b: mat<K, C, T>) -> mat<R, C, T> where T: Scalar\n\n`a * b` of quaternions: the rotation `b`, then `a`.\n\n    mul(a: quat<T>, b: quat<T>) -> quat<T>\n\n`a * b` of transforms: `transform_multiply(a, b)`.\n\n    mul(a: transform<T>, b: transform<T>) -> transform<T>')

@@ -243,6 +243,46 @@ def bit_xor(a: Any, b: Any) -> Any:
         bit_xor(a, b)
     """
 
+def bvh_get_group_root(id: Any, group: Any) -> Any:
+    """The `root` that confines a query to the items of `group`. If there are none, it is -1, which
+    stands for all items.
+
+        bvh_get_group_root(id: u64, group: i32) -> i32
+    """
+
+def bvh_query_aabb(id: Any, low: Any, high: Any, root: Any = ...) -> Any:
+    """Starts a query for the box from `low` to `high`.
+
+        bvh_query_aabb(id: u64, low: vec3, high: vec3, root: i32 = -1) -> BvhQuery
+    """
+
+def bvh_query_capsule(id: Any, start: Any, dir: Any, radius: Any, root: Any = ...) -> Any:
+    """Starts a ray query in which each box is larger by `radius` on every side. So it lists all
+    boxes within `radius` of the ray, and some more near corners.
+
+        bvh_query_capsule(id: u64, start: vec3, dir: vec3, radius: f32, root: i32 = -1) -> BvhQuery
+    """
+
+def bvh_query_next(query: Any, index: Any, max_dist: Any = ...) -> Any:
+    """Sets `index` to the query's next item, or returns false. A ray or capsule ends at t =
+    `max_dist`, which may shrink from call to call.
+
+        bvh_query_next(inout query: BvhQuery, inout index: i32, max_dist: f32 = inf) -> bool
+    """
+
+def bvh_query_ray(id: Any, start: Any, dir: Any, root: Any = ...) -> Any:
+    """Starts a query for the points `start + t * dir` with t >= 0. It also lists a box that the
+    ray misses by a few millionths of the coordinates' size, so rounding never loses one.
+
+        bvh_query_ray(id: u64, start: vec3, dir: vec3, root: i32 = -1) -> BvhQuery
+    """
+
+def bvh_query_sphere(id: Any, center: Any, radius: Any, root: Any = ...) -> Any:
+    """Starts a query for a sphere. A negative radius counts as 0.
+
+        bvh_query_sphere(id: u64, center: vec3, radius: f32, root: i32 = -1) -> BvhQuery
+    """
+
 def cast(a: Any, dtype: Any) -> Any:
     """The bits of `a`, read as `dtype`, which has the same size.
 
@@ -547,6 +587,14 @@ def iter_next(query: Any, index: Any) -> Any:
     function.
 
         iter_next(inout query: HashGridQuery, inout index: i32) -> bool
+
+    Makes `for index in query` take the steps of `bvh_query_next`.
+
+        iter_next(inout query: BvhQuery, inout index: i32) -> bool
+
+    Makes `for index in query` take the steps of `mesh_query_next`.
+
+        iter_next(inout query: MeshQuery, inout index: i32) -> bool
     """
 
 def len(a: Any) -> Any:
@@ -646,6 +694,185 @@ def max(a: Any, b: Any) -> Any:
 
 @overload
 def max(a: Any) -> Any: ...
+
+def mesh_eval_face_normal(id: Any, face: Any) -> Any:
+    """The unit normal on the side from which the face's corners run anticlockwise, or zero if the
+    face has no area.
+
+        mesh_eval_face_normal(id: u64, face: i32) -> vec3
+    """
+
+def mesh_eval_position(id: Any, face: Any, bary_u: Any, bary_v: Any) -> Any:
+    """The position of a point on a face.
+
+        mesh_eval_position(id: u64, face: i32, bary_u: f32, bary_v: f32) -> vec3
+    """
+
+def mesh_eval_velocity(id: Any, face: Any, bary_u: Any, bary_v: Any) -> Any:
+    """The velocity of a point on a face, or zero for a mesh without velocities.
+
+        mesh_eval_velocity(id: u64, face: i32, bary_u: f32, bary_v: f32) -> vec3
+    """
+
+def mesh_get(id: Any) -> Any:
+    """A struct with the mesh's arrays `points`, `velocities` and `indices`.
+
+        mesh_get(id: u64)
+    """
+
+def mesh_get_bvh(id: Any) -> Any:
+    """The id of the mesh's tree, for the `bvh_` functions. Its items are the faces.
+
+        mesh_get_bvh(id: u64) -> u64
+    """
+
+def mesh_get_group_root(id: Any, group: Any) -> Any:
+    """The `root` that confines a ray to the faces of `group`. If there are none, it is -1, which
+    stands for all faces.
+
+        mesh_get_group_root(id: u64, group: i32) -> i32
+    """
+
+def mesh_get_index(id: Any, index: Any) -> Any:
+    """`indices[index]`: corner k of face f has the index `3 * f + k`.
+
+        mesh_get_index(id: u64, index: i32) -> i32
+    """
+
+def mesh_get_point(id: Any, index: Any) -> Any:
+    """`points[indices[index]]`.
+
+        mesh_get_point(id: u64, index: i32) -> vec3
+    """
+
+def mesh_get_velocity(id: Any, index: Any) -> Any:
+    """`velocities[indices[index]]`, or zero for a mesh without velocities.
+
+        mesh_get_velocity(id: u64, index: i32) -> vec3
+    """
+
+def mesh_query_aabb(id: Any, low: Any, high: Any) -> Any:
+    """Starts a query for the faces whose bounding boxes meet the box from `low` to `high`.
+
+        mesh_query_aabb(id: u64, low: vec3, high: vec3) -> MeshQuery
+    """
+
+def mesh_query_aabb_next(query: Any, index: Any) -> Any:
+    """Another name for `mesh_query_next`.
+
+        mesh_query_aabb_next(inout query: MeshQuery, inout index: i32) -> bool
+    """
+
+@overload
+def mesh_query_furthest_point_no_sign(id: Any, point: Any, min_dist: Any) -> Any:
+    """The mesh's furthest point that is further than `min_dist`, with a `sign` of 0.
+
+        mesh_query_furthest_point_no_sign(id: u64, point: vec3, min_dist: f32) -> MeshQueryPoint
+        mesh_query_furthest_point_no_sign(id: u64, point: vec3, min_dist: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32) -> bool
+    """
+
+@overload
+def mesh_query_furthest_point_no_sign(id: Any, point: Any, min_dist: Any, face: Any, bary_u: Any, bary_v: Any) -> Any: ...
+
+def mesh_query_next(query: Any, index: Any) -> Any:
+    """Sets `index` to the query's next face, or returns false.
+
+        mesh_query_next(inout query: MeshQuery, inout index: i32) -> bool
+    """
+
+@overload
+def mesh_query_point(id: Any, point: Any, max_dist: Any) -> Any:
+    """The closest point. `point` is inside if most of the rays along the three axes leave the mesh
+    more often than they enter it.
+
+        mesh_query_point(id: u64, point: vec3, max_dist: f32) -> MeshQueryPoint
+        mesh_query_point(id: u64, point: vec3, max_dist: f32, inout inside: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32) -> bool
+    """
+
+@overload
+def mesh_query_point(id: Any, point: Any, max_dist: Any, inside: Any, face: Any, bary_u: Any, bary_v: Any) -> Any: ...
+
+@overload
+def mesh_query_point_no_sign(id: Any, point: Any, max_dist: Any) -> Any:
+    """The mesh's closest point that is nearer than `max_dist`, with a `sign` of 0.
+
+        mesh_query_point_no_sign(id: u64, point: vec3, max_dist: f32) -> MeshQueryPoint
+        mesh_query_point_no_sign(id: u64, point: vec3, max_dist: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32) -> bool
+    """
+
+@overload
+def mesh_query_point_no_sign(id: Any, point: Any, max_dist: Any, face: Any, bary_u: Any, bary_v: Any) -> Any: ...
+
+@overload
+def mesh_query_point_sign_normal(id: Any, point: Any, max_dist: Any, epsilon: Any = ...) -> Any:
+    """The closest point. `point` is inside if it is behind the normal there: at an edge or corner,
+    the sum of the faces' normals weighted by their angles. `epsilon` has no effect.
+
+        mesh_query_point_sign_normal(id: u64, point: vec3, max_dist: f32, epsilon: f32 = 0.001) -> MeshQueryPoint
+        mesh_query_point_sign_normal(id: u64, point: vec3, max_dist: f32, inout inside: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32, epsilon: f32 = 0.001) -> bool
+    """
+
+@overload
+def mesh_query_point_sign_normal(id: Any, point: Any, max_dist: Any, inside: Any, face: Any, bary_u: Any, bary_v: Any, epsilon: Any = ...) -> Any: ...
+
+@overload
+def mesh_query_point_sign_parity(id: Any, point: Any, max_dist: Any, n_sample: Any = ..., perturbation_scale: Any = ...) -> Any:
+    """The closest point. `point` is inside if at least half of `n_sample` rays cross an odd number
+    of faces. Each goes along (1, 1, 1), plus a fixed offset of up to `perturbation_scale` on
+    each axis.
+
+        mesh_query_point_sign_parity(id: u64, point: vec3, max_dist: f32, n_sample: i32 = 1, perturbation_scale: f32 = 0.1) -> MeshQueryPoint
+        mesh_query_point_sign_parity(id: u64, point: vec3, max_dist: f32, inout inside: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32, n_sample: i32 = 1, perturbation_scale: f32 = 0.1) -> bool
+    """
+
+@overload
+def mesh_query_point_sign_parity(id: Any, point: Any, max_dist: Any, inside: Any, face: Any, bary_u: Any, bary_v: Any, n_sample: Any = ..., perturbation_scale: Any = ...) -> Any: ...
+
+@overload
+def mesh_query_point_sign_winding_number(id: Any, point: Any, max_dist: Any, accuracy: Any = ..., threshold: Any = ...) -> Any:
+    """The closest point. `point` is inside if the mesh's winding number there is above
+    `threshold`. Faces are taken together from `accuracy` times their joint radius away. For a
+    mesh made without `support_winding_number`, this is `mesh_query_point`.
+
+        mesh_query_point_sign_winding_number(id: u64, point: vec3, max_dist: f32, accuracy: f32 = 2.0, threshold: f32 = 0.5) -> MeshQueryPoint
+        mesh_query_point_sign_winding_number(id: u64, point: vec3, max_dist: f32, inout inside: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32, accuracy: f32 = 2.0, threshold: f32 = 0.5) -> bool
+    """
+
+@overload
+def mesh_query_point_sign_winding_number(id: Any, point: Any, max_dist: Any, inside: Any, face: Any, bary_u: Any, bary_v: Any, accuracy: Any = ..., threshold: Any = ...) -> Any: ...
+
+@overload
+def mesh_query_ray(id: Any, start: Any, dir: Any, max_t: Any, root: Any = ...) -> Any:
+    """The first hit with t < `max_t`, as a struct. If `result` is true, it has the `face`, `t`,
+    the point's `u` and `v`, the face's unit `normal`, and a `sign` of 1 on the normal's side
+    and -1 on the other. Else all are zero. The second form sets its arguments, and only on a
+    hit.
+
+        mesh_query_ray(id: u64, start: vec3, dir: vec3, max_t: f32, root: i32 = -1) -> MeshQueryRay
+        mesh_query_ray(id: u64, start: vec3, dir: vec3, max_t: f32, inout t: f32, inout bary_u: f32, inout bary_v: f32, inout sign: f32, inout normal: vec3, inout face: i32, root: i32 = -1) -> bool
+    """
+
+@overload
+def mesh_query_ray(id: Any, start: Any, dir: Any, max_t: Any, t: Any, bary_u: Any, bary_v: Any, sign: Any, normal: Any, face: Any, root: Any = ...) -> Any: ...
+
+def mesh_query_ray_anyhit(id: Any, start: Any, dir: Any, max_t: Any, root: Any = ...) -> Any:
+    """Whether there is a hit with t < `max_t`. Cheaper than finding the first.
+
+        mesh_query_ray_anyhit(id: u64, start: vec3, dir: vec3, max_t: f32, root: i32 = -1) -> bool
+    """
+
+def mesh_query_ray_count_intersections(id: Any, start: Any, dir: Any, root: Any = ...) -> Any:
+    """How many faces the ray crosses. A ray through an edge or corner counts as one just beside
+    it, so for a closed mesh the number is odd exactly if `start` is inside.
+
+        mesh_query_ray_count_intersections(id: u64, start: vec3, dir: vec3, root: i32 = -1) -> i32
+    """
+
+def mesh_query_sphere(id: Any, center: Any, radius: Any) -> Any:
+    """Starts a query for the faces that have a point within `radius` of `center`.
+
+        mesh_query_sphere(id: u64, center: vec3, radius: f32) -> MeshQuery
+    """
 
 @overload
 def min(a: Any, b: Any) -> Any:
