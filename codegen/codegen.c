@@ -32,6 +32,7 @@ static void prepare(void *context)
     ir_verify(p->fn, "lowering");
     ir_func *copy = ir_clone(pipeline_next_arena(p), p->fn);
     copy->fuses = j->options->target.fuse;
+    copy->keeps_branches = j->options->target.keeps_branches;
     p->fn = copy;
 
     if (!j->options->check_bounds)

@@ -12,6 +12,7 @@
 typedef struct {
     bool fuse;                 /* form FMAs */
     uint32_t checkpoint_bytes; /* per thread, for the states of one loop in an adjoint */
+    bool keeps_branches;       /* so that only the side of an `if` that is taken runs */
 } codegen_target;
 
 typedef struct {

@@ -589,6 +589,74 @@ AJ_API bool aj_is_capturing(void);
 AJ_API aj_status aj_graph_launch(aj_graph *graph);
 AJ_API void aj_graph_release(aj_graph *graph);
 
+/* ---------------------------------------------------------------------------- inside a kernel */
+
+/* The calls here (docs/instrument.md) take a launch as aj_launch() does, and wait for it. They fail
+ * with AJ_ERR_STATE while a tape records or a graph is captured. Strings that they pass to a
+ * visitor are never NULL, and last for one visit. */
+typedef struct {
+    const char *op;   /* such as "mul", "load" or "if"; more may come */
+    const char *type; /* that it works on, such as "f32"; may be empty */
+    const char *file;
+    const char *source; /* the text of the line */
+    uint32_t line;
+} aj_op_site;
+
+typedef struct {
+    uint32_t size;
+    uint32_t counted; /* 0 for native code: `count` is its calls, and its work is unknown */
+    aj_op_site site;
+    uint64_t count;
+    uint64_t flops;
+    uint64_t bytes_read;
+    uint64_t bytes_written;
+} aj_op_count;
+
+typedef void (*aj_op_count_visitor)(const aj_op_count *ops, void *context);
+
+/* Runs the launch, and visits each op that ran, summed by file, line, op and type and in that
+ * order. With AJ_LAUNCH_ADJOINT it runs and counts the adjoint, also one that needs a tape. */
+AJ_API aj_status aj_count_ops(aj_kernel *kernel, const aj_launch_config *config, const aj_arg *args,
+                              size_t count, aj_op_count_visitor visit, void *context);
+
+typedef struct {
+    uint32_t size;
+    uint32_t bit;       /* 0 is the lowest */
+    int64_t thread;     /* in row-major order */
+    uint64_t op;        /* of that thread's ops that have a result, from 0 */
+    uint64_t trials;    /* unless 0, a campaign: this many sites are drawn, instead of that one */
+    uint64_t seed;      /* of the campaign */
+    uint64_t op_budget; /* per thread; default: 10 times the most that one needs, plus 10,000 */
+    double tolerance;   /* the relative change in a float that is no corruption */
+} aj_fault_config;
+
+typedef enum {
+    AJ_OUTCOME_MASKED = 1,    /* the results are right */
+    AJ_OUTCOME_CORRUPTED = 2, /* they are wrong, and nothing said so */
+    AJ_OUTCOME_TRAPPED = 3,   /* a check failed */
+    AJ_OUTCOME_HUNG = 4,      /* a thread ran past the op budget */
+    AJ_OUTCOME_MISSED = 5 /* the op did not run, as the thread's path depends on other threads */
+} aj_fault_outcome;
+
+typedef struct {
+    uint32_t size;
+    uint32_t outcome;
+    int64_t thread;
+    uint64_t op;
+    uint32_t bit;
+    aj_op_site site;
+    const char *message; /* of the trap or hang */
+} aj_fault_trial;
+
+typedef void (*aj_fault_visitor)(const aj_fault_trial *trial, void *context);
+
+/* Runs the launch with one bit flipped in the result of one op, and visits what came of it. The
+ * arrays then hold what that run wrote. A campaign visits each trial, and leaves the arrays as they
+ * were. A trap is an outcome: only a fault with no bit flipped fails the call. */
+AJ_API aj_status aj_inject_fault(aj_kernel *kernel, const aj_launch_config *config,
+                                 const aj_arg *args, size_t count, const aj_fault_config *fault,
+                                 aj_fault_visitor visit, void *context);
+
 /* ------------------------------------------------------------------- the system and the cache */
 
 /* The library fills these two structs. Their strings are never NULL, and last for one visit. */

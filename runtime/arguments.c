@@ -318,6 +318,7 @@ aj_status call_settle(call *launch, instance *of, const codegen_target *target)
 {
     settings *in_effect = &launch->spec.settings;
     options_resolve(&of->kernel->options, in_effect);
+    launch->spec.observer = NULL;
     if (launch->block_dim)
         in_effect->of[OPTION_BLOCK_DIM] = launch->block_dim;
     return form_get(of, target ? target : &launch->spec.device->target, in_effect, &launch->form);

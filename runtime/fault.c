@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "codegen/instrument/instrument.h"
 #include "runtime/backend.h"
 #include "runtime/layout.h"
 
@@ -41,20 +42,21 @@ aj_status report_fault(const ir_func *fn, const ir_fault *fault, const int64_t *
         return fail(AJ_ERR_FAULT, "kernel '%s' failed a check", fn->name);
 
     const ir_inst *check = ir_at(fn, fault->site);
+    const source_loc *loc = check->loc;
     char cause[LONGEST_CAUSE];
     if (check->op == IR_INDEX)
         describe_index(cause, sizeof cause, fn, fault, shape);
     else if (check->op == IR_DIVISOR)
         (void)snprintf(cause, sizeof cause, "integer division by zero");
-    else
+    else if (!describe_fp_fault(fn, fault, cause, sizeof cause, &loc))
         (void)snprintf(cause, sizeof cause, "%s", check->text ? check->text : "assertion failed");
 
     int64_t thread[AJ_MAX_DIMS];
     for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
         thread[axis] = fault->thread[axis];
     if (fn->rank <= 1)
-        return fail_at(AJ_ERR_FAULT, check->loc, "%s (kernel '%s', thread %" PRId64 ")", cause,
-                       fn->name, thread[0]);
-    return fail_at(AJ_ERR_FAULT, check->loc, "%s (kernel '%s', thread %s)", cause, fn->name,
+        return fail_at(AJ_ERR_FAULT, loc, "%s (kernel '%s', thread %" PRId64 ")", cause, fn->name,
+                       thread[0]);
+    return fail_at(AJ_ERR_FAULT, loc, "%s (kernel '%s', thread %s)", cause, fn->name,
                    spell_shape(thread, fn->rank).text);
 }

@@ -1,6 +1,7 @@
 #include "runtime/instance.h"
 
 #include "runtime/arguments.h"
+#include "runtime/instrument/instrumented.h"
 #include "runtime/scratch.h"
 
 /* ---------------------------------------------------------------------------------- derivations */
@@ -141,7 +142,8 @@ aj_status form_get(instance *of, const codegen_target *target, const settings *i
     };
     options.target.fuse = target->fuse && in_effect->of[OPTION_FUSE_FP];
     const uint64_t key[] = {options.target.fuse, options.target.checkpoint_bytes,
-                            options.max_unroll, options.check_bounds, options.serial};
+                            options.max_unroll,  options.check_bounds,
+                            options.serial,      options.target.keeps_branches};
 
     void *found = memo_find(&of->forms, key, COUNT_OF(key));
     if (!found)
@@ -153,6 +155,8 @@ aj_status form_get(instance *of, const codegen_target *target, const settings *i
 aj_status routine_retarget(const routine *model, const codegen_target *target,
                            const settings *in_effect, routine **out)
 {
+    if (model->instrumentation)
+        return instrumented_retarget(model->instrumentation, target, in_effect, out);
     form *other = NULL;
     TRY(form_get(model->form->instance, target, in_effect, &other));
     *out = &other->forward;

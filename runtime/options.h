@@ -18,6 +18,7 @@ typedef enum {
     OPTION_FUSE_FP,
     OPTION_CHECK_CUDA,
     OPTION_LOG_POOL_BYTES,
+    OPTION_VERIFY_FP,
     OPTION_COUNT
 } option;
 

@@ -18,7 +18,7 @@ typedef struct loaded_file {
 static option_level pinned = {
     .set = BIT(OPTION_ENABLE_BACKWARD) | BIT(OPTION_MAX_UNROLL) | BIT(OPTION_BLOCK_DIM) |
            BIT(OPTION_FAST_MATH) | BIT(OPTION_CHECK_BOUNDS) | BIT(OPTION_CHECK_RACES) |
-           BIT(OPTION_SERIAL),
+           BIT(OPTION_SERIAL) | BIT(OPTION_VERIFY_FP),
     .values = {[OPTION_ENABLE_BACKWARD] = 1, [OPTION_MAX_UNROLL] = 16, [OPTION_BLOCK_DIM] = 256},
 };
 

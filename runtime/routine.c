@@ -4,6 +4,7 @@
 
 #include "runtime/graph/capture.h"
 #include "runtime/instance.h"
+#include "runtime/instrument/instrumented.h"
 #include "runtime/scratch.h"
 #include "runtime/variant.h"
 
@@ -50,6 +51,7 @@ void routine_init(routine *code, arena *memory, const ir_func *fn, form *of, der
 void routine_free(routine *code)
 {
     memo_clear(&code->variants, variant_clean);
+    memo_clear(&code->instrumented, instrumented_clean);
 }
 
 /* ---------------------------------------------------------------------------------------- facts */
@@ -169,6 +171,8 @@ static uint64_t facts_word(const ir_facts *facts)
 static aj_status start_lookup(lookup *find, routine *code, const launch_spec *spec,
                               const layout *const *roots)
 {
+    if (spec->settings.of[OPTION_VERIFY_FP])
+        TRY(routine_verify(&code));
     uint32_t count = code->fn->roots.count;
     size_t words = KEY_ROOTS + (size_t)count;
     size_t inputs = code->last_test.input_count;
@@ -263,6 +267,8 @@ static aj_status enqueue(const lookup *find, bool optional, build_queue *queue)
 aj_status routine_request(routine *code, const launch_spec *spec, const layout *const *roots,
                           bool optional, build_queue *queue)
 {
+    if (spec->observer)
+        return AJ_OK;
     lookup find;
     TRY(start_lookup(&find, code, spec, roots));
     aj_status status = find_variant(&find, queue) ? AJ_OK : enqueue(&find, optional, queue);
@@ -276,7 +282,8 @@ aj_status routine_specialise(routine *code, const launch_spec *spec, const layou
     lookup find;
     TRY(start_lookup(&find, code, spec, roots));
     uint64_t proven = prove ? find.key[KEY_PROVEN] : 0;
-    aj_status status = codegen_specialise(memory, code->fn, find.facts, spec->rank, proven, out);
+    aj_status status =
+        codegen_specialise(memory, find.code->fn, find.facts, spec->rank, proven, out);
     scratch_free(&find.room);
     return status;
 }
@@ -299,6 +306,8 @@ static aj_status run(lookup *find, const layout *const *roots)
 
 aj_status routine_run(routine *code, const launch_spec *spec, const layout *const *roots)
 {
+    if (spec->observer)
+        return spec->observer->run(spec->observer, code, spec, roots);
     lookup find;
     TRY(start_lookup(&find, code, spec, roots));
     aj_status status = run(&find, roots);

@@ -23,6 +23,8 @@ typedef struct {
     range_memo last_test;
     memo variants;
     _Atomic uint32_t proven_variants;
+    memo instrumented;                            /* the routines that are made from this one */
+    struct instrumented_routine *instrumentation; /* if this is one of those */
 } routine;
 
 /* What a launch is, whichever routine it runs. */
@@ -32,7 +34,14 @@ typedef struct {
     uint32_t rank;
     int32_t dim[AJ_MAX_DIMS];
     const ir_bits *params;
+    struct observer *observer; /* or NULL */
 } launch_spec;
+
+/* Runs a launch's routines in place of routine_run(), and compiles what it needs for that. */
+typedef struct observer {
+    aj_status (*run)(struct observer *self, routine *code, const launch_spec *spec,
+                     const layout *const *roots);
+} observer;
 
 /* Variants that wait to be compiled together. Start from {0}. */
 typedef struct {

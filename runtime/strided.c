@@ -50,6 +50,7 @@ static aj_status find_kernel(strided_op op, aj_kernel **out)
         TRY(aj_module_create("adjit", kernel_source, &made));
         (void)aj_module_set_option(made, "check_bounds", false);
         (void)aj_module_set_option(made, "check_races", false);
+        (void)aj_module_set_option(made, "verify_fp", false);
         if (atomic_compare_exchange_strong(&shared, &module, made))
             module = made;
         else

@@ -22,16 +22,6 @@ static ir_value offset_by(ir_func *fn, ir_value position, int64_t words)
     return ir_binary(fn, IR_ADD, position, ir_int(fn, IR_I64, words));
 }
 
-static ir_value thread_number(ir_func *fn)
-{
-    ir_value number = ir_int(fn, IR_I64, 0);
-    for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++) {
-        number = ir_binary(fn, IR_MUL, number, ir_cast(fn, IR_I64, ir_dim(fn, axis)));
-        number = ir_binary(fn, IR_ADD, number, ir_cast(fn, IR_I64, ir_tid(fn, axis)));
-    }
-    return number;
-}
-
 static ir_value log_cell(logger *log, ir_value row)
 {
     const ir_value indices[] = {row, log->thread};
@@ -148,7 +138,7 @@ static ir_func *add_logs(arena *memory, const ir_func *from, const log_plan *pla
     ir_func *fn = log.r.to;
     log.frame = NEW_ARRAY(memory, ir_value, from->insts.count);
     log.frame[0] = ir_int(fn, IR_I64, 0);
-    log.thread = thread_number(fn);
+    log.thread = ir_thread_number(fn);
     log.cursor = ir_variable(fn, ir_int(fn, IR_I64, plan->frame_words[0]));
     log.chunk_end = ir_local(fn, IR_I64, 1);
 

@@ -149,7 +149,7 @@ static void emit_check(cuda_emitter *e, ir_value v)
     const ir_inst *inst = ir_at(e->fn, v);
     const char *operand = cuda_value(e, inst->arg[0]);
     const char *failed = FORMAT(e, "!%s", operand);
-    const char *details = "";
+    const char *details = inst->arg[1] ? FORMAT(e, ", 0, %s", cuda_value(e, inst->arg[1])) : "";
     if (inst->op == IR_INDEX) {
         const char *extent = cuda_value(e, inst->arg[1]);
         const char *as_unsigned = ir_type_name(sum_type(inst->type));

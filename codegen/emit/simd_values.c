@@ -217,7 +217,7 @@ static void fail_if(simd_emitter *e, ir_value v, const char *failed)
     const ir_inst *inst = ir_at(e->fn, v);
     bool is_index = inst->op == IR_INDEX;
     const char *site = FORMAT(e, "%u, %s, %s", v, in_lane(e, is_index ? inst->arg[0] : 0),
-                              in_lane(e, is_index ? inst->arg[1] : 0));
+                              in_lane(e, inst->arg[1]));
     if (simd_is_scalar(e, v))
         LINE(e, "aj_fail_if(%s, %s, %s);", failed,
              e->serial ? "0" : FORMAT(e, "aj_first_lane(%s)", e->mask), site);

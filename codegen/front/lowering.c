@@ -109,6 +109,11 @@ void frame_enter(lowering *l, frame *callee)
     callee->entry = anchor_here(l);
     callee->returned.cleared = callee->entry;
     l->frame = callee;
+    if (callee->function->in_library && l->fn->loc && !l->fn->loc->in_builtin) {
+        source_loc *inside = arena_copy(l->memory, l->fn->loc, 1, sizeof *inside);
+        inside->in_builtin = true;
+        l->fn->loc = inside;
+    }
 }
 
 void frame_leave(lowering *l)

@@ -17,6 +17,8 @@ ir_func *ir_new_like(arena *memory, const ir_func *model)
     ir_func *fn = ir_new(memory, model->name);
     fn->rank = model->rank;
     fn->fuses = model->fuses;
+    fn->keeps_branches = model->keeps_branches;
+    fn->origins = model->origins;
     for (uint32_t i = 0; i < model->params.count; i++)
         PUSH(memory, &fn->params, model->params.items[i]);
     for (uint32_t i = 0; i < model->roots.count; i++)
@@ -160,6 +162,16 @@ ir_value ir_tid(ir_func *fn, uint32_t axis)
 ir_value ir_dim(ir_func *fn, uint32_t axis)
 {
     return ir_emit(fn, (ir_inst){.op = IR_DIM, .type = IR_I32, .bits = axis});
+}
+
+ir_value ir_thread_number(ir_func *fn)
+{
+    ir_value number = ir_int(fn, IR_I64, 0);
+    for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++) {
+        number = ir_binary(fn, IR_MUL, number, ir_cast(fn, IR_I64, ir_dim(fn, axis)));
+        number = ir_binary(fn, IR_ADD, number, ir_cast(fn, IR_I64, ir_tid(fn, axis)));
+    }
+    return number;
 }
 
 ir_value ir_shape(ir_func *fn, int32_t root, uint32_t axis)

@@ -27,6 +27,7 @@ ir_value ir_real(ir_func *fn, ir_type type, double value); /* any type */
 ir_value ir_param_value(ir_func *fn, uint32_t param);
 ir_value ir_tid(ir_func *fn, uint32_t axis);
 ir_value ir_dim(ir_func *fn, uint32_t axis);
+ir_value ir_thread_number(ir_func *fn);                      /* i64, in row-major order */
 ir_value ir_shape(ir_func *fn, int32_t root, uint32_t axis); /* i64 */
 
 /* Rows of ops.def, and other instructions whose type is their first operand's: DIVISOR, LANE_MAX,

@@ -95,7 +95,7 @@ static ir_bits execute(machine *m, ir_value v)
     case IR_DIVISOR:
     case IR_ASSERT:
         if (!a)
-            record_fault(m, v, 0, 0);
+            record_fault(m, v, 0, (int64_t)b);
         return a;
     case IR_ELEMENT:
         return element_address(m, inst);

@@ -80,14 +80,15 @@ typedef struct {
 
 /* Where the array behind a root comes from. */
 typedef enum {
-    IR_ROOT_ARGUMENT,      /* the caller's. An adjoint reads it as it was before the launch. */
-    IR_ROOT_GRADIENT,      /* the gradient of root `source` */
-    IR_ROOT_AFTER,         /* root `source` as the launch left it */
-    IR_ROOT_SCRATCH,       /* the type and shape of root `source`; zero when the adjoint starts */
-    IR_ROOT_LOG,           /* u32[rows, threads]: written when recording, read by the adjoint */
-    IR_ROOT_POOL,          /* u32[]: the same, for logs whose size is not known at launch */
-    IR_ROOT_POOL_USED,     /* i64[1]: words asked of the pool; past its size, the logs are lost */
-    IR_ROOT_PARAM_GRADIENT /* f64[params]: accumulates the gradients of scalar parameters */
+    IR_ROOT_ARGUMENT,       /* the caller's. An adjoint reads it as it was before the launch. */
+    IR_ROOT_GRADIENT,       /* the gradient of root `source` */
+    IR_ROOT_AFTER,          /* root `source` as the launch left it */
+    IR_ROOT_SCRATCH,        /* the type and shape of root `source`; zero when the adjoint starts */
+    IR_ROOT_LOG,            /* u32[rows, threads]: written when recording, read by the adjoint */
+    IR_ROOT_POOL,           /* u32[]: the same, for logs whose size is not known at launch */
+    IR_ROOT_POOL_USED,      /* i64[1]: words asked of the pool; past its size, the logs are lost */
+    IR_ROOT_PARAM_GRADIENT, /* f64[params]: accumulates the gradients of scalar parameters */
+    IR_ROOT_INSTRUMENT      /* i64[]: a tool's own; see codegen/instrument/instrument.h */
 } ir_root_role;
 
 /* What a launch knows of an array, beyond its type. Code is specialised on these. */
@@ -153,6 +154,8 @@ typedef struct {
     const char *name;
     uint32_t rank; /* the launch's axes once specialised; before, those that the kernel asks for */
     bool fuses;    /* multiplies may be fused into adds */
+    bool keeps_branches;              /* no small branch may become selects */
+    const struct fp_origins *origins; /* under the option verify_fp: codegen/instrument/origin.h */
     LIST(ir_param) params;
     LIST(ir_root) roots;
     LIST(ir_inst) insts;     /* items[0] is IR_NONE */
@@ -264,6 +267,6 @@ typedef struct {
 typedef struct {
     ir_value site; /* the instruction; 0 if nothing failed */
     int32_t thread[AJ_MAX_DIMS];
-    int64_t index; /* for IR_INDEX, its two operands */
-    int64_t extent;
+    int64_t index;  /* for IR_INDEX, its two operands */
+    int64_t extent; /* for IR_ASSERT too, its second */
 } ir_fault;

@@ -30,6 +30,8 @@ static bool is_cheap(const ir_inst *inst)
 
 static bool can_flatten(const ir_func *fn, ir_value branch)
 {
+    if (fn->keeps_branches)
+        return false;
     unsigned size = 0;
     ir_value end = ir_end_of(fn, branch);
     for (ir_value v = branch + 1; v < end; v++) {

@@ -24,7 +24,7 @@ def run_python(code, **variables):
 
 
 def c_type(declaration):
-    if "*" in declaration:
+    if "*" in declaration or "_visitor " in declaration:
         return "pointer"
     names = {"void": None, "aj_status": ctypes.c_int, "aj_log_callback": "pointer"}
     word = declaration.split()[0]

@@ -126,7 +126,7 @@ if _TYPE_CHECKING:
     from adjit._stream import *
     from adjit._timer import *
 
-_LAZY_MODULES = ("autograd", "optim", "utils")
+_LAZY_MODULES = ("autograd", "instrument", "optim", "utils")
 _LAZY_PARTS = ("_timer", "_stream", "_graph", "_pool", "_peer", "_cache", "_interop.public")
 
 

@@ -47,6 +47,7 @@ _SWITCHES = {
     "interpret",
     "serial",
     "simd",
+    "verify_fp",
 }
 
 

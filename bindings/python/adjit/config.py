@@ -16,6 +16,7 @@ fast_math: bool
 max_unroll: int
 block_dim: int
 check_bounds: bool
+verify_fp: bool
 verbose: bool
 kernel_cache_dir: str | None
 version: str
@@ -54,6 +55,13 @@ class _Config(_ModuleType):
             _os.environ[_CACHE_VARIABLE] = _os.fspath(value)
         else:
             _options.write_option(_native.lib.aj_set_option, name, value)
+
+    def __delattr__(self, name: str) -> None:
+        """Restores the default, which is also how a test's patch of an option is undone."""
+        if name in vars(self):
+            super().__delattr__(name)
+        else:
+            setattr(self, name, None)
 
 
 _sys.modules[__name__].__class__ = _Config

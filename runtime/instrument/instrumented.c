@@ -1,0 +1,82 @@
+#include "runtime/instrument/instrumented.h"
+
+bool routine_is_adjoint(const routine *code)
+{
+    return code->derivation && code != &code->derivation->recording;
+}
+
+void instrumented_clean(void *entry)
+{
+    routine_free(&((instrumented_routine *)entry)->code);
+}
+
+static void fill(void *entry, void *context)
+{
+    instrumented_routine *made = entry;
+    routine *plain = context;
+    arena *memory = &made->entry.memory;
+    made->plain = plain;
+    made->tool = (instrument_tool)made->entry.key[0];
+    or_raise(codegen_instrument(memory, plain->fn, made->tool, &made->result));
+    routine_init(&made->code, memory, made->result.fn, plain->form,
+                 routine_is_adjoint(plain) ? plain->derivation : NULL);
+    made->code.instrumentation = made;
+}
+
+aj_status routine_instrument(routine *plain, instrument_tool tool, instrumented_routine **out)
+{
+    static const memo_kind kind = {sizeof(instrumented_routine), fill, instrumented_clean};
+    const uint64_t key = tool;
+    void *found = memo_find(&plain->instrumented, &key, 1);
+    if (!found)
+        TRY(memo_add(&plain->instrumented, &kind, &key, 1, plain, &found));
+    *out = found;
+    return AJ_OK;
+}
+
+aj_status routine_verify(routine **code)
+{
+    instrumented_routine *made = NULL;
+    instrument_tool tool = routine_is_adjoint(*code) ? TOOL_VERIFY_ADJOINT : TOOL_VERIFY;
+    TRY(routine_instrument(*code, tool, &made));
+    *code = &made->code;
+    return AJ_OK;
+}
+
+aj_status instrumented_retarget(instrumented_routine *model, const codegen_target *target,
+                                const settings *in_effect, routine **out)
+{
+    if (model->tool == TOOL_COUNT || model->tool == TOOL_FLIP) {
+        *out = &model->code; /* these take the same form on every device */
+        return AJ_OK;
+    }
+    TRY(routine_retarget(model->plain, target, in_effect, out));
+    return *out ? routine_verify(out) : AJ_OK;
+}
+
+aj_status instrumented_run(instrumented_routine *made, const launch_spec *spec,
+                           const layout *const *roots, const ir_bits *params,
+                           aj_array *const *arrays)
+{
+    const ir_func *plain = made->plain->fn;
+    const ir_func *fn = made->result.fn;
+    scratch room;
+    ir_bits *all_params = scratch_get(&room, fn->params.count * sizeof *all_params +
+                                                 fn->roots.count * sizeof(const layout *));
+    if (!all_params)
+        return AJ_ERR_MEMORY;
+    const layout **all_roots = (const layout **)(all_params + fn->params.count);
+    uint32_t own_params = plain->params.count;
+    uint32_t own_roots = plain->roots.count;
+    for (uint32_t i = 0; i < fn->params.count; i++)
+        all_params[i] = i < own_params ? spec->params[i] : params[i - own_params];
+    for (uint32_t i = 0; i < fn->roots.count; i++)
+        all_roots[i] = i < own_roots ? roots[i] : &arrays[i - own_roots]->layout;
+
+    launch_spec extended = *spec;
+    extended.params = all_params;
+    extended.observer = NULL;
+    aj_status status = routine_run(&made->code, &extended, all_roots);
+    scratch_free(&room);
+    return status;
+}
