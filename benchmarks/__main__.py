@@ -16,6 +16,7 @@ from benchmarks import (
     problems,
     programs,
     report,
+    spatial,
     start_up,
     workloads,
 )
@@ -26,6 +27,7 @@ SECTIONS = {
     "workloads": workloads.section,
     "bandwidth": bandwidth.section,
     "programs": programs.section,
+    "spatial": spatial.section,
     "start-up": start_up.section,
     "launch": launch.section,
     "growth": growth.section,

@@ -37,6 +37,7 @@ typedef struct aj_tape aj_tape;
 typedef struct aj_stream aj_stream;
 typedef struct aj_event aj_event;
 typedef struct aj_graph aj_graph;
+typedef struct aj_hash_grid aj_hash_grid;
 
 /* ------------------------------------------------------------------------- errors and logging */
 
@@ -656,6 +657,27 @@ typedef void (*aj_fault_visitor)(const aj_fault_trial *trial, void *context);
 AJ_API aj_status aj_inject_fault(aj_kernel *kernel, const aj_launch_config *config,
                                  const aj_arg *args, size_t count, const aj_fault_config *fault,
                                  aj_fault_visitor visit, void *context);
+
+/* --------------------------------------------------------------------------------- hash grids */
+
+/* A hash grid (docs/spatial.md) sorts points into cubic cells, for hash_grid_query() in kernels.
+ * Space is tiled with copies of one block of cells, at most 2^30, so points may lie anywhere. It
+ * starts empty. While one thread builds or reserves it, no other may use it. */
+AJ_API aj_status aj_hash_grid_create(aj_device *device, int64_t dim_x, int64_t dim_y, int64_t dim_z,
+                                     aj_hash_grid **out);
+AJ_API void aj_hash_grid_release(aj_hash_grid *grid);
+
+/* The u64 that kernels take. A launch with it fails once the grid is released. */
+AJ_API uint64_t aj_hash_grid_id(const aj_hash_grid *grid);
+
+/* `points` is a 1D array of vec3, vec3d or vec3h, and `groups` is NULL or has an i32 for each. The
+ * work is queued like a launch, and tapes and graphs record it. */
+AJ_API aj_status aj_hash_grid_build(aj_hash_grid *grid, aj_array *points, double cell_width,
+                                    aj_array *groups);
+
+/* Makes room for `count` points. A grid that has to grow moves to new memory, while the tapes and
+ * graphs that hold it go on with the old. */
+AJ_API aj_status aj_hash_grid_reserve(aj_hash_grid *grid, int64_t count);
 
 /* ------------------------------------------------------------------- the system and the cache */
 

@@ -36,7 +36,8 @@ void program_free(program *parsed);
 const char *program_file(const program *parsed);
 const char *program_source(const program *parsed);
 
-/* Lets a source of the runtime's own use the library's private names. Call it before lowering. */
+/* Lets a source of the runtime's own use the library's private names, except in its kernels'
+ * parameters. Call it before lowering. */
 void program_open_library(program *parsed);
 
 uint32_t program_kernel_count(const program *parsed);

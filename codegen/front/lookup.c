@@ -58,6 +58,7 @@ void lookup_check_origins(lowering *l)
     for (uint32_t i = 0; i < l->traced_ids.count; i++) {
         if (!origin_of(l, l->traced_ids.items[i])) {
             l->ids_change = true;
+            l->root_sets.count = 0; /* the roots will get other numbers */
             lowering_restart(l);
         }
     }

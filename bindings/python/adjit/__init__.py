@@ -119,6 +119,7 @@ from adjit._tape import Tape as Tape
 if _TYPE_CHECKING:
     from adjit._cache import *
     from adjit._graph import *
+    from adjit._hash_grid import *
     from adjit._interop.public import *
     from adjit._mesh import *
     from adjit._peer import *
@@ -127,7 +128,17 @@ if _TYPE_CHECKING:
     from adjit._timer import *
 
 _LAZY_MODULES = ("autograd", "instrument", "optim", "utils")
-_LAZY_PARTS = ("_timer", "_stream", "_graph", "_pool", "_peer", "_cache", "_interop.public")
+_LAZY_PARTS = (
+    "_timer",
+    "_stream",
+    "_graph",
+    "_pool",
+    "_peer",
+    "_cache",
+    "_hash_grid",
+    "_interop.public",
+    "_mesh",
+)
 
 
 def _import(name: str) -> _Any:
