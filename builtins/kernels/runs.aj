@@ -1,22 +1,34 @@
-// Run-length encoding. The first value of a run is its head.
+// Run-length encoding. The first value of a run is its head. Each thread takes `share` neighbours.
 
-func is_head(values, i: i32) { return i == 0 or values[i] != values[max(i - 1, 0)] }
-
-kernel mark_heads(values: T[], heads: i32[]) {
-    let i = tid()
-    heads[i] = i32(is_head(values, i))
+func share_of(values, thread: i32, share: i32) {
+    let first = thread * share
+    return first..first + min(share, len(values) - first)
 }
 
-// `runs` is the inclusive scan of the heads. `starts` gets one more entry than there are runs.
-kernel place_runs(values: T[], runs: i32[], run_values: T[], starts: i32[], run_count: i32[]) {
-    let i = tid()
-    if is_head(values, i) {
-        run_values[runs[i] - 1] = values[i]
-        starts[runs[i] - 1] = i
+func is_head(values, i: i32) { return (i == 0) | (values[i] != values[max(i - 1, 0)]) }
+
+kernel count_heads(values: T[], share: i32, heads: i32[]) options(simd=false) {
+    let thread = tid()
+    var count = 0
+    for i in share_of(values, thread, share) { count += i32(is_head(values, i)) }
+    heads[thread] = count
+}
+
+// `earlier` is the exclusive scan of the heads. `starts` gets one more entry than there are runs.
+kernel place_runs(values: T[], share: i32, earlier: i32[], run_values: T[], starts: i32[],
+                  run_count: i32[]) options(simd=false) {
+    let thread = tid()
+    var run = earlier[thread]
+    for i in share_of(values, thread, share) {
+        if is_head(values, i) {
+            run_values[run] = values[i]
+            starts[run] = i
+            run += 1
+        }
     }
-    if i == len(values) - 1 {
-        starts[runs[i]] = i + 1
-        run_count[0] = runs[i]
+    if thread == len(earlier) - 1 {
+        starts[run] = len(values)
+        run_count[0] = run
     }
 }
 

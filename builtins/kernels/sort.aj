@@ -106,12 +106,11 @@ kernel sum_tiles(counts: i32[,], tiles: i32, before: i32[,], in_group: i32[,], t
 kernel count_by_tile(items: u64[], tile_size: i32, shift: u32, mask: u32,
                      counts: i32[,]) options(simd=false) {
     let tile = tid()
-    let first = tile * tile_size
-    let left = len(items) - first
+    let own = items[tile * tile_size:]
     for digit in 0..counts.shape[1] { counts[tile, digit] = 0 }
     for k in 0..tile_size {
-        if k >= left { continue }
-        let digit = digit_of(items[first + k], shift, mask)
+        if k >= len(own) { continue }
+        let digit = u32(digit_of(own[k], shift, mask))
         counts[tile, digit] = counts[tile, digit] + 1
     }
 }
@@ -120,20 +119,19 @@ kernel count_by_tile(items: u64[], tile_size: i32, shift: u32, mask: u32,
 kernel scatter_by_tile(items: u64[], tile_size: i32, shift: u32, mask: u32, in_group: i32[,],
                        next: i32[,], sorted: u64[]) options(simd=false) {
     let tile = tid()
-    let first = tile * tile_size
-    let left = len(items) - first
+    let own = items[tile * tile_size:]
     var start = 0
     for digit in 0..next.shape[1] {
         next[tile, digit] = next[tile, digit] + start
         start += in_group[0, digit]
     }
     for k in 0..tile_size {
-        if k >= left { continue }
-        let item = items[first + k]
-        let digit = digit_of(item, shift, mask)
+        if k >= len(own) { continue }
+        let item = own[k]
+        let digit = u32(digit_of(item, shift, mask))
         let place = next[tile, digit]
         next[tile, digit] = place + 1
-        sorted[place] = item
+        sorted[u32(place)] = item
     }
 }
 

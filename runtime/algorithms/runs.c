@@ -4,7 +4,12 @@
 #include "runtime/abi.h"
 #include "runtime/algorithms/operands.h"
 
-static own_kernel mark_heads = OWN_KERNEL("runs.aj", "mark_heads");
+enum {
+    GPU_SHARE = 4,
+    CPU_SHARE = 4096
+};
+
+static own_kernel count_heads = OWN_KERNEL("runs.aj", "count_heads");
 static own_kernel place_runs = OWN_KERNEL("runs.aj", "place_runs");
 static own_kernel measure_runs = OWN_KERNEL("runs.aj", "measure_runs");
 
@@ -51,17 +56,21 @@ static aj_status encode(job *work, aj_array *values, const run_list *runs)
         TRY(job_view(work, runs->count, runs->count->type, 0, 1, &(int64_t){1}, NULL, &first));
         return aj_array_fill(first, NULL, 0);
     }
+    int64_t share = job_wants_many_threads(work) ? GPU_SHARE : CPU_SHARE;
+    int64_t threads = parts_of(count, share);
     aj_array *heads = NULL;
     aj_array *starts = NULL;
     TRY(job_apart_from(work, values, runs->values, &values));
     TRY(job_apart_from(work, values, runs->count, &values));
-    TRY(job_scalars(work, IR_I32, 1, &count, false, &heads));
+    TRY(job_scalars(work, IR_I32, 1, &threads, false, &heads));
     TRY(job_scalars(work, IR_I32, 1, &(int64_t){count + 1}, false, &starts));
-    TRY(job_launch(work, &mark_heads, count, OWN_ARGS(aj_arg_array(values), aj_arg_array(heads))));
-    TRY(scan_array(heads, heads, true, work->flags));
-    TRY(job_launch(work, &place_runs, count,
-                   OWN_ARGS(aj_arg_array(values), aj_arg_array(heads), aj_arg_array(runs->values),
-                            aj_arg_array(starts), aj_arg_array(runs->count))));
+    TRY(job_launch(work, &count_heads, threads,
+                   OWN_ARGS(aj_arg_array(values), aj_arg_int(share), aj_arg_array(heads))));
+    TRY(scan_array(heads, heads, false, work->flags));
+    TRY(job_launch(work, &place_runs, threads,
+                   OWN_ARGS(aj_arg_array(values), aj_arg_int(share), aj_arg_array(heads),
+                            aj_arg_array(runs->values), aj_arg_array(starts),
+                            aj_arg_array(runs->count))));
     return job_launch(
         work, &measure_runs, count,
         OWN_ARGS(aj_arg_array(starts), aj_arg_array(runs->count), aj_arg_array(runs->lengths)));

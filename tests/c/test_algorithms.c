@@ -30,7 +30,8 @@ static aj_array *words_of(aj_device *device, const char *dtype, const void *word
 
 static uint32_t *read_words(aj_array *array)
 {
-    int64_t count = info_of(array).shape[0];
+    aj_array_info info = info_of(array);
+    int64_t count = info.shape[0] * (info.ndim == 2 ? info.shape[1] : 1);
     uint32_t *words = random_words(count, 0);
     assert_ok(aj_array_read(array, words, (size_t)count * sizeof *words));
     return words;
@@ -73,6 +74,56 @@ static void check_scan(aj_device *device, int64_t count, bool inclusive)
     release_all();
 }
 
+static void check_runs(aj_device *device, int64_t count)
+{
+    uint32_t *values = random_words(count, 1);
+    aj_array *run_values = zeros_of(device, "i32", count, 0);
+    aj_array *run_lengths = zeros_of(device, "i32", count, 0);
+    aj_array *run_count = zeros_of(device, "i32", 1, 0);
+    assert_ok(aj_runlength_encode(words_of(device, "i32", values, count), run_values, run_lengths,
+                                  run_count));
+    uint32_t *heads = read_words(run_values);
+    uint32_t *lengths = read_words(run_lengths);
+    uint32_t runs = 0;
+    assert_ok(aj_array_read(run_count, &runs, sizeof runs));
+    int64_t next = 0;
+    for (uint32_t run = 0; run < runs; run++) {
+        assert_true(lengths[run] > 0 && (run == 0 || heads[run] != heads[run - 1]));
+        for (uint32_t i = 0; i < lengths[run]; i++)
+            assert_true(next < count && values[next++] == heads[run]);
+    }
+    assert_int_equal(next, count);
+    free(values);
+    free(heads);
+    free(lengths);
+    release_all();
+}
+
+/* Of a table with this many rows and columns: each row, each column, and all. */
+static void check_sums(aj_device *device, int64_t rows, int64_t columns)
+{
+    uint32_t *values = random_words(rows * columns, UINT32_MAX);
+    aj_array *table = NULL;
+    assert_ok(aj_array_view(words_of(device, "i32", values, rows * columns), NULL, 0, 2,
+                            (int64_t[]){rows, columns}, NULL, &table));
+    hold(table);
+    const int64_t shapes[][2] = {{rows, 1}, {1, columns}, {1, 1}};
+    for (size_t i = 0; i < LENGTH(shapes); i++) {
+        const int64_t *shape = shapes[i];
+        aj_array *out = NULL;
+        assert_ok(aj_array_create(device, "i32", 2, shape, 0, &out));
+        assert_ok(aj_array_sum(hold(out), table));
+        uint32_t *left = read_words(out);
+        for (int64_t k = 0; k < rows * columns; k++)
+            left[k / columns % shape[0] + k % columns % shape[1]] -= values[k];
+        for (int64_t k = 0; k < shape[0] * shape[1]; k++)
+            assert_int_equal(left[k], 0);
+        free(left);
+    }
+    free(values);
+    release_all();
+}
+
 static void check_sizes(aj_device *device)
 {
     static const int64_t counts[] = {0, 1, 2, 31, 33, 512, 513, 4096, 4097, 8193, 50001, 300007};
@@ -81,10 +132,13 @@ static void check_sizes(aj_device *device)
         check_sort(device, counts[i], 0x10003, 17);
         check_sort(device, counts[i], 0, 1);
         check_scan(device, counts[i], i % 2);
+        check_runs(device, counts[i]);
+        check_sums(device, 3, counts[i]);
     }
+    check_sums(device, 1100, 70);
 }
 
-static void test_sorts_and_scans_of_each_size(void **state)
+static void test_each_size(void **state)
 {
     check_sizes(*state);
 }
@@ -104,17 +158,58 @@ static void test_no_kernel_races_or_leaves_its_arrays(void **state)
         check_sort(*state, as_gpu ? 4200 : 8300, 0x1ff, 9);
         check_sort(*state, 3, 0x1ff, 9);
         check_scan(*state, 4100, true);
+        check_runs(*state, 4100);
+        check_sums(*state, 2, 1100);
     }
     algorithms_imitate_gpu(false);
     own_set_checked(false);
 }
 
+static void test_a_tape_differentiates_them_in_a_row(void **state)
+{
+    aj_array *x = input(*state, 3, -1, 2);
+    aj_array *weights = floats_of(*state, 0, FLOATS(1, 10, 100));
+    aj_array *sorted = zeros_of(*state, "f32", 3, 0);
+    aj_array *wide = zeros_of(*state, "f64", 3, 0);
+    aj_array *loss = blank(*state, 1);
+    record();
+    assert_ok(aj_array_cast(wide, x));
+    assert_ok(aj_sort_pairs(wide, NULL, NULL));
+    assert_ok(aj_array_cast(sorted, wide));
+    assert_ok(aj_array_scan(sorted, sorted, true));
+    assert_ok(aj_array_inner(loss, sorted, weights));
+    assert_ok(backward_of_sum(loss));
+    assert_floats(loss, 409);
+    assert_floats(grad_of(x), 100, 111, 110);
+    finish();
+}
+
+static void test_misuse_is_an_error_and_changes_nothing(void **state)
+{
+    aj_array *keys = floats_of(*state, 0, FLOATS(3, 1, 2));
+    aj_array *fixed = zeros_of(*state, "i32", 3, AJ_READ_ONLY);
+    aj_sort_options options = {.size = sizeof options, .begin_bit = 9, .end_bit = 8};
+    assert_fails(aj_sort_pairs(keys, NULL, &options), AJ_ERR_ARGUMENT, "begin_bit <= end_bit");
+    options = (aj_sort_options){.size = sizeof options, .segment_starts = fixed};
+    assert_fails(aj_sort_pairs(keys, NULL, &options), AJ_ERR_ARGUMENT, "their ends");
+    assert_fails(aj_sort_pairs(keys, fixed, NULL), AJ_ERR_ARGUMENT, "values", "read-only");
+    assert_fails(aj_sort_pairs(keys, slice_of(keys, 0, 2, 1), NULL), AJ_ERR_ARGUMENT, "2 for 3");
+    assert_fails(aj_array_sum(slice_of(keys, 0, 2, 1), keys), AJ_ERR_ARGUMENT, "one element");
+    assert_fails(aj_array_cast(zeros_of(*state, "struct P { x: f32 }", 3, 0), keys), AJ_ERR_TYPE,
+                 "f32 into P");
+    assert_fails(aj_array_scan(NULL, keys, true), AJ_ERR_ARGUMENT, "'out' is NULL");
+    assert_floats(keys, 3, 1, 2);
+    release_all();
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_sorts_and_scans_of_each_size),
+        cmocka_unit_test(test_each_size),
         cmocka_unit_test(test_the_plan_for_a_gpu_on_each_device),
         cmocka_unit_test(test_no_kernel_races_or_leaves_its_arrays),
+        cmocka_unit_test(test_a_tape_differentiates_them_in_a_row),
+        cmocka_unit_test(test_misuse_is_an_error_and_changes_nothing),
     };
     return run_on_devices(tests);
 }
