@@ -230,7 +230,9 @@ static void emit_index(simd_emitter *e, ir_value v)
     const ir_inst *inst = ir_at(e->fn, v);
     const char *index = simd_like(e, inst->arg[0], v);
     const char *extent = simd_like(e, inst->arg[1], v);
-    simd_define(e, v, FORMAT(e, "%s < 0 ? %s + %s : %s", index, index, extent, index));
+    const char *wrapped = FORMAT(e, "%s < 0 ? %s + %s : %s", index, index, extent, index);
+    bool wraps_rarely = e->serial && !(inst->flags & IR_UNCHECKED);
+    simd_define(e, v, wraps_rarely ? index : wrapped);
     if (inst->flags & IR_UNCHECKED)
         return;
 
@@ -238,6 +240,15 @@ static void emit_index(simd_emitter *e, ir_value v)
         FORMAT(e, "(%su%u)", simd_is_scalar(e, v) ? "" : "v", bits_of(inst->type));
     const char *outside =
         FORMAT(e, "%s%s >= %s%s", as_unsigned, simd_name(e, v), as_unsigned, extent);
+    if (wraps_rarely) { /* so the usual index takes one comparison, and nothing waits for it */
+        LINE(e, "if (AJ_RARELY(%s)) {", outside);
+        e->out.depth++;
+        LINE(e, "%s = %s;", simd_name(e, v), wrapped);
+        fail_if(e, v, outside);
+        e->out.depth--;
+        LINE(e, "}");
+        return;
+    }
     if (simd_is_scalar(e, v)) {
         fail_if(e, v, outside);
         return;
