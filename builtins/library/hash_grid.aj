@@ -15,7 +15,9 @@ struct HashGridQuery {
     extent: vec3i
     is_grouped: bool
     group: i32
-    run: vec3i // the next one, from the corner
+    runs_in_row: i32
+    runs: i32
+    run: i32 // the next to be opened
     slot: i32
     end: i32
 }
@@ -50,7 +52,9 @@ func hash_grid_query(id: u64, point: vec<3, T>, max_dist: T) -> HashGridQuery wh
         query.extent[axis] = i32(min(u32(high - low), u32(dim - 1))) + 1
         is_valid &= center - reach <= center + reach
     }
-    query.extent.z = where(is_valid, query.extent.z, 0)
+    let wraps = query.extent.x > query.grid.dim.x - query.corner.x
+    query.runs_in_row = where(wraps, 2, 1)
+    query.runs = where(is_valid, query.runs_in_row * query.extent.y * query.extent.z, 0)
     return query
 }
 
@@ -59,6 +63,10 @@ func hash_grid_query(id: u64, point: vec<3, T>, max_dist: T, group: i32) -> Hash
     var query = hash_grid_query(id, point, max_dist)
     query.is_grouped = query.grid.build[0].has_groups
     query.group = group
+    if query.is_grouped {
+        query.runs_in_row = query.extent.x
+        query.runs = where(query.runs > 0, query.extent.x * query.extent.y * query.extent.z, 0)
+    }
     return query
 }
 
@@ -73,12 +81,20 @@ func _grid_first_slot(keys: i64[], low: i32, high: i32, key: i64) -> i32 {
     return low
 }
 
-// A run goes on to the end of the box or of the grid's row, or is one cell's share of a group.
-func _grid_open_run(inout query: HashGridQuery) {
+// A run is a row of the box, or its part on one side of the grid's edge, or one cell's share of a
+// group.
+func _grid_open_run(inout query: HashGridQuery, run: i32) {
     let dim = query.grid.dim
-    var at = query.corner + query.run
+    let row = run / query.runs_in_row
+    let part = run - row * query.runs_in_row
+    let layer = row / query.extent.y
+    let before_edge = min(query.extent.x, dim.x - query.corner.x)
+    var first = where(part == 0, 0, before_edge)
+    var cells = where(part == 0, before_edge, query.extent.x - before_edge)
+    if query.is_grouped { first, cells = part, 1 }
+
+    var at = query.corner + vec3i(first, row - layer * query.extent.y, layer)
     static for axis in 0..3 { at[axis] -= where(at[axis] < dim[axis], 0, dim[axis]) }
-    let cells = where(query.is_grouped, 1, min(query.extent.x - query.run.x, dim.x - at.x))
     let cell = _grid_cell(at, dim)
     query.slot = query.grid.starts[cell]
     query.end = query.grid.starts[cell + cells]
@@ -87,23 +103,31 @@ func _grid_open_run(inout query: HashGridQuery) {
         query.slot = _grid_first_slot(query.grid.keys, query.slot, query.end, key)
         query.end = _grid_first_slot(query.grid.keys, query.slot, query.end, key + 1)
     }
+    query.run = run + 1
+}
 
-    let ends_row = query.run.x + cells == query.extent.x
-    let ends_layer = ends_row and query.run.y + 1 == query.extent.y
-    query.run.x = where(ends_row, 0, query.run.x + cells)
-    query.run.y = where(ends_layer, 0, query.run.y + i32(ends_row))
-    query.run.z += i32(ends_layer)
+// With these three, a loop over the query becomes two counted loops: see codegen/front/query_loop.c.
+func _query_runs(query: HashGridQuery) {
+    return range(query.run - i32(query.slot < query.end), query.runs)
+}
+
+func _query_slots(inout query: HashGridQuery, at_start: HashGridQuery, run: i32) {
+    _grid_open_run(query, run)
+    query.slot = where(run < at_start.run, at_start.slot, query.slot)
+    return range(query.slot, query.end)
+}
+
+func _query_take(inout query: HashGridQuery, slot: i32) -> i32 {
+    query.slot = slot + 1
+    return query.grid.order[slot]
 }
 
 // Sets `index` to the query's next point, as an index into the array that the grid was built from.
 // When there are no more it gives false, and leaves `index` as it is.
 func hash_grid_query_next(inout query: HashGridQuery, inout index: i32) -> bool {
-    while query.slot == query.end and query.run.z < query.extent.z { _grid_open_run(query) }
+    while query.slot == query.end and query.run < query.runs { _grid_open_run(query, query.run) }
     let found = query.slot < query.end
-    if found {
-        index = query.grid.order[query.slot]
-        query.slot += 1
-    }
+    if found { index = _query_take(query, query.slot) }
     return found
 }
 

@@ -1,14 +1,12 @@
 #include "codegen/front/statement.h"
 
-#include "codegen/front/call.h"
 #include "codegen/front/expression.h"
 #include "codegen/front/native.h"
 #include "codegen/front/operator.h"
 #include "codegen/front/print.h"
+#include "codegen/front/query_loop.h"
 #include "codegen/front/range.h"
 #include "codegen/front/scope.h"
-
-static flow lower_block(lowering *l, const node *block);
 
 /* ---------------------------------------------------------------------------------------- exits */
 
@@ -21,7 +19,7 @@ static void raise_flag(lowering *l, exit_flag *flag)
     ir_set(l->fn, flag->local, ir_int(l->fn, IR_BOOL, true));
 }
 
-static ir_value flag_is_clear(lowering *l, const exit_flag *flag)
+ir_value flag_is_clear(lowering *l, const exit_flag *flag)
 {
     if (!flag->local)
         return ir_int(l->fn, IR_BOOL, true);
@@ -111,15 +109,14 @@ static flow leave_function(lowering *l, const value *given)
 
 /* ---------------------------------------------------------------------------------------- loops */
 
-static void enter_loop(lowering *l, loop_exits *loop)
+void enter_loop(lowering *l, loop_exits *loop)
 {
     anchor here = anchor_here(l);
     *loop = (loop_exits){{.cleared = here}, {.cleared = here}, l->frame->loop};
     l->frame->loop = loop;
 }
 
-/* Ends a run-time loop whose body had the flow `body`. */
-static flow leave_loop(lowering *l, ir_value go_on, flow body)
+flow leave_loop(lowering *l, ir_value go_on, flow body)
 {
     const loop_exits *loop = l->frame->loop;
     ir_end_while(l->fn, ir_binary(l->fn, IR_AND, go_on, flag_is_clear(l, &loop->stop)));
@@ -129,6 +126,8 @@ static flow leave_loop(lowering *l, ir_value go_on, flow body)
 
 static flow lower_while(lowering *l, const node *statement)
 {
+    if (is_while_over_runs(l, statement))
+        return lower_while_over_runs(l, statement);
     loop_exits loop;
     ir_loop(l->fn, 0);
     enter_loop(l, &loop);
@@ -144,7 +143,7 @@ static flow lower_while(lowering *l, const node *statement)
     return is_endless && !(body & FLOW_BREAK) ? after & ~(flow)FLOW_NEXT : after;
 }
 
-static flow lower_trip(lowering *l, const node *statement, const value *item, binding_mode mode)
+flow lower_trip(lowering *l, const node *statement, const value *item, binding_mode mode)
 {
     uint32_t opened = scope_open(l);
     lowering_at(l, &statement->left->loc);
@@ -161,37 +160,6 @@ static flow lower_counted_loop(lowering *l, const node *statement, const value *
     enter_loop(l, &loop);
     flow body = lower_trip(l, statement, range_at(l, range, trip), BIND_LOOP);
     return leave_loop(l, ir_int(l->fn, IR_BOOL, true), body);
-}
-
-/* `while iter_next(query, index)`, on a copy of the query. */
-static flow lower_query_loop(lowering *l, const node *statement, const value *query)
-{
-    slot_traits traits = {.name = "query", .home = anchor_here(l)};
-    place state = place_of_slot(slot_new(l, query, traits), traits.name);
-    traits.name = "index";
-    place index = place_of_slot(slot_new(l, value_integer(l, 0), traits), traits.name);
-
-    loop_exits loop;
-    ir_loop(l->fn, 0);
-    enter_loop(l, &loop);
-    const argument given[] = {{place_read(l, &state), NULL, &state},
-                              {place_read(l, &index), NULL, &index}};
-    call next = {.name = "iter_next", .arguments = given, .count = COUNT_OF(given)};
-    ir_value go_on =
-        value_truth(l, call_function(l, scope_find_function(l, next.name, true), &next));
-    ir_if(l->fn, go_on);
-    flow body = lower_trip(l, statement, place_read(l, &index), BIND_LOOP);
-    ir_end(l->fn);
-    return leave_loop(l, go_on, body);
-}
-
-/* Whether the library can step through the value. */
-static bool is_query(lowering *l, const value *over)
-{
-    const argument given[] = {{.value = over}, {.value = value_zero(l, intern_scalar(IR_I32))}};
-    call next = {.name = "iter_next", .arguments = given, .count = COUNT_OF(given)};
-    candidate unused;
-    return overload_choose(l, library_find(next.name), DECLARATION_FUNC, &next, &unused);
 }
 
 static value_list unrolled_items(lowering *l, const value *over)
@@ -239,8 +207,8 @@ static flow lower_for(lowering *l, const node *statement)
     lowering_at(l, &statement->condition->loc);
     if (over->kind == VALUE_RANGE && !statement->is_static)
         return lower_counted_loop(l, statement, over);
-    if (over->kind == VALUE_STRUCT && !statement->is_static && is_query(l, over))
-        return lower_query_loop(l, statement, over);
+    if (!statement->is_static && is_query(l, over))
+        return lower_for_over_query(l, statement, over);
     if (over->kind != VALUE_RANGE && over->kind != VALUE_TUPLE &&
         (over->kind != VALUE_NUMERIC || value_is_scalar(over)))
         lower_error(l,
@@ -357,7 +325,7 @@ static outcome lower_statement(lowering *l, const node *statement)
     return plain_outcome(FLOW_NEXT);
 }
 
-static flow lower_block(lowering *l, const node *block)
+flow lower_block(lowering *l, const node *block)
 {
     frame *f = l->frame;
     lowering_descend(l);

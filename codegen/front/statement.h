@@ -29,3 +29,17 @@ void assign_targets(lowering *l, const node *target, const value *given, binding
 
 /* A NODE_LET, NODE_VAR, NODE_ASSIGN or NODE_UPDATE. */
 void lower_assignment(lowering *l, const node *statement);
+
+/* ------------------------------------------------------------------------- the parts of a loop */
+
+flow lower_block(lowering *l, const node *block);
+
+/* The body of a NODE_FOR, with `item` for its variable. */
+flow lower_trip(lowering *l, const node *statement, const value *item, binding_mode mode);
+
+/* These stand just after the start of a run-time loop, and at its end. `body` is the flow of what
+ * lies between, and the result that of the loop. */
+void enter_loop(lowering *l, loop_exits *loop);
+flow leave_loop(lowering *l, ir_value go_on, flow body);
+
+ir_value flag_is_clear(lowering *l, const exit_flag *flag);

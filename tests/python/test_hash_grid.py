@@ -196,6 +196,55 @@ def test_points_may_be_a_view_or_have_several_dimensions(device):
     np.testing.assert_array_equal(order_of(grid, 60), order_of(built(points), 60))
 
 
+@wp.func
+def first_above(query: wp.HashGridQuery, lowest: int):
+    for j in query:
+        if j > lowest:
+            return j
+    return -1
+
+
+@wp.kernel
+def list_in_parts(grid: wp.uint64, cut: int, listed: wp.array2d[int]):
+    """Row 0 takes single steps. The others stop after `cut` points, and go on in another way."""
+    query = wp.hash_grid_query(grid, wp.vec3(), 1.5)
+    j, count = 0, 0
+    while wp.hash_grid_query_next(query, j) and True:
+        listed[0, count] = j
+        count += 1
+
+    query = wp.hash_grid_query(grid, wp.vec3(), 1.5)
+    count = 0
+    while wp.hash_grid_query_next(query, j):
+        listed[1, count] = j
+        listed[2, count] = j
+        count += 1
+        if count == cut:
+            break
+    listed[3, 0] = first_above(query, 50)
+    rest = count
+    for k in query:
+        listed[1, rest] = k
+        rest += 1
+    while wp.hash_grid_query_next(query, j):
+        listed[2, count] = j
+        if wp.hash_grid_query_next(query, j):
+            listed[2, count + 1] = j
+        count += 2
+
+
+def test_a_loop_can_stop_anywhere_and_go_on(device):
+    grid = built(cloud(60, side=2.0), dim=(5, 3, 5))
+    for cut in range(1, 63):
+        listed = wp.full((4, 60), -1, dtype=int)
+        wp.launch(list_in_parts, 1, [grid.id, cut, listed])
+        stepped, with_for, with_while, first = listed.numpy().tolist()
+        assert sorted(stepped) == list(range(60))
+        assert with_for == stepped
+        assert with_while == stepped
+        assert first[0] == next((j for j in stepped[cut:] if j > 50), -1)
+
+
 def test_mistakes_are_errors_that_leave_the_grid_as_it_was(device):
     for dim in [(0, 1, 1), (4, -1, 4), (2048, 2048, 2048), (2**64 + 1, 1, 1)]:
         with pytest.raises(ValueError, match="dimension"):
@@ -261,6 +310,18 @@ def repel_while(grid: wp.uint64, x: Vectors, force: Vectors):
 
 
 @wp.kernel
+def repel_in_steps(grid: wp.uint64, x: Vectors, force: Vectors):
+    i = wp.tid()
+    query = wp.hash_grid_query(grid, x[i], 1.0)
+    j = 0
+    force[i] = wp.vec3()
+    while True:
+        if not wp.hash_grid_query_next(query, j):
+            return
+        force[i] += push(x[i] - x[j])
+
+
+@wp.kernel
 def advance(force: Vectors, x: Vectors):
     x[wp.tid()] += RATE * force[wp.tid()]
 
@@ -313,7 +374,7 @@ class Crowd:
         self.start.grad.zero_()
 
 
-@pytest.mark.parametrize("kernel", [repel_for, repel_while])
+@pytest.mark.parametrize("kernel", [repel_for, repel_while, repel_in_steps])
 def test_gradient_with_a_build_at_each_step(device, kernel):
     crowd = Crowd(kernel)
     with wp.Tape() as tape:
