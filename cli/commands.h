@@ -12,7 +12,11 @@ enum {
 int run_info(int count, char **arguments);
 int run_check(int count, char **arguments);
 int run_emit(int count, char **arguments);
+int run_compile(int count, char **arguments);
 int run_cache(int count, char **arguments);
+
+/* Prints a line with what the bundle holds. */
+void print_targets(const char *path, const aj_module *bundle);
 
 /* The next option's value in `options`, -1 at their end, or '?' once a mistake has been shown. */
 int next_option(int count, char **arguments, const struct option *options);

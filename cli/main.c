@@ -11,11 +11,16 @@ static const char USAGE[] =
     "usage: adjit COMMAND\n"
     "\n"
     "  info [--json]             what this machine has, and how to get what it lacks\n"
-    "  check FILE...             check the syntax and types of kernel IR\n"
+    "  check FILE...             check the syntax and types of kernel IR, or a bundle\n"
     "  emit FILE                 print the code for each of its kernels\n"
     "       --kernel NAME          for this one alone\n"
     "       --form ssa|c|cuda      in this form (default: c)\n"
     "       --adjoint              that backward runs\n"
+    "  compile FILE              make a bundle, which runs with no compiler\n"
+    "       --output FILE          with this name (default: FILE's, with .ajb, in this folder)\n"
+    "       --target NAME,...      for sse2, avx2, avx512, neon, sm_NN or compute_NN (PTX)\n"
+    "                              (default: this machine's kind of CPU, and its GPUs)\n"
+    "       --kernel NAME          of this kernel, and any others so named\n"
     "  cache list                show the compiled kernels, least recently used first\n"
     "  cache verify              name the damaged entries, and fail if there are any\n"
     "  cache prune [--keep MIB]  remove those, then the least recently used past MIB\n"
@@ -25,7 +30,10 @@ static const char USAGE[] =
 static const struct {
     const char *name;
     int (*run)(int count, char **arguments);
-} commands[] = {{"info", run_info}, {"check", run_check}, {"emit", run_emit}, {"cache", run_cache}};
+} commands[] = {
+    {"info", run_info},       {"check", run_check}, {"emit", run_emit},
+    {"compile", run_compile}, {"cache", run_cache},
+};
 
 int usage_error(const char *format, ...)
 {

@@ -34,12 +34,35 @@ static int check_kernel(const char *path, aj_module *module, const char *name)
     return status;
 }
 
+void print_targets(const char *path, const aj_module *bundle)
+{
+    printf("%s: a bundle for", path);
+    for (size_t i = 0; aj_bundle_target_at(bundle, i); i++)
+        printf("%s %s", i ? "," : "", aj_bundle_target_at(bundle, i));
+    printf("\n");
+}
+
+/* A bundle for other machines is no mistake. */
+static void describe_bundle(const char *path, const aj_module *bundle)
+{
+    print_targets(path, bundle);
+    for (size_t i = 0; aj_device_at(i); i++) {
+        const char *target;
+        if (aj_bundle_target_for(bundle, aj_device_at(i), &target) == AJ_OK)
+            printf("%s: %s runs its %s code\n", path, aj_device_name(aj_device_at(i)), target);
+        else
+            printf("%s\n", aj_last_error());
+    }
+}
+
 static int check_file(const char *path)
 {
     aj_module *module;
     if (aj_module_load(path, &module) != AJ_OK)
         return library_error();
     int status = EXIT_SUCCESS;
+    if (aj_bundle_target_at(module, 0))
+        describe_bundle(path, module);
     if (!aj_module_kernel_at(module, 0))
         printf("%s: the syntax is sound, and there is no kernel\n", path);
     for (size_t i = 0; aj_module_kernel_at(module, i); i++)

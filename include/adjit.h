@@ -197,8 +197,9 @@ AJ_API aj_status aj_type_layout(const char *type, size_t *size, size_t *alignmen
  * kernel is launched. A NULL source makes an empty module, for use with aj_kernel_create(). */
 AJ_API aj_status aj_module_create(const char *name, const char *source, aj_module **out);
 
-/* The same for a `.aj` file. */
+/* The same for a `.aj` file or a bundle, and for the bytes of one, which are copied. */
 AJ_API aj_status aj_module_load(const char *path, aj_module **out);
+AJ_API aj_status aj_module_read(const char *name, const void *bytes, size_t size, aj_module **out);
 
 AJ_API void aj_module_release(aj_module *module);
 
@@ -227,6 +228,22 @@ AJ_API aj_status aj_kernel_check(aj_kernel *kernel);
  * run and the call fails with AJ_ERR_ARGUMENT, but still gives the type. */
 AJ_API aj_status aj_evaluate(const char *source, const char *function, const char **result_type,
                              void *value, size_t capacity);
+
+/* ------------------------------------------------------------------------------------ bundles */
+
+/* Compiles kernels and their adjoints, with the options in effect, into a file that runs with no
+ * compiler (docs/bundles.md). `targets` lists CPU levels and GPU architectures, such as
+ * "sse2,avx2,sm_90". NULL means each level of this machine's CPU architecture, and its GPUs. A
+ * generic kernel is compiled for the types that it has been launched with. */
+AJ_API aj_status aj_bundle_save(const char *path, const char *targets, aj_kernel *const *kernels,
+                                size_t count);
+
+/* Lists the targets of a module that was loaded from a bundle. Returns NULL past the last one. */
+AJ_API const char *aj_bundle_target_at(const aj_module *module, size_t index);
+
+/* Gives the one that launches on `device` run. If none suits, it fails with AJ_ERR_UNSUPPORTED, and
+ * says what the bundle holds and what the device needs. */
+AJ_API aj_status aj_bundle_target_for(const aj_module *module, aj_device *device, const char **out);
 
 /* ------------------------------------------------------------------------------------ options */
 

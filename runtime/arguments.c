@@ -321,7 +321,9 @@ aj_status call_settle(call *launch, instance *of, const codegen_target *target)
     launch->spec.observer = NULL;
     if (launch->block_dim)
         in_effect->of[OPTION_BLOCK_DIM] = launch->block_dim;
-    return form_get(of, target ? target : &launch->spec.device->target, in_effect, &launch->form);
+    if (target)
+        return form_get(of, target, in_effect, &launch->form);
+    return form_for_device(of, launch->spec.device, in_effect, &launch->form);
 }
 
 aj_status call_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch_config *config,

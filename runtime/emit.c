@@ -97,6 +97,9 @@ static void emit(void *context)
     or_raise(device_cpu(&cpu));
     if (!job->has_arguments)
         bind_stand_ins(job, cpu);
+    call *launch = &job->launch;
+    if (launch->form->stored)
+        or_raise(call_settle(launch, launch->form->instance, &launch->spec.device->target));
     if (call_is_empty(&job->launch))
         raise_error(AJ_ERR_ARGUMENT, "a launch with no threads compiles nothing");
     if (job->form & AJ_EMIT_ADJOINT)

@@ -1,6 +1,7 @@
 #include "runtime/instance.h"
 
 #include "runtime/arguments.h"
+#include "runtime/bundle/select.h"
 #include "runtime/instrument/instrumented.h"
 #include "runtime/scratch.h"
 
@@ -61,6 +62,8 @@ static void fill_derivation(void *entry, void *context)
         made->signature = result->stages[i];
         made->reads[i] = footprint_new(memory, result->stages[i], IR_READS);
     }
+    if (of->stored)
+        stored_adopt_derivation(made, of);
 }
 
 aj_status derivation_get(form *of, const activity *wanted, derivation **out)
@@ -107,6 +110,7 @@ unsigned derivation_usage(const derivation *of, uint32_t root)
 typedef struct {
     instance *instance;
     codegen_options options;
+    const stored_form *stored;
 } form_request;
 
 static void clean_form(void *entry)
@@ -128,10 +132,13 @@ static void fill_form(void *entry, void *context)
     or_raise(codegen_prepare(memory, made->instance->lowered, &made->options, &made->prepared));
     or_raise(codegen_forward(memory, made->prepared, &forward));
     routine_init(&made->forward, memory, forward, made, NULL);
+    made->stored = request->stored;
+    if (made->stored)
+        stored_adopt_forward(made);
 }
 
-aj_status form_get(instance *of, const codegen_target *target, const settings *in_effect,
-                   form **out)
+static aj_status find_form(instance *of, const codegen_target *target, const settings *in_effect,
+                           const stored_form *stored, form **out)
 {
     static const memo_kind kind = {sizeof(form), fill_form, clean_form};
     codegen_options options = {
@@ -143,13 +150,28 @@ aj_status form_get(instance *of, const codegen_target *target, const settings *i
     options.target.fuse = target->fuse && in_effect->of[OPTION_FUSE_FP];
     const uint64_t key[] = {options.target.fuse, options.target.checkpoint_bytes,
                             options.max_unroll,  options.check_bounds,
-                            options.serial,      options.target.keeps_branches};
+                            options.serial,      options.target.keeps_branches,
+                            (uintptr_t)stored};
 
     void *found = memo_find(&of->forms, key, COUNT_OF(key));
     if (!found)
-        TRY(memo_add(&of->forms, &kind, key, COUNT_OF(key), &(form_request){of, options}, &found));
+        TRY(memo_add(&of->forms, &kind, key, COUNT_OF(key), &(form_request){of, options, stored},
+                     &found));
     *out = found;
     return AJ_OK;
+}
+
+aj_status form_get(instance *of, const codegen_target *target, const settings *in_effect,
+                   form **out)
+{
+    return find_form(of, target, in_effect, NULL, out);
+}
+
+aj_status form_for_device(instance *of, const aj_device *device, const settings *in_effect,
+                          form **out)
+{
+    const stored_form *stored = of->stored ? stored_form_for(of, device, in_effect) : NULL;
+    return find_form(of, &device->target, in_effect, stored, out);
 }
 
 aj_status routine_retarget(const routine *model, const codegen_target *target,
@@ -211,7 +233,9 @@ static void fill_instance(void *entry, void *context)
             or_raise(type_array(generic->type, generic->ndim, &made->types[i]));
         generic++;
     }
-    or_raise(front_lower(memory, made->kernel->module->program, info, made->types, &made->lowered));
+    or_raise(front_lower(memory, made->kernel->program, info, made->types, &made->lowered));
+    if (made->kernel->stored)
+        made->stored = stored_forms_of(memory, made);
 }
 
 static aj_status find_instance(aj_kernel *kernel, const aj_arg *args, uint64_t *key,

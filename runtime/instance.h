@@ -15,6 +15,7 @@ typedef struct instance {
     aj_kernel *kernel;
     const type **types; /* one per parameter */
     const ir_func *lowered;
+    const struct stored_form **stored; /* for a kernel of a bundle: one per target, or NULL */
     memo forms;
 } instance;
 
@@ -23,6 +24,7 @@ typedef struct form {
     instance *instance;
     codegen_options options;
     const ir_func *prepared;
+    const struct stored_form *stored; /* if not NULL, its binaries come from a bundle */
     routine forward;
     memo derivations;
 } form;
@@ -50,6 +52,11 @@ void instances_free(aj_kernel *kernel);
 
 aj_status form_get(instance *of, const codegen_target *target, const settings *in_effect,
                    form **out);
+
+/* The form that a launch on the device runs: one from the kernel's bundle, if that has it. */
+aj_status form_for_device(instance *of, const aj_device *device, const settings *in_effect,
+                          form **out);
+
 aj_status derivation_get(form *of, const activity *wanted, derivation **out);
 
 /* The same routine for another target. NULL if that target needs no such routine. */

@@ -5,23 +5,27 @@
 #include <string.h>
 
 #include "runtime/abi.h"
+#include "runtime/bundle/format.h"
+#include "runtime/bundle/load.h"
 #include "runtime/instance.h"
 #include "support/memory.h"
 #include "support/suggest.h"
 
 enum {
     READ_CHUNK = 64 << 10,
-    LARGEST_FILE = 256 << 20
+    LARGEST_FILE = 256 << 20,
+    LARGEST_BUNDLE = 1 << 30
 };
 
 void aj_module_release(aj_module *module)
 {
     while (module && --module->references == 0) {
         aj_module *parent = module->parent;
-        for (uint32_t i = 0; i < module->kernel_count; i++)
+        for (uint32_t i = 0; i < module->kernel_count + module->hidden_count; i++)
             instances_free(&module->kernels[i]);
         if (module->program)
             program_free(module->program);
+        bundle_free(module->bundle);
         mem_free(module->kernels);
         mem_free(module->name);
         mem_free(module);
@@ -29,8 +33,10 @@ void aj_module_release(aj_module *module)
     }
 }
 
-static aj_status set_up_kernel(aj_kernel *kernel, aj_module *module, const kernel_info *info)
+aj_status kernel_set_up(aj_kernel *kernel, aj_module *module, const program *parsed,
+                        const kernel_info *info)
 {
+    kernel->program = parsed;
     kernel->module = module;
     kernel->info = info;
     kernel->options.outer = &module->options;
@@ -46,6 +52,9 @@ static aj_status set_up_kernel(aj_kernel *kernel, aj_module *module, const kerne
 
 static aj_status parse_into(aj_module *module, const char *source, size_t length)
 {
+    blob bytes = {(void *)source, length};
+    if (format_is_bundle(bytes))
+        return bundle_load_into(module, bytes);
     TRY(program_parse(module->name, source, length, &module->program));
     uint32_t count = program_kernel_count(module->program);
     module->kernels = mem_alloc(count * sizeof *module->kernels);
@@ -53,7 +62,8 @@ static aj_status parse_into(aj_module *module, const char *source, size_t length
         return AJ_ERR_MEMORY;
     module->kernel_count = count;
     for (uint32_t i = 0; i < count; i++)
-        TRY(set_up_kernel(&module->kernels[i], module, program_kernel(module->program, i)));
+        TRY(kernel_set_up(&module->kernels[i], module, module->program,
+                          program_kernel(module->program, i)));
     return AJ_OK;
 }
 
@@ -83,6 +93,14 @@ aj_status aj_module_create(const char *name, const char *source, aj_module **out
     return module_new(name, source, source ? strlen(source) : 0, out);
 }
 
+aj_status aj_module_read(const char *name, const void *bytes, size_t size, aj_module **out)
+{
+    REQUIRE_OUT(out);
+    REQUIRE(name);
+    REQUIRE(bytes);
+    return module_new(name, bytes, size, out);
+}
+
 static aj_status cannot_read(const char *path)
 {
     char reason[128];
@@ -93,7 +111,9 @@ static aj_status cannot_read(const char *path)
 /* Reads in chunks, since the file may be a pipe. The caller frees `*source`, even on failure. */
 static aj_status read_all(FILE *file, const char *path, char **source, size_t *length)
 {
-    for (size_t capacity = READ_CHUNK; capacity <= LARGEST_FILE; capacity *= 2) {
+    for (size_t capacity = READ_CHUNK; capacity <= LARGEST_BUNDLE; capacity *= 2) {
+        if (capacity > LARGEST_FILE && !format_is_bundle((blob){*source, *length}))
+            break;
         char *larger = mem_resize(*source, capacity);
         if (!larger)
             return AJ_ERR_MEMORY;
@@ -104,7 +124,7 @@ static aj_status read_all(FILE *file, const char *path, char **source, size_t *l
             return ferror(file) ? cannot_read(path) : AJ_OK;
         }
     }
-    return fail(AJ_ERR_SOURCE, "'%s' is too large to be kernel IR", path);
+    return fail(AJ_ERR_SOURCE, "'%s' is too large to be kernel IR or a bundle", path);
 }
 
 aj_status aj_module_load(const char *path, aj_module **out)

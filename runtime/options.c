@@ -49,6 +49,11 @@ const char *aj_option_at(size_t index)
     return index < OPTION_COUNT ? known_options[index].name : NULL;
 }
 
+int64_t options_initial(option which)
+{
+    return known_options[which].initial;
+}
+
 static aj_status find_option(const char *name, const source_loc *loc, option *out)
 {
     if (!name)

@@ -42,6 +42,9 @@ aj_status options_set(option_level *level, const char *name, int64_t value, cons
 aj_status options_get(const option_level *level, const char *name, int64_t *out);
 aj_status options_check(option which, int64_t value, const source_loc *loc);
 
+/* The default, before ADJIT_OPTIONS. */
+int64_t options_initial(option which);
+
 void options_resolve(const option_level *level, settings *out);
 
 /* The level whose setting is in effect, or NULL if it is the process's. */

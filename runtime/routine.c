@@ -236,7 +236,8 @@ static aj_status describe_variant(variant *made, const lookup *find)
     if (!made->facts)
         return AJ_ERR_MEMORY;
     memcpy(made->facts, find->facts, bytes);
-    if (!spec->settings.of[OPTION_CHECK_CUDA] || !device_is_host(spec->device))
+    if (!spec->settings.of[OPTION_CHECK_CUDA] || !device_is_host(spec->device) ||
+        find->code->form->stored)
         return AJ_OK;
 
     routine *twin = NULL;

@@ -18,7 +18,9 @@ typedef struct {
 typedef struct {
     const ir_func *fn;
     struct form *form;
-    struct derivation *derivation; /* NULL for the forward function */
+    struct derivation *derivation;       /* NULL for the forward function */
+    const struct stored_routine *stored; /* if not NULL, a bundle has its binaries, and unless it is
+                                            a forward function, `fn` has no instructions */
     const range_test *test;
     range_memo last_test;
     memo variants;

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtime/bundle/load.h"
 #include "runtime/graph/capture.h"
 #include "runtime/launch.h"
 
@@ -27,6 +28,7 @@ typedef struct {
     walk_axis axes[WALK_AXES];
 } walk;
 
+/* Stored bundles have these too, so a kernel that takes other arguments needs another name. */
 static const char kernel_source[] = "kernel strided_copy(target: T[,,,], source: T[,,,]) {\n"
                                     "    let i, j, k, l = tid()\n"
                                     "    target[i, j, k, l] = source[i, j, k, l]\n"
@@ -60,6 +62,20 @@ static aj_status find_kernel(strided_op op, aj_kernel **out)
     return AJ_OK;
 }
 
+aj_status strided_instantiate(strided_op op, aj_kernel **out)
+{
+    ir_type first = op == STRIDED_COPY ? IR_U8 : IR_F16;
+    ir_type last = op == STRIDED_COPY ? IR_U64 : IR_F64;
+    TRY(find_kernel(op, out));
+    for (ir_type scalar = first; scalar <= last; scalar++) {
+        aj_array array = {.layout.ndim = AJ_MAX_DIMS};
+        instance *made = NULL;
+        TRY(type_scalar(scalar, &array.type));
+        TRY(instance_get(*out, (aj_arg[]){aj_arg_array(&array), aj_arg_array(&array)}, &made));
+    }
+    return AJ_OK;
+}
+
 /* Takes all but the walk's outermost axis. */
 static aj_status run_kernel(const walk *work, char *to, char *from)
 {
@@ -75,13 +91,14 @@ static aj_status run_kernel(const walk *work, char *to, char *from)
     aj_kernel *kernel = NULL;
     const type *scalar = NULL;
     TRY(find_kernel(work->op, &kernel));
+    aj_kernel *bundled = bundle_own_kernel(kernel->info->name, work->device);
     TRY(type_scalar(work->scalar, &scalar));
     aj_array target = {.device = work->device, .type = scalar};
     aj_array source = {.device = work->device, .type = scalar};
     TRY(layout_make(&target.layout, to, scalar->size, AJ_MAX_DIMS, config.dim, to_strides));
     TRY(layout_make(&source.layout, from, scalar->size, AJ_MAX_DIMS, config.dim, from_strides));
     aj_arg args[] = {aj_arg_array(&target), aj_arg_array(&source)};
-    return launch_unobserved(kernel, &config, args, COUNT_OF(args));
+    return launch_unobserved(bundled ? bundled : kernel, &config, args, COUNT_OF(args));
 }
 
 /* Halves any axis that is too long for one launch. */

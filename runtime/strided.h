@@ -14,3 +14,6 @@ aj_status strided_apply(strided_op op, const aj_array *to, const aj_array *from)
 
 /* The same through the kernels, whatever the device. */
 aj_status strided_apply_by_kernel(strided_op op, const aj_array *to, const aj_array *from);
+
+/* Gives the kernel, with an instance for each type that it is launched with. Do not release it. */
+aj_status strided_instantiate(strided_op op, aj_kernel **out);

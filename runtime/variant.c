@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtime/bundle/select.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/graph/capture.h"
 #include "runtime/instance.h"
@@ -95,7 +96,7 @@ static aj_status check_cuda(const variant *made, const build_options *options)
     return status;
 }
 
-static aj_status build(variant *made)
+static aj_status build_from_source(variant *made)
 {
     build_options options = build_options_of(&made->settings);
     bool interpreted = is_interpreted(made->device, &made->settings);
@@ -108,6 +109,17 @@ static aj_status build(variant *made)
         made->code = code;
     }
     return made->twin ? check_cuda(made, &options) : AJ_OK;
+}
+
+static aj_status build(variant *made)
+{
+    if (made->routine->stored)
+        return stored_build(made);
+    aj_status status = build_from_source(made);
+    bool needed_compiler = status != AJ_OK || made->code;
+    if (made->routine->form->instance->stored && needed_compiler)
+        return stored_explain_miss(made, status);
+    return status;
 }
 
 static void hold_message(aj_log_level level, const char *message, void *context)

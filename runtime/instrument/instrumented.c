@@ -1,5 +1,7 @@
 #include "runtime/instrument/instrumented.h"
 
+#include "runtime/bundle/select.h"
+
 bool routine_is_adjoint(const routine *code)
 {
     return code->derivation && code != &code->derivation->recording;
@@ -27,6 +29,7 @@ aj_status routine_instrument(routine *plain, instrument_tool tool, instrumented_
 {
     static const memo_kind kind = {sizeof(instrumented_routine), fill, instrumented_clean};
     const uint64_t key = tool;
+    TRY(stored_require_instructions(plain, "instrumenting"));
     void *found = memo_find(&plain->instrumented, &key, 1);
     if (!found)
         TRY(memo_add(&plain->instrumented, &kind, &key, 1, plain, &found));

@@ -117,6 +117,7 @@ from adjit._tape import Tape as Tape
 
 # Optional parts are imported on first use, which keeps `import adjit` quick.
 if _TYPE_CHECKING:
+    from adjit._bundle import *
     from adjit._cache import *
     from adjit._graph import *
     from adjit._hash_grid import *
@@ -135,6 +136,7 @@ _LAZY_PARTS = (
     "_pool",
     "_peer",
     "_cache",
+    "_bundle",
     "_hash_grid",
     "_interop.public",
     "_mesh",

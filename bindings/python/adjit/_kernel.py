@@ -48,6 +48,7 @@ class Kernel:
             self.module = Module(f"{func.__module__}.{self.key}")
         else:
             self.module = find_module(module or func.__module__ or "__main__")
+        self._is_variation = False
         self._reset(options or {})
 
     def _reset(self, options: Mapping[str, Any]) -> None:
@@ -56,6 +57,13 @@ class Kernel:
         self.options: dict[str, Any] = Options({}, self._set_option)
         self.options.update(options)
         _kernels.add(self)
+
+    def _variation(self, key: str, definition: Definition) -> Kernel:
+        """A copy with another name or other types, which does not count as one of the module's."""
+        made = copy.copy(self)
+        made.key, made._definition, made._is_variation = key, definition, True
+        made._reset(self.options)
+        return made
 
     def __repr__(self) -> str:
         return f"<adjit kernel {self.key}>"
@@ -165,14 +173,22 @@ def overload(kernel: Any, arg_types: Mapping[str, Any] | Sequence[Any] | None = 
         arg_types = dict(zip(parameters, arg_types, strict=True))
     if unknown := arg_types.keys() - set(parameters):
         raise ArgumentError(f"kernel {kernel.key} has no parameter '{min(unknown)}'")
-    fixed = copy.copy(kernel)
-    fixed._definition = copy.copy(kernel._definition)
-    fixed._definition.types = {
+    definition = copy.copy(kernel._definition)
+    definition.types = {
         name: as_type(arg_types[name]) if name in arg_types else kind
         for name, kind in kernel._definition.types.items()
     }
-    fixed._reset(kernel.options)
-    return fixed
+    return kernel._variation(kernel.key, definition)
+
+
+def kernels_of(module: Module) -> list[Kernel]:
+    """The kernels that were defined in the module, by name."""
+    found = [member for member in _kernels if member.module is module and not member._is_variation]
+    index = 0
+    while name := lib.aj_module_kernel_at(module._handle, index):
+        found.append(module.get_kernel(name.decode()))
+        index += 1
+    return sorted(found, key=lambda member: member.key)
 
 
 def load_module(

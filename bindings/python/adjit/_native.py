@@ -158,6 +158,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_module_create": (_STATUS, c_char_p, c_char_p, _POINTER),
     "aj_module_load": (_STATUS, c_char_p, _POINTER),
     "aj_module_get_kernel": (_STATUS, _POINTER, c_char_p, _POINTER),
+    "aj_module_kernel_at": (c_char_p, _POINTER, c_size_t),
+    "aj_bundle_save": (_STATUS, c_char_p, c_char_p, _POINTER, c_size_t),
     "aj_module_release": (None, _POINTER),
     "aj_kernel_create": (_STATUS, _POINTER, c_char_p, _POINTER),
     "aj_kernel_release": (None, _POINTER),

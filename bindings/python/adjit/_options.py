@@ -142,7 +142,7 @@ class Module(Owner):
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Module:
-        """The module in a `.aj` file."""
+        """The module in a `.aj` file or a bundle."""
         module = cls.__new__(cls)
         module.name = os.fspath(path)
         module._own(create(lib.aj_module_load, os.fsencode(path)), lib.aj_module_release)
