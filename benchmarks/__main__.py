@@ -9,6 +9,7 @@ from pathlib import Path
 
 import adjit
 from benchmarks import (
+    algorithms,
     bandwidth,
     chart,
     growth,
@@ -28,6 +29,7 @@ SECTIONS = {
     "bandwidth": bandwidth.section,
     "programs": programs.section,
     "spatial": spatial.section,
+    "algorithms": algorithms.section,
     "start-up": start_up.section,
     "launch": launch.section,
     "growth": growth.section,
