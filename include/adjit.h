@@ -506,6 +506,13 @@ AJ_API void aj_text_release(char *text);
 AJ_API aj_status aj_tape_create(aj_tape **out);
 AJ_API void aj_tape_release(aj_tape *tape);
 
+/* Keeps the memory that the tape holds (snapshots, logs, and arrays that only it still owns) within
+ * `bytes`: backward runs recorded work again to get what was dropped. If that cannot be done, the
+ * work still runs, and backward fails with AJ_ERR_GRADIENT and names a budget that is enough. The
+ * tape must be empty and not recording. A reset keeps the budget. See docs/checkpointing.md. */
+#define AJ_NO_BUDGET UINT64_MAX
+AJ_API aj_status aj_tape_set_memory_budget(aj_tape *tape, uint64_t bytes);
+
 /* Between these calls, the tape records this thread's launches, copies, fills and writes. */
 AJ_API aj_status aj_tape_begin(aj_tape *tape);
 AJ_API aj_status aj_tape_end(aj_tape *tape);
@@ -532,7 +539,8 @@ AJ_API aj_status aj_tape_backward(aj_tape *tape, const aj_seed *seeds, size_t co
 AJ_API aj_status aj_tape_replay(aj_tape *tape);
 
 /* Lists the recorded arrays that have a gradient, as the handles that were passed, in the order of
- * first use. Returns NULL past the last one. The tape owns the handle. */
+ * first use. Returns NULL past the last one. The tape owns the handle. With a budget, an array
+ * that only the tape owns may leave the list, and lose its memory, at the tape's next use. */
 AJ_API aj_array *aj_tape_array_at(const aj_tape *tape, size_t index);
 
 typedef struct {
@@ -541,6 +549,10 @@ typedef struct {
     uint64_t launches;
     uint64_t snapshot_bytes; /* copies of values that were overwritten or mapped */
     uint64_t log_bytes;      /* values that kernels saved for their adjoints */
+    uint64_t memory_budget;
+    uint64_t held_bytes;          /* those two, and the arrays that only the tape still owns */
+    uint64_t peak_bytes;          /* the most that it has held, backward included */
+    uint64_t recomputed_launches; /* by every backward of this recording */
 } aj_tape_info;
 
 /* Fills `info`, whose `size` the caller has set. */

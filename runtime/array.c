@@ -14,15 +14,22 @@ enum {
     ARRAY_FLAGS = AJ_REQUIRES_GRAD | AJ_UNINITIALIZED | AJ_READ_ONLY | AJ_RETAIN_GRAD | AJ_PINNED
 };
 
-static void buffer_release(buffer *memory)
+void buffer_free_memory(buffer *memory)
 {
-    if (--memory->references)
-        return;
     buffer_settle(memory);
     if (memory->page_locked)
         cuda_pinned_free(memory->memory);
     else if (memory->memory)
         memory->device->backend->free(memory->device, memory->memory, memory->bytes);
+    memory->memory = NULL;
+    memory->page_locked = false;
+}
+
+static void buffer_release(buffer *memory)
+{
+    if (--memory->references)
+        return;
+    buffer_free_memory(memory);
     if (memory->deleter)
         deferred_delete(memory->device, memory->deleter, memory->context);
     mem_free(memory);
@@ -61,6 +68,23 @@ aj_status array_of_buffer(buffer *memory, aj_array **out)
     TRY(type_scalar(IR_U8, &byte));
     TRY(layout_make(&whole, memory->memory, 1, 1, &count, NULL));
     return array_in(memory, byte, &whole, out);
+}
+
+aj_status buffer_take_memory(buffer *memory, aj_array **out)
+{
+    buffer *heir = buffer_new(memory->device);
+    if (!heir)
+        return AJ_ERR_MEMORY;
+    buffer_settle(memory);
+    heir->memory = memory->memory;
+    heir->bytes = memory->bytes;
+    aj_status status = array_of_buffer(heir, out);
+    buffer *emptied = status == AJ_OK ? memory : heir;
+    heir->page_locked = memory->page_locked;
+    emptied->memory = NULL;
+    emptied->page_locked = false;
+    buffer_release(heir);
+    return status;
 }
 
 static aj_status allocate(buffer *memory)
@@ -148,7 +172,11 @@ aj_array *array_retain(aj_array *array)
 
 void aj_array_release(aj_array *array)
 {
-    while (array && --array->references == 0) {
+    while (array) {
+        if (atomic_load_explicit(&array->buffer->released, memory_order_relaxed))
+            notice_post(&array->buffer->released);
+        if (--array->references)
+            return;
         aj_array *grad = array->grad;
         buffer_release(array->buffer);
         mem_free(array);

@@ -7,6 +7,7 @@
 #include "codegen/front/type.h"
 #include "runtime/device.h"
 #include "runtime/layout.h"
+#include "runtime/notice.h"
 
 /* A checksum of some of a buffer's bytes: see tape/seal.h. */
 typedef struct {
@@ -39,6 +40,7 @@ typedef struct {
     _Atomic bool ever_gradient;
     _Atomic uint32_t active_in; /* how many tapes have written to it something with a gradient */
     seal seal;                  /* changes under the runtime's lock */
+    notice_slot released;       /* posted when an array in it is released */
 } buffer;
 
 struct aj_array {
@@ -73,6 +75,11 @@ aj_status array_in(buffer *memory, const type *element, const layout *where, aj_
 
 /* All the bytes of a buffer that is not wrapped. */
 aj_status array_of_buffer(buffer *memory, aj_array **out);
+
+/* For a buffer whose arrays nobody will read again. The first moves its memory into a new array of
+ * bytes, and the second frees it if it is still there. */
+aj_status buffer_take_memory(buffer *memory, aj_array **out);
+void buffer_free_memory(buffer *memory);
 
 /* Returns its argument, which may be NULL. */
 aj_array *array_retain(aj_array *array);

@@ -11,14 +11,16 @@ const footprint *footprint_new(arena *memory, const ir_func *fn, unsigned usage)
     made->ranges = range_analyse(memory, fn);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
-        if (!(ir_usage_of(inst->op) & usage))
+        bool is_native = inst->op == IR_POINTER; /* which can reach any row */
+        unsigned native_usage = inst->bits ? IR_READS | IR_WRITES : IR_READS;
+        if (!((is_native ? native_usage : ir_usage_of(inst->op)) & usage))
             continue;
         ir_root_role role = fn->roots.items[inst->root].role;
         if (role != IR_ROOT_ARGUMENT && role != IR_ROOT_AFTER)
             continue;
         const ir_inst *address = ir_at(fn, inst->arg[0]);
         row_access access = {.root = inst->root};
-        if (address->op == IR_ELEMENT)
+        if (address->op == IR_ELEMENT && !is_native)
             access.row = range_of(made->ranges, address->arg[0], v);
         PUSH(memory, &made->accesses, access);
     }

@@ -101,6 +101,8 @@ static aj_status take_copy(watch *on)
             stop_listening(on);
     }
     runtime_unlock();
+    if (on->copied)
+        notice_post(&on->copied);
     aj_array_release(copy);
     return AJ_OK;
 }

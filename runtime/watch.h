@@ -36,6 +36,7 @@ typedef struct watch {
     aj_array *_Atomic copy;
     _Atomic bool lost;
     noted_write *writes;
+    notice_slot copied; /* posted when `copy` is set */
 } watch;
 
 /* Owns its watches. Start from {0}, and do not move it while it has any. */

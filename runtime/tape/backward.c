@@ -4,6 +4,7 @@
 #include "runtime/abi.h"
 #include "runtime/elements.h"
 #include "runtime/graph/capture.h"
+#include "runtime/tape/budget/budget.h"
 #include "runtime/tape/leftovers.h"
 #include "runtime/tape/reverse.h"
 #include "runtime/variant.h"
@@ -164,13 +165,19 @@ static bool seeds_reach_nothing(const gradient_plan *plan)
     return has_seed;
 }
 
-static aj_status run_adjoints(aj_tape *tape, gradient_plan *plan)
+static aj_status reverse_entries(const recording *work)
 {
-    TRY(plan_start(plan, tape));
-    for (const entry *step = tape->work->last; step; step = step->earlier) {
+    for (const entry *step = work->last; step; step = step->earlier) {
         if (step->live)
             TRY(entry_reverse(step));
     }
+    return AJ_OK;
+}
+
+static aj_status run_adjoints(aj_tape *tape, gradient_plan *plan)
+{
+    TRY(plan_start(plan, tape));
+    TRY(tape->work->history ? budget_reverse(tape->work) : reverse_entries(tape->work));
     return plan_finish(plan);
 }
 
@@ -179,6 +186,8 @@ static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
     recording *work = tape->work;
     TRY(leftovers_check_seeds(plan, tape));
     TRY(check_and_compile(work));
+    if (work->history)
+        TRY(budget_check(work));
     if (work->has_disabled)
         warn_of_disabled_kernels(work);
     else if (seeds_reach_nothing(plan))
@@ -199,6 +208,8 @@ static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
 static aj_status backward(aj_tape *tape, const aj_seed *seeds, size_t count)
 {
     TRY(settle_all_witnesses(tape->work));
+    if (tape->work->history)
+        TRY(budget_poll(tape->work, true));
     gradient_plan plan;
     aj_status status = plan_make(&plan, tape->work, seeds, count);
     if (status == AJ_OK)

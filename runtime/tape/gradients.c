@@ -127,16 +127,24 @@ static bool owns_line_up(use *const *members, size_t count)
     return true;
 }
 
-static aj_status lend_shared(use *const *members, size_t count, uintptr_t high)
+/* The members keep their distances from a boundary, as far as the memory's own alignment goes. */
+static uintptr_t shared_low(const gradient_group *group)
 {
+    uintptr_t low = group->members[0]->array->layout.low;
+    return low - low % KEPT_ALIGNMENT;
+}
+
+static aj_status lend_shared(const gradient_group *group)
+{
+    use *const *members = group->members;
     const aj_array *first = members[0]->array;
-    uintptr_t low = first->layout.low - first->layout.low % KEPT_ALIGNMENT;
-    int64_t bytes = (int64_t)(high - low);
+    uintptr_t low = shared_low(group);
+    int64_t bytes = (int64_t)(group->high - low);
     aj_array *lent = NULL;
     TRY(array_of_scalars(first->device, IR_U8, 1, &bytes, true, &lent));
 
     aj_status status = AJ_OK;
-    for (size_t i = 0; i < count && status == AJ_OK; i++) {
+    for (size_t i = 0; i < group->count && status == AJ_OK; i++) {
         const aj_array *array = members[i]->array;
         uintptr_t offset = (uintptr_t)array->layout.view.data - low;
         layout where = layout_moved(&array->layout, (char *)lent->layout.view.data + offset);
@@ -146,22 +154,12 @@ static aj_status lend_shared(use *const *members, size_t count, uintptr_t high)
     return status;
 }
 
-static aj_status place_group(gradient_group *group, use *const *members, size_t count,
-                             uintptr_t high)
+aj_status group_lend(gradient_group *group)
 {
-    for (size_t i = 0; i < count; i++) {
-        members[i]->group = group;
-        group->recorded |= members[i]->differentiated;
-        group->written |= members[i]->written;
-        group->wanted |= members[i]->own != NULL;
-    }
-    bool shares = count > 1 || members[0]->array->layout.self_overlaps;
-    group->lent = group->written && shares && !owns_line_up(members, count);
     if (group->lent)
-        return lend_shared(members, count, high);
-
-    for (size_t i = 0; i < count; i++) {
-        use *member = members[i];
+        return lend_shared(group);
+    for (size_t i = 0; i < group->count; i++) {
+        use *member = group->members[i];
         member->gradient = array_retain(member->own);
         if (!member->own)
             TRY(array_like(member->array, member->array->device, true, &member->gradient));
@@ -169,7 +167,40 @@ static aj_status place_group(gradient_group *group, use *const *members, size_t 
     return AJ_OK;
 }
 
-static aj_status place_groups(gradient_plan *plan)
+void group_return(gradient_group *group)
+{
+    for (size_t i = 0; i < group->count; i++) {
+        aj_array_release(group->members[i]->gradient);
+        group->members[i]->gradient = NULL;
+    }
+}
+
+uint64_t group_lent_bytes(const gradient_group *group)
+{
+    if (group->lent)
+        return group->high - shared_low(group);
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < group->count; i++)
+        bytes += group->members[i]->own ? 0 : layout_bytes(&group->members[i]->array->layout);
+    return bytes;
+}
+
+static aj_status place_group(gradient_group *group)
+{
+    use *const *members = group->members;
+    for (size_t i = 0; i < group->count; i++) {
+        members[i]->group = group;
+        group->recorded |= members[i]->differentiated;
+        group->written |= members[i]->written;
+        group->wanted |= members[i]->own != NULL;
+        group->deferred &= !members[i]->own && !members[i]->seeded;
+    }
+    bool shares = group->count > 1 || members[0]->array->layout.self_overlaps;
+    group->lent = group->written && shares && !owns_line_up(members, group->count);
+    return group->deferred ? AJ_OK : group_lend(group);
+}
+
+static aj_status place_groups(gradient_plan *plan, bool may_defer)
 {
     gradient_group *group = plan->groups;
     for (size_t start = 0, end = 0; start < plan->count; start = end) {
@@ -182,7 +213,11 @@ static aj_status place_groups(gradient_plan *plan)
             if (next->layout.high > high)
                 high = next->layout.high;
         }
-        TRY(place_group(group++, plan->members + start, end - start, high));
+        *group = (gradient_group){.members = plan->members + start,
+                                  .count = end - start,
+                                  .high = high,
+                                  .deferred = may_defer};
+        TRY(place_group(group++));
     }
     return AJ_OK;
 }
@@ -191,7 +226,7 @@ aj_status plan_make(gradient_plan *plan, recording *work, const aj_seed *seeds, 
 {
     *plan = (gradient_plan){0};
     TRY(gather_members(plan, work, seeds, count));
-    TRY(place_groups(plan));
+    TRY(place_groups(plan, work->history != NULL));
     for (size_t i = 0; i < count; i++) {
         const use *member = plan->seeded[i];
         if (!member->own && !member->group->written)

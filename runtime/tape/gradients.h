@@ -13,6 +13,14 @@ typedef struct gradient_group {
     bool written;
     bool wanted; /* a gradient in it may be other than zero */
     bool lent;
+    use *const *members;
+    size_t count;
+    uintptr_t high;
+
+    /* With a budget, a group with no seed and no gradient of its own has one only while in use. */
+    bool deferred;
+    bool in_use;
+    const entry *first; /* the earliest live entry that uses it */
 } gradient_group;
 
 typedef struct {
@@ -36,6 +44,11 @@ aj_status plan_start(gradient_plan *plan, aj_tape *tape);
 
 /* Hands the results to the members' own gradients. */
 aj_status plan_finish(gradient_plan *plan);
+
+/* Sets or clears each member's `gradient`. */
+aj_status group_lend(gradient_group *group);
+void group_return(gradient_group *group);
+uint64_t group_lent_bytes(const gradient_group *group);
 
 /* Between a member's own gradient and the one lent to it, if it has both. */
 aj_status gradient_import(const use *member);

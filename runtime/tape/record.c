@@ -3,7 +3,7 @@
 
 #include "runtime/abi.h"
 #include "runtime/elements.h"
-#include "runtime/tape/recording.h"
+#include "runtime/tape/budget/budget.h"
 #include "runtime/tape/tape.h"
 
 static const char copied_onto_itself[] =
@@ -48,6 +48,13 @@ static aj_status finish(recording *work, entry *step, aj_status status)
     return status;
 }
 
+static aj_status open_transfer(recording *work, entry *step)
+{
+    TRY(entry_open(work, step));
+    return work->history ? budget_before_transfer(work, step)
+                         : before_write(step->operands[0].use->array);
+}
+
 static aj_status run_copy(aj_tape *tape, entry *step, aj_array *to, aj_array *from)
 {
     recording *work = tape->work;
@@ -62,8 +69,7 @@ static aj_status run_copy(aj_tape *tape, entry *step, aj_array *to, aj_array *fr
 
     TRY(use_get(work, from, &source->use));
     TRY(use_get(work, to, &target->use));
-    TRY(entry_open(work, step));
-    TRY(before_write(to));
+    TRY(open_transfer(work, step));
     return elements_copy(to, from);
 }
 
@@ -79,8 +85,7 @@ static aj_status run_fill(recording *work, entry *step, aj_array *array)
     target->differentiated = has_gradient_path(work, array);
     target->written = true;
     TRY(use_get(work, array, &target->use));
-    TRY(entry_open(work, step));
-    TRY(before_write(array));
+    TRY(open_transfer(work, step));
     return elements_fill(array, step->as.element);
 }
 
@@ -95,7 +100,7 @@ aj_status tape_fill(aj_tape *tape, aj_array *array, const void *element)
     return finish(tape->work, step, run_fill(tape->work, step, array));
 }
 
-/* The tape keeps the data, for replay. */
+/* The tape keeps the data, for replay, in an array that only it owns. */
 aj_status tape_write(aj_tape *tape, aj_array *array, const void *host)
 {
     aj_array *data = NULL;
@@ -104,7 +109,7 @@ aj_status tape_write(aj_tape *tape, aj_array *array, const void *host)
     if (status == AJ_OK)
         status = tape_copy(tape, array, data);
     if (status == AJ_OK)
-        tape->work->copied_bytes += layout_bytes(&data->layout);
+        tape->work->uploaded_bytes += layout_bytes(&data->layout);
     aj_array_release(data);
     return status;
 }

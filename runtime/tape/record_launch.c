@@ -4,7 +4,7 @@
 #include "runtime/adjoint.h"
 #include "runtime/cpu/pool.h"
 #include "runtime/graph/capture.h"
-#include "runtime/tape/recording.h"
+#include "runtime/tape/budget/budget.h"
 #include "runtime/tape/tape.h"
 #include "runtime/variant.h"
 
@@ -176,7 +176,7 @@ static aj_status keep_values(recording *work, entry *step, ir_root_role role, co
     return AJ_OK;
 }
 
-static aj_status announce_rows(const call *launch, const row_span *written)
+aj_status announce_rows(const call *launch, const row_span *written)
 {
     for (uint32_t i = 0; i < launch->form->forward.fn->roots.count; i++) {
         if (!call_writes(launch, i))
@@ -188,8 +188,8 @@ static aj_status announce_rows(const call *launch, const row_span *written)
 }
 
 /* `spans` has room for two per root. */
-static aj_status run_and_keep(recording *work, entry *step, routine *forward,
-                              const layout *const *roots, row_span *spans)
+static aj_status run_and_keep(recording *work, entry *step, routine *forward, const layout **roots,
+                              row_span *spans)
 {
     launch_entry *launch = &step->as.launch;
     const derivation *derived = launch->derivation;
@@ -202,6 +202,8 @@ static aj_status run_and_keep(recording *work, entry *step, routine *forward,
     TRY(footprint_add(derived->writes, spec, roots, written));
     for (uint32_t i = 0; i < derived->result.stage_count; i++)
         TRY(footprint_add(derived->reads[i], spec, roots, read));
+    if (work->history)
+        return budget_launch(work, step, roots, read);
 
     TRY(keep_values(work, step, IR_ROOT_ARGUMENT, read));
     TRY(announce_rows(&launch->call, written));
@@ -234,7 +236,7 @@ static aj_status run_with_roots(recording *work, entry *step, const layout **roo
     routine *forward = &launch->call.form->forward;
     if (derived->result.recording) {
         forward = &derived->recording;
-        TRY(make_logs(work, launch, roots));
+        TRY(work->history ? AJ_OK : make_logs(work, launch, roots));
     }
     TRY(compile_together(forward, launch, roots));
     scratch room;
@@ -273,8 +275,11 @@ static aj_status run_forward(recording *work, entry *step)
     launch_entry *launch = &step->as.launch;
     const derivation *derived = launch->derivation;
     bool only_adjoint = launch->call.flags & AJ_LAUNCH_ADJOINT;
-    if (!derived || derived->result.refusal)
+    if (!derived || derived->result.refusal) {
+        if (work->history)
+            return budget_launch(work, step, NULL, NULL);
         return only_adjoint ? AJ_OK : call_run(&launch->call);
+    }
 
     launch->kept = mem_alloc(derived->signature->roots.count * sizeof *launch->kept);
     if (!launch->kept)

@@ -4,21 +4,12 @@
 
 #include "runtime/elements.h"
 #include "runtime/graph/capture.h"
+#include "runtime/tape/budget/budget.h"
 #include "runtime/tape/seal.h"
 
 enum {
     FIRST_LIST_CAPACITY = 16
 };
-
-/* A buffer that the tape has seen; a use keeps it alive. */
-typedef struct buffer_use {
-    interval by_handle; /* first, so that an interval is its record */
-    struct buffer_use *next;
-    buffer *buffer;
-    uint64_t version;
-    bool written;
-    bool active;
-} buffer_use;
 
 static const char written_outside[] =
     "was written by the tape, and then again while the tape was not recording; make that write "
@@ -28,11 +19,14 @@ static const char written_as_integers[] =
     "writes integers over floats that carry a gradient; write through a view of floats, or use an "
     "array of its own for the integers";
 
-recording *recording_new(uint64_t serial)
+recording *recording_new(uint64_t serial, uint64_t budget)
 {
     recording *work = mem_alloc(sizeof *work);
-    if (work)
-        work->serial = serial;
+    if (!work || (budget != AJ_NO_BUDGET && budget_create(work, budget) != AJ_OK)) {
+        mem_free(work);
+        return NULL;
+    }
+    work->serial = serial;
     return work;
 }
 
@@ -42,6 +36,7 @@ static void free_uses(recording *work)
         buffer_use *seen = work->buffer_list;
         work->buffer_list = seen->next;
         seen->buffer->active_in -= seen->active;
+        aj_array_release(seen->first_copy);
         mem_free(seen);
     }
     while (work->uses) {
@@ -59,6 +54,7 @@ void recording_free(recording *work)
     if (!work)
         return;
     watches_clear(&work->needs);
+    budget_free(work);
     while (work->last) {
         entry *step = work->last;
         work->last = step->earlier;
@@ -70,13 +66,6 @@ void recording_free(recording *work)
         aj_array_release(pool->words);
         aj_array_release(pool->used);
         mem_free(pool);
-    }
-    while (work->restores) {
-        restore *first = work->restores;
-        work->restores = first->next;
-        aj_array_release(first->bytes);
-        aj_array_release(first->copy);
-        mem_free(first);
     }
     free_uses(work);
     aj_graph_release(work->graph);
@@ -116,6 +105,27 @@ bool knows_buffer(const recording *work, const buffer *memory)
     return find_handle(&work->buffers, memory) != NULL;
 }
 
+const buffer_use *replayed_use(const recording *work, const buffer *memory)
+{
+    return work->replayed ? (buffer_use *)find_handle(&work->replayed->buffers, memory) : NULL;
+}
+
+bool owns_gradients(const buffer_use *seen, const buffer **out)
+{
+    size_t count = 0;
+    *out = NULL;
+    for (const use *each = seen->uses; each; each = each->next_in_buffer) {
+        const aj_array *grad = each->array->grad;
+        if (!grad)
+            continue;
+        if (grad->references > 1 || (*out && *out != grad->buffer))
+            return false;
+        *out = grad->buffer;
+        count++;
+    }
+    return !*out || (*out)->references == count;
+}
+
 void accept_writes(const recording *work, buffer *memory)
 {
     seal_check(memory);
@@ -153,6 +163,9 @@ static use *use_new(recording *work, aj_array *array)
     seen->array = array_retain(array);
     seen->next = work->uses;
     work->uses = seen;
+    seen->next_in_buffer = seen->buffer->uses;
+    seen->buffer->uses = seen;
+    seen->buffer->use_count++;
     intervals_insert(&work->handles, &seen->by_handle);
     return seen;
 }
@@ -179,6 +192,22 @@ aj_status use_get(recording *work, aj_array *array, use **out)
     if (!*out)
         return AJ_ERR_MEMORY;
     return array->grad && !(*out)->listed ? list_use(work, *out) : AJ_OK;
+}
+
+void use_retire(recording *work, use *seen)
+{
+    if (seen->in_active)
+        intervals_remove(&work->active, &seen->by_address);
+    seen->in_active = false;
+    if (!seen->listed)
+        return;
+    size_t index = work->listed_count - 1;
+    while (work->listed[index] != seen)
+        index--;
+    work->listed_count--;
+    memmove((void *)&work->listed[index], (void *)&work->listed[index + 1],
+            (work->listed_count - index) * sizeof *work->listed);
+    seen->listed = false;
 }
 
 static use *find_active(const recording *work, const aj_array *array, interval_filter accept)
@@ -211,8 +240,10 @@ static void activate(recording *work, use *seen)
 {
     interval *where = &seen->by_address;
     if (!seen->written && where->low < where->high &&
-        !intervals_find_equal(&work->active, where->low, where->high, has_layout, seen->array))
+        !intervals_find_equal(&work->active, where->low, where->high, has_layout, seen->array)) {
         intervals_insert(&work->active, where);
+        seen->in_active = true;
+    }
     seen->written = true;
     if (!seen->buffer->active)
         seen->array->buffer->active_in++;
@@ -281,8 +312,10 @@ static aj_status find_change(const use *seen, aj_array **now)
     return AJ_OK;
 }
 
-static aj_status settle_witness(recording *work, use *seen)
+aj_status settle_witness(recording *work, use *seen)
 {
+    if (!seen->witness)
+        return AJ_OK;
     aj_array *now = NULL;
     TRY(find_change(seen, &now));
     if (now) {
@@ -313,9 +346,7 @@ typedef struct {
 static bool settle_visited(interval *found, void *context)
 {
     visit *each = context;
-    use *seen = (use *)found;
-    if (seen->witness)
-        each->status = settle_witness(each->work, seen);
+    each->status = settle_witness(each->work, (use *)found);
     return each->status != AJ_OK;
 }
 
@@ -361,25 +392,24 @@ aj_status settle_all_witnesses(recording *work)
 /* ------------------------------------------------------------------------ around an entry's work
  */
 
-static aj_status keep_first_contents(recording *work, buffer *memory)
+static aj_status keep_first_contents(recording *work, buffer_use *seen)
 {
-    bool untouched = !memory->version && !memory->ever_mapped;
-    if (work->replaying || memory->born_in != work->serial || (untouched && !memory->born_zero))
-        return AJ_OK;
-    restore *first = mem_alloc(sizeof *first);
-    if (!first)
-        return AJ_ERR_MEMORY;
-    aj_status status = array_of_buffer(memory, &first->bytes);
-    if (status == AJ_OK && !untouched)
-        status = elements_clone(first->bytes, memory->device, &first->copy);
-    if (status != AJ_OK) {
-        aj_array_release(first->bytes);
-        mem_free(first);
-        return status;
+    buffer *memory = seen->buffer;
+    const buffer_use *before = replayed_use(work, memory);
+    if (before) {
+        seen->restores = before->restores;
+        seen->first_copy = array_retain(before->first_copy);
+    } else if (memory->born_in == work->serial) {
+        bool untouched = !memory->version && !memory->ever_mapped;
+        aj_array *bytes = NULL;
+        aj_status status = untouched ? AJ_OK : array_of_buffer(memory, &bytes);
+        if (bytes)
+            status = elements_clone(bytes, memory->device, &seen->first_copy);
+        aj_array_release(bytes);
+        TRY(status);
+        seen->restores = !untouched || memory->born_zero;
     }
-    work->copied_bytes += untouched ? 0 : memory->bytes;
-    first->next = work->restores;
-    work->restores = first;
+    work->copied_bytes += seen->first_copy ? memory->bytes : 0;
     return AJ_OK;
 }
 
@@ -420,7 +450,7 @@ static aj_status open_operand(recording *work, const entry *step, uint32_t index
     if (work->witness_count)
         TRY(visit_active(work, array, settle_visited));
     if (used->written && !memory->written) {
-        TRY(keep_first_contents(work, array->buffer));
+        TRY(keep_first_contents(work, memory));
         memory->written = true;
     }
     return AJ_OK;
@@ -449,9 +479,13 @@ aj_status entry_close(recording *work, entry *step)
             continue;
         used->use->differentiated |= used->differentiated;
         used->use->buffer->version = used->use->array->buffer->version;
+        used->use->buffer->last_entry = step;
+        used->use->buffer->in_callers_step |= step->kind == ENTRY_FUNC;
         if (used->differentiated && used->written)
             activate(work, used->use);
     }
+    if (work->history)
+        TRY(budget_close(work, step));
     for (uint32_t i = 0; i < step->count; i++) {
         const use *seen = step->operands[i].use;
         if (seen && seen->array->buffer->maps)

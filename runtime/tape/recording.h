@@ -5,14 +5,39 @@
 #include "runtime/arguments.h"
 #include "runtime/watch.h"
 
+/* A buffer that the tape has seen; a use keeps it alive. */
+typedef struct buffer_use {
+    interval by_handle; /* first, so that an interval is its record */
+    struct buffer_use *next;
+    buffer *buffer;
+    struct use *uses;
+    size_t use_count;
+    uint64_t version;
+    bool written;
+    bool active;
+    bool in_callers_step;
+    const struct entry *last_entry;
+
+    /* For replay, if it was made while recording and then written: its first contents. */
+    bool restores;
+    aj_array *first_copy; /* NULL for zeros */
+
+    /* With a budget. */
+    struct region *region;
+    uintptr_t unreal_start; /* once it is emptied: see budget/orphans.h */
+    aj_array *stand_in;     /* for it then, during a replay */
+} buffer_use;
+
 /* An array handle that the tape has seen. */
 typedef struct use {
     interval by_address; /* first, so that an interval in `active` is its use */
     interval by_handle;
     struct use *next;
     aj_array *array;
-    struct buffer_use *buffer;
+    buffer_use *buffer;
+    struct use *next_in_buffer;
     bool listed;
+    bool in_active;
     bool differentiated;
     bool written; /* by a differentiated entry, so its gradient is a seed */
 
@@ -21,9 +46,13 @@ typedef struct use {
 
     /* The latest watch on its values. */
     watch *needed;
+    size_t watch_count; /* while the tape is being described */
 
     /* What the last backward left in its gradient. */
     watch *leftover;
+
+    /* During a replay, if a budget has emptied its buffer. */
+    aj_array *stand_in;
 
     /* During backward. */
     aj_array *own;      /* the caller's gradient, or NULL */
@@ -49,6 +78,7 @@ typedef struct log_pool {
 typedef struct {
     watch *values;
     aj_array *log;
+    const layout *restored; /* by a budget, for as long as the adjoint runs */
 } kept_root;
 
 typedef enum {
@@ -85,6 +115,7 @@ typedef struct entry {
     bool live; /* during backward: some gradient that is asked for may pass through it */
     uint32_t count;
     operand *operands;
+    struct trace *trace; /* with a budget */
     union {
         launch_entry launch;
         void *element; /* of a fill; NULL for zero */
@@ -100,16 +131,10 @@ typedef struct entry {
     } as;
 } entry;
 
-/* For replay: the first contents of a buffer that was made while recording, and then written. */
-typedef struct restore {
-    struct restore *next;
-    aj_array *bytes;
-    aj_array *copy; /* NULL for zeros */
-} restore;
-
-typedef struct {
+typedef struct recording {
     uint64_t serial;
-    bool replaying;
+    const struct recording *replayed; /* while this one is being made by a replay */
+    struct history *history;          /* NULL without a budget: see budget/budget.h */
     entry *first;
     entry *last;
     uint64_t launches;
@@ -123,16 +148,16 @@ typedef struct {
     size_t listed_capacity;
     size_t witness_count;
 
-    struct buffer_use *buffer_list;
+    buffer_use *buffer_list;
     interval_set buffers;
 
     aj_graph *graph; /* the last that any entry was captured in */
     watch_set needs;
     bool needs_disposable;
     log_pool *pools;
-    restore *restores;
     uint64_t log_bytes;
     uint64_t copied_bytes; /* other than by watches */
+    uint64_t uploaded_bytes;
     bool faulted;
     char *refusal; /* why backward cannot be right, or NULL */
 } recording;
@@ -143,6 +168,7 @@ struct aj_tape {
     bool is_recording;
     bool busy; /* in backward or replay */
     recording *work;
+    uint64_t budget;
     watch_set leftovers;
     bool backward_captured; /* since its last reset */
     bool by_hand;           /* for AJ_LAUNCH_ADJOINT, whose seeds are whatever the gradients hold */
@@ -155,7 +181,8 @@ aj_status tape_check_idle(const aj_tape *tape);
 aj_tape *tape_enter(aj_tape *tape);
 void tape_leave(aj_tape *tape, aj_tape *paused);
 
-recording *recording_new(uint64_t serial);
+/* NULL with the error set. */
+recording *recording_new(uint64_t serial, uint64_t budget);
 void recording_free(recording *work);
 
 /* Whether overwriting what the adjoints need makes the tape stale, instead of making a copy. */
@@ -170,6 +197,9 @@ use *use_find(const recording *work, const aj_array *array);
 /* Finds or adds the use, and lists it if the array has a gradient. */
 aj_status use_get(recording *work, aj_array *array, use **out);
 
+/* For a use whose array is about to lose its memory and gradient. */
+void use_retire(recording *work, use *seen);
+
 /* Whether the array overlaps something that a differentiated entry wrote. */
 bool is_active(const recording *work, const aj_array *array);
 
@@ -177,6 +207,13 @@ bool is_active(const recording *work, const aj_array *array);
 bool has_gradient_path(const recording *work, const aj_array *array);
 
 bool knows_buffer(const recording *work, const buffer *memory);
+
+/* During a replay: what the old recording knew of the buffer. Otherwise NULL. */
+const buffer_use *replayed_use(const recording *work, const buffer *memory);
+
+/* Whether only the buffer's uses own their gradients, if any. Gives the buffer of those, or NULL.
+ */
+bool owns_gradients(const buffer_use *seen, const buffer **out);
 
 /* Accepts the buffer's present contents as the tape's own doing. */
 void accept_writes(const recording *work, buffer *memory);
@@ -190,6 +227,12 @@ void entry_free(entry *step);
  * made from outside. The second appends the entry, even if it fails. */
 aj_status entry_open(recording *work, entry *step);
 aj_status entry_close(recording *work, entry *step);
+
+/* Announces a launch's writes, given the rows that it may write of each root. */
+aj_status announce_rows(const call *launch, const row_span *written);
+
+/* Records the changes to a use, if it has a witness, and drops that. */
+aj_status settle_witness(recording *work, use *seen);
 
 /* Keeps a copy of each written use that the array overlaps, to see later what has changed. */
 aj_status take_witnesses(recording *work, const aj_array *array);

@@ -2,7 +2,7 @@
  * If that fails, the old one stays. */
 #include "runtime/abi.h"
 #include "runtime/elements.h"
-#include "runtime/tape/recording.h"
+#include "runtime/tape/budget/budget.h"
 #include "runtime/tape/tape.h"
 
 static aj_status check_replayable(const recording *work)
@@ -21,37 +21,116 @@ static aj_status check_replayable(const recording *work)
     return AJ_OK;
 }
 
+static aj_status restore_first_contents(const buffer_use *seen, aj_array *bytes)
+{
+    TRY(before_write(bytes));
+    return seen->first_copy ? elements_copy(bytes, seen->first_copy) : elements_fill(bytes, NULL);
+}
+
+static aj_status restore_buffers(const recording *old)
+{
+    for (const buffer_use *seen = old->buffer_list; seen; seen = seen->next) {
+        if (!seen->restores || budget_has_emptied(seen))
+            continue;
+        aj_array *bytes = NULL;
+        TRY(array_of_buffer(seen->buffer, &bytes));
+        aj_status status = restore_first_contents(seen, bytes);
+        aj_array_release(bytes);
+        TRY(status);
+    }
+    return AJ_OK;
+}
+
+/* A buffer that a budget has emptied is made anew, from its first entry to its last. */
+static aj_status make_stand_in(buffer_use *seen)
+{
+    const buffer *model = seen->buffer;
+    int64_t bytes = (int64_t)model->bytes;
+    TRY(array_of_scalars(model->device, IR_U8, 1, &bytes, model->born_zero, &seen->stand_in));
+    seen->stand_in->buffer->born_in = model->born_in;
+    return seen->first_copy ? restore_first_contents(seen, seen->stand_in) : AJ_OK;
+}
+
+/* The caller releases the array, which is NULL if none was given. */
+static aj_status find_array(use *seen, aj_array **out)
+{
+    if (!seen || !budget_has_emptied(seen->buffer)) {
+        *out = seen ? array_retain(seen->array) : NULL;
+        return AJ_OK;
+    }
+    buffer_use *emptied = seen->buffer;
+    if (!emptied->stand_in)
+        TRY(make_stand_in(emptied));
+    if (!seen->stand_in) {
+        const aj_array *model = seen->array;
+        buffer *memory = emptied->stand_in->buffer;
+        uintptr_t offset = (uintptr_t)model->layout.view.data - emptied->unreal_start;
+        layout where = layout_moved(&model->layout, (void *)((uintptr_t)memory->memory + offset));
+        TRY(array_in(memory, model->type, &where, &seen->stand_in));
+    }
+    *out = array_retain(seen->stand_in);
+    return AJ_OK;
+}
+
+static void release_stand_ins(buffer_use *seen)
+{
+    for (use *each = seen->uses; each && seen->stand_in; each = each->next_in_buffer) {
+        aj_array_release(each->stand_in);
+        each->stand_in = NULL;
+    }
+    aj_array_release(seen->stand_in);
+    seen->stand_in = NULL;
+}
+
+static aj_status replay_on(aj_tape *tape, const entry *step, aj_array **arrays,
+                           const layout **layouts)
+{
+    for (uint32_t i = 0; i < step->count; i++) {
+        TRY(find_array(step->operands[i].use, &arrays[i]));
+        layouts[i] = layout_of(arrays[i]);
+    }
+    if (step->kind == ENTRY_COPY)
+        return tape_copy(tape, arrays[0], arrays[1]);
+    if (step->kind == ENTRY_FILL)
+        return tape_fill(tape, arrays[0], step->as.element);
+    call launch = step->as.launch.call;
+    launch.arrays = arrays;
+    launch.layouts = layouts;
+    TRY(call_settle(&launch, launch.form->instance, NULL));
+    return tape_launch(tape, &launch);
+}
+
 static aj_status replay_entry(aj_tape *tape, const entry *step)
 {
-    if (step->kind == ENTRY_LAUNCH) {
-        call launch = step->as.launch.call;
-        TRY(call_settle(&launch, launch.form->instance, NULL));
-        return tape_launch(tape, &launch);
+    scratch room;
+    aj_array **arrays = (aj_array **)scratch_get(&room, 2 * sizeof *arrays * step->count);
+    if (!arrays)
+        return AJ_ERR_MEMORY;
+    for (uint32_t i = 0; i < step->count; i++)
+        arrays[i] = NULL;
+    aj_status status = replay_on(tape, step, arrays, (const layout **)(arrays + step->count));
+    for (uint32_t i = 0; i < step->count; i++) {
+        const use *seen = step->operands[i].use;
+        aj_array_release(arrays[i]);
+        if (seen && seen->buffer->last_entry == step)
+            release_stand_ins(seen->buffer);
     }
-    aj_array *target = step->operands[0].use->array;
-    if (step->kind == ENTRY_COPY)
-        return tape_copy(tape, target, step->operands[1].use->array);
-    return tape_fill(tape, target, step->as.element);
+    scratch_free(&room);
+    return status;
 }
 
 static aj_status run_again(aj_tape *tape, const recording *old)
 {
-    for (const restore *first = old->restores; first; first = first->next) {
-        TRY(before_write(first->bytes));
-        TRY(first->copy ? elements_copy(first->bytes, first->copy)
-                        : elements_fill(first->bytes, NULL));
-    }
+    TRY(restore_buffers(old));
     for (const entry *step = old->first; step; step = step->later)
         TRY(replay_entry(tape, step));
     return settle_all_witnesses(tape->work);
 }
 
-static void inherit(recording *fresh, recording *old)
+static void inherit(recording *fresh, const recording *old)
 {
-    fresh->replaying = false;
-    fresh->restores = old->restores;
-    fresh->copied_bytes = old->copied_bytes;
-    old->restores = NULL;
+    fresh->replayed = NULL;
+    fresh->uploaded_bytes = old->uploaded_bytes;
     for (use *seen = fresh->uses; seen; seen = seen->next) {
         const use *before = use_find(old, seen->array);
         seen->leftover = before ? before->leftover : NULL;
@@ -61,20 +140,24 @@ static void inherit(recording *fresh, recording *old)
 static aj_status replay(aj_tape *tape)
 {
     recording *old = tape->work;
-    recording *fresh = recording_new(old->serial);
+    recording *fresh = recording_new(old->serial, tape->budget);
     if (!fresh)
         return AJ_ERR_MEMORY;
-    fresh->replaying = true;
+    fresh->replayed = old;
     set_needs_disposable(old, true);
+    if (old->history)
+        budget_drop_spare(old);
 
     tape->work = fresh;
     aj_status status = run_again(tape, old);
+    for (buffer_use *seen = old->buffer_list; seen; seen = seen->next)
+        release_stand_ins(seen);
     if (status == AJ_OK)
         inherit(fresh, old);
     else
         tape->work = old;
     recording_free(status == AJ_OK ? old : fresh);
-    return status;
+    return status == AJ_OK && fresh->history ? budget_poll(fresh, true) : status;
 }
 
 aj_status aj_tape_replay(aj_tape *tape)

@@ -36,8 +36,8 @@ aj_status entry_check(const entry *step)
 
 /* ------------------------------------------------------------------------------------- launches */
 
-/* Binds all that the tape and the plan hold, for an entry that has passed entry_check(). Scratch
- * and parameter gradients stay as expected. */
+/* Binds all that the tape and the plan hold, for an entry that has passed entry_check(). Scratch,
+ * parameter gradients and gradients that are not yet lent stay as expected. */
 static void bind_kept(const entry *step, const layout **roots)
 {
     const launch_entry *launch = &step->as.launch;
@@ -45,12 +45,16 @@ static void bind_kept(const entry *step, const layout **roots)
     for (uint32_t i = 0; i < fn->roots.count; i++) {
         const ir_root *root = &fn->roots.items[i];
         const kept_root *kept = &launch->kept[i];
-        if (kept->values)
+        const operand *source =
+            root->role == IR_ROOT_GRADIENT ? &step->operands[root->source] : NULL;
+        if (kept->restored)
+            roots[i] = kept->restored;
+        else if (kept->values)
             roots[i] = &watch_values(kept->values)->layout;
         else if (kept->log)
             roots[i] = &kept->log->layout;
-        else if (root->role == IR_ROOT_GRADIENT && step->operands[root->source].differentiated)
-            roots[i] = &step->operands[root->source].use->gradient->layout;
+        else if (source && source->differentiated && source->use->gradient)
+            roots[i] = &source->use->gradient->layout;
     }
 }
 

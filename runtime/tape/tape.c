@@ -4,6 +4,7 @@
 #include "runtime/abi.h"
 #include "runtime/elements.h"
 #include "runtime/graph/capture.h"
+#include "runtime/tape/budget/budget.h"
 #include "runtime/tape/leftovers.h"
 
 static _Thread_local aj_tape *current;
@@ -19,12 +20,13 @@ aj_status aj_tape_create(aj_tape **out)
     REQUIRE_OUT(out);
     aj_tape *tape = mem_alloc(sizeof *tape);
     if (tape)
-        tape->work = recording_new(next_serial());
+        tape->work = recording_new(next_serial(), AJ_NO_BUDGET);
     if (!tape || !tape->work) {
         mem_free(tape);
         return AJ_ERR_MEMORY;
     }
     tape->references = 1;
+    tape->budget = AJ_NO_BUDGET;
     *out = tape;
     return AJ_OK;
 }
@@ -96,7 +98,25 @@ void set_needs_disposable(recording *work, bool disposable)
 {
     if (disposable || work->needs_disposable)
         watches_set_mode(&work->needs, disposable ? WATCH_DISPOSABLE : WATCH_KEEP);
+    if (work->history && disposable != work->needs_disposable)
+        budget_set_disposable(work, disposable);
     work->needs_disposable = disposable;
+}
+
+aj_status aj_tape_set_memory_budget(aj_tape *tape, uint64_t bytes)
+{
+    REQUIRE(tape);
+    TRY(tape_check_idle(tape));
+    if (tape->is_recording || tape->work->uses || tape->work->first)
+        return fail(AJ_ERR_STATE, "a memory budget can be set only while the tape is empty and not "
+                                  "recording; reset it first");
+    recording *fresh = recording_new(tape->work->serial, bytes);
+    if (!fresh)
+        return AJ_ERR_MEMORY;
+    recording_free(tape->work);
+    tape->work = fresh;
+    tape->budget = bytes;
+    return AJ_OK;
 }
 
 aj_status aj_tape_begin(aj_tape *tape)
@@ -118,6 +138,8 @@ aj_status aj_tape_end(aj_tape *tape)
     if (tape != current)
         return fail(AJ_ERR_STATE, "the tape is not recording on this thread");
     aj_status status = settle_all_witnesses(tape->work);
+    if (status == AJ_OK && tape->work->history)
+        status = budget_poll(tape->work, true);
     stop_recording();
     return status;
 }
@@ -143,6 +165,8 @@ aj_status aj_tape_zero(aj_tape *tape)
     TRY(tape_check_idle(tape));
     if (!capture_current())
         leftovers_forget(tape);
+    if (tape->work->history)
+        TRY(budget_poll(tape->work, false));
     for (const use *seen = tape->work->uses; seen; seen = seen->next) {
         aj_array *grad = array_gradient(seen->array);
         aj_status status = zero_gradient(grad);
@@ -159,7 +183,7 @@ aj_status aj_tape_zero(aj_tape *tape)
 aj_status aj_tape_reset(aj_tape *tape)
 {
     TRY(aj_tape_zero(tape));
-    recording *fresh = recording_new(next_serial());
+    recording *fresh = recording_new(next_serial(), tape->budget);
     if (!fresh)
         return AJ_ERR_MEMORY;
     leftovers_forget(tape);
@@ -173,29 +197,6 @@ aj_status aj_tape_reset(aj_tape *tape)
 aj_array *aj_tape_array_at(const aj_tape *tape, size_t index)
 {
     return tape && index < tape->work->listed_count ? tape->work->listed[index]->array : NULL;
-}
-
-aj_status aj_tape_describe(const aj_tape *tape, aj_tape_info *info)
-{
-    REQUIRE(tape);
-    REQUIRE(info);
-    const recording *work = tape->work;
-    aj_tape_info ours = {
-        .recording = tape->is_recording,
-        .launches = work->launches,
-        .snapshot_bytes = work->copied_bytes + watches_copied_bytes(&work->needs),
-        .log_bytes = work->log_bytes,
-    };
-    for (const log_pool *pool = work->pools; pool; pool = pool->next) {
-        int64_t used = 0;
-        int64_t size = pool->words->layout.count;
-        aj_graph *paused = capture_pause();
-        aj_status status = elements_read(pool->used, &used);
-        capture_resume(paused);
-        TRY(status);
-        ours.log_bytes += (uint64_t)(used < size ? used : size) * sizeof(uint32_t);
-    }
-    return abi_write(info, &ours, sizeof ours, "aj_tape_info");
 }
 
 aj_status tape_launch_adjoint(call *launch)

@@ -95,6 +95,10 @@ class TapeInfo(ctypes.Structure):
         ("launches", c_uint64),
         ("snapshot_bytes", c_uint64),
         ("log_bytes", c_uint64),
+        ("memory_budget", c_uint64),
+        ("held_bytes", c_uint64),
+        ("peak_bytes", c_uint64),
+        ("recomputed_launches", c_uint64),
     )
 
 
@@ -212,6 +216,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     ),
     "aj_tape_create": (_STATUS, _POINTER),
     "aj_tape_release": (None, _POINTER),
+    "aj_tape_set_memory_budget": (_STATUS, _POINTER, c_uint64),
     "aj_tape_begin": (_STATUS, _POINTER),
     "aj_tape_end": (_STATUS, _POINTER),
     "aj_tape_backward": (_STATUS, _POINTER, c_char_p, c_size_t),

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import ctypes
+import math
+import numbers
 import struct
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from adjit import _native
 from adjit._array import array, live_arrays, require_array
-from adjit._errors import ArgumentTypeError, Error, GradientError
+from adjit._errors import ArgumentError, ArgumentTypeError, Error, GradientError
 from adjit._native import Owner, check, create, lib
 from adjit._parameter import Parameter
 from adjit._recording import recording
@@ -41,11 +43,27 @@ class _Gradients(Mapping[Any, Any]):
         return sum(1 for _ in self)
 
 
-class Tape(Owner):
-    """Records this thread's launches, copies and fills inside a `with` block."""
+_NO_BUDGET = 2**64 - 1
 
-    def __init__(self) -> None:
+
+def _whole_bytes(budget: Any) -> int:
+    if isinstance(budget, bool) or not isinstance(budget, numbers.Real):
+        raise ArgumentTypeError(f"`memory_budget` needs a number of bytes or None, not {budget!r}")
+    if not float(budget) >= 0:
+        raise ArgumentError(f"`memory_budget` needs zero or more bytes, not {budget!r}")
+    return _NO_BUDGET if float(budget) >= _NO_BUDGET else math.floor(budget)
+
+
+class Tape(Owner):
+    """Records this thread's launches, copies and fills inside a `with` block.
+
+    With `memory_budget`, it holds at most that many bytes, and backward computes the rest again.
+    """
+
+    def __init__(self, memory_budget: int | None = None) -> None:
         self._own(create(lib.aj_tape_create), lib.aj_tape_release)
+        if memory_budget is not None:
+            check(lib.aj_tape_set_memory_budget(self._handle, _whole_bytes(memory_budget)))
         self._callbacks: list[Any] = []
         self._parameters: dict[Parameter, str] = {}
         self._raised: list[BaseException] = []
@@ -158,3 +176,24 @@ class Tape(Owner):
     def log_bytes(self) -> int:
         """The size of the values that kernels saved for their adjoints."""
         return int(self._describe().log_bytes)
+
+    @property
+    def memory_budget(self) -> int | None:
+        """The most bytes that the tape may hold, or None."""
+        budget = int(self._describe().memory_budget)
+        return None if budget == _NO_BUDGET else budget
+
+    @property
+    def held_bytes(self) -> int:
+        """The size of its snapshots, its logs, and the arrays that only it still owns."""
+        return int(self._describe().held_bytes)
+
+    @property
+    def peak_bytes(self) -> int:
+        """The most that it has held, backward included."""
+        return int(self._describe().peak_bytes)
+
+    @property
+    def recomputed_launches(self) -> int:
+        """How many launches backward has run again, to stay within the budget."""
+        return int(self._describe().recomputed_launches)

@@ -1,6 +1,8 @@
 /* One tape and a few kernels, for the tests of tapes. */
 #pragma once
 
+#include <stdlib.h>
+
 #include "tests/c/helpers/api.h"
 
 static const char tape_source[] =
@@ -27,11 +29,27 @@ static aj_module *module;
 static aj_tape *tape;
 
 /* A new tape, which is recording. */
-static inline void record(void)
+static inline void record_within(uint64_t budget)
 {
     aj_tape_release(tape);
     assert_ok(aj_tape_create(&tape));
+    assert_ok(aj_tape_set_memory_budget(tape, budget));
     assert_ok(aj_tape_begin(tape));
+}
+
+static inline void record(void)
+{
+    record_within(AJ_NO_BUDGET);
+}
+
+/* The budget that a backward has just asked for. */
+static inline uint64_t named_budget(aj_status status)
+{
+    const char lead[] = "needs at least ";
+    const char *found = strstr(aj_last_error(), lead);
+    assert_int_equal(status, AJ_ERR_GRADIENT);
+    assert_non_null(found);
+    return found ? strtoull(found + strlen(lead), NULL, 10) : 0;
 }
 
 static inline void finish(void)
