@@ -1,0 +1,84 @@
+"""Runs the snippets in Python and C."""
+
+import importlib.util
+import re
+import sys
+from pathlib import Path
+
+import pytest
+
+import adjit
+from snippets import LIBRARY, PAGES, ROOT, assert_prints, output_of, snippets_in
+
+OPTIONAL_IMPORT = re.compile(r"^(?:import|from) (torch|jax|cupy|mpi4py)\b", re.MULTILINE)
+TEST_HELPERS = [ROOT / "tests/c/helpers/matrix.c", *(ROOT / "support").glob("*.c")]
+
+# A call that fails leaves a message, so a fragment need not check each status.
+AROUND_A_FRAGMENT = """\
+#include <adjit.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+int main(void)
+{
+%s
+    fputs(aj_last_error(), stderr);
+    return aj_last_error()[0] != 0;
+}
+"""
+
+
+def python_program(page):
+    """The page's snippets in order, each on the lines that it has there."""
+    program = ""
+    for snippet in snippets_in("python", [page]):
+        program += "\n" * (snippet.line - 1 - program.count("\n")) + snippet.code
+    return program
+
+
+def packages_needed(page):
+    program = python_program(page)
+    uses_mpi = re.search(r"\b(wp|adjit)\.mpi\b|from adjit import .*\bmpi\b", program)
+    return {*OPTIONAL_IMPORT.findall(program), *(["mpi4py"] if uses_mpi else [])}
+
+
+def pages_with_python(sharing):
+    """Those that need PyTorch or JAX, or the others."""
+    pages = (page for page in PAGES if snippets_in("python", [page]))
+    return [page for page in pages if bool(packages_needed(page) & {"torch", "jax"}) == sharing]
+
+
+def run_python(page, folder):
+    for package in packages_needed(page):
+        if not importlib.util.find_spec(package):
+            pytest.skip(f"{package} is not installed")
+    program = python_program(page)
+    for test in re.findall(r"^def (test_\w+)\(device\)", program, re.MULTILINE):
+        program += f"with wp.ScopedDevice('cpu'): {test}('cpu')\n"
+    script = folder / f"{page.stem}_md.py"
+    script.write_text(program)
+    package_folder = str(Path(adjit.__file__).parents[1])
+    output = output_of(sys.executable, script, folder=folder, PYTHONPATH=package_folder)
+    assert_prints(output, re.findall(r"^ *print\(.*\)  # (.*)$", program, re.MULTILINE))
+
+
+def run_c(snippet, folder):
+    source = f'#line {snippet.line} "{snippet.page}"\n{snippet.code}'
+    (folder / "snippet.c").write_text(source if "main(" in source else AROUND_A_FRAGMENT % source)
+    library = LIBRARY or Path(adjit.__file__).with_name("libadjit.so")
+    soname = f"libadjit.so.{adjit.__version__.partition('.')[0]}"
+    (folder / soname).symlink_to(Path(library).resolve())
+    arguments = [
+        "-Wall",
+        "-Werror",
+        f"-I{ROOT}/include",
+        "snippet.c",
+        soname,
+        "-lm",
+        "-Wl,-rpath,.",
+    ]
+    if "tests/c/helpers" in source:
+        arguments += ["-D_GNU_SOURCE", f"-I{ROOT}", *TEST_HELPERS, "-lcmocka", "-lm"]
+    output_of("cc", *arguments, folder=folder)
+    promises = re.findall(r"^ *(?:printf|puts)\(.*\); +/\* (.*) \*/$", source, re.MULTILINE)
+    assert_prints(output_of("./a.out", folder=folder), promises)
