@@ -21,10 +21,11 @@ typedef struct {
     arena memory;
 } mirrored_run;
 
-static aj_status report(const ir_func *fn, const ir_arguments *arguments, const ir_fault *fault)
+static aj_status report(const ir_func *fn, const ir_arguments *arguments, ir_fault *fault)
 {
     if (!fault->site)
         return AJ_OK;
+    ir_unmirror(fn, arguments->dim, fault);
     int32_t root = ir_at(fn, fault->site)->root;
     return report_fault(fn, fault, root == IR_NO_ROOT ? NULL : arguments->roots[root].shape);
 }

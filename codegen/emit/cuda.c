@@ -113,6 +113,16 @@ static void emit_fault_shapes(cuda_emitter *e)
     write_line(&e->out, "}");
 }
 
+static const char *thread_at_fault(cuda_emitter *e, uint32_t axis)
+{
+    if (axis >= rank_of(e))
+        return "0";
+    const char *index = cuda_per_copy(e, FORMAT(e, "tid%" PRIu32, axis));
+    if (!e->fn->mirrored)
+        return index;
+    return FORMAT(e, "%s - 1 - %s", cuda_parameter_name(e, CUDA_DIM, 0, axis), index);
+}
+
 static void emit_fault_report(cuda_emitter *e)
 {
     const char *channel = cuda_parameter_name(e, CUDA_FAULTS, 0, 0);
@@ -121,8 +131,7 @@ static void emit_fault_report(cuda_emitter *e)
     write_line(&e->out, "aj_fault_record *record = %s->record;", channel);
     emit_indices(e, "fault.item");
     for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
-        write_line(&e->out, "record->thread[%" PRIu32 "] = %s;", axis,
-                   axis < rank_of(e) ? cuda_per_copy(e, FORMAT(e, "tid%" PRIu32, axis)) : "0");
+        write_line(&e->out, "record->thread[%" PRIu32 "] = %s;", axis, thread_at_fault(e, axis));
     emit_fault_shapes(e);
     write_line(&e->out, "aj_publish(record, fault, %s);",
                cuda_parameter_name(e, CUDA_FUNCTION, 0, 0));

@@ -18,6 +18,7 @@ ir_func *ir_new_like(arena *memory, const ir_func *model)
     fn->rank = model->rank;
     fn->fuses = model->fuses;
     fn->keeps_branches = model->keeps_branches;
+    fn->mirrored = model->mirrored;
     fn->origins = model->origins;
     for (uint32_t i = 0; i < model->params.count; i++)
         PUSH(memory, &fn->params, model->params.items[i]);

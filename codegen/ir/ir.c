@@ -140,3 +140,9 @@ unsigned ir_shared_usage(const ir_func *fn, int32_t root)
     }
     return usage;
 }
+
+void ir_unmirror(const ir_func *fn, const int32_t *dim, ir_fault *fault)
+{
+    for (uint32_t axis = 0; fn->mirrored && axis < AJ_MAX_DIMS; axis++)
+        fault->thread[axis] = dim[axis] - 1 - fault->thread[axis];
+}

@@ -154,7 +154,8 @@ typedef struct {
     const char *name;
     uint32_t rank; /* the launch's axes once specialised; before, those that the kernel asks for */
     bool fuses;    /* multiplies may be fused into adds */
-    bool keeps_branches;              /* no small branch may become selects */
+    bool keeps_branches; /* no small branch may become selects */
+    bool mirrored; /* each thread stands for the one as far from the other end of the launch */
     const struct fp_origins *origins; /* under the option verify_fp: codegen/instrument/origin.h */
     LIST(ir_param) params;
     LIST(ir_root) roots;
@@ -270,3 +271,6 @@ typedef struct {
     int64_t index;  /* for IR_INDEX, its two operands */
     int64_t extent; /* for IR_ASSERT too, its second */
 } ir_fault;
+
+/* Changes the thread that ran to the one that it stood for. */
+void ir_unmirror(const ir_func *fn, const int32_t *dim, ir_fault *fault);

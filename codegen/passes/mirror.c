@@ -5,6 +5,7 @@
 ir_func *pass_mirror(arena *memory, const ir_func *fn)
 {
     rewriter r = rewrite_begin(memory, fn);
+    r.to->mirrored = true;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         rewrite_copy(&r, v);
         if (ir_at(fn, v)->op != IR_TID)

@@ -359,6 +359,7 @@ static aj_status launch(executable *code, const ir_arguments *arguments)
     if (!fault.site)
         return AJ_OK;
     const ir_func *fn = code->binary ? code->fn : v->kernel.fn;
+    ir_unmirror(fn, arguments->dim, &fault);
     int32_t root = ir_at(fn, fault.site)->root;
     return report_fault(fn, &fault, root == IR_NO_ROOT ? NULL : arguments->roots[root].shape);
 }

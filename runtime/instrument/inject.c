@@ -148,9 +148,7 @@ static void make_tools(experiment *x)
     const launch_spec *spec = &x->launch.spec;
     const int64_t cells = STATUS_CELLS;
     aj_array **arrays = x->tool_arrays;
-    x->threads = 1;
-    for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
-        x->threads *= spec->dim[axis];
+    x->threads = thread_count(spec);
     or_raise(routine_instrument(&x->launch.form->forward, TOOL_FLIP, &x->code));
     or_raise(array_of_scalars(spec->device, IR_I64, 1, &cells, false, &arrays[FLIP_STATUS]));
     or_raise(array_of_scalars(spec->device, IR_I64, 1, &x->threads, false, &arrays[FLIP_TOTALS]));

@@ -4,9 +4,10 @@
 #include <string.h>
 
 #include "runtime/elements.h"
+#include "runtime/instrument/subject.h"
 
 enum {
-    NOISE_ULPS = 64 /* of the array's largest value */
+    LEAST_NOISE_ULPS = 64
 };
 
 typedef struct {
@@ -18,6 +19,7 @@ typedef struct {
 
 struct reference {
     double tolerance;
+    double noise_ulps; /* of an array's largest value */
     LIST(output) outputs;
 };
 
@@ -52,6 +54,13 @@ static bool has_shared_sums(const ir_func *specialised, uint32_t root)
     return false;
 }
 
+/* The rounding errors of a sum are a random walk, whose spread grows with the root of its length.
+ */
+static double noise_ulps_of(const launch_spec *spec)
+{
+    return fmax(LEAST_NOISE_ULPS, 2 * sqrt((double)thread_count(spec)));
+}
+
 reference *reference_take(arena *memory, const call *launch, double tolerance)
 {
     const ir_func *specialised = NULL;
@@ -59,6 +68,7 @@ reference *reference_take(arena *memory, const call *launch, double tolerance)
                                 memory, &specialised));
     reference *taken = NEW(memory, reference);
     taken->tolerance = tolerance;
+    taken->noise_ulps = noise_ulps_of(&launch->spec);
     for (uint32_t i = 0; i < specialised->roots.count; i++) {
         if (!call_writes(launch, i) || !launch->layouts[i]->count)
             continue;
@@ -77,7 +87,7 @@ static double ulp_of_one(ir_type scalar)
     return ir_to_double(scalar, ir_from_double(scalar, 1) + 1) - 1;
 }
 
-static bool leaf_agrees(const output *of, size_t at, type_leaf leaf, double tolerance)
+static bool leaf_agrees(const reference *limits, const output *of, size_t at, type_leaf leaf)
 {
     size_t start = at + leaf.offset;
     if (memcmp(of->expected + start, of->found + start, ir_type_size(leaf.scalar)) == 0)
@@ -88,11 +98,11 @@ static bool leaf_agrees(const output *of, size_t at, type_leaf leaf, double tole
     double found = leaf_value(of->found + at, leaf);
     if (!isfinite(expected))
         return isnan(expected) && isnan(found);
-    double noise = NOISE_ULPS * ulp_of_one(leaf.scalar) * of->largest;
-    return fabs(found - expected) <= tolerance * fabs(expected) + noise;
+    double noise = limits->noise_ulps * ulp_of_one(leaf.scalar) * of->largest;
+    return fabs(found - expected) <= limits->tolerance * fabs(expected) + noise;
 }
 
-static bool output_agrees(const output *of, double tolerance)
+static bool output_agrees(const reference *limits, const output *of)
 {
     const type *element = of->array->type;
     size_t bytes = layout_bytes(&of->array->layout);
@@ -101,7 +111,7 @@ static bool output_agrees(const output *of, double tolerance)
         return true;
     for (size_t at = 0; at < bytes; at += element->size) {
         for (uint32_t i = 0; i < element->leaf_count; i++) {
-            if (!leaf_agrees(of, at, element->leaves[i], tolerance))
+            if (!leaf_agrees(limits, of, at, element->leaves[i]))
                 return false;
         }
     }
@@ -111,7 +121,7 @@ static bool output_agrees(const output *of, double tolerance)
 bool reference_holds(const reference *expected)
 {
     for (uint32_t i = 0; i < expected->outputs.count; i++) {
-        if (!output_agrees(&expected->outputs.items[i], expected->tolerance))
+        if (!output_agrees(expected, &expected->outputs.items[i]))
             return false;
     }
     return true;

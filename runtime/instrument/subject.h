@@ -9,6 +9,11 @@
 aj_status subject_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch_config *config,
                        const aj_arg *args, size_t count, const char *action);
 
+static inline int64_t thread_count(const launch_spec *spec)
+{
+    return (int64_t)spec->dim[0] * spec->dim[1] * spec->dim[2] * spec->dim[3];
+}
+
 /* How the public API names an instruction. Raises. */
 aj_op_site describe_site(arena *memory, const ir_func *fn, ir_value v);
 

@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 
 import adjit as wp
+from random_programs.checks import flat
+from random_programs.programs import Run, input_shapes, make_program
 
 NAN, INF = math.nan, math.inf
 HEADER = "kernel k(which: i32, x: f32[], y: f32[]) {\nlet i = tid()\nlet a = x[i]\n"
@@ -194,3 +196,38 @@ def test_a_graph_keeps_the_check(device, monkeypatch):
 
     with pytest.raises(wp.KernelFault, match="'sqrt' gives a NaN"):
         run_again()
+
+
+def test_printing_is_allowed_but_native_code_is_given_no_nan(device, capfd):
+    @wp.func_native("return x - 1.0f;")
+    def lower(x: float) -> float: ...
+
+    @wp.kernel(verify_fp=True)
+    def show(x: float, y: wp.array(dtype=float)):
+        wp.printf("%f\n", wp.log(x - 2.0))
+        y[0] = lower(wp.sqrt(x))
+
+    def launch(x):
+        y = wp.zeros(1)
+        wp.launch(show, 1, [x, y])
+        return y.numpy()[0]
+
+    assert launch(1.0) == 0
+    assert "nan" in capfd.readouterr().out
+    with pytest.raises(wp.KernelFault, match="'sqrt' gives a NaN"):
+        launch(-1.0)
+
+
+@pytest.mark.parametrize("seed", range(0, 400, 40))
+def test_random_programs_keep_their_values_and_gradients(seed, monkeypatch):
+    program = make_program(seed)
+    rng = np.random.default_rng(seed)
+    inputs = [rng.uniform(-1, 1, shape) for shape in input_shapes(program)]
+
+    def results():
+        values, gradients = Run(program, inputs, "f64", "cpu", True).differentiate(inputs)
+        return flat([*values, *gradients])
+
+    expected = results()
+    monkeypatch.setattr(wp.config, "verify_fp", True)
+    np.testing.assert_array_equal(results(), expected)
