@@ -13,7 +13,7 @@ const GROUPED_AXIS_BITS = 10
 // The lower corner, then the upper one.
 const Box = mat<2, 3, f32>
 
-// The sums, over faces, of the area along the normal, of the area times the centre, and of the area.
+// Three sums over faces: of the area along the normal, the area times the centre, and the area.
 const Moments = vec<7, f32>
 
 // A node's first and last position among the sorted items, and its link.
@@ -66,11 +66,14 @@ func corners_of(points: vec3[], indices: i32[], face: i32) -> mat33 {
     return corners
 }
 
-kernel bound_faces(points: vec3[], indices: i32[], order: i32[], sorted: bool, pyramid: Box[]) {
+kernel bound_faces(points: vec3[], indices: i32[], order: i32[], sorted: bool,
+                   pyramid: Box[]) options(simd=false) {
     let position = tid()
     let corners = corners_of(points, indices, item_at(order, position, sorted))
-    let a, b, c = corners[0], corners[1], corners[2]
-    pyramid[position] = entry_for(min(min(a, b), c), max(max(a, b), c), isfinite(corners), sorted)
+    var box = nothing(Box())
+    static for k in 0..3 { box = merged(box, matrix_from_rows(corners[k], corners[k])) }
+    let is_valid = isfinite(corners)
+    pyramid[position] = entry_for(box[0], box[1], is_valid, sorted)
 }
 
 kernel measure_faces(points: vec3[], indices: i32[], order: i32[], pyramid: Moments[]) {
@@ -115,18 +118,34 @@ func merged_run(pyramid: T[], count: i32, span: Span) -> T {
     return all
 }
 
-kernel fit_boxes(pyramid: Box[], count: i32, spans: Span[], nodes: vec<8, i32>[]) {
-    let node = tid()
-    let box = merged_run(pyramid, count, spans[node])
+// Its margin times the steepest inverse slope of a ray is still finite.
+const MOST_MARGIN = 1e28
+
+func fitted_node(pyramid: Box[], count: i32, span: Span) {
+    let box = merged_run(pyramid, count, span)
+    let is_empty = box[0, 0] > box[1, 0]
+    return _Node(box[0], span.z, where(is_empty, box[0], box[1]), extra=2 * span.y + 3)
+}
+
+kernel fit_boxes(pyramid: Box[], count: i32, spans: Span[],
+                 nodes: vec<8, i32>[]) options(simd=false) {
+    let even = 2 * tid()
+    var left = fitted_node(pyramid, count, spans[even])
+    let right = fitted_node(pyramid, count, spans[even + 1])
     var size = 0.0
-    static for coordinate in (*box[0], *box[1]) {
-        size = _raised(size, where(isfinite(coordinate), abs(coordinate), 0.0))
+    static for k in 0..3 {
+        size = _raised(size, -_lowered(left.lower[k], right.lower[k]))
+        static for node in (left, right) {
+            size = _raised(size, where(node.upper[k] < inf, node.upper[k], 0.0))
+        }
     }
-    nodes[node] = cast(_Node(box[0], spans[node].z, box[1], _ROUNDING * size), vec<8, i32>)
+    left.extra = cast(_lowered(MOST_MARGIN, _ROUNDING * size), i32)
+    nodes[even] = cast(left, vec<8, i32>)
+    nodes[even + 1] = cast(right, vec<8, i32>)
 }
 
 kernel fit_dipoles(pyramid: Moments[], count: i32, spans: Span[], nodes: vec<8, i32>[],
-                   dipoles: vec<8, i32>[]) {
+                   dipoles: vec<8, i32>[]) options(simd=false) {
     let index = tid()
     let moments = merged_run(pyramid, count, spans[index])
     let node = cast(nodes[index], _Node)
@@ -171,104 +190,73 @@ func group_of(key: u64) -> i32 { return i32(u32(key >> 32) ^ 0x80000000) }
 
 // -------------------------------------------------------------------------------------- the links
 
-const KEY_BIT = 32
-const OUTSIDE = KEY_BIT + 64
+// The bits in which two sorted items differ. An item's position counts as more bits below its key,
+// so that equal keys make a balanced tree.
+struct Difference { key: u64, position: u32 }
 
-// Without the bit below the highest, the conversion cannot round up to a power of two.
-func highest_bit(word: u32) -> i32 {
-    return (cast(f32(word & ~(word >> 1)), i32) >> 23) - 127
+func difference(keys: u64[], i: i32, j: i32) -> Difference {
+    return Difference(keys[i] ^ keys[j], u32(i ^ j))
 }
 
-// The highest bit in which two sorted items differ. An item's position counts as 32 more bits below
-// its key, so that equal keys make a balanced tree.
-func parting_bit(keys: u64[], i: i32, j: i32) -> i32 {
-    let last = len(keys) - 1
-    let apart = keys[i] ^ keys[clamp(j, 0, last)]
-    let high = u32(apart >> 32)
-    let low = u32(apart)
-    let word = where(high != 0, high, where(low != 0, low, u32(i ^ j)))
-    let below = where(high != 0, KEY_BIT + 32, where(low != 0, KEY_BIT, 0))
-    return where((j < 0) | (j > last), OUTSIDE, below + highest_bit(word))
+// Whether the highest bit of `a` is below that of `b`.
+func is_finer(a: Difference, b: Difference) -> bool {
+    let by_key = (a.key < b.key) & (a.key < (a.key ^ b.key))
+    let by_position = (a.position < b.position) & (a.position < (a.position ^ b.position))
+    return by_key | (((a.key | b.key) == 0) & by_position)
 }
 
-// The furthest position from `i`, going by `way`, whose item agrees with that at `i` from `bit` up.
-func end_of_run(keys: u64[], i: i32, way: i32, bit: i32) -> i32 {
+// The furthest position from `i`, going by `way`, up to which the items differ less than `bound`.
+func end_of_run(keys: u64[], i: i32, way: i32, bound: Difference) -> i32 {
+    let beyond = where(way > 0, len(keys) - i, i + 1)
     var inside = 0
     var outside = 1
-    while parting_bit(keys, i, i + way * outside) < bit {
+    while outside < beyond and is_finer(difference(keys, i, i + way * outside), bound) {
         inside = outside
-        outside *= 2
+        outside = min(2 * outside, beyond)
     }
     while outside - inside > 1 {
         let middle = (inside + outside) >> 1
-        let agrees = parting_bit(keys, i, i + way * middle) < bit
+        let agrees = is_finer(difference(keys, i, i + way * middle), bound)
         inside = where(agrees, middle, inside)
         outside = where(agrees, outside, middle)
     }
     return i + way * inside
 }
 
-func axis_of(keys: u64[], first: i32, last: i32, grouped: bool) -> i32 {
-    let bit = parting_bit(keys, first, last) - KEY_BIT
-    return where((bit < 0) | (grouped & (bit >= 32)), 3, bit % 3)
+// The node whose run is from `first` to `last`: its sibling is on the side that differs less.
+func node_of_run(keys: u64[], first: i32, last: i32) -> i32 {
+    var is_odd = last == len(keys) - 1
+    if first > 0 and not is_odd {
+        is_odd = is_finer(difference(keys, first - 1, first), difference(keys, last, last + 1))
+    }
+    return where(is_odd, 2 * first + 1, 2 * last + 2)
 }
 
-// The inner nodes are numbered by the end of their run that is next to their sibling's, and the
-// root by 0 (Karras, 2012). The children of inner node i are pair i + 1, whose thread finds them.
-kernel link_pairs(keys: u64[], order: i32[], spans: Span[], parents: i32[], groups: vec2i[]) {
+// An inner node's link is written by the thread of its children.
+func set_run(node: i32, first: i32, last: i32, keys: u64[], order: i32[], spans: Span[],
+             groups: vec2i[]) {
+    spans[node].x = first
+    spans[node].y = last
+    if first > last {
+        spans[node].z = -1
+    } else {
+        if first == last { spans[node].z = ~order[first] }
+        if len(groups) > 0 { groups[node] = vec2i(group_of(keys[first]), group_of(keys[last])) }
+    }
+}
+
+// Pair p parts the sorted items before position p from those after. Each of its two runs reaches as
+// far as the items differ less than they do across p (Karras, 2012). Pair 0 has the root.
+kernel link_pairs(keys: u64[], order: i32[], spans: Span[], groups: vec2i[]) options(simd=false) {
     let pair = tid()
     var first = 0
-    var split = -1
     var last = len(keys) - 1
-    if pair == 0 {
-        parents[0] = -1
-    } else {
-        let i = pair - 1
-        let before = parting_bit(keys, i, i - 1)
-        let after = parting_bit(keys, i, i + 1)
-        let way = where(after < before, 1, -1)
-        let other_end = end_of_run(keys, i, way, max(before, after))
-        first, last = min(i, other_end), max(i, other_end)
-        split = end_of_run(keys, i, way, parting_bit(keys, i, other_end)) + min(way, 0)
+    if pair > 0 {
+        let across = difference(keys, pair - 1, pair)
+        first = end_of_run(keys, pair - 1, -1, across)
+        last = end_of_run(keys, pair, 1, across)
+        spans[node_of_run(keys, first, last)].z = 2 * pair
     }
-    let grouped = len(groups) > 0
-    static for side in 0..2 {
-        let node = 2 * pair + side
-        let start, end = where(side == 0, first, split + 1), where(side == 0, split, last)
-        var link = -1
-        if start == end {
-            link = ~order[start]
-        } else if start < end {
-            let children = split + side + 1
-            let axis = axis_of(keys, start, end, grouped)
-            parents[children] = 4 * node + axis
-            link = 4 * children + axis
-        }
-        spans[node] = Span(start, end, link)
-        if grouped & (start <= end) {
-            groups[node] = vec2i(group_of(keys[start]), group_of(keys[end]))
-        }
-    }
-}
-
-// For each axis a byte, with a bit for each octant that takes the upper sibling first.
-const UPPER_FIRST = 0x00f0ccaa
-
-// After a pair, a walk goes on at the sibling of the lowest ancestor that came first in its pair.
-kernel find_exits(parents: i32[], exits: i32[]) {
-    let pair = tid()
-    var found: vec<8, i32>
-    var open = 0xff
-    var node = parents[pair] >> 2
-    while (open != 0) & (node > 1) {
-        let above = parents[node >> 1]
-        let upper_first = UPPER_FIRST >> (8 * (above & 3))
-        let leads = open & where((node & 1) == 1, upper_first, ~upper_first)
-        static for octant in 0..8 {
-            found[octant] = where((leads & (1 << octant)) != 0, 2 * (node ^ 1) + 1, found[octant])
-        }
-        open &= ~leads
-        node = above >> 2
-    }
-    static for octant in 0..8 { exits[octant * len(parents) + pair] = found[octant] }
+    set_run(2 * pair, first, pair - 1, keys, order, spans, groups)
+    set_run(2 * pair + 1, pair, last, keys, order, spans, groups)
 }

@@ -5,8 +5,6 @@
 
 struct _Mesh {
     nodes: vec<8, i32>[]
-    parents: i32[]
-    exits: i32[]
     groups: vec2i[]
     dipoles: vec<8, i32>[]  // the bits of each node's _Dipole; empty unless they were asked for
     points: vec3[]
@@ -70,12 +68,12 @@ func mesh_eval_face_normal(id: u64, face: i32) -> vec3 {
 
 // Starts a query for the faces whose bounding boxes meet the box from `low` to `high`.
 func mesh_query_aabb(id: u64, low: vec3, high: vec3) -> MeshQuery {
-    return MeshQuery(id, _box_shape(low, high), _walk_from(mesh_get(id), -1, 0))
+    return MeshQuery(id, _box_shape(low, high), _walk_from(mesh_get(id), -1))
 }
 
 // Starts a query for the faces that have a point within `radius` of `center`.
 func mesh_query_sphere(id: u64, center: vec3, radius: f32) -> MeshQuery {
-    return MeshQuery(id, _sphere_shape(center, radius), _walk_from(mesh_get(id), -1, 0))
+    return MeshQuery(id, _sphere_shape(center, radius), _walk_from(mesh_get(id), -1))
 }
 
 // Sets `index` to the query's next face, or returns false.

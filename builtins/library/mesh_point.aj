@@ -10,7 +10,7 @@ struct MeshQueryPoint { result: bool, sign: f32, face: i32, u: f32, v: f32 }
 // The mesh's closest point that is nearer than `max_dist`, with a `sign` of 0.
 func mesh_query_point_no_sign(id: u64, point: vec3, max_dist: f32) -> MeshQueryPoint {
     let bound = where(max_dist < 0, 0.0, max_dist * max_dist)
-    return _cheapest_point(mesh_get(id), point, bound, _squared_distance_to_box, _closest_on_face)
+    return _cheapest_point(mesh_get(id), point, bound, _nearness_costs, _closest_on_face)
 }
 
 func mesh_query_point_no_sign(id: u64, point: vec3, max_dist: f32, inout face: i32,
@@ -22,7 +22,7 @@ func mesh_query_point_no_sign(id: u64, point: vec3, max_dist: f32, inout face: i
 // The mesh's furthest point that is further than `min_dist`, with a `sign` of 0.
 func mesh_query_furthest_point_no_sign(id: u64, point: vec3, min_dist: f32) -> MeshQueryPoint {
     let bound = -min_dist * abs(min_dist)
-    return _cheapest_point(mesh_get(id), point, bound, _furthest_in_box, _furthest_on_face)
+    return _cheapest_point(mesh_get(id), point, bound, _farness_costs, _furthest_on_face)
 }
 
 func mesh_query_furthest_point_no_sign(id: u64, point: vec3, min_dist: f32, inout face: i32,
@@ -107,24 +107,27 @@ func _unpack(found: MeshQueryPoint, inout sign: f32, inout face: i32, inout u: f
     return found.result
 }
 
-// `on_face` gives the `u` and `v` of a face's cheapest point, and its cost. `box_cost` is no more
-// than the cost of any point in a box.
-func _cheapest_point(mesh: _Mesh, point: vec3, bound: f32, box_cost, on_face) -> MeshQueryPoint {
-    var search = _Search(where(isfinite(point), 0, -1), -1)
-    var least = bound
-    var found = -1
-    while search.pair >= 0 {
-        let face = _next_candidate(mesh, search, box_cost, point, least)
-        if face >= 0 {
-            let _, cost = on_face(_corners(mesh, face), point)
-            if cost < least { found, least = face, cost }
-        }
-    }
-    if found < 0 { return MeshQueryPoint() }
+struct _Cheapest { cost: f32, face: i32 }
+
+// `on_face` gives the `u` and `v` of a face's cheapest point, and its cost.
+func _cheapest_point(mesh: _Mesh, point: vec3, bound: f32, costs, on_face) -> MeshQueryPoint {
+    var best = _Cheapest(where(isfinite(point), _finite_bound(bound), -inf), -1)
+    _search(mesh, -1, (point, on_face), best, costs, _keep_if_cheaper)
+    if best.face < 0 { return MeshQueryPoint() }
 
     // The search gave only an integer, so just this is differentiated.
-    let place, _ = on_face(_corners(mesh, found), point)
-    return MeshQueryPoint(true, 0.0, found, place.x, place.y)
+    let place, _ = on_face(_corners(mesh, best.face), point)
+    return MeshQueryPoint(true, 0.0, best.face, place.x, place.y)
+}
+
+func _keep_if_cheaper(mesh: _Mesh, face: i32, probe, inout best: _Cheapest) {
+    let point, on_face = probe
+    let _, cost = on_face(_corners(mesh, face), point)
+    best = where(cost < best.cost, _Cheapest(cost, face), best)
+}
+
+func _nearness_costs(left: _Node, right: _Node, probe) {
+    return _squared_distance_to_box(left, probe[0]), _squared_distance_to_box(right, probe[0])
 }
 
 // The `u` and `v` of the face's closest point, and its squared distance. Every candidate is a point
@@ -160,9 +163,13 @@ func _fraction(x: f32) -> f32 {
 }
 
 // The cost of being far is minus the squared distance.
+func _farness_costs(left: _Node, right: _Node, probe) {
+    return _furthest_in_box(left, probe[0]), _furthest_in_box(right, probe[0])
+}
+
 func _furthest_in_box(node: _Node, point: vec3) -> f32 {
     let reach = max(point - node.lower, node.upper - point)
-    return where(node.lower.x <= node.upper.x, -length_sq(reach), inf)
+    return where(node.lower.x < inf, -length_sq(reach), inf)
 }
 
 func _furthest_on_face(corners: mat33, point: vec3) {

@@ -10,7 +10,7 @@ struct MeshQueryRay { result: bool, sign: f32, face: i32, t: f32, u: f32, v: f32
 // the other. Else all are zero. The second form sets its arguments, and only on a hit.
 func mesh_query_ray(id: u64, start: vec3, dir: vec3, max_t: f32, root: i32 = -1) -> MeshQueryRay {
     let mesh = mesh_get(id)
-    let face = _face_hit(mesh, start, dir, max_t, root, any_will_do=false)
+    let face = _face_hit(mesh, start, dir, max_t, root, _keep_if_earlier)
     if face < 0 { return MeshQueryRay() }
 
     // The search gave only an integer, so just this is differentiated.
@@ -33,58 +33,103 @@ func mesh_query_ray(id: u64, start: vec3, dir: vec3, max_t: f32, inout t: f32, i
 
 // Whether there is a hit with t < `max_t`. Cheaper than finding the first.
 func mesh_query_ray_anyhit(id: u64, start: vec3, dir: vec3, max_t: f32, root: i32 = -1) -> bool {
-    return _face_hit(mesh_get(id), start, dir, max_t, root, any_will_do=true) >= 0
+    return _face_hit(mesh_get(id), start, dir, max_t, root, _stop_if_hit) >= 0
 }
 
 // How many faces the ray crosses. A ray through an edge or corner counts as one just beside it, so
 // for a closed mesh the number is odd exactly if `start` is inside.
 func mesh_query_ray_count_intersections(id: u64, start: vec3, dir: vec3, root: i32 = -1) -> i32 {
-    let all, _ = _count_crossings(mesh_get(id), start, dir, root)
-    return max(all)
+    return max(_count_crossings(mesh_get(id), start, dir, root).all)
 }
 
-// The face that the ray hits first, or -1.
-func _face_hit(mesh: _Mesh, start: vec3, dir: vec3, max_t: f32, root: i32, any_will_do) -> i32 {
-    let frame = _ray_frame(dir)
-    var ray = _ray_of(start, dir, 0.0, max_t)
-    var walk = _walk_along(mesh, root, start, dir)
-    var found = -1
-    while walk.cursor != walk.stop {
-        let face = _next_item(mesh, walk, _meets_ray, ray)
-        if face >= 0 {
-            let hit = _crossing(_seen_from(start, frame, _corners(mesh, face)))
-            let is_first = (hit.t < ray.limit) | ((hit.t == ray.limit) & (face < found))
-            if hit.crosses & is_first {
-                found = face
-                ray.limit = hit.t
-                static if any_will_do { walk.cursor = walk.stop }
-            }
+// On each axis, the ray reaches the plane at x when t is `unit * (x * inverse + offset)`. The two
+// offsets move lower planes down and upper ones up, by more than the start's rounding.
+struct _Cast {
+    start: vec3
+    frame: mat33
+    unit: f32
+    inverse: vec3
+    lower_offset: vec3
+    upper_offset: vec3
+}
+
+// Raising a component of the direction to this part of the largest moves the ray by less than the
+// margins, and keeps infinities out of the tests of boxes.
+const _LEAST_SLOPE = 0x1p-26
+const _FURTHEST_START = 1e30
+
+func _cast_of(start: vec3, dir: vec3) -> _Cast {
+    let size = _largest_size(dir)
+    let inverse = 1.0 / copysign(max(abs(dir / size), vec3(_LEAST_SLOPE)), dir)
+    let margin = vec3(_ROUNDING * _largest_size(start))
+    return _Cast(start, _ray_frame(dir), 1.0 / size, inverse, -cw_mul(start + margin, inverse),
+                 -cw_mul(start - margin, inverse))
+}
+
+// The bound for a search up to `max_t`. What is not a ray meets nothing.
+func _reach_of(start: vec3, dir: vec3, max_t: f32) -> f32 {
+    let is_ray = (norm_l1(start) < _FURTHEST_START) & (norm_l1(dir) > 0) & (norm_l1(dir) < inf)
+    return where(is_ray, _finite_bound(max_t), -inf)
+}
+
+// A box costs the t at which the ray enters it. Rounding lets a ray cross a face that it passes
+// just beside, so the margins make sure that it also enters that face's boxes.
+func _ray_costs(left: _Node, right: _Node, ray: _Cast) {
+    let margin = cast(left.extra, f32) * ray.inverse
+    let lower_offset, upper_offset = ray.lower_offset - margin, ray.upper_offset + margin
+    var costs: vec2
+    static for side in 0..2 {
+        let node = (left, right)[side]
+        var near = 0.0
+        var far = inf
+        static for k in 0..3 {
+            let to_lower = node.lower[k] * ray.inverse[k] + lower_offset[k]
+            let to_upper = node.upper[k] * ray.inverse[k] + upper_offset[k]
+            near = _raised(near, _lowered(to_lower, to_upper))
+            far = _lowered(far, _raised(to_lower, to_upper))
         }
+        costs[side] = where(near <= far, ray.unit * near, inf)
     }
-    return found
+    return costs
 }
 
-// How many faces the ray crosses, and how many more of them from the back than from the front, for
+// The face that `visit` keeps, or -1.
+func _face_hit(mesh: _Mesh, start: vec3, dir: vec3, max_t: f32, root: i32, visit) -> i32 {
+    var best = _Cheapest(_reach_of(start, dir, max_t), -1)
+    _search(mesh, root, _cast_of(start, dir), best, _ray_costs, visit)
+    return best.face
+}
+
+// Of faces that tie, the lowest wins, so that the tree's shape does not matter.
+func _keep_if_earlier(mesh: _Mesh, face: i32, ray: _Cast, inout best: _Cheapest) {
+    let hit = _crossing(_seen_from(ray.start, ray.frame, _corners(mesh, face)))
+    let is_earlier = (hit.t < best.cost) | ((hit.t == best.cost) & (face < best.face))
+    best = where(hit.crosses & is_earlier, _Cheapest(hit.t, face), best)
+}
+
+func _stop_if_hit(mesh: _Mesh, face: i32, ray: _Cast, inout best: _Cheapest) {
+    _keep_if_earlier(mesh, face, ray, best)
+    best.cost = where(best.face < 0, best.cost, -inf)
+}
+
+// How many faces a ray crosses, and how many more of them from the back than from the front, for
 // each of the four nudges of _nudged_crossings().
-func _count_crossings(mesh: _Mesh, start: vec3, dir: vec3, root: i32) {
-    let frame = _ray_frame(dir)
-    let ray = _ray_of(start, dir, 0.0, inf)
-    var walk = _walk_along(mesh, root, start, dir)
-    var all: vec4i
-    var outwards: vec4i
-    while walk.cursor != walk.stop {
-        let face = _next_item(mesh, walk, _meets_ray, ray)
-        if face >= 0 {
-            let seen = _seen_from(start, frame, _corners(mesh, face))
-            let hit = _crossing(seen)
-            if hit.crosses {
-                let crossings = _nudged_crossings(seen, hit)
-                all += crossings
-                outwards -= i32(hit.sign) * crossings
-            }
-        }
+struct _Counts { cost: f32, all: vec4i, outwards: vec4i }
+
+func _count_crossings(mesh: _Mesh, start: vec3, dir: vec3, root: i32) -> _Counts {
+    var counts = _Counts(_reach_of(start, dir, inf))
+    _search(mesh, root, _cast_of(start, dir), counts, _ray_costs, _count_if_crossed)
+    return counts
+}
+
+func _count_if_crossed(mesh: _Mesh, face: i32, ray: _Cast, inout counts: _Counts) {
+    let seen = _seen_from(ray.start, ray.frame, _corners(mesh, face))
+    let hit = _crossing(seen)
+    if hit.crosses {
+        let crossings = _nudged_crossings(seen, hit)
+        counts.all += crossings
+        counts.outwards -= i32(hit.sign) * crossings
     }
-    return all, outwards
 }
 
 // A shear that keeps handedness and takes `dir` to (0, 0, 1). A corner comes out the same for every

@@ -8,8 +8,7 @@ func _sign_by_rays(mesh: _Mesh, point: vec3) -> f32 {
     var inside = 0
     while (inside < 2) & (axis - inside < 2) {
         let dir = vec3(f32(axis == 0), f32(axis == 1), f32(axis == 2))
-        let _, outwards = _count_crossings(mesh, point, dir, -1)
-        inside += i32(outwards[0] > 0)
+        inside += i32(_count_crossings(mesh, point, dir, -1).outwards[0] > 0)
         axis += 1
     }
     return where(inside == 2, -1.0, 1.0)
@@ -21,8 +20,7 @@ func _sign_by_parity(mesh: _Mesh, point: vec3, rays: i32, spread: f32) -> f32 {
     var cast_so_far = 0
     while cast_so_far < rays {
         let dir = vec3(1.0) + 2.0 * spread * sample_unit_cube(state)
-        let all, _ = _count_crossings(mesh, point, dir, -1)
-        odd += all[0] & 1
+        odd += _count_crossings(mesh, point, dir, -1).all[0] & 1
         cast_so_far += 1
     }
     return where(odd >= rays - odd, -1.0, 1.0)
@@ -43,7 +41,7 @@ func _sign_by_normal(mesh: _Mesh, point: vec3, found: MeshQueryPoint) -> f32 {
 // The sum of the normals of the faces within `reach` of `place`, each times its angle around it.
 func _normal_around(mesh: _Mesh, place: vec3, reach: f32) -> vec3 {
     let around = _sphere_shape(place, reach)
-    var walk = _walk_from(mesh, -1, 0)
+    var walk = _walk_from(mesh, -1)
     var sum = vec3()
     while walk.cursor != walk.stop {
         let face = _next_item(mesh, walk, _meets_shape, around)
@@ -77,11 +75,11 @@ struct _Dipole { center: vec3, radius: f32, area: vec3, unused: f32 }
 
 // The solid angle that the mesh covers around `point`, in whole spheres.
 func _winding_number(mesh: _Mesh, point: vec3, accuracy: f32) -> f32 {
-    var walk = _walk_from(mesh, -1, 0)
+    var walk = _walk_from(mesh, -1)
     var angle = 0.0
     while walk.cursor != walk.stop {
-        let node = _node_at(mesh, walk.cursor >> 1)
-        let dipole = cast(mesh.dipoles[walk.cursor >> 1], _Dipole)
+        let node = _node_at(mesh, walk.cursor)
+        let dipole = cast(mesh.dipoles[walk.cursor], _Dipole)
         let offset = dipole.center - point
         let distance = length(offset)
         let is_near = distance < max(accuracy, 1.0) * dipole.radius
@@ -90,7 +88,7 @@ func _winding_number(mesh: _Mesh, point: vec3, accuracy: f32) -> f32 {
         } else if not is_near and dipole.radius > 0 {
             angle += dot(offset / distance, dipole.area) / (distance * distance)
         }
-        _step(mesh, walk, node, is_near)
+        _step(walk, node, is_near)
     }
     return angle / (4.0 * pi)
 }

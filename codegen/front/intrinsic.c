@@ -9,6 +9,7 @@
 #include "codegen/front/print.h"
 #include "codegen/front/range.h"
 #include "codegen/front/scope.h"
+#include "codegen/front/view.h"
 
 enum {
     MOST_OPERANDS = 3,
@@ -215,6 +216,15 @@ static const value *call_lookup(lowering *l, const call *made, int which)
     return lookup_call(l, made);
 }
 
+/* As zeros(), for library code that writes each cell before it reads it. */
+static const value *call_unset(lowering *l, const call *made, int which)
+{
+    const value *array = call_zeros(l, made, which);
+    for (uint32_t i = 0; i < array->view->storage->element->leaf_count; i++)
+        l->fn->insts.items[array->view->locals[i]].flags |= IR_UNINITIALIZED;
+    return array;
+}
+
 static ir_value to_bits(ir_func *fn, ir_value scalar)
 {
     ir_type from = ir_type_of(fn, scalar);
@@ -315,6 +325,9 @@ static bool is_callable(const intrinsic *entry)
 const intrinsic *intrinsic_find_private(const char *name)
 {
     static const intrinsic lookup = {"_lookup", call_lookup, 0};
+    static const intrinsic unset = {"_unset", call_unset, 0};
+    if (strcmp(name, unset.name) == 0)
+        return &unset;
     return strcmp(name, lookup.name) == 0 ? &lookup : intrinsic_find(name + 1);
 }
 

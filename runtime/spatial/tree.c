@@ -8,9 +8,8 @@
 /* As in the kernels. */
 enum {
     FAN = 16,
-    OCTANTS = 8,
     MORTON_BITS = 48,
-    MOST_ITEMS = 1 << 27 /* so that links and cursors fit an i32 */
+    MOST_ITEMS = 1 << 27 /* the depth of a search's stack rests on this */
 };
 
 static own_kernel bound_items = OWN_KERNEL("tree.aj", "bound_items");
@@ -21,7 +20,6 @@ static own_kernel fit_boxes = OWN_KERNEL("tree.aj", "fit_boxes");
 static own_kernel fit_dipoles = OWN_KERNEL("tree.aj", "fit_dipoles");
 static own_kernel make_keys = OWN_KERNEL("tree.aj", "make_keys");
 static own_kernel link_pairs = OWN_KERNEL("tree.aj", "link_pairs");
-static own_kernel find_exits = OWN_KERNEL("tree.aj", "find_exits");
 
 static aj_status launch(const box_tree *tree, own_kernel *kernel, int64_t threads,
                         const aj_arg *args, size_t count)
@@ -82,7 +80,7 @@ static aj_status fit_tree_dipoles(const box_tree *tree)
 aj_status tree_fit(box_tree *tree)
 {
     TRY(stack_boxes(tree, true));
-    TRY(launch(tree, &fit_boxes, 2 * pair_count(tree),
+    TRY(launch(tree, &fit_boxes, pair_count(tree),
                OWN_ARGS(aj_arg_array(tree->boxes), aj_arg_int(tree->count),
                         aj_arg_array(tree->spans), aj_arg_array(tree->nodes))));
     return tree->moments ? fit_tree_dipoles(tree) : AJ_OK;
@@ -100,11 +98,9 @@ static aj_status sort_and_link(const box_tree *tree, job *work)
         tree, &make_keys, tree->count,
         OWN_ARGS(aj_arg_array(tree->boxes), aj_arg_array(tree->items.groups), aj_arg_array(keys))));
     TRY(sort_indices(keys, tree->items.groups ? 0 : MORTON_BITS, sorted, tree->order, 0));
-    TRY(launch(tree, &link_pairs, pair_count(tree),
-               OWN_ARGS(aj_arg_array(sorted), aj_arg_array(tree->order), aj_arg_array(tree->spans),
-                        aj_arg_array(tree->parents), aj_arg_array(tree->node_groups))));
-    return launch(tree, &find_exits, pair_count(tree),
-                  OWN_ARGS(aj_arg_array(tree->parents), aj_arg_array(tree->exits)));
+    return launch(tree, &link_pairs, pair_count(tree),
+                  OWN_ARGS(aj_arg_array(sorted), aj_arg_array(tree->order),
+                           aj_arg_array(tree->spans), aj_arg_array(tree->node_groups)));
 }
 
 aj_status tree_build(box_tree *tree)
@@ -145,8 +141,6 @@ static aj_status make_arrays(box_tree *tree, bool with_dipoles)
 {
     int64_t pairs = pair_count(tree);
     TRY(make_array(tree, "vec<8, i32>", 2 * pairs, &tree->nodes));
-    TRY(make_array(tree, "i32", pairs, &tree->parents));
-    TRY(make_array(tree, "i32", OCTANTS * pairs, &tree->exits));
     TRY(make_array(tree, "vec2i", tree->items.groups ? 2 * tree->count : 0, &tree->node_groups));
     TRY(make_array(tree, "vec<8, i32>", with_dipoles ? 2 * pairs : 0, &tree->dipoles));
 
@@ -183,10 +177,9 @@ void tree_free(box_tree *tree)
 {
     id_drop(tree->id);
     const tree_items *items = &tree->items;
-    aj_array *held[] = {items->lowers, items->uppers, items->points,     items->indices,
-                        items->groups, tree->nodes,   tree->parents,     tree->exits,
-                        tree->dipoles, tree->order,   tree->node_groups, tree->spans,
-                        tree->boxes,   tree->moments};
+    aj_array *held[] = {items->lowers,     items->uppers, items->points, items->indices,
+                        items->groups,     tree->nodes,   tree->dipoles, tree->order,
+                        tree->node_groups, tree->spans,   tree->boxes,   tree->moments};
     for (size_t i = 0; i < COUNT_OF(held); i++)
         aj_array_release(held[i]);
 }

@@ -22,8 +22,6 @@ typedef struct {
 
     /* What queries read. */
     aj_array *nodes;
-    aj_array *parents;
-    aj_array *exits;
     aj_array *node_groups;
     aj_array *dipoles;
 
@@ -51,6 +49,4 @@ aj_status tree_build(box_tree *tree);
 aj_status tree_fit(box_tree *tree);
 
 /* The fields of a _Bvh, which are also the first of a _Mesh. */
-#define TREE_FIELDS(tree)                                                                    \
-    aj_arg_array((tree)->nodes), aj_arg_array((tree)->parents), aj_arg_array((tree)->exits), \
-        aj_arg_array((tree)->node_groups)
+#define TREE_FIELDS(tree) aj_arg_array((tree)->nodes), aj_arg_array((tree)->node_groups)

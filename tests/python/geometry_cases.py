@@ -79,16 +79,23 @@ def weighted(corners, u, v):
     return np.einsum("nc,nck->nk", np.stack([u, v, 1 - u - v], axis=1), corners)
 
 
-def face_distances(corners, points):
-    """From each point to each face."""
+def closest_points(corners, points):
+    """To each point, on each face."""
     around = corners[None] - points[:, None, None]
     edges = np.roll(corners, -1, axis=1) - corners
     along = np.clip(-dot(around, edges) / np.maximum(dot(edges, edges), 1e-300), 0, 1)
-    to_edges = np.linalg.norm(around + along[..., None] * edges, axis=-1).min(axis=-1)
+    to_edges = around + along[..., None] * edges
+    nearest = dot(to_edges, to_edges).argmin(axis=-1)
+    to_edge = np.take_along_axis(to_edges, nearest[..., None, None], axis=2)[:, :, 0]
+
     normals = np.cross(edges[:, 0], edges[:, 1])
+    heights = dot(around[:, :, 0], normals) / np.maximum(dot(normals, normals), 1e-300)
     above = (dot(np.cross(around, edges), normals[:, None]) > 0).all(axis=-1)
-    sizes = np.maximum(np.linalg.norm(normals, axis=-1), 1e-300)
-    return np.where(above, np.abs(dot(around[:, :, 0], normals)) / sizes, to_edges)
+    return points[:, None] + np.where(above[..., None], heights[..., None] * normals, to_edge)
+
+
+def face_distances(corners, points):
+    return np.linalg.norm(closest_points(corners, points) - points[:, None], axis=-1)
 
 
 def face_hits(corners, starts, dirs):

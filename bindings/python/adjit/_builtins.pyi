@@ -272,7 +272,7 @@ def bvh_query_next(query: Any, index: Any, max_dist: Any = ...) -> Any:
 
 def bvh_query_ray(id: Any, start: Any, dir: Any, root: Any = ...) -> Any:
     """Starts a query for the points `start + t * dir` with t >= 0. It also lists a box that the
-    ray misses by a few millionths of the coordinates' size, so rounding never loses one.
+    ray misses by a millionth of its distance, so rounding never loses one.
 
         bvh_query_ray(id: u64, start: vec3, dir: vec3, root: i32 = -1) -> BvhQuery
     """
