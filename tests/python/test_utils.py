@@ -319,6 +319,33 @@ def test_a_graph_holds_them_all(device):
         assert ends.list()[: len(unique)] == np.cumsum(counts).tolist()
 
 
+def sort_and_sum_often(x, loss):
+    """Each step depends on the order that the last one left."""
+    state, order = wp.clone(x), wp.zeros(len(x), dtype=int)
+    for _ in range(12):
+        utils.radix_sort_pairs(state, order, len(x))
+        utils.array_scan(state[::-2], state[::-2])
+        utils.array_inner(state, x, state[:1])
+        utils.array_cast(state[1:], state[:-1])
+    utils.array_inner(state, x, loss)
+
+
+def test_a_tape_with_a_budget_computes_them_again(light):
+    host = normal(40, dtype=np.float64) / 8
+
+    def differentiate(budget):
+        x, loss = tracked(host), tracked(np.zeros(1))
+        with wp.Tape(memory_budget=budget) as tape:
+            sort_and_sum_often(x, loss)
+        tape.backward(loss)
+        return x.grad.numpy(), tape.peak_bytes
+
+    expected, peak = differentiate(10**9)
+    got, lower_peak = differentiate(peak // 3)
+    assert lower_peak <= peak // 3
+    assert_close(got, expected, 1e-12)
+
+
 def test_the_process_options_do_not_cut_their_gradient(light):
     x, loss = tracked(normal(5)), tracked(np.zeros(1, np.float32))
     wp.config.enable_backward = False
