@@ -190,3 +190,9 @@ def test_each_builtin_has_a_test():
 def test_generated_files_are_current():
     stale = [path.name for path, text in generated_files().items() if path.read_text() != text]
     assert not stale, "run tools/generate_builtins.py"
+
+
+@pytest.mark.parametrize(("function", "expected"), [(wp.min, 1), (wp.max, 4)])
+def test_min_and_max_of_many_are_documented(function, expected):
+    assert function(3.0, 1.0, 4.0, 2.0) == expected
+    assert f"{function.__name__}(*values: T)" in function.__doc__

@@ -683,14 +683,19 @@ def matrix_from_rows(*rows: Any) -> Any:
 
 @overload
 def max(a: Any, b: Any) -> Any:
-    """The greater value, or the one that is not NaN. A tie splits the gradient evenly.
+    """The greatest value, ignoring any that is NaN. A tie splits the gradient evenly. `values` are
+    three or more scalars.
 
         max(a: T, b: T) -> T where T: Scalar
+        max(*values: T) -> T where T: Scalar
 
     The greatest component of `a` that is not NaN. Tied components share the gradient evenly.
 
         max(a: vec<N, T>) -> T where T: Scalar
     """
+
+@overload
+def max(*values: Any) -> Any: ...
 
 @overload
 def max(a: Any) -> Any: ...
@@ -876,14 +881,19 @@ def mesh_query_sphere(id: Any, center: Any, radius: Any) -> Any:
 
 @overload
 def min(a: Any, b: Any) -> Any:
-    """The lesser value, or the one that is not NaN. A tie splits the gradient evenly.
+    """The least value, ignoring any that is NaN. A tie splits the gradient evenly. `values` are
+    three or more scalars.
 
         min(a: T, b: T) -> T where T: Scalar
+        min(*values: T) -> T where T: Scalar
 
     The least component of `a` that is not NaN. Tied components share the gradient evenly.
 
         min(a: vec<N, T>) -> T where T: Scalar
     """
+
+@overload
+def min(*values: Any) -> Any: ...
 
 @overload
 def min(a: Any) -> Any: ...
