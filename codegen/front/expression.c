@@ -1,10 +1,12 @@
 #include "codegen/front/expression.h"
 
+#include <math.h>
 #include <string.h>
 
 #include "codegen/front/call.h"
 #include "codegen/front/construct.h"
 #include "codegen/front/operator.h"
+#include "codegen/front/overflow.h"
 #include "codegen/front/pattern.h"
 #include "codegen/front/range.h"
 #include "codegen/front/rule.h"
@@ -229,6 +231,8 @@ static const value *lower_unplaced(lowering *l, const node *e)
     case NODE_INTEGER:
         return value_integer(l, e->integer);
     case NODE_REAL:
+        if (isinf(e->real))
+            overflow_note(l, IR_F64);
         return value_real(l, e->real);
     case NODE_BOOL:
         return value_bool(l, e->integer);

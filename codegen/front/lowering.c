@@ -1,5 +1,7 @@
 #include "codegen/front/lowering.h"
 
+#include "codegen/front/overflow.h"
+
 enum {
     DEEPEST_RECURSION = 1024,
     MOST_STEPS = 1 << 23,
@@ -55,6 +57,8 @@ aj_status lowering_run(arena *memory, const declaration_index *declarations, con
                                .root_sets = job.state.root_sets};
         status = attempt(run_job, &job);
     }
+    if (status == AJ_OK)
+        overflow_warn(&job.state);
     if (status == AJ_ERR_SOURCE && job.state.frame)
         describe_callers(job.state.frame);
     return status;

@@ -61,6 +61,12 @@ typedef struct {
 
 typedef LIST(hoisted_local) hoisted_list;
 
+/* A literal that became an infinity. */
+typedef struct {
+    const source_loc *loc;
+    ir_type scalar;
+} overflow;
+
 /* The roots that a variable may stand for. */
 typedef LIST(int32_t) root_set;
 
@@ -72,6 +78,7 @@ typedef struct {
     table constants[2]; /* of value: the user's, then the library's */
     hoisted_list hoisted;
     LIST(ir_inst) narrowed_extents; /* each an IR_SHAPE that the kernel uses as an i32 */
+    LIST(overflow) overflows;
     uint32_t depth;
     uint64_t work;
     bool ignores_rules; /* in a grad func, or in a function that has one */

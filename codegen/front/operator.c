@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "codegen/front/call.h"
+#include "codegen/front/overflow.h"
 #include "codegen/front/scope.h"
 
 enum {
@@ -136,7 +137,12 @@ static const value *fold_literals(lowering *l, operator_id op, const value *a, c
         return NULL;
     value_check_not_truncated(l, a);
     value_check_not_truncated(l, b);
-    return fold_reals(l, op, literal_real(a), literal_real(b));
+    double x = literal_real(a);
+    double y = literal_real(b);
+    const value *folded = fold_reals(l, op, x, y);
+    if (folded && isinf(folded->real) && isnormal(x) && isnormal(y))
+        overflow_note(l, IR_F64);
+    return folded;
 }
 
 /* ---------------------------------------------------------------------------------------- types */

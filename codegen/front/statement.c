@@ -1,6 +1,7 @@
 #include "codegen/front/statement.h"
 
 #include "codegen/front/expression.h"
+#include "codegen/front/guards.h"
 #include "codegen/front/native.h"
 #include "codegen/front/operator.h"
 #include "codegen/front/print.h"
@@ -327,22 +328,18 @@ static outcome lower_statement(lowering *l, const node *statement)
 
 flow lower_block(lowering *l, const node *block)
 {
-    frame *f = l->frame;
     lowering_descend(l);
     uint32_t opened = scope_open(l);
-    uint32_t guards = 0;
+    guards run = guards_begin(l);
     flow total = FLOW_NEXT;
     for (uint32_t i = 0; i < block->items.count && (total & FLOW_NEXT); i++) {
         outcome after = lower_statement(l, block->items.items[i]);
         total = (total & ~(flow)FLOW_NEXT) | after.all;
-        guards += after.leaves_open;
-        if ((total & FLOW_NEXT) && after.unguarded != FLOW_NEXT && i + 1 < block->items.count) {
-            ir_if(l->fn, flag_is_clear(l, f->loop ? &f->loop->skip : &f->returned));
-            guards++;
-        }
+        run.open += after.leaves_open;
+        if ((total & FLOW_NEXT) && i + 1 < block->items.count)
+            guards_continue(l, &run, after.unguarded != FLOW_NEXT);
     }
-    for (; guards; guards--)
-        ir_end(l->fn);
+    guards_end(l, &run);
     scope_close(l, opened);
     lowering_ascend(l);
     return total;

@@ -1,8 +1,10 @@
 #include "codegen/front/value.h"
 
 #include <inttypes.h>
+#include <math.h>
 #include <string.h>
 
+#include "codegen/front/overflow.h"
 #include "codegen/front/view.h"
 
 const value value_nothing = {.kind = VALUE_NOTHING};
@@ -50,6 +52,7 @@ const value *value_adaptable(lowering *l, const value *scalar, const value *prec
 {
     value made = *scalar;
     made.precise = precise->scalars[0];
+    made.overflows_f32 = overflow_retract(l);
     return value_new(l, made);
 }
 
@@ -173,7 +176,7 @@ const value *value_concrete(lowering *l, const value *v)
     if (value_is_literal(v))
         return value_scalar(l, value_cast(l, v, default_scalar(v)));
     if (v->precise)
-        return value_scalar(l, v->scalars[0]);
+        return value_scalar(l, value_cast(l, v, v->type->scalar));
     if (v->kind != VALUE_TUPLE)
         return v;
     const value **items = NEW_ARRAY(l->memory, const value *, v->count);
@@ -241,6 +244,14 @@ void value_check_not_truncated(lowering *l, const value *v)
                        "float; write 1.0 / 2 for a fraction, or f32(1 / 2) to truncate");
 }
 
+static ir_value convert_literal(lowering *l, ir_type to, ir_type from, ir_bits literal)
+{
+    ir_bits converted = ir_convert(to, from, literal);
+    if (isinf(ir_to_double(to, converted)) && isfinite(ir_to_double(from, literal)))
+        overflow_note(l, to);
+    return ir_constant(l->fn, to, converted);
+}
+
 ir_value value_cast(lowering *l, const value *v, ir_type to)
 {
     if (ir_is_float(to))
@@ -249,12 +260,13 @@ ir_value value_cast(lowering *l, const value *v, ir_type to)
         lower_error(l, "%s cannot be converted to %s", value_describe(l, v), ir_type_name(to));
     if (v->precise && to == IR_F64)
         return v->precise;
+    if (v->overflows_f32)
+        overflow_note(l, IR_F32);
     if (v->kind == VALUE_NUMERIC)
         return ir_cast(l->fn, to, v->scalars[0]);
     if (v->kind == VALUE_REAL)
-        return ir_constant(l->fn, to, ir_convert(to, IR_F64, ir_from_double(IR_F64, v->real)));
-    ir_type from = v->integer < 0 ? IR_I64 : IR_U64;
-    return ir_constant(l->fn, to, ir_convert(to, from, (ir_bits)v->integer));
+        return convert_literal(l, to, IR_F64, ir_from_double(IR_F64, v->real));
+    return convert_literal(l, to, v->integer < 0 ? IR_I64 : IR_U64, (ir_bits)v->integer);
 }
 
 ir_value value_truth(lowering *l, const value *v)

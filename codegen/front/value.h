@@ -54,6 +54,7 @@ struct value {
     /* For a scalar made from literals alone, such as `0.1 if c else 0.2`: the same as an f64, so
      * that it can still take any float type. Else 0. */
     ir_value precise;
+    bool overflows_f32; /* one of those literals is too large for the scalar that is not precise */
     union {
         wide_int integer; /* also of a bool */
         double real;
