@@ -2,6 +2,8 @@
  *
  *   front_lower -> codegen_prepare -+-> codegen_forward -------+-> codegen_specialise -> emit
  *                                   +-> codegen_differentiate -+
+ *                                   |             |            |
+ *                                   +-> codegen_tangent -------+
  *
  * Each step leaves its input as it is, builds its result in `memory`, and does not raise. Steps
  * may run on several threads at once, each with an arena of its own. */
@@ -47,6 +49,10 @@ typedef struct {
     const ir_func *stages[MAX_ADJOINT_STAGES];
     uint32_t stage_count;
 
+    /* The same functions, for codegen_tangent(). */
+    const ir_func *marked_recording;
+    const ir_func *marked_stages[MAX_ADJOINT_STAGES];
+
     /* For each of the kernel's roots: whether the launch may write into it something that depends
      * on a differentiated array or parameter. Such a root needs a gradient to pass that on. */
     const bool *carries_gradient;
@@ -62,6 +68,22 @@ aj_status codegen_differentiate(arena *memory, const ir_func *prepared, const ir
 
 /* How many rows the IR_ROOT_LOG array needs for this launch. */
 int64_t codegen_log_rows(const derivative *of, const ir_arguments *arguments);
+
+/* A function in forward mode. Its roots are the plain function's, then others whose role says what
+ * to bind. */
+typedef struct {
+    /* Runs instead of the plain function. NULL if it would write no tangent. */
+    const ir_func *fn;
+
+    /* For each plain root: NULL, or what to launch afterwards with a thread for each element. */
+    const ir_func *const *settling;
+} tangent_code;
+
+/* `marked` is a prepared function, or a marked one of a derivative. The facts are read as above,
+ * and a root is `differentiated` if it has a tangent. With `cut`, all that is written is constant.
+ * Fails with AJ_ERR_GRADIENT if no tangent can be right. */
+aj_status codegen_tangent(arena *memory, const ir_func *marked, const ir_facts *facts, bool cut,
+                          tangent_code *out);
 
 /* A test, made at launch, of which bounds checks cannot fail. */
 typedef struct range_test range_test;

@@ -601,6 +601,30 @@ AJ_API aj_status aj_mesh_rebuild(aj_mesh *mesh);
 AJ_API aj_status aj_mesh_set_points(aj_mesh *mesh, aj_array *points);
 AJ_API aj_status aj_mesh_set_velocities(aj_mesh *mesh, aj_array *velocities);
 
+/* ------------------------------------------------------------------------------- forward mode */
+
+/* Between these calls each float in an array has a tangent, which starts at zero. This thread's
+ * launches, copies, fills and backward passes update the tangents along with the values. A launch
+ * whose tangents cannot be right fails with AJ_ERR_GRADIENT, and does not run. Forward mode cannot
+ * begin inside itself, or while a tape records. See docs/forward-mode.md. */
+AJ_API aj_status aj_forward_begin(void);
+AJ_API aj_status aj_forward_end(void);
+AJ_API bool aj_is_forward(void);
+
+/* Sets the array's tangents to the present values of `tangent`, which has its type and shape. */
+AJ_API aj_status aj_array_set_tangent(aj_array *array, aj_array *tangent);
+
+/* Gives the array's tangents, as an array of its type and shape. That outlives forward mode, and
+ * until then may change when they do. */
+AJ_API aj_status aj_array_get_tangent(aj_array *array, aj_array **out);
+
+/* Gives, for each of `count` inputs, its part of the Hessian of a loss times `vectors`. `function`
+ * runs once, in forward mode and on a tape. It sets `*loss` to an array of one float, which must
+ * outlive this call. No array needs a gradient, and none changes. */
+AJ_API aj_status aj_hessian_product(aj_status (*function)(void *context, aj_array **loss),
+                                    void *context, aj_array *const *inputs,
+                                    aj_array *const *vectors, size_t count, aj_array **out);
+
 /* ------------------------------------------------------------------------------------- graphs */
 
 /* Between these calls, this thread's launches, copies, fills, writes and backward passes, on every

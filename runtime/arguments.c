@@ -221,6 +221,7 @@ static aj_status read_config(call *out, const aj_launch_config *theirs)
     if (config.block_dim)
         TRY(options_check(OPTION_BLOCK_DIM, config.block_dim, NULL));
     out->flags = config.flags;
+    out->spec.unrecorded = config.flags & AJ_LAUNCH_UNRECORDED;
     out->block_dim = config.block_dim;
     out->spec.device = config.device;
     out->spec.rank = config.ndim ? (uint32_t)config.ndim : 1;

@@ -5,6 +5,7 @@
 #include "runtime/abi.h"
 #include "runtime/bytes.h"
 #include "runtime/deferred.h"
+#include "runtime/forward/forward.h"
 #include "runtime/graph/capture.h"
 #include "runtime/lock.h"
 #include "runtime/tape/tape.h"
@@ -17,6 +18,8 @@ enum {
 void buffer_free_memory(buffer *memory)
 {
     buffer_settle(memory);
+    if (memory->shadowed)
+        forward_forget(memory);
     if (memory->page_locked)
         cuda_pinned_free(memory->memory);
     else if (memory->memory)
@@ -55,6 +58,7 @@ aj_status array_in(buffer *memory, const type *element, const layout *where, aj_
     array->device = memory->device;
     array->type = element;
     array->layout = *where;
+    array->layout.buffer = memory;
     array->buffer = memory;
     atomic_init(&array->references, 1);
     return AJ_OK;
@@ -131,6 +135,8 @@ static aj_status array_allocate(aj_device *device, const type *element, int ndim
     aj_status status = memory->bytes ? allocate(memory) : AJ_OK;
     if (status == AJ_OK) {
         where = layout_moved(&where, memory->memory);
+        memory->low = where.low;
+        memory->high = where.high;
         status = array_in(memory, element, &where, &array);
     }
     buffer_release(memory);
@@ -324,6 +330,8 @@ aj_status aj_array_wrap(const aj_array_info *info, void (*deleter)(void *context
     if (!memory)
         return AJ_ERR_MEMORY;
     memory->wrapped = true;
+    memory->low = where.low;
+    memory->high = where.high;
     aj_status status = array_in(memory, element, &where, out);
     if (status == AJ_OK)
         status = apply_flags(out, given.flags);

@@ -17,7 +17,7 @@ typedef struct {
     uint64_t checksum;
 } seal;
 
-typedef struct {
+typedef struct buffer {
     _Atomic size_t references;
     aj_device *device;
     void *memory; /* NULL if it is wrapped or empty */
@@ -29,6 +29,11 @@ typedef struct {
     bool pinned;                          /* as asked for */
     bool page_locked;                     /* as granted */
     struct queued_copies *_Atomic queued; /* that may still use it: see pinned.h */
+
+    /* For forward mode. */
+    uintptr_t low; /* its arrays lie in [low, high) */
+    uintptr_t high;
+    _Atomic bool shadowed;
 
     /* For tapes. */
     uint64_t born_in; /* the serial number of the tape that was recording, or 0 */

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/bytes.h"
+#include "runtime/forward/forward.h"
 #include "runtime/graph/capture.h"
 #include "runtime/strided.h"
 #include "support/memory.h"
@@ -50,6 +51,17 @@ static aj_status through_clone(operation apply, const aj_array *to, const aj_arr
     return status;
 }
 
+static aj_status run_operation(const aj_array *to, const aj_array *from, const void *apply)
+{
+    return (*(const operation *)apply)(to, from);
+}
+
+/* Forward mode is paused while it calls `apply`. */
+static aj_status with_tangents(operation apply, const aj_array *to, const aj_array *from)
+{
+    return forward_apply(run_operation, apply == elements_copy, to, from, (const void *)&apply);
+}
+
 static aj_status copy_dense(const aj_array *to, const aj_array *from)
 {
     return bytes_copy(to->device, to->layout.view.data, from->device, from->layout.view.data,
@@ -75,6 +87,8 @@ aj_status elements_copy(const aj_array *to, const aj_array *from)
 {
     if (!layout_bytes(&to->layout) || arrays_equal(to, from))
         return AJ_OK;
+    if (forward_current())
+        return with_tangents(elements_copy, to, from);
     TRY(touch(to));
     TRY(touch(from));
     if (to->device != from->device)
@@ -148,10 +162,18 @@ static aj_status fill_dense(const aj_array *array, const void *element)
     return AJ_OK;
 }
 
+static aj_status run_fill(const aj_array *to, const aj_array *from, const void *element)
+{
+    (void)from;
+    return elements_fill(to, element);
+}
+
 aj_status elements_fill(const aj_array *array, const void *element)
 {
     if (!layout_bytes(&array->layout))
         return AJ_OK;
+    if (forward_current())
+        return forward_apply(run_fill, true, array, NULL, element);
     TRY(touch(array));
     if (array->layout.dense)
         return fill_dense(array, element);
@@ -170,6 +192,8 @@ aj_status elements_fill(const aj_array *array, const void *element)
 
 aj_status elements_add(const aj_array *to, const aj_array *from)
 {
+    if (forward_current())
+        return with_tangents(elements_add, to, from);
     if (to->device != from->device || arrays_overlap(to, from))
         return through_clone(elements_add, to, from, to->device);
     TRY(touch(to));
@@ -179,6 +203,8 @@ aj_status elements_add(const aj_array *to, const aj_array *from)
 
 aj_status elements_subtract(const aj_array *to, const aj_array *from)
 {
+    if (forward_current())
+        return with_tangents(elements_subtract, to, from);
     if (to->device != from->device || arrays_overlap(to, from))
         return through_clone(elements_subtract, to, from, to->device);
     TRY(touch(to));
@@ -212,9 +238,24 @@ static aj_status clear_on_host(const aj_array *array, const aj_array *a, const a
     return elements_write(array, host);
 }
 
+typedef struct {
+    const aj_array *a;
+    const aj_array *b;
+    bool equal;
+} clearing;
+
+static aj_status run_clearing(const aj_array *to, const aj_array *from, const void *context)
+{
+    const clearing *where = context;
+    (void)from;
+    return elements_clear_where(to, where->a, where->b, where->equal);
+}
+
 aj_status elements_clear_where(const aj_array *array, const aj_array *a, const aj_array *b,
                                bool equal)
 {
+    if (forward_current())
+        return forward_apply(run_clearing, false, array, NULL, &(clearing){a, b, equal});
     char *host = mem_alloc(3 * layout_bytes(&array->layout));
     if (!host)
         return AJ_ERR_MEMORY;
@@ -238,7 +279,7 @@ aj_status elements_equal(const aj_array *a, const aj_array *b, bool *equal)
 aj_status elements_snapshot(const aj_array *array, aj_array **out)
 {
     const layout *where = &array->layout;
-    if (layout_span(where) >= layout_bytes(where))
+    if (layout_span(where) >= layout_bytes(where) || forward_current())
         return elements_clone(array, array->device, out);
 
     aj_device *device = array->device;

@@ -1,6 +1,6 @@
 /* Copying, filling and adding the elements of arrays, with any strides and on any devices.
- * No tape or watch hears of these, but a capture does. Two arrays have one type and shape, and may
- * overlap. */
+ * No tape or watch hears of these, but a capture and forward mode do. Two arrays have one type and
+ * shape, and may overlap. */
 #pragma once
 
 #include "runtime/array.h"

@@ -2,6 +2,7 @@
 
 #include "runtime/arguments.h"
 #include "runtime/bundle/select.h"
+#include "runtime/forward/tangent.h"
 #include "runtime/instrument/instrumented.h"
 #include "runtime/scratch.h"
 
@@ -77,11 +78,8 @@ aj_status derivation_get(form *of, const activity *wanted, derivation **out)
 
     size_t words = 0;
     key[words++] = wanted->cut;
-    for (uint32_t i = 0; i < fn->roots.count; i++) {
-        const ir_facts *facts = &wanted->facts[i];
-        key[words++] =
-            ((uint64_t)facts->alias << 1 | facts->self_overlaps) << 1 | facts->differentiated;
-    }
+    for (uint32_t i = 0; i < fn->roots.count; i++)
+        key[words++] = activity_word(&wanted->facts[i]);
     for (uint32_t i = 0; wanted->params && i < fn->params.count; i++) {
         if (wanted->params[i])
             key[words++] = i;
@@ -179,6 +177,8 @@ aj_status routine_retarget(const routine *model, const codegen_target *target,
 {
     if (model->instrumentation)
         return instrumented_retarget(model->instrumentation, target, in_effect, out);
+    if (model->tangent)
+        return tangent_retarget(model, target, in_effect, out);
     form *other = NULL;
     TRY(form_get(model->form->instance, target, in_effect, &other));
     *out = &other->forward;

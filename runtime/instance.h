@@ -35,6 +35,12 @@ typedef struct {
     bool cut;              /* no gradient passes through loads, so the adjoint only clears */
 } activity;
 
+/* The facts that a derivative depends on, for a key. */
+static inline uint64_t activity_word(const ir_facts *facts)
+{
+    return ((uint64_t)facts->alias << 1 | facts->self_overlaps) << 1 | facts->differentiated;
+}
+
 typedef struct derivation {
     memo_entry entry;
     activity activity;
@@ -45,6 +51,11 @@ typedef struct derivation {
     const footprint *writes; /* of the forward function */
     const footprint *reads[MAX_ADJOINT_STAGES];
 } derivation;
+
+static inline bool routine_is_adjoint(const routine *code)
+{
+    return code->derivation && code != &code->derivation->recording;
+}
 
 /* `args` has one argument per parameter, and may be NULL if none is generic. */
 aj_status instance_get(aj_kernel *kernel, const aj_arg *args, instance **out);

@@ -134,6 +134,7 @@ layout layout_moved(const layout *model, void *data)
 {
     layout moved = *model;
     moved.view.data = data;
+    moved.buffer = NULL;
     derive(&moved);
     return moved;
 }

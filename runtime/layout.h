@@ -14,6 +14,7 @@ typedef struct {
     bool contiguous; /* this and the next two are as in ir_facts */
     bool wide;
     bool self_overlaps;
+    struct buffer *buffer; /* if this is an array's own layout, or a plain copy of that */
 } layout;
 
 enum {

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "runtime/forward/forward.h"
+#include "runtime/forward/tangent.h"
 #include "runtime/graph/capture.h"
 #include "runtime/instance.h"
 #include "runtime/instrument/instrumented.h"
@@ -50,6 +52,7 @@ void routine_init(routine *code, arena *memory, const ir_func *fn, form *of, der
 
 void routine_free(routine *code)
 {
+    tangents_free(code);
     memo_clear(&code->variants, variant_clean);
     memo_clear(&code->instrumented, instrumented_clean);
 }
@@ -268,8 +271,8 @@ static aj_status enqueue(const lookup *find, bool optional, build_queue *queue)
 aj_status routine_request(routine *code, const launch_spec *spec, const layout *const *roots,
                           bool optional, build_queue *queue)
 {
-    if (spec->observer)
-        return AJ_OK;
+    if (spec->observer || forward_current())
+        return AJ_OK; /* another routine will run in this one's place */
     lookup find;
     TRY(start_lookup(&find, code, spec, roots));
     aj_status status = find_variant(&find, queue) ? AJ_OK : enqueue(&find, optional, queue);
@@ -307,6 +310,8 @@ static aj_status run(lookup *find, const layout *const *roots)
 
 aj_status routine_run(routine *code, const launch_spec *spec, const layout *const *roots)
 {
+    if (forward_current())
+        return forward_run(code, spec, roots);
     if (spec->observer)
         return spec->observer->run(spec->observer, code, spec, roots);
     lookup find;

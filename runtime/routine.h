@@ -21,6 +21,8 @@ typedef struct {
     struct derivation *derivation;       /* NULL for the forward function */
     const struct stored_routine *stored; /* if not NULL, a bundle has its binaries, and unless it is
                                             a forward function, `fn` has no instructions */
+    struct tangent *tangent;             /* that it is part of, or NULL */
+    memo tangents;                       /* that stand in for it in forward mode */
     const range_test *test;
     range_memo last_test;
     memo variants;
@@ -37,6 +39,7 @@ typedef struct {
     int32_t dim[AJ_MAX_DIMS];
     const ir_bits *params;
     struct observer *observer; /* or NULL */
+    bool unrecorded;           /* AJ_LAUNCH_UNRECORDED, which stops tangents too */
 } launch_spec;
 
 /* Runs a launch's routines in place of routine_run(), and compiles what it needs for that. */

@@ -3,6 +3,7 @@
 #include "runtime/abi.h"
 #include "runtime/deferred.h"
 #include "runtime/elements.h"
+#include "runtime/forward/forward.h"
 #include "runtime/graph/capture.h"
 #include "runtime/pinned.h"
 #include "runtime/tape/seal.h"
@@ -61,7 +62,8 @@ aj_status aj_array_copy(aj_array *to, aj_array *from)
     if (tape)
         return tape_copy(tape, to, from);
     TRY(before_write(to));
-    return pinned_can_queue(to, from) ? pinned_queue(to, from) : elements_copy(to, from);
+    return pinned_can_queue(to, from) && !forward_current() ? pinned_queue(to, from)
+                                                            : elements_copy(to, from);
 }
 
 aj_status aj_array_fill(aj_array *array, const void *element, size_t bytes)
@@ -81,6 +83,7 @@ aj_status aj_array_fill(aj_array *array, const void *element, size_t bytes)
 static aj_status announce_map(aj_array *array)
 {
     TRY(before_map(array));
+    TRY(forward_note_map(array));
     aj_tape *tape = tape_current();
     if (tape)
         return tape_note_map(tape, array);

@@ -1,6 +1,8 @@
 #include "codegen/autodiff/activity.h"
 
+#include "codegen/autodiff/adjoint_roots.h"
 #include "codegen/autodiff/partials.h"
+#include "codegen/autodiff/rules.h"
 #include "codegen/front/type.h"
 
 static void raise_flag(bool *flag, bool value, bool *changed)
@@ -11,8 +13,11 @@ static void raise_flag(bool *flag, bool value, bool *changed)
 
 bool passes_gradient(const activity *a, const ir_inst *access)
 {
-    return ir_is_float(access->type) && !(access->flags & IR_PASSIVE) &&
-           a->has_gradient[access->root];
+    /* What a custom derivative reads is constant to it, but has a tangent. */
+    bool is_passive = access->flags & IR_PASSIVE;
+    if (a->mode != ACTIVITY_REVERSE && access->op == IR_LOAD)
+        is_passive = false;
+    return ir_is_float(access->type) && !is_passive && a->has_gradient[access->root];
 }
 
 /* Integers count here, so that a float's bits can be followed through them. */
@@ -32,6 +37,7 @@ bool flows_from(const ir_inst *inst, unsigned operand)
     case IR_LOCAL_LOAD:
     case IR_MASKED:
     case IR_REPLAYED:
+    case IR_OPAQUE:
         return operand == 0;
     default:
         if (!ir_is_arithmetic(inst->op) || inst->type == IR_BOOL)
@@ -75,6 +81,10 @@ static void vary_rule(activity *a, ir_value rule, bool *changed)
 
 static bool is_varied(const activity *a, const ir_inst *inst)
 {
+    if (a->mode == ACTIVITY_FORWARD && inst->op == IR_REPLAYED)
+        return a->has_gradient[log_behind(a->fn, inst)];
+    if (a->mode == ACTIVITY_FORWARD && inst->op == IR_OPAQUE)
+        return inst->bits == OPAQUE_UNTRACED || a->varied[inst->arg[0]] || a->varied[inst->arg[1]];
     if (inst->op == IR_PARAM)
         return a->differentiated_params && a->differentiated_params[inst->bits];
     if (inst->op == IR_POINTER)
@@ -92,8 +102,10 @@ static bool is_varied(const activity *a, const ir_inst *inst)
 
 static bool writes_varied_value(const activity *a, const ir_inst *inst)
 {
-    if (!(ir_usage_of(inst->op) & IR_WRITES) || !ir_is_float(inst->type))
+    if (!(ir_usage_of(inst->op) & IR_WRITES))
         return false;
+    if (!ir_is_float(inst->type))
+        return a->varied[logged_float(a->fn, inst)];
     return a->varied[inst->arg[inst->op == IR_ATOMIC_CAS ? 2 : 1]];
 }
 
@@ -146,6 +158,16 @@ static void use_rule(activity *a, ir_value rule, bool *changed)
     }
 }
 
+/* Forward mode widens a mask by the tangents of the seeds that it tests. */
+static void use_seeds(activity *a, ir_value mask, bool *changed)
+{
+    const ir_inst *test = ir_at(a->fn, mask);
+    if (test->op == IR_NE)
+        raise_flag(&a->useful[test->arg[0]], true, changed);
+    for (int i = 0; i < 2 && test->op == IR_OR; i++)
+        use_seeds(a, test->arg[i], changed);
+}
+
 static bool spread_useful(activity *a)
 {
     bool changed = false;
@@ -156,11 +178,15 @@ static bool spread_useful(activity *a)
             use_rule(a, v, &changed);
         } else if (inst->op == IR_LOCAL_STORE) {
             raise_flag(&a->useful[inst->arg[2]], a->useful[inst->arg[0]], &changed);
+        } else if (logged_float(a->fn, inst)) {
+            raise_flag(&a->useful[logged_float(a->fn, inst)], true, &changed);
         } else if (ir_usage_of(inst->op) & IR_WRITES) {
             raise_flag(&a->useful[inst->arg[1]], passes_gradient(a, inst), &changed);
         } else if (a->useful[v] && a->varied[v]) {
             for (unsigned i = 0; i < IR_MAX_OPERANDS && inst->arg[i]; i++)
                 raise_flag(&a->useful[inst->arg[i]], flows_from(inst, i), &changed);
+            if (inst->op == IR_MASKED && a->mode != ACTIVITY_REVERSE)
+                use_seeds(a, inst->arg[1], &changed);
         }
     }
     return changed;
@@ -195,9 +221,10 @@ static void find_adjoint_work(activity *a)
     }
 }
 
-activity analyse_activity(arena *memory, const ir_func *fn, const bool *differentiated_params)
+activity analyse_activity(arena *memory, const ir_func *fn, const bool *differentiated_params,
+                          activity_mode mode)
 {
-    activity a = {.fn = fn, .differentiated_params = differentiated_params};
+    activity a = {.fn = fn, .mode = mode, .differentiated_params = differentiated_params};
     a.varied = NEW_ARRAY(memory, bool, fn->insts.count);
     a.useful = NEW_ARRAY(memory, bool, fn->insts.count);
     a.has_adjoint = NEW_ARRAY(memory, bool, fn->insts.count);
@@ -206,7 +233,7 @@ activity analyse_activity(arena *memory, const ir_func *fn, const bool *differen
     for (uint32_t root = 0; root < fn->roots.count; root++)
         a.has_gradient[root] = fn->roots.items[root].facts.differentiated;
 
-    while (spread_varied(&a))
+    while (mode != ACTIVITY_FORWARD_CUT && spread_varied(&a))
         continue;
     while (spread_useful(&a))
         continue;

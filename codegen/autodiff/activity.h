@@ -3,8 +3,15 @@
 
 #include "codegen/ir/ir.h"
 
+typedef enum {
+    ACTIVITY_REVERSE,
+    ACTIVITY_FORWARD,    /* for "gradient" and "adjoint" below, read "tangent" */
+    ACTIVITY_FORWARD_CUT /* the same, but all that is read is constant */
+} activity_mode;
+
 typedef struct {
     const ir_func *fn;
+    activity_mode mode;
     const bool *differentiated_params; /* or NULL */
     bool *varied;                      /* each value: depends on a differentiated input */
     bool *useful;                      /* each value: reaches a gradient */
@@ -16,7 +23,8 @@ typedef struct {
 } activity;
 
 /* Reads `differentiated` and `alias` from the facts of `fn`'s roots. */
-activity analyse_activity(arena *memory, const ir_func *fn, const bool *differentiated_params);
+activity analyse_activity(arena *memory, const ir_func *fn, const bool *differentiated_params,
+                          activity_mode mode);
 
 static inline bool is_active(const activity *a, ir_value value)
 {

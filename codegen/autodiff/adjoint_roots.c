@@ -15,6 +15,10 @@ static const struct {
     [IR_ROOT_POOL] = {"log_pool", IR_U32, 1},
     [IR_ROOT_POOL_USED] = {"log_pool_used", IR_I64, 1},
     [IR_ROOT_PARAM_GRADIENT] = {"parameter_grads", IR_F64, 1},
+    [IR_ROOT_TANGENT] = {"tangent", IR_VOID, 0},
+    [IR_ROOT_REHEARSED] = {"rehearsed", IR_VOID, 0},
+    [IR_ROOT_TIE_SUM] = {"tie_sum", IR_VOID, 0},
+    [IR_ROOT_TIE_COUNT] = {"tie_count", IR_VOID, 0},
 };
 
 int32_t find_root(const ir_func *fn, ir_root_role role, int32_t source)
@@ -54,4 +58,30 @@ ir_value address_in(ir_func *fn, ir_root_role role, ir_value address)
     ir_inst element = *ir_at(fn, address);
     element.root = find_root(fn, role, element.root);
     return ir_emit(fn, element);
+}
+
+/* Where a value's bits come from, past the steps that split a float into words or join them. */
+static ir_value origin_of_bits(const ir_func *fn, ir_value v)
+{
+    for (;; v = ir_at(fn, v)->arg[0]) {
+        const ir_inst *inst = ir_at(fn, v);
+        bool resizes = inst->op == IR_CAST && ir_is_integer(ir_type_of(fn, inst->arg[0])) &&
+                       ir_is_integer(inst->type);
+        if (!resizes && inst->op != IR_BITCAST && inst->op != IR_SHL && inst->op != IR_SHR &&
+            inst->op != IR_OR)
+            return v;
+    }
+}
+
+ir_value logged_float(const ir_func *fn, const ir_inst *inst)
+{
+    if (inst->op != IR_STORE || !role_is_log(fn->roots.items[inst->root].role))
+        return 0;
+    ir_value origin = origin_of_bits(fn, inst->arg[1]);
+    return ir_at(fn, origin)->op == IR_LOAD && ir_is_float(ir_type_of(fn, origin)) ? origin : 0;
+}
+
+int32_t log_behind(const ir_func *fn, const ir_inst *replayed)
+{
+    return ir_at(fn, origin_of_bits(fn, replayed->arg[1]))->root;
 }

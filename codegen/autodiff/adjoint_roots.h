@@ -11,3 +11,14 @@ void require_root(ir_func *fn, ir_root_role role, int32_t source);
 
 /* The same element as `address`, in the array that has this role for its root. */
 ir_value address_in(ir_func *fn, ir_root_role role, ir_value address);
+
+static inline bool role_is_log(ir_root_role role)
+{
+    return role == IR_ROOT_LOG || role == IR_ROOT_POOL;
+}
+
+/* If `inst` stores a word of a loaded float in a log, that load; else 0. */
+ir_value logged_float(const ir_func *fn, const ir_inst *inst);
+
+/* The log that an IR_REPLAYED takes its value from. */
+int32_t log_behind(const ir_func *fn, const ir_inst *replayed);

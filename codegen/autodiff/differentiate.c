@@ -25,20 +25,12 @@ static bool any_of(const bool *flags, size_t count)
     return flags && memchr(flags, true, count);
 }
 
-static const ir_func *finish(job *j, const char *step, const ir_func *fn)
-{
-    pipeline *p = &j->passes;
-    pipeline_accept(p, step, fn);
-    RUN(p, pass_promote);
-    RUN(p, pass_dce);
-    RUN(p, pass_strip);
-    pipeline_tidy(p);
-    return pipeline_result(p, j->lasting);
-}
-
 static void add_stage(job *j, const char *step, const ir_func *fn)
 {
-    const ir_func *stage = finish(j, step, j->options->serial ? pass_mirror(&j->scratch, fn) : fn);
+    if (j->options->serial)
+        fn = pass_mirror(&j->scratch, fn);
+    const ir_func *stage = pipeline_finish(&j->passes, step, fn, j->lasting,
+                                           &j->out->marked_stages[j->out->stage_count]);
     if (stage->insts.count > 1)
         j->out->stages[j->out->stage_count++] = stage;
 }
@@ -63,7 +55,7 @@ static void differentiate(void *context)
     job *j = context;
     arena *scratch = &j->scratch;
     ir_func *fn = with_facts(j);
-    activity a = analyse_activity(scratch, fn, j->params);
+    activity a = analyse_activity(scratch, fn, j->params, ACTIVITY_REVERSE);
     j->out->carries_gradient =
         arena_copy(j->lasting, a.carries_gradient, j->prepared->roots.count, sizeof(bool));
     if (check_differentiable(scratch, &a) != AJ_OK)
@@ -74,10 +66,12 @@ static void differentiate(void *context)
     if (logs) {
         require_log_roots(fn, logs);
         j->out->log_size = log_plan_size(logs);
-        j->out->recording = finish(j, "logging", pass_write_logs(scratch, fn, logs));
+        j->out->recording =
+            pipeline_finish(&j->passes, "logging", pass_write_logs(scratch, fn, logs), j->lasting,
+                            &j->out->marked_recording);
         fn = pass_promote(scratch, pass_read_logs(scratch, fn, logs));
     }
-    a = analyse_activity(scratch, fn, j->params);
+    a = analyse_activity(scratch, fn, j->params, ACTIVITY_REVERSE);
 
     if (has_extrema)
         add_stage(j, "counting winners", count_winners(scratch, &a));

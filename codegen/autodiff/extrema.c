@@ -4,7 +4,7 @@
 #include "codegen/autodiff/needs.h"
 #include "codegen/ir/rewrite.h"
 
-static bool is_differentiated_extremum(const activity *a, ir_value v)
+bool is_differentiated_extremum(const activity *a, ir_value v)
 {
     ir_op op = ir_at(a->fn, v)->op;
     return (op == IR_ATOMIC_MIN || op == IR_ATOMIC_MAX) && a->has_adjoint[v];

@@ -5,6 +5,8 @@
 
 #include "codegen/autodiff/activity.h"
 
+bool is_differentiated_extremum(const activity *a, ir_value v);
+
 /* Returns whether the kernel has any such atomic. */
 bool require_extremum_roots(ir_func *fn, const activity *a);
 

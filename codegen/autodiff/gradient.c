@@ -1,13 +1,17 @@
 #include "codegen/autodiff/gradient.h"
 
+#include <string.h>
+
 #include "codegen/autodiff/adjoint_roots.h"
+#include "codegen/autodiff/forward.h"
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/reverse.h"
-#include "codegen/ir/rewrite.h"
+#include "codegen/autodiff/rules.h"
 #include "codegen/passes/passes.h"
 
 enum {
-    CHECKPOINT_BYTES = 256 /* the target is not known yet, so this suits the smallest */
+    CHECKPOINT_BYTES = 256, /* the target is not known yet, so this suits the smallest */
+    LARGEST_UNROLLED = 6000 /* a Hessian's columns, times the instructions of the gradient */
 };
 
 ir_func *gradient_begin(const ir_func *caller)
@@ -18,23 +22,24 @@ ir_func *gradient_begin(const ir_func *caller)
     return callee;
 }
 
-static void require_no_writes(const ir_func *callee)
+static void require_no_writes(const ir_func *callee, const char *builtin)
 {
     for (ir_value v = 1; v < callee->insts.count; v++) {
         const ir_inst *inst = ir_at(callee, v);
         if (inst->op == IR_RULE)
             v = inst->link;
         else if (inst->op == IR_NATIVE)
-            raise_at(AJ_ERR_SOURCE, inst->loc, "grad() cannot differentiate native code");
+            raise_at(AJ_ERR_SOURCE, inst->loc, "%s() cannot differentiate native code", builtin);
         else if (ir_usage_of(inst->op) & IR_WRITES)
             raise_at(AJ_ERR_SOURCE, inst->loc,
-                     "grad() needs a function that only computes, but this one writes to '%s'; "
+                     "%s() needs a function that only computes, but this one writes to '%s'; "
                      "move the write to the caller",
-                     callee->roots.items[inst->root].name);
+                     builtin, callee->roots.items[inst->root].name);
     }
 }
 
-static const ir_func *adjoint_of(ir_func *callee, ir_value result)
+/* By the floats among its first `count` parameters. */
+static const ir_func *adjoint_of(ir_func *callee, ir_value result, uint32_t count)
 {
     arena *memory = callee->memory;
     ir_rule(callee);
@@ -46,10 +51,10 @@ static const ir_func *adjoint_of(ir_func *callee, ir_value result)
         require_root(fn, IR_ROOT_GRADIENT, (int32_t)root - 1);
     require_root(fn, IR_ROOT_PARAM_GRADIENT, IR_NO_ROOT);
     bool *differentiated = NEW_ARRAY(memory, bool, fn->params.count);
-    for (uint32_t i = 0; i < fn->params.count; i++)
+    for (uint32_t i = 0; i < count; i++)
         differentiated[i] = ir_is_float(fn->params.items[i].type);
 
-    activity a = analyse_activity(memory, fn, differentiated);
+    activity a = analyse_activity(memory, fn, differentiated, ACTIVITY_REVERSE);
     if (check_differentiable(memory, &a) != AJ_OK)
         raise_status(AJ_ERR_SOURCE);
     return pass_dce(memory, pass_promote(memory, reverse_function(memory, &a, CHECKPOINT_BYTES)));
@@ -68,33 +73,137 @@ static void add_to_sum(rewriter *r, const ir_inst *accumulation, const ir_value 
     ir_set(r->to, sum, ir_binary(r->to, IR_ADD, ir_get(r->to, sum), term));
 }
 
-void gradient_finish(ir_func *caller, ir_func *callee, ir_value result, const ir_value *inputs,
-                     ir_value *gradients)
+static bool is_copied(const void *context, ir_value v)
 {
-    require_no_writes(callee);
-    const ir_func *adjoint = adjoint_of(callee, result);
-    int32_t outputs = find_root(adjoint, IR_ROOT_PARAM_GRADIENT, IR_NO_ROOT);
-    const source_loc *loc = caller->loc;
-    caller->rank = callee->rank > caller->rank ? callee->rank : caller->rank;
-    for (uint32_t i = 0; i < callee->params.count; i++)
-        gradients[i] = ir_local(caller, callee->params.items[i].type, 1);
+    (void)context;
+    (void)v;
+    return true;
+}
 
-    rewriter r = {adjoint, caller, NEW_ARRAY(caller->memory, ir_value, adjoint->insts.count)};
-    for (ir_value v = 1; v < adjoint->insts.count; v++) {
-        const ir_inst *inst = ir_at(adjoint, v);
+/* Rules do not nest, in each other or in the bodies that they stand in for. */
+static bool can_hold_rules(const ir_func *caller)
+{
+    ir_value region = caller->region;
+    while (region && ir_at(caller, region)->op != IR_RULE)
+        region = ir_at(caller, region)->region;
+    return !region && !(caller->flags & IR_PASSIVE);
+}
+
+/* Appends `fn` to `caller`, with `inputs` for its parameters. `sums` gets a value for each of the
+ * first `count` cells of the root `outputs`, in the type of that parameter. */
+static void splice(ir_func *caller, const ir_func *fn, const ir_value *inputs, int32_t outputs,
+                   ir_value *sums, uint32_t count)
+{
+    const source_loc *loc = caller->loc;
+    bool keeps_rules = can_hold_rules(caller);
+    for (uint32_t i = 0; i < count; i++)
+        sums[i] = ir_local(caller, fn->params.items[i].type, 1);
+
+    rewriter r = {fn, caller, NEW_ARRAY(caller->memory, ir_value, fn->insts.count)};
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
         if (inst->op == IR_PARAM) {
             r.map[v] = inputs[inst->bits];
+        } else if (inst->op == IR_RULE && !keeps_rules) {
+            leave_out_rule(&r, v, is_copied, NULL);
+            v = inst->link;
         } else if (inst->op == IR_LOAD) {
-            /* No rule stands in for a custom function's loads any more. */
+            /* What a custom derivative read is an input like any other now. */
             r.map[v] = ir_load(caller, inst->type, r.map[inst->arg[0]], (uint32_t)inst->bits);
-        } else if (inst->root != outputs) {
+        } else if (inst->root < (int32_t)caller->roots.count) {
             rewrite_copy(&r, v);
-        } else if (inst->op == IR_ACCUMULATE) {
-            add_to_sum(&r, inst, gradients);
+        } else if (inst->op == IR_ACCUMULATE && inst->root == outputs) {
+            add_to_sum(&r, inst, sums);
         }
     }
 
     caller->loc = loc;
-    for (uint32_t i = 0; i < callee->params.count; i++)
-        gradients[i] = ir_get(caller, gradients[i]);
+    for (uint32_t i = 0; i < count; i++)
+        sums[i] = ir_get(caller, sums[i]);
+}
+
+static const ir_func *finish_callee(ir_func *caller, ir_func *callee, ir_value result,
+                                    const char *builtin, uint32_t differentiated)
+{
+    require_no_writes(callee, builtin);
+    caller->rank = callee->rank > caller->rank ? callee->rank : caller->rank;
+    return adjoint_of(callee, result, differentiated);
+}
+
+void gradient_finish(ir_func *caller, ir_func *callee, ir_value result, const ir_value *inputs,
+                     ir_value *gradients)
+{
+    uint32_t count = callee->params.count;
+    const ir_func *adjoint = finish_callee(caller, callee, result, "grad", count);
+    int32_t outputs = find_root(adjoint, IR_ROOT_PARAM_GRADIENT, IR_NO_ROOT);
+    splice(caller, adjoint, inputs, outputs, gradients, count);
+}
+
+/* ----------------------------------------------------------------------------------- Hessians */
+
+typedef struct {
+    ir_func *caller;
+    const ir_func *adjoint;
+    uint32_t size;
+    ir_value *inputs; /* for each parameter, and then for its tangent */
+} hessian;
+
+/* Appends the derivative of the gradient along the parameter numbered `column`, an i32. A constant
+ * one leaves out all the terms that are zero. */
+static void hessian_column(const hessian *h, ir_value column, ir_value *entries)
+{
+    ir_func *caller = h->caller;
+    arena *memory = caller->memory;
+    uint32_t count = h->adjoint->params.count;
+    bool *moves = NEW_ARRAY(memory, bool, count);
+    for (uint32_t i = 0; i < h->size; i++) {
+        ir_value is_column = ir_binary(caller, IR_EQ, column, ir_int(caller, IR_I32, i));
+        moves[i] = !ir_is_constant(caller, is_column) || ir_at(caller, is_column)->bits;
+        h->inputs[count + i] = ir_cast(caller, h->adjoint->params.items[i].type, is_column);
+    }
+
+    ir_func *fn = ir_clone(memory, h->adjoint);
+    activity a = analyse_activity(memory, fn, moves, ACTIVITY_FORWARD);
+    if (check_differentiable(memory, &a) != AJ_OK)
+        raise_status(AJ_ERR_GRADIENT);
+    require_tangent_roots(fn, &a);
+    fn = pass_dce(memory, pass_promote(memory, forward_function(memory, &a)));
+    int32_t gradients = find_root(fn, IR_ROOT_PARAM_GRADIENT, IR_NO_ROOT);
+    splice(caller, fn, h->inputs, find_root(fn, IR_ROOT_TANGENT, gradients), entries, h->size);
+}
+
+static void columns_in_a_loop(const hessian *h, ir_value *entries)
+{
+    ir_func *fn = h->caller;
+    ir_value size = ir_int(fn, IR_I32, h->size);
+    ir_value cells = ir_local(fn, h->adjoint->params.items[0].type, h->size * h->size);
+    ir_value column = ir_loop(fn, size);
+    hessian_column(h, column, entries);
+    ir_value start = ir_binary(fn, IR_MUL, column, size);
+    for (uint32_t i = 0; i < h->size; i++)
+        ir_local_store(fn, cells, ir_binary(fn, IR_ADD, start, ir_int(fn, IR_I32, i)), entries[i]);
+    ir_end(fn);
+    for (uint32_t i = 0; i < h->size * h->size; i++)
+        entries[i] = ir_local_load(fn, cells, ir_int(fn, IR_I32, i));
+}
+
+void hessian_finish(ir_func *caller, ir_func *callee, ir_value result, const ir_value *inputs,
+                    uint32_t size, ir_value *entries)
+{
+    uint32_t count = callee->params.count;
+    hessian h = {caller, finish_callee(caller, callee, result, "hessian", size), size,
+                 NEW_ARRAY(caller->memory, ir_value, 2 * (size_t)count)};
+    memcpy(h.inputs, inputs, count * sizeof *inputs);
+    if (size > 1 && (uint64_t)size * h.adjoint->insts.count > LARGEST_UNROLLED) {
+        columns_in_a_loop(&h, entries);
+    } else {
+        for (uint32_t column = 0; column < size; column++)
+            hessian_column(&h, ir_int(caller, IR_I32, column), entries + (size_t)column * size);
+    }
+
+    /* What only the other half needs is then dead code. */
+    for (uint32_t row = 0; row < size; row++) {
+        for (uint32_t column = 0; column < row; column++)
+            entries[row * size + column] = entries[column * size + row];
+    }
 }

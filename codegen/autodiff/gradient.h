@@ -1,4 +1,4 @@
-/* The gradient of a function, as code inside a kernel. */
+/* The gradient or Hessian of a function, as code inside a kernel. */
 #pragma once
 
 #include "codegen/ir/ir.h"
@@ -13,3 +13,8 @@ ir_func *gradient_begin(const ir_func *caller);
  * Raises if the function writes to an array. */
 void gradient_finish(ir_func *caller, ir_func *callee, ir_value result, const ir_value *inputs,
                      ir_value *gradients);
+
+/* The same for the second derivatives by the first `size` parameters, which are floats of one type.
+ * `entries` gets a symmetric matrix of that many rows. */
+void hessian_finish(ir_func *caller, ir_func *callee, ir_value result, const ir_value *inputs,
+                    uint32_t size, ir_value *entries);

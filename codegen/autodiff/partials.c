@@ -130,13 +130,13 @@ static ir_value read_sum(reader *in)
     }
 }
 
-static ir_value scale(ir_func *fn, ir_value seed, ir_value partial, int depth)
+static ir_value scale(ir_func *fn, ir_value seed, ir_value partial, bool masks, int depth)
 {
     ir_inst inst = *ir_at(fn, partial);
     bool has_constant_side = ir_is_constant(fn, inst.arg[1]) || ir_is_constant(fn, inst.arg[2]);
     if (inst.op == IR_SELECT && has_constant_side && depth < DEEPEST_SELECT) {
-        ir_value yes = scale(fn, seed, inst.arg[1], depth + 1);
-        ir_value no = scale(fn, seed, inst.arg[2], depth + 1);
+        ir_value yes = scale(fn, seed, inst.arg[1], masks, depth + 1);
+        ir_value no = scale(fn, seed, inst.arg[2], masks, depth + 1);
         return ir_ternary(fn, IR_SELECT, inst.arg[0], yes, no);
     }
 
@@ -144,7 +144,7 @@ static ir_value scale(ir_func *fn, ir_value seed, ir_value partial, int depth)
     if (constant == 0)
         return partial;
     ir_value product = ir_binary(fn, IR_MUL, seed, partial);
-    if (isfinite(constant))
+    if (isfinite(constant) || !masks)
         return product;
     return ir_binary(fn, IR_MASKED, product, ir_binary(fn, IR_NE, seed, ir_real(fn, inst.type, 0)));
 }
@@ -153,5 +153,12 @@ ir_value partial_apply(ir_func *fn, ir_op op, unsigned operand,
                        const ir_value inputs[PARTIAL_INPUTS], ir_value seed)
 {
     reader in = {fn, partial_text(op, operand), ir_type_of(fn, seed), inputs};
-    return scale(fn, seed, read_sum(&in), 0);
+    return scale(fn, seed, read_sum(&in), true, 0);
+}
+
+ir_value partial_push(ir_func *fn, ir_op op, unsigned operand,
+                      const ir_value inputs[PARTIAL_INPUTS], ir_value tangent)
+{
+    reader in = {fn, partial_text(op, operand), ir_type_of(fn, tangent), inputs};
+    return scale(fn, tangent, read_sum(&in), ir_ops[op].traits & IR_OP_SINGULAR, 0);
 }

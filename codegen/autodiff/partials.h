@@ -18,3 +18,8 @@ bool partial_reads(ir_op op, unsigned operand, unsigned input);
  * does a derivative that selects zero whatever the seed is. */
 ir_value partial_apply(ir_func *fn, ir_op op, unsigned operand,
                        const ir_value inputs[PARTIAL_INPUTS], ir_value seed);
+
+/* The same for a tangent. A value that is dropped takes its tangent with it, so a zero one need
+ * only hide the derivatives that can be infinite or NaN where the operands are finite. */
+ir_value partial_push(ir_func *fn, ir_op op, unsigned operand,
+                      const ir_value inputs[PARTIAL_INPUTS], ir_value tangent);

@@ -1,13 +1,15 @@
 #include "codegen/autodiff/refusals.h"
 
+#include "codegen/autodiff/rules.h"
 #include "codegen/ir/liveness.h"
 
-static aj_status refuse(const ir_func *fn, const ir_inst *inst, const char *why, const char *remedy)
+static aj_status refuse(const activity *a, const ir_inst *inst, const char *why, const char *remedy)
 {
+    const ir_func *fn = a->fn;
     const char *array = inst->root == IR_NO_ROOT ? NULL : fn->roots.items[inst->root].name;
-    return fail_at(AJ_ERR_GRADIENT, inst->loc, "kernel '%s' has no gradient: %s%s%s%s; %s",
-                   fn->name, why, array ? " ('" : "", array ? array : "", array ? "')" : "",
-                   remedy);
+    return fail_at(AJ_ERR_GRADIENT, inst->loc, "kernel '%s' has no %s: %s%s%s%s; %s", fn->name,
+                   a->mode == ACTIVITY_REVERSE ? "gradient" : "tangent", why, array ? " ('" : "",
+                   array ? array : "", array ? "')" : "", remedy);
 }
 
 /* Whether this access can observe another thread taking or releasing a lock. A counter that hands
@@ -102,29 +104,31 @@ static aj_status check_instruction(const activity *a, ir_value v, bool uses_lock
 {
     const ir_func *fn = a->fn;
     const ir_inst *inst = ir_at(fn, v);
-    if (ir_is_atomic(inst->op) && is_active(a, v))
+    bool takes_cotangent =
+        inst->op == IR_ATOMIC_EXCHANGE && fn->roots.items[inst->root].role == IR_ROOT_GRADIENT;
+    if (ir_is_atomic(inst->op) && is_active(a, v) && !takes_cotangent)
         return refuse(
-            fn, inst, "it uses the result of a float atomic, which depends on the order of threads",
+            a, inst, "it uses the result of a float atomic, which depends on the order of threads",
             "read the array in a later launch, or pass the result through stop_gradient()");
     if (inst->op == IR_BITCAST && is_active(a, v))
-        return refuse(fn, inst, "it rebuilds a float from the bits of a differentiated one",
+        return refuse(a, inst, "it rebuilds a float from the bits of a differentiated one",
                       "give the function a custom derivative, or use stop_gradient()");
     if (native_is_on_path(a, v))
-        return refuse(fn, inst, "it calls native code that has no derivative",
+        return refuse(a, inst, "it calls native code that has no derivative",
                       "give the function an adjoint snippet, or write it in the kernel language");
     if (!a->has_adjoint[v])
         return AJ_OK;
 
     if (inst->op == IR_ATOMIC_CAS)
-        return refuse(fn, inst, "it compares and swaps a float that carries gradient",
+        return refuse(a, inst, "it compares and swaps a float that carries gradient",
                       "use atomic_add, atomic_min, atomic_max or a plain store");
     if ((inst->op == IR_STORE || inst->op == IR_ATOMIC_EXCHANGE) && uses_locks)
-        return refuse(fn, inst, "it waits for a lock and stores to an array with a gradient",
+        return refuse(a, inst, "it waits for a lock and stores to an array with a gradient",
                       "use atomic_add, atomic_min or atomic_max instead of the lock, or store in a "
                       "later launch");
     if (is_extremum(inst->op) && !extremum_is_alone(a, inst))
         return refuse(
-            fn, inst,
+            a, inst,
             "a cell that takes an atomic minimum or maximum may also be read or written otherwise",
             "do that in a separate launch, or use min() or max() on a cell that one thread owns");
     return AJ_OK;
@@ -146,15 +150,16 @@ static bool is_written(const ir_func *fn, int32_t root)
 }
 
 /* No log can hold what only the rule would read: see rule_reads.h. */
-static aj_status check_rule(const ir_func *fn, ir_value rule)
+static aj_status check_rule(const activity *a, ir_value rule)
 {
+    const ir_func *fn = a->fn;
     for (ir_value v = rule + 1; v < ir_at(fn, rule)->link; v++) {
         const ir_inst *inst = ir_at(fn, v);
         bool reads = inst->op == IR_LOAD || inst->op == IR_POINTER;
         if (reads && ir_at(fn, inst->arg[0])->op == IR_ELEMENT &&
             (ir_shared_usage(fn, inst->root) & IR_WRITES) && is_written(fn, inst->root))
             return refuse(
-                fn, inst,
+                a, inst,
                 "a custom derivative reads, in a branch, a loop or native code, an array that the "
                 "launch writes",
                 "read the element at the top of the derivative, or pass the function its value");
@@ -162,16 +167,60 @@ static aj_status check_rule(const ir_func *fn, ir_value rule)
     return AJ_OK;
 }
 
+/* ------------------------------------------------------------------------------- forward mode */
+
+static aj_status refuse_function(const ir_func *fn, const ir_inst *inst, const char *name,
+                                 const char *why)
+{
+    name += name[0] == '_'; /* the library's helpers are named after what they serve */
+    return fail_at(AJ_ERR_GRADIENT, inst->loc, "kernel '%s' has no tangent through '%s': %s",
+                   fn->name, name, why);
+}
+
+static aj_status check_tangent(const activity *a, ir_value v)
+{
+    static const char unruled[] =
+        "its custom derivative cannot be differentiated again, as it needs values that the adjoint "
+        "does not have; make it a function of its arguments alone";
+    static const char *const reasons[] = {
+        [OPAQUE_NESTED] = "a custom derivative calls it, and so cannot be differentiated again; "
+                          "call only functions without one, or the derivative's own function with "
+                          "the same arguments",
+        [OPAQUE_NONLINEAR] = "its custom derivative tests the gradient that it is given, and so "
+                             "cannot be differentiated again; use one that is linear in that",
+        [OPAQUE_UNRULED] = unruled,
+        [OPAQUE_UNTRACED] = unruled,
+    };
+    const ir_func *fn = a->fn;
+    const ir_inst *inst = ir_at(fn, v);
+    if (inst->op == IR_OPAQUE && is_active(a, v))
+        return refuse_function(fn, inst, inst->text, reasons[inst->bits]);
+    if (inst->op == IR_RULE && a->varied[v] && a->useful[v] && !rule_is_transposable(fn, v))
+        return refuse_function(fn, inst, inst->text,
+                               "its custom derivative writes arrays, reads their gradients or "
+                               "passes them to native code, which only reverse mode can run; let "
+                               "the function take and return values");
+
+    const ir_inst *call = inst->op == IR_NATIVE_RESULT ? ir_at(fn, inst->arg[0]) : inst;
+    if (native_is_on_path(a, v) && ir_at(fn, call->arg[0])->text)
+        return refuse_function(fn, inst, ir_at(fn, call->arg[0])->text,
+                               "native code cannot be differentiated, be it a function's or its "
+                               "derivative's; write it in the kernel language");
+    return AJ_OK;
+}
+
 aj_status check_differentiable(arena *memory, const activity *a)
 {
     bool uses_locks = waits_for_lock(memory, a->fn);
     for (ir_value v = 1; v < a->fn->insts.count; v++) {
+        if (a->mode != ACTIVITY_REVERSE)
+            TRY(check_tangent(a, v));
         if (ir_at(a->fn, v)->op != IR_RULE) {
             TRY(check_instruction(a, v, uses_locks));
             continue;
         }
-        if (a->has_adjoint[v])
-            TRY(check_rule(a->fn, v));
+        if (a->has_adjoint[v] && a->mode == ACTIVITY_REVERSE)
+            TRY(check_rule(a, v));
         v = ir_at(a->fn, v)->link;
     }
     return AJ_OK;

@@ -1,4 +1,4 @@
-/* The kernels whose gradient cannot be right. */
+/* The kernels whose gradient or tangent cannot be right. */
 #pragma once
 
 #include "codegen/autodiff/activity.h"

@@ -1,6 +1,7 @@
 /* Running a block again inside the adjoint, and noting what its regions need to be replayed in
  * their turn: a loop's trip count, and the local arrays that change from there on. */
 #include "codegen/autodiff/reverser.h"
+#include "codegen/autodiff/rules.h"
 
 void copy_cells(ir_func *fn, ir_value to, ir_value to_offset, ir_value from, ir_value from_offset,
                 uint32_t count)
@@ -46,16 +47,60 @@ static void take_snapshots(reverser *rv, ir_value opener)
     }
 }
 
+/* Whether the value has a copy that the next instruction can use. */
+static bool is_replayed(const void *context, ir_value v)
+{
+    const reverser *rv = context;
+    const ir_func *fn = rv->r.to;
+    const ir_inst *copy = ir_at(fn, rv->r.map[v]);
+    ir_value home = copy->op == IR_LOOP ? rv->r.map[v] : copy->region;
+    ir_value region = fn->region;
+    while (region > home)
+        region = ir_at(fn, region)->region;
+    return rv->r.map[v] && region == home && copy->op != IR_LOCAL;
+}
+
+/* The adjoint does not run this copy of a rule. It gives the replayed outputs their derivative, for
+ * when the adjoint is differentiated in its turn. */
+static void replay_rule(reverser *rv, ir_value rule)
+{
+    const ir_func *from = rv->r.from;
+    ir_value end = ir_at(from, rule)->link;
+    bool has_output = false;
+    bool has_inputs = true;
+    for (ir_value v = rule + 1; v < end; v++) {
+        const ir_inst *inst = ir_at(from, v);
+        has_output |= inst->op == IR_COTANGENT && is_replayed(rv, inst->arg[0]);
+        for (int i = 0; i < IR_MAX_OPERANDS && inst->op != IR_COTANGENT; i++)
+            has_inputs &= !inst->arg[i] || inst->arg[i] > rule || is_replayed(rv, inst->arg[i]);
+    }
+    if (!has_output)
+        return;
+    if (!has_inputs || !rule_is_transposable(from, rule)) {
+        leave_out_rule(&rv->r, rule, is_replayed, rv);
+        return;
+    }
+    for (ir_value v = rule; v <= end; v++) {
+        const ir_inst *inst = ir_at(from, v);
+        if (inst->op == IR_COTANGENT && !is_replayed(rv, inst->arg[0]))
+            rv->r.map[v] = ir_real(rv->r.to, inst->type, 0);
+        else if (inst->op != IR_PRINT)
+            rewrite_copy(&rv->r, v);
+    }
+}
+
 static void replay_range(reverser *rv, ir_value first, ir_value last)
 {
     for (ir_value v = first; v < last; v++) {
         const ir_inst *inst = ir_at(rv->r.from, v);
-        if (!rv->live.kept[v])
-            rv->r.map[v] = 0;
-        else if (inst->op == IR_RULE_OUTPUT)
-            rv->r.map[v] = rv->r.map[inst->arg[0]];
-        else
+        if (inst->op == IR_RULE) {
+            replay_rule(rv, v);
+            v = inst->link;
+        } else if (rv->live.kept[v]) {
             rewrite_copy(&rv->r, v);
+        } else {
+            rv->r.map[v] = 0;
+        }
     }
 }
 

@@ -5,6 +5,7 @@
 #include "codegen/autodiff/extrema.h"
 #include "codegen/autodiff/partials.h"
 #include "codegen/autodiff/reverser.h"
+#include "codegen/autodiff/rules.h"
 
 /* Adding it changes nothing, not even a zero's sign, so the builder folds the addition. */
 static ir_value no_cotangent(ir_func *fn, ir_type type)
@@ -120,7 +121,8 @@ static void reverse_instruction(reverser *rv, ir_value v)
         reverse_local_access(rv, v, mapped.arg[1]);
     else if (mapped.op == IR_PARAM)
         reverse_param(rv, v);
-    else if (mapped.op == IR_CAST || mapped.op == IR_MASKED || mapped.op == IR_REPLAYED)
+    else if (mapped.op == IR_CAST || mapped.op == IR_MASKED || mapped.op == IR_REPLAYED ||
+             mapped.op == IR_OPAQUE)
         add_cotangent(rv, operand,
                       ir_cast(rv->r.to, ir_type_of(rv->r.from, operand), get_cotangent(rv, v)));
 }
@@ -174,11 +176,14 @@ static void run_rule(reverser *rv, ir_value rule)
 {
     ir_func *fn = rv->r.to;
     ir_value seeded = rule_is_seeded(rv, rule);
+    const char *name = ir_at(rv->r.from, rule)->text;
+    bool is_opaque = rule_tests_cotangents(fn->memory, rv->r.from, rule);
     for (ir_value v = rule + 1; v < ir_at(rv->r.from, rule)->link; v++) {
         const ir_inst *inst = ir_at(rv->r.from, v);
         ir_inst mapped = rewrite_operands(&rv->r, v);
-        bool in_gradient =
-            ir_is_access(inst->op) && ir_at(rv->r.from, inst->arg[0])->op == IR_GRADIENT;
+        bool in_gradient = is_in_gradient(rv->r.from, inst);
+        if (is_opaque && mapped.arg[1] && (in_gradient || inst->op == IR_PROPAGATE))
+            mapped.arg[1] = mark_opaque(fn, mapped.arg[1], 0, name, OPAQUE_NONLINEAR);
         if (inst->op == IR_RULE)
             v = inst->link;
         else if (inst->op == IR_COTANGENT)
@@ -190,6 +195,8 @@ static void run_rule(reverser *rv, ir_value rule)
             rv->r.map[v] = address_in(fn, IR_ROOT_GRADIENT, mapped.arg[0]);
         else if (in_gradient && !rv->activity->has_gradient[inst->root])
             rv->r.map[v] = ir_constant(fn, inst->type, 0);
+        else if (in_gradient)
+            rv->r.map[v] = ir_emit(fn, mapped);
         else
             rewrite_copy(&rv->r, v);
     }

@@ -1,6 +1,8 @@
-/* grad(f): lowers the call into a function of its own, which autodiff reverses into the caller. */
+/* grad(f) and hessian(f): lowers the call into a function of its own, which autodiff differentiates
+ * into the caller. */
 #include "codegen/autodiff/gradient.h"
 
+#include "codegen/front/intern.h"
 #include "codegen/front/rule.h"
 
 /* The caller's value for each parameter of the function being made. */
@@ -20,7 +22,9 @@ static const array_view *import_view(lowering *l, const ir_func *caller, const a
                                      input_list *inputs)
 {
     if (view->locals || view->is_gradient)
-        lower_error(l, "grad() cannot pass a fixed array or a gradient array; pass its values");
+        lower_error(
+            l,
+            "grad() and hessian() cannot pass a fixed array or a gradient array; pass its values");
     array_view *copy = arena_copy(l->memory, view, 1, sizeof *view);
     ir_value *numbers[VIEW_MOST_NUMBERS];
     uint32_t count = view_numbers(copy, numbers);
@@ -71,11 +75,12 @@ static argument *typed_arguments(lowering *l, const overloads *function, const c
 }
 
 /* Lowers the call into l->fn, which it completes, and gives the result. */
-static ir_value lower_callee(lowering *l, const overloads *function, const call *made)
+static ir_value lower_callee(lowering *l, const char *builtin, const overloads *function,
+                             const call *made)
 {
     const value *result = value_concrete(l, call_function(l, function, made));
     if (!value_is_scalar(result) || !ir_is_float(result->type->scalar))
-        lower_error(l, "grad() needs a function that returns one float, but '%s' returns %s",
+        lower_error(l, "%s() needs a function that returns one float, but '%s' returns %s", builtin,
                     function->name,
                     result->kind == VALUE_NOTHING ? "nothing" : value_describe(l, result));
     return hoist_apply(l, result->scalars[0]);
@@ -95,28 +100,54 @@ static const value *gradient_by(lowering *l, const value *given, const ir_value 
     return value_with_scalars(l, given, scalars);
 }
 
+/* The floats of the first argument are the callee's first parameters. */
+static const value *hessian_by(lowering *l, const value *given, ir_func *callee, ir_value result,
+                               const ir_value *inputs)
+{
+    if (!given || given->kind != VALUE_NUMERIC || !ir_is_float(given->type->scalar) ||
+        !given->type->leaf_count)
+        lower_error(l,
+                    "hessian() differentiates by the function's first argument, which must be a "
+                    "float, or a vector or matrix of floats, not %s",
+                    given ? value_describe(l, given) : "nothing");
+    const type *of = given->type;
+    uint32_t size = of->leaf_count;
+    if (of->kind != TYPE_SCALAR)
+        of = intern_numeric(l->fn->loc, TYPE_MATRIX, of->scalar, size, size);
+    lowering_spend(l, (uint64_t)size * callee->insts.count);
+    ir_value *entries = NEW_ARRAY(l->memory, ir_value, of->leaf_count);
+    hessian_finish(l->fn, callee, result, inputs, size, entries);
+    return value_numeric(l, of, entries);
+}
+
 const value *rule_call_gradient(lowering *l, const overloads *function, const call *made)
 {
     overloads plain = *function;
-    plain.derivatives--;
+    plain.derivatives -= !function->is_hessian;
+    plain.is_hessian = false;
     const argument *typed = typed_arguments(l, function, made);
 
     const lowering outer = *l;
     l->fn = gradient_begin(outer.fn);
     l->hoisted = (hoisted_list){0};
     l->ignores_rules = false;
+    l->in_rule = NULL;
     input_list inputs = {0};
     argument *imported = arena_copy(l->memory, typed, made->count, sizeof *typed);
     for (uint32_t i = 0; i < made->count; i++)
         imported[i].value = import_value(l, outer.fn, typed[i].value, &inputs);
     lowering_descend(l);
-    ir_value result = lower_callee(l, &plain, &(call){made->name, imported, made->count, 0});
+    ir_value result = lower_callee(l, function->is_hessian ? "hessian" : "grad", &plain,
+                                   &(call){made->name, imported, made->count, 0});
     lowering_ascend(l);
     ir_func *callee = l->fn;
     lowering_spend(l, callee->insts.count);
     l->fn = outer.fn;
     l->hoisted = outer.hoisted;
     l->ignores_rules = outer.ignores_rules;
+    l->in_rule = outer.in_rule;
+    if (function->is_hessian)
+        return hessian_by(l, made->count ? typed[0].value : NULL, callee, result, inputs.items);
 
     ir_value *gradients = NEW_ARRAY(l->memory, ir_value, inputs.count);
     gradient_finish(l->fn, callee, result, inputs.items, gradients);

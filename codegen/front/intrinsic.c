@@ -199,14 +199,16 @@ static const value *call_stop_gradient(lowering *l, const call *made, int which)
     return value_from_scalars(l, of, scalars);
 }
 
-static const value *call_grad(lowering *l, const call *made, int which)
+static const value *call_grad(lowering *l, const call *made, int is_hessian)
 {
-    (void)which;
     const value *given = only_argument(l, made);
     if (given->kind != VALUE_FUNCTION)
-        lower_error(l, "grad takes a function, not %s", value_describe(l, given));
+        lower_error(l, "%s takes a function, not %s", made->name, value_describe(l, given));
+    if (given->function->is_hessian)
+        lower_error(l, "%s cannot take a hessian(); wrap that in a function", made->name);
     overloads *derived = arena_copy(l->memory, given->function, 1, sizeof *derived);
-    derived->derivatives++;
+    derived->derivatives += !is_hessian;
+    derived->is_hessian = is_hessian;
     return value_new(l, (value){.kind = VALUE_FUNCTION, .function = derived});
 }
 
@@ -286,7 +288,8 @@ static const intrinsic intrinsics[] = {
     {"zeros", call_zeros, 0},
     {"cast", call_cast, 0},
     {"stop_gradient", call_stop_gradient, 0},
-    {"grad", call_grad, 0},
+    {"grad", call_grad, false},
+    {"hessian", call_grad, true},
     {"print", call_print, false},
     {"printf", call_print, true},
     {"vector", call_constructor, TYPE_VECTOR},

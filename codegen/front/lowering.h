@@ -81,7 +81,8 @@ typedef struct {
     LIST(overflow) overflows;
     uint32_t depth;
     uint64_t work;
-    bool ignores_rules; /* in a grad func, or in a function that has one */
+    bool ignores_rules;               /* in a grad func, or in a function that has one */
+    const struct ruled_call *in_rule; /* the call whose grad func is being lowered, or NULL */
     bool is_kernel;
 
     LIST(ir_value) traced_ids; /* ids read from variables that seem to hold only one */

@@ -200,6 +200,7 @@ const value *native_call(lowering *l, const char *code)
     pass_parameters(&w);
     const char *source = whole_text(&w, code, result);
     ir_value ran = ir_native(l->fn, source, w.arguments.items, w.arguments.count, w.slots);
+    ir_name(l->fn, ir_at(l->fn, ran)->arg[0], l->frame->function->name); /* for refusals */
 
     for (uint32_t i = 0; i < w.outputs.count; i++) {
         const native_output *output = &w.outputs.items[i];

@@ -2,9 +2,15 @@
 
 #include <string.h>
 
+#include "codegen/autodiff/rules.h"
 #include "codegen/front/pattern.h"
 #include "codegen/front/scope.h"
 #include "codegen/front/statement.h"
+
+typedef struct ruled_call {
+    const candidate *chosen;
+    const value *result; /* NULL if a second call might give another, or has effects */
+} ruled_call;
 
 static bool starts_with_names_of(const declaration *rule, const declaration *function)
 {
@@ -141,6 +147,16 @@ static void check_rule_can_serve(lowering *l, const candidate *chosen)
     }
 }
 
+static bool only_computes(const ir_func *fn, ir_value first)
+{
+    for (ir_value v = first; v < fn->insts.count; v++) {
+        ir_op op = ir_at(fn, v)->op;
+        if (ir_is_access(op) || op == IR_NATIVE || op == IR_PRINT)
+            return false;
+    }
+    return true;
+}
+
 static const value *call_with_rule(lowering *l, const declaration *siblings,
                                    const declaration *rule, const candidate *chosen)
 {
@@ -148,13 +164,15 @@ static const value *call_with_rule(lowering *l, const declaration *siblings,
     uint32_t inputs = chosen->frame->function->params.count;
     check_rule_can_serve(l, chosen);
     l->ignores_rules = true;
+    ir_value body = fn->insts.count;
     fn->flags |= IR_PASSIVE;
     const value *result = value_concrete(l, call_inline(l, chosen));
     fn->flags &= ~(uint32_t)IR_PASSIVE;
     if (result->kind != VALUE_NOTHING)
         result = map_floats(l, IR_RULE_OUTPUT, result, true);
 
-    ir_rule(fn);
+    l->in_rule = &(ruled_call){chosen, only_computes(fn, body) ? result : NULL};
+    ir_name(fn, ir_rule(fn), rule->name);
     bool spreads = result->kind == VALUE_TUPLE && rule->params.count == inputs + result->count;
     call made = rule_arguments(l, chosen, result, spreads);
     candidate fitted;
@@ -169,6 +187,7 @@ static const value *call_with_rule(lowering *l, const declaration *siblings,
     inline_rule(l, &fitted, inputs);
     ir_end(fn);
     l->ignores_rules = false;
+    l->in_rule = NULL;
     return result;
 }
 
@@ -202,8 +221,77 @@ static void check_no_stray_rule(lowering *l, const declaration *siblings, const 
                 stray->name);
 }
 
+static bool holds_only_scalars(lowering *l, const value *given)
+{
+    const type *of = given ? value_type_of(l, given) : NULL;
+    return of && given->kind != VALUE_ARRAY && !of->holds_arrays;
+}
+
+static bool repeats_call(lowering *l, const candidate *again, const candidate *first)
+{
+    const declaration *function = first->frame->function;
+    if (again->frame->function != function)
+        return false;
+    for (uint32_t i = 0; i < function->params.count; i++) {
+        const value *a = again->bound[i].value;
+        const value *b = first->bound[i].value;
+        if (!holds_only_scalars(l, a) || !holds_only_scalars(l, b) ||
+            value_type_of(l, a) != value_type_of(l, b))
+            return false;
+        size_t bytes = value_type_of(l, a)->leaf_count * sizeof(ir_value);
+        const ir_value *scalars = value_flatten(l, value_concrete(l, a));
+        if (bytes && memcmp(scalars, value_flatten(l, value_concrete(l, b)), bytes) != 0)
+            return false;
+    }
+    return true;
+}
+
+/* `result`, with each float marked as depending on the call's arguments in an unknown way. */
+static const value *make_opaque(lowering *l, const candidate *chosen, const value *result)
+{
+    const declaration *function = chosen->frame->function;
+    ir_value inputs = 0;
+    for (uint32_t i = 0; i < function->params.count; i++) {
+        const value *given = chosen->bound[i].value;
+        if (!holds_only_scalars(l, given))
+            continue;
+        const ir_value *scalars = value_flatten(l, value_concrete(l, given));
+        for (uint32_t k = 0; k < value_type_of(l, given)->leaf_count; k++) {
+            if (ir_is_float(ir_type_of(l->fn, scalars[k])))
+                inputs = mark_opaque(l->fn, scalars[k], inputs, function->name, OPAQUE_NESTED);
+        }
+    }
+
+    uint32_t count = value_data_type(l, result)->leaf_count;
+    ir_value *scalars = arena_copy(l->memory, value_flatten(l, result), count, sizeof *scalars);
+    for (uint32_t k = 0; k < count; k++) {
+        if (ir_is_float(ir_type_of(l->fn, scalars[k])))
+            scalars[k] = mark_opaque(l->fn, scalars[k], inputs, function->name, OPAQUE_NESTED);
+    }
+    return value_with_scalars(l, result, scalars);
+}
+
+/* Rules do not nest. So the result of a function that has one keeps a derivative inside a rule only
+ * if it is the result that the rule is for. */
+static const value *call_in_rule(lowering *l, const declaration *siblings, const candidate *chosen)
+{
+    const ruled_call *outer = l->in_rule;
+    if (outer->result && repeats_call(l, chosen, outer->chosen))
+        return outer->result;
+
+    bool has_rule = chosen->frame->function == outer->chosen->frame->function;
+    for (const declaration *rule = siblings; rule; rule = rule->earlier)
+        has_rule |= is_rule_for(l, siblings, rule, chosen);
+    const value *result = call_inline(l, chosen);
+    if (!has_rule || result->kind == VALUE_NOTHING)
+        return result;
+    return make_opaque(l, chosen, value_concrete(l, result));
+}
+
 const value *rule_call(lowering *l, const declaration *siblings, const candidate *chosen)
 {
+    if (l->in_rule)
+        return call_in_rule(l, siblings, chosen);
     for (const declaration *rule = siblings; rule && !l->ignores_rules; rule = rule->earlier) {
         if (is_rule_for(l, siblings, rule, chosen))
             return call_with_rule(l, siblings, rule, chosen);

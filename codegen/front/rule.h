@@ -1,4 +1,4 @@
-/* Derivatives in the language: grad funcs, adjoint[...] and grad(f). */
+/* Derivatives in the language: grad funcs, adjoint[...], grad(f) and hessian(f). */
 #pragma once
 
 #include "codegen/front/call.h"
@@ -10,5 +10,5 @@ const value *rule_call(lowering *l, const declaration *siblings, const candidate
 bool rule_is_adjoint(const lowering *l, const node *index);
 place rule_adjoint_place(lowering *l, const node *index);
 
-/* A call of grad(f). */
+/* A call of grad(f) or hessian(f). */
 const value *rule_call_gradient(lowering *l, const overloads *function, const call *made);

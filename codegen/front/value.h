@@ -43,6 +43,7 @@ typedef struct {
     const declaration *library;
     const struct intrinsic *intrinsic;
     uint32_t derivatives; /* how many times grad() was applied */
+    bool is_hessian;      /* hessian() was applied after that */
 } overloads;
 
 struct value {

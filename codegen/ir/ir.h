@@ -88,7 +88,13 @@ typedef enum {
     IR_ROOT_POOL,           /* u32[]: the same, for logs whose size is not known at launch */
     IR_ROOT_POOL_USED,      /* i64[1]: words asked of the pool; past its size, the logs are lost */
     IR_ROOT_PARAM_GRADIENT, /* f64[params]: accumulates the gradients of scalar parameters */
-    IR_ROOT_INSTRUMENT      /* i64[]: a tool's own; see codegen/instrument/instrument.h */
+    IR_ROOT_INSTRUMENT,     /* i64[]: a tool's own; see codegen/instrument/instrument.h */
+
+    /* In forward mode. Each has the type and shape of root `source`. */
+    IR_ROOT_TANGENT,
+    IR_ROOT_REHEARSED, /* as the launch will leave it */
+    IR_ROOT_TIE_SUM,   /* zero when the launch starts */
+    IR_ROOT_TIE_COUNT  /* likewise */
 } ir_root_role;
 
 /* What a launch knows of an array, beyond its type. Code is specialised on these. */

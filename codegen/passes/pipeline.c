@@ -36,6 +36,19 @@ ir_func *pipeline_result(const pipeline *p, arena *memory)
     return result;
 }
 
+ir_func *pipeline_finish(pipeline *p, const char *step, const ir_func *fn, arena *memory,
+                         const ir_func **marked)
+{
+    pipeline_accept(p, step, fn);
+    RUN(p, pass_promote);
+    RUN(p, pass_dce);
+    if (marked)
+        *marked = pipeline_result(p, memory);
+    RUN(p, pass_strip);
+    pipeline_tidy(p);
+    return pipeline_result(p, memory);
+}
+
 void pipeline_free(pipeline *p)
 {
     arena_free(&p->halves[0]);

@@ -27,4 +27,9 @@ void pipeline_tidy(pipeline *p);
 /* The current function, verified and copied into `memory`, with its roots' usage set. */
 ir_func *pipeline_result(const pipeline *p, arena *memory);
 
+/* The result of tidying `fn`, which `step` has just derived, and stripping it. Unless `marked` is
+ * NULL, it receives the function from before the stripping. */
+ir_func *pipeline_finish(pipeline *p, const char *step, const ir_func *fn, arena *memory,
+                         const ir_func **marked);
+
 void pipeline_free(pipeline *p);

@@ -2,11 +2,6 @@
 
 #include "runtime/bundle/select.h"
 
-bool routine_is_adjoint(const routine *code)
-{
-    return code->derivation && code != &code->derivation->recording;
-}
-
 void instrumented_clean(void *entry)
 {
     routine_free(&((instrumented_routine *)entry)->code);

@@ -17,8 +17,6 @@ aj_status routine_instrument(routine *plain, instrument_tool tool, instrumented_
 /* A memo_cleanup. */
 void instrumented_clean(void *entry);
 
-bool routine_is_adjoint(const routine *code);
-
 /* Replaces a plain routine by the one that the option verify_fp runs. */
 aj_status routine_verify(routine **code);
 

@@ -103,7 +103,8 @@ static aj_status gather_members(gradient_plan *plan, recording *work, const aj_s
         TRY(add_seed(plan, work, &seeds[i]));
     for (size_t i = 0; i < plan->count; i++) {
         use *member = plan->members[i];
-        member->own = array_gradient(member->array);
+        member->own = work->has_sources ? array_retain(member->source_gradient)
+                                        : array_gradient(member->array);
         if (member->own)
             atomic_store_explicit(&member->own->buffer->ever_gradient, true, memory_order_relaxed);
     }

@@ -163,6 +163,11 @@ aj_status aj_tape_record_func(aj_tape *tape, aj_status (*backward)(void *context
     REQUIRE(tape);
     REQUIRE(backward);
     TRY(tape_check_idle(tape));
+    if (aj_is_forward())
+        return fail(
+            AJ_ERR_GRADIENT,
+            "a step from record_func cannot be differentiated again, so forward mode and Hessian "
+            "products refuse it; give a function in a kernel the custom derivative instead");
     if (count > UINT32_MAX || (count && !arrays))
         return fail(AJ_ERR_ARGUMENT, "aj_tape_record_func: 'arrays' does not hold %zu arrays",
                     count);

@@ -16,13 +16,13 @@ static void *take_copy(char **room, const void *from, size_t bytes)
 }
 
 /* Arguments are captured by value. */
-static entry *launch_entry_new(const call *launch, bool **differentiated)
+static entry *launch_entry_new(const recording *work, const call *launch, bool **differentiated)
 {
     const ir_func *fn = launch->form->forward.fn;
     aj_kernel *kernel = launch->form->instance->kernel;
     size_t param_bytes = fn->params.count * sizeof(ir_bits);
     size_t root_bytes = fn->roots.count * sizeof(void *);
-    size_t grads = launch->value_grads ? kernel->info->param_count : 0;
+    size_t grads = launch->value_grads && !work->has_sources ? kernel->info->param_count : 0;
     size_t bytes = param_bytes + 2 * root_bytes + grads * sizeof(void *) + fn->roots.count;
     void *extra = NULL;
     entry *step = entry_new(ENTRY_LAUNCH, fn->roots.count, bytes, &extra);
@@ -37,6 +37,7 @@ static entry *launch_entry_new(const call *launch, bool **differentiated)
     copy->spec.params = take_copy(&room, launch->spec.params, param_bytes);
     copy->arrays = (aj_array **)take_copy(&room, (const void *)launch->arrays, root_bytes);
     copy->layouts = (const layout **)take_copy(&room, (const void *)launch->layouts, root_bytes);
+    copy->value_grads = NULL;
     if (grads)
         copy->value_grads = (aj_array **)take_copy(&room, (const void *)launch->value_grads,
                                                    grads * sizeof(void *));
@@ -322,7 +323,7 @@ aj_status tape_launch(aj_tape *tape, const call *launch)
         return run_unrecorded(work, launch);
 
     bool *differentiated = NULL;
-    entry *step = launch_entry_new(launch, &differentiated);
+    entry *step = launch_entry_new(work, launch, &differentiated);
     if (!step)
         return AJ_ERR_MEMORY;
     aj_status status = choose_derivation(work, step, differentiated);

@@ -6,6 +6,7 @@
 #include "runtime/graph/capture.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/seal.h"
+#include "runtime/tape/tape.h"
 
 enum {
     FIRST_LIST_CAPACITY = 16
@@ -44,6 +45,7 @@ static void free_uses(recording *work)
         work->uses = seen->next;
         aj_array_release(seen->array);
         aj_array_release(seen->witness);
+        aj_array_release(seen->source_gradient);
         mem_free(seen);
     }
     mem_free((void *)work->listed);
@@ -228,7 +230,8 @@ bool is_active(const recording *work, const aj_array *array)
 
 bool has_gradient_path(const recording *work, const aj_array *array)
 {
-    return type_has_floats(array->type) && (array->grad || is_active(work, array));
+    return type_has_floats(array->type) &&
+           ((array->grad && !work->has_sources) || is_active(work, array));
 }
 
 static bool has_layout(interval *found, void *array)
@@ -248,6 +251,24 @@ static void activate(recording *work, use *seen)
     if (!seen->buffer->active)
         seen->array->buffer->active_in++;
     seen->buffer->active = true;
+}
+
+/* A source counts as written, so that all views of it share its gradient. */
+aj_status tape_add_source(aj_tape *tape, aj_array *source, aj_array *gradient)
+{
+    use *seen = NULL;
+    TRY(use_get(tape->work, source, &seen));
+    tape->work->has_sources = true;
+    if (!seen->source_gradient)
+        seen->source_gradient = array_retain(gradient);
+    seen->differentiated = true;
+    activate(tape->work, seen);
+    return AJ_OK;
+}
+
+bool tape_reaches(const aj_tape *tape, const aj_array *array)
+{
+    return is_active(tape->work, array);
 }
 
 /* -------------------------------------------------------------------------------------- entries */

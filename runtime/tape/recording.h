@@ -48,6 +48,9 @@ typedef struct use {
     watch *needed;
     size_t watch_count; /* while the tape is being described */
 
+    /* For tape_add_source(). */
+    aj_array *source_gradient;
+
     /* What the last backward left in its gradient. */
     watch *leftover;
 
@@ -135,6 +138,7 @@ typedef struct recording {
     uint64_t serial;
     const struct recording *replayed; /* while this one is being made by a replay */
     struct history *history;          /* NULL without a budget: see budget/budget.h */
+    bool has_sources;                 /* see tape_add_source() */
     entry *first;
     entry *last;
     uint64_t launches;

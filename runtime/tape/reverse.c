@@ -2,6 +2,7 @@
 
 #include "runtime/adjoint.h"
 #include "runtime/elements.h"
+#include "runtime/forward/forward.h"
 #include "runtime/graph/capture.h"
 #include "runtime/tape/gradients.h"
 
@@ -127,6 +128,14 @@ static aj_status add_value_gradient(void *payload)
     return status;
 }
 
+static aj_status add_with_tangent(const aj_array *grad, const aj_array *sums, const void *model)
+{
+    value_gradient task = *(const value_gradient *)model;
+    task.grad = grad;
+    task.sums = sums;
+    return add_value_gradient(&task);
+}
+
 static aj_status hand_out_value_gradients(const launch_entry *launch, const aj_array *sums)
 {
     aj_array *const *grads = launch->call.value_grads;
@@ -135,6 +144,11 @@ static aj_status hand_out_value_gradients(const launch_entry *launch, const aj_a
             continue;
         value_gradient task = {launch->derivation->signature, i, sums, grads[i]};
         TRY(before_write(grads[i]));
+        if (forward_current() && !capture_current()) {
+            TRY(forward_apply(add_with_tangent, false, grads[i], sums, &task));
+            continue;
+        }
+        TRY(forward_refuse(sums, "a captured gradient of a value", "pass the value in an array"));
         TRY(submit(NULL, add_value_gradient, &task, sizeof task));
     }
     return AJ_OK;

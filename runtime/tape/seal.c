@@ -5,7 +5,7 @@
 
 #include "runtime/lock.h"
 
-static uint64_t checksum(const seal *on)
+uint64_t seal_checksum(const seal *on)
 {
     return XXH3_64bits(on->start, (size_t)(on->end - on->start));
 }
@@ -22,7 +22,7 @@ static seal exchange_seal(buffer *memory, seal next)
 
 static void verify(buffer *memory, const seal *old)
 {
-    if (old->start && checksum(old) != old->checksum)
+    if (old->start && seal_checksum(old) != old->checksum)
         memory->version++;
 }
 
@@ -54,6 +54,6 @@ void seal_add(const aj_array *array)
         next.end = old.end > next.end ? old.end : next.end;
     }
     next.version = memory->version;
-    next.checksum = checksum(&next);
+    next.checksum = seal_checksum(&next);
     exchange_seal(memory, next);
 }

@@ -11,3 +11,6 @@ void seal_add(const aj_array *array);
 
 /* Checks and removes the buffer's seal. */
 void seal_check(buffer *memory);
+
+/* Of the bytes that the seal covers, as they are now. */
+uint64_t seal_checksum(const seal *on);

@@ -73,6 +73,10 @@ aj_status tape_check_idle(const aj_tape *tape)
         return fail(AJ_ERR_STATE, "the tape cannot be changed during its own backward or replay");
     if (tape->is_recording && tape != current)
         return fail(AJ_ERR_STATE, "the tape is recording on another thread; end it there first");
+    if (tape->work->history && aj_is_forward())
+        return fail(AJ_ERR_GRADIENT,
+                    "a tape with a memory budget cannot be used in forward mode, as it keeps no "
+                    "tangents of the states that it drops; use a tape without a budget");
     return AJ_OK;
 }
 

@@ -14,6 +14,13 @@ uint64_t tape_serial(const aj_tape *tape);
  * only gives it its first values, so it is still an input, and its gradient is of those values. */
 bool tape_initialises(const aj_tape *tape, const aj_array *array);
 
+/* Has a new tape differentiate by `source`, into `gradient`. A tape that has sources reads and
+ * writes no array's own gradient. */
+aj_status tape_add_source(aj_tape *tape, aj_array *source, aj_array *gradient);
+
+/* Whether the array holds a source, or something that recorded work made from one. */
+bool tape_reaches(const aj_tape *tape, const aj_array *array);
+
 aj_status tape_launch(aj_tape *tape, const call *launch);
 aj_status tape_copy(aj_tape *tape, aj_array *to, aj_array *from);
 aj_status tape_fill(aj_tape *tape, aj_array *array, const void *element);

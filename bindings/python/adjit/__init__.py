@@ -78,6 +78,7 @@ from adjit._function import (
     func_native as func_native,
     func_replay as func_replay,
     grad as grad,
+    hessian as hessian,
 )
 from adjit._kernel import (
     Kernel as Kernel,

@@ -188,3 +188,9 @@ grad = Builtin(
     "grad",
     "In a kernel, `grad(f)(a, b)` is the gradient of the scalar function `f` by its arguments.",
 )
+
+hessian = Builtin(
+    "hessian",
+    "In a kernel, `hessian(f)(x, ...)` is the matrix of the scalar function `f`'s second"
+    " derivatives by the components of `x`.",
+)

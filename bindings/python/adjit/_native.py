@@ -46,6 +46,7 @@ _PACKAGE_FOLDER = os.path.dirname(__file__)
 Info = TypeVar("Info", bound=ctypes.Structure)
 Extents = c_int64 * MAX_DIMS
 BackwardCallback = ctypes.CFUNCTYPE(c_int, c_void_p)
+LossCallback = ctypes.CFUNCTYPE(c_int, c_void_p, ctypes.POINTER(c_void_p))
 _LogCallback = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)
 
 
@@ -234,6 +235,12 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_tape_describe": (_STATUS, _POINTER, _POINTER),
     "aj_tape_zero": (_STATUS, _POINTER),
     "aj_tape_reset": (_STATUS, _POINTER),
+    "aj_forward_begin": (_STATUS,),
+    "aj_forward_end": (_STATUS,),
+    "aj_is_forward": (c_bool,),
+    "aj_array_set_tangent": (_STATUS, _POINTER, _POINTER),
+    "aj_array_get_tangent": (_STATUS, _POINTER, _POINTER),
+    "aj_hessian_product": (_STATUS, LossCallback, _POINTER, _POINTER, _POINTER, c_size_t, _POINTER),
 }
 
 _EXCEPTIONS: dict[int, type[_errors.Error]] = {

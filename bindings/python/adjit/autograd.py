@@ -1,6 +1,6 @@
-"""Jacobians, and checking them against finite differences.
+"""Forward mode, Hessian products, Jacobians, and checking those against finite differences.
 
-Each function takes a kernel with `dim`, `inputs` and `outputs`, or a Python function that takes
+Each function but `jvp` and `hvp` takes a kernel with `dim`, `inputs` and `outputs`, or a Python function that takes
 `inputs`, launches kernels, and returns an array or several. It covers the arrays among them that
 have `requires_grad`, and leaves the values and gradients of those it was given as they were.
 
@@ -14,19 +14,20 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from adjit._array import array
 from adjit._device import DeviceLike
 from adjit._errors import ArgumentError, GradientError
+from adjit._forward import forward_mode, hvp, jvp, set_tangent, tangent_of
 from adjit._kernel import Kernel
 from adjit._launch import launch
 from adjit._layout import ShapeLike
 from adjit._tape import Tape
 
-__all__ = ["gradcheck", "jacobian", "jacobian_fd"]
+__all__ = ["gradcheck", "hvp", "jacobian", "jacobian_fd", "jvp"]
 
 _Host = np.ndarray[Any, Any]
 _Pair = tuple[int, int]
@@ -155,6 +156,25 @@ class _Problem:
                         matrix[row] = _scalars(self.inputs[i].grad)
         return jacobians
 
+    def by_tangents(self, max_inputs: int) -> dict[_Pair, _Host]:
+        self.reset()
+        jacobians = self.blank_jacobians(self.run())
+        for source in sorted({i for i, _ in jacobians}):
+            moved = self.inputs[source]
+            direction = np.zeros_like(_scalars(moved))
+            for column in _first(direction.size, max_inputs):
+                self.reset()
+                direction[column] = 1
+                tangent = array(direction, moved.dtype, moved.shape, device=moved.device)
+                direction[column] = 0
+                with forward_mode():
+                    set_tangent(moved, tangent)
+                    results = self.run()
+                    for (i, o), matrix in jacobians.items():
+                        if i == source:
+                            matrix[:, column] = _scalars(tangent_of(results[o]))
+        return jacobians
+
     def run_moved(self, source: array, column: int, by: float) -> tuple[float, list[Any]]:
         """Where that scalar of `source` ends up once rounded, and the outputs there."""
         self.reset()
@@ -200,11 +220,26 @@ def jacobian(
     device: DeviceLike = None,
     *,
     max_outputs_per_var: int = -1,
+    max_inputs_per_var: int = -1,
+    mode: Literal["reverse", "forward"] = "reverse",
 ) -> dict[_Pair, array]:
-    """For each (input, output) position, a matrix with a row for each scalar of the output."""
+    """For each (input, output) position, a matrix with a row for each scalar of the output.
+
+    Reverse mode takes a backward pass for each row, and forward mode a run for each column.
+    """
+    if mode not in ("reverse", "forward"):
+        raise ArgumentError(f"`mode` is 'reverse' or 'forward', not {mode!r}")
     problem = _Problem(function, dim, inputs, outputs, input_output_mask, device)
     with problem.restored_afterwards():
-        return problem.as_arrays(problem.by_adjoints(max_outputs_per_var))
+        if mode == "forward":
+            jacobians = problem.by_tangents(max_inputs_per_var)
+        else:
+            jacobians = problem.by_adjoints(max_outputs_per_var)
+    for matrix in jacobians.values():
+        rows, columns = matrix.shape
+        matrix[len(_first(rows, max_outputs_per_var)) :] = np.nan
+        matrix[:, len(_first(columns, max_inputs_per_var)) :] = np.nan
+    return problem.as_arrays(jacobians)
 
 
 def jacobian_fd(

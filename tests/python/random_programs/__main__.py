@@ -9,7 +9,7 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor
 
-from random_programs.checks import check, check_seed
+from random_programs.checks import CHECKS, KINDS, check, check_seed
 from random_programs.programs import FAMILY_SIZE, make_program
 from random_programs.shrink import shrink
 
@@ -22,13 +22,16 @@ def main():
         "--family-size", type=int, default=FAMILY_SIZE, help="programs that share kernels"
     )
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--checks", nargs="+", choices=CHECKS, default=list(CHECKS))
     parser.add_argument("--jobs", type=int, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--no-shrink", action="store_true")
     options = parser.parse_args()
 
     started = time.monotonic()
     batch = range(options.first, options.first + options.count)
-    work = functools.partial(check_seed, family_size=options.family_size, device=options.device)
+    work = functools.partial(
+        check_seed, family_size=options.family_size, device=options.device, names=options.checks
+    )
     seeds = collections.defaultdict(list)
     with ProcessPoolExecutor(options.jobs, multiprocessing.get_context("spawn")) as pool:
         verdicts = pool.map(work, batch, chunksize=options.family_size)
@@ -36,15 +39,16 @@ def main():
             seeds[verdict.kind].append(seed)
             if verdict.kind != "right":
                 print(f"seed {seed}: {verdict.kind} {verdict.detail}", flush=True)
-            if done % 1000 == 0:
+            if done % 100 == 0:
                 print(f"{done} done in {time.monotonic() - started:.0f} s", flush=True)
 
     if seeds["wrong"] and not options.no_shrink:
         program = make_program(seeds["wrong"][0], options.family_size)
-        program = shrink(program, lambda p: check(p, options.device).kind == "wrong")
-        print(program, check(program, options.device).detail, sep="\n")
-    kinds = ("right", "wrong", "refused", "unchecked")
-    print(f"{options.device}: " + ", ".join(f"{len(seeds[kind])} {kind}" for kind in kinds))
+        program = shrink(
+            program, lambda p: check(p, options.device, options.checks).kind == "wrong"
+        )
+        print(program, check(program, options.device, options.checks).detail, sep="\n")
+    print(f"{options.device}: " + ", ".join(f"{len(seeds[kind])} {kind}" for kind in KINDS))
     return 1 if seeds["wrong"] else 0
 
 

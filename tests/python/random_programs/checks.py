@@ -1,4 +1,4 @@
-"""Holding a program's gradient against differences, and a device against the interpreter."""
+"""Holding a program's derivatives against differences, and a device against the interpreter."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,13 @@ from random_programs.programs import Run, input_shapes, make_program
 # Relative to the largest entry. In f32, devices differ only in the order of their sums.
 DEVICE_TOLERANCE = {"f32": 1e-3, "f64": 1e-8}
 DIFFERENCE_TOLERANCE = 1e-5
+IDENTITY_TOLERANCE = 1e-11
 STEPS = (1e-6, 1e-5, 1e-7, 1e-8)
+KINDS = ("right", "unchecked", "refused", "wrong")
+
+
+class WrongError(Exception):
+    pass
 
 
 @dataclass(frozen=True)
@@ -34,60 +40,108 @@ def slopes_agree(a, b):
     return abs(a - b) <= DIFFERENCE_TOLERANCE * max(abs(b), 10.0)
 
 
-def check_slope(derived, program, inputs, weights, direction):
-    """Against differences in f64. Any one step may be spoilt by rounding, a jump or a kink."""
+class Trial:
+    """A program, with its inputs, the weights of its outputs, and a direction to move in."""
 
-    def loss(step):
-        moved = [x + step * d for x, d in zip(inputs, direction, strict=True)]
-        return flat(Run(program, moved, "f64", "cpu", True).forward()) @ flat(weights)
+    def __init__(self, program, device):
+        self.program = program
+        self.device = device
+        rng = np.random.default_rng(program.seed)
+        self.inputs, self.weights, self.direction = (
+            [
+                rng.uniform(-1, 1, shape).astype(np.float32).astype(float)
+                for shape in input_shapes(program)
+            ]
+            for _ in range(3)
+        )
+        self.array_direction = [*self.direction[:-1], np.zeros(())]  # the parameter stays
 
-    here = loss(0.0)
-    verdict = Verdict("unchecked")
-    for step in STEPS:
-        forward, backward = (loss(step) - here) / step, (here - loss(-step)) / step
-        measured = (forward + backward) / 2
-        if slopes_agree(derived, measured):
-            return Verdict("right")
-        if slopes_agree(forward, backward):
-            verdict = Verdict(
-                "wrong", f"the gradient gives slope {derived}, differences {measured}"
-            )
-    return verdict
+    def exact(self, step=0.0, direction=None):
+        """A run in the interpreter and in f64."""
+        moves = direction or self.direction
+        moved = [x + step * d for x, d in zip(self.inputs, moves, strict=True)]
+        return Run(self.program, moved, "f64", "cpu", True)
+
+    def compiled(self):
+        return Run(self.program, self.inputs, self.program.scalar, self.device, False)
+
+    def compare(self, names, work):
+        """Holds what `work` gives on the device against the interpreter. Gives the exact result."""
+        exact = expected = work(self.exact())
+        if self.program.scalar == "f32":
+            expected = work(Run(self.program, self.inputs, "f32", "cpu", True))
+        for name, ours, theirs in zip(names, work(self.compiled()), expected, strict=True):
+            if not (error := mismatch(ours, theirs)) <= DEVICE_TOLERANCE[self.program.scalar]:
+                raise WrongError(
+                    f"{name} on {self.device} differ from the interpreter's by {error:.3g}"
+                )
+        return exact
+
+    def check_slope(self, name, derived, measure, direction):
+        """Against differences of `measure(run)`. A step may meet rounding, a jump or a kink."""
+        here = measure(self.exact())
+        verdict = Verdict("unchecked", name)
+        for step in STEPS:
+            forward = (measure(self.exact(step, direction)) - here) / step
+            backward = (here - measure(self.exact(-step, direction))) / step
+            measured = (forward + backward) / 2
+            if slopes_agree(derived, measured):
+                return Verdict("right")
+            if slopes_agree(forward, backward):
+                verdict = Verdict("wrong", f"{name} gives slope {derived}, differences {measured}")
+        return verdict
+
+    def weighted_outputs(self, run):
+        return flat(run.forward()) @ flat(self.weights)
 
 
-def compare(program, device):
-    rng = np.random.default_rng(program.seed)
-    inputs, weights, direction = (
-        [
-            rng.uniform(-1, 1, shape).astype(np.float32).astype(float)
-            for shape in input_shapes(program)
-        ]
-        for _ in range(3)
+def check_gradient(trial):
+    _, gradient = trial.compare(("values", "gradients"), lambda r: r.differentiate(trial.weights))
+    slope = flat(gradient) @ flat(trial.direction)
+    return trial.check_slope("the gradient", slope, trial.weighted_outputs, trial.direction)
+
+
+def check_tangent(trial):
+    direction = trial.array_direction
+    _, tangent = trial.compare(("values", "tangents"), lambda run: run.push(direction))
+    _, gradient = trial.exact().differentiate(trial.weights)
+    pushed, pulled = flat(tangent) @ flat(trial.weights), flat(direction) @ flat(gradient)
+    if not abs(pushed - pulled) <= IDENTITY_TOLERANCE * max(abs(pulled), 10.0):
+        return Verdict("wrong", f"<Jv, w> is {pushed}, but <v, J'w> is {pulled}")
+    return trial.check_slope("the tangent", pushed, trial.weighted_outputs, direction)
+
+
+def check_hessian(trial):
+    weights, direction = trial.weights, trial.array_direction
+    probe = flat(weights[:-1])[::-1]
+    (product,) = trial.compare(
+        ("Hessian products",), lambda run: [run.hessian_product(weights, direction)]
+    )
+    return trial.check_slope(
+        "the Hessian product",
+        flat(product) @ probe,
+        lambda run: flat(run.loss_gradient(weights)) @ probe,
+        direction,
     )
 
-    def differentiate(scalar, where, interpret):
-        return Run(program, inputs, scalar, where, interpret).differentiate(weights)
 
-    exact = differentiate("f64", "cpu", True)
-    expected = exact if program.scalar == "f64" else differentiate("f32", "cpu", True)
-    got = differentiate(program.scalar, device, False)
-    for name, ours, theirs in zip(("values", "gradients"), got, expected, strict=True):
-        if not (error := mismatch(ours, theirs)) <= DEVICE_TOLERANCE[program.scalar]:
-            return Verdict(
-                "wrong", f"{name} on {device} differ from the interpreter's by {error:.3g}"
-            )
-
-    return check_slope(flat(exact[1]) @ flat(direction), program, inputs, weights, direction)
+CHECKS = {"gradient": check_gradient, "tangent": check_tangent, "hessian": check_hessian}
 
 
-def check(program, device):
+def run_check(name, trial):
     try:
-        return compare(program, device)
+        return CHECKS[name](trial)
     except wp.GradientError as error:
-        return Verdict("refused", str(error))
-    except wp.Error as error:
-        return Verdict("wrong", f"{type(error).__name__}: {error}")
+        return Verdict("refused", f"{name}: {error}")
+    except (wp.Error, WrongError) as error:
+        return Verdict("wrong", f"{name}: {type(error).__name__}: {error}")
 
 
-def check_seed(seed, family_size, device):
-    return check(make_program(seed, family_size), device)
+def check(program, device, names=tuple(CHECKS)):
+    """The worst verdict of those checks."""
+    trial = Trial(program, device)
+    return max((run_check(name, trial) for name in names), key=lambda v: KINDS.index(v.kind))
+
+
+def check_seed(seed, family_size, device, names):
+    return check(make_program(seed, family_size), device, names)

@@ -2,7 +2,7 @@
 
 import random
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
@@ -19,6 +19,11 @@ COLUMN_VIEWS = (slice(0, 4), slice(1, 5), slice(2, 6), slice(4, 0, -1))
 ROW_COUNTS = (1, 3, 7, 17, 19, 33, 37, 70)
 MOST_PACKED = 256  # by one thread, in a whole program
 DTYPES = {"f32": (wp.float32, np.float32), "f64": (wp.float64, np.float64)}
+
+WEIGH = """kernel weigh(x: T[], weights: T[], total: T[]) {
+    let i = tid()
+    total[0] += x[i] * (weights[i] + 0.25 * x[i])
+}"""
 
 
 @dataclass(frozen=True)
@@ -85,9 +90,26 @@ def load_kernels(blocks, scalar, interpret):
     return [module.get_kernel(f"k{number}") for number in range(len(blocks))]
 
 
+@cache
+def load_weigh(interpret):
+    module = wp.Module("loss", WEIGH)
+    module.options.update({"interpret": interpret})
+    return module.get_kernel("weigh")
+
+
 def input_shapes(program):
     """Of the buffers with gradients, `peaks`, `sums` and the parameter."""
     return [(program.rows, BUFFER_COLUMNS)] * (BUFFERS - 1) + [(CELLS,), (CELLS,), ()]
+
+
+def on_host(arrays):
+    return [array.numpy().astype(np.float64) for array in arrays]
+
+
+def as_outputs(arrays):
+    """The order within the last, `packed`, is the threads', so only its sum is an output."""
+    *ordered, packed = on_host(arrays)
+    return [*ordered, packed.sum()]
 
 
 class Run:
@@ -97,6 +119,7 @@ class Run:
         self.program = program
         self.device = device
         self.kernels = load_kernels(program.kernels, scalar, interpret)
+        self.weigh = load_weigh(interpret)
         self.dtype, self.numpy_dtype = DTYPES[scalar]
         self.arrays = [self.upload(values, requires_grad=True) for values in inputs[:-1]]
         self.parameter = wp.Parameter(float(inputs[-1]))
@@ -130,25 +153,57 @@ class Run:
         else:
             target.assign(np.full(target.shape, -0.375, self.numpy_dtype))
 
-    def forward(self):
-        """The outputs. The order within `packed` is the threads', so only its sum is one."""
+    def execute(self):
+        """The output arrays."""
         for step in self.program.steps:
             if isinstance(step, Launch):
                 self.launch(step)
             else:
                 self.overwrite(step.how, self.view(step.target), self.view(step.source))
-        outputs = [array.numpy().astype(np.float64) for array in self.arrays]
-        return [*outputs, self.packed.numpy().sum(dtype=np.float64)]
+        return [*self.arrays, self.packed]
 
-    def differentiate(self, weights):
+    def clobber(self, how):
+        for buffer in self.buffers if how else []:
+            self.overwrite(how, buffer)
+
+    def seeds(self, weights):
+        return [self.upload(w) for w in (*weights[:-1], np.full(self.packed.shape, weights[-1]))]
+
+    def forward(self):
+        return as_outputs(self.execute())
+
+    def differentiate(self, weights, tape=None):
         """The outputs, and the gradient of their weighted sum by the inputs."""
-        with wp.Tape() as tape:
+        with tape or wp.Tape() as tape:
             outputs = self.forward()
-        for buffer in self.buffers if self.program.clobber else []:
-            self.overwrite(self.program.clobber, buffer)
-
-        seeds = [*weights[:-1], np.full(self.packed.shape, weights[-1])]
-        seeded = zip([*self.arrays, self.packed], seeds, strict=True)
-        tape.backward(grads={array: self.upload(seed) for array, seed in seeded})
-        gradients = [array.grad.numpy().astype(np.float64) for array in self.arrays]
+        self.clobber(self.program.clobber)
+        seeded = zip([*self.arrays, self.packed], self.seeds(weights), strict=True)
+        tape.backward(grads=dict(seeded))
+        gradients = on_host(array.grad for array in self.arrays)
         return outputs, [*gradients, np.float64(self.parameter.grad)]
+
+    def push(self, direction):
+        """The outputs, and their tangents as the input arrays move in that direction."""
+        tangents = [self.upload(part) for part in direction[:-1]]
+        results = wp.autograd.jvp(lambda *_: self.execute(), self.arrays, tangents)
+        return [as_outputs(arrays) for arrays in results]
+
+    def loss(self, weights):
+        """One number, which is not linear in the outputs."""
+        total = self.upload([0.0], requires_grad=True)
+        for array, seed in zip(self.execute(), self.seeds(weights), strict=True):
+            wp.launch(
+                self.weigh, array.size, [array.flatten(), seed.flatten(), total], device=self.device
+            )
+        self.clobber(self.program.clobber.replace("numpy", "upload"))
+        return total
+
+    def loss_gradient(self, weights):
+        with wp.Tape() as tape:
+            total = self.loss(weights)
+        tape.backward(total)
+        return on_host(array.grad for array in self.arrays)
+
+    def hessian_product(self, weights, direction):
+        vectors = [self.upload(part) for part in direction[:-1]]
+        return on_host(wp.autograd.hvp(lambda *_: self.loss(weights), self.arrays, vectors))

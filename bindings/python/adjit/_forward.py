@@ -1,0 +1,104 @@
+"""Forward mode, and Hessian products."""
+
+from __future__ import annotations
+
+import ctypes
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from adjit import _native
+from adjit._array import array, require_array
+from adjit._errors import ArgumentError, ArgumentTypeError
+from adjit._native import check, create, lib
+
+
+@contextmanager
+def forward_mode() -> Iterator[None]:
+    check(lib.aj_forward_begin())
+    try:
+        yield
+    finally:
+        check(lib.aj_forward_end())
+
+
+def set_tangent(values: array, tangent: array) -> None:
+    check(lib.aj_array_set_tangent(values._array_handle, tangent._array_handle))
+
+
+def _like(model: array, handle: int) -> array:
+    return array.__new__(array)._adopt(handle, model.dtype, model.device)
+
+
+def tangent_of(values: array) -> array:
+    require_array(values, "the function's result")
+    return _like(values, create(lib.aj_array_get_tangent, values._array_handle))
+
+
+def _moving(inputs: Sequence[Any], directions: Sequence[array | None], name: str) -> list[int]:
+    """The positions of the inputs that have a direction."""
+    if not isinstance(inputs, (list, tuple)) or not isinstance(directions, (list, tuple)):
+        raise ArgumentTypeError(f"`inputs` and `{name}` need lists, such as [x] and [direction]")
+    if len(inputs) != len(directions):
+        raise ArgumentError(
+            f"`{name}` needs an array or None for each of the {len(inputs)} inputs,"
+            f" but has {len(directions)}"
+        )
+    positions = [i for i, direction in enumerate(directions) if direction is not None]
+    seen: dict[int, int] = {}
+    for i in positions:
+        require_array(inputs[i], f"inputs[{i}]")
+        require_array(directions[i], f"{name}[{i}]")
+        if (first := seen.setdefault(id(inputs[i]), i)) != i:
+            raise ArgumentError(f"inputs {first} and {i} are the same array; give it once")
+    return positions
+
+
+def jvp(
+    fn: Callable[..., Any], inputs: Sequence[Any], tangents: Sequence[array | None]
+) -> tuple[Any, Any]:
+    """`fn(*inputs)`, and its derivative as the inputs move along `tangents`.
+
+    `fn` launches kernels and returns an array, or a list or tuple of them. It runs once, and
+    nothing is recorded. An input whose tangent is None is constant, and need not be an array.
+    """
+    positions = _moving(inputs, tangents, "tangents")
+    with forward_mode():
+        for i in positions:
+            set_tangent(inputs[i], tangents[i])  # type: ignore[arg-type]
+        output = fn(*inputs)
+        if isinstance(output, (list, tuple)):
+            return output, [tangent_of(part) for part in output]
+        return output, tangent_of(output)
+
+
+def hvp(
+    fn: Callable[..., array], inputs: Sequence[Any], vectors: Sequence[array | None]
+) -> list[Any]:
+    """The Hessian of `fn(*inputs)` times `vectors`, as one array for each input.
+
+    `fn` launches kernels and returns an array of one float. It runs once, and no `grad` is needed
+    or changed. An input whose vector is None is constant, and its result is None.
+    """
+    positions = _moving(inputs, vectors, "vectors")
+    outcome: list[Any] = []  # keeps the loss alive, or holds what `fn` raised
+
+    def run(_context: int | None, loss: Any) -> int:
+        try:
+            outcome.append(fn(*inputs))
+            require_array(outcome[0], "the function's result")
+        except BaseException as error:
+            outcome.append(error)
+            return _native.ERR_STATE
+        loss[0] = outcome[0]._array_handle
+        return _native.OK
+
+    handles = ctypes.c_void_p * len(positions)
+    given = [handles(*(side[i]._array_handle for i in positions)) for side in (inputs, vectors)]  # type: ignore[union-attr]
+    made = handles()
+    status = lib.aj_hessian_product(_native.LossCallback(run), None, *given, len(positions), made)
+    if outcome and isinstance(outcome[-1], BaseException):
+        raise outcome.pop()
+    products = {i: _like(inputs[i], h) for i, h in zip(positions, made, strict=True) if h}
+    check(status)
+    return [products.get(i) for i in range(len(inputs))]

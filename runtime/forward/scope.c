@@ -1,0 +1,185 @@
+/* A thread's forward mode, and the tangents of arrays. */
+#include "runtime/abi.h"
+#include "runtime/elements.h"
+#include "runtime/forward/shadow.h"
+#include "runtime/graph/capture.h"
+#include "runtime/tape/tape.h"
+#include "support/memory.h"
+
+_Atomic uint32_t forward_threads;
+static _Thread_local forward_scope *current;
+
+forward_scope *forward_of_thread(void)
+{
+    return current;
+}
+
+forward_scope *forward_pause(void)
+{
+    forward_scope *paused = current;
+    current = NULL;
+    return paused;
+}
+
+void forward_resume(forward_scope *paused)
+{
+    current = paused;
+}
+
+bool aj_is_forward(void)
+{
+    return forward_current() != NULL;
+}
+
+aj_status aj_forward_begin(void)
+{
+    if (current)
+        return fail(AJ_ERR_STATE, "this thread is already in forward mode, and a tangent has no "
+                                  "tangent; for second derivatives, use a Hessian product");
+    if (tape_current())
+        return fail(AJ_ERR_STATE, "forward mode cannot begin while a tape records, as no gradient "
+                                  "flows through a tangent; record the tape inside forward mode");
+    current = mem_alloc(sizeof *current);
+    if (!current)
+        return AJ_ERR_MEMORY;
+    current->capture = capture_serial();
+    forward_threads++;
+    return AJ_OK;
+}
+
+aj_status aj_forward_end(void)
+{
+    forward_scope *scope = forward_pause();
+    if (!scope)
+        return fail(AJ_ERR_STATE, "this thread is not in forward mode");
+    forward_threads--;
+    shadows_free(scope);
+    mem_free(scope);
+    return AJ_OK;
+}
+
+/* ------------------------------------------------------------------------ copies, fills, sums */
+
+/* It lives on the stack, and so must not be retained. */
+static aj_array tangents_in(const shadow *of, const aj_array *array)
+{
+    return (aj_array){array->device, array->type, .layout = shadow_layout(of, &array->layout)};
+}
+
+/* The host memory that a caller reads into or writes from is no array, and has no tangent. */
+static aj_status find_for(forward_scope *scope, const aj_array *array, shadow **out)
+{
+    *out = NULL;
+    return array && array->buffer ? shadow_find(scope, array->device, &array->layout, out) : AJ_OK;
+}
+
+/* `*written` receives the shadow of `to`, if it has one afterwards. */
+static aj_status apply_to_tangents(forward_scope *scope, linear_work work, bool replaces,
+                                   const aj_array *to, const aj_array *from, const void *context,
+                                   shadow **written)
+{
+    shadow *source = NULL;
+    TRY(find_for(scope, to, written));
+    if (to->buffer && to->layout.count)
+        TRY(find_for(scope, from, &source));
+    if (!source && (!*written || (from && !replaces)))
+        return AJ_OK;
+
+    TRY(shadow_claim(scope, to->device, &to->layout, to->type, replaces, written));
+    aj_array target = tangents_in(*written, to);
+    if (!source)
+        return replaces ? elements_fill(&target, NULL) : work(&target, NULL, context);
+    aj_array origin = tangents_in(source, from);
+    return work(&target, &origin, context);
+}
+
+aj_status forward_apply(linear_work work, bool replaces, const aj_array *to, const aj_array *from,
+                        const void *context)
+{
+    forward_scope *scope = forward_pause();
+    shadow *written = NULL;
+    aj_status status = apply_to_tangents(scope, work, replaces, to, from, context, &written);
+    if (status == AJ_OK)
+        status = work(to, from, context);
+    if (status == AJ_OK && written)
+        shadow_seal(written);
+    forward_resume(scope);
+    return status;
+}
+
+aj_status forward_refuse(const aj_array *array, const char *what, const char *remedy)
+{
+    shadow *found = NULL;
+    if (forward_current())
+        TRY(find_for(current, array, &found));
+    if (found)
+        return fail(AJ_ERR_GRADIENT, "%s cannot carry the tangent of an array that it uses; %s",
+                    what, remedy);
+    return AJ_OK;
+}
+
+aj_status forward_note_map(const aj_array *array)
+{
+    shadow *found = NULL;
+    if (forward_current() && !capture_current())
+        TRY(find_for(current, array, &found));
+    if (found)
+        shadow_seal(found);
+    return AJ_OK;
+}
+
+/* ----------------------------------------------------------------------------------- the API */
+
+static aj_status check_has_tangent(const aj_array *array, const char *caller)
+{
+    if (!current)
+        return fail(AJ_ERR_STATE, "%s: arrays have tangents only after aj_forward_begin()", caller);
+    if (!type_has_floats(array->type))
+        return fail(AJ_ERR_TYPE, "only floats have tangents, but the array's elements are %s",
+                    array->type->name);
+    return AJ_OK;
+}
+
+static aj_status set_tangent(forward_scope *scope, const aj_array *array, aj_array *tangent)
+{
+    bool borrowed = false;
+    TRY(shadow_borrow(scope, array, tangent, &borrowed));
+    if (borrowed)
+        return AJ_OK;
+    shadow *written = NULL;
+    TRY(shadow_claim(scope, array->device, &array->layout, array->type, true, &written));
+    aj_array target = tangents_in(written, array);
+    shadow_seal(written);
+    return elements_copy(&target, tangent);
+}
+
+aj_status aj_array_set_tangent(aj_array *array, aj_array *tangent)
+{
+    REQUIRE(array);
+    REQUIRE(tangent);
+    TRY(check_has_tangent(array, __func__));
+    TRY(array_check_like(tangent, array, "the tangent"));
+    if (array->layout.self_overlaps)
+        return fail(AJ_ERR_ARGUMENT, "an array whose elements overlap, as with a zero stride, "
+                                     "cannot have a tangent for each; give one to its base");
+    if (!array->layout.count)
+        return AJ_OK;
+    forward_scope *scope = forward_pause();
+    aj_status status = set_tangent(scope, array, tangent);
+    forward_resume(scope);
+    return status;
+}
+
+aj_status aj_array_get_tangent(aj_array *array, aj_array **out)
+{
+    REQUIRE_OUT(out);
+    REQUIRE(array);
+    TRY(check_has_tangent(array, __func__));
+    shadow *found = NULL;
+    TRY(find_for(current, array, &found));
+    if (!found)
+        return array_like(array, array->device, true, out);
+    TRY(shadow_claim(current, array->device, &array->layout, array->type, false, &found));
+    layout where = shadow_layout(found, &array->layout);
+    return array_in(shadow_buffer(found), array->type, &where, out);
+}
