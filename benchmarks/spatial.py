@@ -7,6 +7,9 @@ CASES = {
     "neighbour sum": "neighbours.time_step",
     "neighbour sum, as a while loop": "neighbours.time_while_step",
     "neighbour sum and its gradient": "neighbours.time_gradient",
+    "mesh ray cast": "ray_cast.time_step",
+    "mesh ray cast, scattered rays": "ray_cast.time_scattered_step",
+    "mesh ray cast, without the build": "ray_cast.time_cast_alone",
 }
 
 

@@ -1,9 +1,9 @@
 // Points and meshes
 //
-// Each of these gives a struct. If `result` is true, it has the `face`, the `u` and `v` of the point
-// on it, and a `sign` of -1 inside the mesh and 1 outside. Else all are zero. The second form of
-// each sets its arguments instead, and only if there is a result. They differ in how they find the
-// sign: see [bvh-and-mesh.md](bvh-and-mesh.md#inside-or-outside).
+// Each of these gives a struct. If `result` is true, it has the `face`, the point's `u` and `v`,
+// and a `sign` of -1 inside the mesh and 1 outside. Else all are zero. The second form of each sets
+// its arguments instead, and only if there is a result. They differ in how they find the sign: see
+// [bvh-and-mesh.md](bvh-and-mesh.md#inside-or-outside).
 
 struct MeshQueryPoint { result: bool, sign: f32, face: i32, u: f32, v: f32 }
 

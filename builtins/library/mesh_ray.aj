@@ -155,7 +155,7 @@ func _seen_from(start: vec3, frame: mat33, corners: mat33) -> mat33 {
 
 struct _Crossing { crosses: bool, sign: f32, t: f32, weights: vec3 }
 
-// A ray through an edge or corner crosses each face that has it, unless it lies in the face's plane.
+// A ray through an edge or corner crosses each face that has it, unless it lies in its plane.
 func _crossing(seen: mat33) -> _Crossing {
     let x, y = seen[:, 0], seen[:, 1]
 

@@ -71,13 +71,13 @@ const _MOST_LEVELS = 64 + 27 + 1
 const _FINISHED = -0x80000000
 
 // Calls `visit(tree, item, probe, best)` for each item under `root` whose box costs at most
-// `best.cost`, which is finite and which the calls may lower. `costs(left, right, probe)` gives the
-// costs of two siblings, and the cheaper one goes first. A cost of -inf or NaN ends the search.
+// `best.cost`, which is below +inf and which the calls may lower. `costs(left, right, probe)` gives
+// the costs of two siblings, and the cheaper one goes first.
 func _search(tree, root: i32, probe, inout best, costs, visit) {
-    let waiting = _unset(_MOST_LEVELS + 1, _Waiting)
+    if not (best.cost > -inf) { return }
+    let waiting = _unset(_MOST_LEVELS, _Waiting)
     var count = 0
-    var link = where(best.cost > -inf, 0, _FINISHED)
-    if root >= 0 and link == 0 { link = _node_at(tree, root).link }
+    var link = 0 if root < 0 else _node_at(tree, root).link
     while link != _FINISHED {
         while link >= 0 {
             let left, right = _node_at(tree, link), _node_at(tree, link + 1)

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import enum
-from typing import Any
 
-from adjit._array import array
-from adjit._errors import ArgumentError, ArgumentTypeError
+from adjit._array import array, require_array
+from adjit._errors import ArgumentError
 from adjit._native import Owner, check, create, lib
 from adjit._opaque import OpaqueStruct
 
@@ -61,11 +60,10 @@ def _check_tuning(constructor: BvhConstructor | str | None, leaf_size: int | Non
         raise ArgumentError(f"a tree's leaf size must be at least 1, not {leaf_size}")
 
 
-def _handle_of(name: str, given: Any) -> int | None:
+def _handle_of(name: str, given: array | None) -> int | None:
     if given is None:
         return None
-    if not isinstance(given, array) or not given._array_handle:
-        raise ArgumentTypeError(f"`{name}` must be an adjit array, not {type(given).__name__}")
+    require_array(given, f"`{name}`")
     return given._array_handle
 
 
