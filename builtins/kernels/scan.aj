@@ -25,3 +25,27 @@ kernel scan_runs(values: T[], run: i32, starts: W[], inclusive: bool,
         results[k] = T(where(inclusive, total, before))
     }
 }
+
+// The same for runs that are whole vectors, which a GPU loads and stores with few instructions.
+
+kernel total_blocks(blocks: vec<N, T>[], totals: W[]) {
+    let thread = tid()
+    let terms = blocks[thread]
+    var total = W()
+    static for k in 0..N { total += W(terms[k]) }
+    totals[thread] = total
+}
+
+// `ends` is the inclusive scan of the totals.
+kernel scan_blocks(blocks: vec<N, T>[], ends: W[], inclusive: bool, sums: vec<N, T>[]) {
+    let thread = tid()
+    var block = blocks[thread]
+    var total = W()
+    if thread > 0 { total = ends[thread - 1] }
+    static for k in 0..N {
+        let before = total
+        total += W(block[k])
+        block[k] = T(where(inclusive, total, before))
+    }
+    sums[thread] = block
+}

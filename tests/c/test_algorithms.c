@@ -147,6 +147,8 @@ static void test_the_plan_for_a_gpu_on_each_device(void **state)
 {
     algorithms_imitate_gpu(true);
     check_sizes(*state);
+    check_scan(*state, 1 << 20, true);
+    check_scan(*state, 1100027, false);
     algorithms_imitate_gpu(false);
 }
 
@@ -184,6 +186,30 @@ static void test_a_tape_differentiates_them_in_a_row(void **state)
     finish();
 }
 
+/* Long enough for a GPU's blocks, with a few elements after them, and not aligned. */
+static void test_the_gradient_of_a_long_scan(void **state)
+{
+    const int64_t count = (1 << 16) + 5;
+    algorithms_imitate_gpu(true);
+    aj_array *x = slice_of(blank(*state, count + 1), 1, count, 1);
+    aj_array *sums = blank(*state, count);
+    fill(x, 1);
+    record();
+    assert_ok(aj_array_scan(sums, x, false));
+    assert_ok(backward_of_sum(sums));
+    algorithms_imitate_gpu(false);
+    uint32_t *forward = read_words(sums);
+    uint32_t *backward = read_words(grad_of(x));
+    for (int64_t i = 0; i < count; i++) {
+        float expected = (float)i;
+        assert_memory_equal(&forward[i], &expected, sizeof expected);
+        assert_memory_equal(&backward[count - 1 - i], &expected, sizeof expected);
+    }
+    free(forward);
+    free(backward);
+    finish();
+}
+
 static void test_misuse_is_an_error_and_changes_nothing(void **state)
 {
     aj_array *keys = floats_of(*state, 0, FLOATS(3, 1, 2));
@@ -209,6 +235,7 @@ int main(void)
         cmocka_unit_test(test_the_plan_for_a_gpu_on_each_device),
         cmocka_unit_test(test_no_kernel_races_or_leaves_its_arrays),
         cmocka_unit_test(test_a_tape_differentiates_them_in_a_row),
+        cmocka_unit_test(test_the_gradient_of_a_long_scan),
         cmocka_unit_test(test_misuse_is_an_error_and_changes_nothing),
     };
     return run_on_devices(tests);
