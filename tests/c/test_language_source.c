@@ -234,7 +234,7 @@ static void the_whole_library_parses_and_is_indexed(void **state)
     (void)state;
     unsigned files = 0;
     for (const embedded_file *file = embedded_files; file->path; file++) {
-        if (strstr(file->path, ".aj")) {
+        if (strstr(file->path, "library/")) {
             assert_ok(attempt(expect_file_is_indexed, (void *)file));
             files++;
         }
