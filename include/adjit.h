@@ -705,8 +705,8 @@ typedef struct {
 typedef void (*aj_fault_visitor)(const aj_fault_trial *trial, void *context);
 
 /* Runs the launch with one bit flipped in the result of one op, and visits what came of it. The
- * arrays then hold what that run wrote. A campaign visits each trial, and leaves the arrays as they
- * were. A trap is an outcome: only a fault with no bit flipped fails the call. */
+ * arrays then hold what that run wrote. A campaign visits each trial likewise, and ends with the
+ * arrays as they were. A trap is an outcome: only a fault with no bit flipped fails the call. */
 AJ_API aj_status aj_inject_fault(aj_kernel *kernel, const aj_launch_config *config,
                                  const aj_arg *args, size_t count, const aj_fault_config *fault,
                                  aj_fault_visitor visit, void *context);

@@ -116,6 +116,38 @@ static void test_one_fault_stays_and_a_campaign_leaves_none(void **state)
     finish(&f);
 }
 
+typedef struct {
+    findings found;
+    aj_array *trips;
+} shortening;
+
+static void shorten_the_loop(const aj_fault_trial *trial, void *context)
+{
+    shortening *state = context;
+    note_trial(trial, &state->found);
+    assert_ok(aj_array_fill(state->trips, NULL, sizeof(int32_t)));
+}
+
+/* The visitor stands in for threads whose paths change from run to run. */
+static void test_a_site_that_is_not_reached_is_missed(void **state)
+{
+    aj_module *module = NULL;
+    aj_kernel *kernel = NULL;
+    assert_ok(aj_module_create(
+        "sum.aj", "kernel sum(n: i32[]) { for k in 0..n[0] { assert k < 99 } }", &module));
+    assert_ok(aj_module_get_kernel(module, "sum", &kernel));
+    shortening visits = {.trips = zeros_of(*state, "i32", 1, 0)};
+    assert_ok(aj_array_fill(visits.trips, &(int32_t){99}, sizeof(int32_t)));
+    aj_launch_config config = {.size = sizeof config, .dim = {1}};
+    aj_fault_config fault = {.size = sizeof fault, .trials = 4};
+    assert_ok(
+        aj_inject_fault(kernel, &config, ARGS(A(visits.trips)), &fault, shorten_the_loop, &visits));
+    assert_int_equal(visits.found.outcomes[AJ_OUTCOME_MISSED], 3);
+    aj_kernel_release(kernel);
+    aj_module_release(module);
+    release_all();
+}
+
 static void test_verify_fp_names_the_line_and_thread(void **state)
 {
     fixture f = begin(*state);
@@ -194,6 +226,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_counts_come_in_order_of_line_and_op),
         cmocka_unit_test(test_one_fault_stays_and_a_campaign_leaves_none),
+        cmocka_unit_test(test_a_site_that_is_not_reached_is_missed),
         cmocka_unit_test(test_verify_fp_names_the_line_and_thread),
         cmocka_unit_test(test_the_usual_code_is_the_same_after_every_tool),
         cmocka_unit_test(test_misuse_is_an_error),

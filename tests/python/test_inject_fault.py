@@ -181,3 +181,24 @@ def test_native_code_is_refused(device):
 
     with pytest.raises(wp.Error, match="native code"):
         fault_campaign(call, 4, [wp.zeros(4)], trials=1)
+
+
+def test_the_arrays_behind_an_id_are_counted_and_guarded(device):
+    @wp.kernel
+    def neighbours(grid: wp.uint64, points: wp.array(dtype=wp.vec3), found: wp.array(dtype=int)):
+        i = wp.tid()
+        for j in wp.hash_grid_query(grid, points[i], 0.3):
+            found[i] += int(wp.length(points[j] - points[i]) < 0.3)
+
+    places = np.random.default_rng(4).random((50, 3), np.float32)
+    points, found = wp.array(places, dtype=wp.vec3), wp.zeros(50, dtype=int)
+    grid = wp.HashGrid(4, 4, 4)
+    grid.build(points, 0.3)
+    campaign = fault_campaign(neighbours, 50, [grid.id, points, found], trials=100)
+    assert campaign.outcomes["trapped"] > 0
+    assert campaign.outcomes["missed"] == 0
+
+    counts = count_ops(neighbours, 50, [grid.id, points, found])
+    near = np.linalg.norm(places[:, None] - places, axis=2) < 0.3
+    assert found.numpy().tolist() == near.sum(axis=1).tolist()
+    assert near.sum() <= counts.count("sqrt") <= 50 * 50
