@@ -728,8 +728,8 @@ AJ_API uint64_t aj_hash_grid_id(const aj_hash_grid *grid);
 AJ_API aj_status aj_hash_grid_build(aj_hash_grid *grid, aj_array *points, double cell_width,
                                     aj_array *groups);
 
-/* Makes room for `count` points. A grid that has to grow moves to new memory, while the tapes and
- * graphs that hold it go on with the old. */
+/* Makes room for `count` points. Once a grid has had to grow, earlier graphs of it refuse to
+ * launch, and earlier tapes to replay. */
 AJ_API aj_status aj_hash_grid_reserve(aj_hash_grid *grid, int64_t count);
 
 /* ------------------------------------------------------------------- the system and the cache */

@@ -257,8 +257,7 @@ const layout *layout_of(const aj_array *array)
     return array ? &array->layout : &absent;
 }
 
-static aj_status read_ids(call *out, const instance *of, ir_bits *params, aj_array **arrays,
-                          const layout **layouts)
+static aj_status read_ids(call *out, const instance *of, ir_bits *params, aj_array **arrays)
 {
     const ir_func *fn = of->lowered;
     const ir_lookup *added = fn->lookups.items;
@@ -268,10 +267,16 @@ static aj_status read_ids(call *out, const instance *of, ir_bits *params, aj_arr
         arrays[i] = NULL;
     out->held = arrays + added->first_root;
     out->held_count = fn->roots.count - added->first_root;
+    return lookups_bind(of, &out->spec.device, params, arrays);
+}
 
-    TRY(lookups_bind(of, &out->spec.device, params, arrays));
-    for (uint32_t i = added->first_root; i < fn->roots.count; i++)
-        layouts[i] = layout_of(arrays[i]);
+/* The launch's lists are in the scratch memory of call_bind(), and so can still be written. */
+static aj_status finish_ids(const call *launch)
+{
+    const ir_func *fn = launch->form->forward.fn;
+    TRY(lookups_bind_directories(launch, (aj_array **)launch->arrays));
+    for (uint32_t i = fn->roots.count - launch->held_count; i < fn->roots.count; i++)
+        ((const layout **)launch->layouts)[i] = layout_of(launch->arrays[i]);
     return AJ_OK;
 }
 
@@ -311,7 +316,7 @@ static aj_status read_arguments(call *out, scratch *room, const instance *of, co
             out->spec.device = arrays[i]->device;
     }
     if (added)
-        return read_ids(out, of, params, arrays, layouts);
+        return read_ids(out, of, params, arrays);
     return out->spec.device ? AJ_OK : device_cpu(&out->spec.device);
 }
 
@@ -343,7 +348,7 @@ aj_status call_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch
     TRY(read_arguments(out, room, of, args, count));
     TRY(call_settle(out, of, target));
     if (out->held_count)
-        TRY(lookups_check_writes(out->form));
+        TRY(finish_ids(out));
     return check_placement(out);
 }
 

@@ -6,6 +6,7 @@
 
 typedef struct {
     const type *type;
+    uint64_t wanted;
     aj_device *device;
     id_record **records;
     size_t count;
@@ -80,6 +81,8 @@ static aj_status join_field(const directory *made, uint32_t field, size_t column
         }
     }
 
+    if (!(made->wanted >> field & 1))
+        return AJ_OK;
     TRY(aj_array_create(made->device, of->element->spelling, (int)of->ndim, shape, AJ_UNINITIALIZED,
                         out));
     for (size_t i = 0; i < made->count; i++) {
@@ -135,9 +138,9 @@ static aj_status fill_directory(directory *made, aj_array **out)
     return aj_array_write(*out, made->rows, bytes);
 }
 
-aj_status id_directory_make(const type *of, aj_device *device, aj_array **out)
+aj_status id_directory_make(const type *of, uint64_t wanted, aj_device *device, aj_array **out)
 {
-    directory made = {.type = of, .device = device};
+    directory made = {.type = of, .wanted = wanted, .device = device};
     size_t room = list_records(&made, NULL, 0);
     made.records = (id_record **)mem_alloc((room + 1) * sizeof *made.records);
     if (!made.records)

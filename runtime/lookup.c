@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "codegen/front/intern.h"
 #include "runtime/id_directory.h"
 
 static uint64_t id_of(const ir_lookup *lookup, const ir_bits *params)
@@ -98,29 +99,60 @@ aj_status lookups_bind(const instance *of, aj_device **device, ir_bits *params, 
         if (fn->lookups.items[i].source != IR_ID_ANY)
             TRY(bind_one(fn, &fn->lookups.items[i], device, params, arrays));
     }
-    if (!*device)
-        TRY(device_cpu(device));
-    for (uint32_t i = 0; i < fn->lookups.count; i++) {
-        const ir_lookup *lookup = &fn->lookups.items[i];
-        if (lookup->source == IR_ID_ANY)
-            TRY(id_directory_make(lookup->type, *device, arrays + lookup->first_root));
-    }
-    return AJ_OK;
+    return *device ? AJ_OK : device_cpu(device);
 }
 
-aj_status lookups_check_writes(const form *of)
+/* -------------------------------------------------------------------------------- directories */
+
+/* Unlike a root's `usage`, this counts custom derivatives too. */
+static bool is_addressed(const ir_func *fn, uint32_t root)
 {
-    const ir_func *fn = of->instance->lowered;
-    for (uint32_t i = 0; i < fn->lookups.count; i++) {
-        const ir_lookup *lookup = &fn->lookups.items[i];
-        uint32_t end = i + 1 < fn->lookups.count ? lookup[1].first_root : fn->roots.count;
-        for (uint32_t k = lookup->first_root; lookup->source == IR_ID_ANY && k < end; k++) {
-            if (of->forward.fn->roots.items[k].usage & IR_WRITES)
-                return fail_at(AJ_ERR_UNSUPPORTED, lookup->loc,
-                               "kernel '%s' writes '%s' through an id that it loads or chooses as "
-                               "it runs, which is only for reading; pass the id as an argument",
-                               fn->name, fn->roots.items[k].name);
+    for (ir_value v = 1; !fn->roots.items[root].usage && v < fn->insts.count; v++) {
+        if (ir_at(fn, v)->op == IR_ELEMENT && ir_at(fn, v)->root == (int32_t)root)
+            return true;
+    }
+    return fn->roots.items[root].usage;
+}
+
+/* The kernel gets copies, which nothing would pass back to their objects. */
+static aj_status check_only_read(const call *launch, const ir_lookup *lookup, uint32_t index)
+{
+    const ir_func *fn = launch->form->prepared;
+    const ir_root *root = &fn->roots.items[index];
+    bool lacks_tape = (launch->flags & AJ_LAUNCH_ADJOINT) && type_is_numeric(root->element) &&
+                      type_has_floats(root->element);
+    if (!(root->usage & IR_WRITES) && !lacks_tape)
+        return AJ_OK;
+    return fail_at(lacks_tape ? AJ_ERR_GRADIENT : AJ_ERR_UNSUPPORTED, lookup->loc,
+                   "kernel '%s' reaches '%s' through an id that it loads or chooses as it runs, "
+                   "so %s; pass the id as an argument",
+                   fn->name, root->name,
+                   lacks_tape ? "only a tape can run its adjoint" : "it cannot write to it");
+}
+
+static aj_status bind_directory(const call *launch, const ir_lookup *lookup, aj_array **arrays)
+{
+    const type *of = lookup->type;
+    uint64_t wanted = 0;
+    uint32_t root = lookup->first_root + 1;
+    for (uint32_t field = 0; field < of->field_count; field++) {
+        if (of->fields[field].type->kind != TYPE_ARRAY)
+            continue;
+        if (is_addressed(launch->form->prepared, root)) {
+            TRY(check_only_read(launch, lookup, root));
+            wanted |= UINT64_C(1) << field;
         }
+        root++;
+    }
+    return id_directory_make(of, wanted, launch->spec.device, arrays + lookup->first_root);
+}
+
+aj_status lookups_bind_directories(const call *launch, aj_array **arrays)
+{
+    const ir_func *fn = launch->form->instance->lowered;
+    for (uint32_t i = 0; i < fn->lookups.count; i++) {
+        if (fn->lookups.items[i].source == IR_ID_ANY)
+            TRY(bind_directory(launch, &fn->lookups.items[i], arrays));
     }
     return AJ_OK;
 }

@@ -4,9 +4,11 @@
 
 #include "runtime/arguments.h"
 
-/* Fills in the parameters and arrays that the lookups add, which must start as zeros, and sets the
- * launch's device if it has none. The caller releases those arrays, also after a failure. */
+/* These fill in the parameters and arrays that the lookups add, which must start as zeros. The
+ * caller releases those arrays, also after a failure. */
+
+/* For ids that are parameters or constants. It sets the launch's device if that has none. */
 aj_status lookups_bind(const instance *of, aj_device **device, ir_bits *params, aj_array **arrays);
 
-/* Fails if the kernel writes an array that a lookup gives only as a copy. */
-aj_status lookups_check_writes(const form *of);
+/* For the others, once the launch has its form. */
+aj_status lookups_bind_directories(const call *launch, aj_array **arrays);

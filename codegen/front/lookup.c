@@ -86,6 +86,8 @@ static void declare_lookup(lowering *l, ir_lookup lookup)
     const char *owner = lookup.source == IR_ID_PARAM ? fn->params.items[lookup.id].name
                                                      : type_public_name(of->name);
     bool is_searched = lookup.source == IR_ID_ANY;
+    if (of->field_count > IR_MOST_LOOKUP_FIELDS)
+        lower_error(l, "an id stands for at most %d fields", IR_MOST_LOOKUP_FIELDS);
     lookup.first_param = fn->params.count;
     lookup.first_root = fn->roots.count;
     PUSH(l->memory, &fn->lookups, lookup);

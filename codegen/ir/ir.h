@@ -44,7 +44,8 @@ enum {
     IR_MAX_OPERANDS,
     IR_NO_ROOT = -1,
     IR_MAX_INSTRUCTIONS = 1 << 19,
-    IR_MAX_DEPTH = 256
+    IR_MAX_DEPTH = 256,
+    IR_MOST_LOOKUP_FIELDS = 64
 };
 
 enum {

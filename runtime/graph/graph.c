@@ -119,7 +119,10 @@ static aj_status prepare(const aj_graph *graph)
 
     aj_tape *tape = tape_current();
     for (const graph_link *link = graph->arrays.first; link; link = link->next) {
-        buffer_settle(((aj_array *)link->item)->buffer);
+        buffer *memory = ((aj_array *)link->item)->buffer;
+        if (memory->left.advice && memory->left.in_graph != graph->serial)
+            return fail(AJ_ERR_STATE, "the graph is out of date: %s", memory->left.advice);
+        buffer_settle(memory);
         TRY(forward_refuse(link->item, "a graph", "make its launches directly"));
         if (tape)
             TRY(tape_note_graph(tape, link->item));

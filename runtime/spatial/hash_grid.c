@@ -5,7 +5,9 @@
 
 #include "runtime/abi.h"
 #include "runtime/algorithms/job.h"
+#include "runtime/graph/capture.h"
 #include "runtime/ids.h"
+#include "runtime/tape/tape.h"
 #include "support/memory.h"
 
 enum {
@@ -32,10 +34,10 @@ struct aj_hash_grid {
     aj_array *arrays[GRID_ARRAYS];
 };
 
-static own_kernel count_points = OWN_KERNEL("hash_grid.aj", "count_points");
+static own_kernel count_arrivals = OWN_KERNEL("hash_grid.aj", "count_arrivals");
 static own_kernel place_points = OWN_KERNEL("hash_grid.aj", "place_points");
 static own_kernel order_points = OWN_KERNEL("hash_grid.aj", "order_points");
-static own_kernel make_keys = OWN_KERNEL("hash_grid.aj", "make_keys");
+static own_kernel count_keys = OWN_KERNEL("hash_grid.aj", "count_keys");
 
 static int64_t cell_count(const aj_hash_grid *grid)
 {
@@ -92,7 +94,18 @@ static aj_status copy_contents(const aj_hash_grid *to, const aj_hash_grid *from)
     return status;
 }
 
-/* Every array is new, so those that a tape or graph still holds go on agreeing with each other. */
+/* Every build and query uses the starts. */
+static void mark_as_left(const aj_array *starts)
+{
+    const aj_tape *tape = tape_current();
+    departure *left = &starts->buffer->left;
+    left->in_graph = capture_serial();
+    left->in_tape = tape ? tape_serial(tape) : 0;
+    left->advice = "a hash grid that it uses has since grown; reserve room for the most points "
+                   "first, and then record the work again";
+}
+
+/* Every array is new, so those that a tape still holds for backward agree with each other. */
 static aj_status move_to_new_arrays(aj_hash_grid *grid, int64_t capacity, bool keeps_contents)
 {
     aj_hash_grid moved = {
@@ -105,6 +118,8 @@ static aj_status move_to_new_arrays(aj_hash_grid *grid, int64_t capacity, bool k
                            OWN_ARGS(dim_argument(&moved), array_argument(&moved, BUILD),
                                     array_argument(&moved, STARTS), array_argument(&moved, ORDER),
                                     array_argument(&moved, KEYS)));
+    if (status == AJ_OK && grid->arrays[STARTS])
+        mark_as_left(grid->arrays[STARTS]);
     release_arrays(status == AJ_OK ? grid : &moved);
     if (status == AJ_OK)
         *grid = moved;
@@ -213,48 +228,53 @@ static aj_status check_groups(const aj_hash_grid *grid, const aj_array *groups, 
     return check_device(grid, groups, "groups");
 }
 
-static aj_status sort_by_index(const aj_hash_grid *grid, int64_t count)
+static aj_status sort_by_counting(const aj_hash_grid *grid, aj_array *points, double cells_per_unit)
 {
+    int64_t count = points->layout.count;
     aj_arg starts = array_argument(grid, STARTS);
+    aj_arg homes = array_argument(grid, HOMES);
     aj_arg arrivals = array_argument(grid, ARRIVALS);
-    TRY(own_launch(&place_points, grid->device, count, 0,
-                   OWN_ARGS(array_argument(grid, HOMES), starts, arrivals)));
+    TRY(own_launch(&count_arrivals, grid->device, count, 0,
+                   OWN_ARGS(aj_arg_array(points), dim_argument(grid), aj_arg_float(cells_per_unit),
+                            array_argument(grid, BUILD), starts, homes)));
+    TRY(scan_array(grid->arrays[STARTS], grid->arrays[STARTS], false, 0));
+    TRY(own_launch(&place_points, grid->device, count, 0, OWN_ARGS(homes, starts, arrivals)));
     return own_launch(&order_points, grid->device, count, 0,
                       OWN_ARGS(arrivals, starts, array_argument(grid, ORDER)));
 }
 
-static aj_status sort_by_group(job *work, const aj_hash_grid *grid, aj_array *groups)
+static aj_status sort_by_keys(job *work, const aj_hash_grid *grid, aj_array *points,
+                              double cells_per_unit, aj_array *groups)
 {
-    int64_t count = groups->layout.count;
+    int64_t count = points->layout.count;
+    aj_array *const *own = grid->arrays;
     aj_array *unsorted = NULL;
     aj_array *keys = NULL;
     aj_array *order = NULL;
-    aj_array *const *own = grid->arrays;
+    TRY(job_view(work, own[HOMES], own[KEYS]->type, 0, 1, &count, NULL, &unsorted));
     TRY(job_view(work, own[KEYS], own[KEYS]->type, 0, 1, &count, NULL, &keys));
     TRY(job_view(work, own[ORDER], own[ORDER]->type, 0, 1, &count, NULL, &order));
-    TRY(job_view(work, own[ARRIVALS], own[KEYS]->type, 0, 1, &count, NULL, &unsorted));
-    TRY(job_launch(
-        work, &make_keys, count,
-        OWN_ARGS(array_argument(grid, HOMES), aj_arg_array(groups), aj_arg_array(unsorted))));
-    uint32_t key_bits = GROUP_BITS;
+    TRY(job_launch(work, &count_keys, count,
+                   OWN_ARGS(aj_arg_array(points), aj_arg_array(groups), dim_argument(grid),
+                            aj_arg_float(cells_per_unit), array_argument(grid, BUILD),
+                            array_argument(grid, STARTS), aj_arg_array(unsorted))));
+    TRY(scan_array(own[STARTS], own[STARTS], false, 0));
+
+    uint32_t key_bits = groups ? GROUP_BITS : 0;
     for (int64_t cells = cell_count(grid); cells; cells >>= 1)
         key_bits++;
-    return sort_indices(unsorted, key_bits, keys, order, 0);
+    return sort_indices(unsorted, key_bits, groups ? keys : NULL, order, 0);
 }
 
-static aj_status sort_points(const aj_hash_grid *grid, aj_array *points, double cell_width,
+/* A tape with a budget runs launches again, but not those that use the results of atomics. */
+static aj_status sort_points(const aj_hash_grid *grid, aj_array *points, double cells_per_unit,
                              aj_array *groups)
 {
-    aj_array *starts = grid->arrays[STARTS];
-    TRY(own_launch(&count_points, grid->device, points->layout.count, 0,
-                   OWN_ARGS(aj_arg_array(points), dim_argument(grid), aj_arg_float(1 / cell_width),
-                            aj_arg_int(groups != NULL), array_argument(grid, BUILD),
-                            aj_arg_array(starts), array_argument(grid, HOMES))));
-    TRY(scan_array(starts, starts, false, 0));
-    if (!groups)
-        return sort_by_index(grid, points->layout.count);
+    const aj_tape *tape = tape_current();
+    if (!groups && !(tape && tape_has_budget(tape)))
+        return sort_by_counting(grid, points, cells_per_unit);
     job work = {.device = grid->device};
-    return job_finish(&work, sort_by_group(&work, grid, groups));
+    return job_finish(&work, sort_by_keys(&work, grid, points, cells_per_unit, groups));
 }
 
 aj_status aj_hash_grid_build(aj_hash_grid *grid, aj_array *points, double cell_width,
@@ -274,7 +294,7 @@ aj_status aj_hash_grid_build(aj_hash_grid *grid, aj_array *points, double cell_w
     if (count > grid->capacity)
         TRY(move_to_new_arrays(grid, grown > count && grown <= INT32_MAX ? grown : count, false));
     TRY(aj_array_fill(grid->arrays[STARTS], NULL, 0));
-    aj_status status = count ? sort_points(grid, points, cell_width, groups) : AJ_OK;
+    aj_status status = count ? sort_points(grid, points, 1 / cell_width, groups) : AJ_OK;
     if (status != AJ_OK)
         (void)aj_array_fill(grid->arrays[STARTS], NULL, 0); /* empty, rather than half built */
     return status;

@@ -19,6 +19,11 @@ uint64_t tape_serial(const aj_tape *tape)
     return tape->work->serial;
 }
 
+bool tape_has_budget(const aj_tape *tape)
+{
+    return tape->work->history != NULL;
+}
+
 bool tape_initialises(const aj_tape *tape, const aj_array *array)
 {
     return array->buffer->born_in == tape->work->serial && !knows_buffer(tape->work, array->buffer);

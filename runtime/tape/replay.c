@@ -10,6 +10,11 @@ static aj_status check_replayable(const recording *work)
     if (work->faulted)
         return fail(AJ_ERR_STATE,
                     "the tape cannot replay a launch that failed; record the work again");
+    for (const buffer_use *seen = work->buffer_list; seen; seen = seen->next) {
+        const departure *left = &seen->buffer->left;
+        if (left->advice && left->in_tape != work->serial)
+            return fail(AJ_ERR_STATE, "the tape cannot replay: %s", left->advice);
+    }
     for (const entry *step = work->first; step; step = step->later) {
         if (step->kind == ENTRY_FUNC)
             return fail(AJ_ERR_STATE, "the tape cannot replay a step from record_func, whose "

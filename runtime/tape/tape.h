@@ -10,6 +10,8 @@ aj_tape *tape_current(void);
 /* Differs between any two recordings, and is never 0. */
 uint64_t tape_serial(const aj_tape *tape);
 
+bool tape_has_budget(const aj_tape *tape);
+
 /* Whether the array was made while the tape recorded, and is not yet used by it. Writing it then
  * only gives it its first values, so it is still an input, and its gradient is of those values. */
 bool tape_initialises(const aj_tape *tape, const aj_array *array);

@@ -1,5 +1,7 @@
 """Hash grids against SciPy and brute force, and their gradients against the formula's."""
 
+import re
+
 import numpy as np
 import pytest
 from scipy.spatial import KDTree
@@ -356,10 +358,10 @@ class Crowd:
         self.loss = wp.zeros(1, requires_grad=True)
         self.grid = wp.HashGrid(8, 8, 8)
 
-    def run(self):
+    def run(self, steps=STEPS):
         self.loss.zero_()
         wp.copy(self.x, self.start)
-        for _ in range(STEPS):
+        for _ in range(steps):
             self.grid.build(self.x, 0.6)
             wp.launch(self.kernel, 30, [self.grid.id, self.x, self.force])
             wp.launch(advance, 30, [self.force, self.x])
@@ -385,6 +387,23 @@ def test_gradient_with_a_build_at_each_step(device, kernel):
     crowd.check()
 
 
+def test_forward_mode_with_a_build_at_each_step(device):
+    crowd = Crowd()
+    points, direction = np.float64(crowd.start.numpy()), cloud(30, seed=7, side=1.0)
+    along = [wp.array(direction, dtype=wp.vec3)]
+
+    def loss(_):
+        crowd.run()
+        return crowd.loss
+
+    _, slope = wp.autograd.jvp(loss, [crowd.start], along)
+    assert slope.numpy()[0] == pytest.approx((exact_gradient(points) * direction).sum(), rel=1e-4)
+
+    (product,) = wp.autograd.hvp(loss, [crowd.start], along)
+    after, before = (exact_gradient(points + h * np.float64(direction)) for h in (1e-6, -1e-6))
+    np.testing.assert_allclose(product.numpy(), (after - before) / 2e-6, rtol=0, atol=2e-4)
+
+
 def test_replay_builds_the_grid_again(device):
     crowd = Crowd()
     with wp.Tape() as tape:
@@ -406,9 +425,43 @@ def test_a_graph_builds_the_grid_again(device):
     wp.capture_launch(capture.graph)
     crowd.check()
     crowd.move_start()
-    crowd.grid.build(wp.array(cloud(500), dtype=wp.vec3), 3.0)
+    crowd.grid.build(wp.array(cloud(20), dtype=wp.vec3), 3.0)
     wp.capture_launch(capture.graph)
     crowd.check()
+
+
+def test_work_from_before_a_grid_grew_does_not_run_again(device):
+    crowd = Crowd()
+    crowd.grid.reserve(30)
+    with wp.ScopedCapture() as capture:
+        crowd.run()
+    with wp.Tape() as tape:
+        crowd.run()
+    crowd.grid.build(wp.array(cloud(31), dtype=wp.vec3), 3.0)
+    with pytest.raises(wp.Error, match="has since grown; reserve"):
+        wp.capture_launch(capture.graph)
+    with pytest.raises(wp.Error, match="has since grown; reserve"):
+        tape.replay()
+    tape.backward(crowd.loss)
+    crowd.check()
+
+
+def test_a_tape_within_a_budget_builds_the_grid_again(device):
+    def differentiate(steps, budget):
+        crowd = Crowd()
+        with wp.Tape(memory_budget=budget) as tape:
+            crowd.run(steps)
+        tape.backward(crowd.loss)
+        return tape.recomputed_launches, crowd.start.grad.numpy()
+
+    with pytest.raises(wp.GradientError, match="at least") as refusal:
+        differentiate(8, 0)
+    least = int(re.search(r"at least (\d+)", str(refusal.value))[1])
+    # That would not do for more steps if each had to keep its grid.
+    recomputed, found = differentiate(40, least + 8000)
+    assert recomputed > 0
+    expected = differentiate(40, None)[1]
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-4 * np.abs(expected).max())
 
 
 def test_a_captured_query_sees_a_later_build(device):

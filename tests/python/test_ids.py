@@ -1,4 +1,4 @@
-"""The ways in which an id can reach a query, and what a wrong one does. A hash grid has the id."""
+"""The ways in which an id can reach a query, and what a wrong one does."""
 
 import numpy as np
 import pytest
@@ -98,6 +98,66 @@ def test_a_graph_follows_the_objects_behind_an_array_of_ids(device):
     grids[1].build(wp.zeros(6, dtype=wp.vec3), 1.0)
     wp.capture_launch(capture.graph)
     assert counts.numpy().tolist() == [4, 6]
+
+
+@wp.kernel
+def square_corners(meshes: wp.array[wp.uint64], loss: wp.array[float]):
+    loss[0] += wp.length_sq(wp.mesh_get_point(meshes[wp.tid()], 1))
+
+
+def triangle(scale):
+    points = wp.array(scale * np.eye(3), dtype=wp.vec3, requires_grad=True)
+    return wp.Mesh(points, wp.array([0, 1, 2], dtype=int))
+
+
+def test_gradients_reach_the_objects_behind_an_array_of_ids(device):
+    meshes = [triangle(2.0), triangle(3.0), triangle(5.0)]
+    listed, loss = ids(meshes[2], meshes[0], meshes[2]), wp.zeros(1, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(square_corners, 3, [listed, loss])
+
+    def gradients():
+        tape.backward(loss)
+        found = [mesh.points.grad.numpy().sum() for mesh in meshes]
+        tape.zero()
+        return found
+
+    assert gradients() == [4, 0, 20]
+    meshes[0].points.assign(7 * np.eye(3))
+    tape.replay()
+    assert gradients() == [14, 0, 20]
+    with pytest.raises(wp.GradientError, match="only a tape can run its adjoint"):
+        wp.launch(square_corners, 3, [listed, loss], adjoint=True)
+
+
+def test_only_an_id_that_is_known_at_launch_can_be_written_through(device):
+    @wp.kernel
+    def lift(mesh: wp.uint64):
+        wp.mesh_get(mesh).points[0].z = 9.0
+
+    @wp.kernel
+    def lift_each(meshes: wp.array[wp.uint64]):
+        wp.mesh_get(meshes[wp.tid()]).points[0].z = 9.0
+
+    mesh = triangle(1.0)
+    with pytest.raises(wp.Error, match=r"'Mesh\.points'.*cannot write"):
+        wp.launch(lift_each, 1, [ids(mesh)])
+    wp.launch(lift, 1, [mesh.id])
+    assert mesh.points.numpy()[0].tolist() == [1, 0, 9]
+
+
+def test_one_parameter_may_be_used_as_either_of_two_kinds(device):
+    @wp.kernel
+    def size(either: wp.uint64, is_mesh: bool, counts: Counts):
+        counts[0] = len(wp.mesh_get(either).points) if is_mesh else count_points(either)
+
+    mesh, grid = triangle(1.0), grid_of(7)
+    assert counted(size, mesh.id, True) == [3]
+    assert counted(size, grid.id, False) == [7]
+    with pytest.raises(wp.KernelFault, match="not the id of a Mesh"):
+        counted(size, grid.id, True)
+    with pytest.raises(TypeError, match=r"id of a HashGrid.*that of a Mesh"):
+        counted(by_parameter, mesh.id, True)
 
 
 def test_wrong_ids_are_errors(device):
