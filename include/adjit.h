@@ -76,10 +76,11 @@ AJ_API void aj_set_log_callback(aj_log_callback callback, void *context);
 /* ------------------------------------------------------------------------------------ devices */
 
 /* Finds "cpu", "cuda" (the first GPU) or "cuda:N". NULL finds the first GPU if there is a usable
- * one, else the CPU. Devices live as long as the process. */
+ * one, else the CPU. A GPU is usable if NVRTC is installed, or a bundle for it has been loaded.
+ * Devices live as long as the process. */
 AJ_API aj_status aj_device_get(const char *name, aj_device **out);
 
-/* Lists the devices: index 0 is the CPU. Returns NULL past the last one. */
+/* Lists the usable devices: index 0 is the CPU. Returns NULL past the last one. */
 AJ_API aj_device *aj_device_at(size_t index);
 
 /* "cpu" or "cuda:N". */

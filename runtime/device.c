@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "runtime/abi.h"
+#include "runtime/bundle/load.h"
 #include "runtime/cpu/pool.h"
+#include "runtime/cuda/device.h"
 #include "runtime/deferred.h"
 
 const char *aj_version(void)
@@ -34,11 +36,18 @@ static bool parse_ordinal(const char *suffix, int *ordinal)
     return true;
 }
 
+/* A GPU that is asked for by name needs only the driver, as its bundle may be loaded later. */
+static aj_status open_usable_gpu(int ordinal, aj_device **out)
+{
+    TRY(cuda_backend.open(ordinal, out));
+    return bundle_is_loaded_for(*out) ? AJ_OK : compiler_find(cuda_device_of(*out)->model);
+}
+
 aj_status aj_device_get(const char *name, aj_device **out)
 {
     REQUIRE_OUT(out);
     if (!name)
-        return cuda_backend.open(0, out) == AJ_OK ? AJ_OK : device_cpu(out);
+        return open_usable_gpu(0, out) == AJ_OK ? AJ_OK : device_cpu(out);
     if (strcmp(name, cpu_backend.name) == 0)
         return device_cpu(out);
 
@@ -55,7 +64,7 @@ aj_device *aj_device_at(size_t index)
     if (index > INT_MAX)
         return NULL;
     aj_device *device = NULL;
-    aj_status status = index ? cuda_backend.open((int)index - 1, &device) : device_cpu(&device);
+    aj_status status = index ? open_usable_gpu((int)index - 1, &device) : device_cpu(&device);
     return status == AJ_OK ? device : NULL;
 }
 

@@ -104,6 +104,14 @@ aj_status bundle_load_into(aj_module *module, blob bytes)
     return module->hidden_count ? offer_own_kernels(module) : AJ_OK;
 }
 
+bool bundle_is_loaded_for(const aj_device *gpu)
+{
+    const supplier *known = suppliers;
+    while (known && targets_choose(&known->module->bundle->targets, gpu) == NO_TARGET)
+        known = known->next;
+    return known != NULL;
+}
+
 aj_kernel *bundle_own_kernel(const char *name, const aj_device *device)
 {
     for (const supplier *known = suppliers; known && !device_is_host(device); known = known->next) {

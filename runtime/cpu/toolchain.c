@@ -24,6 +24,7 @@ enum {
     DEFAULT_TIMEOUT_SECONDS = 120,
     LONGEST_TIMEOUT_SECONDS = 1000000,
     MOST_ARGUMENTS = 256,
+    MOST_LINKER_ARGUMENTS = 16,
     STAMP_BYTES = 64,
     TRIPLE_TEXT_BYTES = 64
 };
@@ -146,12 +147,17 @@ aj_status toolchain_find_linker(const tool *clang, tool *out)
 static aj_status run_linker(const compilation *job, const tool *linker, const char *output,
                             blob object, blob *out)
 {
-    const char *command[] = {linker->path,  "-shared", "-Bsymbolic", "-z",
-                             "noexecstack", "-o",      output,       "/proc/self/fd/0",
-                             NULL,          NULL,      NULL};
-    const char **more = &command[COUNT_OF(command) - 3];
-    more[0] = job->portable ? "--strip-all" : math_library();
-    more[1] = job->portable ? "-znoseparate-code" : NULL;
+    const char *command[MOST_LINKER_ARGUMENTS + 1] = {linker->path, "-shared",        "-Bsymbolic",
+                                                      "-z",         "noexecstack",    "-o",
+                                                      output,       "/proc/self/fd/0"};
+    const char **end = command;
+    while (*end)
+        end++;
+    *end++ = job->portable ? "--strip-all" : math_library();
+    if (job->portable) {
+        *end++ = "-znoseparate-code";
+        *end = "-znorelro";
+    }
     return process_filter(command, job->seconds, object, out);
 }
 

@@ -33,11 +33,6 @@ static aj_status identify(cuda_device *device, int ordinal)
     device->has_pools = has_pools != 0;
     device->model = (gpu_model){10 * major + minor, driver.version};
 
-    aj_status status = compiler_find(device->model);
-    if (status == AJ_ERR_COMPILER)
-        return fail(AJ_ERR_NOT_FOUND, "cuda:%d cannot be used: %s", ordinal, aj_last_error());
-    TRY(status);
-
     (void)pthread_mutex_init(&device->lock, NULL);
     device->base = (aj_device){.backend = &cuda_backend, .ordinal = ordinal, .target = cuda_target};
     (void)snprintf(device->base.name, sizeof device->base.name, "cuda:%d", ordinal);

@@ -426,6 +426,73 @@ static void a_forked_child(void)
     close_job(&inherited);
 }
 
+/* ---------------------------------------------------------------------------------- bundles */
+
+static char bundle_path[] = "/tmp/adjit-bundle-XXXXXX";
+
+static void save_a_bundle(void)
+{
+    job j = {0};
+    assert_ok(aj_module_create("total.aj", SOURCE, &j.module));
+    assert_ok(aj_module_get_kernel(j.module, "total", &j.kernel));
+    assert_ok(aj_bundle_save(bundle_path, "sm_80", &j.kernel, 1));
+    close_job(&j);
+}
+
+/* The copy of a strided array, and its adjoint, are kernels of the runtime's own. */
+static void differentiate_without_nvrtc(void)
+{
+    job j = {0};
+    const char *target = NULL;
+    assert_int_equal(setenv("ADJIT_NVRTC", "absent", 1), 0);
+    aj_device *device = NULL;
+    assert_null(aj_device_at(1));
+    assert_ok(aj_device_get(NULL, &device));
+    assert_string_equal(aj_device_name(device), "cpu");
+    assert_ok(aj_device_get("cuda", &device));
+    assert_ok(open_job(&j, device, device));
+    assert_int_equal(record_launch(&j, device), AJ_ERR_COMPILER);
+    assert_non_null(strstr(aj_last_error(), "pip install nvidia-cuda-nvrtc"));
+    aj_kernel_release(j.kernel);
+    aj_module_release(j.module);
+    assert_ok(aj_module_load(bundle_path, &j.module));
+    assert_ok(aj_module_get_kernel(j.module, "total", &j.kernel));
+    assert_string_equal(aj_bundle_target_at(j.module, 1), "compute_80");
+    assert_ok(aj_bundle_target_for(j.module, gpu(0), &target));
+    assert_string_equal(target, "sm_80");
+    assert_ok(aj_device_get(NULL, &device));
+    assert_ptr_equal(device, gpu(0));
+
+    aj_array *halves[2];
+    for (int64_t i = 0; i < 2; i++)
+        assert_ok(aj_array_view(j.x, NULL, i * (int64_t)sizeof(float), 1, &(int64_t){LENGTH / 2},
+                                &(int64_t){2 * sizeof(float)}, &halves[i]));
+    assert_ok(aj_tape_begin(j.tape));
+    assert_ok(aj_array_copy(halves[0], halves[1]));
+    assert_ok(aj_tape_end(j.tape));
+    long before = stand_in.launches;
+    assert_true(before > 0);
+    assert_ok(record_launch(&j, gpu(0)));
+    assert_ok(aj_tape_backward(j.tape, &(aj_seed){j.out, NULL}, 1));
+    assert_true(stand_in.launches >= before + 3);
+
+    /* Such a launch would otherwise compile a variant for itself. */
+    aj_launch_config config = {.size = sizeof config, .dim = {1 << 20}};
+    assert_ok(aj_launch(j.kernel, &config, (aj_arg[]){aj_arg_array(j.x), aj_arg_array(j.out)}, 2));
+    aj_array_release(halves[0]);
+    aj_array_release(halves[1]);
+    close_job(&j);
+}
+
+static void test_a_bundle_needs_no_nvrtc(void **state)
+{
+    (void)state;
+    assert_int_equal(close(mkstemp(bundle_path)), 0);
+    int status = in_child(save_a_bundle) || in_child(differentiate_without_nvrtc);
+    assert_int_equal(unlink(bundle_path), 0);
+    assert_int_equal(status, 0);
+}
+
 static void run_in_child(void **state)
 {
     void (*const *work)(void) = *state;
@@ -440,10 +507,18 @@ static void run_in_child(void **state)
         }                                                   \
     }
 
+/* A process remembers the NVRTC that it found, so the children must each look for themselves. */
+static void look_for_nvrtc(void)
+{
+    if (compiler_find((gpu_model){86, 13000}) == AJ_OK)
+        return;
+    print_message("%s\nNo device ran these tests.\n", aj_last_error());
+    exit(1);
+}
+
 int main(void)
 {
-    if (compiler_find((gpu_model){86, 13000}) != AJ_OK) {
-        print_message("%s\nNo device ran these tests.\n", aj_last_error());
+    if (in_child(look_for_nvrtc)) {
         return 0;
     }
     const struct CMUnitTest tests[] = {
@@ -458,6 +533,7 @@ int main(void)
         CHILD_TEST(the_callers_context),
         CHILD_TEST(a_forked_child),
         cmocka_unit_test(test_a_failure_in_each_driver_call),
+        cmocka_unit_test(test_a_bundle_needs_no_nvrtc),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,7 +3,9 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
+#include "runtime/cpu/level.h"
 #include "support/memory.h"
 #include "tests/c/helpers/unit.h"
 
@@ -46,8 +48,17 @@ void mem_free(void *memory)
     free(memory);
 }
 
+typedef enum {
+    INTERPRETED,
+    COMPILED,
+    BUNDLED
+} route;
+
+static const char SOURCE[] = "kernel square(s: T[]) { s[tid()] *= s[tid()] }";
+static char bundle_path[] = "/tmp/adjit-bundle-XXXXXX";
+
 typedef struct {
-    bool interpret;
+    route how;
     aj_module *module;
     aj_kernel *kernel;
     aj_tape *tape;
@@ -84,8 +95,11 @@ static aj_status differentiate(job *work)
 {
     aj_device *cpu = NULL;
     TRY(aj_device_get("cpu", &cpu));
-    TRY(aj_module_create("m.aj", "kernel square(s: T[]) { s[tid()] *= s[tid()] }", &work->module));
-    TRY(aj_module_set_option(work->module, "interpret", work->interpret));
+    if (work->how == BUNDLED)
+        TRY(aj_module_load(bundle_path, &work->module));
+    else
+        TRY(aj_module_create("m.aj", SOURCE, &work->module));
+    TRY(aj_module_set_option(work->module, "interpret", work->how == INTERPRETED));
     TRY(aj_module_get_kernel(work->module, "square", &work->kernel));
     TRY(record(work, cpu));
 
@@ -103,9 +117,9 @@ static aj_status differentiate(job *work)
 }
 
 /* Returns whether an allocation failed. */
-static bool run_failing(long allocation, bool interpret)
+static bool run_failing(long allocation, route how)
 {
-    job work = {.interpret = interpret};
+    job work = {.how = how};
     until_failure = allocation;
     aj_status status = differentiate(&work);
     bool failed = until_failure < 0;
@@ -128,13 +142,13 @@ static bool run_failing(long allocation, bool interpret)
     return failed;
 }
 
-static void fail_each_allocation(bool interpret)
+static void fail_each_allocation(route how)
 {
     const long fewest_expected = 50;
-    run_failing(-1, interpret); /* makes what lives as long as the process */
+    run_failing(-1, how); /* makes what lives as long as the process */
     long before = live_blocks;
     long allocation = 0;
-    for (; run_failing(allocation, interpret); allocation++) {
+    for (; run_failing(allocation, how); allocation++) {
         if (live_blocks != before)
             fail_msg("failing allocation %ld leaks %ld blocks", allocation, live_blocks - before);
     }
@@ -144,13 +158,46 @@ static void fail_each_allocation(bool interpret)
 static void test_interpreted(void **state)
 {
     (void)state;
-    fail_each_allocation(true);
+    fail_each_allocation(INTERPRETED);
 }
 
 static void test_compiled(void **state)
 {
     (void)state;
-    fail_each_allocation(false);
+    fail_each_allocation(COMPILED);
+}
+
+static aj_status save_bundle(long failing_allocation)
+{
+    aj_module *module = NULL;
+    aj_kernel *kernel = NULL;
+    until_failure = failing_allocation;
+    aj_status status =
+        aj_module_create("m.aj", "kernel square(s: f32[]) { s[tid()] *= s[tid()] }", &module);
+    if (status == AJ_OK)
+        status = aj_module_get_kernel(module, "square", &kernel);
+    if (status == AJ_OK)
+        status = aj_bundle_save(bundle_path, cpu_levels[0].name, &kernel, 1);
+    aj_kernel_release(kernel);
+    aj_module_release(module);
+    return status;
+}
+
+/* Saving allocates too often for each to fail in turn. */
+static void test_bundled(void **state)
+{
+    (void)state;
+    assert_int_equal(close(mkstemp(bundle_path)), 0);
+    assert_ok(save_bundle(-1));
+    long allocations = -1 - until_failure;
+    long before = live_blocks;
+    for (long allocation = 0; allocation < allocations; allocation += 1 + allocation / 16) {
+        aj_status status = save_bundle(allocation);
+        assert_true(status == AJ_OK || status == AJ_ERR_MEMORY);
+        assert_int_equal(live_blocks, before);
+    }
+    fail_each_allocation(BUNDLED);
+    assert_int_equal(unlink(bundle_path), 0);
 }
 
 int main(void)
@@ -158,6 +205,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_interpreted),
         cmocka_unit_test(test_compiled),
+        cmocka_unit_test(test_bundled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -95,6 +95,23 @@ def test_emit_names_a_missing_kernel():
     assert "square" in adjit("emit", "good.aj", "--kernel", "sqare", status=1)
 
 
+def test_compile_makes_a_bundle_that_check_and_emit_read():
+    Path("more").mkdir()
+    Path("more/sums.aj").write_text(KERNELS + "kernel count(x: i32[]) { x[0] += 1 }")
+    targets = ["--target", "neon,sse2", "--target", "neon"]
+    printed = adjit("compile", "more/sums.aj", "--kernel", "count", *targets)
+    assert printed == "sums.ajb: a bundle for neon, sse2\n"
+    checked = adjit("check", "sums.ajb")
+    assert re.search(r"cpu runs its (sse2|neon) code", checked)
+    assert "count is sound" in checked
+    assert "square" not in checked
+    assert adjit("emit", "sums.ajb") == adjit("emit", "more/sums.aj", "--kernel", "count")
+
+    assert "for neon\n" in adjit("compile", "sums.ajb", "--target", "neon", "--output", "again")
+    assert "not a bundle" in adjit("compile", "good.aj", "--output", "good.aj", status=1)
+    assert "'square'?" in adjit("compile", "good.aj", "--kernel", "sqare", status=1)
+
+
 def test_the_cache_is_listed_verified_pruned_and_cleared(device, cache):
     module = wp.Module(
         "three", "".join(f"kernel k{i}(x: f32[]) {{ x[0] = {i} }}\n" for i in range(3))
@@ -141,6 +158,8 @@ def test_an_untrusted_cache_is_left_alone(cache):
         ("emit good.aj good.aj", "exactly one file"),
         ("emit good.aj --form", "--form needs a value"),
         ("emit good.aj --form ptx", "ssa, c or cuda"),
+        ("compile", "exactly one file"),
+        ("compile good.aj --target", "--target needs a value"),
         ("cache", "list, verify, prune and clear"),
         ("cache clear --keep 1", "only with 'cache prune'"),
         ("cache prune --keep=-1", "number of MiB"),

@@ -1,0 +1,94 @@
+/* A libFuzzer target: any contents, sealed with a right checksum, are refused with a message, or
+ * give a bundle whose formulas can be evaluated and that can be written again. None of its binaries
+ * is loaded. */
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "runtime/bundle/format.h"
+
+enum {
+    HEAD_BYTES = 12,
+    CHECKSUM_BYTES = 16,
+    EXTENT = 5
+};
+
+typedef struct {
+    blob input;
+    arena memory;
+    bundle read;
+} trial;
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+
+static ir_arguments stand_ins(arena *memory, const ir_func *fn)
+{
+    ir_bits *params = NEW_ARRAY(memory, ir_bits, fn->params.count);
+    ir_array *roots = NEW_ARRAY(memory, ir_array, fn->roots.count);
+    for (uint32_t i = 0; i < fn->params.count; i++)
+        params[i] = EXTENT;
+    for (uint32_t i = 0; i < fn->roots.count; i++)
+        roots[i] = (ir_array){.shape = {EXTENT, EXTENT, EXTENT, EXTENT}};
+    return (ir_arguments){{EXTENT, 1, 1, 1}, params, roots};
+}
+
+static void evaluate_routine(arena *memory, const stored_routine *code)
+{
+    ir_arguments arguments = stand_ins(memory, code->fn);
+    (void)range_test_run(code->test, &arguments);
+    for (uint32_t i = 0; i < code->variants.count; i++) {
+        const stored_variant *held = &code->variants.items[i];
+        simd_kernel kernel = held->binaries.items[0].cpu;
+        if (!kernel.cost)
+            continue;
+        arena brief = {0};
+        kernel.fn = outline_expand(&brief, code->fn, &held->code);
+        (void)simd_estimate(&kernel, &arguments, EXTENT);
+        arena_free(&brief);
+    }
+}
+
+static void evaluate_form(arena *memory, const stored_form *held)
+{
+    ir_arguments arguments = stand_ins(memory, held->forward.fn);
+    evaluate_routine(memory, &held->forward);
+    for (uint32_t i = 0; i < held->derivations.count; i++) {
+        const stored_derivation *derived = &held->derivations.items[i];
+        (void)codegen_log_rows(&(derivative){.log_size = derived->log_size}, &arguments);
+        for (uint32_t stage = 0; stage < derived->stages.count; stage++)
+            evaluate_routine(memory, &derived->stages.items[stage]);
+    }
+}
+
+static void try_input(void *context)
+{
+    trial *t = context;
+    blob contents = t->input;
+    if (format_is_bundle(contents) && contents.size >= HEAD_BYTES + CHECKSUM_BYTES)
+        contents =
+            (blob){(char *)contents.data + HEAD_BYTES, contents.size - HEAD_BYTES - CHECKSUM_BYTES};
+    aj_status status =
+        format_read("fuzz.ajb", format_seal(&t->memory, BUNDLE_FORMAT, contents), &t->read);
+    if (status == AJ_ERR_SOURCE && *aj_last_error())
+        return;
+    if (status != AJ_OK)
+        raise_status(status);
+
+    for (uint32_t k = 0; k < t->read.kernels.count; k++) {
+        const stored_kernel *kernel = &t->read.kernels.items[k];
+        for (uint32_t i = 0; i < kernel->forms.count; i++)
+            evaluate_form(&t->memory, &kernel->forms.items[i]);
+    }
+    (void)format_write(&t->memory, &t->read);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    trial t = {.input = {(void *)data, size}};
+    if (attempt(try_input, &t) != AJ_OK) {
+        (void)fprintf(stderr, "%s\n", aj_last_error());
+        abort();
+    }
+    arena_free(&t.memory);
+    arena_free(&t.read.memory);
+    return 0;
+}
