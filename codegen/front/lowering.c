@@ -5,6 +5,7 @@
 enum {
     DEEPEST_RECURSION = 1024,
     MOST_STEPS = 1 << 23,
+    MOST_BYTES = 768 << 20, /* short of an arena's own limit, whose error has no line */
     MOST_CALLERS_SHOWN = 6
 };
 
@@ -79,7 +80,7 @@ void lowering_at(lowering *l, const source_loc *loc)
 void lowering_spend(lowering *l, uint64_t steps)
 {
     l->work += steps;
-    if (l->work > MOST_STEPS)
+    if (l->work > MOST_STEPS || l->memory->total > MOST_BYTES)
         lower_error(l, "this takes too many steps to compile once calls are inlined and static "
                        "loops unrolled; turn repeated code into a plain loop");
 }

@@ -110,6 +110,7 @@ static void pass_root(archive *file, ir_root *root, uint32_t count)
 static const ir_func *pass_signature(archive *file, const ir_func *given, const char *name)
 {
     ir_func *fn = given ? ir_new_like(file->out.memory, given) : ir_new(file->out.memory, name);
+    fn->mirrored = archive_flag(file, fn->mirrored);
     ARCHIVE_LIST(file, &fn->params, MOST_ITEMS);
     for (uint32_t i = 0; i < fn->params.count; i++)
         pass_param(file, &fn->params.items[i]);
