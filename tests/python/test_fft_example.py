@@ -16,6 +16,12 @@ TRANSFORMS = ["fft", "ifft", "rfft", "irfft"]
 SHAPES = [(1,), (2048,), (8, 2), (4, 1, 16), (2, 4, 2, 8)]
 
 
+@pytest.fixture(autouse=True)
+def same_numbers():
+    """Whichever tests ran before."""
+    RANDOM.bit_generator.state = np.random.PCG64(0).state
+
+
 def reference(name, x, axes, shift):
     """As the example's function of that name. Complex numbers are pairs on the last axis."""
     x = x if name == "rfft" else x[..., 0] + 1j * x[..., 1]

@@ -7,8 +7,15 @@ import pytest
 
 import adjit as wp
 from adjit import utils
+from adjit.autograd import hvp, jvp
 
 RANDOM = np.random.default_rng(0)
+
+
+@pytest.fixture(autouse=True)
+def same_numbers():
+    """Whichever tests ran before."""
+    RANDOM.bit_generator.state = np.random.PCG64(0).state
 
 
 @pytest.fixture
@@ -344,6 +351,27 @@ def test_a_tape_with_a_budget_computes_them_again(light):
     got, lower_peak = differentiate(peak // 3)
     assert lower_peak <= peak // 3
     assert_close(got, expected, 1e-12)
+
+
+def test_tangents_and_hessian_products_match_differences(light):
+    host, direction, step = normal(40, dtype=np.float64) / 8, normal(40, dtype=np.float64), 1e-7
+
+    def objective(x):
+        loss = tracked(np.zeros(1))
+        sort_and_sum_often(x, loss)
+        return loss
+
+    def value_and_gradient(at):
+        x = tracked(at)
+        with wp.Tape() as tape:
+            loss = objective(x)
+        tape.backward(loss)
+        return np.r_[loss.numpy(), x.grad.numpy()]
+
+    above, below = (value_and_gradient(host + side * direction) for side in (step, -step))
+    slopes = (above - below) / (2 * step)
+    assert_close(jvp(objective, [tracked(host)], [wp.array(direction)])[1], slopes[:1])
+    assert_close(hvp(objective, [tracked(host)], [wp.array(direction)])[0], slopes[1:], 1e-5)
 
 
 def test_the_process_options_do_not_cut_their_gradient(light):

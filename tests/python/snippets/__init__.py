@@ -51,11 +51,14 @@ def output_of(*command, folder, **environment):
 
 
 def assert_prints(output, promises):
-    """Each promise is some whole lines of the output, in order. Spaces do not count."""
+    """Each promise is some whole lines of the output, in order.
+
+    Spaces do not count, and `...` stands for any text.
+    """
     lines = ["".join(line.split()) for line in output.splitlines()]
     for promise in promises:
-        wanted = "".join(promise.split())
+        wanted = re.compile(".*".join(map(re.escape, "".join(promise.split()).split("..."))))
         spans = ((start, end) for end in range(len(lines) + 1) for start in range(end))
-        ends = [end for start, end in spans if "".join(lines[start:end]) == wanted]
+        ends = [end for start, end in spans if wanted.fullmatch("".join(lines[start:end]))]
         assert ends, f"the snippet promises {promise!r}, but prints:\n{output}"
         lines = lines[ends[0] :]

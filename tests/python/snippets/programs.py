@@ -29,11 +29,7 @@ int main(void)
 
 
 def python_program(page):
-    """The page's snippets in order, each on the lines that it has there."""
-    program = ""
-    for snippet in snippets_in("python", [page]):
-        program += "\n" * (snippet.line - 1 - program.count("\n")) + snippet.code
-    return program
+    return "\n".join(snippet.code for snippet in snippets_in("python", [page]))
 
 
 def packages_needed(page):
