@@ -121,7 +121,8 @@ static void record_program(aj_array *start, aj_array *sum, bool replayable)
     }
     for (int step = 0; step < STEPS; step++) {
         action what = (action)draw(draw(4) ? UPLOAD : ACTIONS);
-        take_step(what == EDIT && replayable ? LOOK : what, start);
+        bool maps = what == LOOK || what == EDIT; /* which a replay would leave out */
+        take_step(maps && replayable ? SINE : what, start);
         if (!draw(8))
             apply("add_into", buffers[draw(BUFFERS)], sum);
     }

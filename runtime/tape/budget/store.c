@@ -11,8 +11,15 @@
 
 enum {
     /* A value that no adjoint reads is only a point to start from, and few of those will do. */
-    LEAST_RANK_OF_START = 5
+    LEAST_RANK_OF_START = 5,
+
+    MOST_IDLE_TRIES = 16
 };
+
+typedef struct idle_block {
+    struct idle_block *next;
+    aj_array *block;
+} idle_block;
 
 void store_free(store *all)
 {
@@ -24,8 +31,33 @@ void store_free(store *all)
     }
 }
 
+/* `link` points to one. */
+static aj_array *take_idle(store *all, idle_block **link)
+{
+    idle_block *found = *link;
+    aj_array *block = found->block;
+    *link = found->next;
+    all->idle_bytes -= block->buffer->bytes;
+    mem_free(found);
+    return block;
+}
+
+static void release_idle_for(store *all, uint64_t bytes)
+{
+    while (all->idle && all->held + all->idle_bytes + bytes > all->budget)
+        aj_array_release(take_idle(all, &all->idle));
+}
+
+void store_set_recycling(store *all, bool recycles)
+{
+    all->recycles = recycles;
+    while (all->idle)
+        aj_array_release(take_idle(all, &all->idle));
+}
+
 void store_add_held(store *all, uint64_t bytes)
 {
+    release_idle_for(all, bytes);
     all->held += bytes;
     if (all->held > all->peak)
         all->peak = all->held;
@@ -36,19 +68,40 @@ void block_adopt(store *all, const aj_array *block)
     store_add_held(all, block->buffer->bytes);
 }
 
+static aj_array *find_idle(store *all, const aj_device *device, size_t bytes)
+{
+    idle_block **link = &all->idle;
+    for (int tries = 0; *link && tries < MOST_IDLE_TRIES; tries++, link = &(*link)->next) {
+        if ((*link)->block->device == device && (*link)->block->buffer->bytes == bytes)
+            return take_idle(all, link);
+    }
+    return NULL;
+}
+
 aj_status block_new(store *all, aj_device *device, size_t bytes, aj_array **out)
 {
     int64_t count = (int64_t)bytes;
-    TRY(array_of_scalars(device, IR_U8, 1, &count, false, out));
+    *out = find_idle(all, device, bytes);
+    release_idle_for(all, bytes);
+    if (!*out)
+        TRY(array_of_scalars(device, IR_U8, 1, &count, false, out));
     block_adopt(all, *out);
     return AJ_OK;
 }
 
 void block_free(store *all, aj_array *block)
 {
-    if (block)
-        all->held -= block->buffer->bytes;
-    aj_array_release(block);
+    if (!block)
+        return;
+    all->held -= block->buffer->bytes;
+    idle_block *waiting = all->recycles ? mem_alloc(sizeof *waiting) : NULL;
+    if (!waiting) {
+        aj_array_release(block);
+        return;
+    }
+    *waiting = (idle_block){all->idle, block};
+    all->idle = waiting;
+    all->idle_bytes += block->buffer->bytes;
 }
 
 value *store_add_value(store *all, struct region *in, span where, uint64_t born)

@@ -77,6 +77,11 @@ typedef struct {
     value *oldest[RANKS];
     value *newest[RANKS];
     notice_box copies;
+
+    /* During backward, freed blocks wait to be used again, in the room that the budget has left. */
+    bool recycles;
+    struct idle_block *idle;
+    uint64_t idle_bytes;
 } store;
 
 static inline size_t value_bytes(const value *of)
@@ -97,6 +102,8 @@ void store_give_up(store *all);
 
 /* Drops spare values, the least useful first, until at most `bytes` of them are left. */
 void store_trim(store *all, uint64_t bytes);
+
+void store_set_recycling(store *all, bool recycles);
 
 /* Blocks are arrays of bytes. The caller has made room. */
 aj_status block_new(store *all, aj_device *device, size_t bytes, aj_array **out);
