@@ -122,7 +122,7 @@ system-packages:
 	@$(INSTALL_PACKAGES) build-essential clang cmake libxxhash-dev ninja-build python3-venv
 
 test-packages: system-packages
-	@$(INSTALL_PACKAGES) git libcmocka-dev pkg-config
+	@$(INSTALL_PACKAGES) git libcmocka-dev openmpi-bin pkg-config
 
 # Dependency groups came with pip 25.1.
 $(VENV)/created: | system-packages

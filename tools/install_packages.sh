@@ -19,6 +19,7 @@ is_present() {
     libcmocka-dev) has_header cmocka.h ;;
     libxxhash-dev) has_header xxhash.h ;;
     ninja-build) has_program ninja ;;
+    openmpi-bin) has_program mpirun ;;
     python3-venv) "${PYTHON:-python3}" -c 'import ensurepip, venv' >/dev/null 2>&1 ;;
     *) has_program "$1" ;;
     esac

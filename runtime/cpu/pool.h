@@ -7,7 +7,8 @@ enum {
     POOL_MOST_WORKERS = 1024
 };
 
-/* ADJIT_NUM_THREADS, else the smaller of the CPU affinity and the cgroup's quota. */
+/* ADJIT_NUM_THREADS, else the smaller of the CPU affinity and the cgroup's quota, which the MPI
+ * ranks of one host divide among them. */
 uint32_t pool_size(void);
 
 /* Calls `task` once for each index below `count`, and returns when all are done. The caller takes

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "runtime/cpu/pool.h"
 #include "support/system.h"
@@ -88,13 +89,34 @@ uint32_t pool_cgroup_quota(const char *membership, const char *mount)
     return quota;
 }
 
-static uint32_t usable_cpus(void)
+/* Of a process, or of this thread for 0. */
+static uint32_t allowed_cpus(pid_t process)
 {
     cpu_set_t allowed;
-    uint32_t count = POOL_MOST_WORKERS; /* the call fails only with more CPUs than a set holds */
-    if (sched_getaffinity(0, sizeof allowed, &allowed) == 0)
-        count = smaller(count, (uint32_t)CPU_COUNT(&allowed));
-    return smaller(count, pool_cgroup_quota("/proc/self/cgroup", "/sys/fs/cgroup"));
+    if (sched_getaffinity(process, sizeof allowed, &allowed) != 0)
+        return UINT32_MAX; /* as with more CPUs than a set holds */
+    return (uint32_t)CPU_COUNT(&allowed);
+}
+
+/* As the launchers of Open MPI and MPICH tell it; 1 without one. */
+static uint32_t ranks_on_host(void)
+{
+    uint64_t with_mpich = system_number("MPI_LOCALNRANKS", UINT32_MAX, 1);
+    return (uint32_t)system_number("OMPI_COMM_WORLD_LOCAL_SIZE", UINT32_MAX, with_mpich);
+}
+
+/* A launcher may have bound each rank to some of its own CPUs, so those are what the ranks share.
+ */
+static uint32_t usable_cpus(void)
+{
+    uint32_t own = smaller(POOL_MOST_WORKERS, allowed_cpus(0));
+    uint32_t quota = pool_cgroup_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    uint32_t ranks = ranks_on_host();
+    if (ranks == 1)
+        return smaller(own, quota);
+    uint32_t launchers = allowed_cpus(getppid());
+    uint32_t share = smaller(launchers == UINT32_MAX ? own : launchers, quota) / ranks;
+    return share ? smaller(own, share) : 1;
 }
 
 uint32_t pool_size(void)

@@ -153,7 +153,7 @@ def _import(name: str) -> _Any:
 def __getattr__(name: str) -> _Any:
     if name == "__version__":
         return config.version
-    if name in _LAZY_MODULES:
+    if name in _LAZY_MODULES or name == "mpi":  # which dir() leaves out, since it starts MPI
         return _import(name)
     # The import system asks for a private module here before it loads it.
     for part in map(_import, () if name.startswith("_") else _LAZY_PARTS):

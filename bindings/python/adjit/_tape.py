@@ -6,6 +6,7 @@ import ctypes
 import math
 import numbers
 import struct
+import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -14,7 +15,7 @@ from adjit._array import array, live_arrays, require_array
 from adjit._errors import ArgumentError, ArgumentTypeError, Error, GradientError
 from adjit._native import Owner, check, create, lib
 from adjit._parameter import Parameter
-from adjit._recording import recording
+from adjit._recording import no_tape, recording
 from adjit._structs import StructValue
 
 
@@ -66,17 +67,20 @@ class Tape(Owner):
             check(lib.aj_tape_set_memory_budget(self._handle, _whole_bytes(memory_budget)))
         self._callbacks: list[Any] = []
         self._parameters: dict[Parameter, str] = {}
+        self._carriers: dict[Any, array] = {}  # for adjit.mpi
         self._raised: list[BaseException] = []
         self._open_scopes = 0
 
     def __enter__(self) -> Tape:
         check(lib.aj_tape_begin(self._handle))
         recording.parameters = self._parameters
+        recording.tape = weakref.ref(self)
         return self
 
     def __exit__(self, *exception: object) -> None:
         check(lib.aj_tape_end(self._handle))
         recording.parameters = None
+        recording.tape = no_tape
 
     def backward(
         self, loss: array | None = None, grads: Mapping[array, array] | None = None
@@ -115,6 +119,7 @@ class Tape(Owner):
         """zero(), then forget the recorded work."""
         check(lib.aj_tape_reset(self._handle))
         self._callbacks.clear()
+        self._carriers.clear()
         self._parameters.clear()
         self._open_scopes = 0
 
