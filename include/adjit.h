@@ -647,8 +647,8 @@ AJ_API void aj_graph_release(aj_graph *graph);
 /* ---------------------------------------------------------------------------- inside a kernel */
 
 /* The calls here (docs/instrument.md) take a launch as aj_launch() does, and wait for it. They fail
- * with AJ_ERR_STATE while a tape records or a graph is captured. Strings that they pass to a
- * visitor are never NULL, and last for one visit. */
+ * with AJ_ERR_STATE while a tape records, while a graph is captured, and in forward mode. Strings
+ * that they pass to a visitor are never NULL, and last for one visit. */
 typedef struct {
     const char *op;   /* such as "mul", "load" or "if"; more may come */
     const char *type; /* that it works on, such as "f32"; may be empty */

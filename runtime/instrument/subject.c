@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/elements.h"
+#include "runtime/forward/forward.h"
 #include "runtime/graph/capture.h"
 #include "runtime/launch.h"
 #include "runtime/tape/tape.h"
@@ -20,6 +21,8 @@ aj_status subject_bind(call *out, scratch *room, aj_kernel *kernel, const aj_lau
     if (capture_current())
         return fail(AJ_ERR_STATE, "cannot %s while a graph is captured; end the capture first",
                     action);
+    if (forward_current())
+        return fail(AJ_ERR_STATE, "cannot %s in forward mode; end that first", action);
 
     settings *in_effect = &out->spec.settings;
     in_effect->of[OPTION_CHECK_BOUNDS] = true;

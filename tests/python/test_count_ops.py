@@ -161,3 +161,5 @@ def test_mistakes_are_refused(device):
         count_ops(axpy, 4, args)
     with wp.ScopedCapture(), pytest.raises(wp.Error, match="while a graph is captured"):
         count_ops(axpy, 4, args)
+    with pytest.raises(wp.Error, match="cannot count ops in forward mode"):
+        wp.autograd.jvp(lambda x: count_ops(axpy, 4, [2.0, x, args[2]]), [args[1]], [args[1]])

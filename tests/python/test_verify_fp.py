@@ -79,6 +79,9 @@ class Cases:
         self.module.options["verify_fp"] = True
         self.kernel = self.module.get_kernel("k")
 
+    def number(self, statement):
+        return self.FIRST + self.statements.index(statement)
+
     def line(self, statement):
         return HEADER.count("\n") + 1 + self.statements.index(statement)
 
@@ -86,7 +89,7 @@ class Cases:
         values = np.ones(70, np.float32)
         values[BAD_THREAD] = value
         x, y = wp.array(values, requires_grad=True), wp.zeros(70, requires_grad=True)
-        wp.launch(self.kernel, 70, [self.FIRST + self.statements.index(statement), x, y])
+        wp.launch(self.kernel, 70, [self.number(statement), x, y])
         wp.synchronize_device()
         return x, y
 
@@ -133,6 +136,23 @@ def test_backward_stops_only_at_a_gradient_that_is_not_finite(device, statement,
     cause = rf"the derivative here is an infinity, in backward \(kernel 'k', thread {BAD_THREAD}\)"
     with pytest.raises(wp.KernelFault, match=f"^{place}.*{cause}"):
         backward()
+
+
+@pytest.mark.parametrize(("statement", "value", "gradient"), GRADIENTS[:5])
+def test_forward_mode_stops_at_a_tangent_that_is_not_finite(device, statement, value, gradient):
+    def function(x):
+        y = wp.zeros(1)
+        wp.launch(gradients.kernel, 1, [gradients.number(statement), x, y])
+        return y
+
+    def tangent():
+        return wp.autograd.jvp(function, [wp.full(1, float(value))], [wp.ones(1)])[1].numpy()[0]
+
+    if gradient is not None:
+        assert tangent() == gradient
+        return
+    with pytest.raises(wp.KernelFault, match=f"^cases.aj:{gradients.line(statement)}:"):
+        tangent()
 
 
 @wp.kernel
