@@ -4,6 +4,8 @@
 # make lint    clang-format, clang-tidy, ruff and mypy
 # make test-install   each way of installing, from outside the checkout
 # make test-interop   sharing arrays with PyTorch and JAX, which it installs
+# make test-matrix    the CPU's tests for each Clang and vector width       CLANGS="clang-16"
+# make test-aarch64   the C tests for AArch64, under qemu-user
 # make fuzz    each libFuzzer target                               SECONDS=60
 # make sanitize, make sanitize-threads   the C tests under ASan and UBSan, or TSan
 #
@@ -17,6 +19,7 @@ IMAGE ?=
 DEVICE ?=
 ARGS ?=
 SECONDS ?= 60
+CLANGS ?= clang-14 clang-16 clang-19
 PEERS ?= warp-lang jax taichi drjit
 
 INSTALL_PACKAGES := PYTHON="$(PYTHON)" sh tools/install_packages.sh
@@ -39,6 +42,7 @@ DEVICE_FLAG := $(if $(DEVICE),--device "$(DEVICE)")
 
 .PHONY: demo test test-c test-python test-interop interop-packages test-install fuzz bench lint lint-python lint-format lint-c \
 	sanitize sanitize-threads library package \
+	test-matrix test-matrix-slice matrix-packages test-aarch64 c-tests \
 	system-packages test-packages clean
 .NOTPARALLEL:
 
@@ -50,10 +54,12 @@ demo: package $(VENV)/demo.installed $(if $(HAS_DRIVER),$(NVRTC))
 
 test: test-c test-python
 
-test-c: test-packages $(VENV)/created $(NVRTC)
+test-c: c-tests $(VENV)/created $(NVRTC)
+	$(CTEST) $(BUILD)
+
+c-tests: test-packages
 	cmake -S . -B $(BUILD) -G Ninja -DADJIT_BUILD_TESTS=ON $(CMAKE_ARGS)
 	cmake --build $(BUILD)
-	$(CTEST) $(BUILD)
 
 test-python: test-packages package $(VENV)/test.installed $(NVRTC)
 	$(WITH_NVRTC) $(VENV)/bin/python -m pytest --numprocesses $(JOBS) --durations 5 $(ARGS)
@@ -68,6 +74,20 @@ interop-packages: $(VENV)/test.installed
 test-install: test-packages library $(VENV)/test.installed
 	$(WITH_NVRTC) $(VENV)/bin/python -m pytest tests/install $(ARGS)
 
+test-matrix: matrix-packages c-tests package $(VENV)/test.installed
+	CLANGS="$(CLANGS)" JOBS=$(JOBS) sh tests/matrix/cpu.sh $(BUILD) $(VENV)/bin/python $(ARGS)
+
+test-matrix-slice: matrix-packages c-tests
+	CLANGS="$(CLANGS)" JOBS=$(JOBS) C_TESTS='simd_(math|sums)|fit_gravity' \
+		sh tests/matrix/cpu.sh $(BUILD) ""
+
+matrix-packages:
+	@$(INSTALL_PACKAGES) $(CLANGS)
+
+test-aarch64: system-packages
+	@$(INSTALL_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
+	sh tests/matrix/aarch64.sh --parallel $(JOBS) $(ARGS)
+
 fuzz: test-packages
 	@$(INSTALL_PACKAGES) libclang-rt-dev
 	cmake -S . -B build/fuzz -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_C_COMPILER=clang \
@@ -76,7 +96,7 @@ fuzz: test-packages
 		cmake --build build/fuzz --target $$name; \
 		mkdir -p build/fuzz/$$name.corpus; \
 		build/fuzz/$$name -max_total_time=$(SECONDS) -artifact_prefix=build/fuzz/ \
-			build/fuzz/$$name.corpus tests/passes; \
+			build/fuzz/$$name.corpus tests/passes tests/bundles; \
 	done
 
 bench: package $(VENV)/demo.installed $(if $(HAS_DRIVER),$(NVRTC))
@@ -99,13 +119,14 @@ lint-c: test-packages
 	cmake -S . -B build/lint -G Ninja -DCMAKE_BUILD_TYPE=Debug -DADJIT_BUILD_TESTS=ON
 	$(SOURCES) -name '*.c' | xargs -P $(JOBS) -n 4 clang-tidy -p build/lint --quiet
 
+# KERNELS names a cache that these may start from, instead of an empty one.
 sanitize: SANITIZERS := address,undefined
 sanitize-threads: SANITIZERS := thread
 sanitize-threads: BUILD_ONLY := --target test_cache test_pool test_threads
 sanitize-threads: TEST_ONLY := --tests-regex '^test_(cache|pool|threads)($$|\.)'
 sanitize sanitize-threads: test-packages $(VENV)/created $(NVRTC)
 	cmake -S . -B build/$@ -G Ninja -DCMAKE_BUILD_TYPE=Debug -DADJIT_BUILD_TESTS=ON \
-		-DADJIT_SANITIZE=$(SANITIZERS) $(CMAKE_ARGS)
+		-DADJIT_SANITIZE=$(SANITIZERS) -DADJIT_TEST_CACHE=$(abspath $(KERNELS)) $(CMAKE_ARGS)
 	cmake --build build/$@ $(BUILD_ONLY)
 	$(CTEST) build/$@ $(TEST_ONLY) $(ARGS)
 
@@ -122,7 +143,7 @@ system-packages:
 	@$(INSTALL_PACKAGES) build-essential clang cmake libxxhash-dev ninja-build python3-venv
 
 test-packages: system-packages
-	@$(INSTALL_PACKAGES) git libcmocka-dev openmpi-bin pkg-config
+	@$(INSTALL_PACKAGES) git libcmocka-dev lld openmpi-bin pkg-config
 
 # Dependency groups came with pip 25.1.
 $(VENV)/created: | system-packages

@@ -11,9 +11,14 @@ file(GLOB helper_sources CONFIGURE_DEPENDS tests/c/helpers/*.c)
 add_library(test_helpers STATIC ${helper_sources})
 target_link_libraries(test_helpers PUBLIC adjit_internal ${CMOCKA_LIBRARY})
 
-set(test_cache ${PROJECT_BINARY_DIR}/test-cache)
-add_test(NAME empty_the_cache COMMAND ${CMAKE_COMMAND} -E rm -rf ${test_cache})
-set_tests_properties(empty_the_cache PROPERTIES FIXTURES_SETUP fresh_cache)
+set(ADJIT_TEST_CACHE "" CACHE STRING "A cache of kernels for the tests, instead of an empty one")
+if(ADJIT_TEST_CACHE)
+  set(test_cache ${ADJIT_TEST_CACHE})
+else()
+  set(test_cache ${PROJECT_BINARY_DIR}/test-cache)
+  add_test(NAME empty_the_cache COMMAND ${CMAKE_COMMAND} -E rm -rf ${test_cache})
+  set_tests_properties(empty_the_cache PROPERTIES FIXTURES_SETUP fresh_cache)
+endif()
 
 # The remaining arguments are the command.
 function(add_c_test name kind)

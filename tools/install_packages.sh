@@ -15,12 +15,16 @@ is_present() {
     case $1 in
     build-essential) has_program "${CC:-cc}" && has_program c++ && has_header stdio.h ;;
     clang) has_program "${ADJIT_CLANG:-clang}" ;;
+    gcc-aarch64-linux-gnu) has_program aarch64-linux-gnu-gcc ;;
+    libc6-dev-arm64-cross) CC=aarch64-linux-gnu-gcc has_header stdio.h ;;
     libclang-rt-dev) ls "$(clang -print-resource-dir)"/lib/*/libclang_rt.fuzzer*.a >/dev/null 2>&1 ;;
     libcmocka-dev) has_header cmocka.h ;;
     libxxhash-dev) has_header xxhash.h ;;
+    lld) has_program ld.lld ;;
     ninja-build) has_program ninja ;;
     openmpi-bin) has_program mpirun ;;
     python3-venv) "${PYTHON:-python3}" -c 'import ensurepip, venv' >/dev/null 2>&1 ;;
+    qemu-user) has_program qemu-aarch64 ;;
     *) has_program "$1" ;;
     esac
 }

@@ -3,6 +3,8 @@
 `make test-install` runs these. They need build/release, and a package index for pip's builds.
 """
 
+import ast
+import json
 import os
 import re
 import shutil
@@ -86,6 +88,16 @@ def test_pkg_config_gives_working_flags(prefix, monkeypatch):
     assert FITTED in run("./fit", KERNELS)
 
 
+def test_a_c_program_differentiates_a_bundle_with_no_compiler(prefix):
+    include, library = find(prefix, "adjit.h").parent, find(prefix, "libadjit.a")
+    run("cc", C_EXAMPLE, f"-I{include}", library, "-lm", "-ldl", "-pthread", "-o", "fit")
+    run(prefix / "bin" / "adjit", "compile", KERNELS)
+    bare = ["env", "--ignore-environment", "PATH=/nowhere", "ADJIT_NVRTC=/nowhere"]
+    assert FITTED in run(*bare, "./fit", "pendulum.ajb")
+    from_source = subprocess.run([*bare, "./fit", KERNELS], capture_output=True, check=False)
+    assert b"Clang was not found" in from_source.stderr
+
+
 def test_the_command_is_installed(prefix):
     assert "misfit is sound" in run(prefix / "bin" / "adjit", "check", KERNELS)
 
@@ -96,6 +108,22 @@ def test_a_missing_dependency_is_named_with_its_package():
     finished = subprocess.run(command, capture_output=True, text=True, check=False)
     assert finished.returncode != 0
     assert "libxxhash-dev" in finished.stderr
+
+
+def test_configuring_summarises_what_is_there_and_needs_no_cuda_toolkit():
+    hide_libraries = ["-DCMAKE_FIND_ROOT_PATH=nowhere", "-DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY"]
+    printed = run("cmake", "-S", CHECKOUT, "-B", "build", *hide_libraries)
+    assert re.search(r"xxHash: yes, /\S+/xxhash\.h", printed)
+    assert "NVRTC, to run CUDA kernels: no; pip install nvidia-cuda-nvrtc" in printed
+
+    commands = json.loads(Path("build/compile_commands.json").read_text())
+    assert any("runtime/cuda/driver.c" in entry["file"] for entry in commands)
+    for entry in commands:
+        assert not re.search(
+            r"-(I|isystem )\S*(cuda|nvidia)", entry["command"].replace(str(CHECKOUT), "")
+        )
+        source = Path(entry["file"])
+        assert not source.exists() or not re.search(r"#include <(cuda|nvrtc)", source.read_text())
 
 
 def install_and_run_the_main_job(*arguments):
@@ -121,6 +149,11 @@ def test_the_sdist_builds_one_wheel_for_every_python(tmp_path):
     assert package.is_relative_to(tmp_path)
     assert (package / "libadjit.so").is_file()
     assert (package / "py.typed").is_file()
+    (metadata,) = package.parent.glob("adjit-*.dist-info/METADATA")
+    assert "Requires-Python: >=3.10\n" in metadata.read_text()
+    for source in package.rglob("*.py"):
+        ast.parse(source.read_text(), source.name, feature_version=(3, 10))
+    assert not re.search(r"\b_?Py", run("nm", "-D", "--undefined-only", package / "libadjit.so"))
 
 
 def test_an_editable_install_runs_the_checkouts_python():
