@@ -1,4 +1,6 @@
-/* Loads and stores that leave the memory of inactive lanes untouched. Those lanes load zero. */
+/* Loads and stores that leave the memory of inactive lanes untouched. Those lanes load zero.
+ * `whole` is true only if every lane is active. Without AVX-512 that is worth a branch, since AMD's
+ * CPUs take many cycles over AVX2's masked moves. */
 
 //@ aj_unaligned_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
 typedef v$T aj_unaligned_$T __attribute__((aligned(1)));
@@ -44,24 +46,27 @@ static __attribute__((noinline)) void aj_copy_lanes(char *to, const char *from, 
 
 //@ aj_load_$T for i32 i64 u32 u64 f32 f64
 #if defined(__AVX2__)
-AJ_INLINE v$T aj_load_$T(const char *from, vbool mask)
+AJ_INLINE v$T aj_load_$T(const char *from, vbool mask, bool whole)
 {
+#if !defined(__AVX512F__)
+    if (!AJ_RARELY(!whole))
+        return *(aj_unaligned_$T *)from;
+#endif
     v$I result = AJ_CONVERT(v$I, mask);
     aj_each_part(v$I, aj_part_$I(result) = (aj_register_$I)aj_load_part_$I(
                           (void *)(from + part * AJ_REGISTER), aj_part_$I(result)));
     return (v$T)result;
 }
 #else
-#define aj_load_$T(from, mask) (v$T)aj_load_by_lane_$I(from, mask)
+#define aj_load_$T(from, mask, whole) (v$T)aj_load_by_lane_$I(from, mask, whole)
 #endif
 
 //@ aj_store_$T for i32 i64 u32 u64 f32 f64
 #if defined(__AVX2__)
-AJ_INLINE void aj_store_$T(char *to, v$T a, vbool mask)
+AJ_INLINE void aj_store_$T(char *to, v$T a, vbool mask, bool whole)
 {
 #if !defined(__AVX512F__)
-    /* Some CPUs take many cycles over AVX2's masked store. */
-    if (!AJ_RARELY(!aj_all(mask))) {
+    if (!AJ_RARELY(!whole)) {
         *(aj_unaligned_$T *)to = a;
         return;
     }
@@ -71,7 +76,7 @@ AJ_INLINE void aj_store_$T(char *to, v$T a, vbool mask)
                                        aj_part_$I(lanes)));
 }
 #else
-#define aj_store_$T(to, a, mask) aj_store_by_lane_$I(to, (v$I)(a), mask)
+#define aj_store_$T(to, a, mask, whole) aj_store_by_lane_$I(to, (v$I)(a), mask, whole)
 #endif
 
 //@ aj_load_$T aj_store_$T for i8 i16 u8 u16 f16
@@ -82,7 +87,7 @@ typedef union {
     v$T used;
 } aj_padded_$T;
 
-AJ_INLINE v$T aj_load_$T(const char *from, vbool mask)
+AJ_INLINE v$T aj_load_$T(const char *from, vbool mask, bool whole)
 {
     aj_padded_$T result = {0};
 #if $N == 8
@@ -93,7 +98,7 @@ AJ_INLINE v$T aj_load_$T(const char *from, vbool mask)
     return result.used;
 }
 
-AJ_INLINE void aj_store_$T(char *to, v$T a, vbool mask)
+AJ_INLINE void aj_store_$T(char *to, v$T a, vbool mask, bool whole)
 {
     aj_padded_$T padded = {0};
     padded.used = a;
@@ -104,24 +109,24 @@ AJ_INLINE void aj_store_$T(char *to, v$T a, vbool mask)
 #endif
 }
 #else
-#define aj_load_$T(from, mask) (v$T)aj_load_by_lane_$I(from, mask)
-#define aj_store_$T(to, a, mask) aj_store_by_lane_$I(to, (v$I)(a), mask)
+#define aj_load_$T(from, mask, whole) (v$T)aj_load_by_lane_$I(from, mask, whole)
+#define aj_store_$T(to, a, mask, whole) aj_store_by_lane_$I(to, (v$I)(a), mask, whole)
 #endif
 
 //@ aj_load_by_lane_$T aj_store_by_lane_$T for i8 i16 i32 i64
 #if !defined(__AVX512BW__)
-AJ_EMULATED v$T aj_load_by_lane_$T(const char *from, vbool mask)
+AJ_EMULATED v$T aj_load_by_lane_$T(const char *from, vbool mask, bool whole)
 {
-    if (!AJ_RARELY(!aj_all(mask)))
+    if (!AJ_RARELY(!whole))
         return *(aj_unaligned_$T *)from;
     v$T result = 0;
     aj_copy_lanes((char *)&result, from, aj_mask_bits(mask), sizeof($T));
     return result;
 }
 
-AJ_EMULATED void aj_store_by_lane_$T(char *to, v$T a, vbool mask)
+AJ_EMULATED void aj_store_by_lane_$T(char *to, v$T a, vbool mask, bool whole)
 {
-    if (!AJ_RARELY(!aj_all(mask))) {
+    if (!AJ_RARELY(!whole)) {
         *(aj_unaligned_$T *)to = a;
         return;
     }
@@ -131,9 +136,9 @@ AJ_EMULATED void aj_store_by_lane_$T(char *to, v$T a, vbool mask)
 #endif
 
 //@ aj_add_to_$T for i8 i16 i32 i64 u8 u16 u32 u64 f32 f64
-AJ_INLINE void aj_add_to_$T(char *to, v$T a, vbool mask)
+AJ_INLINE void aj_add_to_$T(char *to, v$T a, vbool mask, bool whole)
 {
-    aj_store_$T(to, aj_load_$T(to, mask) + a, mask);
+    aj_store_$T(to, aj_load_$T(to, mask, whole) + a, mask, whole);
 }
 
 //@ aj_add_nonzero_$T for i8 i16 i32 i64 u8 u16 u32 u64 f32 f64
@@ -142,7 +147,7 @@ AJ_INLINE void aj_add_nonzero_$T(char *to, v$T a)
 {
     vbool mask = AJ_CONVERT(vbool, a != 0);
     if (aj_any_i32(mask))
-        aj_add_to_$T(to, a, mask);
+        aj_add_to_$T(to, a, mask, aj_all(mask));
 }
 
 //@ aj_gather_wide_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64

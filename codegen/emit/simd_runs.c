@@ -88,6 +88,14 @@ static const char *part_mask(const run *r, uint32_t part, const char *mask)
     return simd_shuffle(r->e, mask, "(vbool)0", owners);
 }
 
+/* The arguments that say which lanes of one vector of memory move. */
+static const char *part_lanes(const run *r, uint32_t part, const char *mask)
+{
+    bool has_gaps = r->count < r->width && !r->touches_gaps;
+    return FORMAT(r->e, "%s, %s", part_mask(r, part, mask),
+                  has_gaps ? "0" : FORMAT(r->e, "aj_all(%s)", mask));
+}
+
 static const char *part_address(const run *r, uint32_t part, const char *address)
 {
     return part ? FORMAT(r->e, "%s + %u", address, part * r->e->lanes * r->size) : address;
@@ -99,7 +107,7 @@ static void load_run(const run *r, const char *address, const char *mask, bool m
     const char *parts[SIMD_MAX_RUN] = {0};
     for (uint32_t part = 0; part < r->width; part++) {
         parts[part] = FORMAT(e, "aj_load_%s(%s, %s)", r->type, part_address(r, part, address),
-                             part_mask(r, part, mask));
+                             part_lanes(r, part, mask));
         if (r->width == 1)
             break;
         const char *name = FORMAT(e, "part%u%c", r->group, 'a' + part);
@@ -128,7 +136,7 @@ static void write_run(const run *r, const char *address, const char *mask)
         const char *values = simd_part_of(e, fields, r->width, part);
         if (values)
             LINE(e, "aj_%s_%s(%s, %s, %s);", r->first->op == IR_STORE ? "store" : "add_to", r->type,
-                 part_address(r, part, address), values, part_mask(r, part, mask));
+                 part_address(r, part, address), values, part_lanes(r, part, mask));
     }
 }
 
