@@ -19,7 +19,8 @@ enum {
     MOST_FLAGS = 24
 };
 
-/* The emitter has vectorised and unrolled already. */
+/* The emitter has vectorised and unrolled already. With lifetime markers, each jump to the failure
+ * exit would leave a test of a flag in its loop. */
 static const char *const common_flags[] = {"-O1",
                                            "-fwrapv",
                                            "-fno-strict-aliasing",
@@ -27,6 +28,8 @@ static const char *const common_flags[] = {"-O1",
                                            "-fno-vectorize",
                                            "-fno-slp-vectorize",
                                            "-fno-asynchronous-unwind-tables",
+                                           "-Xclang",
+                                           "-disable-lifetime-markers",
                                            NULL};
 
 typedef struct {
