@@ -12,6 +12,7 @@
 
 enum {
     HUGE_PAGE = 2 << 20,
+    LARGEST_SMALL_PAGE = 64 << 10,
     LEAST_MAPPED = 1 << 20,
 
     /* Arrays that all began on a huge page would fight over the same cache sets. */
@@ -46,9 +47,17 @@ static block_header *header_of(void *memory)
     return (block_header *)memory - 1;
 }
 
+static size_t round_up(size_t bytes, size_t unit)
+{
+    return (bytes + unit - 1) / unit * unit;
+}
+
+/* A huge page is resident as a whole, so a block ends with one only if that wastes little. */
 static size_t mapping_length(size_t bytes)
 {
-    return (bytes + (size_t)COLOURS * COLOUR_BYTES + HUGE_PAGE - 1) / HUGE_PAGE * HUGE_PAGE;
+    size_t needed = round_up(bytes + (size_t)COLOURS * COLOUR_BYTES, LARGEST_SMALL_PAGE);
+    size_t whole = round_up(needed, HUGE_PAGE);
+    return whole - needed <= needed / 8 ? whole : needed;
 }
 
 static void unmap(block_header *block)
