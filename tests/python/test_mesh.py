@@ -92,6 +92,19 @@ def test_casts_match_brute_force(device, name, max_t):
     check_casts(make_mesh(points, faces), points[faces], max_t)
 
 
+def test_a_cast_meets_every_level_of_the_deepest_tree(device):
+    """Each bit of the groups and of the keys parts one face from the rest, and all overlap."""
+    centers = np.concatenate(
+        [np.kron(0.5 ** np.arange(1, 11)[:, None], np.eye(3)), np.ones((1, 3))]
+    )
+    centers = np.concatenate([np.zeros((31, 3)), centers, np.zeros((256, 3))])
+    groups = np.concatenate([2 ** np.arange(31), np.zeros(len(centers) - 31)])
+    points = centers[:, None] + 8 * np.array([[-1, -1, -1], [1, -1, 1], [0, 1, 0]])
+    mesh = make_mesh(points, np.arange(points.size // 3), groups=ints(groups))
+    got = cast(mesh, [[0.1, 0.2, -4], [0.1, 0.2, 4]], [[0, 0, 1], [0, 0, -1]], group=-5)
+    np.testing.assert_array_equal(got["crossings"], len(centers))
+
+
 def test_a_root_confines_a_cast_to_its_group(device):
     points, faces = cases.soup(300)
     groups = np.arange(300) % 3

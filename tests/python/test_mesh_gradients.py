@@ -80,6 +80,23 @@ def test_a_cast_passes_gradients_to_vertices_velocities_and_rays(device):
     check_gradients(arrays, differences(lambda *given: hit_score(faces, *given), *values))
 
 
+def test_forward_mode_follows_a_cast(device):
+    faces, values = ray_scene()
+    moves = [random_vectors(len(value), seed) for seed, value in enumerate(values)]
+
+    def score(points, velocities, starts, dirs):
+        loss = wp.zeros(1, dtype=float)
+        mesh = wp.Mesh(points, ints(faces), velocities)
+        wp.launch(score_hits, len(starts), [mesh.id, starts, dirs, loss])
+        return loss
+
+    def moved_score(by):
+        return hit_score(faces, *(v + by[0] * move for v, move in zip(values, moves, strict=True)))
+
+    _, slope = wp.autograd.jvp(score, list(map(vec3s, values)), list(map(vec3s, moves)))
+    np.testing.assert_allclose(slope.numpy(), differences(moved_score, np.zeros(1))[0], rtol=1e-4)
+
+
 @wp.kernel
 def twist(points: Vectors):
     p = points[wp.tid()]
@@ -119,6 +136,29 @@ def test_a_mesh_may_move_at_every_step_of_a_tape_and_its_replay(device, update):
     tape.backward(loss)
     np.testing.assert_allclose(loss.numpy(), expected(rest), rtol=1e-5)
     check_gradients([first], differences(expected, rest))
+
+
+@pytest.mark.parametrize("update", [wp.Mesh.refit, wp.Mesh.rebuild])
+def test_a_tape_with_a_budget_computes_earlier_trees_again(device, update):
+    faces, (rest, *others) = ray_scene()
+
+    def gradient(tape):
+        points, velocities, starts, dirs = with_gradients(0.5 * rest, *others)
+        loss = wp.zeros(1, dtype=float, requires_grad=True)
+        mesh = wp.Mesh(points, ints(faces), velocities)
+        with tape:
+            for _ in range(30):
+                wp.launch(twist, len(points), [points])
+                update(mesh)
+                wp.launch(score_hits, len(starts), [mesh.id, starts, dirs, loss])
+        kept = tape.snapshot_bytes
+        tape.backward(loss)
+        return points.grad.numpy(), kept
+
+    expected, unlimited = gradient(wp.Tape())
+    found, kept = gradient(wp.Tape(memory_budget=unlimited // 2))
+    assert kept <= unlimited // 2
+    np.testing.assert_allclose(found, expected, rtol=0, atol=1e-5 * np.abs(expected).max())
 
 
 @wp.kernel

@@ -18,6 +18,7 @@ __all__ = [
     "MeshQueryAABB",
     "MeshQueryPoint",
     "MeshQueryRay",
+    "is_cubql_available",
 ]
 
 _WINDING_NUMBER = 1 << 0
@@ -49,6 +50,11 @@ class BvhConstructor(enum.IntEnum):
     MEDIAN = 1
     LBVH = 2
     CUBQL = -1
+
+
+def is_cubql_available() -> bool:
+    """False, for programs written for Warp that ask before choosing a constructor."""
+    return False
 
 
 def _check_tuning(constructor: BvhConstructor | str | None, leaf_size: int | None = None) -> None:
