@@ -1,4 +1,4 @@
-"""Spatial queries. Each timing includes building the structure that is queried."""
+"""Spatial queries. A timing includes building what is queried, unless its row says otherwise."""
 
 from benchmarks.report import Cell, Table
 from benchmarks.settings import Settings, run_as
@@ -18,4 +18,4 @@ def section(settings: Settings) -> list[Table]:
         peer.title: {row: run_as(peer, target, settings) or Cell() for row, target in CASES.items()}
         for peer in settings.kernel_peers
     }
-    return [Table("Spatial queries, with the build", "ms", columns)]
+    return [Table("Spatial queries, with the build unless noted", "ms", columns)]

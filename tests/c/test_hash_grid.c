@@ -1,5 +1,6 @@
 /* Hash grids through the C API, against brute force. */
 #include "runtime/ids.h"
+#include "runtime/own_kernel.h"
 #include "tests/c/helpers/api.h"
 
 enum {
@@ -88,6 +89,29 @@ static void test_sums_and_gradients_match_brute_force(void **state)
     release_all();
 }
 
+/* The kernels of a build usually run without checks. */
+static void test_a_build_stays_in_bounds_and_has_no_race(void **state)
+{
+    cloud points = make_cloud();
+    const float extremes[] = {NAN, INFINITY, -INFINITY, 3e38F, -3e38F, -1e-45F};
+    for (size_t i = 0; i < LENGTH(extremes); i++)
+        points.at[i][i % 3] = extremes[i];
+    aj_array *x = zeros_of(*state, "vec3", POINTS, 0);
+    assert_ok(aj_array_write(x, &points, sizeof points));
+    aj_array *groups = zeros_of(*state, "i32", POINTS, 0);
+    aj_hash_grid *grid = NULL;
+    assert_ok(aj_hash_grid_create(*state, 3, 1, 5, &grid));
+
+    own_set_checked(true);
+    aj_status plain = aj_hash_grid_build(grid, x, radius, NULL);
+    aj_status grouped = aj_hash_grid_build(grid, x, radius, groups);
+    own_set_checked(false);
+    assert_ok(plain);
+    assert_ok(grouped);
+    aj_hash_grid_release(grid);
+    release_all();
+}
+
 static void test_mistakes_are_errors(void **state)
 {
     aj_hash_grid *grid = NULL;
@@ -116,6 +140,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_sums_and_gradients_match_brute_force),
+        cmocka_unit_test(test_a_build_stays_in_bounds_and_has_no_race),
         cmocka_unit_test(test_mistakes_are_errors),
     };
     return run_on_devices(tests);
