@@ -13,6 +13,7 @@ from benchmarks import (
     bandwidth,
     chart,
     checkpointing,
+    derivatives,
     growth,
     launch,
     problems,
@@ -28,6 +29,7 @@ from benchmarks.settings import Settings
 SECTIONS = {
     "workloads": workloads.section,
     "bandwidth": bandwidth.section,
+    "derivatives": derivatives.section,
     "programs": programs.section,
     "spatial": spatial.section,
     "algorithms": algorithms.section,
@@ -132,7 +134,7 @@ def main() -> None:
     print("A wrong result is marked, and left out of the means.\n")
     tables = [(hardware(d), table) for d in options.devices for table in run_on(d, options)]
     if options.chart:
-        chart.draw({title: table for title, table in tables if table.with_mean}, options.chart)
+        chart.draw({title: table for title, table in tables if table.heading == "Workloads"}, options.chart)
     if not all(is_all_right(table) for _, table in tables):
         sys.exit("adjit failed or gave a wrong result; see the tables")
 

@@ -1,8 +1,9 @@
 """Forward mode, Hessian products, Jacobians, and checking those against finite differences.
 
-Each function but `jvp` and `hvp` takes a kernel with `dim`, `inputs` and `outputs`, or a Python function that takes
-`inputs`, launches kernels, and returns an array or several. It covers the arrays among them that
-have `requires_grad`, and leaves the values and gradients of those it was given as they were.
+Each function but `jvp` and `hvp` takes a kernel with `dim`, `inputs` and `outputs`, or a Python
+function that takes `inputs`, launches kernels, and returns an array or several. It covers the
+arrays among them that have `requires_grad`, and leaves the values and gradients of those it was
+given as they were.
 
 `input_output_mask` lists the (input, output) pairs to cover, by position or parameter name.
 `max_inputs_per_var` and `max_outputs_per_var` cover only that many scalars of each array; the
