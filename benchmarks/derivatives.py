@@ -83,7 +83,9 @@ class Workload:
         direction = self.run.gradients()
         tangents = self.upload(direction)
         plain, _ = self.time(self.output)
-        pushed, (_, tangent) = self.time(lambda: wp.autograd.jvp(self.output, self.inputs, tangents))
+        pushed, (_, tangent) = self.time(
+            lambda: wp.autograd.jvp(self.output, self.inputs, tangents)
+        )
         ratio = inner([tangent.numpy()], [self.run.seed.numpy()]) / inner(direction, direction)
         return Cell(plain, True), Cell(pushed, abs(ratio - 1) <= SUM_TOLERANCE)
 

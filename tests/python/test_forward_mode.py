@@ -483,3 +483,83 @@ def test_jacobians_agree_in_both_modes(device):
         assert np.argwhere(~np.isnan(part.numpy())).tolist() == [[0, 0], [1, 0]]
     with pytest.raises(wp.ArgumentError, match="'reverse' or 'forward'"):
         jacobian(*problem, mode="sideways")
+
+
+# ------------------------------------------------------------------------- the library's own work
+
+
+def check_against_reverse_mode(function, x):
+    """<Jv, w> = <v, J'w>, and the Hessian product of <y, y> against differences of its gradient."""
+    rng = np.random.default_rng(4)
+    v = rng.uniform(-1, 1, x.shape)
+
+    def upload(values):
+        return wp.array(values, dtype=wp.vec3, requires_grad=True)
+
+    def loss(points):
+        y = function(points)
+        return wp.utils.array_inner(y, y, out=wp.zeros(1, requires_grad=True))
+
+    def gradient(values):
+        points = upload(values)
+        with wp.Tape() as tape:
+            total = loss(points)
+        tape.backward(total)
+        return points.grad.numpy()
+
+    slope = np.sum(gradient(x) * v)
+    assert abs(slope) > 0.1
+    assert_close(jvp(loss, [upload(x)], [upload(v)])[1], [slope], 1e-4)
+    expected = (gradient(x + 1e-3 * v) - gradient(x - 1e-3 * v)) / 2e-3
+    (product,) = hvp(loss, [upload(x)], [upload(v)])
+    np.testing.assert_allclose(product.numpy(), expected, atol=2e-3 * np.abs(expected).max())
+
+
+SPATIAL = """
+kernel cast_ray(mesh: u64, y: f32[]) {
+    y[tid()] = mesh_query_ray(mesh, vec3(0.2, 0.1 + 0.1 * f32(tid()), 2.0), vec3(0.0, 0.0, -1.0), 9.0).t
+}
+kernel crowding(grid: u64, points: vec3[], y: f32[]) {
+    let i = tid()
+    for j in hash_grid_query(grid, points[i], 4.0) { y[i] += exp(-length_sq(points[j] - points[i])) }
+}
+"""
+CORNERS = np.array([[0, 0, 0.1], [1, 0, 0.4], [0, 1, 0.7], [1.1, 1.2, -0.3]])
+
+
+def spatial_kernel(name):
+    module = wp.Module("spatial", SPATIAL)
+    module.options.update({"interpret": True})
+    return module.get_kernel(name)
+
+
+def test_a_mesh_that_is_built_in_forward_mode(on_cpu):
+    def depths(points):
+        mesh = wp.Mesh(points, ints([0, 1, 2, 1, 3, 2]))
+        y = wp.zeros(2)
+        wp.launch(spatial_kernel("cast_ray"), 2, [mesh.id, y])
+        return y
+
+    check_against_reverse_mode(depths, CORNERS)
+
+
+def test_a_grid_that_is_built_in_forward_mode(on_cpu):
+    def crowding(points):
+        grid = wp.HashGrid(4, 4, 4)
+        grid.build(points, 4.0)
+        y = wp.zeros(4)
+        wp.launch(spatial_kernel("crowding"), 4, [grid.id, points, y])
+        return y
+
+    check_against_reverse_mode(crowding, CORNERS)
+
+
+def test_sorts_and_scans_carry_tangents(on_cpu):
+    def running_sums(points):
+        keys, values = (wp.clone(points.view(float)[:, axis]) for axis in (2, 0))
+        wp.utils.radix_sort_pairs(keys, values, 4)
+        wp.copy(values[:2], keys[2:])
+        wp.utils.array_scan(values, values)
+        return values
+
+    check_against_reverse_mode(running_sums, CORNERS)

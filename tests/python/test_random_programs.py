@@ -2,7 +2,7 @@
 
 import pytest
 
-from random_programs.checks import check
+from random_programs.checks import CHECKS, check
 from random_programs.programs import FAMILY_SIZE, Launch, make_program
 from random_programs.shrink import shrink
 
@@ -11,9 +11,12 @@ PROGRAMS_PER_FAMILY = 3
 
 
 @pytest.mark.parametrize("family", range(FAMILIES))
-def test_values_and_gradients_are_right(device, family):
-    for seed in range(family * FAMILY_SIZE, family * FAMILY_SIZE + PROGRAMS_PER_FAMILY):
-        verdict = check(make_program(seed), device)
+def test_values_and_derivatives_are_right(device, family):
+    """Forward mode compiles kernels of its own, so only one program of a family takes it."""
+    first = family * FAMILY_SIZE
+    for seed in range(first, first + PROGRAMS_PER_FAMILY):
+        names = CHECKS if seed == first else ("gradient", "budget")
+        verdict = check(make_program(seed), device, names)
         assert verdict.kind == "right", f"{verdict}\n{make_program(seed)}"
 
 

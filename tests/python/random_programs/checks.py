@@ -1,5 +1,6 @@
 """Holding a program's derivatives against differences, and a device against the interpreter."""
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,6 +10,7 @@ from random_programs.programs import Run, input_shapes, make_program
 
 # Relative to the largest entry. In f32, devices differ only in the order of their sums.
 DEVICE_TOLERANCE = {"f32": 1e-3, "f64": 1e-8}
+ROUNDING = {"f32": 1e-4, "f64": 1e-12}  # of one device's sums, in another order
 DIFFERENCE_TOLERANCE = 1e-5
 IDENTITY_TOLERANCE = 1e-11
 STEPS = (1e-6, 1e-5, 1e-7, 1e-8)
@@ -125,7 +127,35 @@ def check_hessian(trial):
     )
 
 
-CHECKS = {"gradient": check_gradient, "tangent": check_tangent, "hessian": check_hessian}
+def least_budget(trial):
+    """The budget that a refusal names, or 0 if the tape needs no memory."""
+    try:
+        trial.compiled().differentiate(trial.weights, wp.Tape(memory_budget=0))
+    except wp.GradientError as error:
+        if found := re.search(r"needs at least (\d+) bytes", str(error)):
+            return int(found[1])
+        raise
+    return 0
+
+
+def check_budget(trial):
+    _, expected = trial.compiled().differentiate(trial.weights)
+    budget = least_budget(trial)
+    tape = wp.Tape(memory_budget=budget)
+    _, got = trial.compiled().differentiate(trial.weights, tape)
+    if not (error := mismatch(got, expected)) <= ROUNDING[trial.program.scalar]:
+        return Verdict("wrong", f"a budget of {budget} bytes changes the gradient by {error:.3g}")
+    if tape.peak_bytes > budget:
+        return Verdict("wrong", f"the tape held {tape.peak_bytes} bytes of a budget of {budget}")
+    return Verdict("right")
+
+
+CHECKS = {
+    "gradient": check_gradient,
+    "tangent": check_tangent,
+    "hessian": check_hessian,
+    "budget": check_budget,
+}
 
 
 def run_check(name, trial):
