@@ -134,7 +134,9 @@ def main() -> None:
     print("A wrong result is marked, and left out of the means.\n")
     tables = [(hardware(d), table) for d in options.devices for table in run_on(d, options)]
     if options.chart:
-        chart.draw({title: table for title, table in tables if table.heading == "Workloads"}, options.chart)
+        chart.draw(
+            {title: table for title, table in tables if table.heading == "Workloads"}, options.chart
+        )
     if not all(is_all_right(table) for _, table in tables):
         sys.exit("adjit failed or gave a wrong result; see the tables")
 

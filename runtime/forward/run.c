@@ -10,10 +10,6 @@
 #include "runtime/graph/capture.h"
 #include "runtime/scratch.h"
 
-enum {
-    KEPT_ALIGNMENT = 64
-};
-
 /* What is bound to one root of the tangent function. */
 typedef struct {
     layout layout;
@@ -48,6 +44,15 @@ static bool is_bound(const forward_launch *f, uint32_t index)
     return root->usage || (root->role == IR_ROOT_ARGUMENT && !routine_is_adjoint(f->plain));
 }
 
+/* A launch may reach into a peer's memory, but need not be able to reach a shadow there. */
+static aj_status check_is_local(const forward_launch *f, uint32_t root)
+{
+    const buffer *memory = f->given[root]->buffer;
+    if (!memory || memory->device == f->spec->device)
+        return AJ_OK;
+    return refuse_root(f, root, "is on another device; copy it to the launch's");
+}
+
 static aj_status find_shadows(forward_launch *f, bool *any)
 {
     find_facts(f->plain->fn, f->given, true, f->facts);
@@ -60,7 +65,11 @@ static aj_status find_shadows(forward_launch *f, bool *any)
             f->facts[i].differentiated = holds_floats && root->role == IR_ROOT_ARGUMENT;
             continue;
         }
-        TRY(shadow_find(f->scope, f->spec->device, f->given[i], &f->shadows[i]));
+        const buffer *memory = f->given[i]->buffer;
+        TRY(shadow_find(f->scope, memory ? memory->device : f->spec->device, f->given[i],
+                        &f->shadows[i]));
+        if (f->shadows[i])
+            TRY(check_is_local(f, i));
         f->facts[i].differentiated = holds_floats && f->shadows[i];
         *any |= f->facts[i].differentiated;
         if (!holds_floats && f->shadows[i] && (root->usage & IR_WRITES) &&
@@ -85,9 +94,11 @@ static aj_status claim_shadows(forward_launch *f)
                                "is needed to differentiate a custom derivative again, but the "
                                "adjoint does not keep it; pass the function values that it uses");
         bool needs_claim = (root->usage & IR_WRITES) || (root->usage && !f->shadows[source]);
-        if (root->role == IR_ROOT_TANGENT && needs_claim && f->given[source]->count)
-            TRY(shadow_claim(f->scope, f->spec->device, f->given[source], root->element, false,
-                             &f->shadows[source]));
+        if (root->role != IR_ROOT_TANGENT || !needs_claim || !f->given[source]->count)
+            continue;
+        TRY(check_is_local(f, source));
+        TRY(shadow_claim(f->scope, f->spec->device, f->given[source], root->element, false,
+                         &f->shadows[source]));
     }
     return AJ_OK;
 }
@@ -109,6 +120,8 @@ static aj_status copy_overlapping(forward_launch *f, uint32_t first, uint32_t ar
     for (uint32_t i = first; i < arguments; i++) {
         if (f->facts[i].alias != first || !f->given[i]->count)
             continue;
+        if (f->plain->fn->roots.items[i].usage & IR_WRITES)
+            TRY(check_is_local(f, i));
         low = f->given[i]->low < low ? f->given[i]->low : low;
         high = f->given[i]->high > high ? f->given[i]->high : high;
         usage |= f->plain->fn->roots.items[i].usage;

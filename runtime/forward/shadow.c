@@ -6,10 +6,6 @@
 #include "runtime/tape/seal.h"
 #include "support/memory.h"
 
-enum {
-    KEPT_ALIGNMENT = 64
-};
-
 struct shadow {
     interval interval; /* of the values; first, so that an interval is its shadow */
     const forward_scope *scope;

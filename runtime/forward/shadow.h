@@ -6,6 +6,10 @@
 #include "runtime/forward/forward.h"
 #include "runtime/watch.h"
 
+enum {
+    KEPT_ALIGNMENT = 64 /* a stand-in for some memory lies as far past a multiple of this */
+};
+
 struct forward_scope {
     uint64_t capture;   /* the serial number of the graph that was being captured, or 0 */
     watch_set borrowed; /* the caller's arrays that serve as shadows */

@@ -146,12 +146,14 @@ static aj_status make_logs(recording *work, launch_entry *launch, const layout *
     return AJ_OK;
 }
 
-/* A mapped array is copied for each launch that needs it, unless it still equals its last copy. */
+/* A mapped array is copied for each launch that needs it, unless it still equals its last copy. Its
+ * tangents may differ even then. */
 static bool is_as_last_copied(const use *seen)
 {
     const aj_array *array = seen->array;
     if (!array->buffer->maps || !seen->needed || !array->layout.dense ||
-        !device_is_host(array->device) || capture_current() || seen->needed->capture)
+        !device_is_host(array->device) || capture_current() || seen->needed->capture ||
+        aj_is_forward())
         return false;
     const aj_array *copy = seen->needed->copy;
     return copy && memcmp(copy->layout.view.data, array->layout.view.data,

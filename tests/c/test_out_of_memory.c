@@ -51,7 +51,8 @@ void mem_free(void *memory)
 typedef enum {
     INTERPRETED,
     COMPILED,
-    BUNDLED
+    BUNDLED,
+    SECOND_ORDER /* interpreted too */
 } route;
 
 static const char SOURCE[] = "kernel square(s: T[]) { s[tid()] *= s[tid()] }";
@@ -91,6 +92,23 @@ static aj_status record(job *work, aj_device *cpu)
     return aj_tape_end(work->tape);
 }
 
+static aj_status square_twice(void *context, aj_array **loss)
+{
+    const job *work = context;
+    aj_launch_config config = {.size = sizeof config, .dim = {2}};
+    aj_arg args[] = {aj_arg_array(work->state)};
+    *loss = work->loss;
+    TRY(aj_launch(work->kernel, &config, args, 1));
+    return aj_launch(work->kernel, &config, args, 1);
+}
+
+static aj_status differentiate_twice(job *work)
+{
+    TRY(aj_array_copy(work->state, work->x));
+    TRY(aj_hessian_product(square_twice, work, &work->state, &work->x, 1, &work->grad));
+    return aj_array_read(work->grad, work->result, sizeof work->result);
+}
+
 static aj_status differentiate(job *work)
 {
     aj_device *cpu = NULL;
@@ -99,9 +117,12 @@ static aj_status differentiate(job *work)
         TRY(aj_module_load(bundle_path, &work->module));
     else
         TRY(aj_module_create("m.aj", SOURCE, &work->module));
-    TRY(aj_module_set_option(work->module, "interpret", work->how == INTERPRETED));
+    TRY(aj_module_set_option(work->module, "interpret",
+                             work->how == INTERPRETED || work->how == SECOND_ORDER));
     TRY(aj_module_get_kernel(work->module, "square", &work->kernel));
     TRY(record(work, cpu));
+    if (work->how == SECOND_ORDER)
+        return differentiate_twice(work);
 
     aj_seed seed = {work->loss, NULL};
     TRY(aj_tape_backward(work->tape, &seed, 1));
@@ -200,11 +221,18 @@ static void test_bundled(void **state)
     assert_int_equal(unlink(bundle_path), 0);
 }
 
+static void test_second_order(void **state)
+{
+    (void)state;
+    fail_each_allocation(SECOND_ORDER);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_interpreted),
         cmocka_unit_test(test_compiled),
+        cmocka_unit_test(test_second_order),
         cmocka_unit_test(test_bundled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -468,6 +468,19 @@ def test_the_tangent_of_a_backward_pass_after_an_overwrite(device, run):
     assert_close(jvp(gradient, [doubles(X)], [plain(V)])[1], 30 * X**4 * V)
 
 
+def test_a_mapped_array_whose_tangent_changes_while_its_values_do_not(on_cpu, run):
+    """Squaring keeps a one, and doubles its tangent."""
+
+    def loss(x):
+        view = x.numpy()
+        total = run("add_squares", x, plain([0]))
+        run("add_squares", run("square_in_place", x), total)
+        assert view[0] == 1
+        return total
+
+    assert_close(hvp(loss, [plain([1])], [plain([1])])[0], [2 + 12])
+
+
 def test_jacobians_agree_in_both_modes(device):
     kernel = make_kernel("""kernel k(x: vec2d[], w: f64[], y: vec3d[]) {
         let p = x[tid()]
@@ -517,11 +530,14 @@ def check_against_reverse_mode(function, x):
 
 SPATIAL = """
 kernel cast_ray(mesh: u64, y: f32[]) {
-    y[tid()] = mesh_query_ray(mesh, vec3(0.2, 0.1 + 0.1 * f32(tid()), 2.0), vec3(0.0, 0.0, -1.0), 9.0).t
+    let start = vec3(0.2, 0.1 + 0.1 * f32(tid()), 2.0)
+    y[tid()] = mesh_query_ray(mesh, start, vec3(0.0, 0.0, -1.0), 9.0).t
 }
 kernel crowding(grid: u64, points: vec3[], y: f32[]) {
     let i = tid()
-    for j in hash_grid_query(grid, points[i], 4.0) { y[i] += exp(-length_sq(points[j] - points[i])) }
+    for j in hash_grid_query(grid, points[i], 4.0) {
+        y[i] += exp(-length_sq(points[j] - points[i]))
+    }
 }
 """
 CORNERS = np.array([[0, 0, 0.1], [1, 0, 0.4], [0, 1, 0.7], [1.1, 1.2, -0.3]])

@@ -35,8 +35,10 @@ def tangent_of(values: array) -> array:
     return _like(values, create(lib.aj_array_get_tangent, values._array_handle))
 
 
-def _moving(inputs: Sequence[Any], directions: Sequence[array | None], name: str) -> list[int]:
-    """The positions of the inputs that have a direction."""
+def _moving(
+    inputs: Sequence[Any], directions: Sequence[array | None], name: str
+) -> dict[int, array]:
+    """The directions that are given, by the position of their input."""
     if not isinstance(inputs, (list, tuple)) or not isinstance(directions, (list, tuple)):
         raise ArgumentTypeError(f"`inputs` and `{name}` need lists, such as [x] and [direction]")
     if len(inputs) != len(directions):
@@ -44,14 +46,14 @@ def _moving(inputs: Sequence[Any], directions: Sequence[array | None], name: str
             f"`{name}` needs an array or None for each of the {len(inputs)} inputs,"
             f" but has {len(directions)}"
         )
-    positions = [i for i, direction in enumerate(directions) if direction is not None]
+    given = {i: direction for i, direction in enumerate(directions) if direction is not None}
     seen: dict[int, int] = {}
-    for i in positions:
+    for i, direction in given.items():
         require_array(inputs[i], f"inputs[{i}]")
-        require_array(directions[i], f"{name}[{i}]")
+        require_array(direction, f"{name}[{i}]")
         if (first := seen.setdefault(id(inputs[i]), i)) != i:
             raise ArgumentError(f"inputs {first} and {i} are the same array; give it once")
-    return positions
+    return given
 
 
 def jvp(
@@ -62,10 +64,10 @@ def jvp(
     `fn` launches kernels and returns an array, or a list or tuple of them. It runs once, and
     nothing is recorded. An input whose tangent is None is constant, and need not be an array.
     """
-    positions = _moving(inputs, tangents, "tangents")
+    moving = _moving(inputs, tangents, "tangents")
     with forward_mode():
-        for i in positions:
-            set_tangent(inputs[i], tangents[i])  # type: ignore[arg-type]
+        for i, tangent in moving.items():
+            set_tangent(inputs[i], tangent)
         output = fn(*inputs)
         if isinstance(output, (list, tuple)):
             return output, [tangent_of(part) for part in output]
@@ -80,7 +82,7 @@ def hvp(
     `fn` launches kernels and returns an array of one float. It runs once, and no `grad` is needed
     or changed. An input whose vector is None is constant, and its result is None.
     """
-    positions = _moving(inputs, vectors, "vectors")
+    moving = _moving(inputs, vectors, "vectors")
     outcome: list[Any] = []  # keeps the loss alive, or holds what `fn` raised
 
     def run(_context: int | None, loss: Any) -> int:
@@ -93,12 +95,15 @@ def hvp(
         loss[0] = outcome[0]._array_handle
         return _native.OK
 
-    handles = ctypes.c_void_p * len(positions)
-    given = [handles(*(side[i]._array_handle for i in positions)) for side in (inputs, vectors)]  # type: ignore[union-attr]
+    handles = ctypes.c_void_p * len(moving)
+    points = handles(*(inputs[i]._array_handle for i in moving))
+    directions = handles(*(vector._array_handle for vector in moving.values()))
     made = handles()
-    status = lib.aj_hessian_product(_native.LossCallback(run), None, *given, len(positions), made)
+    status = lib.aj_hessian_product(
+        _native.LossCallback(run), None, points, directions, len(moving), made
+    )
     if outcome and isinstance(outcome[-1], BaseException):
         raise outcome.pop()
-    products = {i: _like(inputs[i], h) for i, h in zip(positions, made, strict=True) if h}
+    products = {i: _like(inputs[i], h) for i, h in zip(moving, made, strict=True) if h}
     check(status)
     return [products.get(i) for i in range(len(inputs))]
