@@ -169,7 +169,13 @@ aj_status form_for_device(instance *of, const aj_device *device, const settings 
                           form **out)
 {
     const stored_form *stored = of->stored ? stored_form_for(of, device, in_effect) : NULL;
-    return find_form(of, &device->target, in_effect, stored, out);
+    if (!stored)
+        return form_get(of, &device->target, in_effect, out);
+
+    /* What is still compiled from the source then rounds as the binaries do. */
+    codegen_target target =
+        target_model(&of->kernel->module->bundle->targets.items[stored->target]);
+    return find_form(of, &target, in_effect, stored, out);
 }
 
 aj_status routine_retarget(const routine *model, const codegen_target *target,

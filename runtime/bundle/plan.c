@@ -264,7 +264,7 @@ stored_form plan_form(bundle_plan *plan, instance *of, const settings *in_effect
         .rank = of->lowered->rank ? of->lowered->rank : 1,
         .out.target = target,
     };
-    codegen_target machine = p.target->level ? cpu_target_of(p.target->level) : cuda_target;
+    codegen_target machine = target_model(p.target);
     or_raise(form_get(of, &machine, in_effect, &p.form));
     for (uint32_t i = 0; stored_type_at(of, i); i++)
         PUSH(p.memory, &p.out.types, stored_type_at(of, i));

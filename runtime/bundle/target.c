@@ -8,6 +8,7 @@
 #include "runtime/cpu/cpu.h"
 #include "runtime/cuda/device.h"
 #include "runtime/memo.h"
+#include "runtime/prebuilt.h"
 
 enum {
     MOST_DIGITS = 3
@@ -41,6 +42,11 @@ bool target_identify(bundle_target *target)
     target->level = cpu_level_named(target->name);
     target->gpu = (binary_kind){.architecture = cubin ? cubin : ptx, .ptx = ptx != 0};
     return target->level || target->gpu.architecture;
+}
+
+codegen_target target_model(const bundle_target *target)
+{
+    return target->level ? cpu_target_of(target->level) : cuda_target;
 }
 
 /* -------------------------------------------------------------------------------------- parsing */

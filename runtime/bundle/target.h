@@ -24,6 +24,8 @@ typedef LIST(bundle_target) target_list;
 /* Fills in what the target's name says. False if it is no target's. */
 bool target_identify(bundle_target *target);
 
+codegen_target target_model(const bundle_target *target);
+
 /* The targets in a list with commas, and PTX for the newest GPU if it names none. NULL means every
  * level of this machine's CPU architecture, and its GPUs. Raises. */
 target_list targets_parse(arena *memory, const char *names);

@@ -280,6 +280,51 @@ def test_other_options_need_a_compiler(bundle, device, monkeypatch, option, valu
     np.testing.assert_array_equal(x.numpy(), 2)
 
 
+def test_forward_mode_needs_a_compiler(bundle, device, monkeypatch):
+    x, y, out = (array(VALUES[:COUNT]) for _ in range(3))
+
+    def launch():
+        with wp.autograd.forward_mode():
+            wp.autograd.set_tangent(x, wp.ones_like(x))
+            mix(bundle, x, y, out)
+            slopes = wp.autograd.tangent_of(out).numpy()
+        np.testing.assert_allclose(slopes, 1.5 * VALUES[PICKS] + 2 * VALUES[:COUNT], rtol=1e-6)
+
+    with compiling_from_source(device, monkeypatch, "'mix' for this kind of launch") as attempt:
+        attempt(launch)
+
+
+def test_forward_mode_over_a_stored_adjoint_is_refused(bundle):
+    x, y, out = (array(VALUES) for _ in range(3))
+    with wp.Tape() as tape:
+        mix(bundle, x, y, out)
+    with wp.autograd.forward_mode():
+        wp.autograd.set_tangent(x, wp.ones_like(x))
+        with pytest.raises(wp.Error, match="load the kernel from its source"):
+            tape.backward(grads={out: wp.ones_like(out)})
+
+
+def test_a_tape_with_a_budget_recomputes_from_the_bundle(bundle):
+    def gradient(budget):
+        x, y = array(VALUES / 8), array(VALUES)
+        with wp.Tape(memory_budget=budget) as tape:
+            for _ in range(200):
+                mix(bundle, x, y, x, scale=0.9)
+        tape.backward(grads={x: wp.ones_like(x)})
+        return y.grad.numpy(), tape
+
+    (whole, _), (recomputed, tape) = gradient(None), gradient(48 << 10)
+    assert tape.recomputed_launches
+    np.testing.assert_allclose(recomputed, whole, rtol=1e-5)
+
+
+def test_the_librarys_algorithms_say_that_they_need_a_compiler():
+    program = "import adjit as wp; wp.utils.array_sum(wp.ones(9, device='cpu'))"
+    environment = {**os.environ, "ADJIT_CLANG": "absent"}
+    finished = subprocess.run([sys.executable, "-c", program], env=environment, capture_output=True)
+    assert re.search(rb"CompilerError: .*Clang was not found", finished.stderr)
+
+
 def test_races_are_checked_with_no_compiler(bundle):
     bundle.options["check_races"] = True
     x = array(VALUES)
@@ -316,6 +361,23 @@ def test_a_python_module_is_saved_with_its_options(device, tmp_path, monkeypatch
     assert out.numpy().tolist() == [5, 8, 11]
     with pytest.warns(wp.AdjitWarning, match="enable_backward"):
         tape.backward(grads={out: wp.ones_like(out)})
+
+
+@wp.kernel(enable_backward=False)
+def count_near(grid: wp.uint64, counts: wp.array(dtype=wp.int32)):
+    for index in wp.hash_grid_query(grid, wp.vec3(), 0.5):
+        counts[index] += 1
+
+
+def test_a_bundled_kernel_queries_a_grid(device, tmp_path, monkeypatch):
+    wp.save_bundle(tmp_path / "near.ajb", [count_near], own_target(device))
+    grid = wp.HashGrid(16, 16, 16)
+    grid.build(wp.array([[0.1, 0, 0], [5, 5, 5], [0, -0.2, 0]], dtype=wp.vec3), 1.0)
+    monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
+    kernel = wp.Module.load(tmp_path / "near.ajb").get_kernel("count_near")
+    counts = wp.zeros(3, dtype=wp.int32)
+    wp.launch(kernel, 1, [wp.uint64(grid.id), counts])
+    assert counts.numpy().tolist() == [1, 0, 1]
 
 
 def test_another_architectures_bundle_says_what_it_holds(tmp_path, monkeypatch):
