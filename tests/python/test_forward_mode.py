@@ -8,6 +8,8 @@ import pytest
 
 import adjit as wp
 from adjit.autograd import hvp, jacobian, jacobian_fd, jvp
+from test_builtins import GROUPS, load_kernel, module_source, stacked, trials_of
+from test_builtins_edges import singular_points
 from test_gradient_constructs import BODIES, PRELUDE
 from test_reverse_mode import OP_TABLE, REFUSED, doubles, ints, make_kernel
 
@@ -104,6 +106,35 @@ def test_every_float_op_to_second_order(on_cpu, run):
     source = "kernel k(x: f64[,], y: f64[,]) { let i = tid()\n" + "\n".join(lines) + "}"
     x = np.array([[0.83, 0.31, -0.6], [0.27, -0.72, 0.4]])
     check_against_differences(run, interpreted(source, 2, (2, len(rows))), x)
+
+
+@pytest.fixture
+def interpreting(on_cpu):
+    before, wp.config.interpret = wp.config.interpret, True
+    yield
+    wp.config.interpret = before
+
+
+@pytest.mark.parametrize("group", GROUPS)
+def test_the_builtin_table(interpreting, run, tmp_path, group):
+    for twice in (True, False):
+        trials = [t for t in trials_of(group) if twice != bool(re.search("svd|eig", t.case.code))]
+        if trials:
+            kernel = load_kernel(tmp_path / f"{group}_{twice}.py", module_source(trials, "float64"))
+            x = stacked([trial.inputs[:, :2] for trial in trials], "float64").numpy()
+            shape = (len(trials), max(len(trial.values) for trial in trials), 2)
+            check_against_differences(run, launcher(kernel, shape[::2], shape), x, twice)
+
+
+def test_singular_points_have_the_same_jacobian_in_both_modes(interpreting):
+    rows = [[0] * 4, [0] * 4, [1, 5, 1, 1], [np.nan, 2, -1, 2], [1, 2, 2, 4], [0, 0, 0, 1], [0] * 4]
+    x = wp.array(rows, dtype=wp.vec4, requires_grad=True)
+    forward, reverse = (
+        jacobian(singular_points, len(rows), [x], [wp.zeros_like(x)], mode=mode)[0, 0].numpy()
+        for mode in ("forward", "reverse")
+    )
+    assert np.isfinite(forward).all()
+    np.testing.assert_allclose(forward, reverse, atol=1e-6)
 
 
 def construct(body):
