@@ -45,7 +45,11 @@ static aj_status restore_options(aj_kernel *kernel)
     TRY(pin(kernel, "fast_math", held->fast_math));
     TRY(pin(kernel, "fuse_fp", held->fuse_fp));
     TRY(pin(kernel, "serial", held->serial));
-    return held->own ? pin(kernel, "check_races", false) : AJ_OK;
+    if (!held->own)
+        return AJ_OK;
+    TRY(pin(kernel, "check_races", false));
+    TRY(pin(kernel, "interpret", false));
+    return pin(kernel, "verify_fp", false);
 }
 
 static aj_status restore_kernel(aj_kernel *kernel, aj_module *module, const stored_kernel *held)

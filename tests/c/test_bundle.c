@@ -109,6 +109,38 @@ static void test_a_bundle_of_format_1_runs_with_no_compiler(void **state)
     aj_module_release(module);
 }
 
+/* Every thread adds to one gradient, so the stored plan must keep the workers apart. */
+static void test_a_large_launch_of_it_is_shared_out(void **state)
+{
+    aj_device *device = *state;
+    const int64_t count = 1 << 19;
+    const float one = 1;
+    aj_module *module = NULL;
+    aj_array *states = NULL;
+    aj_tape *tape = NULL;
+    assert_ok(read_module(stored, &module));
+    assert_ok(aj_array_create(device, "f32", 2, (int64_t[]){1, count}, AJ_REQUIRES_GRAD, &states));
+    aj_array *x = zeros_of(device, "f32", count, AJ_REQUIRES_GRAD);
+    aj_array *picks = zeros_of(device, "i32", count, 0);
+    assert_ok(aj_array_fill(x, &one, sizeof one));
+
+    assert_ok(aj_tape_create(&tape));
+    assert_ok(aj_tape_begin(tape));
+    assert_ok(launch_1d(
+        module, "advance", count,
+        ARGS(A(hold(states)), aj_arg_int(0), aj_arg_int(1), A(x), A(picks), aj_arg_float(1))));
+    assert_ok(aj_tape_end(tape));
+    assert_ok(aj_array_fill(grad_of(states), &one, sizeof one));
+    assert_ok(aj_tape_backward(tape, NULL, 0));
+    float first[2];
+    assert_ok(aj_array_read(slice_of(grad_of(x), 0, 2, 1), first, sizeof first));
+    assert_int_equal(first[0], count + 1);
+    assert_int_equal(first[1], 1);
+    aj_tape_release(tape);
+    release_all();
+    aj_module_release(module);
+}
+
 static void test_a_fault_in_it_is_explained(void **state)
 {
     aj_device *device = *state;
@@ -276,6 +308,7 @@ int main(void)
     };
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_bundle_of_format_1_runs_with_no_compiler),
+        cmocka_unit_test(test_a_large_launch_of_it_is_shared_out),
         cmocka_unit_test(test_a_fault_in_it_is_explained),
         cmocka_unit_test(test_its_binaries_need_not_match_what_would_be_generated),
         cmocka_unit_test(test_a_module_says_what_it_holds),

@@ -8,9 +8,9 @@ import subprocess
 
 import numpy as np
 import pytest
-from test_command import COMMAND
 
 import adjit as wp
+from test_command import COMMAND
 
 MOST_BYTES = 2 << 30
 MOST_CPU_SECONDS = 60  # The system ends a runaway; a refusal takes a small part of this.

@@ -423,7 +423,7 @@ def test_saving_replaces_only_a_bundle_and_only_by_a_whole_one(tmp_path, monkeyp
     for _ in range(2):
         wp.save_bundle(path, [along], "sse2")
     whole = path.read_bytes()
-    with pytest.raises(wp.Error, match="cannot write.*No such file"):
+    with pytest.raises(wp.Error, match=r"cannot write.*No such file"):
         wp.save_bundle(tmp_path / "absent" / "a.ajb", [along], "sse2")
     monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
     with pytest.raises(wp.CompilerError, match="Clang was not found"):
