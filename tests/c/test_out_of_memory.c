@@ -52,8 +52,13 @@ typedef enum {
     INTERPRETED,
     COMPILED,
     BUNDLED,
-    SECOND_ORDER /* interpreted too */
+    BUDGETED, /* these two are interpreted too */
+    SECOND_ORDER
 } route;
+
+enum {
+    BUDGET_BYTES = 40
+};
 
 static const char SOURCE[] = "kernel square(s: T[]) { s[tid()] *= s[tid()] }";
 static char bundle_path[] = "/tmp/adjit-bundle-XXXXXX";
@@ -65,6 +70,7 @@ typedef struct {
     aj_tape *tape;
     aj_graph *graph;
     aj_array *x;
+    aj_array *dropped;
     aj_array *state;
     aj_array *loss;
     aj_array *grad;
@@ -78,10 +84,16 @@ static aj_status record(job *work, aj_device *cpu)
     TRY(aj_array_create(cpu, "f32", 1, &two, AJ_REQUIRES_GRAD, &work->x));
     TRY(aj_array_write(work->x, (float[]){1, 2}, sizeof work->result));
     TRY(aj_tape_create(&work->tape));
+    if (work->how == BUDGETED)
+        TRY(aj_tape_set_memory_budget(work->tape, BUDGET_BYTES));
     TRY(aj_tape_begin(work->tape));
+    TRY(aj_array_create(cpu, "f32", 1, &two, 0, &work->dropped));
+    TRY(aj_array_copy(work->dropped, work->x));
     TRY(aj_array_create(cpu, "f32", 1, &two, 0, &work->state));
     TRY(aj_array_view(work->state, NULL, sizeof(float), 1, &one, NULL, &work->loss));
-    TRY(aj_array_copy(work->state, work->x));
+    TRY(aj_array_copy(work->state, work->dropped));
+    aj_array_release(work->dropped);
+    work->dropped = NULL;
 
     aj_launch_config config = {.size = sizeof config, .dim = {2}};
     aj_arg args[] = {aj_arg_array(work->state)};
@@ -109,6 +121,15 @@ static aj_status differentiate_twice(job *work)
     return aj_array_read(work->grad, work->result, sizeof work->result);
 }
 
+static aj_status run_in_graph(job *work, const aj_seed *seed)
+{
+    TRY(aj_capture_begin());
+    TRY(aj_tape_replay(work->tape));
+    TRY(aj_tape_backward(work->tape, seed, 1));
+    TRY(aj_capture_end(&work->graph));
+    return aj_graph_launch(work->graph);
+}
+
 static aj_status differentiate(job *work)
 {
     aj_device *cpu = NULL;
@@ -118,7 +139,7 @@ static aj_status differentiate(job *work)
     else
         TRY(aj_module_create("m.aj", SOURCE, &work->module));
     TRY(aj_module_set_option(work->module, "interpret",
-                             work->how == INTERPRETED || work->how == SECOND_ORDER));
+                             work->how != COMPILED && work->how != BUNDLED));
     TRY(aj_module_get_kernel(work->module, "square", &work->kernel));
     TRY(record(work, cpu));
     if (work->how == SECOND_ORDER)
@@ -128,11 +149,7 @@ static aj_status differentiate(job *work)
     TRY(aj_tape_backward(work->tape, &seed, 1));
     TRY(aj_tape_replay(work->tape));
     TRY(aj_tape_backward(work->tape, &seed, 1));
-    TRY(aj_capture_begin());
-    TRY(aj_tape_replay(work->tape));
-    TRY(aj_tape_backward(work->tape, &seed, 1));
-    TRY(aj_capture_end(&work->graph));
-    TRY(aj_graph_launch(work->graph));
+    TRY(work->how == BUDGETED ? aj_tape_backward(work->tape, &seed, 1) : run_in_graph(work, &seed));
     TRY(aj_array_get_grad(work->x, &work->grad));
     return aj_array_read(work->grad, work->result, sizeof work->result);
 }
@@ -155,6 +172,7 @@ static bool run_failing(long allocation, route how)
     aj_graph_release(work.graph);
     aj_tape_release(work.tape);
     aj_array_release(work.x);
+    aj_array_release(work.dropped);
     aj_array_release(work.state);
     aj_array_release(work.loss);
     aj_array_release(work.grad);
@@ -180,6 +198,12 @@ static void test_interpreted(void **state)
 {
     (void)state;
     fail_each_allocation(INTERPRETED);
+}
+
+static void test_budgeted(void **state)
+{
+    (void)state;
+    fail_each_allocation(BUDGETED);
 }
 
 static void test_compiled(void **state)
@@ -230,9 +254,8 @@ static void test_second_order(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_interpreted),
-        cmocka_unit_test(test_compiled),
-        cmocka_unit_test(test_second_order),
+        cmocka_unit_test(test_interpreted),  cmocka_unit_test(test_compiled),
+        cmocka_unit_test(test_second_order), cmocka_unit_test(test_budgeted),
         cmocka_unit_test(test_bundled),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -158,10 +158,14 @@ class Run:
         return np.concatenate([self.start.grad.numpy(), self.rate.grad.numpy()])
 
 
-def least_budget(program, steps):
+def budget_named_by(work):
     with pytest.raises(wp.GradientError, match="budget is too small") as refusal:
-        Run(program, steps, 0).gradients()
+        work()
     return int(re.search(r"at least (\d+) bytes", str(refusal.value))[1])
+
+
+def least_budget(program, steps):
+    return budget_named_by(lambda: Run(program, steps, 0).gradients())
 
 
 def check(program, steps, budget):
@@ -293,6 +297,37 @@ def test_an_extremum_of_sums_is_found_among_the_bits_that_it_saw(device):
         check(program, 10, least_budget(program, 10))
 
 
+@wp.kernel
+def classify(u: Floats, classes: Ints, clock: Ints):
+    i = wp.tid()
+    clock[i] += 1
+    if u[i] > 0.5:
+        classes[i] += 1
+
+
+@wp.kernel
+def advance_by_class(u: Floats, classes: Ints, clock: Ints, rate: Floats):
+    i = wp.tid()
+    u[i] += 0.01 * wp.sin(rate[i] * u[i] + wp.float64(classes[i] + clock[i]))
+
+
+@pytest.mark.parametrize(("scatters", "kept_per_step"), [(False, 0), (True, 4 * CELLS)])
+def test_only_integers_that_follow_from_shared_sums_are_kept(device, scatters, kept_per_step):
+    def classified(u, rate, loss, steps):
+        classes, clock = wp.zeros(CELLS, dtype=int), wp.zeros(CELLS, dtype=int)
+        for _ in range(steps):
+            if scatters:
+                u, before = field(), u
+                launch(scatter, before, u)
+            launch(classify, u, classes, clock)
+            launch(advance_by_class, u, classes, clock, rate)
+        launch(add_squares, u, loss)
+
+    least = least_budget(classified, 20)
+    assert least - least_budget(classified, 10) == 10 * kept_per_step
+    check(classified, 20, least)
+
+
 def test_inputs_that_change_during_the_recording_are_kept(device):
     def forced(u, rate, loss, steps):
         force = field()
@@ -349,6 +384,55 @@ def test_a_seed_stays_when_its_array_is_dropped(device):
     for run in runs:
         run.tape.backward(run.loss)
     np.testing.assert_allclose(runs[1].rate.grad.numpy(), runs[0].rate.grad.numpy(), rtol=1e-11)
+
+
+@wp.kernel
+def crowd(grid: wp.uint64, x: wp.array[wp.vec3], out: wp.array[wp.vec3]):
+    i = wp.tid()
+    push = wp.vec3()
+    for j in wp.hash_grid_query(grid, x[i], 0.5):
+        push += wp.max(0.25 - wp.length_sq(x[i] - x[j]), 0.0) * (x[i] - x[j])
+    out[i] = x[i] + 0.2 * push
+
+
+def test_a_grid_that_is_built_at_each_step_and_a_scan_are_followed(device):
+    def differentiate(budget):
+        x = start = wp.array(np.random.default_rng(0).random((40, 3)), wp.vec3, requires_grad=True)
+        grid = wp.HashGrid(2, 2, 2)
+        with wp.Tape(memory_budget=budget) as tape:
+            for _ in range(40):
+                grid.build(x, 0.5)
+                out = wp.empty_like(x)
+                wp.launch(crowd, len(x), [grid.id, x, out])
+                x = out
+            sums = wp.zeros(120)
+            wp.utils.array_scan(x.view(wp.float32).flatten(), sums)
+        tape.backward(grads={sums: wp.ones_like(sums)})
+        return start.grad.numpy(), tape.recomputed_launches
+
+    expected, _ = differentiate(None)
+    found, recomputed = differentiate(budget_named_by(lambda: differentiate(0)) + 2000)
+    assert recomputed > 0
+    np.testing.assert_allclose(found, expected, atol=1e-5 * np.abs(expected).max())
+
+
+def test_what_native_code_writes_is_kept(device):
+    @wp.func_native("counts[0] += 1.0;")
+    def count(counts: Floats): ...
+
+    @wp.kernel
+    def count_once(counts: Floats):
+        count(counts)
+
+    def counted(u, rate, loss, steps):
+        counts = field()
+        for _ in range(steps):
+            launch(advance_in_place, u, counts)
+            launch(count_once, counts, dim=1)
+            launch(advance_in_place, u, rate)
+        launch(add_squares, u, loss)
+
+    check(counted, 6, least_budget(counted, 6))
 
 
 def test_a_budget_is_refused_in_a_graph(device):

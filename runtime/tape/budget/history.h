@@ -20,7 +20,8 @@ typedef struct frame {
 
     value **inputs;
     uint32_t input_count;
-    bool loses_rest; /* what a write leaves as it was is in no value */
+    bool inexact;      /* an input is, or the output will be */
+    bool keeps_output; /* which must not be made again */
     value *output;
 
     /* While the entry or its adjoint runs: see rerun.h. */
@@ -35,7 +36,7 @@ typedef struct trace {
     entry *step;
     uint64_t number; /* from 1 */
     bool repeatable;
-    bool inexact;
+    bool inexact; /* some input is */
 
     frame *frames; /* one per operand */
     frame *needs;  /* one per root of the adjoint */

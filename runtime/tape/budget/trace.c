@@ -157,8 +157,9 @@ static aj_status take_inputs(trace *of, frame *into, span kept)
     into->input_count = list_values(into->region, into->read, kept, into->inputs);
     for (uint32_t i = 0; i < count; i++) {
         into->inputs[i]->last_use = of->number;
-        of->inexact |= into->inputs[i]->inexact;
+        into->inexact |= into->inputs[i]->inexact;
     }
+    of->inexact |= into->inexact;
     return AJ_OK;
 }
 
@@ -171,7 +172,7 @@ static aj_status trace_frame(history *past, trace *of, frame *leader)
     span kept = is_overwritten(of, leader) ? (span){0, 0} : leader->written;
     if (in->gaps == GAPS_ZERO)
         TRY(region_fill_gaps(&past->values, in, kept));
-    leader->loses_rest = in->gaps == GAPS_UNKNOWN && region_has_gaps(in, kept);
+    leader->keeps_output = in->gaps == GAPS_UNKNOWN && region_has_gaps(in, kept);
     return take_inputs(of, leader, kept);
 }
 
@@ -303,7 +304,9 @@ static aj_status trace_transfer(recording *work, entry *step)
         const use *source = step->operands[1].use;
         TRY(frame_start(work, &frames[1], source, span_of(&source->array->layout), none));
     }
-    return trace_frames(work->history, step->trace);
+    TRY(trace_frames(work->history, step->trace));
+    frames[0].leader->inexact = step->trace->inexact;
+    return AJ_OK;
 }
 
 aj_status budget_before_transfer(recording *work, entry *step)
@@ -332,6 +335,28 @@ static aj_status start_launch_frames(recording *work, trace *of, const effects *
     return AJ_OK;
 }
 
+/* Sums in no fixed order may round differently when they are made again, and so may all that
+ * follows from them. For floats that is harmless. Integers that follow from them are kept instead,
+ * or a sort's order might come from one making and its offsets from another. */
+static void follow_rounding(trace *of, const effects *does)
+{
+    const entry *step = of->step;
+    uint64_t inexact_roots = 0;
+    for (uint32_t i = 0; i < step->count; i++) {
+        if (of->frames[i].region && of->frames[i].leader->inexact)
+            inexact_roots |= root_bit(i);
+    }
+    for (uint32_t i = 0; i < step->count; i++) {
+        frame *leader = of->frames[i].leader;
+        if (!leader || !step->operands[i].written)
+            continue;
+        bool follows = does->roots[i].sources & inexact_roots;
+        leader->keeps_output |= follows && does->roots[i].writes_integers;
+        leader->inexact |= follows || effects_share_sums(does, &step->as.launch.call, i) ||
+                           (leader != &of->frames[i] && does->roots[i].sums_own_floats);
+    }
+}
+
 static aj_status trace_launch(recording *work, entry *step, const row_span *needed, row_span *rows)
 {
     history *past = work->history;
@@ -348,7 +373,6 @@ static aj_status trace_launch(recording *work, entry *step, const row_span *need
     TRY(trace_start(work, step, needed ? launch->derivation->signature->roots.count : 0));
     trace *of = step->trace;
     of->repeatable &= !does->unrepeatable;
-    of->inexact = does->inexact;
     if (does->unrepeatable && !past->unrepeatable_why) {
         past->unrepeatable_kernel = launch->kernel->info->name;
         past->unrepeatable_why = does->unrepeatable;
@@ -356,6 +380,7 @@ static aj_status trace_launch(recording *work, entry *step, const row_span *need
     TRY(start_launch_frames(work, of, does, rows));
     TRY(trace_needs(work, of, needed));
     TRY(trace_frames(past, of));
+    follow_rounding(of, does);
     return announce_rows(made, written);
 }
 
@@ -383,9 +408,9 @@ static aj_status give_output(store *values, trace *of, frame *leader)
     if (!output)
         return AJ_ERR_MEMORY;
     leader->region->version = leader->region->memory->version;
-    if (of->repeatable && !leader->loses_rest) {
+    if (of->repeatable && !leader->keeps_output) {
         output->producer = of;
-        output->inexact = of->inexact;
+        output->inexact = leader->inexact;
         leader->output = output;
     }
     return region_add(values, output);
