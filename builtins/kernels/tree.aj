@@ -118,9 +118,6 @@ func merged_run(pyramid: T[], count: i32, span: Span) -> T {
     return all
 }
 
-// Its margin times the steepest inverse slope of a ray is still finite.
-const MOST_MARGIN = 1e28
-
 func fitted_node(pyramid: Box[], count: i32, span: Span) {
     let box = merged_run(pyramid, count, span)
     let is_empty = box[0, 0] > box[1, 0]
@@ -139,7 +136,7 @@ kernel fit_boxes(pyramid: Box[], count: i32, spans: Span[],
             size = _raised(size, where(node.upper[k] < inf, node.upper[k], 0.0))
         }
     }
-    left.extra = cast(_lowered(MOST_MARGIN, _ROUNDING * size), i32)
+    left.extra = cast(_ROUNDING * _lowered(_LARGEST, size), i32)
     nodes[even] = cast(left, vec<8, i32>)
     nodes[even + 1] = cast(right, vec<8, i32>)
 }

@@ -42,53 +42,44 @@ func mesh_query_ray_count_intersections(id: u64, start: vec3, dir: vec3, root: i
     return max(_count_crossings(mesh_get(id), start, dir, root).all)
 }
 
-// On each axis, the ray reaches the plane at x when t is `unit * (x * inverse + offset)`. The two
-// offsets move lower planes down and upper ones up, by more than the start's rounding.
-struct _Cast {
-    start: vec3
-    frame: mat33
-    unit: f32
-    inverse: vec3
-    lower_offset: vec3
-    upper_offset: vec3
-}
+// On each axis, the ray reaches the plane at x when t is `x * inverse + offset`. The two offsets
+// move lower planes down and upper ones up, by more than the start's rounding.
+struct _Cast { start: vec3, frame: mat33, inverse: vec3, lower_offset: vec3, upper_offset: vec3 }
 
 // Raising a component of the direction to this part of the largest moves the ray by less than the
 // margins, and keeps infinities out of the tests of boxes.
 const _LEAST_SLOPE = 0x1p-26
-const _FURTHEST_START = 1e30
 
 func _cast_of(start: vec3, dir: vec3) -> _Cast {
-    let size = _largest_size(dir)
-    let inverse = 1.0 / copysign(max(abs(dir / size), vec3(_LEAST_SLOPE)), dir)
+    let inverse = 1.0 / copysign(max(abs(dir), vec3(_LEAST_SLOPE * _largest_size(dir))), dir)
     let margin = vec3(_ROUNDING * _largest_size(start))
-    return _Cast(start, _ray_frame(dir), 1.0 / size, inverse, -cw_mul(start + margin, inverse),
+    return _Cast(start, _ray_frame(dir), inverse, -cw_mul(start + margin, inverse),
                  -cw_mul(start - margin, inverse))
 }
 
-// The bound for a search up to `max_t`. What is not a ray meets nothing.
+// The bound for a search up to `max_t`. A ray whose offsets could overflow meets nothing, and nor
+// does one with a NaN.
 func _reach_of(start: vec3, dir: vec3, max_t: f32) -> f32 {
-    let is_ray = (norm_l1(start) < _FURTHEST_START) & (norm_l1(dir) > 0) & (norm_l1(dir) < inf)
+    let is_ray = (1e-29 * (1.0 + norm_l1(start)) < norm_l1(dir)) & (norm_l1(dir) < inf)
     return where(is_ray, _finite_bound(max_t), -inf)
 }
 
 // A box costs the t at which the ray enters it. Rounding lets a ray cross a face that it passes
 // just beside, so the margins make sure that it also enters that face's boxes.
 func _ray_costs(left: _Node, right: _Node, ray: _Cast) {
-    let margin = cast(left.extra, f32) * ray.inverse
-    let lower_offset, upper_offset = ray.lower_offset - margin, ray.upper_offset + margin
+    let margin = cast(left.extra, f32)
     var costs: vec2
     static for side in 0..2 {
         let node = (left, right)[side]
         var near = 0.0
         var far = inf
         static for k in 0..3 {
-            let to_lower = node.lower[k] * ray.inverse[k] + lower_offset[k]
-            let to_upper = node.upper[k] * ray.inverse[k] + upper_offset[k]
+            let to_lower = (node.lower[k] - margin) * ray.inverse[k] + ray.lower_offset[k]
+            let to_upper = (node.upper[k] + margin) * ray.inverse[k] + ray.upper_offset[k]
             near = _raised(near, _lowered(to_lower, to_upper))
             far = _lowered(far, _raised(to_lower, to_upper))
         }
-        costs[side] = where(near <= far, ray.unit * near, inf)
+        costs[side] = where(near <= far, near, inf)
     }
     return costs
 }
