@@ -13,9 +13,10 @@ from benchmarks.timing import measure
 
 FACES = 100_000  # at scale 1
 RAYS = 512 * 512
-CHECKED_RAYS = 24
+CHECKED_RAYS = 64
 TOLERANCE = 1e-4
 FAR = 100.0
+EDGE_BOUND = 20.0  # no edge is longer than this over the square root of the number of faces
 EYE = np.array([0.3, -2.6, 1.9])
 
 Vectors = wp.array(dtype=wp.vec3)
@@ -57,8 +58,17 @@ def scattered_rays(count: float) -> tuple[Array, Array]:
     return starts, ends - starts
 
 
-def depth_by_brute_force(corners: Array, start: Array, direction: Array) -> float:
-    around = corners - start
+def faces_beside(points: Array, faces: Array, start: Array, direction: Array) -> Array:
+    """Those whose first corner is within an edge's length of the ray, and so all that it hits."""
+    reach = EDGE_BOUND / len(faces) ** 0.5
+    sideways = np.linalg.svd(direction[None])[2][1:]
+    near = np.flatnonzero(np.abs(points @ sideways[0] - start @ sideways[0]) < reach)
+    near = near[np.abs((points[near] - start) @ sideways[1]) < reach]
+    return faces.reshape(len(points), 2, 3)[near].reshape(-1, 3)  # torus() starts two at each point
+
+
+def expected_depth(points: Array, faces: Array, start: Array, direction: Array) -> float:
+    around = points[faces_beside(points, faces, start, direction)] - start
     volumes = np.cross(around, np.roll(around, -1, axis=1)) @ direction
     around = around[(volumes > 0).all(axis=1) | (volumes < 0).all(axis=1)]
     normals = np.cross(around[:, 1] - around[:, 0], around[:, 2] - around[:, 0])
@@ -88,9 +98,8 @@ def time_casts(settings: Settings, rays: tuple[Array, Array], builds: bool) -> C
         figure = measure(run, reset, settings.seconds)
         found = depth.numpy()
 
-    corners = points[faces]
     sample = np.random.default_rng(2).choice(len(found), CHECKED_RAYS)
-    expected = [depth_by_brute_force(corners, rays[0][i], rays[1][i]) for i in sample]
+    expected = [expected_depth(points, faces, rays[0][i], rays[1][i]) for i in sample]
     return Cell(figure, np.allclose(found[sample], expected, rtol=0, atol=TOLERANCE))
 
 

@@ -20,11 +20,13 @@ STEP_ERROR = 1e-8
 VALUE_EPSILONS = 16
 GRADIENT_EPSILONS = 64
 
-# These have state, effects or no reference, so test_builtins_*.py test them one by one.
+# These have state, effects or no reference, so OWN_TESTS test them one by one.
+OWN_TESTS = ["test_builtins_*.py", "test_hash_grid.py", "test_bvh.py", "test_mesh*.py"]
 CHAPTERS_WITH_OWN_TESTS = {
     "Random numbers",
     "Noise",
     "Searching",
+    "Hash grids",
     "Bounding volume hierarchies",
     "Meshes",
     "Rays and meshes",
@@ -176,7 +178,8 @@ def calls_in(texts):
 
 def test_each_builtin_has_a_test():
     in_cases = calls_in(case.code for cases in GROUPS.values() for case in cases)
-    in_own_tests = calls_in(p.read_text() for p in Path(__file__).parent.glob("test_builtins_*.py"))
+    own_tests = (path for name in OWN_TESTS for path in Path(__file__).parent.glob(name))
+    in_own_tests = calls_in(path.read_text() for path in own_tests)
     untested = [
         entry.name
         for chapter in read_chapters()

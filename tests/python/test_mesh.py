@@ -251,12 +251,18 @@ def list_faces(
     i = wp.tid()
     mesh = meshes[i]
     low, high = centers[i] - wp.vec3(reach), centers[i] + wp.vec3(reach)
-    for face in wp.mesh_query_sphere(mesh, centers[i], reach):
+    face = int(0)
+    query = wp.mesh_query_sphere(mesh, centers[i], reach)
+    while wp.mesh_query_next(query, face):
         counts[0, i, face] += 1
     for face in wp.bvh_query_aabb(wp.mesh_get_bvh(mesh), low, high):
         counts[1, i, face] += 1
     query = wp.mesh_query_aabb(mesh, low, high)
-    while wp.mesh_query_aabb_next(query, face):
+    if wp.mesh_query_aabb_next(query, face):
+        counts[2, i, face] += 1
+    if wp.iter_next(query, face):
+        counts[2, i, face] += 1
+    for face in query:
         counts[2, i, face] += 1
 
 
