@@ -552,7 +552,7 @@ typedef struct {
     uint64_t log_bytes;      /* values that kernels saved for their adjoints */
     uint64_t memory_budget;
     uint64_t held_bytes;          /* those two, and the arrays that only the tape still owns */
-    uint64_t peak_bytes;          /* the most that it has held, backward included */
+    uint64_t peak_bytes;          /* the most that it held while recording and during backward */
     uint64_t recomputed_launches; /* by every backward of this recording */
 } aj_tape_info;
 

@@ -373,6 +373,15 @@ def test_an_input_may_be_overwritten_before_backward(device):
     assert run.tape.peak_bytes <= 10 * FIELD
 
 
+def test_inputs_that_are_dropped_after_backward_count_for_the_next(device):
+    budget = least_budget(ping_pong, 10)
+    run = check(ping_pong, 10, budget)
+    run.start = run.rate = None
+    assert run.tape.held_bytes == 4 * FIELD  # with their gradients
+    assert run.tape.peak_bytes <= budget
+    assert budget_named_by(lambda: run.tape.backward(run.loss)) == budget + 4 * FIELD
+
+
 def test_a_seed_stays_when_its_array_is_dropped(device):
     def seeded(u, rate, loss, steps):
         out = field(requires_grad=True)

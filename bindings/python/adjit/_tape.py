@@ -195,7 +195,7 @@ class Tape(Owner):
 
     @property
     def peak_bytes(self) -> int:
-        """The most that it has held, backward included."""
+        """The most that it held while recording and during backward."""
         return int(self._describe().peak_bytes)
 
     @property

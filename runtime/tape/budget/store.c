@@ -55,12 +55,17 @@ void store_set_recycling(store *all, bool recycles)
         aj_array_release(take_idle(all, &all->idle));
 }
 
+void store_note_peak(store *all)
+{
+    if (all->held > all->peak)
+        all->peak = all->held;
+}
+
 void store_add_held(store *all, uint64_t bytes)
 {
     release_idle_for(all, bytes);
     all->held += bytes;
-    if (all->held > all->peak)
-        all->peak = all->held;
+    store_note_peak(all);
 }
 
 void block_adopt(store *all, const aj_array *block)
@@ -220,7 +225,7 @@ void store_charge(store *all, uint64_t bytes)
     store_require(all, bytes);
     all->fixed += bytes;
     all->charged += bytes;
-    store_add_held(all, bytes);
+    all->held += bytes;
 }
 
 bool value_admit(store *all, value *going)

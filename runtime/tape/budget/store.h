@@ -92,8 +92,10 @@ static inline size_t value_bytes(const value *of)
 void store_free(store *all);
 
 void store_add_held(store *all, uint64_t bytes);
+void store_note_peak(store *all);
 
-/* Counts memory that the tape cannot do without, and that is in no block. */
+/* Counts memory that the tape cannot do without, and that is in no block. It adds to the peak only
+ * once the tape works again, since a caller who is done may drop the arrays before the tape. */
 void store_charge(store *all, uint64_t bytes);
 
 /* Makes room for bytes that the tape must have for a while. Gives up if there is none. */

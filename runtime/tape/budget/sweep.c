@@ -347,6 +347,7 @@ static void clean_up(const recording *work)
 aj_status budget_reverse(recording *work)
 {
     aj_status status = AJ_OK;
+    store_note_peak(&work->history->values);
     store_set_recycling(&work->history->values, true);
     for (const entry *step = work->last; step && status == AJ_OK; step = step->earlier)
         status = reverse_entry(work->history, step);

@@ -50,6 +50,7 @@ static aj_status trace_new(history *past, entry *step, uint32_t need_count)
     made->needs = made->frames + step->count;
     made->need_count = need_count;
     past->clock++;
+    store_note_peak(&past->values);
     return AJ_OK;
 }
 
