@@ -1,9 +1,9 @@
 /* The order in which a kernel's instructions are written.
  *
  * ptxas moves no load above a write, so each write in between makes loads wait for each other.
- * Worse, a store to a line whose load is still in flight stalls the memory system: an adjoint that
- * reads a gradient and clears it at once runs three times slower. So writes sink as far as they
- * can within their region, and those that wait for no load go last. */
+ * On an H200, adjoints that read a gradient and clear it at once are nearly three times slower for
+ * it. So writes sink as far as they can within their region, and those that wait for no load go
+ * last. */
 #pragma once
 
 #include "codegen/emit/cuda_plan.h"
