@@ -619,12 +619,14 @@ AJ_API aj_status aj_array_set_tangent(aj_array *array, aj_array *tangent);
  * until then may change when they do. */
 AJ_API aj_status aj_array_get_tangent(aj_array *array, aj_array **out);
 
+typedef aj_status (*aj_loss_callback)(void *context, aj_array **loss);
+
 /* Gives, for each of `count` inputs, its part of the Hessian of a loss times `vectors`. `function`
  * runs once, in forward mode and on a tape. It sets `*loss` to an array of one float, which must
  * outlive this call. No array needs a gradient, and none changes. */
-AJ_API aj_status aj_hessian_product(aj_status (*function)(void *context, aj_array **loss),
-                                    void *context, aj_array *const *inputs,
-                                    aj_array *const *vectors, size_t count, aj_array **out);
+AJ_API aj_status aj_hessian_product(aj_loss_callback function, void *context,
+                                    aj_array *const *inputs, aj_array *const *vectors, size_t count,
+                                    aj_array **out);
 
 /* ------------------------------------------------------------------------------------- graphs */
 

@@ -5,7 +5,7 @@
 #include "support/log.h"
 
 typedef struct {
-    aj_status (*function)(void *context, aj_array **loss);
+    aj_loss_callback function;
     void *context;
     aj_array *const *inputs;
     aj_array *const *vectors;
@@ -63,9 +63,8 @@ static aj_status differentiate_twice(const product *task, aj_tape *tape)
     return AJ_OK;
 }
 
-aj_status aj_hessian_product(aj_status (*function)(void *context, aj_array **loss), void *context,
-                             aj_array *const *inputs, aj_array *const *vectors, size_t count,
-                             aj_array **out)
+aj_status aj_hessian_product(aj_loss_callback function, void *context, aj_array *const *inputs,
+                             aj_array *const *vectors, size_t count, aj_array **out)
 {
     REQUIRE(out);
     for (size_t i = 0; i < count; i++)

@@ -24,9 +24,9 @@ def run_python(code, **variables):
 
 
 def c_type(declaration):
-    if "*" in declaration or "_visitor " in declaration:
+    if "*" in declaration or "_visitor " in declaration or "_callback " in declaration:
         return "pointer"
-    names = {"void": None, "aj_status": ctypes.c_int, "aj_log_callback": "pointer"}
+    names = {"void": None, "aj_status": ctypes.c_int}
     word = declaration.split()[0]
     if f"}} {word};" in HEADER and word != "aj_status":
         return ctypes.c_int

@@ -2,22 +2,26 @@
 
 import pytest
 
-from random_programs.checks import CHECKS, check
+from random_programs.checks import check
 from random_programs.programs import FAMILY_SIZE, Launch, make_program
 from random_programs.shrink import shrink
 
 FAMILIES = 6
 PROGRAMS_PER_FAMILY = 3
+FORWARD_MODE_SEEDS = (30, 90)  # in f64 and f32; each compiles several more kernels
 
 
 @pytest.mark.parametrize("family", range(FAMILIES))
-def test_values_and_derivatives_are_right(device, family):
-    """Forward mode compiles kernels of its own, so only one program of a family takes it."""
-    first = family * FAMILY_SIZE
-    for seed in range(first, first + PROGRAMS_PER_FAMILY):
-        names = CHECKS if seed == first else ("gradient", "budget")
-        verdict = check(make_program(seed), device, names)
+def test_values_and_gradients_are_right_also_within_a_budget(device, family):
+    for seed in range(family * FAMILY_SIZE, family * FAMILY_SIZE + PROGRAMS_PER_FAMILY):
+        verdict = check(make_program(seed), device, ("gradient", "budget"))
         assert verdict.kind == "right", f"{verdict}\n{make_program(seed)}"
+
+
+@pytest.mark.parametrize("seed", FORWARD_MODE_SEEDS)
+def test_tangents_and_hessian_products_are_right(device, seed):
+    verdict = check(make_program(seed), device, ("tangent", "hessian"))
+    assert verdict.kind == "right", f"{verdict}\n{make_program(seed)}"
 
 
 def test_shrinking_keeps_only_what_fails():

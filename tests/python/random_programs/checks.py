@@ -82,7 +82,7 @@ class Trial:
     def check_slope(self, name, derived, measure, direction):
         """Against differences of `measure(run)`. A step may meet rounding, a jump or a kink."""
         here = measure(self.exact())
-        verdict = Verdict("unchecked", name)
+        verdict = Verdict("unchecked", f"{name} has no smooth difference")
         for step in STEPS:
             forward = (measure(self.exact(step, direction)) - here) / step
             backward = (here - measure(self.exact(-step, direction))) / step
@@ -168,9 +168,11 @@ def run_check(name, trial):
 
 
 def check(program, device, names=tuple(CHECKS)):
-    """The worst verdict of those checks."""
+    """The worst kind of verdict from those checks, with the details of each that is not right."""
     trial = Trial(program, device)
-    return max((run_check(name, trial) for name in names), key=lambda v: KINDS.index(v.kind))
+    verdicts = [run_check(name, trial) for name in names]
+    worst = max((verdict.kind for verdict in verdicts), key=KINDS.index)
+    return Verdict(worst, "; ".join(verdict.detail for verdict in verdicts if verdict.detail))
 
 
 def check_seed(seed, family_size, device, names):
