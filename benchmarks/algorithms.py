@@ -37,10 +37,11 @@ def time_all(settings: Settings) -> Column:
 
     def cell(work: Callable[[], object], result: Any, expected: Any, tolerance: float = 0) -> Cell:
         figure = measure(lambda: (work(), wp.synchronize_device()), reset, settings.seconds)
-        found = result.numpy()[: len(expected)]
+        found = result[: len(expected)].numpy()
         return Cell(figure, np.allclose(found, expected, rtol=tolerance, atol=0))
 
     exact = floats.astype(np.float64)
+    order = np.sort(ints.astype(np.int64) << 32 | np.arange(count)).astype(np.int32)  # stable
     utils = wp.utils
     return {
         "array_sum": cell(lambda: utils.array_sum(x, total), total, [exact.sum()], 1e-3),
@@ -49,14 +50,12 @@ def time_all(settings: Settings) -> Column:
             lambda: utils.array_scan(runs, sums), sums, np.cumsum(labels, dtype=np.int32)
         ),
         "radix_sort_pairs": cell(
-            lambda: utils.radix_sort_pairs(keys, values, count),
-            values,
-            np.argsort(ints, kind="stable"),
+            lambda: utils.radix_sort_pairs(keys, values, count), values, order
         ),
         "runlength_encode": cell(
             lambda: utils.runlength_encode(runs, sums, lengths, run_count),
             lengths,
-            np.unique(labels, return_counts=True)[1],
+            np.bincount(labels - labels[0]),
         ),
     }
 

@@ -1,6 +1,7 @@
 """The README and docs/: their snippets run, their links lead somewhere, and they list the tree."""
 
 import re
+import shutil
 import subprocess
 from pathlib import PurePosixPath
 
@@ -83,11 +84,14 @@ def test_the_readme_lists_each_page():
 # --------------------------------------------------------------------------------------- the tree
 
 
-def tracked_files():
-    if not (ROOT / ".git").exists():
-        pytest.skip("this is no git checkout")
-    listing = subprocess.check_output(["git", "ls-files"], cwd=ROOT, text=True)
-    return [PurePosixPath(line) for line in listing.splitlines()]
+def source_files(top_folders):
+    """What git tracks. A plain copy of the tree has no record of which top folders belong to it."""
+    if shutil.which("git"):
+        listing = subprocess.run(["git", "ls-files"], cwd=ROOT, capture_output=True, text=True)
+        if listing.stdout:
+            return [PurePosixPath(line) for line in listing.stdout.splitlines()]
+    found = (path.relative_to(ROOT) for top in top_folders for path in (ROOT / top).rglob("*"))
+    return [PurePosixPath(path) for path in found if "__pycache__" not in path.parts]
 
 
 def paths_in_the_table():
@@ -100,7 +104,8 @@ def paths_in_the_table():
 
 def test_the_tree_is_as_the_architecture_says():
     """The table names every top folder, and of the folders within one, either all or none."""
-    files, named = tracked_files(), set(paths_in_the_table())
+    named = set(paths_in_the_table())
+    files = source_files({path.parts[0] for path in named})
     folders = {folder for file in files for folder in file.parents if folder.name}
     assert named - folders - set(files) == set()
     opened = {folder for path in named for folder in path.parents}

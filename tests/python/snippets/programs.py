@@ -2,6 +2,7 @@
 
 import importlib.util
 import re
+import subprocess
 import sys
 from pathlib import Path
 
@@ -58,6 +59,14 @@ def run_python(page, folder):
     assert_prints(output, re.findall(r"^ *print\(.*\)  # (.*)$", program, re.MULTILINE))
 
 
+def skip_without_header(name):
+    probe = subprocess.run(
+        ["cc", "-E", "-xc", "-"], input=f"#include <{name}>".encode(), capture_output=True
+    )
+    if probe.returncode:
+        pytest.skip(f"{name} is not installed")
+
+
 def run_c(snippet, folder):
     source = f'#line {snippet.line} "{snippet.page}"\n{snippet.code}'
     (folder / "snippet.c").write_text(source if "main(" in source else AROUND_A_FRAGMENT % source)
@@ -74,6 +83,7 @@ def run_c(snippet, folder):
         "-Wl,-rpath,.",
     ]
     if "tests/c/helpers" in source:
+        skip_without_header("cmocka.h")
         arguments += ["-D_GNU_SOURCE", f"-I{ROOT}", *TEST_HELPERS, "-lcmocka", "-lm"]
     output_of("cc", *arguments, folder=folder)
     promises = re.findall(r"^ *(?:printf|puts)\(.*\); +/\* (.*) \*/$", source, re.MULTILINE)
