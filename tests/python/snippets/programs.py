@@ -84,6 +84,7 @@ def run_c(snippet, folder):
     ]
     if "tests/c/helpers" in source:
         skip_without_header("cmocka.h")
+        skip_without_header("xxhash.h")
         arguments += ["-D_GNU_SOURCE", f"-I{ROOT}", *TEST_HELPERS, "-lcmocka", "-lm"]
     output_of("cc", *arguments, folder=folder)
     promises = re.findall(r"^ *(?:printf|puts)\(.*\); +/\* (.*) \*/$", source, re.MULTILINE)
