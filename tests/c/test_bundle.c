@@ -300,6 +300,12 @@ int main(void)
 {
     if (read_stored() || setenv("ADJIT_CLANG", "absent", 1) || setenv("ADJIT_NVRTC", "absent", 1))
         return 1;
+
+    /* Without NVRTC, the GPUs are listed only once a bundle for them has been loaded. */
+    aj_module *module = NULL;
+    (void)read_module(stored, &module);
+    aj_module_release(module);
+
     const struct CMUnitTest of_files[] = {
         cmocka_unit_test(test_a_flipped_or_cut_bundle_is_refused),
         cmocka_unit_test(test_a_right_checksum_is_not_enough),

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "runtime/cpu/cpu.h"
+#include "runtime/cpu/toolchain_find.h"
 #include "runtime/instance.h"
 #include "runtime/prebuilt.h"
 #include "support/memory.h"
@@ -216,6 +217,11 @@ static void compile_for_aarch64(const width *of)
 static void test_they_compile_and_link_for_aarch64(void **state)
 {
     (void)state;
+    tool linker;
+    if (!cpu_level_is_native(cpu_level_named("neon")) && !find_tool("ld.lld", &linker)) {
+        print_message("Linking for AArch64 needs lld.\n");
+        skip();
+    }
     for (size_t i = 0; i < LENGTH(widths); i++)
         compile_for_aarch64(&widths[i]);
 }

@@ -35,6 +35,6 @@ cmake -S . -B "$build" -G Ninja -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESS
     -DCMAKE_CROSSCOMPILING_EMULATOR="qemu-aarch64;-L;$sysroot;-E;LD_LIBRARY_PATH=$sysroot/lib"
 cmake --build "$build"
 
-# The tests that are left out start many processes, or try this machine's own tools.
+# The tests that are left out fork with threads running, which crashes qemu, or try native tools.
 PATH="$build/tools:$PATH" ADJIT_CLANG=clang ADJIT_TEST_DEVICE=cpu ctest --test-dir "$build" \
     --output-on-failure --no-tests=error --exclude-regex 'cuda|test_cache$|test_toolchain' "$@"

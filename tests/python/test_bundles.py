@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 import adjit as wp
+from test_command import needs_lld
 
 pytestmark = pytest.mark.filterwarnings("error")  # A bundled kernel warns if it has to compile.
 
@@ -380,6 +381,7 @@ def test_a_bundled_kernel_queries_a_grid(device, tmp_path, monkeypatch):
     assert counts.numpy().tolist() == [1, 0, 1]
 
 
+@needs_lld
 def test_another_architectures_bundle_says_what_it_holds(tmp_path, monkeypatch):
     wp.save_bundle(tmp_path / "foreign.ajb", {"renamed": along}, foreign_level())
     monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
@@ -391,7 +393,9 @@ def test_another_architectures_bundle_says_what_it_holds(tmp_path, monkeypatch):
 
 def test_a_generic_kernel_that_never_ran_is_saved_with_a_warning(tmp_path):
     with pytest.warns(wp.AdjitWarning, match="'twice' is generic.*only its source"):
-        wp.save_bundle(tmp_path / "a.ajb", wp.Module("m", SOURCE).get_kernel("twice"), "sse2")
+        wp.save_bundle(
+            tmp_path / "a.ajb", wp.Module("m", SOURCE).get_kernel("twice"), own_target("cpu")
+        )
 
 
 @pytest.mark.parametrize(
@@ -417,17 +421,17 @@ def test_saving_replaces_only_a_bundle_and_only_by_a_whole_one(tmp_path, monkeyp
     source, path = tmp_path / "source.aj", tmp_path / "a.ajb"
     source.write_text(SOURCE)
     with pytest.raises(wp.ArgumentError, match="exists and is not a bundle"):
-        wp.save_bundle(source, [along], "sse2")
+        wp.save_bundle(source, [along], own_target("cpu"))
     assert source.read_text() == SOURCE
 
     for _ in range(2):
-        wp.save_bundle(path, [along], "sse2")
+        wp.save_bundle(path, [along], own_target("cpu"))
     whole = path.read_bytes()
     with pytest.raises(wp.Error, match=r"cannot write.*No such file"):
-        wp.save_bundle(tmp_path / "absent" / "a.ajb", [along], "sse2")
+        wp.save_bundle(tmp_path / "absent" / "a.ajb", [along], own_target("cpu"))
     monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
     with pytest.raises(wp.CompilerError, match="Clang was not found"):
-        wp.save_bundle(path, [along], "sse2")
+        wp.save_bundle(path, [along], own_target("cpu"))
     assert path.read_bytes() == whole
     assert sorted(tmp_path.iterdir()) == [path, source]
 

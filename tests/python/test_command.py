@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -17,6 +18,8 @@ KERNELS = """
 kernel square(x: f32[], y: f32[]) { y[tid()] = x[tid()] * sin(x[tid()]) }
 kernel negate(x: f32[]) { x[tid()] = -x[tid()] }
 """
+
+needs_lld = pytest.mark.skipif(not shutil.which("ld.lld"), reason="another CPU's code needs lld")
 
 
 @pytest.fixture(autouse=True)
@@ -95,6 +98,7 @@ def test_emit_names_a_missing_kernel():
     assert "square" in adjit("emit", "good.aj", "--kernel", "sqare", status=1)
 
 
+@needs_lld
 def test_compile_makes_a_bundle_that_check_and_emit_read():
     Path("more").mkdir()
     Path("more/sums.aj").write_text(KERNELS + "kernel count(x: i32[]) { x[0] += 1 }")

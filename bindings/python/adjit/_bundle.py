@@ -7,6 +7,7 @@ import gc
 import os
 from collections.abc import Iterable, Mapping
 from types import ModuleType
+from typing import Any
 
 from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._kernel import Kernel, TextKernel, kernels_of
@@ -35,10 +36,9 @@ def save_bundle(
             raise ArgumentError(f"module '{module.name}' has no kernel to save")
     elif isinstance(kernels, Mapping):
         chosen = [_renamed(_checked(kernel), name) for name, kernel in kernels.items()]
-    elif isinstance(kernels, Iterable):
-        chosen = [_checked(kernel) for kernel in kernels]
     else:
-        chosen = [_checked(kernels)]
+        listed: Any = kernels if isinstance(kernels, Iterable) else [kernels]
+        chosen = [_checked(kernel) for kernel in listed]
 
     if targets is not None and not isinstance(targets, str):
         targets = ",".join(_target_name(target) for target in targets)
