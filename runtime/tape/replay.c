@@ -107,12 +107,9 @@ static aj_status replay_on(aj_tape *tape, const entry *step, aj_array **arrays,
 
 static aj_status replay_entry(aj_tape *tape, const entry *step)
 {
-    scratch room;
-    aj_array **arrays = (aj_array **)scratch_get(&room, 2 * sizeof *arrays * step->count);
+    aj_array **arrays = (aj_array **)mem_alloc(2 * sizeof *arrays * step->count);
     if (!arrays)
         return AJ_ERR_MEMORY;
-    for (uint32_t i = 0; i < step->count; i++)
-        arrays[i] = NULL;
     aj_status status = replay_on(tape, step, arrays, (const layout **)(arrays + step->count));
     for (uint32_t i = 0; i < step->count; i++) {
         const use *seen = step->operands[i].use;
@@ -120,7 +117,7 @@ static aj_status replay_entry(aj_tape *tape, const entry *step)
         if (seen && seen->buffer->last_entry == step)
             release_stand_ins(seen->buffer);
     }
-    scratch_free(&room);
+    mem_free((void *)arrays);
     return status;
 }
 

@@ -455,6 +455,32 @@ def test_a_budget_is_refused_in_a_graph(device):
         run.tape.backward(run.loss)
 
 
+def test_a_budget_is_refused_in_forward_mode(device):
+    def recorded(x):
+        with wp.Tape(memory_budget=2**20):
+            return wp.clone(x)
+
+    with pytest.raises(wp.Error, match="budget"):
+        wp.autograd.jvp(recorded, [field()], [field()])
+
+
+def test_a_report_during_a_capture_loses_nothing(device):
+    states = []
+
+    def keeps_a_row(u, rate, loss, steps):
+        rows = wp.zeros((3, CELLS), dtype=wp.float64)
+        launch(advance, u, rate, rows[0])
+        launch(add_squares, rows[0], loss)
+        states.append(rows)
+
+    expected = Run(keeps_a_row, 1, None).gradients()
+    run = Run(keeps_a_row, 1, 2**20)
+    states.clear()
+    with wp.ScopedCapture():
+        assert run.tape.held_bytes < 2**20
+    np.testing.assert_allclose(run.gradients(), expected, rtol=1e-11)
+
+
 def test_the_budget_is_a_number_of_bytes():
     assert wp.Tape().memory_budget is None
     assert wp.Tape(memory_budget=float("inf")).memory_budget is None

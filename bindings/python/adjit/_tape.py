@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import ctypes
-import math
 import numbers
 import struct
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 from adjit import _native
 from adjit._array import array, live_arrays, require_array
@@ -52,7 +51,7 @@ def _whole_bytes(budget: Any) -> int:
         raise ArgumentTypeError(f"`memory_budget` needs a number of bytes or None, not {budget!r}")
     if not float(budget) >= 0:
         raise ArgumentError(f"`memory_budget` needs zero or more bytes, not {budget!r}")
-    return _NO_BUDGET if float(budget) >= _NO_BUDGET else math.floor(budget)
+    return _NO_BUDGET if float(budget) >= _NO_BUDGET else int(cast(Any, budget))
 
 
 class Tape(Owner):

@@ -1,6 +1,7 @@
 /* A history's life, and its reports. */
 #include "runtime/tape/budget/history.h"
 
+#include "runtime/graph/capture.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/budget/orphans.h"
 
@@ -81,6 +82,8 @@ aj_status budget_poll(recording *work, bool all)
 {
     history *past = work->history;
     store *values = &past->values;
+    if (capture_current() || aj_is_forward()) /* either would take the copies for the caller's */
+        return AJ_OK;
     for (value *copied; (copied = notice_take(&values->copies));)
         TRY(value_sync(values, copied));
     for (region *released; (released = notice_take(&past->releases));)
