@@ -1,5 +1,7 @@
 #include "runtime/tape/budget/schedule.h"
 
+#include <math.h>
+
 #include "runtime/tape/budget/rerun.h"
 
 aj_status fail_stale(const trace *user)
@@ -131,7 +133,7 @@ static double reach(double slots, unsigned sweeps)
 static uint64_t next_stop(const window *within)
 {
     double state = within->state < 1 ? 1 : within->state;
-    double slots = (double)(uint64_t)((double)within->room / state);
+    double slots = floor((double)within->room / state);
     double states = (double)within->unplaced / state + 1;
     if (slots < 1)
         return 0;
