@@ -21,6 +21,9 @@ static inline forward_scope *forward_current(void)
     return any ? forward_of_thread() : NULL;
 }
 
+/* Differs between any two scopes, and is 0 outside them. */
+uint64_t forward_serial(void);
+
 /* Work between these two has no tangents. */
 forward_scope *forward_pause(void);
 void forward_resume(forward_scope *paused);

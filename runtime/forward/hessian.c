@@ -13,15 +13,26 @@ typedef struct {
     aj_array **results; /* the gradients, and then their tangents */
 } product;
 
+/* Arrays with gaps may interleave. */
+static bool surely_overlap(const aj_array *a, const aj_array *b)
+{
+    const layout *first = &a->layout;
+    const layout *second = &b->layout;
+    return arrays_overlap(a, b) && ((first->dense && second->dense) ||
+                                    layout_covers(first, second) || layout_covers(second, first));
+}
+
 static aj_status add_input(const product *task, aj_tape *tape, size_t index)
 {
     aj_array *input = task->inputs[index];
     if (!input || !task->vectors[index])
         return fail(AJ_ERR_ARGUMENT, "aj_hessian_product: input or vector %zu is NULL", index);
     for (size_t earlier = 0; earlier < index && input->layout.count; earlier++) {
-        if (arrays_equal(task->inputs[earlier], input))
-            return fail(AJ_ERR_ARGUMENT, "inputs %zu and %zu are the same array; give it once",
-                        earlier, index);
+        if (surely_overlap(task->inputs[earlier], input))
+            return fail(
+                AJ_ERR_ARGUMENT,
+                "inputs %zu and %zu are the same array, or share some elements; give it once",
+                earlier, index);
     }
     TRY(aj_array_set_tangent(input, task->vectors[index]));
     TRY(array_like(input, input->device, true, &task->results[index]));

@@ -14,6 +14,11 @@ forward_scope *forward_of_thread(void)
     return current;
 }
 
+uint64_t forward_serial(void)
+{
+    return forward_current() ? current->serial : 0;
+}
+
 forward_scope *forward_pause(void)
 {
     forward_scope *paused = current;
@@ -42,6 +47,8 @@ aj_status aj_forward_begin(void)
     current = mem_alloc(sizeof *current);
     if (!current)
         return AJ_ERR_MEMORY;
+    static _Atomic uint64_t last_serial;
+    current->serial = ++last_serial;
     current->capture = capture_serial();
     forward_threads++;
     return AJ_OK;

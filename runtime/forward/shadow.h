@@ -11,6 +11,7 @@ enum {
 };
 
 struct forward_scope {
+    uint64_t serial;
     uint64_t capture;   /* the serial number of the graph that was being captured, or 0 */
     watch_set borrowed; /* the caller's arrays that serve as shadows */
 };

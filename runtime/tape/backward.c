@@ -3,10 +3,12 @@
 
 #include "runtime/abi.h"
 #include "runtime/elements.h"
+#include "runtime/forward/forward.h"
 #include "runtime/graph/capture.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/leftovers.h"
 #include "runtime/tape/reverse.h"
+#include "runtime/tape/tape.h"
 #include "runtime/variant.h"
 #include "support/log.h"
 
@@ -82,6 +84,20 @@ static aj_status check_no_late_fault(const entry *step)
                    aj_device_name(device), info->name);
 }
 
+/* Work from before this forward mode gave no tangents to its results, snapshots and log. */
+static aj_status check_tangents_are_known(const entry *step)
+{
+    if (step->forward_serial == forward_serial())
+        return AJ_OK;
+    for (uint32_t i = 0; i < step->count; i++) {
+        if (step->operands[i].use)
+            TRY(forward_refuse(step->operands[i].use->array,
+                               "a tape that was recorded before this forward mode began",
+                               "record or replay the tape inside it"));
+    }
+    return AJ_OK;
+}
+
 static aj_status check_and_request(const recording *work, build_queue *queue)
 {
     if (work->faulted)
@@ -99,6 +115,7 @@ static aj_status check_and_request(const recording *work, build_queue *queue)
         if (!step->live)
             continue;
         TRY(check_no_late_fault(step));
+        TRY(check_tangents_are_known(step));
         TRY(entry_check(step));
         TRY(entry_request(step, queue));
     }
@@ -224,6 +241,10 @@ aj_status aj_tape_backward(aj_tape *tape, const aj_seed *seeds, size_t count)
     if (count)
         REQUIRE(seeds);
     TRY(tape_check_idle(tape));
+    if (tape_current() && tape_current()->work->has_sources)
+        return fail(AJ_ERR_GRADIENT,
+                    "the function of a Hessian product cannot run a backward pass or an adjoint, "
+                    "as no gradient flows through those; take the gradient in a kernel, by grad()");
     aj_tape *paused = tape_enter(tape);
     aj_status status = backward(tape, seeds, count);
     tape_leave(tape, paused);

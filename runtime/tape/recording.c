@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/elements.h"
+#include "runtime/forward/forward.h"
 #include "runtime/graph/capture.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/seal.h"
@@ -489,6 +490,7 @@ aj_status entry_open(recording *work, entry *step)
 aj_status entry_close(recording *work, entry *step)
 {
     append(work, step);
+    step->forward_serial = forward_serial();
     aj_graph *graph = capture_current();
     if (graph && graph != work->graph) {
         aj_graph_release(work->graph);

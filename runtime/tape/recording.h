@@ -119,6 +119,7 @@ typedef struct entry {
     uint32_t count;
     operand *operands;
     struct trace *trace; /* with a budget */
+    uint64_t forward_serial;
     union {
         launch_entry launch;
         void *element; /* of a fill; NULL for zero */

@@ -86,6 +86,14 @@ static void test_mistakes(void **state)
     aj_array *twice[] = {x, x};
     assert_int_equal(aj_hessian_product(fourth_power, x, twice, twice, 2, out), AJ_ERR_ARGUMENT);
     assert_null(out[0]);
+    aj_array *row = input(*state, 1, 2, 3);
+    aj_array *parts[2];
+    for (int64_t i = 0; i < 2; i++) {
+        int64_t offset = i * (int64_t)sizeof(float);
+        assert_ok(aj_array_view(row, NULL, offset, 1, &(int64_t){2}, NULL, &parts[i]));
+        hold(parts[i]);
+    }
+    assert_int_equal(aj_hessian_product(give_up, NULL, parts, parts, 2, out), AJ_ERR_ARGUMENT);
     finish();
 }
 

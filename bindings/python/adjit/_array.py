@@ -214,7 +214,7 @@ class array(_interop.Shareable, Generic[Element]):
         device = get_device(device)
         converts = dtype._numpy_ != source.dtype._numpy_
         both_float = dtype._numpy_.kind == source.dtype._numpy_.kind == "f"
-        if converts and (not both_float or recording.parameters is None):
+        if converts and not (both_float and (recording.tape() is not None or lib.aj_is_forward())):
             self._init_from_host(source._read(), dtype, shape, device, copy=True)
             return
         if dtype._spelling_ != source.dtype._spelling_:

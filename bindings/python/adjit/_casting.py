@@ -1,4 +1,4 @@
-"""Conversion between float types on the device, so that a tape carries the gradient through it."""
+"""Conversion between float types on the device, so that gradients and tangents pass through it."""
 
 from typing import Any
 

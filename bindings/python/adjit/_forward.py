@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import combinations
+from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+
 from adjit import _native
+from adjit._annotations import size_in_bytes
 from adjit._array import array, require_array
 from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._native import check, create, lib
@@ -35,6 +40,29 @@ def tangent_of(values: array) -> array:
     return _like(values, create(lib.aj_array_get_tangent, values._array_handle))
 
 
+def _addresses(of: array) -> np.ndarray[Any, Any]:
+    """Where its elements lie, on whichever device. It must not be read."""
+    element = f"|V{size_in_bytes(of.dtype)}"
+    where = {"data": (of.ptr, True), "shape": of.shape, "strides": of.strides, "typestr": element}
+    return np.asarray(SimpleNamespace(__array_interface__=where))
+
+
+def _check_apart(inputs: Sequence[Any], moving: Container[int]) -> None:
+    """A tangent belongs to memory, so inputs that share some cannot move separately."""
+    arrays = {i: each for i, each in enumerate(inputs) if isinstance(each, array) and each.size}
+    if len(arrays) < 2:
+        return
+    places = {i: _addresses(each) for i, each in arrays.items()}
+    for i, j in combinations(arrays, 2):
+        if (i not in moving and j not in moving) or arrays[i].device is not arrays[j].device:
+            continue
+        if np.shares_memory(places[i], places[j]):
+            raise ArgumentError(
+                f"inputs {i} and {j} are the same array, or share some elements; give it once and"
+                " take the views in the function, or pass a clone"
+            )
+
+
 def _moving(
     inputs: Sequence[Any], directions: Sequence[array | None], name: str
 ) -> dict[int, array]:
@@ -47,12 +75,10 @@ def _moving(
             f" but has {len(directions)}"
         )
     given = {i: direction for i, direction in enumerate(directions) if direction is not None}
-    seen: dict[int, int] = {}
     for i, direction in given.items():
         require_array(inputs[i], f"inputs[{i}]")
         require_array(direction, f"{name}[{i}]")
-        if (first := seen.setdefault(id(inputs[i]), i)) != i:
-            raise ArgumentError(f"inputs {first} and {i} are the same array; give it once")
+    _check_apart(inputs, given)
     return given
 
 
