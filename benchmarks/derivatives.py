@@ -114,7 +114,7 @@ class Workload:
 
 
 def time_workloads(settings: Settings) -> dict[str, tuple[Cell, ...]]:
-    cells = {}
+    cells: dict[str, tuple[Cell, ...]] = {}
     with wp.ScopedDevice(settings.device):
         for name in settings.workloads:
             workload = Workload(name, settings)

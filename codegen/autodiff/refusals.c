@@ -3,13 +3,18 @@
 #include "codegen/autodiff/rules.h"
 #include "codegen/ir/liveness.h"
 
+static const char *derivative_name(const activity *a)
+{
+    return a->mode == ACTIVITY_REVERSE ? "gradient" : "tangent";
+}
+
 static aj_status refuse(const activity *a, const ir_inst *inst, const char *why, const char *remedy)
 {
     const ir_func *fn = a->fn;
     const char *array = inst->root == IR_NO_ROOT ? NULL : fn->roots.items[inst->root].name;
     return fail_at(AJ_ERR_GRADIENT, inst->loc, "kernel '%s' has no %s: %s%s%s%s; %s", fn->name,
-                   a->mode == ACTIVITY_REVERSE ? "gradient" : "tangent", why, array ? " ('" : "",
-                   array ? array : "", array ? "')" : "", remedy);
+                   derivative_name(a), why, array ? " ('" : "", array ? array : "",
+                   array ? "')" : "", remedy);
 }
 
 /* Whether this access can observe another thread taking or releasing a lock. A counter that hands
@@ -167,17 +172,17 @@ static aj_status check_rule(const activity *a, ir_value rule)
     return AJ_OK;
 }
 
-/* ------------------------------------------------------------------------------- forward mode */
+/* ------------------------------------------------------------------------- custom derivatives */
 
-static aj_status refuse_function(const ir_func *fn, const ir_inst *inst, const char *name,
+static aj_status refuse_function(const activity *a, const ir_inst *inst, const char *name,
                                  const char *why)
 {
     name += name[0] == '_'; /* the library's helpers are named after what they serve */
-    return fail_at(AJ_ERR_GRADIENT, inst->loc, "kernel '%s' has no tangent through '%s': %s",
-                   fn->name, name, why);
+    return fail_at(AJ_ERR_GRADIENT, inst->loc, "kernel '%s' has no %s through '%s': %s",
+                   a->fn->name, derivative_name(a), name, why);
 }
 
-static aj_status check_tangent(const activity *a, ir_value v)
+static aj_status check_functions(const activity *a, ir_value v)
 {
     static const char unruled[] =
         "its custom derivative cannot be differentiated again, as it needs values that the adjoint "
@@ -193,17 +198,22 @@ static aj_status check_tangent(const activity *a, ir_value v)
     };
     const ir_func *fn = a->fn;
     const ir_inst *inst = ir_at(fn, v);
-    if (inst->op == IR_OPAQUE && is_active(a, v))
-        return refuse_function(fn, inst, inst->text, reasons[inst->bits]);
+    /* Where a rule is only missing, reverse mode differentiates the function's body. */
+    bool is_forward = a->mode != ACTIVITY_REVERSE;
+    if (inst->op == IR_OPAQUE && is_active(a, v) && (is_forward || inst->bits == OPAQUE_NONLINEAR))
+        return refuse_function(a, inst, inst->text, reasons[inst->bits]);
+    if (!is_forward)
+        return AJ_OK;
+
     if (inst->op == IR_RULE && a->varied[v] && a->useful[v] && !rule_is_transposable(fn, v))
-        return refuse_function(fn, inst, inst->text,
+        return refuse_function(a, inst, inst->text,
                                "its custom derivative writes arrays, reads their gradients or "
                                "passes them to native code, which only reverse mode can run; let "
                                "the function take and return values");
 
     const ir_inst *call = inst->op == IR_NATIVE_RESULT ? ir_at(fn, inst->arg[0]) : inst;
     if (native_is_on_path(a, v) && ir_at(fn, call->arg[0])->text)
-        return refuse_function(fn, inst, ir_at(fn, call->arg[0])->text,
+        return refuse_function(a, inst, ir_at(fn, call->arg[0])->text,
                                "native code cannot be differentiated, be it a function's or its "
                                "derivative's; write it in the kernel language");
     return AJ_OK;
@@ -213,8 +223,7 @@ aj_status check_differentiable(arena *memory, const activity *a)
 {
     bool uses_locks = waits_for_lock(memory, a->fn);
     for (ir_value v = 1; v < a->fn->insts.count; v++) {
-        if (a->mode != ACTIVITY_REVERSE)
-            TRY(check_tangent(a, v));
+        TRY(check_functions(a, v));
         if (ir_at(a->fn, v)->op != IR_RULE) {
             TRY(check_instruction(a, v, uses_locks));
             continue;

@@ -317,6 +317,16 @@ def test_a_rule_that_serves_only_once_is_refused_by_name(on_cpu, run, name):
         square(f"hessian({name})")(plain(X))
 
 
+@pytest.mark.parametrize("name", ["guarded", "stretch"])
+def test_a_tape_does_not_differentiate_a_rule_that_tests_its_gradient(on_cpu, name):
+    source = f"{ONCE_ONLY}kernel k(x: f64[], y: f64[]) {{ y[tid()] = grad({name})(x[tid()]) }}"
+    with wp.Tape() as tape:
+        slopes = interpreted(source, 4, 4)(doubles(X))
+    assert_close(slopes, 2 * X)
+    with pytest.raises(wp.GradientError, match=f"no gradient through '{CULPRITS[name]}'"):
+        tape.backward(grads={slopes: plain(V)})
+
+
 def test_a_rule_for_a_function_that_writes_is_refused_by_name(on_cpu):
     function = interpreted(construct(BODIES[WRITES_IN_A_RULE]), (3, 4), (3, 4), 3)
     with pytest.raises(wp.GradientError, match="no tangent through 'put'"):
