@@ -35,6 +35,7 @@ static void buffer_release(buffer *memory)
     buffer_free_memory(memory);
     if (memory->deleter)
         deferred_delete(memory->device, memory->deleter, memory->context);
+    mem_free(memory->pattern);
     mem_free(memory);
 }
 

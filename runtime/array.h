@@ -54,7 +54,10 @@ typedef struct buffer {
     _Atomic bool ever_gradient;
     _Atomic uint32_t active_in; /* how many tapes have written to it something with a gradient */
     seal seal;                  /* changes under the runtime's lock */
-    notice_slot released;       /* posted when an array in it is released */
+    char *pattern;              /* see tape/pattern.h */
+    size_t pattern_bytes;
+    uint64_t pattern_version;
+    notice_slot released; /* posted when an array in it is released */
 } buffer;
 
 struct aj_array {

@@ -40,3 +40,13 @@ aj_status bytes_copy(aj_device *to_device, void *to, aj_device *from_device, con
     byte_task task = {to_device, to, from_device, from, bytes};
     return submit(to_device == from_device ? to_device : NULL, copy, &task, sizeof task);
 }
+
+aj_status bytes_repeat(aj_device *device, void *memory, size_t filled, size_t bytes)
+{
+    while (filled < bytes) {
+        size_t more = filled < bytes - filled ? filled : bytes - filled;
+        TRY(bytes_copy(device, (char *)memory + filled, device, memory, more));
+        filled += more;
+    }
+    return AJ_OK;
+}

@@ -14,6 +14,14 @@ static aj_array borrow(aj_device *device, const type *element, layout where)
     return (aj_array){.device = device, .type = element, .layout = where};
 }
 
+aj_status borrow_bytes(aj_device *device, uintptr_t data, size_t bytes, aj_array *out)
+{
+    int64_t count = (int64_t)bytes;
+    *out = (aj_array){.device = device};
+    TRY(type_scalar(IR_U8, &out->type));
+    return layout_make(&out->layout, (void *)data, 1, 1, &count, NULL);
+}
+
 /* `from`, which has one element, repeated to the shape of `model`. */
 static aj_array broadcast(const aj_array *from, const aj_array *model)
 {
@@ -154,12 +162,7 @@ static aj_status fill_dense(const aj_array *array, const void *element)
     aj_array first = borrow(device, array->type, array->layout);
     TRY(layout_make(&first.layout, data, filled, 1, &one, NULL));
     TRY(elements_write(&first, element));
-    while (filled < bytes) {
-        size_t more = filled < bytes - filled ? filled : bytes - filled;
-        TRY(bytes_copy(device, data + filled, device, data, more));
-        filled += more;
-    }
-    return AJ_OK;
+    return bytes_repeat(device, data, filled, bytes);
 }
 
 static aj_status run_fill(const aj_array *to, const aj_array *from, const void *element)

@@ -30,3 +30,6 @@ aj_status elements_clone(const aj_array *array, aj_device *device, aj_array **ou
 
 /* A copy for reading, on the same device, that repeats elements where the array does. */
 aj_status elements_snapshot(const aj_array *array, aj_array **out);
+
+/* Bytes at `data`, as an array that lives on the stack and so must not be retained. */
+aj_status borrow_bytes(aj_device *device, uintptr_t data, size_t bytes, aj_array *out);

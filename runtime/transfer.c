@@ -6,6 +6,7 @@
 #include "runtime/forward/forward.h"
 #include "runtime/graph/capture.h"
 #include "runtime/pinned.h"
+#include "runtime/tape/pattern.h"
 #include "runtime/tape/seal.h"
 #include "runtime/tape/tape.h"
 #include "runtime/watch.h"
@@ -77,7 +78,8 @@ aj_status aj_array_fill(aj_array *array, const void *element, size_t bytes)
     if (tape && array->layout.count && !tape_initialises(tape, array))
         return tape_fill(tape, array, element);
     TRY(before_write(array));
-    return elements_fill(array, element);
+    TRY(elements_fill(array, element));
+    return tape && array->layout.count ? pattern_note(array, element) : AJ_OK;
 }
 
 static aj_status announce_map(aj_array *array)

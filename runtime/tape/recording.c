@@ -6,6 +6,7 @@
 #include "runtime/forward/forward.h"
 #include "runtime/graph/capture.h"
 #include "runtime/tape/budget/budget.h"
+#include "runtime/tape/pattern.h"
 #include "runtime/tape/seal.h"
 #include "runtime/tape/tape.h"
 
@@ -414,24 +415,32 @@ aj_status settle_all_witnesses(recording *work)
 /* ------------------------------------------------------------------------ around an entry's work
  */
 
+static aj_status copy_buffer(buffer *memory, aj_array **out)
+{
+    aj_array *bytes = NULL;
+    TRY(array_of_buffer(memory, &bytes));
+    aj_status status = elements_clone(bytes, memory->device, out);
+    aj_array_release(bytes);
+    return status;
+}
+
 static aj_status keep_first_contents(recording *work, buffer_use *seen)
 {
     buffer *memory = seen->buffer;
     const buffer_use *before = replayed_use(work, memory);
     if (before) {
         seen->restores = before->restores;
+        seen->starts_as_pattern = before->starts_as_pattern;
+        seen->is_copied = before->is_copied;
         seen->first_copy = array_retain(before->first_copy);
     } else if (memory->born_in == work->serial) {
-        bool untouched = !memory->version && !memory->ever_mapped;
-        aj_array *bytes = NULL;
-        aj_status status = untouched ? AJ_OK : array_of_buffer(memory, &bytes);
-        if (bytes)
-            status = elements_clone(bytes, memory->device, &seen->first_copy);
-        aj_array_release(bytes);
-        TRY(status);
-        seen->restores = !untouched || memory->born_zero;
+        seen->starts_as_pattern = work->history && pattern_is_intact(memory);
+        seen->is_copied = !seen->starts_as_pattern && (memory->version || memory->ever_mapped);
+        seen->restores = seen->starts_as_pattern || seen->is_copied || memory->born_zero;
+        if (seen->is_copied && !budget_has_given_up(work))
+            TRY(copy_buffer(memory, &seen->first_copy));
     }
-    work->copied_bytes += seen->first_copy ? memory->bytes : 0;
+    work->copied_bytes += seen->is_copied ? memory->bytes : 0;
     return AJ_OK;
 }
 

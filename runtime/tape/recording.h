@@ -20,7 +20,9 @@ typedef struct buffer_use {
 
     /* For replay, if it was made while recording and then written: its first contents. */
     bool restores;
-    aj_array *first_copy; /* NULL for zeros */
+    bool starts_as_pattern;
+    bool is_copied; /* into `first_copy`, unless a budget has given up; else they are zeros */
+    aj_array *first_copy;
 
     /* With a budget. */
     struct region *region;

@@ -3,6 +3,7 @@
 #include "runtime/abi.h"
 #include "runtime/elements.h"
 #include "runtime/tape/budget/budget.h"
+#include "runtime/tape/pattern.h"
 #include "runtime/tape/tape.h"
 
 static aj_status check_replayable(const recording *work)
@@ -15,6 +16,9 @@ static aj_status check_replayable(const recording *work)
         if (left->advice && left->in_tape != work->serial)
             return fail(AJ_ERR_STATE, "the tape cannot replay: %s", left->advice);
     }
+    if (budget_has_given_up(work))
+        return fail(AJ_ERR_STATE, "the tape cannot replay, since its memory budget is too small; "
+                                  "backward names one that is enough");
     for (const entry *step = work->first; step; step = step->later) {
         if (step->kind == ENTRY_FUNC)
             return fail(AJ_ERR_STATE, "the tape cannot replay a step from record_func, whose "
@@ -29,6 +33,9 @@ static aj_status check_replayable(const recording *work)
 static aj_status restore_first_contents(const buffer_use *seen, aj_array *bytes)
 {
     TRY(before_write(bytes));
+    buffer_settle(bytes->buffer);
+    if (seen->starts_as_pattern)
+        return pattern_write(seen->buffer, 0, bytes->layout.view.data, bytes->buffer->bytes);
     return seen->first_copy ? elements_copy(bytes, seen->first_copy) : elements_fill(bytes, NULL);
 }
 
@@ -53,6 +60,8 @@ static aj_status make_stand_in(buffer_use *seen)
     int64_t bytes = (int64_t)model->bytes;
     TRY(array_of_scalars(model->device, IR_U8, 1, &bytes, model->born_zero, &seen->stand_in));
     seen->stand_in->buffer->born_in = model->born_in;
+    if (seen->starts_as_pattern)
+        return pattern_inherit(seen->stand_in->buffer, model);
     return seen->first_copy ? restore_first_contents(seen, seen->stand_in) : AJ_OK;
 }
 

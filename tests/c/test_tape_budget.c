@@ -46,6 +46,8 @@ static aj_array *make_buffer(aj_device *device)
     const int64_t cells = CELLS;
     aj_array *made = NULL;
     assert_ok(aj_array_create(device, "f32", 1, &cells, draw(2) ? AJ_REQUIRES_GRAD : 0, &made));
+    if (draw(2))
+        fill(made, 0.25F);
     return made;
 }
 

@@ -94,6 +94,15 @@ def fresh_arrays(u, rate, loss, steps):
     launch(add_squares, u, loss)
 
 
+def filled_arrays(u, rate, loss, steps):
+    """The last cells keep the fill, whose element is of two numbers."""
+    for step in range(steps):
+        out = wp.full(CELLS // 2, wp.vec2d(0.25, 0.01 * step)).view(wp.float64).flatten()
+        launch(advance, u, rate, out[:-3], dim=CELLS - 3)
+        u = out
+    launch(add_squares, u, loss)
+
+
 def partial_writes(u, rate, loss, steps):
     """The last cells keep their first values, and the loss takes a term at each step."""
     other = wp.clone(u)
@@ -181,6 +190,7 @@ LOOPS = [
     ping_pong,
     in_place,
     fresh_arrays,
+    filled_arrays,
     partial_writes,
     copies_and_sums,
     uneven_loops,
@@ -219,6 +229,17 @@ def test_a_refusal_leaves_the_results_and_the_gradients(device):
     with pytest.raises(wp.GradientError, match="recomputes far less with"):
         run.tape.backward(run.loss)
     assert (run.rate.grad.numpy() == 7).all()
+
+
+def test_a_tape_that_is_over_its_budget_cannot_replay(device):
+    def uploads(u, rate, loss, steps):
+        for _ in range(steps):
+            u, before = wp.array(START), u
+            launch(scatter, before, u)
+
+    tape = Run(uploads, 3, 0).tape
+    with pytest.raises(wp.Error, match="cannot replay, since its memory budget"):
+        tape.replay()
 
 
 @pytest.mark.parametrize(("fields", "sweeps"), [(64, 2), (16, 4), (8, 8)])
@@ -345,7 +366,7 @@ def test_inputs_that_change_during_the_recording_are_kept(device):
     check(forced, 12, least_budget(forced, 12))
 
 
-@pytest.mark.parametrize("program", [ping_pong, fresh_arrays, copies_and_sums, ring_of_rows])
+@pytest.mark.parametrize("program", [ping_pong, filled_arrays, copies_and_sums, ring_of_rows])
 def test_backward_again_then_stale_then_replayed(device, program):
     budget = least_budget(program, 30) + 4 * FIELD
     runs = [Run(program, 30, None), Run(program, 30, budget)]

@@ -30,6 +30,9 @@ void budget_set_disposable(recording *work, bool disposable);
 void budget_drop_spare(recording *work);
 void budget_describe(const recording *work, aj_tape_info *info);
 
+/* False without a budget. */
+bool budget_has_given_up(const recording *work);
+
 /* Whether the tape has freed the buffer's memory, so that its arrays are only shapes. */
 bool budget_has_emptied(const buffer_use *seen);
 

@@ -4,6 +4,7 @@
 #include "runtime/graph/capture.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/budget/orphans.h"
+#include "runtime/tape/pattern.h"
 
 aj_status budget_create(recording *work, uint64_t bytes)
 {
@@ -53,10 +54,13 @@ static gap_contents first_gaps(const recording *work, const buffer_use *seen)
 {
     const buffer *memory = seen->buffer;
     const buffer_use *before = replayed_use(work, memory);
-    bool untouched = before ? before->written && !before->first_copy && !memory->maps
-                            : !memory->version && !memory->ever_mapped;
-    if (memory->born_in != work->serial || !untouched)
+    bool is_pattern = before ? before->starts_as_pattern : pattern_is_intact(memory);
+    bool is_known = before ? before->written && !before->is_copied && !memory->maps
+                           : is_pattern || (!memory->version && !memory->ever_mapped);
+    if (memory->born_in != work->serial || !is_known)
         return GAPS_UNKNOWN;
+    if (is_pattern)
+        return GAPS_PATTERN;
     return memory->born_zero ? GAPS_ZERO : GAPS_UNDEFINED;
 }
 
@@ -68,7 +72,11 @@ aj_status region_get(recording *work, buffer_use *seen, region **out)
         found = seen->region = mem_alloc(sizeof *found);
         if (!found)
             return AJ_ERR_MEMORY;
-        *found = (region){seen, memory, .gaps = first_gaps(work, seen), .version = memory->version,
+        *found = (region){seen,
+                          memory,
+                          (uintptr_t)memory->memory,
+                          .gaps = first_gaps(work, seen),
+                          .version = memory->version,
                           .released = {.box = &work->history->releases, .subject = found}};
         memory->released = &found->released;
     }
@@ -121,6 +129,11 @@ void budget_describe(const recording *work, aj_tape_info *info)
     info->snapshot_bytes =
         values->held - values->logs - values->charged + work->copied_bytes + work->uploaded_bytes;
     info->recomputed_launches = work->history->recomputed;
+}
+
+bool budget_has_given_up(const recording *work)
+{
+    return work->history && work->history->values.given_up;
 }
 
 bool budget_has_emptied(const buffer_use *seen)

@@ -20,14 +20,6 @@ value *region_next(const value *after, span where)
     return region_first(after->region, (span){after->range.high, where.high});
 }
 
-aj_status borrow_bytes(aj_device *device, uintptr_t data, size_t bytes, aj_array *out)
-{
-    int64_t count = (int64_t)bytes;
-    *out = (aj_array){.device = device};
-    TRY(type_scalar(IR_U8, &out->type));
-    return layout_make(&out->layout, (void *)data, 1, 1, &count, NULL);
-}
-
 /* The value's place in its buffer. */
 static aj_status borrow_place(const value *of, aj_array *out)
 {
@@ -58,7 +50,7 @@ static aj_status find_checksum(const aj_array *bytes, uint64_t checksum[2])
 
 static watch_mode mode_for(const store *all, const value *watched)
 {
-    bool is_lost_for_good = !watched->producer && !watched->zeros;
+    bool is_lost_for_good = !watched->producer && !watched->blank;
     return is_lost_for_good && !all->disposable ? WATCH_KEEP : WATCH_DISPOSABLE;
 }
 
@@ -106,7 +98,7 @@ static hold hold_for(const value *kept)
 /* Keeps a value that its buffer still holds, if it is admitted. */
 static aj_status save(store *all, value *present, bool may_take)
 {
-    if (present->held || present->zeros || !value_admit(all, present))
+    if (present->held || present->blank || !value_admit(all, present))
         return AJ_OK;
     buffer *memory = present->region->memory;
     aj_array *block = NULL;
@@ -149,7 +141,7 @@ aj_status value_sync(store *all, value *watched)
         TRY(find_checksum(copy, watched->checksum));
         watched->has_checksum = true;
     }
-    if (copy && !watched->producer && !watched->zeros && value_admit(all, watched)) {
+    if (copy && !watched->producer && !watched->blank && value_admit(all, watched)) {
         if (!all->given_up)
             block_adopt(all, copy);
         value_hold(all, watched, HOLD_FIXED, all->given_up ? NULL : array_retain(copy));
@@ -231,7 +223,8 @@ aj_status region_fill_gaps(store *all, region *in, span where)
         value *found = store_add_value(all, in, gap, 0);
         if (!found)
             return AJ_ERR_MEMORY;
-        found->zeros = in->gaps == GAPS_ZERO;
+        found->is_pattern = in->gaps == GAPS_PATTERN;
+        found->blank = found->is_pattern || in->gaps == GAPS_ZERO;
         TRY(region_add(all, found));
         where.low = gap.high;
     }

@@ -7,12 +7,14 @@
 typedef enum {
     GAPS_UNKNOWN,
     GAPS_ZERO,
+    GAPS_PATTERN,
     GAPS_UNDEFINED
 } gap_contents;
 
 typedef struct region {
     struct buffer_use *use;
     buffer *memory;
+    uintptr_t start; /* of its memory, while recording */
     interval_set values;
     size_t watches; /* each holds a reference to the buffer */
 
@@ -53,6 +55,3 @@ aj_status value_sync(store *all, value *watched);
 bool value_is_resident(const value *of);
 void value_unwatch(value *watched);
 void value_set_disposable(const store *all, value *watched);
-
-/* Bytes at `data`, as an array that lives on the stack and so must not be retained. */
-aj_status borrow_bytes(aj_device *device, uintptr_t data, size_t bytes, aj_array *out);

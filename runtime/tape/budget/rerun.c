@@ -4,11 +4,12 @@
 #include "runtime/bytes.h"
 #include "runtime/elements.h"
 #include "runtime/tape/budget/logs.h"
+#include "runtime/tape/pattern.h"
 #include "runtime/tape/reverse.h"
 
 bool value_is_at_hand(const value *of)
 {
-    return of->held || of->zeros || value_is_resident(of);
+    return of->held || of->blank || value_is_resident(of);
 }
 
 bool fills_frame(const value *filling, const frame *of)
@@ -29,7 +30,7 @@ static bool lies_in_input(const frame *of)
     if (!span_is_empty(of->written) || of->input_count != 1)
         return false;
     const value *input = of->inputs[0];
-    return !input->zeros && input->range.low <= of->extent.low &&
+    return !input->blank && input->range.low <= of->extent.low &&
            input->range.high >= of->extent.high && input->range.low % of->alignment == 0;
 }
 
@@ -50,7 +51,9 @@ static aj_status copy_in(const frame *into, const value *input)
     uintptr_t low = input->range.low > into->extent.low ? input->range.low : into->extent.low;
     uintptr_t high = input->range.high < into->extent.high ? input->range.high : into->extent.high;
     void *to = (void *)(low + into->shift);
-    if (input->zeros)
+    if (input->is_pattern)
+        return pattern_write(into->region->memory, low - into->region->start, to, high - low);
+    if (input->blank)
         return bytes_zero(device, to, high - low);
     uintptr_t from = low + (input->block ? shift_into(input->block, input->range.low) : 0);
     return bytes_copy(device, to, device, (void *)from, high - low);

@@ -27,7 +27,8 @@ typedef struct value {
     struct trace *producer; /* NULL if it cannot be made again */
     uint64_t born;          /* these two are numbers of traces */
     uint64_t last_use;      /* 0 if nothing uses it */
-    bool zeros;             /* so it never needs a block */
+    bool blank;             /* zeros, so it never needs a block */
+    bool is_pattern;        /* instead of those zeros: see tape/pattern.h */
     bool inexact;           /* making it again may round differently */
     bool for_adjoint;
 

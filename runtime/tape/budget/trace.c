@@ -171,7 +171,7 @@ static aj_status trace_frame(history *past, trace *of, frame *leader)
     if (!of->repeatable)
         return AJ_OK;
     span kept = is_overwritten(of, leader) ? (span){0, 0} : leader->written;
-    if (in->gaps == GAPS_ZERO)
+    if (in->gaps == GAPS_ZERO || in->gaps == GAPS_PATTERN)
         TRY(region_fill_gaps(&past->values, in, kept));
     leader->keeps_output = in->gaps == GAPS_UNKNOWN && region_has_gaps(in, kept);
     return take_inputs(of, leader, kept);
