@@ -3,13 +3,15 @@
  * is loaded. */
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "runtime/bundle/format.h"
 
 enum {
     HEAD_BYTES = 12,
     CHECKSUM_BYTES = 16,
-    EXTENT = 5
+    EXTENT = 5,
+    MOST_MUTATED_BYTES = 32 << 10
 };
 
 typedef struct {
@@ -19,6 +21,8 @@ typedef struct {
 } trial;
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed);
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 
 static ir_arguments stand_ins(arena *memory, const ir_func *fn)
 {
@@ -91,4 +95,55 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     arena_free(&t.memory);
     arena_free(&t.read.memory);
     return 0;
+}
+
+static void drop_images(stored_routine *code)
+{
+    for (uint32_t i = 0; i < code->variants.count; i++) {
+        const stored_variant *held = &code->variants.items[i];
+        for (uint32_t k = 0; k < held->binaries.count; k++)
+            held->binaries.items[k].image.size = 0;
+    }
+}
+
+/* Keeps one form of the first kernel, without its machine code. */
+static void slim_down(trial *t, unsigned choice)
+{
+    stored_kernel *kernel = t->read.kernels.items;
+    if (!t->read.kernels.count || !kernel->forms.count)
+        return;
+    t->read.kernels.count = 1;
+    kernel->forms.items += choice % kernel->forms.count;
+    kernel->forms.count = 1;
+    stored_form *held = kernel->forms.items;
+    drop_images(&held->forward);
+    for (uint32_t i = 0; i < held->derivations.count; i++) {
+        stored_derivation *derived = &held->derivations.items[i];
+        drop_images(&derived->recording);
+        for (uint32_t stage = 0; stage < derived->stages.count; stage++)
+            drop_images(&derived->stages.items[stage]);
+    }
+}
+
+static void write_again(void *context)
+{
+    trial *t = context;
+    t->input = format_write(&t->memory, &t->read);
+}
+
+/* A real bundle is nearly all machine code, in which a change tries nothing of the reader. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed)
+{
+    trial t = {.input = {data, size}};
+    if (size > MOST_MUTATED_BYTES && format_read("seed.ajb", t.input, &t.read) == AJ_OK) {
+        slim_down(&t, seed);
+        if (attempt(write_again, &t) == AJ_OK && t.input.size <= size) {
+            size = t.input.size;
+            memcpy(data, t.input.data, size);
+        }
+    }
+    arena_free(&t.memory);
+    arena_free(&t.read.memory);
+    most = most < MOST_MUTATED_BYTES ? most : MOST_MUTATED_BYTES;
+    return LLVMFuzzerMutate(data, size < most ? size : most, most);
 }

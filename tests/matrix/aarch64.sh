@@ -37,4 +37,5 @@ cmake --build "$build"
 
 # The tests that are left out fork with threads running, which crashes qemu, or try native tools.
 PATH="$build/tools:$PATH" ADJIT_CLANG=clang ADJIT_TEST_DEVICE=cpu ctest --test-dir "$build" \
-    --output-on-failure --no-tests=error --exclude-regex 'cuda|test_cache$|test_toolchain' "$@"
+    --output-on-failure --no-tests=error \
+    --exclude-regex 'cuda|test_(cache|pool|toolchain)$' "$@"
