@@ -1,0 +1,101 @@
+"""A bundle from the first release gives what today's interpreter makes of its source."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import adjit as wp
+
+pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="it holds only sse2")
+
+STORED = Path(__file__).parents[1] / "bundles" / "format-1-features.ajb"
+POINTS = np.random.default_rng(1).uniform(0.1, 1, (37, 3)).astype(np.float32)
+
+
+@wp.struct
+class Frame:
+    shift: wp.vec3
+    count: wp.int16
+    half: wp.float16
+    weights: wp.array[wp.float64]
+    turn: wp.mat22
+
+
+@pytest.fixture(autouse=True)
+def on_cpu():
+    with wp.ScopedDevice("cpu"):
+        yield
+
+
+@pytest.fixture
+def no_compiler(monkeypatch):
+    monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
+
+
+def stored_kernel(name):
+    return wp.Module.load(STORED).get_kernel(name)
+
+
+def points():
+    return wp.array(POINTS, dtype=wp.vec3, requires_grad=True)
+
+
+def results(kernel, leading, also_differentiated):
+    x, y = points(), wp.zeros(len(POINTS), requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(kernel, len(x), [*leading, x, y])
+    tape.backward(grads={y: wp.array(POINTS[:, 0])})
+    found = [each.numpy().copy() for each in (y, x.grad, *(a.grad for a in also_differentiated))]
+    tape.zero()
+    return found
+
+
+def check(name, *leading, also_differentiated=()):
+    got = results(stored_kernel(name), leading, also_differentiated)
+    source = wp.Module.load(STORED.with_suffix(".aj"))
+    wp.set_module_options({"interpret": True}, source)
+    expected = results(source.get_kernel(name), leading, also_differentiated)
+    for stored, interpreted in zip(got, expected, strict=True):
+        assert np.any(interpreted)
+        np.testing.assert_allclose(stored, interpreted, rtol=1e-4, atol=1e-5)
+
+
+@pytest.mark.parametrize("name", ["calls_libm", "logs_in_a_pool", "takes_a_maximum"])
+def test_values_and_gradients(no_compiler, name):
+    check(name)
+
+
+def test_a_struct_is_still_taken_apart_as_its_binaries_expect(no_compiler):
+    frame = Frame()
+    frame.shift, frame.count, frame.half = wp.vec3(0.1, 0.2, 0.3), 3, 0.5
+    frame.turn = wp.mat22(1, 2, 3, 4)
+    frame.weights = wp.array(POINTS[:, 1], dtype=wp.float64, requires_grad=True)
+    check("by_value", frame, also_differentiated=[frame.weights])
+
+
+def test_an_assertion_and_a_print(no_compiler, capfd):
+    with pytest.raises(wp.Error, match=r"(?s)features\.aj:\d+.*only negative values"):
+        wp.launch(stored_kernel("asserts"), 1, [points()])
+    wp.launch(stored_kernel("prints"), 1, [])
+    assert capfd.readouterr().out == "7 0.25\n"
+
+
+# A release may lay these out anew, but must then compile the source: see fits() in select.c.
+may_be_compiled = pytest.mark.filterwarnings("ignore:.*this release's meshes and grids")
+
+
+@may_be_compiled
+def test_a_grid():
+    grid = wp.HashGrid(8, 8, 8)
+    grid.build(points(), 0.3)
+    check("queries_a_grid", wp.uint64(grid.id))
+
+
+@may_be_compiled
+def test_a_mesh():
+    corners = np.random.default_rng(2).uniform(0, 1, (120, 3))
+    vertices = wp.array(corners, dtype=wp.vec3, requires_grad=True)
+    mesh = wp.Mesh(vertices, wp.array(np.arange(120), dtype=int))
+    check("queries_a_mesh", wp.uint64(mesh.id), also_differentiated=[vertices])
