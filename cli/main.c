@@ -58,8 +58,10 @@ int next_option(int count, char **arguments, const struct option *options)
     int option = getopt_long(count, arguments, ":", options, NULL);
     if (option == ':')
         usage_error("%s needs a value", arguments[optind - 1]);
+    else if (option == '?' && strncmp(arguments[optind - 1], "--", 2) != 0)
+        usage_error("%s has no such option: -%c", arguments[0], optopt);
     else if (option == '?')
-        usage_error("%s has no such option", arguments[0]);
+        usage_error("%s has no such option: %s", arguments[0], arguments[optind - 1]);
     return option == ':' ? '?' : option;
 }
 

@@ -244,7 +244,24 @@ static void fill_instance(void *entry, void *context)
         made->stored = stored_forms_of(memory, made);
 }
 
-static aj_status find_instance(aj_kernel *kernel, const aj_arg *args, uint64_t *key,
+/* One of these has an entry for each parameter. */
+typedef struct {
+    const aj_arg *args;
+    const type *const *types;
+} type_source;
+
+static aj_status generic_at(const aj_kernel *kernel, type_source from, uint32_t index,
+                            generic_type *out)
+{
+    if (!from.types)
+        return argument_type(kernel, index, &from.args[index], out);
+    const type *given = from.types[index];
+    *out = given->kind == TYPE_ARRAY ? (generic_type){given->element, given->ndim}
+                                     : (generic_type){given, 0};
+    return AJ_OK;
+}
+
+static aj_status find_instance(aj_kernel *kernel, type_source from, uint64_t *key,
                                generic_type *generics, void **found)
 {
     static const memo_kind kind = {sizeof(instance), fill_instance, clean_instance};
@@ -254,7 +271,7 @@ static aj_status find_instance(aj_kernel *kernel, const aj_arg *args, uint64_t *
         if (info->params[i].type)
             continue;
         generic_type *generic = &generics[count++];
-        TRY(argument_type(kernel, i, &args[i], generic));
+        TRY(generic_at(kernel, from, i, generic));
         key[words++] = (uintptr_t)generic->type;
         key[words++] = generic->ndim;
     }
@@ -266,7 +283,7 @@ static aj_status find_instance(aj_kernel *kernel, const aj_arg *args, uint64_t *
                     found);
 }
 
-aj_status instance_get(aj_kernel *kernel, const aj_arg *args, instance **out)
+static aj_status instance_from(aj_kernel *kernel, type_source from, instance **out)
 {
     size_t count = kernel->generic_count;
     scratch room;
@@ -276,8 +293,18 @@ aj_status instance_get(aj_kernel *kernel, const aj_arg *args, instance **out)
         return AJ_ERR_MEMORY;
     void *found = NULL;
     aj_status status =
-        find_instance(kernel, args, key, (generic_type *)(key + WORDS_PER_TYPE * count), &found);
+        find_instance(kernel, from, key, (generic_type *)(key + WORDS_PER_TYPE * count), &found);
     scratch_free(&room);
     *out = found;
     return status;
+}
+
+aj_status instance_get(aj_kernel *kernel, const aj_arg *args, instance **out)
+{
+    return instance_from(kernel, (type_source){.args = args}, out);
+}
+
+aj_status instance_for_types(aj_kernel *kernel, const type *const *types, instance **out)
+{
+    return instance_from(kernel, (type_source){.types = types}, out);
 }

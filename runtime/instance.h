@@ -59,6 +59,7 @@ static inline bool routine_is_adjoint(const routine *code)
 
 /* `args` has one argument per parameter, and may be NULL if none is generic. */
 aj_status instance_get(aj_kernel *kernel, const aj_arg *args, instance **out);
+aj_status instance_for_types(aj_kernel *kernel, const type *const *types, instance **out);
 void instances_free(aj_kernel *kernel);
 
 aj_status form_get(instance *of, const codegen_target *target, const settings *in_effect,

@@ -50,10 +50,17 @@ aj_status kernel_set_up(aj_kernel *kernel, aj_module *module, const program *par
     return AJ_OK;
 }
 
+/* Or a bundle that was cut to nothing would pass for a source with no kernels. */
+static bool is_named_as_bundle(const char *name)
+{
+    const char *suffix = strrchr(name, '.');
+    return suffix && strcmp(suffix, ".ajb") == 0;
+}
+
 static aj_status parse_into(aj_module *module, const char *source, size_t length)
 {
     blob bytes = {(void *)source, length};
-    if (format_is_bundle(bytes))
+    if (format_is_bundle(bytes) || (!length && is_named_as_bundle(module->name)))
         return bundle_load_into(module, bytes);
     TRY(program_parse(module->name, source, length, &module->program));
     uint32_t count = program_kernel_count(module->program);

@@ -64,6 +64,17 @@ static stored_kernel describe_kernel(bundle *contents, const aj_kernel *kernel,
     return held;
 }
 
+/* A bundle that is made from another serves the same types. */
+static void instantiate_as_stored(aj_kernel *kernel)
+{
+    for (uint32_t i = 0; kernel->stored && i < kernel->stored->forms.count; i++) {
+        const stored_form *held = &kernel->stored->forms.items[i];
+        instance *made = NULL;
+        if (held->types.count >= kernel->info->param_count)
+            or_raise(instance_for_types(kernel, held->types.items, &made));
+    }
+}
+
 static void add_kernel(bundle_plan *plan, aj_kernel *kernel, bool own)
 {
     bundle *contents = &plan->contents;
@@ -73,6 +84,7 @@ static void add_kernel(bundle_plan *plan, aj_kernel *kernel, bool own)
     held.own = own;
 
     or_raise(aj_kernel_check(kernel));
+    instantiate_as_stored(kernel);
     if (!kernel->instances.first)
         log_message(AJ_LOG_WARNING,
                     "kernel '%s' is generic and has not been launched, so the bundle holds only "

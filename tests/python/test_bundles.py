@@ -265,6 +265,15 @@ def compiling_from_source(device, monkeypatch, reason):
         yield attempt
 
 
+def test_a_bundle_that_is_made_anew_keeps_its_types(device, saved, tmp_path, monkeypatch):
+    old = wp.Module.load(saved(device)).get_kernel("twice")
+    wp.save_bundle(tmp_path / "anew.ajb", [old], own_target(device))
+    monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
+    x = wp.ones(3, dtype=wp.int32)
+    wp.launch(wp.Module.load(tmp_path / "anew.ajb").get_kernel("twice"), 3, [x])
+    np.testing.assert_array_equal(x.numpy(), 2)
+
+
 def test_other_types_need_a_compiler(bundle, device, monkeypatch):
     x = wp.ones(3)
     with compiling_from_source(device, monkeypatch, "'twice' for these types") as attempt:

@@ -116,6 +116,11 @@ def test_compile_makes_a_bundle_that_check_and_emit_read():
     assert "'square'?" in adjit("compile", "good.aj", "--kernel", "sqare", status=1)
 
 
+def test_check_refuses_a_bundle_that_was_cut_to_nothing():
+    Path("cut.ajb").touch()
+    assert "damaged or cut short" in adjit("check", "cut.ajb", status=1)
+
+
 def test_the_cache_is_listed_verified_pruned_and_cleared(device, cache):
     module = wp.Module(
         "three", "".join(f"kernel k{i}(x: f32[]) {{ x[0] = {i} }}\n" for i in range(3))
@@ -156,7 +161,9 @@ def test_an_untrusted_cache_is_left_alone(cache):
     [
         ("", "usage: adjit"),
         ("frobnicate", "no command 'frobnicate'"),
-        ("info --yaml", "no such option"),
+        ("info --yaml", "no such option: --yaml"),
+        ("info --json=3", "no such option: --json=3"),
+        ("compile good.aj -o out.ajb", "no such option: -o"),
         ("info extra", "takes no 'extra'"),
         ("check", "needs a file"),
         ("emit good.aj good.aj", "exactly one file"),
