@@ -164,7 +164,8 @@ def ulp_errors(name: str, inputs: list[Floats], results: Floats) -> Floats:
     limits = np.finfo(results.dtype)
     wide = np.longdouble if results.dtype == np.float64 else np.float64
     with np.errstate(all="ignore"):
-        exact = FUNCTIONS[name].reference(*(values.astype(wide) for values in inputs))
+        # The product makes a signalling NaN quiet, as C defines its functions only for those.
+        exact = FUNCTIONS[name].reference(*(values.astype(wide) * 1 for values in inputs))
         # Infinity counts as the value after the largest, so that the edge of overflow has an error.
         beyond = np.ldexp(wide(1), limits.maxexp)
         got = np.clip(results.astype(wide), -beyond, beyond)
