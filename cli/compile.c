@@ -105,8 +105,10 @@ static int read_request(int count, char **arguments, request *out)
         else if (!add_targets(out, optarg))
             return out_of_memory();
     }
-    if (count - optind != 1)
-        return usage_error("compile needs exactly one file");
+    if (count - optind != 1) {
+        usage_error("compile needs exactly one file");
+        return EXIT_USAGE;
+    }
     out->file = arguments[optind];
     return EXIT_SUCCESS;
 }

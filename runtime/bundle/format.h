@@ -28,6 +28,6 @@ blob format_seal(arena *memory, uint32_t format, blob contents);
 
 /* In format_routine.c. Each changes a copy, as archive_items() gives. */
 void format_pass_routine(archive *file, stored_routine *code, const char *name, bool on_gpu);
-const struct log_size *format_pass_log_size(archive *file, const struct log_size *size,
+const struct log_size *format_pass_log_size(archive *file, const struct log_size *given,
                                             const ir_func *signature);
 const type *format_pass_type(archive *file, const type *given);
