@@ -598,7 +598,8 @@ AJ_API aj_status aj_mesh_refit(aj_mesh *mesh);
 AJ_API aj_status aj_mesh_rebuild(aj_mesh *mesh);
 
 /* Each takes a vec3 for each point. Setting the points also refits. A mesh starts with NULL for its
- * velocities, which means zero. Launches that tapes and graphs already hold keep the old arrays. */
+ * velocities, which means zero. While it has other arrays than a graph or tape left it with,
+ * that graph refuses to launch, and that tape to replay. */
 AJ_API aj_status aj_mesh_set_points(aj_mesh *mesh, aj_array *points);
 AJ_API aj_status aj_mesh_set_velocities(aj_mesh *mesh, aj_array *velocities);
 

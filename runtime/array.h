@@ -17,13 +17,6 @@ typedef struct {
     uint64_t checksum;
 } seal;
 
-/* An object has left this memory for other, so work that was recorded on it is out of date. */
-typedef struct {
-    const char *_Atomic advice; /* for messages; NULL until it happens */
-    uint64_t in_graph;          /* the serial numbers of those that recorded the move too, or 0 */
-    uint64_t in_tape;
-} departure;
-
 typedef struct buffer {
     _Atomic size_t references;
     aj_device *device;
@@ -41,8 +34,6 @@ typedef struct buffer {
     uintptr_t low; /* its arrays lie in [low, high) */
     uintptr_t high;
     _Atomic bool shadowed;
-
-    departure left;
 
     /* For tapes. */
     uint64_t born_in; /* the serial number of the tape that was recording, or 0 */

@@ -121,6 +121,7 @@ static aj_status fill_directory(directory *made, aj_array **out)
         return AJ_ERR_MEMORY;
     for (size_t i = 0; i < made->count; i++) {
         TRY(id_check_fields(made->records[i], of));
+        TRY(binding_note_use(made->records[i]->binding, USE_QUERY));
         made->rows[i * made->columns] = made->records[i]->id;
     }
 

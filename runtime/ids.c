@@ -29,6 +29,7 @@ void id_record_release(id_record *record)
         if (record->fields[i].kind == AJ_ARG_ARRAY)
             aj_array_release(record->fields[i].as.array);
     }
+    binding_release(record->binding);
     mem_free(record);
 }
 
@@ -97,14 +98,15 @@ static aj_status make_room(void)
     return AJ_OK;
 }
 
-aj_status id_create(aj_device *device, const char *kind, uint64_t *out)
+aj_status id_create(aj_device *device, const char *kind, const char *advice, uint64_t *out)
 {
     *out = 0;
     id_record *record = record_new(device, kind, NULL, 0);
     if (!record)
         return AJ_ERR_MEMORY;
+    record->binding = advice ? binding_new(advice) : NULL;
     runtime_lock();
-    aj_status status = make_room();
+    aj_status status = advice && !record->binding ? AJ_ERR_MEMORY : make_room();
     if (status == AJ_OK) {
         *out = record->id = next_id++;
         live.records[live.count++] = record;
@@ -121,10 +123,16 @@ aj_status id_update(uint64_t id, const aj_arg *fields, size_t count)
     if (!old)
         return fail(AJ_ERR_INTERNAL, "an id was updated after it was dropped");
     id_record *record = record_new(old->device, old->kind, fields, count);
+    aj_status status = record ? binding_change(old->binding, fields, count) : AJ_ERR_MEMORY;
+    if (status == AJ_OK) {
+        record->id = id;
+        record->binding = binding_retain(old->binding);
+    }
     id_record_release(old);
-    if (!record)
-        return AJ_ERR_MEMORY;
-    record->id = id;
+    if (status != AJ_OK) {
+        id_record_release(record);
+        return status;
+    }
 
     runtime_lock();
     id_record **place = place_of(id);
@@ -134,6 +142,14 @@ aj_status id_update(uint64_t id, const aj_arg *fields, size_t count)
     runtime_unlock();
     id_record_release(old);
     return AJ_OK;
+}
+
+aj_status id_note_build(uint64_t id)
+{
+    id_record *record = id_find(id);
+    aj_status status = record ? binding_note_use(record->binding, USE_BUILD) : AJ_OK;
+    id_record_release(record);
+    return status;
 }
 
 void id_drop(uint64_t id)

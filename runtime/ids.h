@@ -2,15 +2,18 @@
  * struct of the builtin library. An id is never used twice. */
 #pragma once
 
-#include "runtime/array.h"
+#include "runtime/reliance.h"
 
-/* `kind` is the name of the struct, and is not copied. The fields start as zeros and empty arrays.
- */
-aj_status id_create(aj_device *device, const char *kind, uint64_t *out);
+/* `kind` is the name of the struct. The fields start as zeros and empty arrays. `advice` is for
+ * work that a later update puts out of date, and NULL if there will be none. Neither is copied. */
+aj_status id_create(aj_device *device, const char *kind, const char *advice, uint64_t *out);
 
 /* Replaces all the fields, given in the struct's order. It retains arrays and copies values.
- * Launches that tapes and graphs already hold keep the fields that they found. */
+ * Launches that tapes and graphs already hold keep the fields that they found: see reliance.h. */
 aj_status id_update(uint64_t id, const aj_arg *fields, size_t count);
+
+/* The work that is being recorded builds or refits the object. */
+aj_status id_note_build(uint64_t id);
 
 /* Does nothing for an id that is not in the table, such as 0. */
 void id_drop(uint64_t id);
@@ -21,6 +24,7 @@ typedef struct {
     uint64_t id;
     aj_device *device;
     const char *kind;
+    id_binding *binding; /* shared by the records of an id; may be NULL */
     size_t count;
     aj_arg fields[];
 } id_record;

@@ -48,6 +48,7 @@ static aj_status bind_fields(const ir_lookup *lookup, const id_record *record, i
 {
     const type *of = lookup->type;
     TRY(id_check_fields(record, of));
+    TRY(binding_note_use(record->binding, USE_QUERY));
     params += lookup->first_param;
     arrays += lookup->first_root;
     *params++ = true;

@@ -20,6 +20,12 @@ uint64_t capture_serial(void)
     return graph ? graph->serial : 0;
 }
 
+reliance_set *capture_reliances(void)
+{
+    aj_graph *graph = capture_current();
+    return graph ? &graph->objects : NULL;
+}
+
 bool aj_is_capturing(void)
 {
     return capture_current() != NULL;

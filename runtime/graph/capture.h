@@ -6,6 +6,7 @@
 #pragma once
 
 #include "runtime/array.h"
+#include "runtime/reliance.h"
 
 typedef aj_status (*step_task)(void *payload);
 
@@ -21,6 +22,9 @@ static inline aj_graph *capture_current(void)
 
 /* Of that graph, or 0. */
 uint64_t capture_serial(void);
+
+/* Of that graph, or NULL. */
+reliance_set *capture_reliances(void);
 
 /* Work between these two runs at once. */
 aj_graph *capture_pause(void);

@@ -65,6 +65,7 @@ void aj_graph_release(aj_graph *graph)
     free_links(&graph->writes, NULL);
     free_links(&graph->arrays, release_array);
     free_links(&graph->kernels, release_kernel);
+    reliances_clear(&graph->objects);
     mem_free(graph);
 }
 
@@ -114,15 +115,13 @@ static aj_status check_unchanged(const watch *on)
 
 static aj_status prepare(const aj_graph *graph)
 {
+    TRY(reliances_check(&graph->objects, "the graph is out of date"));
     for (const graph_link *link = graph->relied_on.first; link; link = link->next)
         TRY(check_unchanged(link->item));
 
     aj_tape *tape = tape_current();
     for (const graph_link *link = graph->arrays.first; link; link = link->next) {
-        buffer *memory = ((aj_array *)link->item)->buffer;
-        if (memory->left.advice && memory->left.in_graph != graph->serial)
-            return fail(AJ_ERR_STATE, "the graph is out of date: %s", memory->left.advice);
-        buffer_settle(memory);
+        buffer_settle(((aj_array *)link->item)->buffer);
         TRY(forward_refuse(link->item, "a graph", "make its launches directly"));
         if (tape)
             TRY(tape_note_graph(tape, link->item));

@@ -40,6 +40,7 @@ struct aj_graph {
     link_list writes;    /* arrays, one for each layout */
     link_list renewed;   /* watches */
     link_list relied_on; /* watches */
+    reliance_set objects;
 };
 
 /* Has the backends make their own graphs of the steps. */

@@ -5,7 +5,6 @@
 
 #include "runtime/abi.h"
 #include "runtime/algorithms/job.h"
-#include "runtime/graph/capture.h"
 #include "runtime/ids.h"
 #include "runtime/tape/tape.h"
 #include "support/memory.h"
@@ -33,6 +32,9 @@ struct aj_hash_grid {
     int64_t capacity;
     aj_array *arrays[GRID_ARRAYS];
 };
+
+static const char AFTER_GROWTH[] = "a hash grid that it uses has since grown; reserve room for the "
+                                   "most points first, and then record the work again";
 
 static own_kernel count_arrivals = OWN_KERNEL("hash_grid.aj", "count_arrivals");
 static own_kernel place_points = OWN_KERNEL("hash_grid.aj", "place_points");
@@ -94,17 +96,6 @@ static aj_status copy_contents(const aj_hash_grid *to, const aj_hash_grid *from)
     return status;
 }
 
-/* Every build and query uses the starts. */
-static void mark_as_left(const aj_array *starts)
-{
-    const aj_tape *tape = tape_current();
-    departure *left = &starts->buffer->left;
-    left->in_graph = capture_serial();
-    left->in_tape = tape ? tape_serial(tape) : 0;
-    left->advice = "a hash grid that it uses has since grown; reserve room for the most points "
-                   "first, and then record the work again";
-}
-
 /* Every array is new, so those that a tape still holds for backward agree with each other. */
 static aj_status move_to_new_arrays(aj_hash_grid *grid, int64_t capacity, bool keeps_contents)
 {
@@ -118,8 +109,6 @@ static aj_status move_to_new_arrays(aj_hash_grid *grid, int64_t capacity, bool k
                            OWN_ARGS(dim_argument(&moved), array_argument(&moved, BUILD),
                                     array_argument(&moved, STARTS), array_argument(&moved, ORDER),
                                     array_argument(&moved, KEYS)));
-    if (status == AJ_OK && grid->arrays[STARTS])
-        mark_as_left(grid->arrays[STARTS]);
     release_arrays(status == AJ_OK ? grid : &moved);
     if (status == AJ_OK)
         *grid = moved;
@@ -159,7 +148,7 @@ aj_status aj_hash_grid_create(aj_device *device, int64_t dim_x, int64_t dim_y, i
         return AJ_ERR_MEMORY;
     *grid =
         (aj_hash_grid){.device = device, .dim = {(int32_t)dim_x, (int32_t)dim_y, (int32_t)dim_z}};
-    aj_status status = id_create(device, "_HashGrid", &grid->id);
+    aj_status status = id_create(device, "_HashGrid", AFTER_GROWTH, &grid->id);
     if (status == AJ_OK)
         status = move_to_new_arrays(grid, 0, false);
     if (status == AJ_OK)
@@ -293,6 +282,7 @@ aj_status aj_hash_grid_build(aj_hash_grid *grid, aj_array *points, double cell_w
     int64_t grown = grid->capacity + grid->capacity / 2;
     if (count > grid->capacity)
         TRY(move_to_new_arrays(grid, grown > count && grown <= INT32_MAX ? grown : count, false));
+    TRY(id_note_build(grid->id));
     TRY(aj_array_fill(grid->arrays[STARTS], NULL, 0));
     aj_status status = count ? sort_points(grid, points, 1 / cell_width, groups) : AJ_OK;
     if (status != AJ_OK)

@@ -13,6 +13,10 @@ struct aj_mesh {
     aj_array *velocities; /* may be NULL */
 };
 
+static const char AFTER_ASSIGNMENT[] =
+    "a mesh that it uses has since been given other points or velocities; write the new values "
+    "into the arrays that it had, or record the work again";
+
 static aj_status publish(const aj_mesh *mesh, aj_array *points, aj_array *velocities)
 {
     const box_tree *tree = &mesh->tree;
@@ -43,7 +47,8 @@ static aj_status check_faces(const aj_array *points, const aj_array *indices)
 static aj_status init_mesh(aj_mesh *mesh, tree_items items, uint32_t flags)
 {
     TRY(tree_init(&mesh->tree, items, flags & AJ_MESH_WINDING_NUMBER));
-    TRY(id_create(mesh->tree.device, "_Mesh", &mesh->id));
+    TRY(id_create(mesh->tree.device, "_Mesh", AFTER_ASSIGNMENT, &mesh->id));
+    TRY(id_note_build(mesh->id));
     return publish(mesh, items.points, NULL);
 }
 
@@ -86,12 +91,14 @@ uint64_t aj_mesh_id(const aj_mesh *mesh)
 aj_status aj_mesh_refit(aj_mesh *mesh)
 {
     REQUIRE(mesh);
+    TRY(id_note_build(mesh->id));
     return tree_fit(&mesh->tree);
 }
 
 aj_status aj_mesh_rebuild(aj_mesh *mesh)
 {
     REQUIRE(mesh);
+    TRY(id_note_build(mesh->id));
     return tree_build(&mesh->tree);
 }
 
@@ -108,6 +115,7 @@ aj_status aj_mesh_set_points(aj_mesh *mesh, aj_array *points)
     TRY(check_per_point(mesh, points, "a Mesh's points"));
     box_tree moved = mesh->tree;
     moved.items.points = points;
+    TRY(id_note_build(mesh->id));
     TRY(tree_fit(&moved));
     TRY(publish(mesh, points, mesh->velocities));
     replace(&mesh->tree.items.points, points);

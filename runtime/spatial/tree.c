@@ -169,7 +169,7 @@ aj_status tree_init(box_tree *tree, tree_items items, bool with_dipoles)
 
     TRY(make_arrays(tree, with_dipoles));
     TRY(tree_build(tree));
-    TRY(id_create(tree->device, "_Bvh", &tree->id));
+    TRY(id_create(tree->device, "_Bvh", NULL, &tree->id));
     return id_update(tree->id, OWN_ARGS(TREE_FIELDS(tree)));
 }
 

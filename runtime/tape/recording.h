@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/arguments.h"
+#include "runtime/reliance.h"
 #include "runtime/watch.h"
 
 /* A buffer that the tape has seen; a use keeps it alive. */
@@ -177,6 +178,7 @@ struct aj_tape {
     recording *work;
     uint64_t budget;
     watch_set leftovers;
+    reliance_set objects;
     bool backward_captured; /* since its last reset */
     bool by_hand;           /* for AJ_LAUNCH_ADJOINT, whose seeds are whatever the gradients hold */
 };

@@ -11,11 +11,6 @@ static aj_status check_replayable(const recording *work)
     if (work->faulted)
         return fail(AJ_ERR_STATE,
                     "the tape cannot replay a launch that failed; record the work again");
-    for (const buffer_use *seen = work->buffer_list; seen; seen = seen->next) {
-        const departure *left = &seen->buffer->left;
-        if (left->advice && left->in_tape != work->serial)
-            return fail(AJ_ERR_STATE, "the tape cannot replay: %s", left->advice);
-    }
     if (budget_has_given_up(work))
         return fail(AJ_ERR_STATE, "the tape cannot replay, since its memory budget is too small; "
                                   "backward names one that is enough");
@@ -178,6 +173,7 @@ aj_status aj_tape_replay(aj_tape *tape)
     if (tape_current())
         return fail(AJ_ERR_STATE, "a tape cannot be replayed while one is recording");
     TRY(check_replayable(tape->work));
+    TRY(reliances_check(&tape->objects, "the tape cannot replay"));
     aj_tape *paused = tape_enter(tape);
     aj_status status = replay(tape);
     tape_leave(tape, paused);

@@ -36,6 +36,7 @@ static void drop(aj_tape *tape)
     if (--tape->references)
         return;
     watches_clear(&tape->leftovers);
+    reliances_clear(&tape->objects);
     recording_free(tape->work);
     mem_free(tape);
 }
@@ -191,11 +192,17 @@ aj_status aj_tape_reset(aj_tape *tape)
     if (!fresh)
         return AJ_ERR_MEMORY;
     leftovers_forget(tape);
+    reliances_clear(&tape->objects);
     tape->backward_captured = false;
     recording *old = tape->work;
     tape->work = fresh;
     recording_free(old);
     return AJ_OK;
+}
+
+reliance_set *tape_reliances(aj_tape *tape)
+{
+    return &tape->objects;
 }
 
 aj_array *aj_tape_array_at(const aj_tape *tape, size_t index)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "runtime/arguments.h"
+#include "runtime/reliance.h"
 
 /* The tape that is recording on this thread, or NULL. */
 aj_tape *tape_current(void);
@@ -11,6 +12,8 @@ aj_tape *tape_current(void);
 uint64_t tape_serial(const aj_tape *tape);
 
 bool tape_has_budget(const aj_tape *tape);
+
+reliance_set *tape_reliances(aj_tape *tape);
 
 /* Whether the array was made while the tape recorded, and is not yet used by it. Writing it then
  * only gives it its first values, so it is still an input, and its gradient is of those values. */

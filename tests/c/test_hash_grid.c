@@ -129,7 +129,7 @@ static void test_mistakes_are_errors(void **state)
     aj_hash_grid_release(grid);
     assert_fails(crowding(*state, id, NULL, NULL), AJ_ERR_ARGUMENT, "'grid'", "stale");
 
-    assert_ok(id_create(*state, "Mesh", &id));
+    assert_ok(id_create(*state, "Mesh", NULL, &id));
     assert_fails(crowding(*state, id, NULL, NULL), AJ_ERR_TYPE, "id of a HashGrid",
                  "that of a Mesh");
     id_drop(id);
