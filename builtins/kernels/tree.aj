@@ -81,7 +81,8 @@ kernel measure_faces(points: vec3[], indices: i32[], order: i32[], pyramid: Mome
     let corners = corners_of(points, indices, order[position])
     let a, b, c = corners[0], corners[1], corners[2]
     let normal = 0.5 * cross(b - a, c - a)
-    let moments = Moments(normal, length(normal) / 3.0 * (a + b + c), length(normal))
+    let area = dot(normal, _unit_normal(corners)) // length() would square an area
+    let moments = Moments(normal, area / 3.0 * (a + b + c), area)
     pyramid[position] = where(isfinite(moments), moments, Moments())
 }
 

@@ -148,8 +148,10 @@ func _closest_on_face(corners: mat33, point: vec3) {
 
     let first, second = corners[0] - corners[2], corners[1] - corners[2]
     let normal = cross(first, second)
-    let across = cross(from_point[2], normal)
-    let inner = vec2(dot(across, second), -dot(across, first)) / length_sq(normal)
+    // Unscaled, its squared length would be out of range for tiny and huge faces.
+    let scaled = normal * stop_gradient(1.0 / norm_l1(normal))
+    let across = cross(from_point[2], scaled)
+    let inner = vec2(dot(across, second), -dot(across, first)) / dot(normal, scaled)
     let square = length_sq(from_point[2] + inner.x * first + inner.y * second)
 
     // Close to an edge, the distances differ by less than their rounding.

@@ -162,7 +162,7 @@ func _crossing(seen: mat33) -> _Crossing {
 
     let total = areas[0] + areas[1] + areas[2]
     let facing = where(total < 0, 1.0, -1.0)
-    let weights = areas * (1.0 / total)
+    let weights = areas / total // the derivative of a reciprocal would be out of range sooner
     let t = dot(weights, seen[:, 2])
     var crosses = t >= 0
     static for k in 0..3 { crosses &= facing * areas[k] <= 0 }

@@ -207,6 +207,21 @@ def test_closest_and_furthest_points_match_brute_force(device, name):
         check_distances(mesh, FURTHEST, points, bound, most, most > bound)
 
 
+@pytest.mark.parametrize("scale", [2.0**-39, 2.0**39])
+def test_closest_points_and_casts_do_not_depend_on_the_unit_of_length(device, scale):
+    vertices, faces = cases.star()
+    points = random_points(100)
+    plain, scaled = (
+        make_mesh(unit * vertices, faces, support_winding_number=True) for unit in (1, scale)
+    )
+    for way in (BY_RAYS, BY_NORMAL, BY_PARITY, BY_WINDING):
+        expected, got = find(plain, way, points), find(scaled, way, scale * points)
+        np.testing.assert_allclose(got["position"] / scale, expected["position"], atol=1e-5)
+        np.testing.assert_array_equal(got["sign"], expected["sign"])
+    times = cast(scaled, scale * points, -points)["t"] / scale
+    np.testing.assert_allclose(times, cast(plain, points, -points)["t"], atol=1e-5)
+
+
 @pytest.mark.parametrize("way", [BY_RAYS, BY_NORMAL, BY_PARITY, BY_WINDING])
 def test_signs_are_right_beside_sharp_edges_and_corners(device, way):
     vertices, faces = cases.star()

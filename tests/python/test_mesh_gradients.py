@@ -42,7 +42,7 @@ def random_vectors(count, seed):
 @wp.kernel
 def score_hits(mesh: wp.uint64, starts: Vectors, dirs: Vectors, loss: wp.array[float]):
     i = wp.tid()
-    hit = wp.mesh_query_ray(mesh, starts[i], dirs[i], 100.0)
+    hit = wp.mesh_query_ray(mesh, starts[i], dirs[i], wp.inf)
     if hit.result:
         velocity = wp.mesh_eval_velocity(mesh, hit.face, hit.u, hit.v)
         loss[0] += hit.t + wp.dot(hit.normal, velocity)
@@ -78,6 +78,19 @@ def test_a_cast_passes_gradients_to_vertices_velocities_and_rays(device):
     del mesh
     tape.backward(loss)
     check_gradients(arrays, differences(lambda *given: hit_score(faces, *given), *values))
+
+
+@pytest.mark.parametrize("scale", [2.0**-39, 2.0**39])
+def test_the_gradients_of_a_cast_do_not_depend_on_the_unit_of_length(device, scale):
+    faces, values = ray_scene()
+    lengths, dirs = values[:3], values[3]
+    points, velocities, starts = arrays = with_gradients(*(scale * each for each in lengths))
+    loss = wp.zeros(1, dtype=float, requires_grad=True)
+    mesh = wp.Mesh(points, ints(faces), velocities)
+    with wp.Tape() as tape:
+        wp.launch(score_hits, len(starts), [mesh.id, starts, vec3s(dirs), loss])
+    tape.backward(loss)
+    check_gradients(arrays, differences(lambda *given: hit_score(faces, *given, dirs), *lengths))
 
 
 def test_forward_mode_follows_a_cast(device):
