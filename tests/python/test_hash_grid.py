@@ -262,6 +262,8 @@ def test_mistakes_are_errors_that_leave_the_grid_as_it_was(device):
     for width in (0, -1, np.nan, np.inf, 1e-320):
         with pytest.raises(ValueError, match="positive, finite width"):
             grid.build(x, width)
+    with pytest.raises(TypeError, match="radius is a number, not None"):
+        grid.build(x, None)
     with pytest.raises(TypeError, match="needs points of vec3f, but got vec3d"):
         grid.build(wp.zeros(5, dtype=wp.vec3d), 1.0)
     with pytest.raises(TypeError, match="an array, not ndarray"):

@@ -175,6 +175,8 @@ def test_casts_between_shapes_and_views(light):
     pairs = wp.zeros(3, dtype=wp.vec2)
     utils.array_cast(vectors[0], pairs, count=1)
     assert_close(pairs, np.reshape([*host[:3, 0], 0, 0, 0], (3, 2)))
+    with pytest.raises(ValueError, match="pass a view of just that part"):
+        utils.array_cast(wp.array(host), vectors[:, ::2], count=3)
 
 
 # ------------------------------------------------------------------------------------------ sorts

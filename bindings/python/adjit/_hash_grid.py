@@ -52,6 +52,8 @@ class HashGrid(Owner):
 
         `groups` gives an int32 for each point, so that a query can ask for one group alone.
         """
+        if not hasattr(radius, "__float__"):
+            raise ArgumentTypeError(f"a hash grid's radius is a number, not {radius!r}")
         points = _flat(points, "points")
         wanted = _POINT_TYPES[self.dtype]
         if points.dtype._spelling_ != wanted._spelling_:

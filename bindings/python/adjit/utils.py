@@ -126,6 +126,11 @@ def array_cast(in_array: array, out_array: array, count: int | None = None) -> N
     if elements < out_array.size:
         if rest:
             out_array, elements = out_array.view(_scalar_type(out_array)), scalars
+        if out_array.ndim > 1 and not out_array.is_contiguous:
+            raise ArgumentError(
+                f"a cast cannot fill only part of a strided `out_array` of shape {out_array.shape};"
+                " pass a view of just that part"
+            )
         out_array = out_array.flatten()[:elements]
     check(lib.aj_array_cast(out_array._array_handle, in_array._array_handle))
 
