@@ -304,12 +304,11 @@ def test_forward_mode_needs_a_compiler(bundle, device, monkeypatch):
         attempt(launch)
 
 
-@pytest.mark.filterwarnings("ignore:.*compiled from its source")
 def test_forward_mode_over_a_stored_adjoint_is_refused(device, saved):
     x, y, out = (array(VALUES) for _ in range(3))
     with wp.autograd.forward_mode():
         wp.autograd.set_tangent(x, wp.ones_like(x))
-        with wp.Tape() as tape:
+        with wp.Tape() as tape, pytest.warns(wp.AdjitWarning, match="from its source"):
             mix(wp.Module.load(saved(device)), x, y, out)
         with pytest.raises(wp.Error, match="load the kernel from its source"):
             tape.backward(grads={out: wp.ones_like(out)})
