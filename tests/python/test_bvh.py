@@ -173,6 +173,7 @@ def test_bad_input_is_named(device):
         (ValueError, "groups must have 3 elements, not 1", (three, three, None, ints([0]))),
         (ValueError, "constructor is one of", (three, three, "octree")),
         (ValueError, "leaf size must be at least 1", (three, three, None, None, 0)),
+        (TypeError, "leaf size must be an integer", (three, three, None, None, "4")),
     ]:
         with pytest.raises(error, match=message):
             wp.Bvh(*arguments)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import enum
+import numbers
 
 from adjit._array import array, require_array
-from adjit._errors import ArgumentError
+from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._native import Owner, check, create, lib
 from adjit._opaque import OpaqueStruct
 
@@ -62,6 +63,8 @@ def _check_tuning(constructor: BvhConstructor | str | None, leaf_size: int | Non
     names = [member.name.lower() for member in BvhConstructor]
     if constructor not in (None, *names, *BvhConstructor):
         raise ArgumentError(f"a tree's constructor is one of {names} or None, not {constructor!r}")
+    if leaf_size is not None and not isinstance(leaf_size, numbers.Integral):
+        raise ArgumentTypeError(f"a tree's leaf size must be an integer, not {leaf_size!r}")
     if leaf_size is not None and leaf_size < 1:
         raise ArgumentError(f"a tree's leaf size must be at least 1, not {leaf_size}")
 
