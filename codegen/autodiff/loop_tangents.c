@@ -107,12 +107,6 @@ loop_tangents *loop_tangents_begin(reverser *rv, ir_value loop)
     return t;
 }
 
-static ir_value zero_unless(ir_func *fn, ir_value factor, ir_value product)
-{
-    ir_value zero = ir_real(fn, ir_type_of(fn, factor), 0);
-    return ir_binary(fn, IR_MASKED, product, ir_binary(fn, IR_NE, factor, zero));
-}
-
 static ir_value arithmetic_tangent(const loop_tangents *t, const direction *d, ir_value v)
 {
     ir_inst mapped = rewrite_operands(&t->rv->r, v);

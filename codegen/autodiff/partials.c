@@ -130,6 +130,12 @@ static ir_value read_sum(reader *in)
     }
 }
 
+ir_value zero_unless(ir_func *fn, ir_value factor, ir_value product)
+{
+    ir_value zero = ir_real(fn, ir_type_of(fn, factor), 0);
+    return ir_binary(fn, IR_MASKED, product, ir_binary(fn, IR_NE, factor, zero));
+}
+
 static ir_value scale(ir_func *fn, ir_value seed, ir_value partial, bool masks, int depth)
 {
     ir_inst inst = *ir_at(fn, partial);
@@ -146,7 +152,7 @@ static ir_value scale(ir_func *fn, ir_value seed, ir_value partial, bool masks, 
     ir_value product = ir_binary(fn, IR_MUL, seed, partial);
     if (isfinite(constant) || !masks)
         return product;
-    return ir_binary(fn, IR_MASKED, product, ir_binary(fn, IR_NE, seed, ir_real(fn, inst.type, 0)));
+    return zero_unless(fn, seed, product);
 }
 
 ir_value partial_apply(ir_func *fn, ir_op op, unsigned operand,

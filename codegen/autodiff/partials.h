@@ -14,6 +14,9 @@ bool partial_exists(ir_op op, unsigned operand);
 /* Whether that derivative mentions an input: an operand, or PARTIAL_RESULT. */
 bool partial_reads(ir_op op, unsigned operand, unsigned input);
 
+/* Emits `product`, or zero where `factor` is zero, even if the other factor is infinite or NaN. */
+ir_value zero_unless(ir_func *fn, ir_value factor, ir_value product);
+
 /* Emits `seed` times that derivative. A zero seed gives zero whatever the derivative is, and so
  * does a derivative that selects zero whatever the seed is. */
 ir_value partial_apply(ir_func *fn, ir_op op, unsigned operand,
