@@ -160,16 +160,24 @@ aj_status cuda_find_variant(executable *code, cuda_variant key, const loaded_var
     return AJ_OK;
 }
 
-aj_status cuda_build(aj_device *base, const ir_func *fn, const build_options *options,
-                     executable **out)
+static aj_status new_executable(aj_device *base, const ir_func *fn, executable **out)
 {
-    *out = NULL;
     TRY(cuda_check_process());
     executable *code = mem_alloc(sizeof *code);
     if (!code)
         return AJ_ERR_MEMORY;
     code->device = cuda_device_of(base);
     code->fn = fn;
+    *out = code;
+    return AJ_OK;
+}
+
+aj_status cuda_build(aj_device *base, const ir_func *fn, const build_options *options,
+                     executable **out)
+{
+    *out = NULL;
+    executable *code = NULL;
+    TRY(new_executable(base, fn, &code));
     code->options = *options;
 
     aj_status status = cuda_find_variant(code, (cuda_variant){0}, &code->plain);
@@ -239,12 +247,8 @@ aj_status cuda_adopt(aj_device *base, const ir_func *fn, const prebuilt *binarie
                      executable **out)
 {
     *out = NULL;
-    TRY(cuda_check_process());
-    executable *code = mem_alloc(sizeof *code);
-    if (!code)
-        return AJ_ERR_MEMORY;
-    code->device = cuda_device_of(base);
-    code->fn = fn;
+    executable *code = NULL;
+    TRY(new_executable(base, fn, &code));
     code->prebuilt = true;
 
     aj_status status = AJ_OK;
