@@ -403,6 +403,11 @@ AJ_API aj_status aj_array_from_legacy_dlpack(struct DLManagedTensor *tensor, con
 AJ_API void aj_python_release(void *object);
 AJ_API void aj_python_destroy_capsule(void *capsule);
 
+/* Also for CPython, whose objects it takes and gives. Makes a callable that calls `function`. If
+ * that raises, it returns `failure`, and keeps the exception in the dict `raised`, under the
+ * thread's ident, unless that has one. NULL if there is no Python or no memory. */
+AJ_API void *aj_python_guard(void *function, void *raised, void *failure);
+
 /* ----------------------------------------------------------------------------------- launches */
 
 typedef enum {
@@ -686,6 +691,10 @@ typedef struct {
     uint64_t seed;      /* of the campaign */
     uint64_t op_budget; /* per thread; default: 10 times the most that one needs, plus 10,000 */
     double tolerance;   /* the relative change in a float that is no corruption */
+
+    /* If given, a campaign calls this before each trial, with the visitor's context. Any status
+     * but AJ_OK ends the campaign, and is the call's. */
+    aj_status (*proceed)(void *context);
 } aj_fault_config;
 
 typedef enum {

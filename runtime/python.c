@@ -1,20 +1,52 @@
-/* Deleters for CPython bindings. A ctypes callback cannot be one: it may be called with an
- * exception pending, or after the interpreter is gone. Python's functions are looked up in the
+/* What bindings to CPython cannot do through ctypes. A ctypes callback cannot be a deleter, which
+ * may be called with an exception pending, or after the interpreter is gone. Nor can it catch an
+ * exception that a signal raises before its first line. Python's functions are looked up in the
  * process, so the library does not depend on them. */
 #include <dlfcn.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/types.h>
 
 #include "adjit.h"
 #include "runtime/dlpack.h"
 
+/* PyMethodDef, which is part of Python's stable ABI. */
+typedef struct {
+    const char *name;
+    void *(*function)(void *self, void *arguments);
+    int flags;
+    const char *documentation;
+} python_method;
+
+enum {
+    METH_VARARGS = 1
+};
+
+#define PYTHON_FUNCTIONS(FUNCTION)                                                          \
+    FUNCTION(int, Py_IsInitialized, (void))                                                 \
+    FUNCTION(int, PyGILState_Ensure, (void))                                                \
+    FUNCTION(void, PyGILState_Release, (int state))                                         \
+    FUNCTION(void, Py_IncRef, (void *object))                                               \
+    FUNCTION(void, Py_DecRef, (void *object))                                               \
+    FUNCTION(int, PyCapsule_IsValid, (void *capsule, const char *name))                     \
+    FUNCTION(void *, PyCapsule_GetPointer, (void *capsule, const char *name))               \
+    FUNCTION(void *, PyCFunction_NewEx, (python_method *, void *self, void *module))        \
+    FUNCTION(void *, PyObject_CallObject, (void *function, void *arguments))                \
+    FUNCTION(void *, PyTuple_Pack, (ssize_t count, ...))                                    \
+    FUNCTION(void *, PyTuple_GetItem, (void *tuple, ssize_t index))                         \
+    FUNCTION(void *, PyDict_SetDefault, (void *dict, void *key, void *value))               \
+    FUNCTION(void *, PyLong_FromUnsignedLong, (unsigned long number))                       \
+    FUNCTION(unsigned long, PyThread_get_thread_ident, (void))                              \
+    FUNCTION(void, PyErr_Clear, (void))                                                     \
+    FUNCTION(void, PyErr_Fetch, (void **type, void **value, void **traceback))              \
+    FUNCTION(void, PyErr_NormalizeException, (void **type, void **value, void **traceback)) \
+    FUNCTION(int, PyException_SetTraceback, (void *exception, void *traceback))
+
 static struct {
-    int (*Py_IsInitialized)(void);
-    int (*PyGILState_Ensure)(void);
-    void (*PyGILState_Release)(int state);
-    void (*Py_DecRef)(void *object);
-    int (*PyCapsule_IsValid)(void *capsule, const char *name);
-    void *(*PyCapsule_GetPointer)(void *capsule, const char *name);
+/* NOLINTNEXTLINE(bugprone-macro-parentheses) */
+#define DECLARE(result, name, parameters) result(*name) parameters;
+    PYTHON_FUNCTIONS(DECLARE)
+#undef DECLARE
 } python;
 
 static bool found_python;
@@ -26,15 +58,15 @@ static bool find(void *process, const char *name, void *slot)
     return symbol != NULL;
 }
 
-#define FIND(name) find(process, #name, (void *)&python.name)
-
 static void find_python(void)
 {
     void *process = dlopen(NULL, RTLD_LAZY);
     if (!process)
         return;
-    found_python = FIND(Py_IsInitialized) && FIND(PyGILState_Ensure) && FIND(PyGILState_Release) &&
-                   FIND(Py_DecRef) && FIND(PyCapsule_IsValid) && FIND(PyCapsule_GetPointer);
+    found_python = true;
+#define FIND(result, name, parameters) found_python &= find(process, #name, (void *)&python.name);
+    PYTHON_FUNCTIONS(FIND)
+#undef FIND
     (void)dlclose(process);
 }
 
@@ -71,4 +103,57 @@ void aj_python_destroy_capsule(void *capsule)
         dlpack_delete(versioned);
     if (legacy)
         dlpack_delete_legacy(legacy);
+}
+
+/* The items of the tuple that a guard holds. */
+enum {
+    GUARD_FUNCTION,
+    GUARD_RAISED,
+    GUARD_FAILURE,
+    GUARD_ITEMS
+};
+
+/* Runs no Python code of its own, which a second signal could interrupt. */
+static void keep_exception(void *raised)
+{
+    void *type = NULL;
+    void *exception = NULL;
+    void *traceback = NULL;
+    python.PyErr_Fetch(&type, &exception, &traceback);
+    python.PyErr_NormalizeException(&type, &exception, &traceback);
+    if (traceback)
+        (void)python.PyException_SetTraceback(exception, traceback);
+
+    void *thread = python.PyLong_FromUnsignedLong(python.PyThread_get_thread_ident());
+    if (!thread || !python.PyDict_SetDefault(raised, thread, exception))
+        python.PyErr_Clear();
+    python.Py_DecRef(thread);
+    python.Py_DecRef(type);
+    python.Py_DecRef(exception);
+    python.Py_DecRef(traceback);
+}
+
+static void *call_guarded(void *guard, void *arguments)
+{
+    void *result =
+        python.PyObject_CallObject(python.PyTuple_GetItem(guard, GUARD_FUNCTION), arguments);
+    if (result)
+        return result;
+    keep_exception(python.PyTuple_GetItem(guard, GUARD_RAISED));
+    void *failure = python.PyTuple_GetItem(guard, GUARD_FAILURE);
+    python.Py_IncRef(failure);
+    return failure;
+}
+
+void *aj_python_guard(void *function, void *raised, void *failure)
+{
+    static python_method method = {"guarded", call_guarded, METH_VARARGS, NULL};
+    if (!function || !raised || !failure || !has_python() || !python.Py_IsInitialized())
+        return NULL;
+    int state = python.PyGILState_Ensure();
+    void *guard = python.PyTuple_Pack(GUARD_ITEMS, function, raised, failure);
+    void *callable = guard ? python.PyCFunction_NewEx(&method, guard, NULL) : NULL;
+    python.Py_DecRef(guard);
+    python.PyGILState_Release(state);
+    return callable;
 }

@@ -267,8 +267,13 @@ static void run_campaign(void *context)
     rehearse(x, &(aj_fault_trial){.thread = NO_THREAD});
 
     uint64_t random = x->config.seed;
-    for (uint64_t i = 0; i < x->config.trials; i++)
+    for (uint64_t i = 0; i < x->config.trials; i++) {
+        aj_status status = x->config.proceed ? x->config.proceed(x->context) : AJ_OK;
+        if (status != AJ_OK)
+            raise_error(status, "the campaign was stopped after %" PRIu64 " of %" PRIu64 " trials",
+                        i, x->config.trials);
         run_trial(x, draw_site(x, &random));
+    }
 }
 
 /* -------------------------------------------------------------------------------------- the API */

@@ -116,6 +116,26 @@ static void test_one_fault_stays_and_a_campaign_leaves_none(void **state)
     finish(&f);
 }
 
+static aj_status stop_after_five(void *context)
+{
+    const findings *so_far = context;
+    int trials = 0;
+    for (int outcome = 0; outcome <= AJ_OUTCOME_MISSED; outcome++)
+        trials += so_far->outcomes[outcome];
+    return trials < 5 ? AJ_OK : AJ_ERR_STATE;
+}
+
+static void test_a_campaign_can_be_stopped(void **state)
+{
+    fixture f = begin(*state);
+    findings campaign = {0};
+    aj_fault_config fault = {.trials = 50, .proceed = stop_after_five};
+    assert_int_equal(inject(&f, fault, &campaign), AJ_ERR_STATE);
+    assert_string_equal(aj_last_error(), "the campaign was stopped after 5 of 50 trials");
+    assert_floats(f.y, 0, 0, 0);
+    finish(&f);
+}
+
 typedef struct {
     findings found;
     aj_array *trips;
@@ -226,6 +246,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_counts_come_in_order_of_line_and_op),
         cmocka_unit_test(test_one_fault_stays_and_a_campaign_leaves_none),
+        cmocka_unit_test(test_a_campaign_can_be_stopped),
         cmocka_unit_test(test_a_site_that_is_not_reached_is_missed),
         cmocka_unit_test(test_verify_fp_names_the_line_and_thread),
         cmocka_unit_test(test_the_usual_code_is_the_same_after_every_tool),

@@ -34,7 +34,8 @@ def c_type(declaration):
 
 
 def python_type(kind):
-    is_pointer = kind in (ctypes.c_void_p, ctypes.c_char_p) or hasattr(kind, "_restype_")
+    is_pointer = kind in (ctypes.c_void_p, ctypes.c_char_p, ctypes.py_object)
+    is_pointer |= hasattr(kind, "_restype_")
     return "pointer" if is_pointer else kind
 
 

@@ -171,6 +171,17 @@ def test_bad_dimensions_are_refused(device, dim):
         wp.launch(scale, dim, [wp.ones(2), 2.0, 1])
 
 
+@pytest.mark.parametrize("options", [{}, {"block_dim": 32}, {"record_tape": False}])
+def test_each_spelling_of_dim_runs_the_same_threads(device, options):
+    for dim in (3, np.int64(3), (3,), [3], [np.uint8(3)], np.array([3])):
+        x = wp.ones(4)
+        wp.launch(scale, dim, [x, 2.0, 1], **options)
+        assert x.list() == [2, 2, 2, 1]
+    for dim in (2**32 + 1, (2**32 + 1,), [2**32 + 1]):
+        with pytest.raises(wp.ArgumentError, match=str(2**32 + 1)):
+            wp.launch(scale, dim, [x, 2.0, 1], **options)
+
+
 def test_only_kernels_launch_and_kernels_only_launch():
     with pytest.raises(TypeError, match="@kernel"):
         wp.launch(scale.func, 1)

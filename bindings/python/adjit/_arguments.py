@@ -11,23 +11,31 @@ from typing import Any
 import numpy as np
 
 from adjit import _interop
-from adjit._annotations import ArrayType, is_generic, size_in_bytes, type_of
+from adjit._annotations import ArrayType, is_generic, type_of
 from adjit._array import array
+from adjit._composites import Composite
 from adjit._errors import ArgumentError, ArgumentTypeError, Error
-from adjit._native import ARG_ARRAY, ARG_FLOAT, ARG_INT, ARG_UINT, ARG_VALUE, address_of
+from adjit._native import (
+    ARG_ARRAY,
+    ARG_FLOAT,
+    ARG_INT,
+    ARG_UINT,
+    ARG_UNION_FORMATS,
+    ARG_VALUE,
+    address_of,
+)
 from adjit._parameter import Parameter
 from adjit._scalars import FloatValue, ScalarValue, dtype_from_numpy
 from adjit._structs import StructValue, zero_of
 from adjit._value import Value
 
-# One aj_arg by its kind: kind, bytes, the union, type, grad.
-_UNION_FORMATS = {ARG_ARRAY: "Q", ARG_INT: "q", ARG_UINT: "Q", ARG_FLOAT: "d", ARG_VALUE: "Q"}
-_PACKERS = {kind: struct.Struct(f"=II{code}QQ").pack for kind, code in _UNION_FORMATS.items()}
+_PACKERS = {kind: struct.Struct(f"=II{code}QQ").pack for kind, code in ARG_UNION_FORMATS.items()}
+_NUMBER_KINDS = {int: ARG_INT, float: ARG_FLOAT}
 _INT_RANGE = range(-(2**63), 2**63)
 _UINT_RANGE = range(2**64)
 
 
-def _usual_kind(declared: Any) -> int | None:
+def usual_kind(declared: Any) -> int | None:
     """How arguments for a parameter usually travel, if its type settles that."""
     if isinstance(declared, ArrayType):
         return ARG_ARRAY
@@ -44,52 +52,19 @@ class Signature:
     def __init__(self, kernel_name: str, types: dict[str, Any]) -> None:
         self.kernel_name = kernel_name
         self.types = types
-        self._template: list[Any] = []
-        self._array_slots: list[int] = []
-        self._value_slots: list[tuple[int, Any]] = []
-        self._pack: Any = None
-
-        kinds = [_usual_kind(declared) for declared in types.values()]
-        formats = []
-        for kind, declared in zip(kinds, types.values(), strict=True):
-            if kind is None:
-                return
-            size = size_in_bytes(declared) if kind == ARG_VALUE else 0
-            self._template += [struct.pack("=II", kind, size), None]
-            formats.append(f"8s{_UNION_FORMATS[kind]}16x")
-            if kind == ARG_ARRAY:
-                self._array_slots.append(len(self._template) - 1)
-            elif kind == ARG_VALUE:
-                self._value_slots.append((len(self._template) - 1, declared))
-        self._pack = struct.Struct("=" + "".join(formats)).pack
 
     def zeros(self) -> list[Any]:
         """A zero for each parameter. None is an empty array."""
         return [
-            None if _usual_kind(declared) in (None, ARG_ARRAY) else zero_of(declared)
+            None if usual_kind(declared) in (None, ARG_ARRAY) else zero_of(declared)
             for declared in self.types.values()
         ]
 
     def pack(self, args: Sequence[Any], borrowed: list[Any]) -> bytes:
         """The bytes point into objects that are added to `borrowed`, which must outlive them."""
-        if self._pack and args:
-            # The usual arguments take one call. Any surprise goes the careful way below.
-            fields = self._template.copy()
-            try:
-                fields[1::2] = args
-                for slot in self._array_slots:
-                    fields[slot] = fields[slot]._array_handle
-                for slot, declared in self._value_slots:
-                    if type(fields[slot]) is declared and declared._shape_:
-                        fields[slot] = fields[slot]._address_
-                        continue
-                    borrowed.append(declared._pack_(fields[slot]))
-                    fields[slot] = address_of(borrowed[-1])
-                packed: bytes = self._pack(*fields)
-                return packed
-            except (AttributeError, TypeError, ValueError, OverflowError, struct.error):
-                pass
-        return self._pack_each(args, borrowed)
+        self.check_count(args)
+        pairs = zip(self.types, args, strict=True)
+        return b"".join([self._pack_one(name, value, borrowed) for name, value in pairs])
 
     def check_count(self, args: Sequence[Any]) -> None:
         if len(args) != len(self.types):
@@ -104,13 +79,19 @@ class Signature:
         self._pack_one(name, value, [])
         if isinstance(value, StructValue):
             return value._map_arrays_(lambda held: held)
-        by_value = isinstance(value, Value) or _usual_kind(self.types[name]) == ARG_VALUE
+        by_value = isinstance(value, Value) or usual_kind(self.types[name]) == ARG_VALUE
         return copy.deepcopy(value) if by_value and not isinstance(value, Parameter) else value
 
-    def _pack_each(self, args: Sequence[Any], borrowed: list[Any]) -> bytes:
-        self.check_count(args)
-        pairs = zip(self.types, args, strict=True)
-        return b"".join([self._pack_one(name, value, borrowed) for name, value in pairs])
+    def pack_generic(self, name: str, value: Any, borrowed: list[Any]) -> bytes:
+        """The aj_arg for a parameter whose type is open. The usual values take short cuts."""
+        if type(value) is array:
+            return value._argument
+        if type(value) in _NUMBER_KINDS:
+            kind = _NUMBER_KINDS[type(value)]
+            return _PACKERS[kind](kind, 0, value, 0, 0)
+        if isinstance(value, (Composite, ScalarValue)):
+            return _PACKERS[ARG_VALUE](*_describe_value(type(value), value, borrowed), 0)
+        return self._pack_one(name, value, borrowed)
 
     def _pack_one(self, name: str, value: Any, borrowed: list[Any]) -> bytes:
         gradient = 0
@@ -126,7 +107,7 @@ class Signature:
 
 def _describe(declared: Any, value: Any, borrowed: list[Any]) -> tuple[int, int, Any, int]:
     """The fields of an aj_arg: kind, bytes, the union and the type."""
-    usual = _usual_kind(declared)
+    usual = usual_kind(declared)
     if isinstance(value, array):
         return ARG_ARRAY, 0, value._array_handle, 0
     if usual == ARG_ARRAY or (usual is None and (value is None or _interop.is_array(value))):

@@ -44,6 +44,7 @@ class array(_interop.Shareable, Generic[Element]):
 
     _rank_: ClassVar[int | None] = None
     _array_handle = 0  # zero for an annotation, which launches take as an empty array
+    _argument = _native.pack_array_argument(0)  # its aj_arg
     _read_only = False
     _extra_flags = 0  # for memory that the constructor allocates
     _grad: array | None = None
@@ -130,6 +131,7 @@ class array(_interop.Shareable, Generic[Element]):
     def _adopt(self, handle: int, dtype: Any, device: Device) -> array:
         self._release = lib.aj_array_release
         self._array_handle = handle
+        self._argument = _native.pack_array_argument(handle)
         live_arrays.setdefault(handle, self)
         info = self._describe()
         self._device = device

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, TypeAlias
 
 from adjit._errors import ArgumentTypeError
+from adjit._launch_config import plain_packers
 from adjit._native import DeviceInfo, PoolInfo, check, create, describe, lib
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ class Device:
 
     def __init__(self, handle: int) -> None:
         self._handle = handle
+        self._plain_packers = plain_packers(handle)
         self.alias: str = lib.aj_device_name(handle).decode()
         self.is_cpu = self.alias == "cpu"
         self.is_cuda = not self.is_cpu

@@ -109,27 +109,20 @@ def hvp(
     or changed. An input whose vector is None is constant, and its result is None.
     """
     moving = _moving(inputs, vectors, "vectors")
-    outcome: list[Any] = []  # keeps the loss alive, or holds what `fn` raised
+    losses: list[array] = []  # keeps it alive
 
     def run(_context: int | None, loss: Any) -> int:
-        try:
-            outcome.append(fn(*inputs))
-            require_array(outcome[0], "the function's result")
-        except BaseException as error:
-            outcome.append(error)
-            return _native.ERR_STATE
-        loss[0] = outcome[0]._array_handle
+        losses.append(fn(*inputs))
+        require_array(losses[0], "the function's result")
+        loss[0] = losses[0]._array_handle
         return _native.OK
 
     handles = ctypes.c_void_p * len(moving)
     points = handles(*(inputs[i]._array_handle for i in moving))
     directions = handles(*(vector._array_handle for vector in moving.values()))
     made = handles()
-    status = lib.aj_hessian_product(
-        _native.LossCallback(run), None, points, directions, len(moving), made
-    )
-    if outcome and isinstance(outcome[-1], BaseException):
-        raise outcome.pop()
+    callback = _native.callback(_native.LossCallback, run)
+    status = lib.aj_hessian_product(callback, None, points, directions, len(moving), made)
     products = {i: _like(inputs[i], h) for i, h in zip(moving, made, strict=True) if h}
     check(status)
     return [products.get(i) for i in range(len(inputs))]

@@ -13,17 +13,19 @@ from adjit._annotations import as_type
 from adjit._arguments import Signature
 from adjit._definition import MISSING, Definition
 from adjit._errors import ArgumentError, ArgumentTypeError
+from adjit._launcher import make_launcher
 from adjit._native import Owner, check, create, lib
 from adjit._options import Module, Options, find_module, write_option
 
 
 class Loaded(Owner):
-    """An aj_kernel, and the captured values that its source was made from."""
+    """An aj_kernel, its launcher, and the captured values that its source was made from."""
 
-    def __init__(self, handle: int, source: str) -> None:
+    def __init__(self, handle: int, source: str, signature: Signature) -> None:
+        self._own(handle, lib.aj_kernel_release)
         self.source = source
         self.captures: list[tuple[Callable[[], Any], Any]] = []
-        self._own(handle, lib.aj_kernel_release)
+        self.launcher = make_launcher(handle, signature)
 
 
 _kernels: weakref.WeakSet[Kernel] = weakref.WeakSet()
@@ -105,7 +107,8 @@ class Kernel:
         loaded = self._loaded
         if loaded is None or loaded.source != source:
             text = source.encode(errors="replace")
-            loaded = Loaded(create(lib.aj_kernel_create, self.module._handle, text), source)
+            handle = create(lib.aj_kernel_create, self.module._handle, text)
+            loaded = Loaded(handle, source, self._signature)
             for name, value in self.options.items():
                 write_option(lib.aj_kernel_set_option, name, value, loaded._handle)
         loaded.captures = captures
@@ -120,11 +123,12 @@ class TextKernel(Kernel):
         self.key = self.__name__ = name
         self.module = module
         self.options = Options({}, self._set_option)
-        self._loaded = Loaded(create(lib.aj_module_get_kernel, module._handle, name.encode()), "")
+        handle = create(lib.aj_module_get_kernel, module._handle, name.encode())
         parameters: dict[str, Any] = {}
-        while parameter := lib.aj_kernel_param_at(self._loaded._handle, len(parameters), None):
+        while parameter := lib.aj_kernel_param_at(handle, len(parameters), None):
             parameters[parameter.decode()] = None
         self._signature = Signature(name, parameters)
+        self._loaded = Loaded(handle, "", self._signature)
 
 
 def kernel(

@@ -2,38 +2,30 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from adjit._device import Device, DeviceLike, get_device, known_devices
 from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._kernel import Kernel
+from adjit._launch_config import launch_config
 from adjit._layout import Shape, ShapeLike, as_shape
-from adjit._native import (
-    LAUNCH_ADJOINT,
-    LAUNCH_CONFIG_FORMAT,
-    LAUNCH_UNRECORDED,
-    MAX_DIMS,
-    check,
-    lib,
-    pending_log,
-)
+from adjit._native import LAUNCH_ADJOINT, LAUNCH_UNRECORDED, check, pending_log, raised
 
 if TYPE_CHECKING:
     from adjit._stream import Stream
 
-_pack_config = struct.Struct(LAUNCH_CONFIG_FORMAT).pack
-_CONFIG_SIZE = struct.calcsize(LAUNCH_CONFIG_FORMAT)
 _SEQUENCES = (list, tuple)
-_PADDING = [(0,) * (MAX_DIMS - ndim) for ndim in range(MAX_DIMS + 1)]
+_NOTHING = ()
+_NO_BLOCK_DIM = 0
+_SMALL_DIM = 2**30 - 1  # Python compares such numbers fastest
 
 
 def launch(
     kernel: Kernel,
     dim: ShapeLike,
     inputs: Sequence[Any] = (),
-    outputs: Sequence[Any] = (),
+    outputs: Sequence[Any] = _NOTHING,
     adj_inputs: Sequence[Any] = (),
     adj_outputs: Sequence[Any] = (),
     device: DeviceLike = None,
@@ -42,7 +34,7 @@ def launch(
     record_tape: bool = True,
     record_cmd: bool = False,
     max_blocks: int = 0,
-    block_dim: int = 0,
+    block_dim: int = _NO_BLOCK_DIM,
 ) -> Any:
     """Run a kernel once for each index below `dim`, with `inputs` and then `outputs` as arguments.
 
@@ -54,15 +46,17 @@ def launch(
     """
     if not isinstance(kernel, Kernel):
         raise ArgumentTypeError(f"launch() needs a function made by @kernel, not {kernel!r}")
-    if not isinstance(inputs, _SEQUENCES) or not isinstance(outputs, _SEQUENCES):
+    if type(inputs) is list and outputs is _NOTHING:
+        args = inputs
+    elif isinstance(inputs, _SEQUENCES) and isinstance(outputs, _SEQUENCES):
+        args = [*inputs, *outputs]
+    else:
         raise ArgumentTypeError("launch() needs `inputs` and `outputs` as lists, such as [x]")
-    args = [*inputs, *outputs]
-    flags = 0 if record_tape else LAUNCH_UNRECORDED
     if record_cmd or adjoint or stream is not None:
         device = getattr(stream, "device", None) if device is None else device
         command = Launch(kernel, device, block_dim=block_dim, adjoint=adjoint)
         command.set_dim(dim)
-        command._flags = flags
+        command._flags = 0 if record_tape else LAUNCH_UNRECORDED
         command._gradients = [*adj_inputs, *adj_outputs] or command._gradients
         if not record_cmd:
             command._args = args
@@ -76,35 +70,19 @@ def launch(
             device = known_devices[device]
         except (KeyError, TypeError):
             device = get_device(device)
-    return _run(kernel, dim, args, device, flags, block_dim)
 
-
-def _run(
-    kernel: Kernel, dim: ShapeLike, args: list[Any], device: Device, flags: int, block_dim: int
-) -> None:
-    target = device._handle
-    try:
-        if isinstance(dim, int):
-            config = _pack_config(_CONFIG_SIZE, flags, target, 1, block_dim, dim, 0, 0, 0)
-        else:
-            extents = dim if isinstance(dim, tuple) and dim else as_shape(dim, "dim")
-            ndim = len(extents)
-            config = _pack_config(
-                _CONFIG_SIZE, flags, target, ndim, block_dim, *extents, *_PADDING[ndim]
-            )
-    except (struct.error, IndexError):
-        as_shape(dim, "dim")
-        raise ArgumentError(f"block_dim needs a small integer, but got {block_dim!r}") from None
-
+    if type(dim) is int and 0 <= dim <= _SMALL_DIM and record_tape and block_dim is _NO_BLOCK_DIM:
+        config = device._plain_packers[1](dim)
+    else:
+        config = launch_config(dim, device, 0 if record_tape else LAUNCH_UNRECORDED, block_dim)
     loaded = kernel._loaded
     if loaded is None or loaded.captures:
         loaded = kernel._load()
-    borrowed: list[Any] = []
-    status = lib.aj_launch(
-        loaded._handle, config, kernel._signature.pack(args, borrowed), len(args)
-    )
-    if status or pending_log:
+    launcher = loaded.launcher  # Python calls an attribute more slowly than a variable
+    status = launcher(config, args)
+    if status or pending_log or raised:
         check(status)
+    return None
 
 
 class Launch:
@@ -167,4 +145,7 @@ class Launch:
             from adjit._adjoint import with_gradients
 
             args, flags = with_gradients(args, self._gradients), LAUNCH_ADJOINT
-        return _run(self.kernel, self._dim, args, self.device, flags, self.block_dim)
+        config = launch_config(self._dim, self.device, flags, self.block_dim)
+        loaded = self.kernel._load()
+        check(loaded.launcher(config, args))
+        return None

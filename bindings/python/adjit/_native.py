@@ -4,10 +4,23 @@ from __future__ import annotations
 
 import ctypes
 import os
+import struct
 import sys
 import warnings
 from _thread import get_ident
-from ctypes import c_bool, c_char_p, c_int, c_int64, c_size_t, c_uint32, c_uint64, c_void_p
+from collections.abc import Callable
+from ctypes import (
+    c_bool,
+    c_char_p,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+    py_object,
+)
+from functools import partial
 from typing import Any, TypeVar
 
 from adjit import _errors
@@ -40,12 +53,16 @@ LAUNCH_CONFIG_FORMAT = "=IIQiiqqqq"
 SEED_FORMAT = "=QQ"
 SORT_OPTIONS_FORMAT = "=IIIIQQ"
 
+# An aj_arg is its kind, bytes, a union, type and grad. These are the union's formats.
+ARG_UNION_FORMATS = {ARG_ARRAY: "Q", ARG_INT: "q", ARG_UINT: "Q", ARG_FLOAT: "d", ARG_VALUE: "Q"}
+pack_array_argument = partial(struct.Struct("=I4xQ16x").pack, ARG_ARRAY)
+
 _LOG_WARNING = 2
 _PACKAGE_FOLDER = os.path.dirname(__file__)
 
 Info = TypeVar("Info", bound=ctypes.Structure)
 Extents = c_int64 * MAX_DIMS
-BackwardCallback = ctypes.CFUNCTYPE(c_int, c_void_p)
+StatusCallback = ctypes.CFUNCTYPE(c_int, c_void_p)
 LossCallback = ctypes.CFUNCTYPE(c_int, c_void_p, ctypes.POINTER(c_void_p))
 _LogCallback = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)
 
@@ -203,6 +220,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_array_from_legacy_dlpack": (_STATUS, _POINTER, c_char_p, c_uint32, _POINTER),
     "aj_python_release": (None, _POINTER),
     "aj_python_destroy_capsule": (None, _POINTER),
+    "aj_python_guard": (py_object, py_object, py_object, py_object),
     "aj_launch": (_STATUS, _POINTER, c_char_p, c_char_p, c_size_t),
     "aj_count_ops": (_STATUS, _POINTER, c_char_p, c_char_p, c_size_t, _POINTER, _POINTER),
     "aj_inject_fault": (
@@ -224,7 +242,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_tape_record_func": (
         _STATUS,
         _POINTER,
-        BackwardCallback,
+        StatusCallback,
         _POINTER,
         _POINTER,
         _POINTER,
@@ -276,6 +294,13 @@ class _Library:
         setattr(self, name, function)
         return function
 
+    def unconverted(self, name: str) -> Any:
+        """A function that returns a status, without the conversions that cost half of a call.
+
+        Each argument must be bytes, or come from the from_param() of its type.
+        """
+        return self._shared_object[name]
+
 
 def _installed_library() -> str:
     """An editable install spreads the package over the source and a build folder."""
@@ -286,10 +311,20 @@ def _installed_library() -> str:
 
 lib = _Library()
 
-# What the library logged during a call, by thread. An exception cannot leave a callback, so
-# warnings wait here until the call has returned.
+# An exception cannot leave a callback. So what one raised, and what the library logged, which may
+# raise as a warning, wait here by thread until the call has returned.
+raised: dict[int, BaseException] = {}
 pending_log: dict[int, list[tuple[int, str]]] = {}
 verbose = False
+
+
+def callback(prototype: Any, function: Callable[..., int | None]) -> Any:
+    """A function for the library to call. If it raises, it fails, and check() raises the same.
+
+    A `try` inside it would not do: Ctrl-C during the library's work is raised as it is entered.
+    """
+    failure = ERR_STATE if prototype._restype_ else None
+    return prototype(lib.aj_python_guard(function, raised, failure))
 
 
 def _on_log(level: int, message: bytes, _context: int | None) -> None:
@@ -297,13 +332,13 @@ def _on_log(level: int, message: bytes, _context: int | None) -> None:
         pending_log.setdefault(get_ident(), []).append((level, message.decode(errors="replace")))
 
 
-def immortal(callback: Any) -> Any:
+def immortal(kept: Any) -> Any:
     """Keep a callback for ever: the library may call it while the interpreter shuts down."""
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(callback))
-    return callback
+    ctypes.pythonapi.Py_IncRef(py_object(kept))
+    return kept
 
 
-lib.aj_set_log_callback(immortal(_LogCallback(_on_log)), None)
+lib.aj_set_log_callback(immortal(callback(_LogCallback, _on_log)), None)
 
 
 def warn(message: str) -> None:
@@ -316,15 +351,23 @@ def warn(message: str) -> None:
     warnings.warn(message, _errors.AdjitWarning, stacklevel=level)
 
 
+def _pass_on_log() -> None:
+    for level, message in pending_log.pop(get_ident(), ()):
+        if level == _LOG_WARNING:
+            warn(message)
+        else:
+            print(message)
+
+
 def check(status: int) -> None:
-    """Pass on what the last call logged, and raise its error if it failed."""
+    """Pass on what the last call logged. Raise what its callbacks raised, or else its error."""
     failure = lib.aj_last_error().decode(errors="replace") if status else ""
-    if pending_log:
-        for level, message in pending_log.pop(get_ident(), ()):
-            if level == _LOG_WARNING:
-                warn(message)
-            else:
-                print(message)
+    try:
+        if pending_log:
+            _pass_on_log()
+    finally:
+        if raised and get_ident() in raised:
+            raise raised.pop(get_ident())
     if status:
         raise _EXCEPTIONS.get(status, _errors.Error)(failure)
 

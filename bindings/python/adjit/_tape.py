@@ -67,7 +67,6 @@ class Tape(Owner):
         self._callbacks: list[Any] = []
         self._parameters: dict[Parameter, str] = {}
         self._carriers: dict[Any, array] = {}  # for adjit.mpi
-        self._raised: list[BaseException] = []
         self._open_scopes = 0
 
     def __enter__(self) -> Tape:
@@ -100,10 +99,7 @@ class Tape(Owner):
             require_array(gradient, "each value of `grads`")
             handles = (output._array_handle, gradient._array_handle)
             seeds.append(struct.pack(_native.SEED_FORMAT, *handles))
-        status = lib.aj_tape_backward(self._handle, b"".join(seeds), len(seeds))
-        if self._raised:
-            raise self._raised.pop()
-        check(status)
+        check(lib.aj_tape_backward(self._handle, b"".join(seeds), len(seeds)))
 
     @property
     def gradients(self) -> Mapping[Any, Any]:
@@ -138,17 +134,12 @@ class Tape(Owner):
             raise ArgumentTypeError("record_func() needs a function, and then a list of arrays")
         for used in arrays:
             require_array(used, "each of `arrays`")
-        raised = self._raised
 
         def run(_context: int | None) -> int:
-            try:
-                backward()
-            except BaseException as error:
-                raised.append(error)
-                return _native.ERR_STATE
+            backward()
             return _native.OK
 
-        callback = _native.BackwardCallback(run)
+        callback = _native.callback(_native.StatusCallback, run)
         handles = (ctypes.c_void_p * len(arrays))(*(used._array_handle for used in arrays))
         check(lib.aj_tape_record_func(self._handle, callback, None, None, handles, len(arrays)))
         self._callbacks.append(callback)

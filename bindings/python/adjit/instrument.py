@@ -9,7 +9,7 @@ import collections
 import ctypes
 import operator
 import os
-import struct
+from _thread import get_ident
 from collections.abc import Callable, Iterable, Sequence
 from ctypes import c_char_p, c_double, c_int64, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass
@@ -18,8 +18,18 @@ from typing import Any
 from adjit._device import DeviceLike, get_device
 from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._kernel import Kernel
+from adjit._launch_config import launch_config
 from adjit._layout import ShapeLike, as_shape
-from adjit._native import LAUNCH_ADJOINT, LAUNCH_CONFIG_FORMAT, MAX_DIMS, check, lib
+from adjit._native import (
+    ERR_STATE,
+    LAUNCH_ADJOINT,
+    OK,
+    StatusCallback,
+    callback,
+    check,
+    lib,
+    raised,
+)
 
 __all__ = [
     "Campaign",
@@ -67,6 +77,7 @@ class _FaultConfig(ctypes.Structure):
         ("seed", c_uint64),
         ("op_budget", c_uint64),
         ("tolerance", c_double),
+        ("proceed", StatusCallback),
     )
 
 
@@ -251,6 +262,10 @@ def _natural(name: str, value: Any, bits: int = 63, least: int = 0) -> int:
     return number
 
 
+def _unless_interrupted(_context: int | None) -> int:
+    return ERR_STATE if get_ident() in raised else OK
+
+
 @dataclass
 class _Launch:
     kernel: Kernel
@@ -270,20 +285,13 @@ class _Launch:
         if not all(isinstance(part, (list, tuple)) for part in (self.inputs, self.outputs)):
             raise ArgumentTypeError("`inputs` and `outputs` come as lists, such as [x]")
         extents = as_shape(self.dim, "dim")
-        config = struct.pack(
-            LAUNCH_CONFIG_FORMAT,
-            struct.calcsize(LAUNCH_CONFIG_FORMAT),
-            self.flags,
-            get_device(self.device)._handle,
-            len(extents),
-            _natural("block_dim", self.block_dim, 31),
-            *extents,
-            *[0] * (MAX_DIMS - len(extents)),
+        device = get_device(self.device)
+        config = launch_config(
+            extents, device, self.flags, _natural("block_dim", self.block_dim, 31)
         )
         found: list[Any] = []
-        visitor = ctypes.CFUNCTYPE(None, ctypes.POINTER(layout), c_void_p)(
-            lambda item, _: found.append(convert(item.contents))
-        )
+        prototype = ctypes.CFUNCTYPE(None, ctypes.POINTER(layout), c_void_p)
+        visitor = callback(prototype, lambda item, _: found.append(convert(item.contents)))
         args = [*self.inputs, *self.outputs]
         borrowed: list[Any] = []
         loaded = self.kernel._load()
@@ -297,6 +305,7 @@ class _Launch:
             return Trial(*site, _OUTCOMES[trial.outcome - 1], _text(trial.message))
 
         fault = _FaultConfig(ctypes.sizeof(_FaultConfig), tolerance=tolerance, **plan)
+        fault.proceed = callback(StatusCallback, _unless_interrupted)
         if op_budget is not None:
             fault.op_budget = _natural("op_budget", op_budget, least=1)
         return self.visit(lib.aj_inject_fault, [ctypes.byref(fault)], _FaultTrial, convert)

@@ -1,0 +1,134 @@
+"""Ctrl-C, or any other exception, in a function that the library calls."""
+
+import _thread
+import operator
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+
+import pytest
+
+import adjit as wp
+from adjit import _native, instrument
+
+PREAMBLE = """
+import signal
+import adjit as wp
+signal.signal(signal.SIGINT, signal.default_int_handler)
+wp.set_device("cpu")
+kernel = wp.Module("one", "kernel k(x: f32[]) { x[0] += 1 }").get_kernel("k")
+x = wp.zeros(1)
+"""
+
+
+@wp.kernel(interpret=True)
+def double(x: wp.array[float]):
+    x[wp.tid()] *= 2.0
+
+
+def printed_by(code, **variables):
+    command = [sys.executable, "-c", PREAMBLE + code]
+    environment = {**os.environ, **variables}
+    result = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=60)
+    assert (result.returncode, result.stderr) == (0, "")
+    return result.stdout.split()
+
+
+def test_ctrl_c_during_a_compile_is_raised_and_the_kernel_still_works(tmp_path):
+    clang = shutil.which(os.environ.get("ADJIT_CLANG") or "clang")
+    if not clang:
+        pytest.skip("there is no clang to wrap")
+    pressed = tmp_path / "pressed"
+    wrapper = tmp_path / "clang"
+    wrapper.write_text(
+        f'#!/bin/sh\n[ -e "{pressed}" ] || kill -INT $PPID\n: >"{pressed}"\nexec "{clang}" "$@"\n'
+    )
+    wrapper.chmod(0o755)
+    code = """
+try:
+    wp.launch(kernel, 1, [x])
+except KeyboardInterrupt:
+    print("interrupted")
+x.zero_()
+wp.launch(kernel, 1, [x])
+print(x.list()[0])
+"""
+    variables = {"ADJIT_CLANG": str(wrapper), "ADJIT_CACHE_DIR": str(tmp_path), "ADJIT_OPTIONS": ""}
+    assert printed_by(code, **variables) == ["interrupted", "1.0"]
+
+
+def test_ctrl_c_ends_a_campaign_and_the_arrays_are_as_they_were():
+    code = """
+kernel.options["interpret"] = True
+wp.instrument.fault_campaign(kernel, 1, [x], trials=1)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    wp.instrument.fault_campaign(kernel, 1, [x], trials=10**15)
+except KeyboardInterrupt:
+    print("interrupted", x.list()[0])
+"""
+    assert printed_by(code) == ["interrupted", "0.0"]
+
+
+def test_a_callback_that_is_interrupted_before_its_first_line_fails():
+    entered = []
+    callback = _native.callback(_native.StatusCallback, lambda _: entered.append(1) or _native.OK)
+    # No line of Python runs between these two, so the signal waits for the callback.
+    steps = [_thread.interrupt_main, partial(callback, None)]
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        _, status = map(operator.methodcaller("__call__"), steps)
+    finally:
+        signal.signal(signal.SIGINT, before)
+    assert (status, entered) == (_native.ERR_STATE, [])
+
+    with ThreadPoolExecutor() as other_thread:
+        assert other_thread.submit(_native.check, _native.OK).exception() is None
+    with pytest.raises(KeyboardInterrupt):
+        _native.check(status)
+    _native.check(_native.OK)
+
+
+@pytest.mark.parametrize(
+    ("row", "call"),
+    [("OpCount", instrument.count_ops), ("Trial", partial(instrument.fault_campaign, trials=9))],
+)
+def test_a_visitor_that_fails_gives_no_partial_result(monkeypatch, row, call):
+    visits = []
+
+    def refuse(*fields):
+        visits.append(fields)
+        raise MemoryError(len(visits))
+
+    monkeypatch.setattr(instrument, row, refuse)
+    with pytest.raises(MemoryError, match="1") as raised:
+        call(double, 2, [wp.ones(2, device="cpu")], device="cpu")
+    assert raised.traceback[-1].name == "refuse"
+    assert row != "Trial" or len(visits) == 1
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+def test_ctrl_c_in_a_recorded_function_ends_backward():
+    x = wp.ones(2, device="cpu", requires_grad=True)
+    reached = []
+    with wp.Tape() as tape:
+        tape.record_func(lambda: reached.append(1), [x])
+        tape.record_func(interrupt, [x])
+    with pytest.raises(KeyboardInterrupt):
+        tape.backward()
+    assert not reached
+
+
+def test_ctrl_c_in_the_function_of_a_hessian_product_leaves_forward_mode():
+    x = wp.ones(2, device="cpu")
+    with pytest.raises(KeyboardInterrupt):
+        wp.autograd.hvp(interrupt, [x], [wp.clone(x)])
+    assert not _native.lib.aj_is_forward()
