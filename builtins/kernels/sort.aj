@@ -177,13 +177,6 @@ kernel start_groups(in_group: i32[,], totals: i32[], starts: i32[,]) {
     starts[group, digit] = start
 }
 
-func count_ones(bits: u32) {
-    let pairs = bits - ((bits >> 1) & 0x5555_5555)
-    let nibbles = (pairs & 0x3333_3333) + ((pairs >> 2) & 0x3333_3333)
-    let bytes = (nibbles + (nibbles >> 4)) & 0x0f0f_0f0f
-    return i32((bytes * 0x0101_0101) >> 24)
-}
-
 // A bit for each item of the row that has this digit.
 func find_digit(planes: vec4ui[], row: i32, digit: i32) {
     var equal = ~u32(0)
@@ -205,9 +198,9 @@ kernel scatter_by_item(items: u64[], shift: u32, mask: u32, planes: vec4ui[], ti
         let row = i >> 5
         let earlier_in_row = (u32(1) << u32(i & 31)) - 1
         var place = starts[tile / tiles, digit] + before[tile, digit]
-        place += count_ones(find_digit(planes, row, digit) & earlier_in_row)
+        place += _count_ones(find_digit(planes, row, digit) & earlier_in_row)
         for earlier in tile * (TILE / 32)..row {
-            place += count_ones(find_digit(planes, earlier, digit))
+            place += _count_ones(find_digit(planes, earlier, digit))
         }
         sorted[place] = item
     }

@@ -1,17 +1,20 @@
-/* Run-length encoding: see builtins/kernels/runs.aj. */
+/* Run-length encoding: see builtins/kernels/scan.aj. */
 #include <inttypes.h>
 
 #include "runtime/abi.h"
 #include "runtime/algorithms/operands.h"
+#include "runtime/algorithms/totals.h"
 
 enum {
-    GPU_SHARE = 4,
-    CPU_SHARE = 4096
+    WORD = 32, /* as in scan.aj */
+
+    /* In words. */
+    CPU_SHARE = 128,
+    GPU_SHARE = 1
 };
 
-static own_kernel count_heads = OWN_KERNEL("runs.aj", "count_heads");
-static own_kernel place_runs = OWN_KERNEL("runs.aj", "place_runs");
-static own_kernel measure_runs = OWN_KERNEL("runs.aj", "measure_runs");
+static own_kernel mark_heads = OWN_KERNEL("scan.aj", "mark_heads");
+static own_kernel place_runs = OWN_KERNEL("scan.aj", "place_runs");
 
 typedef struct {
     aj_array *values;
@@ -56,24 +59,27 @@ static aj_status encode(job *work, aj_array *values, const run_list *runs)
         TRY(job_view(work, runs->count, runs->count->type, 0, 1, &(int64_t){1}, NULL, &first));
         return aj_array_fill(first, NULL, 0);
     }
-    int64_t share = job_wants_many_threads(work) ? GPU_SHARE : CPU_SHARE;
-    int64_t threads = parts_of(count, share);
-    aj_array *heads = NULL;
-    aj_array *starts = NULL;
     TRY(job_apart_from(work, values, runs->values, &values));
+    TRY(job_apart_from(work, values, runs->lengths, &values));
     TRY(job_apart_from(work, values, runs->count, &values));
-    TRY(job_scalars(work, IR_I32, 1, &threads, false, &heads));
-    TRY(job_scalars(work, IR_I32, 1, &(int64_t){count + 1}, false, &starts));
-    TRY(job_launch(work, &count_heads, threads,
-                   OWN_ARGS(aj_arg_array(values), aj_arg_int(share), aj_arg_array(heads))));
-    TRY(scan_array(heads, heads, false, work->flags));
-    TRY(job_launch(work, &place_runs, threads,
-                   OWN_ARGS(aj_arg_array(values), aj_arg_int(share), aj_arg_array(heads),
-                            aj_arg_array(runs->values), aj_arg_array(starts),
-                            aj_arg_array(runs->count))));
-    return job_launch(
-        work, &measure_runs, count,
-        OWN_ARGS(aj_arg_array(starts), aj_arg_array(runs->count), aj_arg_array(runs->lengths)));
+
+    int64_t words = parts_of(count, WORD);
+    int64_t share = job_wants_many_threads(work) ? GPU_SHARE : CPU_SHARE;
+    int64_t threads = parts_of(words, share);
+    const type *heads = NULL;
+    aj_array *marks = NULL;
+    aj_array *tree = NULL;
+    TRY(type_parse("struct Heads { count: i32, last: i32 }", &heads));
+    TRY(job_scalars(work, IR_U32, 1, &words, false, &marks));
+    TRY(totals_create(work, heads, threads, &tree));
+    TRY(job_launch(work, &mark_heads, threads,
+                   OWN_ARGS(aj_arg_array(values), aj_arg_int(share), aj_arg_int(threads),
+                            aj_arg_array(marks), aj_arg_array(tree))));
+    TRY(totals_scan(work, tree, threads));
+    return job_launch(work, &place_runs, threads,
+                      OWN_ARGS(aj_arg_array(values), aj_arg_int(share), aj_arg_int(threads),
+                               aj_arg_array(marks), aj_arg_array(tree), aj_arg_array(runs->values),
+                               aj_arg_array(runs->lengths), aj_arg_array(runs->count)));
 }
 
 aj_status aj_runlength_encode(aj_array *values, aj_array *run_values, aj_array *run_lengths,

@@ -58,14 +58,17 @@ static void check_sort(aj_device *device, int64_t count, uint32_t mask, uint32_t
     release_all();
 }
 
-static void check_scan(aj_device *device, int64_t count, bool inclusive)
+/* In place. A view that runs backwards cannot be taken in blocks. */
+static void check_scan(aj_device *device, int64_t count, bool inclusive, bool backwards)
 {
     uint32_t *values = random_words(count, UINT32_MAX);
     aj_array *array = words_of(device, "i32", values, count);
-    assert_ok(scan_array(array, array, inclusive, 0));
+    aj_array *view = backwards && count ? slice_of(array, count - 1, count, -1) : array;
+    assert_ok(scan_array(view, view, inclusive, 0));
     uint32_t *sums = read_words(array);
     uint32_t total = 0;
-    for (int64_t i = 0; i < count; i++) {
+    for (int64_t k = 0; k < count; k++) {
+        int64_t i = backwards ? count - 1 - k : k;
         assert_int_equal(sums[i], inclusive ? total + values[i] : total);
         total += values[i];
     }
@@ -74,9 +77,11 @@ static void check_scan(aj_device *device, int64_t count, bool inclusive)
     release_all();
 }
 
-static void check_runs(aj_device *device, int64_t count)
+static void check_runs(aj_device *device, int64_t count, uint32_t mean_length)
 {
-    uint32_t *values = random_words(count, 1);
+    uint32_t *values = random_words(count, 0);
+    for (int64_t i = 1; i < count; i++)
+        values[i] = values[i - 1] + (next_random() % mean_length == 0);
     aj_array *run_values = zeros_of(device, "i32", count, 0);
     aj_array *run_lengths = zeros_of(device, "i32", count, 0);
     aj_array *run_count = zeros_of(device, "i32", 1, 0);
@@ -93,6 +98,8 @@ static void check_runs(aj_device *device, int64_t count)
             assert_true(next < count && values[next++] == heads[run]);
     }
     assert_int_equal(next, count);
+    for (int64_t run = runs; run < count; run++)
+        assert_true(heads[run] == 0 && lengths[run] == 0);
     free(values);
     free(heads);
     free(lengths);
@@ -131,24 +138,43 @@ static void check_sizes(aj_device *device)
         check_sort(device, counts[i], UINT32_MAX, 0);
         check_sort(device, counts[i], 0x10003, 17);
         check_sort(device, counts[i], 0, 1);
-        check_scan(device, counts[i], i % 2);
-        check_runs(device, counts[i]);
         check_sums(device, 3, counts[i]);
     }
     check_sums(device, 1100, 70);
 }
 
+static void check_scans_and_runs(aj_device *device, int64_t count)
+{
+    check_scan(device, count, count % 2, false);
+    check_scan(device, count, count % 3, true);
+    check_runs(device, count, count % 2 ? 1 : 3);
+    check_runs(device, count, 20000);
+}
+
+/* At each edge; a short block past it, which needs no further thread; and a whole block past it. */
+static void check_edges(aj_device *device, const int64_t *edges, size_t count, int64_t block)
+{
+    for (size_t i = 0; i < count; i++) {
+        check_scans_and_runs(device, edges[i]);
+        check_scans_and_runs(device, edges[i] + block - 1);
+        check_scans_and_runs(device, edges[i] + block);
+    }
+}
+
+/* The edges are those of a word, a share, a batch of totals, and each level of their tree. */
 static void test_each_size(void **state)
 {
+    static const int64_t edges[] = {0, 1, 32, 4096, 4096 * 32, 4096 * 256};
     check_sizes(*state);
+    check_edges(*state, edges, LENGTH(edges), 8);
 }
 
 static void test_the_plan_for_a_gpu_on_each_device(void **state)
 {
+    static const int64_t edges[] = {0, 1, 32, 32 * 32, 32 * 256, 32 * 512, 32 * 256 * 256};
     algorithms_imitate_gpu(true);
     check_sizes(*state);
-    check_scan(*state, 1 << 20, true);
-    check_scan(*state, 1100027, false);
+    check_edges(*state, edges, LENGTH(edges), 16);
     algorithms_imitate_gpu(false);
 }
 
@@ -159,8 +185,7 @@ static void test_no_kernel_races_or_leaves_its_arrays(void **state)
         algorithms_imitate_gpu(as_gpu);
         check_sort(*state, as_gpu ? 4200 : 8300, 0x1ff, 9);
         check_sort(*state, 3, 0x1ff, 9);
-        check_scan(*state, 4100, true);
-        check_runs(*state, 4100);
+        check_scans_and_runs(*state, 8213);
         check_sums(*state, 2, 1100);
     }
     algorithms_imitate_gpu(false);
@@ -186,7 +211,7 @@ static void test_a_tape_differentiates_them_in_a_row(void **state)
     finish();
 }
 
-/* Long enough for a GPU's blocks, with a few elements after them, and not aligned. */
+/* Two levels of totals, a few elements after the last block, and not aligned. */
 static void test_the_gradient_of_a_long_scan(void **state)
 {
     const int64_t count = (1 << 16) + 5;

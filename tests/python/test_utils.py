@@ -304,6 +304,28 @@ def test_runs_in_place_and_their_gradient(light):
     assert x.grad.list() == [1, 0, 2, 0, 0, 3, 0]
 
 
+def test_runs_of_floats_with_their_gradient_across_shares(device):
+    host = np.repeat(normal(1500), RANDOM.choice([1, 2, 70], 1500))
+    host[30:35], host[62:66] = np.nan, [0.0, -0.0, 0.0, -0.0]
+    heads = np.flatnonzero(np.r_[True, host[1:] != host[:-1]])
+    x, seed = tracked(host), normal(len(host))
+    run_values, lengths = wp.zeros_like(x), wp.zeros(len(host), dtype=int)
+    with wp.Tape() as tape:
+        assert utils.runlength_encode(x, run_values, lengths) == len(heads)
+    tape.backward(grads={run_values: wp.array(seed)})
+    assert_same_bits(run_values[: len(heads)], host[heads])
+    assert lengths.list()[: len(heads)] == np.diff(heads, append=len(host)).tolist()
+    expected = np.zeros_like(host)
+    expected[heads] = seed[: len(heads)]
+    assert_same_bits(x.grad, expected)
+
+
+def test_run_lengths_can_overwrite_the_values(light):
+    values, run_values = wp.array([7, 7, 8, 9, 9, 9], dtype=int), wp.zeros(6, dtype=int)
+    assert utils.runlength_encode(values, run_values, values[::-1]) == 3
+    assert (run_values.list()[:3], values.list()) == ([7, 8, 9], [7, 7, 8, 3, 1, 2])
+
+
 # ------------------------------------------------------------------- with the rest of the library
 
 
