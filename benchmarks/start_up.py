@@ -5,20 +5,27 @@ import importlib.util
 import tempfile
 from typing import Any
 
-from benchmarks.peers import Peer
+from benchmarks.peers import ADJIT, Peer
 from benchmarks.report import Cell, Table
 from benchmarks.settings import Settings, run_as
 from benchmarks.timing import Figure
 
 # The last is the CUDA driver's own cache.
 CACHE_VARIABLES = ("ADJIT_CACHE_DIR", "WARP_CACHE_PATH", "CUDA_CACHE_PATH")
+COLD = "import and first gradient, empty caches"
+WARM = "import and first gradient, warm caches"
 
 
-def cold_then_warm(peer: Peer, device: str) -> list[Any]:
+def cold_then_warm(peer: Peer, target: str, device: str) -> list[Any]:
     with tempfile.TemporaryDirectory() as folder:
         caches = {variable: f"{folder}/{variable}" for variable in CACHE_VARIABLES}
-        target = "first_gradient.time_first_gradients"
         return [run_as(peer, target, device, **caches) for _ in ("cold", "warm")]
+
+
+def runs_of(peer: Peer, target: str, settings: Settings) -> list[tuple[Any, ...]]:
+    """All the cold runs, then all the warm ones."""
+    pairs = [cold_then_warm(peer, target, settings.device) for _ in range(settings.processes)]
+    return list(zip(*pairs, strict=True))
 
 
 def compile_bytecode(package: str) -> None:
@@ -40,12 +47,14 @@ def section(settings: Settings) -> list[Table]:
     columns = {}
     for peer in settings.kernel_peers:
         compile_bytecode(peer.package)
-        pairs = [cold_then_warm(peer, settings.device) for _ in range(settings.processes)]
-        cold, warm = zip(*pairs, strict=True)
+        cold, warm = runs_of(peer, "first_gradient.time_first_gradients", settings)
         columns[peer.title] = {
-            "import and first gradient, empty caches": cell_of(cold, "whole"),
+            COLD: cell_of(cold, "whole"),
             "the same without the import": cell_of(cold, "first"),
             "a second kernel and its gradient": cell_of(cold, "second"),
-            "import and first gradient, warm caches": cell_of(warm, "whole"),
+            WARM: cell_of(warm, "whole"),
         }
+    if settings.device != "cpu":
+        cold, warm = runs_of(ADJIT, "driver_start.time_driver_start", settings)
+        columns["the driver alone"] = {COLD: cell_of(cold, "whole"), WARM: cell_of(warm, "whole")}
     return [Table("Start-up", "ms", columns)]
