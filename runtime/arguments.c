@@ -213,8 +213,9 @@ static aj_status read_config(call *out, const aj_launch_config *theirs)
         config = *theirs;
     else
         TRY(abi_read(&config, sizeof config, theirs, "aj_launch_config"));
-    TRY(abi_check_flags(config.flags, AJ_LAUNCH_UNRECORDED | AJ_LAUNCH_ADJOINT,
-                        "aj_launch_config"));
+    if (config.flags)
+        TRY(abi_check_flags(config.flags, AJ_LAUNCH_UNRECORDED | AJ_LAUNCH_ADJOINT,
+                            "aj_launch_config"));
     if (config.ndim < 0 || config.ndim > AJ_MAX_DIMS)
         return fail(AJ_ERR_ARGUMENT, "a launch has 1 to %d dimensions, not %d", AJ_MAX_DIMS,
                     config.ndim);

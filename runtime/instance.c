@@ -301,7 +301,8 @@ static aj_status instance_from(aj_kernel *kernel, type_source from, instance **o
 
 aj_status instance_get(aj_kernel *kernel, const aj_arg *args, instance **out)
 {
-    return instance_from(kernel, (type_source){.args = args}, out);
+    *out = kernel->generic_count ? NULL : memo_find(&kernel->instances, NULL, 0);
+    return *out ? AJ_OK : instance_from(kernel, (type_source){.args = args}, out);
 }
 
 aj_status instance_for_types(aj_kernel *kernel, const type *const *types, instance **out)

@@ -189,6 +189,7 @@ aj_status options_get(const option_level *level, const char *name, int64_t *out)
 
 void options_resolve(const option_level *level, settings *out)
 {
+#pragma GCC unroll 32 /* each launch comes here */
     for (option which = 0; which < OPTION_COUNT; which++)
         out->of[which] = atomic_load_explicit(&process_values[which], memory_order_relaxed);
 

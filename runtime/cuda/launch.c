@@ -16,6 +16,12 @@ enum {
     TABLE_ALIGNMENT = 8
 };
 
+/* Where a root's table lies in shared memory. */
+typedef struct {
+    uint16_t start;
+    uint16_t size;
+} table_place;
+
 typedef struct {
     const executable *code;
     const ir_arguments *arguments;
@@ -26,8 +32,7 @@ typedef struct {
     uint32_t count;
 
     uint32_t shared_bytes;
-    uint16_t table_start[CUDA_TABLE_ROOTS];
-    uint16_t table_size[CUDA_TABLE_ROOTS];
+    table_place *tables; /* by root, and set only for those that get one */
 } launch;
 
 static bool is_misaligned(const launch *job)
@@ -69,8 +74,7 @@ static uint64_t choose_tables(launch *job, uint32_t threads)
         if (!size || job->shared_bytes + size > CUDA_TABLE_BYTES ||
             size * THREADS_PER_TABLE_BYTE > threads)
             continue;
-        job->table_start[root] = (uint16_t)job->shared_bytes;
-        job->table_size[root] = (uint16_t)size;
+        job->tables[root] = (table_place){(uint16_t)job->shared_bytes, (uint16_t)size};
         job->shared_bytes += ((uint32_t)size + TABLE_ALIGNMENT - 1) & -(uint32_t)TABLE_ALIGNMENT;
         chosen |= UINT64_C(1) << root;
     }
@@ -105,9 +109,9 @@ static uint64_t parameter_value(const launch *job, const cuda_parameter *paramet
         return (uint64_t)arguments->roots[parameter->index].strides[parameter->axis] >>
                __builtin_ctz(parameter->unit);
     case CUDA_TABLE_START:
-        return job->table_start[parameter->index];
+        return job->tables[parameter->index].start;
     default:
-        return job->table_size[parameter->index];
+        return job->tables[parameter->index].size;
     }
 }
 
@@ -189,6 +193,8 @@ static aj_status launch_grids(launch *job, cut by)
 static aj_status launch_in_order(launch *job, cut by)
 {
     cuda_device *device = job->code->device;
+    if (!atomic_load(&device->has_had_peers))
+        return launch_grids(job, by);
     uint64_t owners = 0;
     TRY(peer_find_owners(device, job->code->fn, job->arguments, &owners));
     TRY(peer_wait_for(device, owners));
@@ -198,7 +204,8 @@ static aj_status launch_in_order(launch *job, cut by)
 
 aj_status cuda_launch(executable *code, const ir_arguments *arguments)
 {
-    launch job = {.code = code, .arguments = arguments};
+    table_place tables[CUDA_TABLE_ROOTS];
+    launch job = {.code = code, .arguments = arguments, .tables = tables};
     cut by = cut_of(arguments->dim);
     uint32_t threads = by.rows * by.row;
     cuda_variant key = {

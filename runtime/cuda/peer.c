@@ -156,7 +156,7 @@ aj_status peer_find_owners(const cuda_device *device, const ir_func *fn,
                            const ir_arguments *arguments, uint64_t *owners)
 {
     *owners = 0;
-    for (uint32_t i = 0; i < fn->roots.count && atomic_load(&device->has_had_peers); i++) {
+    for (uint32_t i = 0; i < fn->roots.count; i++) {
         cu_pointer data = device_pointer(arguments->roots[i].data);
         int ordinal = device->base.ordinal;
         if (!fn->roots.items[i].usage || !data)
