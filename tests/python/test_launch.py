@@ -182,6 +182,15 @@ def test_each_spelling_of_dim_runs_the_same_threads(device, options):
             wp.launch(scale, dim, [x, 2.0, 1], **options)
 
 
+def test_launches_of_ever_new_sizes_keep_few_configs():
+    cpu = wp.get_device("cpu")
+    x = wp.zeros(1500, int, cpu)
+    for size in range(1, len(x) + 1):
+        wp.launch(add_to_each, size, [x, 1], device=cpu)
+    assert x.list() == list(range(len(x), 0, -1))
+    assert len(cpu._plain_configs) < len(x)
+
+
 def test_only_kernels_launch_and_kernels_only_launch():
     with pytest.raises(TypeError, match="@kernel"):
         wp.launch(scale.func, 1)

@@ -18,6 +18,7 @@ class Device:
     def __init__(self, handle: int) -> None:
         self._handle = handle
         self._plain_packers = plain_packers(handle)
+        self._plain_configs: dict[int, bytes] = {}
         self.alias: str = lib.aj_device_name(handle).decode()
         self.is_cpu = self.alias == "cpu"
         self.is_cuda = not self.is_cpu

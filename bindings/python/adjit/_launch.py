@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 from adjit._device import Device, DeviceLike, get_device, known_devices
 from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._kernel import Kernel
-from adjit._launch_config import launch_config
+from adjit._launch_config import launch_config, plain_config
 from adjit._layout import Shape, ShapeLike, as_shape
 from adjit._native import LAUNCH_ADJOINT, LAUNCH_UNRECORDED, check, pending_log, raised
 
@@ -16,9 +16,10 @@ if TYPE_CHECKING:
     from adjit._stream import Stream
 
 _SEQUENCES = (list, tuple)
+
+# Defaults, which launch() tells by identity as that is quickest. Equal values work too.
 _NOTHING = ()
 _NO_BLOCK_DIM = 0
-_SMALL_DIM = 2**30 - 1  # Python compares such numbers fastest
 
 
 def launch(
@@ -44,8 +45,11 @@ def launch(
     With `adjoint`, only the kernel's adjoint runs. It updates the gradients in `adj_inputs` and
     `adj_outputs`, or where those are None, the arrays' own.
     """
-    if not isinstance(kernel, Kernel):
-        raise ArgumentTypeError(f"launch() needs a function made by @kernel, not {kernel!r}")
+    try:
+        loaded = kernel._loaded
+    except AttributeError:
+        message = f"launch() needs a function made by @kernel, not {kernel!r}"
+        raise ArgumentTypeError(message) from None
     if type(inputs) is list and outputs is _NOTHING:
         args = inputs
     elif isinstance(inputs, _SEQUENCES) and isinstance(outputs, _SEQUENCES):
@@ -71,11 +75,10 @@ def launch(
         except (KeyError, TypeError):
             device = get_device(device)
 
-    if type(dim) is int and 0 <= dim <= _SMALL_DIM and record_tape and block_dim is _NO_BLOCK_DIM:
-        config = device._plain_packers[1](dim)
+    if type(dim) is int and record_tape and block_dim is _NO_BLOCK_DIM:
+        config = device._plain_configs.get(dim) or plain_config(dim, device)
     else:
         config = launch_config(dim, device, 0 if record_tape else LAUNCH_UNRECORDED, block_dim)
-    loaded = kernel._loaded
     if loaded is None or loaded.captures:
         loaded = kernel._load()
     launcher = loaded.launcher  # Python calls an attribute more slowly than a variable

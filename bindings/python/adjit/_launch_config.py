@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from adjit._device import Device
 
 _CONFIG = struct.Struct(LAUNCH_CONFIG_FORMAT)
+_MOST_KEPT = 1024
 _EXTENT_BYTES = 8
 _START_BYTES = _CONFIG.size - MAX_DIMS * _EXTENT_BYTES
 
@@ -52,3 +53,11 @@ def launch_config(dim: ShapeLike, device: Device, flags: int, block_dim: int) ->
     except struct.error:
         as_shape(dim, "dim")
         raise ArgumentError(f"block_dim needs a small integer, but got {block_dim!r}") from None
+
+
+def plain_config(extent: int, device: Device) -> bytes:
+    """The config of a 1D launch with no options. The device keeps it for the next such launch."""
+    if len(device._plain_configs) >= _MOST_KEPT:
+        device._plain_configs.clear()
+    config = device._plain_configs[extent] = launch_config((extent,), device, 0, 0)
+    return config
