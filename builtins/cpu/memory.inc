@@ -211,6 +211,49 @@ AJ_INLINE bool aj_is_run(vi32 offsets, i32 distance, vbool mask)
     return !aj_any_i32(mask & (offsets - aj_iota * distance != offsets[0]));
 }
 
+//@ aj_never_wraps
+/* Whether no index is negative, if the lanes count up from this one. */
+#define aj_never_wraps(first) ((u32)(first) <= 0x7fffffff - AJ_LANES)
+
+//@ aj_block aj_join_blocks
+typedef i32 aj_block __attribute__((vector_size(16), aligned(1), may_alias));
+
+/* A register whose block number n is `block(n)`. */
+#define AJ_TWO_BLOCKS(block, n) AJ_SHUFFLE(block(n), block(n + 1), 0, 1, 2, 3, 4, 5, 6, 7)
+#if AJ_REGISTER == 16
+#define aj_join_blocks(block) block(0)
+#elif AJ_REGISTER == 32
+#define aj_join_blocks(block) AJ_TWO_BLOCKS(block, 0)
+#else
+#define aj_join_blocks(block)                                                                      \
+    AJ_SHUFFLE(AJ_TWO_BLOCKS(block, 0), AJ_TWO_BLOCKS(block, 2), 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, \
+               11, 12, 13, 14, 15)
+#endif
+
+//@ aj_load_blocks_$T for i32 i64 u32 u64 f32 f64
+/* For a vector whose blocks of 16 bytes lie `distance` apart in memory. */
+AJ_INLINE v$T aj_load_blocks_$T(const char *from, i32 distance)
+{
+#define AJ_BLOCK(n) *(aj_block *)(from + (part * (AJ_REGISTER / 16) + n) * distance)
+    v$T result;
+    aj_each_part(v$T, aj_part_i32(result) = aj_join_blocks(AJ_BLOCK));
+    return result;
+}
+
+//@ aj_store_blocks_$T for i32 i64 u32 u64 f32 f64
+AJ_INLINE void aj_store_blocks_$T(char *to, i32 distance, v$T a)
+{
+#pragma unroll
+    for (int n = 0; n < sizeof a / 16; n++)
+        *(aj_block *)(to + n * distance) = ((aj_block *)&a)[n];
+}
+
+//@ aj_add_to_blocks_$T for i32 i64 u32 u64 f32 f64
+AJ_INLINE void aj_add_to_blocks_$T(char *to, i32 distance, v$T a)
+{
+    aj_store_blocks_$T(to, distance, aj_load_blocks_$T(to, distance) + a);
+}
+
 //@ aj_records aj_gather_records
 /* 16 bytes for each lane. They are stored in whole registers, as they will be loaded. */
 typedef union {
@@ -218,38 +261,32 @@ typedef union {
     vi64 alignment;
 } aj_records;
 
-typedef i32 aj_record __attribute__((vector_size(16), aligned(1)));
-
-AJ_INLINE aj_record aj_load_record(const char *from, int bytes)
+AJ_INLINE aj_block aj_load_record(const char *from, int bytes)
 {
     typedef i64 halves __attribute__((vector_size(16)));
     if (bytes == 16)
-        return *(aj_record *)from;
-    aj_record record = (aj_record)(halves){*(aj_unaligned_word *)from, 0};
+        return *(aj_block *)from;
+    aj_block record = (aj_block)(halves){*(aj_unaligned_word *)from, 0};
     if (bytes == 12)
         record[2] = *(i32 *)(from + 8);
     return record;
 }
 
-/* Reads 8, 12 or 16 bytes in every lane, active or not. */
-AJ_INLINE void aj_gather_records(aj_records *to, const char *from, vi32 offsets, int bytes)
+/* Reads 8, 12 or 16 bytes in every lane, active or not, into `width` vectors. Vector k gets those
+ * of every lane whose number leaves k when divided by `width`. */
+AJ_INLINE void aj_gather_records(aj_records *to, const char *from, vi32 offsets, int bytes,
+                                 int width)
 {
-#define AJ_RECORD(n) aj_load_record(from + places.at[part * (AJ_REGISTER / 16) + n], bytes)
-#define AJ_TWO_RECORDS(n) AJ_SHUFFLE(AJ_RECORD(n), AJ_RECORD(n + 1), 0, 1, 2, 3, 4, 5, 6, 7)
+    const int registers = AJ_LANES * 16 / AJ_REGISTER / width; /* in each vector */
     aj_lanes_i32 places = {offsets};
+    __asm__("" : "+m"(places)); /* loading a lane is quicker than extracting it */
+#define AJ_LANE(n) (part % registers * (AJ_REGISTER / 16) + n) * width + part / registers
+#define AJ_RECORD(n) aj_load_record(from + places.at[AJ_LANE(n)], bytes)
 #ifndef AJ_KEEP_ROLLED
 #pragma unroll
 #endif
-    for (long part = 0; part < AJ_LANES * 16 / AJ_REGISTER; part++) {
-#if AJ_REGISTER == 16
-        to->parts[part] = AJ_RECORD(0);
-#elif AJ_REGISTER == 32
-        to->parts[part] = AJ_TWO_RECORDS(0);
-#else
-        to->parts[part] = AJ_SHUFFLE(AJ_TWO_RECORDS(0), AJ_TWO_RECORDS(2), 0, 1, 2, 3, 4, 5, 6, 7, 8,
-                                     9, 10, 11, 12, 13, 14, 15);
-#endif
-    }
+    for (u64 part = 0; part < registers * width; part++)
+        to->parts[part] = aj_join_blocks(AJ_RECORD);
 }
 
 //@ aj_unaligned_word

@@ -3,7 +3,7 @@
 #include "codegen/emit/simd_internal.h"
 
 enum {
-    RECORD_BYTES = 16,
+    RECORD_BYTES = SIMD_BLOCK_BYTES,
     MAX_RECORD_WIDTH = RECORD_BYTES / sizeof(int32_t)
 };
 
@@ -26,16 +26,16 @@ static void gather_record(simd_emitter *e, const ir_value *members, uint32_t use
     uint32_t width = RECORD_BYTES / size;
     e->record_gathers++;
     LINE(e, "aj_records records%u;", members[0]);
-    LINE(e, "aj_gather_records(&records%u, %s + %u, offsets%u & %s, %u);", members[0],
+    LINE(e, "aj_gather_records(&records%u, %s + %u, offsets%u & %s, %u, %u);", members[0],
          simd_name(e, first->arg[0]), (unsigned)first->bits, first->arg[0], e->mask,
-         used_width * size);
+         used_width * size, width);
     const char *parts[MAX_RECORD_WIDTH] = {0};
     for (uint32_t part = 0; part < width; part++)
         parts[part] =
             FORMAT(e, "((v%s *)&records%u)[%u]", ir_type_name(first->type), members[0], part);
     for (uint32_t field = 0; field < used_width; field++) {
         if (members[field])
-            simd_define(e, members[field], simd_field_of(e, parts, width, field));
+            simd_define(e, members[field], simd_field_of(e, parts, (simd_records){width, width}, field));
     }
 }
 

@@ -12,6 +12,7 @@
 enum {
     SIMD_OWNED = 1 << 30, /* a flag: no other thread shares this accumulation's cell */
     SIMD_MAX_LANES = 32,
+    SIMD_BLOCK_BYTES = 16,
     SIMD_MAX_RUN = 16 /* the most scalars from one lane's address to the next's, in a run */
 };
 
@@ -152,6 +153,11 @@ void simd_emit_check(simd_emitter *e, ir_value v);
 
 /* simd_memory.c */
 void simd_emit_element(simd_emitter *e, ir_value v);
+
+/* Opens a branch that is taken if the active lanes' addresses lie `distance` bytes apart, in order.
+ * Gives the address that the first lane then has. */
+const char *simd_open_run(simd_emitter *e, ir_value element, uint32_t distance);
+
 void simd_emit_access(simd_emitter *e, ir_value v);
 void simd_emit_apart(simd_emitter *e, ir_value group); /* not as a run */
 
@@ -166,12 +172,20 @@ bool simd_emit_run(simd_emitter *e, ir_value group);
 /* simd_gather.c */
 void simd_emit_gathers(simd_emitter *e, ir_value group);
 
-/* simd_shuffle.c. A field may be NULL, and a part that holds no other is NULL too. */
+/* simd_shuffle.c */
+typedef struct {
+    uint32_t width; /* scalars in a record */
+    uint32_t block; /* lanes in a block: all of them, if the parts lie as memory does */
+} simd_records;
+
+/* A field may be NULL, and a part that holds no other is NULL too. */
 const char *simd_shuffle(const simd_emitter *e, const char *a, const char *b, const int *lanes);
-const char *simd_field_of(const simd_emitter *e, const char *const *parts, uint32_t width,
+const char *simd_field_of(const simd_emitter *e, const char *const *parts, simd_records shape,
                           uint32_t field);
-const char *simd_part_of(const simd_emitter *e, const char *const *fields, uint32_t width,
+const char *simd_part_of(const simd_emitter *e, const char *const *fields, simd_records shape,
                          uint32_t part);
+const char *simd_reblock(const simd_emitter *e, const char *const *parts, simd_records from,
+                         simd_records to, uint32_t part);
 
 /* simd_cost.c: the first needs the forms for vectors, and the second the sums too. */
 bool simd_prefers_scalars(const simd_emitter *e);

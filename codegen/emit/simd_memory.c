@@ -63,6 +63,42 @@ void simd_emit_element(simd_emitter *e, ir_value v)
         LINE(e, "v%s offsets%u = %s;", ir_type_name(offset_type(e, inst)), v, offsets);
 }
 
+/* The one operand of an element that differs between lanes, or -1. */
+static int only_varying_operand(const simd_emitter *e, const ir_inst *element)
+{
+    int found = -1;
+    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+        if (simd_is_scalar(e, element->arg[i]))
+            continue;
+        if (found >= 0)
+            return -1;
+        found = i;
+    }
+    return found;
+}
+
+/* A test of the index from before it was wrapped serves each array that it indexes, and leaves the
+ * offsets to the other branch. */
+const char *simd_open_run(simd_emitter *e, ir_value element, uint32_t distance)
+{
+    const ir_inst *inst = ir_at(e->fn, element);
+    int operand = only_varying_operand(e, inst);
+    ir_value index = operand < 0 ? 0 : inst->arg[operand];
+    if (ir_at(e->fn, index)->op == IR_INDEX)
+        index = ir_at(e->fn, index)->arg[0];
+    if (ir_type_of(e->fn, index) != IR_I32) {
+        LINE(e, "if (aj_is_run(offsets%u, %u, %s)) {", element, distance, e->mask);
+        return FORMAT(e, "%s + offsets%u[0]", simd_name(e, element), element);
+    }
+    bool is_linear = e->values[index].form == FORM_LINEAR && e->values[index].step == 1;
+    const char *indices = simd_vector(e, index);
+    const char *first = is_linear ? simd_name(e, index) : FORMAT(e, "%s[0]", indices);
+    const char *counts_up = is_linear ? "" : FORMAT(e, " && aj_is_run(%s, 1, %s)", indices, e->mask);
+    LINE(e, "if (%s == %u && aj_never_wraps(%s)%s) {", stride_of(e, inst, (uint32_t)operand),
+         distance, first, counts_up);
+    return FORMAT(e, "%s + %s * %ul", simd_name(e, element), first, distance);
+}
+
 ir_type simd_stored_type(ir_type type)
 {
     return type == IR_BOOL ? IR_U8 : type;

@@ -6,7 +6,10 @@ enum {
     MAX_WIDTH_PER_MEMBER = 4,
 
     /* An access that may be a run is compiled both ways. */
-    MAX_GUESSED_RUNS = 32
+    MAX_GUESSED_RUNS = 32,
+
+    /* Targets with registers of this size shuffle quickly across all of one. */
+    QUICK_SHUFFLE_BYTES = 64
 };
 
 typedef struct {
@@ -63,6 +66,11 @@ static bool describe(simd_emitter *e, ir_value group, run *r)
     return true;
 }
 
+static bool has_gaps(const run *r)
+{
+    return r->count < r->width && !r->touches_gaps;
+}
+
 static bool pays(const run *r)
 {
     if (r->width > r->count * MAX_WIDTH_PER_MEMBER)
@@ -70,7 +78,25 @@ static bool pays(const run *r)
     if (r->first->op != IR_LOAD && r->first->op != IR_STORE && !simd_adds_plainly(r->e, r->first))
         return false;
     bool can_skip_gaps = r->e->options->masked_memory && r->size >= sizeof(int32_t);
-    return r->count == r->width || r->touches_gaps || can_skip_gaps;
+    return !has_gaps(r) || can_skip_gaps;
+}
+
+static simd_records as_in_memory(const run *r)
+{
+    return (simd_records){r->width, r->e->lanes};
+}
+
+/* The parts that the shuffles work on. Blocks move singly, which only pays without a mask. */
+static simd_records as_shuffled(const run *r)
+{
+    bool blocked = r->width > 1 && !has_gaps(r) && r->size >= sizeof(int32_t) &&
+                   r->e->options->register_bytes < QUICK_SHUFFLE_BYTES;
+    return blocked ? (simd_records){r->width, SIMD_BLOCK_BYTES / r->size} : as_in_memory(r);
+}
+
+static bool is_blocked(const run *r)
+{
+    return as_shuffled(r).block != r->e->lanes;
 }
 
 /* The lanes of one vector of memory that the threads in `mask` touch. */
@@ -91,9 +117,9 @@ static const char *part_mask(const run *r, uint32_t part, const char *mask)
 /* The arguments that say which lanes of one vector of memory move. */
 static const char *part_lanes(const run *r, uint32_t part, const char *mask)
 {
-    bool has_gaps = r->count < r->width && !r->touches_gaps;
+    bool is_partial = has_gaps(r) || is_blocked(r);
     return FORMAT(r->e, "%s, %s", part_mask(r, part, mask),
-                  has_gaps ? "0" : FORMAT(r->e, "aj_all(%s)", mask));
+                  is_partial ? "0" : FORMAT(r->e, "aj_all(%s)", mask));
 }
 
 static const char *part_address(const run *r, uint32_t part, const char *address)
@@ -101,42 +127,114 @@ static const char *part_address(const run *r, uint32_t part, const char *address
     return part ? FORMAT(r->e, "%s + %u", address, part * r->e->lanes * r->size) : address;
 }
 
+/* The arguments that say where the blocks of a part are. */
+static const char *part_blocks(const run *r, uint32_t part, const char *address)
+{
+    return FORMAT(r->e, "%s + %u, %u", address, part * SIMD_BLOCK_BYTES,
+                  r->width * SIMD_BLOCK_BYTES);
+}
+
+/* Gives each of the parts a variable. */
+static void name_parts(const run *r, const char *prefix, const char **parts)
+{
+    for (uint32_t part = 0; part < r->width; part++) {
+        const char *name = FORMAT(r->e, "%s%u%c", prefix, r->group, 'a' + part);
+        LINE(r->e, "v%s %s = %s;", r->type, name, parts[part]);
+        parts[part] = name;
+    }
+}
+
+static void load_parts(const run *r, const char *address, const char *mask, const char **parts)
+{
+    for (uint32_t part = 0; part < r->width; part++)
+        parts[part] = FORMAT(r->e, "aj_load_%s(%s, %s)", r->type, part_address(r, part, address),
+                             part_lanes(r, part, mask));
+    if (r->width > 1)
+        name_parts(r, "part", parts);
+}
+
+static void load_blocked(const run *r, const char *address, const char *mask, const char **parts)
+{
+    simd_emitter *e = r->e;
+    for (uint32_t part = 0; part < r->width; part++)
+        parts[part] = "0";
+    name_parts(r, "blocks", parts);
+    LINE(e, "if (AJ_RARELY(!aj_all(%s))) {", mask);
+    const char *masked[SIMD_MAX_RUN] = {0};
+    load_parts(r, address, mask, masked);
+    for (uint32_t part = 0; part < r->width; part++)
+        LINE(e, "%s = %s;", parts[part],
+             simd_reblock(e, masked, as_in_memory(r), as_shuffled(r), part));
+    LINE(e, "} else {");
+    for (uint32_t part = 0; part < r->width; part++)
+        LINE(e, "%s = aj_load_blocks_%s(%s);", parts[part], r->type, part_blocks(r, part, address));
+    LINE(e, "}");
+}
+
 static void load_run(const run *r, const char *address, const char *mask, bool merges)
 {
     simd_emitter *e = r->e;
     const char *parts[SIMD_MAX_RUN] = {0};
-    for (uint32_t part = 0; part < r->width; part++) {
-        parts[part] = FORMAT(e, "aj_load_%s(%s, %s)", r->type, part_address(r, part, address),
-                             part_lanes(r, part, mask));
-        if (r->width == 1)
-            break;
-        const char *name = FORMAT(e, "part%u%c", r->group, 'a' + part);
-        LINE(e, "v%s %s = %s;", r->type, name, parts[part]);
-        parts[part] = name;
-    }
+    if (is_blocked(r))
+        load_blocked(r, address, mask, parts);
+    else
+        load_parts(r, address, mask, parts);
     for (uint32_t field = 0; field < r->width; field++) {
         ir_value v = r->members[field];
         if (!v)
             continue;
         ir_type type = r->first->type;
-        const char *value = simd_from_stored(e, type, simd_field_of(e, parts, r->width, field));
+        const char *value =
+            simd_from_stored(e, type, simd_field_of(e, parts, as_shuffled(r), field));
         simd_define(e, v, merges ? simd_select(e, type, mask, value, simd_name(e, v)) : value);
     }
+}
+
+static const char *write_name(const run *r)
+{
+    return r->first->op == IR_STORE ? "store" : "add_to";
+}
+
+static void write_part(const run *r, uint32_t part, const char *values, const char *address,
+                       const char *mask)
+{
+    LINE(r->e, "aj_%s_%s(%s, %s, %s);", write_name(r), r->type, part_address(r, part, address),
+         values, part_lanes(r, part, mask));
+}
+
+static void write_blocked(const run *r, const char *address, const char *mask, const char **parts)
+{
+    simd_emitter *e = r->e;
+    name_parts(r, "blocks", parts);
+    LINE(e, "if (AJ_RARELY(!aj_all(%s))) {", mask);
+    for (uint32_t part = 0; part < r->width; part++)
+        write_part(r, part, simd_reblock(e, parts, as_shuffled(r), as_in_memory(r), part), address,
+                   mask);
+    LINE(e, "} else {");
+    for (uint32_t part = 0; part < r->width; part++)
+        LINE(e, "aj_%s_blocks_%s(%s, %s);", write_name(r), r->type, part_blocks(r, part, address),
+             parts[part]);
+    LINE(e, "}");
 }
 
 static void write_run(const run *r, const char *address, const char *mask)
 {
     simd_emitter *e = r->e;
     const char *fields[SIMD_MAX_RUN] = {0};
+    const char *parts[SIMD_MAX_RUN] = {0};
     for (uint32_t field = 0; field < r->width; field++) {
         if (r->members[field])
             fields[field] = simd_to_stored(e, ir_at(e->fn, r->members[field])->arg[1]);
     }
+    for (uint32_t part = 0; part < r->width; part++)
+        parts[part] = simd_part_of(e, fields, as_shuffled(r), part);
+    if (is_blocked(r)) {
+        write_blocked(r, address, mask, parts);
+        return;
+    }
     for (uint32_t part = 0; part < r->width; part++) {
-        const char *values = simd_part_of(e, fields, r->width, part);
-        if (values)
-            LINE(e, "aj_%s_%s(%s, %s, %s);", r->first->op == IR_STORE ? "store" : "add_to", r->type,
-                 part_address(r, part, address), values, part_lanes(r, part, mask));
+        if (parts[part])
+            write_part(r, part, parts[part], address, mask);
     }
 }
 
@@ -163,14 +261,13 @@ static void emit_wrapping(const run *r, const value_info *address)
     LINE(e, "}");
 }
 
-static void emit_if_run(const run *r, const value_info *address)
+static void emit_if_run(const run *r)
 {
     simd_emitter *e = r->e;
-    ir_value element = r->first->arg[0];
     for (ir_value v = r->group; v && r->first->op == IR_LOAD; v = e->values[v].next)
         simd_define(e, v, "0");
-    LINE(e, "if (aj_is_run(offsets%u, %u, %s)) {", element, r->width * r->size, e->mask);
-    access_run(r, FORMAT(e, "%s + offsets%u[0]", address->name, element), e->mask, false);
+    const char *start = simd_open_run(e, r->first->arg[0], r->width * r->size);
+    access_run(r, start, e->mask, false);
     LINE(e, "} else {");
     simd_emit_apart(e, r->group);
     LINE(e, "}");
@@ -185,7 +282,7 @@ bool simd_emit_run(simd_emitter *e, ir_value group)
     if (address->form != FORM_LINEAR && e->guessed_runs++ >= MAX_GUESSED_RUNS)
         return false;
     if (address->form != FORM_LINEAR)
-        emit_if_run(&r, address);
+        emit_if_run(&r);
     else if (address->wrapped)
         emit_wrapping(&r, address);
     else

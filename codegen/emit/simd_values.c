@@ -225,44 +225,48 @@ static void fail_if(simd_emitter *e, ir_value v, const char *failed)
         LINE(e, "aj_fail_lanes(%s & %s, %s);", e->mask, failed, site);
 }
 
+static const char *is_outside(const simd_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    bool is_scalar = simd_is_scalar(e, v);
+    const char *as_unsigned = FORMAT(e, "(%su%u)", is_scalar ? "" : "v", bits_of(inst->type));
+    const char *outside = FORMAT(e, "%s%s >= %s%s", as_unsigned, simd_name(e, v), as_unsigned,
+                                 simd_like(e, inst->arg[1], v));
+    return is_scalar ? outside : simd_as_mask(e, inst->type, outside);
+}
+
+/* Whether an index, as it is given, may need wrapping or fail its check. */
+static const char *needs_care(const simd_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    if (simd_is_scalar(e, v))
+        return is_outside(e, v);
+
+    /* When the first and last lanes are inside, so are those between. */
+    const value_info *line = &e->values[inst->arg[0]];
+    if (line->form == FORM_LINEAR && line->step > 0 && line->step <= SIMD_MAX_RUN &&
+        simd_is_scalar(e, inst->arg[1]))
+        return FORMAT(e, "%s < 0 || %s >= %s - %u", line->name, line->name,
+                      simd_name(e, inst->arg[1]), (unsigned)line->step * (e->lanes - 1));
+    return FORMAT(e, "aj_any_i32(%s & %s)", e->mask, is_outside(e, v));
+}
+
+/* The usual index takes one comparison, and nothing waits for it. */
 static void emit_index(simd_emitter *e, ir_value v)
 {
     const ir_inst *inst = ir_at(e->fn, v);
     const char *index = simd_like(e, inst->arg[0], v);
     const char *extent = simd_like(e, inst->arg[1], v);
     const char *wrapped = FORMAT(e, "%s < 0 ? %s + %s : %s", index, index, extent, index);
-    bool wraps_rarely = e->serial && !(inst->flags & IR_UNCHECKED);
-    simd_define(e, v, wraps_rarely ? index : wrapped);
-    if (inst->flags & IR_UNCHECKED)
-        return;
-
-    const char *as_unsigned =
-        FORMAT(e, "(%su%u)", simd_is_scalar(e, v) ? "" : "v", bits_of(inst->type));
-    const char *outside =
-        FORMAT(e, "%s%s >= %s%s", as_unsigned, simd_name(e, v), as_unsigned, extent);
-    if (wraps_rarely) { /* so the usual index takes one comparison, and nothing waits for it */
-        LINE(e, "if (AJ_RARELY(%s)) {", outside);
-        e->out.depth++;
-        LINE(e, "%s = %s;", simd_name(e, v), wrapped);
-        fail_if(e, v, outside);
-        e->out.depth--;
-        LINE(e, "}");
+    if (inst->flags & IR_UNCHECKED) {
+        simd_define(e, v, wrapped);
         return;
     }
-    if (simd_is_scalar(e, v)) {
-        fail_if(e, v, outside);
-        return;
-    }
-    /* When the first and last lanes are inside, so are those between. */
-    const value_info *line = &e->values[inst->arg[0]];
-    bool by_ends = line->form == FORM_LINEAR && line->step > 0 && line->step <= SIMD_MAX_RUN &&
-                   simd_is_scalar(e, inst->arg[1]);
-    if (by_ends)
-        LINE(e, "if (AJ_RARELY(%s < 0 || %s >= %s - %u))", line->name, line->name,
-             simd_name(e, inst->arg[1]), (unsigned)line->step * (e->lanes - 1));
-    e->out.depth += by_ends;
-    fail_if(e, v, simd_as_mask(e, inst->type, outside));
-    e->out.depth -= by_ends;
+    simd_define(e, v, index);
+    LINE(e, "if (AJ_RARELY(%s)) {", needs_care(e, v));
+    simd_define(e, v, wrapped);
+    fail_if(e, v, is_outside(e, v));
+    LINE(e, "}");
 }
 
 void simd_emit_check(simd_emitter *e, ir_value v)
