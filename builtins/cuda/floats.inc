@@ -59,13 +59,17 @@ AJ_INLINE f32 aj_sqrt_f32(f32 a)
 }
 
 //@ aj_reciprocal_f32
-AJ_INLINE f32 aj_reciprocal_f32(f32 a)
+/* Allowing for subnormals doubles the work. No root is one, and nor is its reciprocal. */
+template <bool SUBNORMALS> AJ_INLINE f32 aj_reciprocal_f32(f32 a)
 {
 #ifdef AJ_FAST_MATH
     return 1 / a;
 #else
     f32 guess;
-    asm("rcp.approx.f32 %0, %1;" : "=f"(guess) : "f"(a));
+    if constexpr (SUBNORMALS)
+        asm("rcp.approx.f32 %0, %1;" : "=f"(guess) : "f"(a));
+    else
+        asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(a));
     f32 error = fma(-a, guess, 1.0f);
     f32 refined = fma(guess, fma(error, error, error), guess);
     return refined == refined ? refined : guess;

@@ -107,6 +107,38 @@ template <class T, int N> AJ_INLINE void aj_warp_add(T *cell, aj_parts<T, N> par
     aj_add_nonzero(cell + lane / aj_lanes_per_part<N>, lane % aj_lanes_per_part<N> ? 0 : total);
 }
 
+//@ aj_lanes_agree
+/* All of the warp must call this. */
+template <class T> AJ_INLINE bool aj_lanes_agree(T a)
+{
+    return __all_sync(aj_all_lanes, __shfl_sync(aj_all_lanes, a, 0) == a);
+}
+
+//@ aj_batch aj_batch_put aj_batch_add
+/* Sums that wait to be made. Each lane keeps only the cell of the one that it will add. */
+template <class T, int N> struct aj_batch {
+    T at[N];
+    T *cell;
+};
+
+template <class T, int N, int M>
+AJ_INLINE void aj_batch_put(aj_batch<T, N> &batch, int first, T *cell, aj_parts<T, M> parts)
+{
+#pragma unroll
+    for (int i = 0; i < M; i++)
+        batch.at[first + i] = parts.at[i];
+    u32 own = threadIdx.x % 32 / aj_lanes_per_part<N>;
+    batch.cell = own >= first ? cell - first : batch.cell;
+}
+
+/* All of the warp must call this, having put the same cells, in rising order of `first`. */
+template <class T, int N> AJ_INLINE void aj_batch_add(const aj_batch<T, N> &batch)
+{
+    T total = aj_warp_sum<N>(batch.at);
+    u32 lane = threadIdx.x % 32;
+    aj_add_nonzero(batch.cell + lane / aj_lanes_per_part<N>, lane % aj_lanes_per_part<N> ? 0 : total);
+}
+
 //@ aj_block_add
 /* All of the block's threads must call this. Its atomics are one instruction of one warp. */
 template <int BLOCK, class T, int N> AJ_INLINE void aj_block_add(T *const (&cells)[N], const T (&sums)[N])

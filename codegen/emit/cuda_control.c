@@ -90,16 +90,20 @@ static void open_else(cuda_emitter *e, ir_value region)
 
 /* ------------------------------------------------------------------------------------ loops */
 
-static void open_loop(cuda_emitter *e, ir_value loop)
+static void declare_loop_state(cuda_emitter *e, ir_value loop)
 {
     ir_value body = ir_loop_body(e->fn, loop);
     for (ir_value carry = loop + 1; carry < body; carry++)
         cuda_define(e, carry, cuda_value(e, ir_at(e->fn, carry)->arg[0]));
+    cuda_define(e, loop, "0");
+}
 
+static void open_loop(cuda_emitter *e, ir_value loop)
+{
     const ir_inst *inst = ir_at(e->fn, loop);
     const char *trip = cuda_value(e, loop);
     const char *test = inst->arg[0] ? FORMAT(e, " %s < %s", trip, cuda_value(e, inst->arg[0])) : "";
-    write_line(&e->out, "for (%s %s = 0;%s; %s++) {", ir_type_name(inst->type), trip, test, trip);
+    write_line(&e->out, "for (;%s; %s++) {", test, trip);
 }
 
 /* A carry that another reads changes only after all have been read. */
@@ -137,12 +141,6 @@ static void close_region(cuda_emitter *e, const ir_inst *end)
 }
 
 /* ----------------------------------------------------------------------------------- checks */
-
-bool cuda_can_fault(const ir_inst *inst)
-{
-    return inst->op == IR_DIVISOR || inst->op == IR_ASSERT ||
-           (inst->op == IR_INDEX && !(inst->flags & IR_UNCHECKED));
-}
 
 static void emit_check(cuda_emitter *e, ir_value v)
 {
@@ -303,11 +301,59 @@ static void emit_instruction(cuda_emitter *e, ir_value v)
     }
 }
 
-void cuda_emit_body(cuda_emitter *e)
+/* ---------------------------------------------------------------------------------- batches */
+
+/* Lanes in one row, and on the same trip of each loop around, have the same addresses. */
+static const char *is_warp_together(cuda_emitter *e, ir_value loop)
 {
-    const ir_value *order = order_instructions(e->memory, e->fn, &e->plan);
-    for (uint32_t i = 0; i + 1 < e->fn->insts.count; i++) {
+    text test = {.memory = e->memory};
+    text_puts(&test, "__activemask() == aj_all_lanes");
+    for (uint32_t axis = 0; axis + 1 < e->fn->rank; axis++)
+        text_printf(&test, " && aj_lanes_agree(tid%" PRIu32 ")", axis);
+    for (ir_value outer = ir_at(e->fn, loop)->region; outer; outer = ir_at(e->fn, outer)->region) {
+        if (ir_at(e->fn, outer)->op == IR_LOOP)
+            text_printf(&test, " && aj_lanes_agree(%s)", cuda_value(e, outer));
+    }
+    return text_string(&test);
+}
+
+static void emit_in_order(cuda_emitter *e, const ir_value *order, uint32_t count);
+
+/* Makes as many of the trips as fill whole batches. The plain loop follows, for the rest. */
+static void emit_batches(cuda_emitter *e, ir_value loop, const ir_value *body_and_end)
+{
+    const ir_inst *inst = ir_at(e->fn, loop);
+    batch_plan batch = e->plan.batches[loop];
+    const char *trip = cuda_value(e, loop);
+    write_line(&e->out, "if (%s) {", is_warp_together(e, loop));
+    write_line(&e->out, "while (%s - %s >= %" PRIu32 ") {", cuda_value(e, inst->arg[0]), trip,
+               batch.trips);
+    write_line(&e->out, "aj_batch<%s, %" PRIu32 "> batch = {};", ir_type_name(batch.type),
+               batch.trips * batch.parts);
+    write_line(&e->out, "#pragma unroll");
+    write_line(&e->out, "for (int slot = 0; slot < %" PRIu32 "; slot++, %s++) {", batch.trips,
+               trip);
+    e->in_batch = true;
+    emit_in_order(e, body_and_end, inst->link - loop);
+    e->in_batch = false;
+    write_line(&e->out, "aj_batch_add(batch);");
+    write_line(&e->out, "}");
+    write_line(&e->out, "}");
+}
+
+static void emit_in_order(cuda_emitter *e, const ir_value *order, uint32_t count)
+{
+    for (uint32_t i = 0; i < count; i++) {
+        if (ir_at(e->fn, order[i])->op == IR_LOOP)
+            declare_loop_state(e, order[i]);
+        if (e->plan.batches[order[i]].trips)
+            emit_batches(e, order[i], &order[i + 1]);
         emit_instruction(e, order[i]);
         e->copy = 0;
     }
+}
+
+void cuda_emit_body(cuda_emitter *e)
+{
+    emit_in_order(e, order_instructions(e->memory, e->fn, &e->plan), e->fn->insts.count - 1);
 }

@@ -22,6 +22,7 @@ typedef struct {
     text natives;   /* the definitions of native code */
     table prefixes; /* of their names, by their text */
     uint32_t copy;  /* the one being written */
+    bool in_batch;  /* so is a trip of one */
 } cuda_emitter;
 
 #define FORMAT(e, ...) arena_printf((e)->memory, __VA_ARGS__)
@@ -62,7 +63,5 @@ void cuda_emit_access(cuda_emitter *e, ir_value v);
 
 /* Whether the current copy reaches an instruction in a thread that does; NULL if it must. */
 const char *cuda_mask(cuda_emitter *e, ir_value v);
-
-bool cuda_can_fault(const ir_inst *inst);
 
 void cuda_emit_body(cuda_emitter *e);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
+#include "codegen/emit/cuda_batches.h"
 #include "codegen/emit/cuda_emitter.h"
 
 enum {
@@ -190,6 +191,11 @@ static void emit_group(cuda_emitter *e, ir_value last)
     group_extent extent = group_extent_of(e->fn, &e->plan, last);
     const char *values = group_values(e, last, extent);
     const char *cell = sum_cell(e, inst, extent.offset);
+    if (e->in_batch && is_batched(e->fn, &e->plan, last)) {
+        write_line(&e->out, "aj_batch_put(batch, slot * %" PRIu32 " + %" PRIu32 ", %s, %s);",
+                   e->plan.batches[inst->region].parts, e->plan.writes[last].place, cell, values);
+        return;
+    }
     if (e->plan.writes[last].method == WRITE_WARP_SUM) {
         write_line(&e->out, "aj_warp_add(%s, %s);", cell, values);
         return;

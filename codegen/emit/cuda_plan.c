@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "codegen/emit/cuda_batches.h"
 #include "codegen/emit/cuda_rows.h"
 
 enum {
@@ -40,6 +41,18 @@ ir_type sum_type(ir_type type)
 }
 
 /* ----------------------------------------------------------------------------------- values */
+
+bool cuda_can_fault(const ir_inst *inst)
+{
+    return inst->op == IR_DIVISOR || inst->op == IR_ASSERT ||
+           (inst->op == IR_INDEX && !(inst->flags & IR_UNCHECKED));
+}
+
+uint32_t cuda_work_of(const ir_inst *inst)
+{
+    bool is_call = ir_is_arithmetic(inst->op) && !(ir_ops[inst->op].traits & IR_OP_EXACT);
+    return is_call ? LIBRARY_CALL_WORK : 1;
+}
 
 /* Unlike the variance's, these include checks: the exit uses an address only after a thread has
  * passed them. */
@@ -347,8 +360,7 @@ static uint32_t best_width(const planner *p)
         const ir_inst *inst = ir_at(p->fn, v);
         if (!p->plan.variance[v].axes)
             continue;
-        bool is_call = ir_is_arithmetic(inst->op) && !(ir_ops[inst->op].traits & IR_OP_EXACT);
-        work += is_call ? LIBRARY_CALL_WORK : 1;
+        work += cuda_work_of(inst);
         load_bytes += inst->op == IR_LOAD ? ir_type_size(inst->type) : 0;
     }
     uint32_t width = CUDA_MAX_WIDTH;
@@ -374,6 +386,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
         .variance = ir_analyse_variance(memory, fn, false),
         .invariant = NEW_ARRAY(memory, bool, fn->insts.count),
         .writes = NEW_ARRAY(memory, write_plan, fn->insts.count),
+        .batches = NEW_ARRAY(memory, batch_plan, fn->insts.count),
         .units = NEW_ARRAY(memory, uint8_t, fn->roots.count),
         .alignment = NEW_ARRAY(memory, uint8_t, fn->roots.count),
         .exclusive = NEW_ARRAY(memory, bool, fn->roots.count),
@@ -392,6 +405,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
     group_accumulations(&p);
     group_stores(&p);
     choose_spreads(&p);
+    plan_batches(fn, &p.plan);
 
     uint32_t width = p.plan.gains_if_large ? 1 : best_width(&p);
     p.plan.gains_if_large |= choose_rows(&p) || width > 1;

@@ -23,7 +23,7 @@ typedef enum {
  * its last member. */
 typedef struct {
     write_method method;
-    uint32_t place;    /* among the block sums of its type, or in its row */
+    uint32_t place;    /* among the block sums of its type, in its row, or in its trip's batch */
     ir_value previous; /* in the group */
     bool deferred;     /* a later member follows */
 } write_plan;
@@ -35,14 +35,22 @@ typedef struct {
     uint32_t members;
 } group_extent;
 
+/* See cuda_batches.h. */
+typedef struct {
+    ir_type type;   /* IR_VOID if the loop has no batch */
+    uint32_t parts; /* scalars from each trip */
+    uint32_t trips;
+} batch_plan;
+
 typedef struct {
     uint32_t block;
     uint32_t width;
     const ir_variance *variance;
-    bool *invariant;    /* per value: the exit can compute it again */
-    write_plan *writes; /* per value */
-    uint8_t *units;     /* per root: the bytes in which its offsets are counted */
-    uint8_t *alignment; /* per root */
+    bool *invariant;     /* per value: the exit can compute it again */
+    write_plan *writes;  /* per value */
+    batch_plan *batches; /* per loop */
+    uint8_t *units;      /* per root: the bytes in which its offsets are counted */
+    uint8_t *alignment;  /* per root */
     bool *exclusive; /* per root: only its own pointer, in this thread, writes a thread's cells */
 
     LIST(ir_value) sums[IR_TYPE_COUNT]; /* an accumulation for each block sum */
@@ -62,6 +70,11 @@ group_extent group_extent_of(const ir_func *fn, const cuda_plan *plan, ir_value 
 
 /* Whether the access certainly misses what a group writes, up to its member `last`. */
 bool misses_group(const ir_func *fn, const cuda_plan *plan, const ir_inst *access, ir_value last);
+
+bool cuda_can_fault(const ir_inst *inst);
+
+/* Roughly how many of the GPU's instructions it takes. */
+uint32_t cuda_work_of(const ir_inst *inst);
 
 /* The type in which a reduction adds, so that integers wrap; IR_VOID if there is none. */
 ir_type sum_type(ir_type type);

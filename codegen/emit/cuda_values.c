@@ -157,7 +157,8 @@ static const char *arithmetic(cuda_emitter *e, const ir_inst *inst)
     if (inst->op == IR_SELECT)
         return FORMAT(e, "%s ? %s : %s", operands[0], operands[1], operands[2]);
     if (is_scaled_reciprocal(e->fn, inst))
-        return FORMAT(e, "%s * aj_reciprocal_f32(%s)", operands[0], operands[1]);
+        return FORMAT(e, "%s * aj_reciprocal_f32<%s>(%s)", operands[0],
+                      ir_at(e->fn, inst->arg[1])->op == IR_SQRT ? "false" : "true", operands[1]);
 
     /* C++ promotes narrow integers to int, whose overflow is undefined. */
     ir_type type = ir_operand_type(e->fn, inst);

@@ -145,6 +145,30 @@ static const char WARP_SUMS[] = "kernel warp_sums(out: vec3[], x: i32[], counts:
                                 "    }\n"
                                 "}";
 
+/* Whole warps, parts of warps and warps across two rows enter the inner loop, for any number of
+ * trips. Its sums have gaps, two types, and one under a branch. */
+static const char BATCHES[] =
+    "kernel batches(x: i32[,], n: i32, rows: vec4[,], all: f32[], counts: i32[]) {\n"
+    "    let i, j = tid()\n"
+    "    for round in 0..(1 + j / 80) {\n"
+    "        if i == 2 and x[i, j] == 3 { continue }\n"
+    "        var walked = 0\n"
+    "        for k in 0..(n - 3 * i - round) {\n"
+    "            walked = (walked + x[i, j] + k) % 7\n"
+    "            rows[i, k].x += f32(walked); rows[i, k].w -= 1\n"
+    "            all[k + round] += f32(x[i, j])\n"
+    "            counts[k] += walked\n"
+    "            if walked == 2 { all[k + 40] += 1 }\n"
+    "        }\n"
+    "    }\n"
+    "}";
+
+static gpu_case batches_of(int32_t row, uint32_t block_dim)
+{
+    return (gpu_case){
+        BATCHES, {12, row}, {{12, row}, {12, 29}, {70}, {29}}, {29}, .block_dim = block_dim};
+}
+
 static const char SCATTER[] =
     "kernel scatter(bins: f32[], x: i32[], forces: vec3[], m: mat33[]) {\n"
     "    let i = tid()\n"
@@ -180,6 +204,30 @@ static void test_accumulations(void **state)
     check_all(cases, COUNT_OF(cases));
 }
 
+static void test_sums_of_several_trips_at_once(void **state)
+{
+    (void)state;
+    const gpu_case cases[] = {
+        batches_of(128, 0),
+        batches_of(77, 0),
+        {"kernel doubles(x: vec3d[], n: i32, out: vec3d[]) {\n"
+         "    for j in 0..n { out[j] += x[tid()] - x[j] }\n"
+         "}",
+         {N},
+         {{N}, {47}},
+         {47},
+         .checked = true},
+    };
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        gpu_trial trial;
+        gpu_trial_open(&trial, &cases[i]);
+        assert_non_null(strstr(gpu_emit(&trial, (cuda_variant){0}).source, "aj_batch_add"));
+        gpu_compare(&trial);
+        gpu_trial_close(&trial);
+    }
+    gpu_finish();
+}
+
 static void test_results_do_not_depend_on_block_dim(void **state)
 {
     (void)state;
@@ -188,6 +236,8 @@ static void test_results_do_not_depend_on_block_dim(void **state)
         gpu_check(
             &(gpu_case){BLOCK_SUMS, {BIG}, {{BIG}, {4}, {2}, {1}}, {2}, .block_dim = blocks[i]});
         gpu_check(&(gpu_case){WARP_SUMS, {N}, {{10}, {N}, {5}}, .block_dim = blocks[i]});
+        gpu_case batches = batches_of(100, blocks[i]);
+        gpu_check(&batches);
         gpu_check(&(gpu_case){SCATTER, {BIG}, {{50}, {BIG}, {BIG}, {BIG}}, .block_dim = blocks[i]});
     }
     gpu_finish();
@@ -284,6 +334,29 @@ static void test_faults_are_reported_and_survived(void **state)
     gpu_finish();
 }
 
+/* The warps that leave must not keep the others waiting, in the loop or at the block's sum. */
+static void test_a_whole_row_faults_within_a_batch(void **state)
+{
+    (void)state;
+    static const char source[] = "kernel midway(n: i32, rows: i32[,], sum: i32[]) {\n"
+                                 "    let i, j = tid()\n"
+                                 "    sum[0] += 1\n"
+                                 "    for k in 0..n { rows[i, k + 5 * i32(i == 1)] += j }\n"
+                                 "}";
+    gpu_trial trial;
+    gpu_trial_open(&trial, &(gpu_case){source, {3, 64}, {{3, 32}, {1}}, {32}, .checked = true});
+    assert_non_null(strstr(gpu_emit(&trial, (cuda_variant){0}).source, "aj_batch_add"));
+    if (gpu_device()) {
+        void *results[GPU_MAX_ARRAYS];
+        assert_int_equal(gpu_run(&trial, results), AJ_ERR_FAULT);
+        assert_non_null(strstr(aj_last_error(), "index 32"));
+    } else {
+        gpu_compile(&trial, 75);
+    }
+    gpu_trial_close(&trial);
+    gpu_finish();
+}
+
 static void test_a_fault_outlives_its_kernel(void **state)
 {
     (void)state;
@@ -323,10 +396,12 @@ int main(int count, char **arguments)
         cmocka_unit_test(test_indices_on_every_axis),
         cmocka_unit_test(test_vectors_aligned_or_not),
         cmocka_unit_test(test_accumulations),
+        cmocka_unit_test(test_sums_of_several_trips_at_once),
         cmocka_unit_test(test_results_do_not_depend_on_block_dim),
         cmocka_unit_test(test_a_lock_guards_plain_accesses),
         cmocka_unit_test(test_more_threads_than_a_grid_holds),
         cmocka_unit_test(test_faults_are_reported_and_survived),
+        cmocka_unit_test(test_a_whole_row_faults_within_a_batch),
         cmocka_unit_test(test_a_fault_outlives_its_kernel),
         cmocka_unit_test(test_out_of_memory_is_survived),
     };

@@ -79,8 +79,26 @@ static void test_a_uniform_address_is_summed_once_per_warp(void **state)
                 "}",
                 1);
     assert_int_equal(count(PLAIN, "aj_warp_add"), 1);
-    assert_int_equal(count(PLAIN, "aj_parts<f32, 3>"), 1);
+    assert_int_equal(count(PLAIN, "aj_batch<f32, 30>"), 1);
+    assert_int_equal(count(PLAIN, "aj_parts<f32, 3>"), 2);
     assert_int_equal(count(PLAIN, "atomic"), 0);
+}
+
+static void test_lanes_that_may_leave_a_loop_apart_sum_on_each_trip(void **state)
+{
+    (void)state;
+    static const char *const sources[] = {
+        "kernel counts(k: i32[], out: i32[]) { for j in 0..k[tid()] { out[j] += 1 } }",
+        "kernel breaks(n: i32, out: i32[]) {\n"
+        "    for j in 0..n { out[j] += 1; if j == tid() { break } }\n"
+        "}",
+        "kernel faults(n: i32, out: i32[]) { for j in 0..n { out[j] += n / (tid() - j) } }",
+    };
+    for (size_t i = 0; i < COUNT_OF(sources); i++) {
+        open_kernel(sources[i], 1);
+        assert_int_equal(count(PLAIN, "aj_warp_add"), 1);
+        assert_int_equal(count(PLAIN, "aj_batch"), 0);
+    }
 }
 
 static void test_an_array_that_is_also_read_keeps_its_atomics(void **state)
@@ -172,6 +190,7 @@ int main(void)
         cmocka_unit_test(test_loads_come_first_and_clearing_last),
         cmocka_unit_test(test_an_invariant_address_is_summed_once_per_block),
         cmocka_unit_test(test_a_uniform_address_is_summed_once_per_warp),
+        cmocka_unit_test(test_lanes_that_may_leave_a_loop_apart_sum_on_each_trip),
         cmocka_unit_test(test_an_array_that_is_also_read_keeps_its_atomics),
         cmocka_unit_test(test_scatters_use_tables_or_adjacent_atomics),
         cmocka_unit_test(test_a_stencil_adds_once_per_cell_of_a_row),
