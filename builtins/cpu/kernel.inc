@@ -21,6 +21,7 @@ typedef struct {
     i32 thread[4];
     i64 index;
     i64 extent;
+    bool streams;
 } aj_task;
 
 #define AJ_ENTRY __attribute__((visibility("default")))

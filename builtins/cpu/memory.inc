@@ -135,6 +135,26 @@ AJ_EMULATED void aj_store_by_lane_$T(char *to, v$T a, vbool mask, bool whole)
 }
 #endif
 
+//@ aj_stream_$T for i32 i64 u32 u64 f32 f64
+/* A store that bypasses the caches if the launch would overflow them anyway. */
+#if defined(__AVX2__)
+#define aj_stream_$T(to, a, mask, whole)                          \
+    if (task->streams && (whole) && (u64)(to) % sizeof(v$T) == 0) \
+        __builtin_nontemporal_store(a, (v$T *)(to));              \
+    else                                                          \
+        aj_store_$T(to, a, mask, whole)
+#else
+#define aj_stream_$T aj_store_$T
+#endif
+
+//@ aj_end_streams
+/* Without this, other threads might see those stores late. */
+#if defined(__AVX2__)
+#define aj_end_streams() if (task->streams) __builtin_ia32_sfence()
+#else
+#define aj_end_streams()
+#endif
+
 //@ aj_add_to_$T for i8 i16 i32 i64 u8 u16 u32 u64 f32 f64
 AJ_INLINE void aj_add_to_$T(char *to, v$T a, vbool mask, bool whole)
 {
@@ -175,6 +195,23 @@ AJ_INLINE v$T aj_gather_$T(const char *from, vi32 offsets, vbool mask)
     return result.all;
 #endif
 }
+
+//@ aj_gather_unrolled_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+/* Idle lanes read at offset 0. Many CPUs take longer over AVX2's gather than over these loads. */
+AJ_INLINE v$T aj_gather_unrolled_$T(const char *from, vi32 offsets, vbool mask)
+{
+    aj_lanes_i32 places = {offsets & mask};
+    aj_keep_in_memory(places);
+    v$T result;
+#pragma unroll
+    for (int lane = 0; lane < AJ_LANES; lane++)
+        result[lane] = *($T *)(from + places.at[lane]);
+    return result;
+}
+
+//@ aj_keep_in_memory
+/* Loading each lane of a vector is quicker than extracting it. */
+#define aj_keep_in_memory(lanes) __asm__("" : "+m"(lanes))
 
 //@ aj_gather_part_i32
 #if defined(__AVX512F__)
@@ -279,7 +316,7 @@ AJ_INLINE void aj_gather_records(aj_records *to, const char *from, vi32 offsets,
 {
     const int registers = AJ_LANES * 16 / AJ_REGISTER / width; /* in each vector */
     aj_lanes_i32 places = {offsets};
-    __asm__("" : "+m"(places)); /* loading a lane is quicker than extracting it */
+    aj_keep_in_memory(places);
 #define AJ_LANE(n) (part % registers * (AJ_REGISTER / 16) + n) * width + part / registers
 #define AJ_RECORD(n) aj_load_record(from + places.at[AJ_LANE(n)], bytes)
 #ifndef AJ_KEEP_ROLLED

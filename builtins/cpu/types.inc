@@ -66,13 +66,17 @@ typedef vi32 vbool;
 
 //@ aj_each_part
 /* Runs `statement` for each register that a vector of `type` fills. */
+#if AJ_LANES * 8 <= 4 * AJ_REGISTER
+#define aj_each_part(type, statement) do { AJ_FOUR_PARTS(type, 0, statement) } while (0)
+#else
 #define aj_each_part(type, statement) \
-    do {                              \
-        AJ_PART(type, 0, statement)   \
-        AJ_PART(type, 1, statement)   \
-        AJ_PART(type, 2, statement)   \
-        AJ_PART(type, 3, statement)   \
-    } while (0)
+    do { AJ_FOUR_PARTS(type, 0, statement) AJ_FOUR_PARTS(type, 4, statement) } while (0)
+#endif
+#define AJ_FOUR_PARTS(type, first, statement) \
+    AJ_PART(type, (first + 0), statement)     \
+    AJ_PART(type, (first + 1), statement)     \
+    AJ_PART(type, (first + 2), statement)     \
+    AJ_PART(type, (first + 3), statement)
 #define AJ_PART(type, number, statement)       \
     if (number * AJ_REGISTER < sizeof(type)) { \
         enum { part = number };                \

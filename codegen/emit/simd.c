@@ -7,7 +7,7 @@ enum {
     MAX_INLINE_MATH = 24,
     MAX_INLINE_ACCESSES = 128,
     MAX_INLINE_HALVES = 128,
-    MAX_UNROLLED_GATHERS = 8
+    MAX_UNROLLED_RECORDS = 8
 };
 
 static void unpack_root(simd_emitter *e, uint32_t index)
@@ -57,6 +57,12 @@ static void emit_row(simd_emitter *e)
     simd_close_sums(e, STEADY_IN_ROW);
 }
 
+static void end_streams(simd_emitter *e)
+{
+    if (e->streams)
+        LINE(e, "aj_end_streams();");
+}
+
 static void emit_entry(simd_emitter *e)
 {
     LINE(e, "AJ_ENTRY void " SIMD_ENTRY "(const aj_arguments *arguments, aj_task *task) {");
@@ -71,9 +77,11 @@ static void emit_entry(simd_emitter *e)
     for (uint32_t axis = 0; axis < e->last_axis; axis++)
         LINE(e, "}");
     simd_close_sums(e, STEADY_IN_TASK);
+    end_streams(e);
     LINE(e, "return;");
 
     LINE(e, "failed:");
+    end_streams(e);
     for (uint32_t axis = 0; axis <= e->last_axis; axis++)
         LINE(e, "task->thread[%u] += tid%u;", axis, axis);
     LINE(e, "}");
@@ -97,7 +105,7 @@ static void limit_inlining(const simd_emitter *e, text *source)
         text_puts(source, "#define AJ_HALF static __attribute__((noinline, const))\n");
     if (accesses > MAX_INLINE_ACCESSES)
         text_puts(source, "#define AJ_EMULATED static __attribute__((noinline))\n");
-    if (e->record_gathers > MAX_UNROLLED_GATHERS)
+    if (e->record_gathers > MAX_UNROLLED_RECORDS)
         text_puts(source, "#define AJ_KEEP_ROLLED\n");
 }
 

@@ -52,6 +52,7 @@ typedef struct {
     int32_t end[AJ_MAX_DIMS];
     void *scratch;  /* aligned to 256 bytes */
     ir_fault fault; /* set by a failed check, which abandons the rest of the box */
+    bool streams;   /* a word stored by each of the launch's threads would fill the caches */
 } simd_task;
 
 #define SIMD_ENTRY "adjit_run"

@@ -4,15 +4,26 @@
 
 enum {
     RECORD_BYTES = SIMD_BLOCK_BYTES,
-    MAX_RECORD_WIDTH = RECORD_BYTES / sizeof(int32_t)
+    MAX_RECORD_WIDTH = RECORD_BYTES / sizeof(int32_t),
+    MAX_UNROLLED_GATHERS = 32 /* each takes a while to compile */
 };
+
+/* Whether idle lanes may read at offset 0, which a linear address need not have. */
+static bool may_read_all_lanes(const simd_emitter *e, const ir_inst *load)
+{
+    return !e->fn->roots.items[load->root].facts.wide &&
+           e->values[load->arg[0]].form == FORM_VECTOR;
+}
 
 static void gather_one(simd_emitter *e, ir_value v)
 {
     const ir_inst *inst = ir_at(e->fn, v);
+    const char *kind = e->fn->roots.items[inst->root].facts.wide ? "_wide" : "";
+    if (may_read_all_lanes(e, inst) && !simd_is_avx512(e) &&
+        e->unrolled_gathers++ < MAX_UNROLLED_GATHERS)
+        kind = "_unrolled";
     const char *gathered =
-        FORMAT(e, "aj_gather%s_%s(%s + %u, offsets%u, %s)",
-               e->fn->roots.items[inst->root].facts.wide ? "_wide" : "",
+        FORMAT(e, "aj_gather%s_%s(%s + %u, offsets%u, %s)", kind,
                ir_type_name(simd_stored_type(inst->type)), simd_name(e, inst->arg[0]),
                (unsigned)inst->bits, inst->arg[0], e->mask);
     simd_define(e, v, simd_from_stored(e, inst->type, gathered));
@@ -35,7 +46,8 @@ static void gather_record(simd_emitter *e, const ir_value *members, uint32_t use
             FORMAT(e, "((v%s *)&records%u)[%u]", ir_type_name(first->type), members[0], part);
     for (uint32_t field = 0; field < used_width; field++) {
         if (members[field])
-            simd_define(e, members[field], simd_field_of(e, parts, (simd_records){width, width}, field));
+            simd_define(e, members[field],
+                        simd_field_of(e, parts, (simd_records){width, width}, field));
     }
 }
 
@@ -55,10 +67,7 @@ void simd_emit_gathers(simd_emitter *e, ir_value group)
 {
     const ir_inst *first = ir_at(e->fn, group);
     uint64_t size = ir_type_size(first->type);
-
-    /* Idle lanes read the record at offset 0, which a linear address need not have. */
-    bool takes_records = size >= sizeof(int32_t) && !e->fn->roots.items[first->root].facts.wide &&
-                         e->values[first->arg[0]].form == FORM_VECTOR;
+    bool takes_records = size >= sizeof(int32_t) && may_read_all_lanes(e, first);
     for (ir_value v = lowest_from(e, group, 0); v;) {
         uint64_t start = ir_at(e->fn, v)->bits;
         ir_value members[MAX_RECORD_WIDTH] = {0};

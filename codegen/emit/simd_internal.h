@@ -71,14 +71,17 @@ typedef struct {
     bool in_order;  /* serial, and on one worker */
     bool prints;    /* or calls native code, which may */
     bool waits;     /* a loop may be waiting for another thread */
+    bool is_light;  /* it has no loop or math, so memory is what it waits for */
 
     source_writer out;
     const char *mask;  /* NULL when `serial` */
     text natives;      /* the native code, which goes before the kernel */
     table prefixes;    /* from each native code to the prefix of its functions */
     uint32_t in_block; /* instructions since the last branch */
+    bool streams;      /* a store may bypass the caches */
     uint32_t guessed_runs;
     uint32_t record_gathers;
+    uint32_t unrolled_gathers;
     size_t stack_bytes;
     size_t scratch_bytes;
 } simd_emitter;
@@ -96,6 +99,12 @@ static inline const char *simd_name(const simd_emitter *e, ir_value v)
     return e->values[v].name;
 }
 
+/* Only there does a mask cost nothing, and a shuffle as little across blocks as within one. */
+static inline bool simd_is_avx512(const simd_emitter *e)
+{
+    return e->options->register_bytes == 4 * SIMD_BLOCK_BYTES;
+}
+
 /* simd_plan.c: fills in everything above `out`, but for groups, sums and lines. */
 void simd_plan(simd_emitter *e);
 
@@ -103,7 +112,7 @@ void simd_plan(simd_emitter *e);
 bool simd_is_math(const ir_func *fn, const ir_inst *inst);
 
 /* simd_rewrite.c */
-const ir_func *simd_reshape_accesses(arena *memory, const ir_func *fn);
+const ir_func *simd_reshape(arena *memory, const ir_func *fn, bool has_mask_registers);
 const ir_func *simd_swap_axes(arena *memory, const ir_func *fn, uint32_t a, uint32_t b);
 
 /* simd_width.c: needs the forms. */

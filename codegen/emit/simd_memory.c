@@ -93,7 +93,8 @@ const char *simd_open_run(simd_emitter *e, ir_value element, uint32_t distance)
     bool is_linear = e->values[index].form == FORM_LINEAR && e->values[index].step == 1;
     const char *indices = simd_vector(e, index);
     const char *first = is_linear ? simd_name(e, index) : FORMAT(e, "%s[0]", indices);
-    const char *counts_up = is_linear ? "" : FORMAT(e, " && aj_is_run(%s, 1, %s)", indices, e->mask);
+    const char *counts_up =
+        is_linear ? "" : FORMAT(e, " && aj_is_run(%s, 1, %s)", indices, e->mask);
     LINE(e, "if (%s == %u && aj_never_wraps(%s)%s) {", stride_of(e, inst, (uint32_t)operand),
          distance, first, counts_up);
     return FORMAT(e, "%s + %s * %ul", simd_name(e, element), first, distance);
@@ -168,7 +169,10 @@ static void add_to_register(simd_emitter *e, ir_value v)
     const ir_inst *inst = ir_at(e->fn, v);
     const char *sum = FORMAT(e, "sum%u", v);
     const char *added = FORMAT(e, "%s + %s", sum, simd_vector(e, inst->arg[1]));
-    LINE(e, "%s = %s;", sum, simd_select(e, inst->type, e->mask, added, sum));
+    if (simd_is_avx512(e))
+        LINE(e, "%s = %s;", sum, simd_select(e, inst->type, e->mask, added, sum));
+    else
+        LINE(e, "%s += %s;", sum, active_addends(e, inst));
     if (!e->variance[inst->arg[0]].invariant)
         LINE(e, "cell%u = %s;", v, simd_name(e, inst->arg[0]));
 }

@@ -84,6 +84,15 @@ static bool prints(const ir_func *fn)
     return false;
 }
 
+static bool is_light(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        if (ir_at(fn, v)->op == IR_LOOP || simd_is_math(fn, ir_at(fn, v)))
+            return false;
+    }
+    return true;
+}
+
 /* --------------------------------------------------------------------------------------- forms */
 
 /* The linear value that an array index is, or wraps; else 0. */
@@ -250,9 +259,10 @@ void simd_plan(simd_emitter *e)
         e->fn = simd_swap_axes(e->memory, e->fn, e->last_axis - e->options->swap, e->last_axis);
     e->waits = may_wait(e->memory, e->fn);
     e->prints = prints(e->fn);
+    e->is_light = is_light(e->fn);
     e->in_order = e->options->serial || e->waits || e->prints;
     if (!e->in_order) {
-        e->fn = simd_reshape_accesses(e->memory, e->fn);
+        e->fn = simd_reshape(e->memory, e->fn, simd_is_avx512(e));
         plan_values(e);
     }
     e->serial = e->in_order || e->options->one_lane || simd_prefers_scalars(e);

@@ -1,10 +1,12 @@
-/* Reshapes accesses so that more of them move whole vectors.
+/* Reshapes a function to suit vectors.
  *
  * Leaves: a[i, 2] on a contiguous array as an offset from a[i, 0], so that a row's accesses form
- *         one group; and a load, add and store of one part of an element as a SIMD_OWNED
- *         accumulation, which needs half the shuffles. */
+ *         one group; a load, add and store of one part of an element as a SIMD_OWNED
+ *         accumulation, which needs half the shuffles; and, without mask registers, no blend where
+ *         clearing a factor will do. */
 #include "codegen/emit/simd_internal.h"
 #include "codegen/ir/rewrite.h"
+#include "codegen/passes/passes.h"
 
 enum {
     MAX_ROW_OFFSET = 1 << 10
@@ -63,12 +65,48 @@ static void emit_owned_add(reshaper *s, ir_value load, ir_value addend)
     to->insts.items[added].flags |= SIMD_OWNED;
 }
 
-const ir_func *simd_reshape_accesses(arena *memory, const ir_func *fn)
+static bool is_plus_or_minus(const ir_func *fn, ir_value v, ir_value size)
+{
+    return v == size || (ir_at(fn, v)->op == IR_NEG && ir_at(fn, v)->arg[0] == size);
+}
+
+/* If `v` skips an FMA whenever one factor is zero, which operand the other factor is; else -1. */
+static int factor_to_clear(const reshaper *s, ir_value v)
+{
+    const ir_func *fn = s->r.from;
+    const ir_inst *select = ir_at(fn, v);
+    const ir_inst *test = ir_at(fn, select->arg[0]);
+    const ir_inst *sum = ir_at(fn, select->arg[1]);
+    if (!(select->flags & IR_SKIPS_TERM) || sum->op != IR_FMA || sum->arg[2] != select->arg[2] ||
+        test->op != IR_NE || !ir_is_constant(fn, test->arg[1]) || ir_at(fn, test->arg[1])->bits)
+        return -1;
+    for (int factor = 0; factor < 2; factor++) {
+        if (is_plus_or_minus(fn, sum->arg[!factor], test->arg[0]))
+            return factor;
+    }
+    return -1;
+}
+
+static ir_value clear_factor(reshaper *s, ir_value v, int factor)
+{
+    ir_func *to = s->r.to;
+    ir_value test = rewrite_operands(&s->r, v).arg[0];
+    ir_inst sum = rewrite_operands(&s->r, ir_at(s->r.from, v)->arg[1]);
+    sum.arg[factor] = ir_ternary(to, IR_SELECT, test, sum.arg[factor], ir_real(to, sum.type, 0));
+    return ir_emit(to, sum);
+}
+
+const ir_func *simd_reshape(arena *memory, const ir_func *fn, bool has_mask_registers)
 {
     reshaper s = {rewrite_begin(memory, fn), ir_count_uses(memory, fn)};
+    bool cleared = false;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         ir_value addend = addend_of(&s, v);
-        if (addend) {
+        int factor = has_mask_registers ? -1 : factor_to_clear(&s, v);
+        if (factor >= 0) {
+            s.r.map[v] = clear_factor(&s, v, factor);
+            cleared = true;
+        } else if (addend) {
             emit_owned_add(&s, v, addend);
             v += 2;
         } else if (ir_is_access(ir_at(fn, v)->op)) {
@@ -77,7 +115,7 @@ const ir_func *simd_reshape_accesses(arena *memory, const ir_func *fn)
             rewrite_copy(&s.r, v);
         }
     }
-    return s.r.to;
+    return cleared ? pass_dce(memory, s.r.to) : s.r.to;
 }
 
 const ir_func *simd_swap_axes(arena *memory, const ir_func *fn, uint32_t a, uint32_t b)

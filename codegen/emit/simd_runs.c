@@ -6,10 +6,7 @@ enum {
     MAX_WIDTH_PER_MEMBER = 4,
 
     /* An access that may be a run is compiled both ways. */
-    MAX_GUESSED_RUNS = 32,
-
-    /* Targets with registers of this size shuffle quickly across all of one. */
-    QUICK_SHUFFLE_BYTES = 64
+    MAX_GUESSED_RUNS = 32
 };
 
 typedef struct {
@@ -89,8 +86,8 @@ static simd_records as_in_memory(const run *r)
 /* The parts that the shuffles work on. Blocks move singly, which only pays without a mask. */
 static simd_records as_shuffled(const run *r)
 {
-    bool blocked = r->width > 1 && !has_gaps(r) && r->size >= sizeof(int32_t) &&
-                   r->e->options->register_bytes < QUICK_SHUFFLE_BYTES;
+    bool blocked =
+        r->width > 1 && !has_gaps(r) && r->size >= sizeof(int32_t) && !simd_is_avx512(r->e);
     return blocked ? (simd_records){r->width, SIMD_BLOCK_BYTES / r->size} : as_in_memory(r);
 }
 
@@ -195,11 +192,21 @@ static const char *write_name(const run *r)
     return r->first->op == IR_STORE ? "store" : "add_to";
 }
 
+/* Whether the run fills whole cache lines, which need not be read first. */
+static bool can_stream(const run *r)
+{
+    const simd_emitter *e = r->e;
+    return e->is_light && !r->first->region && r->width == 1 && r->size >= sizeof(int32_t) &&
+           e->values[r->first->arg[0]].form == FORM_LINEAR &&
+           ir_shared_usage(e->fn, r->first->root) == IR_STORES;
+}
+
 static void write_part(const run *r, uint32_t part, const char *values, const char *address,
                        const char *mask)
 {
-    LINE(r->e, "aj_%s_%s(%s, %s, %s);", write_name(r), r->type, part_address(r, part, address),
-         values, part_lanes(r, part, mask));
+    r->e->streams |= can_stream(r);
+    LINE(r->e, "aj_%s_%s(%s, %s, %s);", can_stream(r) ? "stream" : write_name(r), r->type,
+         part_address(r, part, address), values, part_lanes(r, part, mask));
 }
 
 static void write_blocked(const run *r, const char *address, const char *mask, const char **parts)

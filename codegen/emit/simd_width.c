@@ -1,6 +1,6 @@
 /* Chooses how many lanes a vector has. One register's worth is the rule. But in a small loop whose
- * every trip waits on the one before, a second register's worth runs in the gaps almost free. It
- * also halves the cost of a loop's sums across the lanes. */
+ * every trip waits on the one before, up to three more run in the gaps almost free. A second also
+ * halves the cost of a loop's sums across the lanes. */
 #include "codegen/emit/simd_internal.h"
 
 /* In cycles: when an instruction's result is ready, and how long it keeps a vector unit busy. */
@@ -12,7 +12,8 @@ typedef struct {
 enum {
     /* Beyond these, two registers for each value would spill, or take long to compile. */
     MAX_INSTRUCTIONS = 256,
-    MAX_CARRIES = 6
+    MAX_CARRIES = 6,
+    MAX_CARRIES_IN_FOUR = 4
 };
 
 static timing timing_of(const simd_emitter *e, ir_value v)
@@ -28,8 +29,9 @@ static timing timing_of(const simd_emitter *e, ir_value v)
     return inst->op == IR_DIV || inst->op == IR_REM || inst->op == IR_SQRT ? division : simple;
 }
 
-/* `ready` gets, for each value that depends on a carry, the cycle of the trip when it is ready. */
-static bool is_latency_bound(const simd_emitter *e, ir_value loop, uint32_t *ready)
+/* How many registers' worth of lanes keep the vector units busy. `ready` gets, for each value that
+ * depends on a carry, the cycle of the trip when it is ready. */
+static uint32_t registers_for_loop(const simd_emitter *e, ir_value loop, uint32_t *ready)
 {
     ir_value body = ir_loop_body(e->fn, loop);
     uint32_t carries = 0;
@@ -38,23 +40,29 @@ static bool is_latency_bound(const simd_emitter *e, ir_value loop, uint32_t *rea
         carries += ready[carry];
     }
     uint32_t busy = 0;
+    bool stays_together = true;
     for (ir_value v = body; v < ir_at(e->fn, loop)->link; v++) {
         const ir_inst *inst = ir_at(e->fn, v);
         if (inst->op == IR_LOOP)
-            return false;
+            return 1;
         for (int i = 0; i < IR_MAX_OPERANDS; i++) {
             if (inst->arg[i] > loop && ready[inst->arg[i]] > ready[v])
                 ready[v] = ready[inst->arg[i]];
         }
         ready[v] += ready[v] ? timing_of(e, v).latency : 0;
         busy += timing_of(e, v).occupancy;
+        stays_together &= !(e->variance[v].control >> e->last_axis & 1);
     }
     uint32_t chain = 0;
     for (ir_value carry = loop + 1; carry < body; carry++) {
         ir_value next = ir_at(e->fn, carry)->arg[1];
         chain = next > loop && ready[next] > chain ? ready[next] : chain;
     }
-    return carries <= MAX_CARRIES && chain > busy;
+    if (carries > MAX_CARRIES || chain <= busy)
+        return 1;
+
+    /* The more lanes that may part ways, the more of them idle. */
+    return stays_together && carries <= MAX_CARRIES_IN_FOUR && 2 * chain > 3 * busy ? 4 : 2;
 }
 
 /* Such an access costs per lane, so nothing is gained around it. */
@@ -78,14 +86,16 @@ uint32_t simd_choose_lanes(const simd_emitter *e)
     if (e->serial || fn->insts.count > MAX_INSTRUCTIONS)
         return lanes;
     uint32_t *ready = NEW_ARRAY(e->memory, uint32_t, fn->insts.count);
-    bool gains = false;
+    uint32_t registers = 1;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         /* An f64 takes two registers as it is. */
         if (goes_by_lane(e, inst) || (inst->type == IR_F64 && !simd_is_scalar(e, v)))
             return lanes;
-        gains |=
-            sums_across_lanes(e, inst) || (inst->op == IR_LOOP && is_latency_bound(e, v, ready));
+        uint32_t wanted = sums_across_lanes(e, inst) ? 2 : 1;
+        if (inst->op == IR_LOOP)
+            wanted = registers_for_loop(e, v, ready);
+        registers = wanted > registers ? wanted : registers;
     }
-    return gains ? 2 * lanes : lanes;
+    return registers * lanes < SIMD_MAX_LANES ? registers * lanes : SIMD_MAX_LANES;
 }

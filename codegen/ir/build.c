@@ -64,6 +64,8 @@ static uint32_t flags_for(const ir_inst *inst)
     case IR_ADD:
     case IR_SUB:
         return ir_is_float(inst->type) ? IR_ROUNDED : 0;
+    case IR_SELECT:
+        return IR_SKIPS_TERM;
     default:
         return ir_is_access(inst->op) || inst->op == IR_NATIVE ? IR_PASSIVE : 0;
     }

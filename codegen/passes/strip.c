@@ -28,7 +28,10 @@ static ir_value mask_sum(rewriter *r, ir_value sum, int side)
     ir_inst masked = rewrite_operands(r, ir_at(r->from, sum)->arg[side]);
     ir_inst inst = rewrite_operands(r, sum);
     inst.arg[side] = masked.arg[0];
-    return ir_ternary(r->to, IR_SELECT, masked.arg[1], ir_emit(r->to, inst), inst.arg[!side]);
+    return ir_emit(r->to, (ir_inst){.op = IR_SELECT,
+                                    .type = inst.type,
+                                    .flags = IR_SKIPS_TERM,
+                                    .arg = {masked.arg[1], ir_emit(r->to, inst), inst.arg[!side]}});
 }
 
 ir_func *pass_strip(arena *memory, const ir_func *fn)

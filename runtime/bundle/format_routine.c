@@ -11,9 +11,11 @@
 #include "runtime/bundle/format.h"
 #include "runtime/cuda/executable.h"
 
-/* Stored binaries depend on these layouts: see format.h before changing one. */
-_Static_assert(sizeof(ir_array) == 72 && sizeof(ir_arguments) == 32 && sizeof(simd_task) == 80 &&
-                   sizeof(cuda_fault_record) == 80 && sizeof(cuda_fault_channel) == 16,
+/* Stored binaries depend on these layouts: see format.h before changing one. A task may grow at
+ * its end. */
+_Static_assert(sizeof(ir_array) == 72 && sizeof(ir_arguments) == 32 &&
+                   offsetof(simd_task, streams) == 80 && sizeof(cuda_fault_record) == 80 &&
+                   sizeof(cuda_fault_channel) == 16,
                "the kernel ABI of bundles changed");
 
 /* A new field in one of these must be stored too, or be right as zero for all stored code. */

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 #include <string.h>
 
+#include "runtime/cpu/caches.h"
 #include "runtime/cpu/copies.h"
 #include "runtime/cpu/memory.h"
 #include "runtime/cpu/pool.h"
@@ -31,6 +32,7 @@ typedef struct {
     worker_state *workers;
     uint64_t counts[AJ_MAX_DIMS]; /* of tasks along each axis */
     uint32_t phase;
+    bool streams;
     _Atomic uint64_t first_failed_task;
 } launch;
 
@@ -53,7 +55,7 @@ static void run_task(void *context, uint64_t index, uint32_t worker)
     if (index > failed)
         return;
 
-    simd_task task = {0};
+    simd_task task = {.streams = l->streams};
     if (l->scratch)
         task.scratch = l->scratch + worker * l->kernel->scratch_bytes;
     uint64_t rest = index * l->plan->phases + l->phase;
@@ -121,8 +123,17 @@ static aj_status run_on_workers(launch *l, size_t copy_bytes, ir_fault *fault)
     return AJ_OK;
 }
 
+static bool overflows_caches(const int32_t *dim)
+{
+    double bytes = sizeof(float);
+    for (int axis = 0; axis < AJ_MAX_DIMS; axis++)
+        bytes *= dim[axis];
+    return bytes >= (double)cpu_cache_bytes();
+}
+
 static aj_status run_in_tasks(launch *l, ir_fault *fault)
 {
+    l->streams = overflows_caches(l->arguments->dim);
     size_t each = copies_size(l->plan, l->kernel, l->arguments);
     size_t bytes = each * (l->plan->workers - 1);
     void *copies = NULL;

@@ -1,9 +1,15 @@
 /* Control flow, memory and faults on the CPU, against the interpreter. */
 #include <stdlib.h>
+#include <stdio.h>
 #include <string.h>
 
+#include "runtime/cpu/caches.h"
 #include "tests/c/helpers/oracle.h"
 #include "tests/c/helpers/unit.h"
+
+enum {
+    LARGEST_TESTED_CACHE = 64 << 20
+};
 
 static void test_branches(void **state)
 {
@@ -98,6 +104,50 @@ static void test_elements_of_several_scalars(void **state)
     expect_as_interpreted((scenario){.source = source, .dim = {37}, .spacing = -2, .wide = true});
 }
 
+/* Each width has shuffles of its own. The threads below 16 have no mask. */
+static void test_records_of_every_width(void **state)
+{
+    (void)state;
+    static const int widths[] = {2, 3, 4, 5, 6, 7, 9, 12, 16};
+    char source[1024];
+    for (size_t i = 0; i < COUNT_OF(widths); i++) {
+        (void)snprintf(source, sizeof source,
+                       "func turn(v) {\n"
+                       "    var turned = v\n"
+                       "    static for c in 0..len(v) { turned[c] = v[(c + 1) %% len(v)] }\n"
+                       "    return turned\n"
+                       "}\n"
+                       "kernel records(x: vec<%d, %s>[], k: i32[], sum: vec<%d, %s>[]) {\n"
+                       "    let i = tid()\n"
+                       "    if i >= 16 and k[i] %% 3 == 0 { return }\n"
+                       "    sum[i + 1] += x[i]\n"
+                       "    x[i] = turn(x[i])\n"
+                       "}\n",
+                       widths[i], i % 4 == 1 ? "f64" : "f32", widths[i],
+                       i % 4 == 1 ? "f64" : "f32");
+        expect_as_interpreted((scenario){.source = source, .dim = {37}, .shape = {38}});
+    }
+}
+
+static void test_a_launch_past_the_caches_streams_what_it_only_stores(void **state)
+{
+    (void)state;
+    const char *source = "kernel stream(x: f32[], out: f32[], twice: i64[]) {\n"
+                         "    let i = tid()\n"
+                         "    out[i] = x[i] + f32(i % 100)\n"
+                         "    twice[i] = i64(i)\n"
+                         "    twice[i] += twice[i] * i64(x[i])\n"
+                         "}\n";
+    const char *code = code_of((scenario){.source = source, .dim = {100}});
+    assert_non_null(strstr(code, "aj_stream_f32"));
+    assert_null(strstr(code, "aj_stream_i64"));
+    if (cpu_cache_bytes() > LARGEST_TESTED_CACHE)
+        skip();
+    int32_t threads = (int32_t)(cpu_cache_bytes() / sizeof(float));
+    expect_as_serial((scenario){.source = source, .dim = {threads + 5}, .shape = {threads + 32}});
+    expect_as_serial((scenario){.source = source, .dim = {threads + 5}});
+}
+
 static void test_strides_and_steps(void **state)
 {
     (void)state;
@@ -189,6 +239,20 @@ static void test_a_chain_of_trips_takes_two_registers(void **state)
     scenario s = {.source = source, .dim = {203}};
     assert_non_null(strstr(code_of(s), "AJ_LANES 32"));
     expect_as_interpreted(s);
+}
+
+/* The wide values that this needs take eight registers. */
+static void test_a_chain_that_all_lanes_follow_takes_four(void **state)
+{
+    (void)state;
+    const char *source = "kernel chain(x: f32[], k: i64[], n: i32) {\n"
+                         "    let i = tid()\n"
+                         "    var y = x[i] + f32(k[i])\n"
+                         "    for step in 0..n { y = rint(pow(y % 5, 2.0)) + 3 }\n"
+                         "    x[i] = y\n"
+                         "    k[i] = i64(y) << 33\n"
+                         "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {75}, .scalar = 3});
 }
 
 static void test_contiguous_arrays_move_as_whole_vectors(void **state)
@@ -355,12 +419,15 @@ int main(void)
         cmocka_unit_test(test_loops),
         cmocka_unit_test(test_locals),
         cmocka_unit_test(test_elements_of_several_scalars),
+        cmocka_unit_test(test_records_of_every_width),
+        cmocka_unit_test(test_a_launch_past_the_caches_streams_what_it_only_stores),
         cmocka_unit_test(test_strides_and_steps),
         cmocka_unit_test(test_negative_indices),
         cmocka_unit_test(test_reads_see_earlier_writes),
         cmocka_unit_test(test_indices_that_are_often_neighbours),
         cmocka_unit_test(test_short_rows),
         cmocka_unit_test(test_a_chain_of_trips_takes_two_registers),
+        cmocka_unit_test(test_a_chain_that_all_lanes_follow_takes_four),
         cmocka_unit_test(test_contiguous_arrays_move_as_whole_vectors),
         cmocka_unit_test(test_code_that_only_follows_indices_is_scalar),
         cmocka_unit_test(test_a_long_kernel),

@@ -33,12 +33,12 @@ AJ_INLINE v$T aj_exp_reduced_$T(v$T r)
 //@ aj_exp_$T for f32 f64
 AJ_MATH v$T aj_exp_$T(v$T a)
 {
+    /* Those that vanish are not computed, because a product that underflows stalls many CPUs. */
     v$I vanishes = a < aj_exp_lowest_$T;
     a = a > aj_exp_highest_$T ? aj_exp_highest_$T : a;
     v$T rounded;
-    v$T r = aj_exp_reduce_$T(vanishes ? aj_exp_lowest_$T : a, &rounded);
-    /* Scaling a zero, because a product that underflows stalls many processors. */
-    return aj_scale_$T(vanishes ? 0 : aj_exp_reduced_$T(r), rounded);
+    v$T r = aj_exp_reduce_$T((v$T)((v$I)a & ~vanishes), &rounded);
+    return vanishes ? 0 : aj_scale_$T(aj_exp_reduced_$T(r), rounded);
 }
 
 //@ aj_half_exp_$T for f32 f64
@@ -74,9 +74,12 @@ AJ_MATH v$T aj_tanh_$T(v$T a)
     const $T saturation = $N == 32 ? 10 : 20;
     v$T size = aj_abs_$T(a);
     size = size > saturation ? saturation : size;
-    v$T rounded;
-    v$T r = aj_exp_reduce_$T(size + size, &rounded);
-    v$T power = (v$T)(((v$U)rounded + aj_bias_$T) << aj_fraction_bits_$T);
+
+    /* One part of log(2) is enough: where its error grows, the result hardly depends on r. */
+    const $T biased_rounder = aj_rounder_$T + aj_bias_$T;
+    v$T rounded = aj_mad_$T(size, ($T)2.8853900817779268, biased_rounder);
+    v$T r = aj_mad_$T(rounded - biased_rounder, ($T)-0.6931471805599453, size + size);
+    v$T power = (v$T)((v$U)rounded << aj_fraction_bits_$T);
     v$T t = aj_mad_$T(aj_expm1_reduced_$T(r), power, power - 1);
     return aj_times_sign_$T(t / (t + 2), (v$U)a);
 }
