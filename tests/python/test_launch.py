@@ -191,6 +191,37 @@ def test_launches_of_ever_new_sizes_keep_few_configs():
     assert len(cpu._plain_configs) < len(x)
 
 
+def test_a_struct_arrives_as_it_is_stored_in_an_array(device):
+    @wp.struct
+    class Inner:
+        flag: bool
+        half: wp.float16
+        turn: wp.mat22d
+        small: wp.int8
+
+    @wp.struct
+    class Outer:
+        byte: wp.uint8
+        inner: Inner
+        huge: wp.uint64
+        low: wp.int64
+        single: float
+        way: wp.vec3s
+
+    @wp.kernel
+    def store(value: Outer, out: wp.array[Outer]):
+        out[0] = value
+
+    inner = Inner(True, 0.1, wp.mat22d(1, 2, 3, 4), -128)
+    value = Outer(255, inner, 2**64 - 1, -(2**63), 0.1, wp.vec3s(-1, 2, 3))
+    out = wp.zeros(1, Outer)
+    for _ in range(2):
+        wp.launch(store, 1, [value, out])
+        assert out.numpy() == wp.array([value], Outer).numpy()
+        value.way[1] = 7
+        value.inner.small = 5
+
+
 def test_only_kernels_launch_and_kernels_only_launch():
     with pytest.raises(TypeError, match="@kernel"):
         wp.launch(scale.func, 1)

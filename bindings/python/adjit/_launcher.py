@@ -10,11 +10,11 @@ Any others make that line raise, and go to Signature.pack(), which takes them or
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from ctypes import c_size_t, c_void_p
 from typing import Any, TypeAlias
 
-from adjit._annotations import size_in_bytes
+from adjit._annotations import ArrayType, size_in_bytes
 from adjit._arguments import Signature, usual_kind
 from adjit._composites import Composite
 from adjit._native import (
@@ -25,11 +25,13 @@ from adjit._native import (
     lib,
     pack_array_argument,
 )
+from adjit._structs import StructValue
 
 # Takes an aj_launch_config and the arguments, and gives a status.
 Launcher: TypeAlias = Callable[[bytes, Sequence[Any]], int]
 
 _NO_ARRAY = pack_array_argument(0)
+_SCALAR_FORMATS = {"l": "q", "L": "Q"}  # where struct's code is not NumPy's
 
 # The function's variables keep alive what `packed` points to.
 _SOURCE = """
@@ -49,8 +51,43 @@ _SCOPE = {
     "address_of": address_of,
     "aj_launch": lib.unconverted("aj_launch"),
     "no_array": _NO_ARRAY,
-    "surprises": (AttributeError, TypeError, ValueError, OverflowError, struct.error),
+    "surprises": (AttributeError, KeyError, TypeError, ValueError, OverflowError, struct.error),
 }
+
+
+def _members(kind: Any, value: str, offset: int = 0) -> Iterator[tuple[int, str, str]]:
+    """The offset, struct format and expression of each array, number or vector in a value."""
+    if isinstance(kind, ArrayType):
+        yield offset, "Q", f"0 if {value} is None else {value}._array_handle"
+    elif issubclass(kind, StructValue):
+        for name, (_, start, *_) in (kind._numpy_.fields or {}).items():
+            yield from _members(kind._fields_[name], f"{value}.__dict__[{name!r}]", offset + start)
+    elif issubclass(kind, Composite):
+        yield offset, f"{size_in_bytes(kind)}s", f"{value}._data.tobytes()"
+    else:
+        yield offset, _SCALAR_FORMATS.get(kind._numpy_.char, kind._numpy_.char), value
+
+
+def _struct_bytes(name: str, kind: type[StructValue], scope: dict[str, Any]) -> str:
+    """The expression for the bytes of the struct in the variable `name`."""
+    layout, members = "=", []
+    for offset, code, member in _members(kind, name):
+        layout += f"{offset - struct.calcsize(layout)}x{code}"
+        members.append(member)
+    layout += f"{size_in_bytes(kind) - struct.calcsize(layout)}x"
+    scope[f"{name}_pack"] = struct.Struct(layout).pack
+    return f"bytearray({name}_pack({', '.join(members)}))"
+
+
+def _value_address(name: str, kind: Any, scope: dict[str, Any]) -> str:
+    """The expression for the address of the vector, matrix or struct in the variable `name`."""
+    scope[f"{name}_type"] = kind
+    if issubclass(kind, StructValue):
+        quick = f"address_of({name}_bytes := {_struct_bytes(name, kind, scope)})"
+    else:
+        quick = f"{name}._address_"
+    converted = f"address_of({name}_bytes := {name}_type._pack_({name}))"
+    return f"{quick} if type({name}) is {name}_type else {converted}"
 
 
 def _fields(name: str, parameter: str, declared: Any, scope: dict[str, Any]) -> tuple[str, str]:
@@ -63,10 +100,7 @@ def _fields(name: str, parameter: str, declared: Any, scope: dict[str, Any]) -> 
 
     union, size = name, 0
     if kind == ARG_VALUE:
-        scope[f"{name}_type"], size = declared, size_in_bytes(declared)
-        union = f"address_of({name}_bytes := {name}_type._pack_({name}))"
-        if issubclass(declared, Composite):
-            union = f"{name}._address_ if type({name}) is {name}_type else {union}"
+        union, size = _value_address(name, declared, scope), size_in_bytes(declared)
     scope[f"{name}_start"] = struct.pack("=II", kind, size)
     return f"8s{ARG_UNION_FORMATS[kind]}16x", f"{name}_start, {union}"
 
