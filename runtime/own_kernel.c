@@ -30,6 +30,16 @@ void own_set_checked(bool checked)
     pinned.values[OPTION_CHECK_RACES] = checked;
 }
 
+bool own_is_checked(void)
+{
+    return pinned.values[OPTION_CHECK_RACES];
+}
+
+bool own_has_kernel(const aj_kernel *kernel)
+{
+    return kernel->module->options.outer == &pinned;
+}
+
 static const embedded_file *find_file(const char *path)
 {
     const embedded_file *file = embedded_files;

@@ -1,7 +1,7 @@
 // Prefix sums, and run-length encoding, which is a prefix sum of where runs begin.
 //
-// Each thread takes a share of neighbours. One launch puts the shares' totals in a tree, and the last
-// starts each share from the totals before it. No result depends on the order of threads.
+// Each thread takes a share of neighbours. One launch puts the shares' totals in a tree, and the
+// last starts each share from the totals before it. No result depends on the order of threads.
 
 func parts_of(count: i32, size: i32) { return i32((u32(count) + u32(size - 1)) / u32(size)) }
 
@@ -13,8 +13,8 @@ func share_of(values, thread: i32, share: i32) {
 
 // ------------------------------------------------------------------------------ the tree of totals
 //
-// Its levels lie end to end in one array. One of more than FAN totals is cut into groups of FAN, whose
-// totals are the next level. The top level is short enough for each thread to add up.
+// Its levels lie end to end in one array. One of more than FAN totals is cut into groups of FAN,
+// whose totals are the next level. The top level is short enough for each thread to add up.
 
 const FAN = 256
 const MOST_LOWER_LEVELS = 3
@@ -68,8 +68,8 @@ func total_before(tree: W[], i: i32, count: i32) {
 
 // ------------------------------------------------------------------------------------ prefix sums
 //
-// W is as wide as the elements or wider. Where it can, a scan takes scalars in blocks: vectors, which
-// need few instructions to load and store.
+// W is as wide as the elements or wider. Where it can, a scan takes scalars in blocks: vectors,
+// which need few instructions to load and store.
 
 func total_of(element, W) { return W(element) }
 
@@ -121,8 +121,8 @@ kernel scan_shares(values: B[], rest: T[], share: i32, threads: i32, tree: W[], 
 
 // ---------------------------------------------------------------------------- run-length encoding
 //
-// The first value of a run is its head. A word of marks has a bit for each of 32 values, which is set
-// at the heads, and a share is so many words.
+// The first value of a run is its head. A word of marks has a bit for each of 32 values, which is
+// set at the heads, and a share is so many words.
 
 const WORD = 32
 
@@ -130,6 +130,13 @@ const WORD = 32
 struct Heads { count: i32, last: i32 }
 
 func add(a: Heads, b: Heads) { return Heads(a.count + b.count, max(a.last, b.last)) }
+
+func count_ones(bits: u32) {
+    let pairs = bits - ((bits >> 1) & 0x5555_5555)
+    let nibbles = (pairs & 0x3333_3333) + ((pairs >> 2) & 0x3333_3333)
+    let bytes = (nibbles + (nibbles >> 4)) & 0x0f0f_0f0f
+    return i32((bytes * 0x0101_0101) >> 24)
+}
 
 func highest_bit(bits: u32) { return i32(cast(f64(bits), u64) >> 52) - 1023 }
 
@@ -156,7 +163,7 @@ kernel mark_heads(values: T[], share: i32, threads: i32, marks: u32[],
         let first = word * WORD
         let bits = mark_word(values, first)
         marks[u32(word)] = bits
-        if bits != 0 { heads += Heads(_count_ones(bits), first + highest_bit(bits)) }
+        if bits != 0 { heads += Heads(count_ones(bits), first + highest_bit(bits)) }
     }
     tree[place_of(thread, threads)] = heads
 }
@@ -170,7 +177,7 @@ kernel place_runs(values: T[], share: i32, threads: i32, marks: u32[], tree: Hea
     for w in 0..words {
         let word = first_word + w
         var bits = marks[u32(word)]
-        for each in 0.._count_ones(bits) {
+        for each in 0..count_ones(bits) {
             let head = word * WORD + highest_bit(bits & -bits)
             bits &= bits - 1
             run_values[u32(heads.count)] = values[u32(head)]

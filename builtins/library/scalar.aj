@@ -120,10 +120,3 @@ func _largest_size(a) {
     static for k in 1..len(sizes) { largest = max(largest, sizes[k]) }
     return largest
 }
-
-func _count_ones(bits: u32) {
-    let pairs = bits - ((bits >> 1) & 0x5555_5555)
-    let nibbles = (pairs & 0x3333_3333) + ((pairs >> 2) & 0x3333_3333)
-    let bytes = (nibbles + (nibbles >> 4)) & 0x0f0f_0f0f
-    return i32((bytes * 0x0101_0101) >> 24)
-}

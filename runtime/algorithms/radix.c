@@ -8,11 +8,12 @@
 enum {
     MOST_KEYS = INT32_MAX - (1 << 20), /* so that an i32 can count whole tiles of them */
 
-    /* As in sort.aj. */
+    /* As in the kernels. */
     WORD_BITS = 32,
-    BATCH = 8,
-    GPU_TILE = 512,
+    BATCH = 16,
+    GPU_TILE = 2048,
     GPU_DIGIT_BITS = 8,
+    GPU_DIGITS = 1 << GPU_DIGIT_BITS,
 
     /* A CPU's tile must be long enough to pay for its row of counts. */
     LEAST_CPU_TILE = 8192,
@@ -23,40 +24,41 @@ enum {
 
 static own_kernel first_words = OWN_KERNEL("sort.aj", "first_words");
 static own_kernel next_words = OWN_KERNEL("sort.aj", "next_words");
-static own_kernel sum_tiles = OWN_KERNEL("sort.aj", "sum_tiles");
-static own_kernel count_by_tile = OWN_KERNEL("sort.aj", "count_by_tile");
-static own_kernel scatter_by_tile = OWN_KERNEL("sort.aj", "scatter_by_tile");
-static own_kernel count_by_item = OWN_KERNEL("sort.aj", "count_by_item");
-static own_kernel start_groups = OWN_KERNEL("sort.aj", "start_groups");
-static own_kernel scatter_by_item = OWN_KERNEL("sort.aj", "scatter_by_item");
+static own_kernel count_by_tile = OWN_KERNEL("radix.aj", "count_by_tile");
+static own_kernel sum_tiles = OWN_KERNEL("radix.aj", "sum_tiles");
+static own_kernel scatter_by_tile = OWN_KERNEL("radix.aj", "scatter_by_tile");
+static own_kernel sort_tiles_in_blocks = OWN_KERNEL("radix.aj", "sort_tiles_in_blocks");
+static own_kernel sort_tiles_alone = OWN_KERNEL("radix.aj", "sort_tiles_alone");
+static own_kernel place_parts = OWN_KERNEL("radix.aj", "place_parts");
+static own_kernel move_parts = OWN_KERNEL("radix.aj", "move_parts");
 
-static void plan_few_threads(radix_sort *sort, int64_t count)
+static aj_status plan_few_threads(radix_sort *sort, int64_t count)
 {
     int64_t tiles = parts_of(count, LEAST_CPU_TILE);
     int64_t enough = (int64_t)pool_size() * CPU_TILES_PER_WORKER;
     sort->tile_size = parts_of(count, tiles < enough ? tiles : enough);
     sort->tiles = parts_of(count, sort->tile_size);
-    sort->tiles_in_group = parts_of(sort->tiles, BATCH) * BATCH;
     sort->digit_bits = count >= LEAST_CPU_TILE ? CPU_DIGIT_BITS : SHORT_CPU_DIGIT_BITS;
+
+    int64_t digits = INT64_C(1) << sort->digit_bits;
+    TRY(job_scalars(sort->work, IR_I32, 2, (int64_t[]){sort->tiles, digits}, false, &sort->counts));
+    return job_scalars(sort->work, IR_I32, 1, &digits, false, &sort->totals);
 }
 
-/* One thread sums a group's tiles, and another all the groups, so both are a square root. */
-static void plan_many_threads(radix_sort *sort, int64_t count)
+/* A thread goes through all the groups, and then its own group's tiles, so both are a square root.
+ */
+static aj_status plan_blocks(radix_sort *sort, int64_t count)
 {
-    sort->tile_size = GPU_TILE;
     sort->tiles = parts_of(count, GPU_TILE);
     sort->tiles_in_group = parts_of((int64_t)sqrt((double)sort->tiles), BATCH) * BATCH;
     sort->digit_bits = GPU_DIGIT_BITS;
-}
 
-static aj_status make_planes(radix_sort *sort)
-{
-    const type *four_words = NULL;
-    TRY(type_of_vector(IR_U32, 4, &four_words));
-    int64_t bytes = sort->tiles * GPU_TILE;
-    int64_t count = bytes / four_words->size;
-    TRY(job_scalars(sort->work, IR_U8, 1, &bytes, false, &sort->plane_bytes));
-    return job_view(sort->work, sort->plane_bytes, four_words, 0, 1, &count, NULL, &sort->planes);
+    const type *part = NULL;
+    int64_t by_tile[] = {sort->tiles, GPU_DIGITS};
+    int64_t by_group[] = {parts_of(sort->tiles, sort->tiles_in_group), GPU_DIGITS};
+    TRY(type_of_vector(IR_I32, 2, &part));
+    TRY(job_array(sort->work, part, 2, by_tile, false, &sort->parts));
+    return job_array(sort->work, part, 2, by_group, true, &sort->group_sums);
 }
 
 aj_status radix_start(radix_sort *sort, job *work, int64_t count)
@@ -65,85 +67,64 @@ aj_status radix_start(radix_sort *sort, job *work, int64_t count)
     if (count > MOST_KEYS)
         return fail(AJ_ERR_ARGUMENT, "a sort takes at most %d keys, not %" PRId64, MOST_KEYS,
                     count);
-    bool many_threads = job_wants_many_threads(work);
-    if (many_threads)
-        plan_many_threads(sort, count);
-    else
-        plan_few_threads(sort, count);
-    sort->groups = parts_of(sort->tiles, sort->tiles_in_group);
-
-    int64_t digits = INT64_C(1) << sort->digit_bits;
-    int64_t by_tile[] = {sort->groups * sort->tiles_in_group, digits};
-    int64_t by_group[] = {sort->groups, digits};
     TRY(job_scalars(work, IR_U64, 1, &count, false, &sort->items));
     TRY(job_scalars(work, IR_U64, 1, &count, false, &sort->spare));
-    TRY(job_scalars(work, IR_I32, 2, by_tile, true, &sort->counts));
-    TRY(job_scalars(work, IR_I32, 2, by_tile, false, &sort->before));
-    TRY(job_scalars(work, IR_I32, 2, by_group, false, &sort->in_group));
-    TRY(job_scalars(work, IR_I32, 1, &digits, !many_threads, &sort->totals));
-    if (!many_threads)
-        return AJ_OK;
-    TRY(job_scalars(work, IR_I32, 2, by_group, false, &sort->starts));
-    return make_planes(sort);
+    return job_wants_many_threads(work) ? plan_blocks(sort, count) : plan_few_threads(sort, count);
 }
 
-static aj_status launch_by_digit(const radix_sort *sort, own_kernel *kernel, const aj_arg *args,
-                                 size_t count)
+static aj_status swap_items(radix_sort *sort)
+{
+    aj_array *sorted = sort->spare;
+    sort->spare = sort->items;
+    sort->items = sorted;
+    return AJ_OK;
+}
+
+static aj_status pass_with_few_threads(radix_sort *sort, aj_arg shift, aj_arg mask)
 {
     const job *work = sort->work;
-    const int64_t *groups_and_digits = sort->in_group->layout.view.shape;
-    return own_launch_over(kernel, work->device, 2, groups_and_digits, work->flags, args, count);
-}
-
-static aj_status sum_counts(const radix_sort *sort)
-{
-    return launch_by_digit(sort, &sum_tiles,
-                           OWN_ARGS(aj_arg_array(sort->counts), aj_arg_int(sort->tiles_in_group),
-                                    aj_arg_array(sort->before), aj_arg_array(sort->in_group),
-                                    aj_arg_array(sort->totals)));
-}
-
-static aj_status pass_by_tile(const radix_sort *sort, aj_arg shift, aj_arg mask)
-{
     aj_arg items = aj_arg_array(sort->items);
     aj_arg tile_size = aj_arg_int(sort->tile_size);
-    TRY(job_launch(sort->work, &count_by_tile, sort->tiles,
-                   OWN_ARGS(items, tile_size, shift, mask, aj_arg_array(sort->counts))));
-    TRY(sum_counts(sort));
-    return job_launch(sort->work, &scatter_by_tile, sort->tiles,
-                      OWN_ARGS(items, tile_size, shift, mask, aj_arg_array(sort->in_group),
-                               aj_arg_array(sort->before), aj_arg_array(sort->spare)));
-}
-
-static aj_status pass_by_item(const radix_sort *sort, aj_arg shift, aj_arg mask)
-{
-    int64_t threads = sort->tiles * GPU_TILE;
-    aj_arg items = aj_arg_array(sort->items);
     aj_arg counts = aj_arg_array(sort->counts);
     aj_arg totals = aj_arg_array(sort->totals);
-    aj_arg starts = aj_arg_array(sort->starts);
-    TRY(job_launch(sort->work, &count_by_item, threads,
-                   OWN_ARGS(items, shift, mask, counts, aj_arg_array(sort->plane_bytes), totals)));
-    TRY(sum_counts(sort));
-    TRY(launch_by_digit(sort, &start_groups,
-                        OWN_ARGS(aj_arg_array(sort->in_group), totals, starts)));
-    return job_launch(sort->work, &scatter_by_item, threads,
-                      OWN_ARGS(items, shift, mask, aj_arg_array(sort->planes),
-                               aj_arg_int(sort->tiles_in_group), starts, aj_arg_array(sort->before),
-                               counts, aj_arg_array(sort->spare)));
+    TRY(job_launch(work, &count_by_tile, sort->tiles,
+                   OWN_ARGS(items, tile_size, shift, mask, counts)));
+    TRY(job_launch(work, &sum_tiles, sort->totals->layout.count, OWN_ARGS(counts, totals)));
+    TRY(job_launch(
+        work, &scatter_by_tile, sort->tiles,
+        OWN_ARGS(items, tile_size, shift, mask, totals, counts, aj_arg_array(sort->spare))));
+    return swap_items(sort);
+}
+
+static aj_status pass_in_blocks(radix_sort *sort, aj_arg shift, aj_arg mask)
+{
+    const job *work = sort->work;
+    aj_arg items = aj_arg_array(sort->items);
+    aj_arg spare = aj_arg_array(sort->spare);
+    aj_arg tiles = aj_arg_int(sort->tiles_in_group);
+    aj_arg parts = aj_arg_array(sort->parts);
+    aj_arg sums = aj_arg_array(sort->group_sums);
+    bool alone = device_is_host(work->device) || own_is_checked();
+    TRY(job_launch(work, alone ? &sort_tiles_alone : &sort_tiles_in_blocks,
+                   sort->tiles * (alone ? 1 : GPU_DIGITS),
+                   OWN_ARGS(items, shift, mask, tiles, parts, sums, spare)));
+    if (sort->tiles == 1)
+        return swap_items(sort);
+    TRY(own_launch_over(&place_parts, work->device, 2, sort->group_sums->layout.view.shape,
+                        work->flags, OWN_ARGS(parts, tiles, sums)));
+    return job_launch(work, &move_parts, sort->items->layout.count,
+                      OWN_ARGS(spare, shift, mask, parts, sums, items));
 }
 
 /* Shares the bits evenly among as few passes as will do. */
-static aj_status sort_words(radix_sort *sort, uint32_t begin, uint32_t end)
+aj_status radix_sort_words(radix_sort *sort, uint32_t begin, uint32_t end)
 {
     for (int64_t passes = parts_of(end - begin, sort->digit_bits); passes; passes--) {
         int64_t bits = parts_of(end - begin, passes);
         aj_arg shift = aj_arg_int(begin);
         aj_arg mask = aj_arg_int((INT64_C(1) << bits) - 1);
-        TRY(sort->planes ? pass_by_item(sort, shift, mask) : pass_by_tile(sort, shift, mask));
-        aj_array *sorted = sort->spare;
-        sort->spare = sort->items;
-        sort->items = sorted;
+        TRY(sort->parts ? pass_in_blocks(sort, shift, mask)
+                        : pass_with_few_threads(sort, shift, mask));
         begin += (uint32_t)bits;
     }
     return AJ_OK;
@@ -157,8 +138,8 @@ aj_status radix_sort_by(radix_sort *sort, aj_array *keys, uint32_t begin, uint32
                        OWN_ARGS(aj_arg_array(keys), aj_arg_int(low), aj_arg_array(spans),
                                 aj_arg_array(sort->items))));
         sort->has_items = true;
-        TRY(sort_words(sort, begin > low ? begin - low : 0,
-                       end - low < WORD_BITS ? end - low : WORD_BITS));
+        TRY(radix_sort_words(sort, begin > low ? begin - low : 0,
+                             end - low < WORD_BITS ? end - low : WORD_BITS));
     }
     return AJ_OK;
 }

@@ -9,6 +9,8 @@
 static own_kernel take_keys = OWN_KERNEL("sort.aj", "take_keys");
 static own_kernel take_order = OWN_KERNEL("sort.aj", "take_order");
 static own_kernel take_values = OWN_KERNEL("sort.aj", "take_values");
+static own_kernel join_pairs = OWN_KERNEL("sort.aj", "join_pairs");
+static own_kernel split_pairs = OWN_KERNEL("sort.aj", "split_pairs");
 static own_kernel mark_segments = OWN_KERNEL("sort.aj", "mark_segments");
 static own_kernel check_segments = OWN_KERNEL("sort.aj", "check_segments");
 
@@ -17,9 +19,10 @@ static uint32_t bits_of(const aj_array *keys)
     return keys->type->size * CHAR_BIT;
 }
 
-static bool items_hold_whole(const aj_array *keys)
+static bool items_hold_whole(const aj_array *array)
 {
-    return keys->type->scalar == IR_I32 || keys->type->scalar == IR_U32;
+    const type *of = array->type;
+    return of->kind == TYPE_SCALAR && (of->scalar == IR_I32 || of->scalar == IR_U32);
 }
 
 static aj_status take(const radix_sort *sort, own_kernel *kernel, aj_array *out)
@@ -93,6 +96,19 @@ static aj_status permute(const radix_sort *sort, aj_array *array)
     return gather(sort, before, array);
 }
 
+/* Saves copying the values and gathering them. Integers have no gradient to lose by it. */
+static aj_status sort_whole_pairs(radix_sort *sort, aj_array *keys, aj_array *values,
+                                  const aj_sort_options *options)
+{
+    int64_t count = keys->layout.count;
+    TRY(job_launch(sort->work, &join_pairs, count,
+                   OWN_ARGS(aj_arg_array(keys), aj_arg_array(values), aj_arg_array(sort->items))));
+    TRY(radix_sort_words(sort, options->begin_bit, options->end_bit));
+    return job_launch(
+        sort->work, &split_pairs, count,
+        OWN_ARGS(aj_arg_array(sort->items), aj_arg_array(keys), aj_arg_array(values)));
+}
+
 static aj_status sort_pairs(job *work, aj_array *keys, aj_array *values,
                             const aj_sort_options *options)
 {
@@ -101,12 +117,14 @@ static aj_status sort_pairs(job *work, aj_array *keys, aj_array *values,
     TRY(radix_start(&sort, work, keys->layout.count));
     if (options->segment_starts)
         TRY(find_spans(work, options, keys->layout.count, &spans));
+    else if (values && items_hold_whole(keys) && items_hold_whole(values))
+        return sort_whole_pairs(&sort, keys, values, options);
     TRY(radix_sort_by(&sort, keys, options->begin_bit, options->end_bit, spans));
     if (spans)
         TRY(sort_by_edges(&sort, spans, options->segment_starts->layout.count));
 
     TRY(items_hold_whole(keys) && !spans ? take(&sort, &take_keys, keys) : permute(&sort, keys));
-    return values && !arrays_equal(keys, values) ? permute(&sort, values) : AJ_OK;
+    return values ? permute(&sort, values) : AJ_OK;
 }
 
 static aj_status check_keys(const job *work, const aj_array *keys, const aj_sort_options *options)
@@ -160,5 +178,6 @@ aj_status aj_sort_pairs(aj_array *keys, aj_array *values, const aj_sort_options 
         TRY(check_edges(&work, given.segment_starts, given.segment_ends));
     if (!keys->layout.count || given.begin_bit == given.end_bit)
         return AJ_OK;
-    return job_finish(&work, sort_pairs(&work, keys, values, &given));
+    aj_array *other_values = values && !arrays_equal(keys, values) ? values : NULL;
+    return job_finish(&work, sort_pairs(&work, keys, other_values, &given));
 }

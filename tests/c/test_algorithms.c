@@ -131,9 +131,11 @@ static void check_sums(aj_device *device, int64_t rows, int64_t columns)
     release_all();
 }
 
+/* A GPU sorts in tiles of 2,048, and takes 16 or more of those as a group. */
 static void check_sizes(aj_device *device)
 {
-    static const int64_t counts[] = {0, 1, 2, 31, 33, 512, 513, 4096, 4097, 8193, 50001, 300007};
+    static const int64_t counts[] = {0,    1,    2,    31,   33,    513,   2047,  2048,
+                                     2049, 4096, 4097, 8193, 32768, 32769, 300007};
     for (size_t i = 0; i < LENGTH(counts); i++) {
         check_sort(device, counts[i], UINT32_MAX, 0);
         check_sort(device, counts[i], 0x10003, 17);
@@ -175,6 +177,8 @@ static void test_the_plan_for_a_gpu_on_each_device(void **state)
     algorithms_imitate_gpu(true);
     check_sizes(*state);
     check_edges(*state, edges, LENGTH(edges), 16);
+    check_sort(*state, 2048 * 256 + 1, 0x1ff, 9); /* two batches of groups */
+    check_sort(*state, 2048 * 289, 0x1ff, 9);     /* two batches of tiles in each */
     algorithms_imitate_gpu(false);
 }
 

@@ -234,6 +234,46 @@ static void the_current_stream_belongs_to_its_thread(void)
     assert_int_equal(stand_in.handles, handles);
 }
 
+/* ------------------------------------------------------------------------- array algorithms */
+
+static aj_array *line_of(const char *dtype, int64_t length, uint32_t flags)
+{
+    aj_array *array = NULL;
+    assert_ok(aj_array_create(gpu(0), dtype, 1, &length, flags, &array));
+    return array;
+}
+
+static void the_launches_of_array_algorithms(void)
+{
+    const int64_t length = (1 << 20) + 5;
+    aj_array *arrays[] = {line_of("i32", length, 0), line_of("i32", length, 0),
+                          line_of("i32", length, 0), line_of("i32", 1, 0)};
+    assert_ok(aj_array_scan(arrays[1], arrays[0], true));
+    assert_int_equal(stand_in.launches, 3);
+    assert_ok(aj_runlength_encode(arrays[0], arrays[1], arrays[2], arrays[3]));
+    assert_int_equal(stand_in.launches, 3 + 3);
+    assert_ok(aj_sort_pairs(arrays[0], arrays[1], NULL));
+    assert_int_equal(stand_in.launches, 3 + 3 + 14);
+    for (size_t i = 0; i < COUNT_OF(arrays); i++)
+        aj_array_release(arrays[i]);
+}
+
+/* A GPU's sort has native code. If that were a user's, the tape would keep the result of each pass.
+ */
+static void a_tape_with_a_budget_sorts_again(void)
+{
+    const int64_t length = 1 << 14;
+    job j = {.x = line_of("f32", length, AJ_REQUIRES_GRAD), .out = line_of("f32", length, 0)};
+    assert_ok(aj_tape_create(&j.tape));
+    assert_ok(aj_tape_set_memory_budget(j.tape, 100 * (uint64_t)length));
+    assert_ok(aj_tape_begin(j.tape));
+    for (int i = 0; i < 20; i++)
+        assert_ok(aj_sort_pairs(j.x, NULL, NULL));
+    assert_ok(aj_tape_end(j.tape));
+    assert_ok(aj_tape_backward(j.tape, &(aj_seed){j.x, j.out}, 1));
+    close_job(&j);
+}
+
 /* --------------------------------------------------------------------------------- failures */
 
 static aj_status use_stream(job *j, aj_device *device)
@@ -559,6 +599,8 @@ int main(void)
         CHILD_TEST(a_free_waits_for_every_stream),
         CHILD_TEST(the_current_stream_belongs_to_its_thread),
         CHILD_TEST(a_reduction_gets_only_the_blocks_that_run_at_once),
+        CHILD_TEST(the_launches_of_array_algorithms),
+        CHILD_TEST(a_tape_with_a_budget_sorts_again),
         CHILD_TEST(running_out_of_memory),
         CHILD_TEST(a_sticky_error),
         CHILD_TEST(the_callers_context),

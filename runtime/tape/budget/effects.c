@@ -1,14 +1,16 @@
 #include "runtime/tape/budget/effects.h"
 
+#include "runtime/own_kernel.h"
+
 enum {
     LARGEST_ELEMENT = 64 /* whose bytes fit in a mask */
 };
 
-static const char *why_unrepeatable(const ir_inst *inst, uint32_t uses)
+static const char *why_unrepeatable(const ir_inst *inst, uint32_t uses, bool is_own)
 {
     if (inst->op == IR_PRINT)
         return "prints";
-    if (inst->op == IR_NATIVE)
+    if (inst->op == IR_NATIVE && !is_own)
         return "calls native code";
     if (inst->op == IR_ATOMIC_EXCHANGE || inst->op == IR_ATOMIC_CAS)
         return "exchanges values atomically";
@@ -113,6 +115,7 @@ static void note_write(const ir_func *fn, const ir_inst *write, root_effects *of
 typedef struct {
     arena *memory;
     const ir_func *fn;
+    bool is_own;
     effects *made;
 } analysis;
 
@@ -134,7 +137,7 @@ static void analyse(void *context)
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         if (!made->unrepeatable)
-            made->unrepeatable = why_unrepeatable(inst, uses[v]);
+            made->unrepeatable = why_unrepeatable(inst, uses[v], job->is_own);
         if (ir_usage_of(inst->op) & IR_WRITES)
             note_write(fn, inst, &made->roots[inst->root]);
     }
@@ -146,7 +149,7 @@ aj_status effects_get(effects_table *table, const form *of, const effects **out)
     *out = (effects *)intervals_find_equal(&table->known, key, key + 1, NULL, NULL);
     if (*out)
         return AJ_OK;
-    analysis job = {&table->memory, of->forward.fn, NULL};
+    analysis job = {&table->memory, of->forward.fn, own_has_kernel(of->instance->kernel), NULL};
     TRY(attempt(analyse, &job));
     job.made->by_form = (interval){.low = key, .high = key + 1};
     intervals_insert(&table->known, &job.made->by_form);
