@@ -22,6 +22,8 @@ aj_status job_finish(job *work, aj_status status);
 /* Whether the device wants a thread for each element, rather than a few with long loops. */
 bool job_wants_many_threads(const job *work);
 
+/* If the first launch to take it may read it, it must be `zeroed` or empty, or else a tape with a
+ * budget keeps it as an input. */
 aj_status job_array(job *work, const type *element, int ndim, const int64_t *shape, bool zeroed,
                     aj_array **out);
 aj_status job_scalars(job *work, ir_type scalar, int ndim, const int64_t *shape, bool zeroed,

@@ -41,7 +41,7 @@ static aj_status plan_few_threads(radix_sort *sort, int64_t count)
     sort->digit_bits = count >= LEAST_CPU_TILE ? CPU_DIGIT_BITS : SHORT_CPU_DIGIT_BITS;
 
     int64_t digits = INT64_C(1) << sort->digit_bits;
-    TRY(job_scalars(sort->work, IR_I32, 2, (int64_t[]){sort->tiles, digits}, false, &sort->counts));
+    TRY(job_scalars(sort->work, IR_I32, 2, (int64_t[]){sort->tiles, digits}, true, &sort->counts));
     return job_scalars(sort->work, IR_I32, 1, &digits, false, &sort->totals);
 }
 

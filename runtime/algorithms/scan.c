@@ -65,7 +65,7 @@ static aj_status scan(job *work, aj_array *in, aj_array *out, bool inclusive)
     aj_array *tree = NULL;
     int64_t threads = parts_of(values.blocks->layout.count, share);
     TRY(type_of_numbers(scalar_for_sums(in->type->scalar), in->type->leaf_count, &wide));
-    TRY(totals_create(work, wide, threads, &tree));
+    TRY(totals_create(work, wide, threads > 1 ? threads : 0, &tree));
     if (threads > 1) {
         TRY(job_launch(work, &total_shares, threads,
                        OWN_ARGS(aj_arg_array(values.blocks), aj_arg_int(share), aj_arg_int(threads),

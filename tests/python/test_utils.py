@@ -1,6 +1,7 @@
 """adjit.utils against NumPy. tests/c/test_algorithms.c has the sizes at the edges of tiles."""
 
 import math
+import re
 
 import numpy as np
 import pytest
@@ -386,9 +387,28 @@ def test_a_tape_with_a_budget_computes_them_again(light):
         return x.grad.numpy(), tape.peak_bytes
 
     expected, peak = differentiate(10**9)
-    got, lower_peak = differentiate(2 * peak // 3)
-    assert lower_peak <= 2 * peak // 3
+    got, lower_peak = differentiate(peak // 2)
+    assert lower_peak <= peak // 2
     assert_close(got, expected, 1e-12)
+
+
+@pytest.mark.parametrize("count", [5, 8300])
+def test_a_tape_with_a_budget_keeps_none_of_their_scratch(device, count):
+    def least_budget(steps):
+        x, loss = tracked(normal(count)), tracked(np.zeros(1, np.float32))
+        runs, (lengths, found) = wp.zeros(count), (wp.zeros(n, dtype=int) for n in (count, 1))
+        with wp.Tape(memory_budget=0) as tape:
+            state = wp.clone(x)
+            for _ in range(steps):
+                utils.radix_sort_pairs(state, lengths, count)
+                utils.runlength_encode(state, runs, lengths, found)
+                utils.array_scan(runs, state)
+            utils.array_inner(state, x, loss)
+        with pytest.raises(wp.GradientError, match="at least") as refusal:
+            tape.backward(loss)
+        return re.search(r"at least (\d+)", str(refusal.value))[1]
+
+    assert least_budget(6) == least_budget(9)
 
 
 def test_tangents_and_hessian_products_match_differences(light):
