@@ -116,14 +116,8 @@ aj_status cuda_enter(cuda_device *device, context_guard *guard)
     TRY(cuda_start(device));
     cu_context current = NULL;
     TRY(DRIVER(cuCtxGetCurrent, &current));
-    guard->pushed = false;
-    if (current == device->context)
-        return AJ_OK;
-
-    /* A thread with no context keeps the first GPU's, which spares its launches two calls each.
-     * CUDA's runtime would give it the same one, so no other library's choice of GPU changes. */
-    guard->pushed = current || device->base.ordinal != 0;
-    return DRIVER(cuCtxPushCurrent, device->context);
+    guard->pushed = current != device->context;
+    return guard->pushed ? DRIVER(cuCtxPushCurrent, device->context) : AJ_OK;
 }
 
 bool cuda_enter_started(cuda_device *device, context_guard *guard)

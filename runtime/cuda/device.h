@@ -61,7 +61,7 @@ aj_status cuda_require_gpu(const aj_device *device, const char *things);
 aj_status cuda_start(cuda_device *device);
 
 /* Brackets calls of the driver: makes the device's context current, starting the device on first
- * use, and then restores the caller's, if it had one. */
+ * use, and then restores the caller's. */
 typedef struct {
     bool pushed;
 } context_guard;

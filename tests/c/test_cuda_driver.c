@@ -354,18 +354,6 @@ static bool may_go_unreported(const char *function)
     return false;
 }
 
-static void assert_at_most_the_first_context(void)
-{
-    cu_context first = NULL;
-    cu_context current = NULL;
-    if (!stand_in_context_depth())
-        return;
-    assert_int_equal(stand_in_context_depth(), 1);
-    assert_int_equal(cuDevicePrimaryCtxRetain(&first, 0), CU_OK);
-    assert_int_equal(cuCtxGetCurrent(&current), CU_OK);
-    assert_ptr_equal(current, first);
-}
-
 static void fail_one_call(void)
 {
     enum {
@@ -381,7 +369,7 @@ static void fail_one_call(void)
     (void)snprintf(name, sizeof name, "%.*s", (int)strcspn(stand_in.failed, "_"), stand_in.failed);
     if (status == AJ_OK ? !may_go_unreported(name) : !strstr(aj_last_error(), name))
         fail_msg("after %s failed: status %d, '%s'", name, status, aj_last_error());
-    assert_at_most_the_first_context();
+    assert_int_equal(stand_in_context_depth(), 0);
 
     /* Only a driver that never started stays unusable. */
     if (status == AJ_ERR_NOT_FOUND)
@@ -451,25 +439,6 @@ static void the_callers_context(void)
     assert_int_equal(cuCtxGetCurrent(&after), CU_OK);
     assert_ptr_equal(after, callers);
     assert_int_equal(stand_in_context_depth(), 1);
-}
-
-/* Leaving any other GPU's context would move other libraries' work to that GPU. */
-static void a_thread_with_no_context(void)
-{
-    assert_ok(run_between("cuda:1", "cuda:1"));
-    assert_int_equal(stand_in_context_depth(), 0);
-
-    job j = {0};
-    assert_ok(open_job(&j, gpu(0), gpu(0)));
-    aj_launch_config config = {.size = sizeof config, .dim = {1}};
-    aj_arg args[] = {aj_arg_array(j.x), aj_arg_array(j.out)};
-    assert_ok(aj_launch(j.kernel, &config, args, 2));
-    long calls = stand_in.calls;
-    assert_ok(aj_launch(j.kernel, &config, args, 2));
-    assert_int_equal(stand_in.calls - calls, 2); /* cuCtxGetCurrent and cuLaunchKernel */
-    close_job(&j);
-    assert_ok(run_everywhere());
-    assert_at_most_the_first_context();
 }
 
 static job inherited;
@@ -604,7 +573,6 @@ int main(void)
         CHILD_TEST(running_out_of_memory),
         CHILD_TEST(a_sticky_error),
         CHILD_TEST(the_callers_context),
-        CHILD_TEST(a_thread_with_no_context),
         CHILD_TEST(a_forked_child),
         cmocka_unit_test(test_a_failure_in_each_driver_call),
         cmocka_unit_test(test_a_bundle_needs_no_nvrtc),
