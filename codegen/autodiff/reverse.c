@@ -51,14 +51,24 @@ void begin_cotangents(reverser *rv, ir_value first, ir_value last)
 
 /* ------------------------------------------------------------------------------- instructions */
 
+/* Its two equal terms become one, of twice the seed. An f16 seed has no range to spare for that. */
+static bool is_square(const ir_inst *inst)
+{
+    return (inst->op == IR_MUL || inst->op == IR_FMA) && inst->arg[0] == inst->arg[1] &&
+           inst->type != IR_F16;
+}
+
 static void reverse_arithmetic(reverser *rv, ir_value v, const ir_inst *mapped)
 {
     const ir_inst *inst = ir_at(rv->r.from, v);
     const ir_value inputs[] = {mapped->arg[0], mapped->arg[1], mapped->arg[2], rv->r.map[v]};
     ir_value seed = get_cotangent(rv, v);
-    for (unsigned i = 0; i < ir_operand_count(inst->op); i++) {
-        if (is_active(rv->activity, inst->arg[i]) && partial_exists(inst->op, i))
-            add_cotangent(rv, inst->arg[i], partial_apply(rv->r.to, inst->op, i, inputs, seed));
+    bool squares = is_square(inst);
+    for (unsigned i = squares ? 1 : 0; i < ir_operand_count(inst->op); i++) {
+        if (!is_active(rv->activity, inst->arg[i]) || !partial_exists(inst->op, i))
+            continue;
+        ir_value share = squares && i == 1 ? ir_binary(rv->r.to, IR_ADD, seed, seed) : seed;
+        add_cotangent(rv, inst->arg[i], partial_apply(rv->r.to, inst->op, i, inputs, share));
     }
 }
 

@@ -2,7 +2,7 @@
 
 enum {
     MAX_TRIPS = 16,
-    MAX_WORK = 700 /* in all of a batch's trips, each of which is compiled */
+    MAX_WORK = 720 /* in all of a batch's trips, each of which is compiled */
 };
 
 bool is_batched(const ir_func *fn, const cuda_plan *plan, ir_value write)

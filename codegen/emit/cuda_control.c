@@ -5,7 +5,9 @@
 #include "codegen/emit/cuda_order.h"
 
 enum {
-    MAX_PRINTF_ARGUMENTS = 32 /* the GPU's printf drops later ones */
+    MAX_PRINTF_ARGUMENTS = 32, /* the GPU's printf drops later ones */
+    UNROLLED_TRIPS = 16,
+    MAX_UNROLLED_WORK = 24 /* in one trip */
 };
 
 typedef LIST(ir_value) value_list;
@@ -98,9 +100,29 @@ static void declare_loop_state(cuda_emitter *e, ir_value loop)
     cuda_define(e, loop, "0");
 }
 
+/* NVRTC overlaps four trips by itself, which for a short trip is not enough to hide its loads. */
+static bool gains_from_unrolling(const cuda_emitter *e, ir_value loop)
+{
+    const ir_inst *opener = ir_at(e->fn, loop);
+    if (!e->plan.variance[opener->arg[0]].invariant || ir_at(e->fn, opener->link)->arg[0])
+        return false;
+    uint32_t work = 0;
+    bool loads = false;
+    for (ir_value v = ir_loop_body(e->fn, loop); v < opener->link; v++) {
+        const ir_inst *inst = ir_at(e->fn, v);
+        if (ir_opens_region(inst->op) || ir_ops[inst->op].traits & IR_OP_EFFECT)
+            return false;
+        work += cuda_work_of(inst);
+        loads |= inst->op == IR_LOAD;
+    }
+    return loads && work <= MAX_UNROLLED_WORK;
+}
+
 static void open_loop(cuda_emitter *e, ir_value loop)
 {
     const ir_inst *inst = ir_at(e->fn, loop);
+    if (gains_from_unrolling(e, loop))
+        write_line(&e->out, "#pragma unroll %d", UNROLLED_TRIPS);
     const char *trip = cuda_value(e, loop);
     const char *test = inst->arg[0] ? FORMAT(e, " %s < %s", trip, cuda_value(e, inst->arg[0])) : "";
     write_line(&e->out, "for (;%s; %s++) {", test, trip);

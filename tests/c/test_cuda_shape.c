@@ -101,6 +101,21 @@ static void test_lanes_that_may_leave_a_loop_apart_sum_on_each_trip(void **state
     }
 }
 
+static void test_only_a_short_loop_of_loads_is_unrolled_further(void **state)
+{
+    (void)state;
+    open_kernel("kernel loops(x: f32[], k: i32[], n: i32, out: f32[]) {\n"
+                "    var sum = 0.0\n"
+                "    for j in 0..n { sum += x[j] }\n"
+                "    for j in 0..k[tid()] { sum += x[j] }\n"
+                "    for j in 0..n { sum += sin(x[j]) * cos(sum) }\n"
+                "    out[tid()] = sum\n"
+                "}",
+                1);
+    assert_int_equal(count(PLAIN, "#pragma unroll"), 1);
+    gpu_compile(&trial, 75);
+}
+
 static void test_an_array_that_is_also_read_keeps_its_atomics(void **state)
 {
     (void)state;
@@ -191,6 +206,7 @@ int main(void)
         cmocka_unit_test(test_an_invariant_address_is_summed_once_per_block),
         cmocka_unit_test(test_a_uniform_address_is_summed_once_per_warp),
         cmocka_unit_test(test_lanes_that_may_leave_a_loop_apart_sum_on_each_trip),
+        cmocka_unit_test(test_only_a_short_loop_of_loads_is_unrolled_further),
         cmocka_unit_test(test_an_array_that_is_also_read_keeps_its_atomics),
         cmocka_unit_test(test_scatters_use_tables_or_adjacent_atomics),
         cmocka_unit_test(test_a_stencil_adds_once_per_cell_of_a_row),
