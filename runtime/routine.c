@@ -92,6 +92,8 @@ void find_facts(const ir_func *fn, const layout *const *roots, bool all_used, ir
                 merge_aliases(facts, count, facts[i].alias, facts[j].alias);
         }
     }
+    for (uint32_t i = 0; i < count; i++)
+        facts[i].coincides = facts[i].alias != i && layouts_equal(roots[i], roots[facts[i].alias]);
 }
 
 /* ------------------------------------------------------------------------------- the range test */
@@ -165,6 +167,7 @@ static uint64_t options_word(const launch_spec *spec)
 static uint64_t facts_word(const ir_facts *facts)
 {
     uint64_t word = facts->alias;
+    word = word << 1 | facts->coincides;
     word = word << 1 | facts->contiguous;
     word = word << 1 | facts->wide;
     return word << 1 | facts->self_overlaps;

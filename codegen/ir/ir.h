@@ -105,8 +105,10 @@ typedef struct {
     bool wide;           /* an extent, or the distance between two of its bytes, is 2^31 or more */
     bool self_overlaps;  /* two indices may reach the same bytes, as with a zero stride */
     bool differentiated; /* it has a gradient */
-    uint32_t
-        alias; /* the lowest root of those that it overlaps, even through others; else itself */
+    bool coincides; /* it is root `alias` again, element for element, as in an update in place */
+
+    /* The lowest root of those that it overlaps, even through others; else itself. */
+    uint32_t alias;
 } ir_facts;
 
 enum {

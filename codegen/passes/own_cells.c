@@ -3,7 +3,7 @@
  *
  * Threads own their elements if, for each axis of the launch, every access picks one axis of the
  * array as scale * tid + base + offset, with one scale and base, and offsets less than a scale
- * apart. */
+ * apart. Roots that coincide count as one array. */
 #include "codegen/ir/rewrite.h"
 #include "codegen/ir/variance.h"
 #include "codegen/passes/passes.h"
@@ -72,13 +72,13 @@ static index_form form_of(const ownership *o, ir_value index, int depth)
 }
 
 /* The launch axis whose threads this axis of the array keeps apart, as a bit; else 0. */
-static unsigned separated_axis(const ownership *o, int32_t root, uint32_t array_axis)
+static unsigned separated_axis(const ownership *o, uint32_t alias, uint32_t array_axis)
 {
     index_form lowest = {0};
     int64_t highest_offset = 0;
     for (ir_value v = 1; v < o->fn->insts.count; v++) {
         const ir_inst *inst = ir_at(o->fn, v);
-        if (inst->op != IR_ELEMENT || inst->root != root)
+        if (inst->op != IR_ELEMENT || o->fn->roots.items[inst->root].facts.alias != alias)
             continue;
         index_form form = form_of(o, inst->arg[array_axis], 0);
         if (!form.scale)
@@ -95,6 +95,11 @@ static unsigned separated_axis(const ownership *o, int32_t root, uint32_t array_
     return highest_offset - lowest.offset < lowest.scale ? 1U << lowest.axis : 0;
 }
 
+static bool lies_as_its_alias(const ir_root *roots, int32_t root)
+{
+    return roots[root].facts.coincides || roots[root].facts.alias == (uint32_t)root;
+}
+
 static bool is_owned(const ownership *o, int32_t root)
 {
     const ir_root *roots = o->fn->roots.items;
@@ -102,13 +107,14 @@ static bool is_owned(const ownership *o, int32_t root)
         return false;
     for (int32_t other = 0; other < (int32_t)o->fn->roots.count; other++) {
         if (other != root && roots[other].usage &&
-            roots[other].facts.alias == roots[root].facts.alias)
+            roots[other].facts.alias == roots[root].facts.alias &&
+            !(lies_as_its_alias(roots, root) && lies_as_its_alias(roots, other)))
             return false;
     }
 
     unsigned separated = 0;
     for (uint32_t axis = 0; axis < roots[root].ndim; axis++)
-        separated |= separated_axis(o, root, axis);
+        separated |= separated_axis(o, roots[root].facts.alias, axis);
     return separated == (1U << o->fn->rank) - 1;
 }
 

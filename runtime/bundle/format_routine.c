@@ -21,7 +21,7 @@ _Static_assert(sizeof(ir_array) == 72 && sizeof(ir_arguments) == 32 &&
 /* A new field in one of these must be stored too, or be right as zero for all stored code. */
 _Static_assert(sizeof(simd_kernel) == 48 && sizeof(simd_sum) == 40 && sizeof(simd_cost) == 48 &&
                    sizeof(cuda_kernel) == 72 && sizeof(cuda_parameter) == 24 &&
-                   sizeof(cuda_variant) == 16 && sizeof(range_node) == 40 && sizeof(ir_facts) == 8,
+                   sizeof(cuda_variant) == 16 && sizeof(range_node) == 40 && sizeof(ir_facts) == 12,
                "bundles must know all that a launch is told of a kernel");
 
 enum {

@@ -3,6 +3,7 @@
  *   // stage: forward | recording | adjoint     (default: forward)
  *   // dim: 8 8                                 (default: 8; every extent is 16, every integer 4)
  *   // overlap                                  (all arrays share memory)
+ *   // coincide                                 (and do so element for element)
  *   // expect 2: accumulate x.grad              (that text stands on so many lines)
  */
 #include <glob.h>
@@ -43,6 +44,7 @@ static void set_facts(subject *s, const ir_func *fn)
         s->facts[i].differentiated = ir_is_float(root->element->scalar);
         if (overlap && root->role <= IR_ROOT_GRADIENT)
             s->facts[i].alias = root->role == IR_ROOT_GRADIENT ? i - root->source : 0;
+        s->facts[i].coincides = s->facts[i].alias != i && strstr(s->source, "// coincide");
     }
 }
 
