@@ -12,6 +12,10 @@
             return old;                                                                          \
     }
 
+//@ aj_atomic_load_$T for i8 i16 i32 i64 u8 u16 u32 u64 f32 f64
+#define aj_atomic_load_$T(cell) \
+    __builtin_bit_cast($T, __atomic_load_n(($U *)(cell), __ATOMIC_ACQUIRE))
+
 //@ aj_atomic_add_$T for i8 i16 i32 i64 u8 u16 u32 u64
 #define aj_atomic_add_$T(cell, b) __atomic_fetch_add(($T *)(cell), b, __ATOMIC_ACQ_REL)
 

@@ -36,6 +36,7 @@ typedef vi32 vbool;
 
 #define AJ_SHUFFLE __builtin_shufflevector
 #define AJ_RARELY(condition) __builtin_expect(condition, 0)
+#define AJ_USUALLY(condition) __builtin_expect(condition, 1)
 
 #define AJ_INLINE static inline __attribute__((always_inline))
 #define AJ_COLD static __attribute__((noinline, cold))

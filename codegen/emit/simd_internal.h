@@ -62,6 +62,7 @@ typedef struct {
     const ir_func *fn;
     const simd_options *options;
     const ir_variance *variance;
+    const uint32_t *uses;
     value_info *values;
     simd_sum *sums;
     LIST(ir_value) lines;

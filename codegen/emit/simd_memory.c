@@ -95,8 +95,8 @@ const char *simd_open_run(simd_emitter *e, ir_value element, uint32_t distance)
     const char *first = is_linear ? simd_name(e, index) : FORMAT(e, "%s[0]", indices);
     const char *counts_up =
         is_linear ? "" : FORMAT(e, " && aj_is_run(%s, 1, %s)", indices, e->mask);
-    LINE(e, "if (%s == %u && aj_never_wraps(%s)%s) {", stride_of(e, inst, (uint32_t)operand),
-         distance, first, counts_up);
+    LINE(e, "if (AJ_USUALLY(%s == %u && aj_never_wraps(%s)%s)) {",
+         stride_of(e, inst, (uint32_t)operand), distance, first, counts_up);
     return FORMAT(e, "%s + %s * %ul", simd_name(e, element), first, distance);
 }
 
@@ -189,6 +189,20 @@ static const char *spill(simd_emitter *e, ir_value access, int operand)
     return FORMAT(e, "%s.at[lane]", name);
 }
 
+/* The lanes that may change memory. For a minimum or maximum of one cell, a look at it rules out
+ * nearly all. */
+static const char *lanes_that_count(simd_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    bool is_extremum = inst->op == IR_ATOMIC_MIN || inst->op == IR_ATOMIC_MAX;
+    if (!is_extremum || inst->type == IR_F16 || !simd_is_scalar(e, inst->arg[0]) || e->uses[v])
+        return e->mask;
+    const char *loses = FORMAT(e, "%s %s aj_atomic_load_%s(%s)", simd_vector(e, inst->arg[1]),
+                               inst->op == IR_ATOMIC_MIN ? ">=" : "<=", stored_name(inst),
+                               cell_at(e, inst, simd_name(e, inst->arg[0])));
+    return FORMAT(e, "%s & ~%s", e->mask, simd_as_mask(e, inst->type, loses));
+}
+
 /* Writes and atomics, one active lane after another. */
 static void emit_by_lane(simd_emitter *e, ir_value group)
 {
@@ -210,7 +224,7 @@ static void emit_by_lane(simd_emitter *e, ir_value group)
     const char *result = has_result ? FORMAT(e, "before%u.at[lane] = ", group) : "";
     if (has_result)
         LINE(e, "aj_lanes_%s before%u = {0};", stored_name(first), group);
-    LINE(e, "aj_each_lane(%s) {", e->mask);
+    LINE(e, "aj_each_lane(%s) {", lanes_that_count(e, group));
     LINE(e, "char *cell = %s;", address);
     for (uint32_t i = 0; i < accesses.count; i++)
         LINE(e, "%s%s;", result, accesses.items[i]);

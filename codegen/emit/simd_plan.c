@@ -243,6 +243,7 @@ static void plan_values(simd_emitter *e)
 {
     const ir_func *fn = e->fn;
     e->variance = ir_analyse_variance(e->memory, fn, !e->serial);
+    e->uses = ir_count_uses(e->memory, fn);
     e->values = NEW_ARRAY(e->memory, value_info, fn->insts.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         plan_form(e, v);

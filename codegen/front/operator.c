@@ -1,5 +1,6 @@
 #include "codegen/front/operator.h"
 
+#include <limits.h>
 #include <math.h>
 
 #include "codegen/front/call.h"
@@ -267,11 +268,12 @@ static ir_value divide(ir_func *fn, operator_id op, ir_value a, ir_value b)
     if (ir_is_float(scalar))
         return ir_unary(fn, IR_FLOOR, result);
 
-    ir_value zero = ir_int(fn, scalar, 0);
+    /* In bits, where the test of bounds can see that operands of one sign need no correction. */
     ir_value rest = ir_binary(fn, IR_REM, a, b);
-    ir_value signs_differ = ir_binary(fn, IR_LT, ir_binary(fn, IR_XOR, rest, b), zero);
-    ir_value rounds_down = ir_binary(fn, IR_AND, ir_binary(fn, IR_NE, rest, zero), signs_differ);
-    return ir_binary(fn, IR_SUB, result, ir_cast(fn, scalar, rounds_down));
+    ir_value sign_bit = ir_int(fn, scalar, (int64_t)ir_type_size(scalar) * CHAR_BIT - 1);
+    ir_value signs_differ = ir_binary(fn, IR_SHR, ir_binary(fn, IR_XOR, rest, b), sign_bit);
+    ir_value inexact = ir_cast(fn, scalar, ir_binary(fn, IR_NE, rest, ir_int(fn, scalar, 0)));
+    return ir_binary(fn, IR_SUB, result, ir_binary(fn, IR_AND, inexact, signs_differ));
 }
 
 static ir_value repeated_product(ir_func *fn, ir_value base, uint64_t exponent)

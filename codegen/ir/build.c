@@ -58,7 +58,7 @@ static uint32_t flags_for(const ir_inst *inst)
     case IR_LOCAL:
         return IR_UNINITIALIZED;
     case IR_INDEX:
-        return IR_UNCHECKED | IR_REMOVABLE;
+        return IR_UNCHECKED | IR_REMOVABLE | IR_PROVEN;
     case IR_DIVISOR:
         return IR_REMOVABLE;
     case IR_ADD:

@@ -54,7 +54,8 @@ enum {
     IR_UNCHECKED = 1 << 2,     /* an index that is wrapped but never faults */
     IR_REMOVABLE = 1 << 3,     /* a check that has passed before, and is dropped if unused */
     IR_ROUNDED = 1 << 4,       /* an add or sub that must not be fused with a mul */
-    IR_SKIPS_TERM = 1 << 5 /* a select that keeps a term out of a sum; it may add zero instead */
+    IR_PROVEN = 1 << 5,        /* an index that is in range, and stands only to say so */
+    IR_SKIPS_TERM = 1 << 6 /* a select that keeps a term out of a sum; it may add zero instead */
 };
 
 typedef struct {

@@ -1,6 +1,10 @@
 /* Interval arithmetic, as a launch runs it. A result that might wrap is the whole of its type. */
 #include "codegen/ir/range_formula.h"
 
+enum {
+    LONGEST_SHIFT = 62 /* whose power of two an i64 holds */
+};
+
 static const range empty = {1, 0};
 static const range anything = {INT64_MIN, INT64_MAX};
 
@@ -77,7 +81,8 @@ static range bitwise_and(range a, range b)
 
 static range shift(const range_node *node, range a, range b)
 {
-    if (b.low != b.high || b.low < 0 || b.low >= (int64_t)(8 * ir_type_size(node->type)) - 1)
+    int64_t longest = smaller((int64_t)(8 * ir_type_size(node->type)) - 1, LONGEST_SHIFT);
+    if (b.low != b.high || b.low < 0 || b.low > longest)
         return anything;
     range power = exactly((int64_t)1 << b.low);
     if (node->op == IR_SHL)
@@ -106,6 +111,8 @@ static range operation(const range_node *node, range a, range b)
         return (range){larger(a.low, b.low), larger(a.high, b.high)};
     case IR_AND:
         return bitwise_and(a, b);
+    case IR_XOR:
+        return a.low < 0 || b.low < 0 ? anything : (range){0, sum(a, b).high};
     case IR_SHL:
     case IR_SHR:
         return shift(node, a, b);

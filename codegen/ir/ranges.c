@@ -134,6 +134,7 @@ static range_formula formula_from_definition(range_analysis *ranges, const ir_in
     case IR_MIN:
     case IR_MAX:
     case IR_AND:
+    case IR_XOR:
     case IR_SHL:
     case IR_SHR:
         if (!has_range(ir_type_of(ranges->fn, inst->arg[0])))

@@ -1,10 +1,14 @@
 /* Removal of bounds checks: those that a test at launch proves, or on request all of them.
  *
  * The checks that a test could prove are dealt in turn to the 64 bits of its result. A bit is set
- * if all its checks are proven. */
+ * if all its checks are proven.
+ *
+ * The test also tries to prove that a flat index of an accumulation or atomic neither wraps nor has
+ * its low part out of range. That part then gets an IR_PROVEN index, for pass_own_cells(). */
 #include "codegen/passes/bounds.h"
 
 #include "codegen/ir/rewrite.h"
+#include "codegen/passes/packed.h"
 #include "codegen/passes/passes.h"
 
 static uint64_t bit_of(uint32_t check)
@@ -12,18 +16,58 @@ static uint64_t bit_of(uint32_t check)
     return (uint64_t)1 << (check % 64);
 }
 
+static ir_value without_cast(const ir_func *fn, ir_value v)
+{
+    return ir_at(fn, v)->op == IR_CAST ? ir_at(fn, v)->arg[0] : v;
+}
+
+/* For each flat index that threads may meet at, and each that is packed into one: its extent. */
+static const ir_value *find_flat_indices(arena *memory, const ir_func *fn)
+{
+    ir_value *extents = NEW_ARRAY(memory, ir_value, fn->insts.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *access = ir_at(fn, v);
+        if (!(ir_usage_of(access->op) & (IR_ACCUMULATES | IR_ATOMICS)))
+            continue;
+        for (int axis = 0; axis < AJ_MAX_DIMS; axis++) {
+            const ir_inst *check =
+                ir_at(fn, without_cast(fn, ir_at(fn, access->arg[0])->arg[axis]));
+            ir_value index = check->op == IR_INDEX ? without_cast(fn, check->arg[0]) : 0;
+            for (packed_index parts; find_packing(fn, index, &parts); index = parts.high)
+                extents[index] = check->arg[1];
+        }
+    }
+    return extents;
+}
+
+/* False if no launch could prove it. */
+static bool add_check(arena *memory, range_test *test, ir_value site, ir_value index,
+                      ir_value extent)
+{
+    provable_check check = {site, range_of(test->ranges, index, site), 0};
+    check.extent = range_of(test->ranges, extent, site);
+    if (range_is_open(test->ranges, check.index) || range_is_open(test->ranges, check.extent))
+        return false;
+    PUSH(memory, &test->checks, check);
+    return true;
+}
+
 range_test *range_test_new(arena *memory, const ir_func *fn)
 {
     range_test *test = NEW(memory, range_test);
     test->ranges = range_analyse(memory, fn);
+    const ir_value *flat_extents = find_flat_indices(memory, fn);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
-        if (inst->op != IR_INDEX)
-            continue;
-        provable_check check = {v, range_of(test->ranges, inst->arg[0], v), 0};
-        check.extent = range_of(test->ranges, inst->arg[1], v);
-        if (!range_is_open(test->ranges, check.index) && !range_is_open(test->ranges, check.extent))
-            PUSH(memory, &test->checks, check);
+        packed_index parts;
+        if (inst->op == IR_INDEX) {
+            add_check(memory, test, v, inst->arg[0], inst->arg[1]);
+        } else if (flat_extents[v] && find_packing(fn, v, &parts)) {
+            uint32_t before = test->checks.count;
+            if (!add_check(memory, test, v, v, flat_extents[v]) ||
+                !add_check(memory, test, v, parts.low, parts.radix))
+                test->checks.count = before;
+        }
     }
     return test;
 }
@@ -54,16 +98,37 @@ uint64_t range_test_all(const range_test *test)
     return all;
 }
 
+static ir_value mark_low_part(rewriter *r, ir_value flat, packed_index parts)
+{
+    ir_inst sum = rewrite_operands(r, flat);
+    sum.arg[parts.low_operand] =
+        ir_emit(r->to, (ir_inst){.op = IR_INDEX,
+                                 .type = IR_I32,
+                                 .flags = IR_PROVEN | IR_UNCHECKED | IR_REMOVABLE,
+                                 .root = IR_NO_ROOT,
+                                 .arg = {r->map[parts.low], r->map[parts.radix]}});
+    return ir_emit(r->to, sum);
+}
+
 ir_func *pass_drop_checks(arena *memory, const ir_func *fn, uint64_t proven)
 {
     const range_test *test = range_test_new(memory, fn);
-    bool *dropped = NEW_ARRAY(memory, bool, fn->insts.count);
+    bool *holds = NEW_ARRAY(memory, bool, fn->insts.count);
     for (uint32_t i = 0; i < test->checks.count; i++)
-        dropped[test->checks.items[i].site] = proven & bit_of(i);
+        holds[test->checks.items[i].site] = true;
+    for (uint32_t i = 0; i < test->checks.count; i++)
+        holds[test->checks.items[i].site] &= (proven & bit_of(i)) != 0;
 
     rewriter r = rewrite_begin(memory, fn);
-    for (ir_value v = 1; v < fn->insts.count; v++)
-        r.map[v] = dropped[v] ? r.map[ir_at(fn, v)->arg[0]] : rewrite_copy(&r, v);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        packed_index parts;
+        if (!holds[v])
+            rewrite_copy(&r, v);
+        else if (find_packing(fn, v, &parts))
+            r.map[v] = mark_low_part(&r, v, parts);
+        else
+            r.map[v] = r.map[ir_at(fn, v)->arg[0]];
+    }
     return r.to;
 }
 

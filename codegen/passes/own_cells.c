@@ -1,15 +1,19 @@
 /* Plain loads and stores in place of atomics, in arrays where no two threads touch one element.
- * Needs: a specialised function.
+ * Needs:  a specialised function.
+ * Leaves: no IR_PROVEN index.
  *
  * Threads own their elements if, for each axis of the launch, every access picks one axis of the
  * array as scale * tid + base + offset, with one scale and base, and offsets less than a scale
- * apart. Roots that coincide count as one array. */
+ * apart. Roots that coincide count as one array. A flat index counts as the axes that it packs, and
+ * a quotient and its remainder as the number that was divided. */
 #include "codegen/ir/rewrite.h"
 #include "codegen/ir/variance.h"
+#include "codegen/passes/packed.h"
 #include "codegen/passes/passes.h"
 
 enum {
     DEEPEST_INDEX = 8,
+    MOST_KNOWN = 16,
     LARGEST_TERM = 1 << 20
 };
 
@@ -20,9 +24,14 @@ typedef struct {
     int64_t offset;
 } index_form;
 
+/* One index from each of an array's accesses. */
+typedef LIST(ir_value) index_list;
+
 typedef struct {
     const ir_func *fn;
     const ir_variance *variance;
+    arena *memory;
+    LIST(ir_value) known; /* values that an element of the array in question tells */
 } ownership;
 
 static bool is_small(int64_t term)
@@ -71,22 +80,13 @@ static index_form form_of(const ownership *o, ir_value index, int depth)
     return inst->op == IR_CAST || (inst->op == IR_INDEX && is_bare) ? form : none;
 }
 
-/* The launch axis whose threads this axis of the array keeps apart, as a bit; else 0. */
-static unsigned separated_axis(const ownership *o, uint32_t alias, uint32_t array_axis)
+/* The launch axis whose threads these indices keep apart, as a bit; else 0. */
+static unsigned separated_by_form(const ownership *o, index_list indices)
 {
-    index_form lowest = {0};
-    int64_t highest_offset = 0;
-    for (ir_value v = 1; v < o->fn->insts.count; v++) {
-        const ir_inst *inst = ir_at(o->fn, v);
-        if (inst->op != IR_ELEMENT || o->fn->roots.items[inst->root].facts.alias != alias)
-            continue;
-        index_form form = form_of(o, inst->arg[array_axis], 0);
-        if (!form.scale)
-            return 0;
-        if (!lowest.scale) {
-            lowest = form;
-            highest_offset = form.offset;
-        }
+    index_form lowest = form_of(o, indices.items[0], 0);
+    int64_t highest_offset = lowest.offset;
+    for (uint32_t i = 1; i < indices.count && lowest.scale; i++) {
+        index_form form = form_of(o, indices.items[i], 0);
         if (form.axis != lowest.axis || form.scale != lowest.scale || form.base != lowest.base)
             return 0;
         lowest.offset = form.offset < lowest.offset ? form.offset : lowest.offset;
@@ -95,12 +95,104 @@ static unsigned separated_axis(const ownership *o, uint32_t alias, uint32_t arra
     return highest_offset - lowest.offset < lowest.scale ? 1U << lowest.axis : 0;
 }
 
+/* False unless all the indices are proven to be packed, with one radix. */
+static bool unpack(const ownership *o, index_list indices, index_list *high, index_list *low)
+{
+    ir_value radix = 0;
+    for (uint32_t i = 0; i < indices.count; i++) {
+        packed_index parts;
+        if (!find_packing(o->fn, indices.items[i], &parts))
+            return false;
+        const ir_inst *proof = ir_at(o->fn, parts.low);
+        radix = radix ? radix : parts.radix;
+        if (!(proof->flags & IR_PROVEN) || proof->arg[1] != radix || parts.radix != radix)
+            return false;
+        PUSH(o->memory, high, parts.high);
+        PUSH(o->memory, low, proof->arg[0]);
+    }
+    return true;
+}
+
+static bool are_all_one(index_list indices)
+{
+    for (uint32_t i = 1; i < indices.count; i++) {
+        if (indices.items[i] != indices.items[0])
+            return false;
+    }
+    return true;
+}
+
+static unsigned separated_by(ownership *o, index_list indices)
+{
+    index_list high = {0};
+    index_list low = {0};
+    if (unpack(o, indices, &high, &low))
+        return separated_by(o, high) | separated_by(o, low);
+    if (are_all_one(indices))
+        PUSH(o->memory, &o->known, indices.items[0]);
+    return separated_by_form(o, indices);
+}
+
+static bool follows_from(const ownership *o, ir_value v, ir_value given, int depth)
+{
+    const ir_inst *inst = ir_at(o->fn, v);
+    if (!v || v == given || o->variance[v].invariant)
+        return true;
+    if (depth == DEEPEST_INDEX ||
+        (!ir_is_arithmetic(inst->op) && inst->op != IR_CAST && inst->op != IR_DIVISOR))
+        return false;
+    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+        if (!follows_from(o, inst->arg[i], given, depth + 1))
+            return false;
+    }
+    return true;
+}
+
+/* What was divided to give this quotient, which may be rounded down, and this remainder; else 0. */
+static ir_value dividend_of(const ownership *o, ir_value quotient, ir_value remainder)
+{
+    const ir_inst *q = ir_at(o->fn, quotient);
+    const ir_inst *r = ir_at(o->fn, remainder);
+    if (r->op != IR_REM || !follows_from(o, r->arg[1], 0, 0))
+        return 0;
+    if (q->op == IR_SUB && follows_from(o, q->arg[1], remainder, 0))
+        q = ir_at(o->fn, q->arg[0]);
+    return q->op == IR_DIV && q->arg[0] == r->arg[0] && q->arg[1] == r->arg[1] ? r->arg[0] : 0;
+}
+
+/* Each dividend that is found may in turn be a quotient or a remainder. */
+static unsigned separated_by_dividends(ownership *o)
+{
+    unsigned separated = 0;
+    for (uint32_t a = 0; a < o->known.count && a < MOST_KNOWN; a++) {
+        for (uint32_t b = 0; b < a; b++) {
+            ir_value dividend = dividend_of(o, o->known.items[a], o->known.items[b]);
+            if (!dividend)
+                dividend = dividend_of(o, o->known.items[b], o->known.items[a]);
+            if (dividend)
+                separated |= separated_by(o, (index_list){.items = &dividend, .count = 1});
+        }
+    }
+    return separated;
+}
+
+static index_list indices_on(const ownership *o, uint32_t alias, uint32_t axis)
+{
+    index_list indices = {0};
+    for (ir_value v = 1; v < o->fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(o->fn, v);
+        if (inst->op == IR_ELEMENT && o->fn->roots.items[inst->root].facts.alias == alias)
+            PUSH(o->memory, &indices, inst->arg[axis]);
+    }
+    return indices;
+}
+
 static bool lies_as_its_alias(const ir_root *roots, int32_t root)
 {
     return roots[root].facts.coincides || roots[root].facts.alias == (uint32_t)root;
 }
 
-static bool is_owned(const ownership *o, int32_t root)
+static bool is_owned(ownership *o, int32_t root)
 {
     const ir_root *roots = o->fn->roots.items;
     if (!(roots[root].usage & (IR_ACCUMULATES | IR_ATOMICS)) || roots[root].facts.self_overlaps)
@@ -113,9 +205,12 @@ static bool is_owned(const ownership *o, int32_t root)
     }
 
     unsigned separated = 0;
-    for (uint32_t axis = 0; axis < roots[root].ndim; axis++)
-        separated |= separated_axis(o, roots[root].facts.alias, axis);
-    return separated == (1U << o->fn->rank) - 1;
+    o->known.count = 0;
+    for (uint32_t axis = 0; axis < roots[root].ndim; axis++) {
+        index_list indices = indices_on(o, roots[root].facts.alias, axis);
+        separated |= indices.count ? separated_by(o, indices) : 0;
+    }
+    return (separated | separated_by_dividends(o)) == (1U << o->fn->rank) - 1;
 }
 
 static ir_value make_plain(ir_func *fn, const ir_inst *inst)
@@ -132,7 +227,7 @@ static ir_value make_plain(ir_func *fn, const ir_inst *inst)
 
 ir_func *pass_own_cells(arena *memory, const ir_func *fn)
 {
-    ownership o = {fn, ir_analyse_variance(memory, fn, false)};
+    ownership o = {.fn = fn, .variance = ir_analyse_variance(memory, fn, false), .memory = memory};
     bool *owned = NEW_ARRAY(memory, bool, fn->roots.count);
     for (uint32_t root = 0; root < fn->roots.count; root++)
         owned[root] = is_owned(&o, (int32_t)root);
@@ -143,6 +238,8 @@ ir_func *pass_own_cells(arena *memory, const ir_func *fn)
         if ((ir_combiner_of(inst->op) || inst->op == IR_ATOMIC_EXCHANGE) && owned[inst->root]) {
             ir_inst mapped = rewrite_operands(&r, v);
             r.map[v] = make_plain(r.to, &mapped);
+        } else if (inst->flags & IR_PROVEN) {
+            r.map[v] = r.map[inst->arg[0]];
         } else {
             rewrite_copy(&r, v);
         }

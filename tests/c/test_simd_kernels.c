@@ -1,6 +1,6 @@
 /* Control flow, memory and faults on the CPU, against the interpreter. */
-#include <stdlib.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "runtime/cpu/caches.h"
@@ -371,6 +371,22 @@ static void test_atomics(void **state)
     expect_as_interpreted((scenario){.source = source, .dim = {333}, .shape = {400}});
 }
 
+static void test_extrema_of_one_cell(void **state)
+{
+    (void)state;
+    const char *source = "kernel extrema(x: i32[], f: f32[], d: f64[], b: u8[], seen: i32[]) {\n"
+                         "    let i = tid()\n"
+                         "    let nan = sqrt(f32(x[i] - 9) - 100.0)\n"
+                         "    if i == 0 { f[1] = nan; seen[0] = 1000 }\n"
+                         "    atomic_max(f, 0, where(i % 7 == 3, nan, f32(x[i] * i)))\n"
+                         "    atomic_min(f, 1, f32(x[i] + 500 - i))\n"
+                         "    if x[i] != 2 { atomic_min(d, 0, f64(x[i] - i)) }\n"
+                         "    atomic_max(b, 0, u8(i))\n"
+                         "    seen[i + 1] = atomic_min(seen, 0, 400 + x[i] * 3 - i)\n"
+                         "}\n";
+    expect_as_interpreted((scenario){.source = source, .dim = {203}, .shape = {204}});
+}
+
 static void test_a_lock_is_not_awaited_in_lockstep(void **state)
 {
     (void)state;
@@ -435,6 +451,7 @@ int main(void)
         cmocka_unit_test(test_four_axes_and_a_short_last_one),
         cmocka_unit_test(test_heavy_kernels_trade_a_short_last_axis),
         cmocka_unit_test(test_atomics),
+        cmocka_unit_test(test_extrema_of_one_cell),
         cmocka_unit_test(test_a_lock_is_not_awaited_in_lockstep),
         cmocka_unit_test(test_serial_threads_run_in_order),
         cmocka_unit_test(test_faults_name_the_first_thread),
