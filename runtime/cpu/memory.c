@@ -1,5 +1,6 @@
-/* Small blocks come from the heap. Large ones are mapped, on huge pages where the system offers
- * them, and a few are kept when freed: touching new pages costs more than most kernels do. */
+/* Small blocks come from the heap, or are spares. Large ones are mapped, on huge pages where the
+ * system offers them, and a few are kept when freed: touching new pages costs more than most
+ * kernels do. */
 #include "runtime/cpu/memory.h"
 
 #include <stdatomic.h>
@@ -7,6 +8,7 @@
 #include <sys/mman.h>
 
 #include "runtime/cpu/pool.h"
+#include "runtime/cpu/spares.h"
 #include "support/error.h"
 #include "support/memory.h"
 
@@ -27,7 +29,7 @@ enum {
 /* Lies just before the memory. */
 typedef struct {
     void *start;
-    size_t length; /* of the mapping */
+    size_t length; /* of the mapping, or of the heap's block */
     size_t bytes;  /* that may have been written */
     bool is_zero;
 } block_header;
@@ -148,24 +150,37 @@ static block_header *find_block(size_t length, bool zeroed)
         return block;
     for (uint32_t slot = 0; slot < MOST_KEPT_BLOCKS; slot++)
         drop(slot);
+    spares_drop();
     return map(length);
 }
 
-static aj_status allocate_small(size_t bytes, void **out)
+static aj_status allocate_small(size_t bytes, bool zeroed, void **out)
 {
-    char *start = mem_alloc(sizeof(block_header) + CPU_ALIGNMENT + bytes);
+    size_t length = sizeof(block_header) + CPU_ALIGNMENT + bytes;
+    bool is_spare = length >= LEAST_SPARE;
+    char *start = is_spare ? spare_take(length) : mem_alloc(length);
     if (!start)
         return AJ_ERR_MEMORY;
     *out = align_up(start + sizeof(block_header), CPU_ALIGNMENT);
-    header_of(*out)->start = start;
+    *header_of(*out) = (block_header){.start = start, .length = length};
+    if (is_spare && zeroed)
+        memset(*out, 0, bytes);
     return AJ_OK;
+}
+
+static void free_small(const block_header *block)
+{
+    if (block->length >= LEAST_SPARE)
+        spare_give(block->start, block->length);
+    else
+        mem_free(block->start);
 }
 
 aj_status cpu_allocate(size_t bytes, bool zeroed, void **out)
 {
     *out = NULL;
     if (bytes < LEAST_MAPPED)
-        return allocate_small(bytes, out);
+        return allocate_small(bytes, zeroed, out);
     block_header *block = bytes < SIZE_MAX / 2 ? find_block(mapping_length(bytes), zeroed) : NULL;
     if (!block)
         return fail(AJ_ERR_MEMORY, "out of host memory (asked for %zu bytes)", bytes);
@@ -183,7 +198,7 @@ void cpu_free(void *memory, size_t bytes, bool is_zero)
         return;
     block_header *block = header_of(memory);
     if (bytes < LEAST_MAPPED) {
-        mem_free(block->start);
+        free_small(block);
         return;
     }
     if (!is_zero && bytes > block->bytes)

@@ -7,6 +7,7 @@
 #include "tests/c/helpers/unit.h"
 
 enum {
+    MIDDLING = 300 << 10,
     LARGE = 3 << 20
 };
 
@@ -26,7 +27,8 @@ static char *allocated(size_t bytes, bool zeroed)
 static void test_reused_memory_is_zeroed_when_asked(void **state)
 {
     (void)state;
-    const size_t sizes[] = {1, 1000, LARGE + 5000, LARGE, LARGE + 9000, LARGE + 1};
+    const size_t sizes[] = {1,     1000,         MIDDLING, MIDDLING + 9, LARGE + 5000,
+                            LARGE, LARGE + 9000, LARGE + 1};
     for (size_t i = 0; i < sizeof sizes / sizeof sizes[0]; i++) {
         char *memory = allocated(sizes[i], true);
         assert_true(holds_only(memory, sizes[i], 0));
@@ -47,6 +49,30 @@ static void test_a_freed_block_is_used_again(void **state)
     assert_ptr_equal(first, second);
     assert_int_equal(second[bytes - 1], 1);
     cpu_free(second, bytes, false);
+}
+
+static void test_many_middling_blocks_are_kept_but_not_all(void **state)
+{
+    (void)state;
+    enum {
+        COUNT = 600,
+        KEPT = 400
+    };
+    char *blocks[COUNT];
+    for (int i = 0; i < COUNT; i++) {
+        blocks[i] = allocated(MIDDLING, false);
+        blocks[i][MIDDLING - 1] = 7;
+    }
+    for (int i = 0; i < COUNT; i++)
+        cpu_free(blocks[i], MIDDLING, false);
+    int reused = 0;
+    for (int i = 0; i < COUNT; i++) {
+        blocks[i] = allocated(MIDDLING, false);
+        reused += blocks[i][MIDDLING - 1] == 7;
+    }
+    assert_in_range(reused, KEPT, COUNT - 1);
+    for (int i = 0; i < COUNT; i++)
+        cpu_free(blocks[i], MIDDLING, false);
 }
 
 static void test_too_much_is_an_error(void **state)
@@ -94,6 +120,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_reused_memory_is_zeroed_when_asked),
         cmocka_unit_test(test_a_freed_block_is_used_again),
+        cmocka_unit_test(test_many_middling_blocks_are_kept_but_not_all),
         cmocka_unit_test(test_too_much_is_an_error),
         cmocka_unit_test(test_large_copies_and_clears_keep_their_bounds),
         cmocka_unit_test(test_the_level_can_be_lowered),
