@@ -25,9 +25,11 @@ AJ_INLINE $T aj_atomic_cas_$T($T *cell, $T expected, $T desired)
 }
 
 //@ aj_update_$T for i8 i16 u8 u16 f16 f32 f64
-template <class Change> AJ_INLINE $T aj_update_$T($T *cell, Change change)
+/* With CACHED, the first look may be stale: an update that it shows to be needless then counts as
+ * having come earlier. All threads can take such a look at one cell without queuing for it. */
+template <bool CACHED = false, class Change> AJ_INLINE $T aj_update_$T($T *cell, Change change)
 {
-    for ($U seen = *(volatile $U *)cell;;) {
+    for ($U seen = CACHED ? *($U *)cell : *(volatile $U *)cell;;) {
         $U wanted = aj_bitcast<$U, $T>(change(aj_bitcast<$T>(seen)));
         $U found = wanted == seen ? seen : aj_atomic_cas_$U(($U *)cell, seen, wanted);
         if (found == seen)
@@ -75,13 +77,13 @@ AJ_INLINE $T aj_atomic_max_$T($T *cell, $T a) { return atomicMax(cell, a); }
 //@ aj_atomic_min_$T for i8 i16 u8 u16 f32 f64
 AJ_INLINE $T aj_atomic_min_$T($T *cell, $T a)
 {
-    return aj_update_$T(cell, [=]($T old) { return aj_min_$T(old, a); });
+    return aj_update_$T<true>(cell, [=]($T old) { return aj_min_$T(old, a); });
 }
 
 //@ aj_atomic_max_$T for i8 i16 u8 u16 f32 f64
 AJ_INLINE $T aj_atomic_max_$T($T *cell, $T a)
 {
-    return aj_update_$T(cell, [=]($T old) { return aj_max_$T(old, a); });
+    return aj_update_$T<true>(cell, [=]($T old) { return aj_max_$T(old, a); });
 }
 
 //@ aj_atomic_min_f16

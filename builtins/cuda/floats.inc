@@ -39,22 +39,39 @@ AJ_INLINE $T aj_rint_$T($T a) { return rint(a); }
 //@ aj_sqrt_f64
 AJ_INLINE f64 aj_sqrt_f64(f64 a) { return sqrt(a); }
 
+//@ aj_refined_root
+/* For a finite x from 2^-96 up. This and the reciprocal round correctly, as NVRTC's own do, but
+ * without their branch to a slow path, across which no trip of a loop can overlap the next. */
+AJ_INLINE f32 aj_refined_root(f32 x)
+{
+    f32 inverse;
+    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
+    f32 guess = x * inverse;
+    return fma(fma(-guess, guess, x), 0.5f * inverse, guess);
+}
+
 //@ aj_sqrt_f32
-/* This and the next round correctly, as NVRTC's own do, but without their branch to a slow path,
- * across which no trip of a loop can overlap the next. */
 AJ_INLINE f32 aj_sqrt_f32(f32 a)
 {
 #ifdef AJ_FAST_MATH
     return sqrt(a);
 #else
     bool tiny = a < 0x1p-96f;
-    f32 x = tiny ? a * 0x1p64f : a;
-    f32 inverse;
-    asm("rsqrt.approx.ftz.f32 %0, %1;" : "=f"(inverse) : "f"(x));
-    f32 guess = x * inverse;
-    f32 root = fma(fma(-guess, guess, x), 0.5f * inverse, guess);
+    f32 root = aj_refined_root(tiny ? a * 0x1p64f : a);
     root = tiny ? root * 0x1p-32f : root;
     return a + a == a && a > -1 ? a : root;
+#endif
+}
+
+//@ aj_ordinary_sqrt_f32
+/* The same, for an argument that is never below 2^-96. */
+AJ_INLINE f32 aj_ordinary_sqrt_f32(f32 a)
+{
+#ifdef AJ_FAST_MATH
+    return sqrt(a);
+#else
+    f32 root = aj_refined_root(a);
+    return a > 0x1.fffffep127f ? a : root;
 #endif
 }
 

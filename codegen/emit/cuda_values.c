@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "codegen/emit/cuda_emitter.h"
+#include "codegen/ir/least.h"
 
 typedef struct {
     const char *name;
@@ -140,6 +141,9 @@ void cuda_define(cuda_emitter *e, ir_value v, const char *expression)
         write_line(&e->out, "%s %s = %s;", ir_type_name(inst->type), name, expression);
 }
 
+/* As in builtins/cuda/floats.inc. */
+static const double LEAST_ORDINARY_RADICAND = 0x1p-96;
+
 /* Whether a / b is exactly a * (1 / b). Halving the reciprocal of a root cannot underflow. */
 static bool is_scaled_reciprocal(const ir_func *fn, const ir_inst *inst)
 {
@@ -156,6 +160,9 @@ static const char *arithmetic(cuda_emitter *e, const ir_inst *inst)
         operands[i] = cuda_value(e, inst->arg[i]);
     if (inst->op == IR_SELECT)
         return FORMAT(e, "%s ? %s : %s", operands[0], operands[1], operands[2]);
+    if (inst->op == IR_SQRT && inst->type == IR_F32 &&
+        ir_least_value(e->fn, inst->arg[0]) >= LEAST_ORDINARY_RADICAND)
+        return FORMAT(e, "aj_ordinary_sqrt_f32(%s)", operands[0]);
     if (is_scaled_reciprocal(e->fn, inst))
         return FORMAT(e, "%s * aj_reciprocal_f32<%s>(%s)", operands[0],
                       ir_at(e->fn, inst->arg[1])->op == IR_SQRT ? "false" : "true", operands[1]);

@@ -190,6 +190,21 @@ static void test_indices_need_no_division(void **state)
     assert_int_equal(count(PLAIN, " / ") + count(PLAIN, " % "), 0);
 }
 
+static void test_only_a_root_that_cannot_be_tiny_skips_that_case(void **state)
+{
+    (void)state;
+    open_kernel("kernel roots(d: vec3[], x: f32[], ordinary: vec2[], others: vec4[]) {\n"
+                "    let i = tid()\n"
+                "    let square = dot(d[i], d[i])\n"
+                "    ordinary[i] = vec2(sqrt(square + 0.01), sqrt(max(x[i], 1.2621775e-29)))\n"
+                "    others[i] = vec4(sqrt(square + 1e-30), sqrt(x[i] + 1), sqrt(square - 1),\n"
+                "                     sqrt(max(x[i], square + 1)))\n"
+                "}",
+                1);
+    assert_int_equal(count(PLAIN, "aj_ordinary_sqrt_f32"), 2);
+    assert_int_equal(count(PLAIN, "aj_sqrt_f32"), 4);
+}
+
 static void test_long_printouts_are_split(void **state)
 {
     (void)state;
@@ -213,6 +228,7 @@ int main(void)
         cmocka_unit_test(test_alignment_is_assumed_only_for_vectors),
         cmocka_unit_test(test_only_a_loop_that_waits_pays_for_fences),
         cmocka_unit_test(test_indices_need_no_division),
+        cmocka_unit_test(test_only_a_root_that_cannot_be_tiny_skips_that_case),
         cmocka_unit_test(test_long_printouts_are_split),
     };
     int failures = cmocka_run_group_tests(tests, NULL, NULL);
