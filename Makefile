@@ -8,6 +8,7 @@
 # make test-aarch64   the C tests for AArch64, under qemu-user
 # make fuzz    each libFuzzer target                               SECONDS=60
 # make sanitize, make sanitize-threads   the C tests under ASan and UBSan, or TSan
+# make sanitize-gpu   the GPU's tests under compute-sanitizer               TOOLS=memcheck
 #
 # On Debian and Ubuntu, each installs what it misses: system packages, and Python's in .venv.
 
@@ -41,7 +42,7 @@ endif
 DEVICE_FLAG := $(if $(DEVICE),--device "$(DEVICE)")
 
 .PHONY: demo test test-c test-python test-interop interop-packages test-install fuzz bench lint lint-python lint-format lint-c \
-	sanitize sanitize-threads library package \
+	sanitize sanitize-threads sanitize-gpu library package \
 	test-matrix test-matrix-slice matrix-packages test-aarch64 c-tests \
 	system-packages test-packages clean
 .NOTPARALLEL:
@@ -129,6 +130,9 @@ sanitize sanitize-threads: test-packages $(VENV)/created $(NVRTC)
 		-DADJIT_SANITIZE=$(SANITIZERS) -DADJIT_TEST_CACHE=$(abspath $(KERNELS)) $(CMAKE_ARGS)
 	cmake --build build/$@ $(BUILD_ONLY)
 	$(CTEST) build/$@ $(TEST_ONLY) $(ARGS)
+
+sanitize-gpu: c-tests package $(VENV)/test.installed $(NVRTC)
+	$(WITH_NVRTC) JOBS=$(JOBS) sh tests/matrix/cuda.sh $(BUILD) $(VENV)/bin/python $(ARGS)
 
 library: system-packages
 	cmake -S . -B $(BUILD) -G Ninja $(CMAKE_ARGS)

@@ -10,6 +10,7 @@ from pathlib import Path
 import adjit
 from benchmarks import (
     algorithms,
+    assorted,
     bandwidth,
     chart,
     checkpointing,
@@ -28,6 +29,7 @@ from benchmarks.settings import Settings
 
 SECTIONS = {
     "workloads": workloads.section,
+    "assorted": assorted.section,
     "bandwidth": bandwidth.section,
     "derivatives": derivatives.section,
     "programs": programs.section,

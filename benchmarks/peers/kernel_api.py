@@ -1,5 +1,6 @@
 """adjit and Warp, which share their API and the kernels' source."""
 
+from types import ModuleType
 from typing import Any
 
 import numpy as np
@@ -12,11 +13,13 @@ from benchmarks.problems import Array, Problem
 def element_type(problem: Problem, values: Array) -> Any:
     if values.dtype.kind == "i":
         return int
+    if values.dtype == np.float64:
+        return wp.float64
     return {(): float, (3,): wp.vec3, (3, 3): wp.mat33}[problem.element_shape(values)]
 
 
 class Run:
-    def __init__(self, problem: Problem, device: str) -> None:
+    def __init__(self, problem: Problem, device: str, source: ModuleType = kernels) -> None:
         def upload(value: Any, requires_grad: bool) -> Any:
             if not isinstance(value, np.ndarray):
                 return value
@@ -28,7 +31,7 @@ class Run:
             for name, value in problem.inputs.items()
         }
         self.device = device
-        self.kernel = getattr(kernels, problem.name)
+        self.kernel = getattr(source, problem.name)
         self.dim = problem.dim
         self.out = upload(np.zeros_like(problem.seed), True)
         self.arguments = [*inputs.values(), self.out]

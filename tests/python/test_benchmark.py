@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from benchmarks import report, workloads
+from benchmarks import assorted, assorted_problems, report, workloads
 from benchmarks.report import Cell, Table
 from benchmarks.timing import Figure
 from benchmarks.worker import CHECKOUT
@@ -22,9 +22,23 @@ def test_every_section_runs_and_is_right(device, tmp_path):
     assert finished.returncode == 0, finished.stdout + finished.stderr
     assert "**wrong**" not in finished.stdout
     assert "failed" not in finished.stdout, finished.stderr
-    for row in ("pendulum, backward", "cloth", "warm caches", "launch from C", "on a tape"):
+    for row in (
+        "pendulum, backward",
+        "sparse",
+        "cloth",
+        "warm caches",
+        "launch from C",
+        "on a tape",
+    ):
         assert row in finished.stdout
     assert "pendulum, backward" in (tmp_path / "chart.svg").read_text()
+
+
+@pytest.mark.parametrize(("factor", "is_right"), [(1, True), (1.05, False), (np.nan, False)])
+def test_a_gradient_is_judged_by_its_slope(factor, is_right):
+    solved = assorted.solve(assorted_problems.flat, 0.01)
+    gradient = 2 * solved.problem.inputs["x"] * solved.problem.seed
+    assert assorted.has_right_slopes([factor * gradient], solved) == is_right
 
 
 @pytest.mark.parametrize("mistake", [1.01, np.nan])
