@@ -403,6 +403,10 @@ AJ_API aj_status aj_array_from_legacy_dlpack(struct DLManagedTensor *tensor, con
 AJ_API void aj_python_release(void *object);
 AJ_API void aj_python_destroy_capsule(void *capsule);
 
+/* A log callback for CPython that runs no Python code, which Ctrl-C could interrupt. `pending` is a
+ * dict. It appends (level, message as bytes) to the list there under the thread's ident. */
+AJ_API void aj_python_log(aj_log_level level, const char *message, void *pending);
+
 /* Also for CPython, whose objects it takes and gives. Makes a callable that calls `function`. If
  * that raises, it returns `failure`, and keeps the exception in the dict `raised`, under the
  * thread's ident, unless that has one. NULL if there is no Python or no memory. */

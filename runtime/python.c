@@ -35,10 +35,14 @@ enum {
     FUNCTION(void *, PyTuple_Pack, (ssize_t count, ...))                                    \
     FUNCTION(void *, PyTuple_GetItem, (void *tuple, ssize_t index))                         \
     FUNCTION(void *, PyDict_SetDefault, (void *dict, void *key, void *value))               \
+    FUNCTION(void *, PyList_New, (ssize_t length))                                          \
+    FUNCTION(int, PyList_Append, (void *list, void *item))                                  \
+    FUNCTION(void *, Py_BuildValue, (const char *format, ...))                              \
     FUNCTION(void *, PyLong_FromUnsignedLong, (unsigned long number))                       \
     FUNCTION(unsigned long, PyThread_get_thread_ident, (void))                              \
     FUNCTION(void, PyErr_Clear, (void))                                                     \
     FUNCTION(void, PyErr_Fetch, (void **type, void **value, void **traceback))              \
+    FUNCTION(void, PyErr_Restore, (void *type, void *value, void *traceback))               \
     FUNCTION(void, PyErr_NormalizeException, (void **type, void **value, void **traceback)) \
     FUNCTION(int, PyException_SetTraceback, (void *exception, void *traceback))
 
@@ -105,6 +109,39 @@ void aj_python_destroy_capsule(void *capsule)
         dlpack_delete_legacy(legacy);
 }
 
+static void *new_thread_ident(void)
+{
+    return python.PyLong_FromUnsignedLong(python.PyThread_get_thread_ident());
+}
+
+/* Drops the message if memory runs out. */
+static void keep_message(aj_log_level level, const char *message, void *pending)
+{
+    void *entry = python.Py_BuildValue("(iy)", (int)level, message);
+    void *empty = entry ? python.PyList_New(0) : NULL;
+    void *thread = empty ? new_thread_ident() : NULL;
+    void *messages = thread ? python.PyDict_SetDefault(pending, thread, empty) : NULL;
+    if (messages)
+        (void)python.PyList_Append(messages, entry);
+    python.Py_DecRef(thread);
+    python.Py_DecRef(empty);
+    python.Py_DecRef(entry);
+}
+
+void aj_python_log(aj_log_level level, const char *message, void *pending)
+{
+    if (!message || !pending || !has_python() || !python.Py_IsInitialized())
+        return;
+    int state = python.PyGILState_Ensure();
+    void *type = NULL;
+    void *exception = NULL;
+    void *traceback = NULL;
+    python.PyErr_Fetch(&type, &exception, &traceback);
+    keep_message(level, message, pending);
+    python.PyErr_Restore(type, exception, traceback);
+    python.PyGILState_Release(state);
+}
+
 /* The items of the tuple that a guard holds. */
 enum {
     GUARD_FUNCTION,
@@ -124,7 +161,7 @@ static void keep_exception(void *raised)
     if (traceback)
         (void)python.PyException_SetTraceback(exception, traceback);
 
-    void *thread = python.PyLong_FromUnsignedLong(python.PyThread_get_thread_ident());
+    void *thread = new_thread_ident();
     if (!thread || !python.PyDict_SetDefault(raised, thread, exception))
         python.PyErr_Clear();
     python.Py_DecRef(thread);

@@ -155,6 +155,7 @@ static void test_pythons_deleters_do_nothing_without_python(void **state)
     (void)state;
     int64_t object[2] = {1, 0};
     aj_python_release(object);
+    aj_python_log(AJ_LOG_WARNING, "dropped", object);
     aj_python_destroy_capsule(object);
     assert_int_equal(object[0], 1);
 }

@@ -14,6 +14,7 @@ import pytest
 
 import adjit as wp
 from adjit import _native, instrument
+from adjit._callbacks import Callbacks
 
 PREAMBLE = """
 import signal
@@ -27,6 +28,11 @@ x = wp.zeros(1)
 
 @wp.kernel(interpret=True)
 def double(x: wp.array[float]):
+    x[wp.tid()] *= 2.0
+
+
+@wp.kernel(interpret=True, enable_backward=False)
+def double_without_adjoint(x: wp.array[float]):
     x[wp.tid()] *= 2.0
 
 
@@ -75,23 +81,49 @@ except KeyboardInterrupt:
     assert printed_by(code) == ["interrupted", "0.0"]
 
 
-def test_a_callback_that_is_interrupted_before_its_first_line_fails():
-    entered = []
-    callback = _native.callback(_native.StatusCallback, lambda _: entered.append(1) or _native.OK)
-    # No line of Python runs between these two, so the signal waits for the callback.
-    steps = [_thread.interrupt_main, partial(callback, None)]
+@pytest.fixture
+def ctrl_c():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        _, status = map(operator.methodcaller("__call__"), steps)
-    finally:
-        signal.signal(signal.SIGINT, before)
-    assert (status, entered) == (_native.ERR_STATE, [])
+    yield _thread.interrupt_main
+    signal.signal(signal.SIGINT, before)
 
+
+def like_the_library(*steps):
+    """A function that runs no line of Python between its steps, so that a signal has to wait."""
+    return partial(list, map(operator.methodcaller("__call__"), steps))
+
+
+def test_a_callback_that_is_interrupted_before_its_first_line_fails(ctrl_c):
+    callbacks = Callbacks()
+    entered = []
+    callback = callbacks.make(_native.StatusCallback, lambda _: entered.append(1) or _native.OK)
+    assert like_the_library(ctrl_c, partial(callback, None))() == [None, _native.ERR_STATE]
+    assert not entered
+    assert callbacks.have_raised()
     with ThreadPoolExecutor() as other_thread:
-        assert other_thread.submit(_native.check, _native.OK).exception() is None
+        assert not other_thread.submit(callbacks.have_raised).result()
+
+
+def test_ctrl_c_after_a_callback_has_raised_leaves_nothing_behind(ctrl_c):
+    callbacks = Callbacks()
+    callback = callbacks.make(_native.StatusCallback, lambda _: 1 // 0)
     with pytest.raises(KeyboardInterrupt):
-        _native.check(status)
-    _native.check(_native.OK)
+        callbacks.call(like_the_library(partial(callback, None), ctrl_c))
+    assert not callbacks.have_raised()
+
+
+def test_ctrl_c_on_both_sides_of_a_warning_is_raised_once_and_the_warning_is_kept(ctrl_c):
+    x = wp.ones(2, device="cpu", requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(double_without_adjoint, 2, [x], device="cpu")
+    backward = partial(_native.lib.aj_tape_backward, tape._handle, b"", 0)
+    with pytest.raises(KeyboardInterrupt):
+        like_the_library(ctrl_c, backward, ctrl_c)()
+    with pytest.warns(wp.AdjitWarning, match="enable_backward"):
+        try:
+            wp.zeros(1, device="cpu")
+        except KeyboardInterrupt:
+            pytest.fail("Ctrl-C reached a later call")
 
 
 @pytest.mark.parametrize(

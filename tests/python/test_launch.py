@@ -165,7 +165,7 @@ def test_bad_arguments_are_refused_before_anything_runs(device, change, error, w
     assert x.list() == [1, 1]
 
 
-@pytest.mark.parametrize("dim", [-1, (2, -1), (), (1,) * 5, 2.0, 2**70, None])
+@pytest.mark.parametrize("dim", [-1, (2, -1), (), (1,) * 5, 2.0, 2**70, None, (np.ones(2),)])
 def test_bad_dimensions_are_refused(device, dim):
     with pytest.raises(wp.Error, match="dim"):
         wp.launch(scale, dim, [wp.ones(2), 2.0, 1])

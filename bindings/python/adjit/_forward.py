@@ -14,6 +14,7 @@ import numpy as np
 from adjit import _native
 from adjit._annotations import size_in_bytes
 from adjit._array import array, require_array
+from adjit._callbacks import Callbacks
 from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._native import check, create, lib
 
@@ -121,8 +122,11 @@ def hvp(
     points = handles(*(inputs[i]._array_handle for i in moving))
     directions = handles(*(vector._array_handle for vector in moving.values()))
     made = handles()
-    callback = _native.callback(_native.LossCallback, run)
-    status = lib.aj_hessian_product(callback, None, points, directions, len(moving), made)
+    callbacks = Callbacks()
+    callback = callbacks.make(_native.LossCallback, run)
+    status = callbacks.call(
+        lib.aj_hessian_product, callback, None, points, directions, len(moving), made
+    )
     products = {i: _like(inputs[i], h) for i, h in zip(moving, made, strict=True) if h}
     check(status)
     return [products.get(i) for i in range(len(inputs))]

@@ -10,7 +10,7 @@ from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._kernel import Kernel
 from adjit._launch_config import launch_config, plain_config
 from adjit._layout import Shape, ShapeLike, as_shape
-from adjit._native import LAUNCH_ADJOINT, LAUNCH_UNRECORDED, check, pending_log, raised
+from adjit._native import LAUNCH_ADJOINT, LAUNCH_UNRECORDED, check, pending_log
 
 if TYPE_CHECKING:
     from adjit._stream import Stream
@@ -83,7 +83,7 @@ def launch(
         loaded = kernel._load()
     launcher = loaded.launcher  # Python calls an attribute more slowly than a variable
     status = launcher(config, args)
-    if status or pending_log or raised:
+    if status or pending_log:
         check(status)
     return None
 

@@ -50,7 +50,7 @@ def launch_config(dim: ShapeLike, device: Device, flags: int, block_dim: int) ->
         extents = as_shape(dim, "dim")
     try:
         return _pack(device._handle, flags, block_dim, extents)
-    except struct.error:
+    except (struct.error, TypeError):
         as_shape(dim, "dim")
         raise ArgumentError(f"block_dim needs a small integer, but got {block_dim!r}") from None
 

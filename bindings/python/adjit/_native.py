@@ -8,7 +8,6 @@ import struct
 import sys
 import warnings
 from _thread import get_ident
-from collections.abc import Callable
 from ctypes import (
     c_bool,
     c_char_p,
@@ -64,7 +63,6 @@ Info = TypeVar("Info", bound=ctypes.Structure)
 Extents = c_int64 * MAX_DIMS
 StatusCallback = ctypes.CFUNCTYPE(c_int, c_void_p)
 LossCallback = ctypes.CFUNCTYPE(c_int, c_void_p, ctypes.POINTER(c_void_p))
-_LogCallback = ctypes.CFUNCTYPE(None, c_int, c_char_p, c_void_p)
 
 
 class ArrayInfo(ctypes.Structure):
@@ -127,7 +125,7 @@ _POINTER = c_void_p
 PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_version": (c_char_p,),
     "aj_last_error": (c_char_p,),
-    "aj_set_log_callback": (None, _LogCallback, _POINTER),
+    "aj_set_log_callback": (None, _POINTER, _POINTER),
     "aj_device_get": (_STATUS, c_char_p, _POINTER),
     "aj_device_at": (_POINTER, c_size_t),
     "aj_device_name": (c_char_p, _POINTER),
@@ -220,6 +218,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_array_from_legacy_dlpack": (_STATUS, _POINTER, c_char_p, c_uint32, _POINTER),
     "aj_python_release": (None, _POINTER),
     "aj_python_destroy_capsule": (None, _POINTER),
+    "aj_python_log": (None, c_int, c_char_p, _POINTER),
     "aj_python_guard": (py_object, py_object, py_object, py_object),
     "aj_launch": (_STATUS, _POINTER, c_char_p, c_char_p, c_size_t),
     "aj_count_ops": (_STATUS, _POINTER, c_char_p, c_char_p, c_size_t, _POINTER, _POINTER),
@@ -311,34 +310,19 @@ def _installed_library() -> str:
 
 lib = _Library()
 
-# An exception cannot leave a callback. So what one raised, and what the library logged, which may
-# raise as a warning, wait here by thread until the call has returned.
-raised: dict[int, BaseException] = {}
-pending_log: dict[int, list[tuple[int, str]]] = {}
+# What the library logged during a call, by thread. A warning may raise, and an exception cannot
+# leave a callback, so messages wait here until the call has returned.
+pending_log: dict[int, list[tuple[int, bytes]]] = {}
 verbose = False
 
 
-def callback(prototype: Any, function: Callable[..., int | None]) -> Any:
-    """A function for the library to call. If it raises, it fails, and check() raises the same.
-
-    A `try` inside it would not do: Ctrl-C during the library's work is raised as it is entered.
-    """
-    failure = ERR_STATE if prototype._restype_ else None
-    return prototype(lib.aj_python_guard(function, raised, failure))
-
-
-def _on_log(level: int, message: bytes, _context: int | None) -> None:
-    if level == _LOG_WARNING or verbose:
-        pending_log.setdefault(get_ident(), []).append((level, message.decode(errors="replace")))
-
-
 def immortal(kept: Any) -> Any:
-    """Keep a callback for ever: the library may call it while the interpreter shuts down."""
+    """Keep an object for ever: the library may use it while the interpreter shuts down."""
     ctypes.pythonapi.Py_IncRef(py_object(kept))
     return kept
 
 
-lib.aj_set_log_callback(immortal(callback(_LogCallback, _on_log)), None)
+lib.aj_set_log_callback(lib.aj_python_log, id(immortal(pending_log)))
 
 
 def warn(message: str) -> None:
@@ -351,23 +335,15 @@ def warn(message: str) -> None:
     warnings.warn(message, _errors.AdjitWarning, stacklevel=level)
 
 
-def _pass_on_log() -> None:
-    for level, message in pending_log.pop(get_ident(), ()):
-        if level == _LOG_WARNING:
-            warn(message)
-        else:
-            print(message)
-
-
 def check(status: int) -> None:
-    """Pass on what the last call logged. Raise what its callbacks raised, or else its error."""
+    """Pass on what the last call logged, and raise its error if it failed."""
     failure = lib.aj_last_error().decode(errors="replace") if status else ""
-    try:
-        if pending_log:
-            _pass_on_log()
-    finally:
-        if raised and get_ident() in raised:
-            raise raised.pop(get_ident())
+    if pending_log:
+        for level, message in pending_log.pop(get_ident(), ()):
+            if level == _LOG_WARNING:
+                warn(message.decode(errors="replace"))
+            elif verbose:
+                print(message.decode(errors="replace"))
     if status:
         raise _EXCEPTIONS.get(status, _errors.Error)(failure)
 

@@ -11,6 +11,7 @@ from typing import Any, cast
 
 from adjit import _native
 from adjit._array import array, live_arrays, require_array
+from adjit._callbacks import Callbacks
 from adjit._errors import ArgumentError, ArgumentTypeError, Error, GradientError
 from adjit._native import Owner, check, create, lib
 from adjit._parameter import Parameter
@@ -64,7 +65,8 @@ class Tape(Owner):
         self._own(create(lib.aj_tape_create), lib.aj_tape_release)
         if memory_budget is not None:
             check(lib.aj_tape_set_memory_budget(self._handle, _whole_bytes(memory_budget)))
-        self._callbacks: list[Any] = []
+        self._callbacks = Callbacks()
+        self._recorded_functions: list[Any] = []
         self._parameters: dict[Parameter, str] = {}
         self._carriers: dict[Any, array] = {}  # for adjit.mpi
         self._open_scopes = 0
@@ -99,7 +101,7 @@ class Tape(Owner):
             require_array(gradient, "each value of `grads`")
             handles = (output._array_handle, gradient._array_handle)
             seeds.append(struct.pack(_native.SEED_FORMAT, *handles))
-        check(lib.aj_tape_backward(self._handle, b"".join(seeds), len(seeds)))
+        check(self._callbacks.call(lib.aj_tape_backward, self._handle, b"".join(seeds), len(seeds)))
 
     @property
     def gradients(self) -> Mapping[Any, Any]:
@@ -113,7 +115,7 @@ class Tape(Owner):
     def reset(self) -> None:
         """zero(), then forget the recorded work."""
         check(lib.aj_tape_reset(self._handle))
-        self._callbacks.clear()
+        self._recorded_functions.clear()
         self._carriers.clear()
         self._parameters.clear()
         self._open_scopes = 0
@@ -139,10 +141,10 @@ class Tape(Owner):
             backward()
             return _native.OK
 
-        callback = _native.callback(_native.StatusCallback, run)
+        callback = self._callbacks.make(_native.StatusCallback, run)
         handles = (ctypes.c_void_p * len(arrays))(*(used._array_handle for used in arrays))
         check(lib.aj_tape_record_func(self._handle, callback, None, None, handles, len(arrays)))
-        self._callbacks.append(callback)
+        self._recorded_functions.append(callback)
 
     def record_scope_begin(self, scope_name: str, metadata: Any = None) -> None:
         """Open a named group of launches. Groups change no gradient."""

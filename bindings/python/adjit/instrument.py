@@ -9,27 +9,18 @@ import collections
 import ctypes
 import operator
 import os
-from _thread import get_ident
 from collections.abc import Callable, Iterable, Sequence
 from ctypes import c_char_p, c_double, c_int64, c_uint32, c_uint64, c_void_p
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
+from adjit._callbacks import Callbacks
 from adjit._device import DeviceLike, get_device
 from adjit._errors import ArgumentError, ArgumentTypeError
 from adjit._kernel import Kernel
 from adjit._launch_config import launch_config
 from adjit._layout import ShapeLike, as_shape
-from adjit._native import (
-    ERR_STATE,
-    LAUNCH_ADJOINT,
-    OK,
-    StatusCallback,
-    callback,
-    check,
-    lib,
-    raised,
-)
+from adjit._native import ERR_STATE, LAUNCH_ADJOINT, OK, StatusCallback, check, lib
 
 __all__ = [
     "Campaign",
@@ -262,10 +253,6 @@ def _natural(name: str, value: Any, bits: int = 63, least: int = 0) -> int:
     return number
 
 
-def _unless_interrupted(_context: int | None) -> int:
-    return ERR_STATE if get_ident() in raised else OK
-
-
 @dataclass
 class _Launch:
     kernel: Kernel
@@ -275,6 +262,7 @@ class _Launch:
     device: DeviceLike
     block_dim: int
     flags: int = 0
+    callbacks: Callbacks = field(default_factory=Callbacks)
 
     def visit(
         self, function: Any, options: Sequence[Any], layout: Any, convert: Callable[[Any], Any]
@@ -291,12 +279,15 @@ class _Launch:
         )
         found: list[Any] = []
         prototype = ctypes.CFUNCTYPE(None, ctypes.POINTER(layout), c_void_p)
-        visitor = callback(prototype, lambda item, _: found.append(convert(item.contents)))
+        visitor = self.callbacks.make(
+            prototype, lambda item, _: found.append(convert(item.contents))
+        )
         args = [*self.inputs, *self.outputs]
         borrowed: list[Any] = []
         loaded = self.kernel._load()
         packed = self.kernel._signature.pack(args, borrowed)
-        check(function(loaded._handle, config, packed, len(args), *options, visitor, None))
+        launch = (loaded._handle, config, packed, len(args))
+        check(self.callbacks.call(function, *launch, *options, visitor, None))
         return tuple(found)
 
     def inject(self, op_budget: int | None, tolerance: float, **plan: int) -> tuple[Trial, ...]:
@@ -304,8 +295,11 @@ class _Launch:
             site = (*_site_fields(trial.site), trial.thread, trial.op, trial.bit)
             return Trial(*site, _OUTCOMES[trial.outcome - 1], _text(trial.message))
 
+        def proceed(_context: int | None) -> int:
+            return ERR_STATE if self.callbacks.have_raised() else OK
+
         fault = _FaultConfig(ctypes.sizeof(_FaultConfig), tolerance=tolerance, **plan)
-        fault.proceed = callback(StatusCallback, _unless_interrupted)
+        fault.proceed = self.callbacks.make(StatusCallback, proceed)
         if op_budget is not None:
             fault.op_budget = _natural("op_budget", op_budget, least=1)
         return self.visit(lib.aj_inject_fault, [ctypes.byref(fault)], _FaultTrial, convert)
