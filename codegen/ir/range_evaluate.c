@@ -1,4 +1,7 @@
-/* Interval arithmetic, as a launch runs it. A result that might wrap is the whole of its type. */
+/* Interval arithmetic, as a launch runs it. A result that might wrap is the whole of its type.
+ *
+ * No guard narrows what comes of a product that might wrap. Such an index keeps its check, which
+ * tells pass_own_cells() that distant threads may get the same one. */
 #include "codegen/ir/range_formula.h"
 
 enum {
@@ -154,23 +157,45 @@ static range evaluate(const range_node *node, range a, range b, const ir_argumen
     }
 }
 
+static bool is_guard(const range_node *node)
+{
+    return node->kind == RANGE_AT_MOST || node->kind == RANGE_AT_LEAST;
+}
+
+static bool comes_of_wrapped_product(const range_node *node, range result, const bool *wrapped)
+{
+    if (node->kind != RANGE_OPERATION)
+        return is_guard(node) && wrapped[node->a];
+    range limits = whole_type(node->type);
+    bool is_whole = result.low == limits.low && result.high == limits.high;
+    return wrapped[node->a] || wrapped[node->b] || (node->op == IR_MUL && is_whole);
+}
+
+static range evaluate_in_type(const range_node *node, range a, range b,
+                              const ir_arguments *arguments)
+{
+    bool a_empty = a.low > a.high;
+    if (a_empty || b.low > b.high) {
+        range other = a_empty ? b : a;
+        return node->kind == RANGE_EITHER ? other : empty;
+    }
+    range r = evaluate(node, a, b, arguments);
+    range limits = whole_type(node->type);
+    bool might_wrap = r.low <= r.high && (r.low < limits.low || r.high > limits.high);
+    return might_wrap ? limits : r;
+}
+
 void range_evaluate_nodes(const range_node *nodes, uint32_t count, const ir_arguments *arguments,
                           range *out)
 {
+    bool wrapped[MAX_RANGE_FORMULAS] = {false};
     out[0] = anything;
     for (uint32_t i = 1; i < count; i++) {
         const range_node *node = &nodes[i];
-        range a = out[node->a];
-        range b = out[node->b];
-        bool a_empty = a.low > a.high;
-        if (a_empty || b.low > b.high) {
-            range other = a_empty ? b : a;
-            out[i] = node->kind == RANGE_EITHER ? other : empty;
-            continue;
-        }
-        range r = evaluate(node, a, b, arguments);
-        range limits = whole_type(node->type);
-        bool might_wrap = r.low <= r.high && (r.low < limits.low || r.high > limits.high);
-        out[i] = might_wrap ? limits : r;
+        if (is_guard(node) && wrapped[node->a])
+            out[i] = out[node->a];
+        else
+            out[i] = evaluate_in_type(node, out[node->a], out[node->b], arguments);
+        wrapped[i] = comes_of_wrapped_product(node, out[i], wrapped);
     }
 }
