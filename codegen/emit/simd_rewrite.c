@@ -71,9 +71,8 @@ static bool is_plus_or_minus(const ir_func *fn, ir_value v, ir_value size)
 }
 
 /* If `v` skips an FMA whenever one factor is zero, which operand the other factor is; else -1. */
-static int factor_to_clear(const reshaper *s, ir_value v)
+static int factor_to_clear(const ir_func *fn, ir_value v)
 {
-    const ir_func *fn = s->r.from;
     const ir_inst *select = ir_at(fn, v);
     const ir_inst *test = ir_at(fn, select->arg[0]);
     const ir_inst *sum = ir_at(fn, select->arg[1]);
@@ -87,26 +86,39 @@ static int factor_to_clear(const reshaper *s, ir_value v)
     return -1;
 }
 
-static ir_value clear_factor(reshaper *s, ir_value v, int factor)
+static ir_value clear_factor(rewriter *r, ir_value v, int factor)
 {
-    ir_func *to = s->r.to;
-    ir_value test = rewrite_operands(&s->r, v).arg[0];
-    ir_inst sum = rewrite_operands(&s->r, ir_at(s->r.from, v)->arg[1]);
+    ir_func *to = r->to;
+    ir_value test = rewrite_operands(r, v).arg[0];
+    ir_inst sum = rewrite_operands(r, ir_at(r->from, v)->arg[1]);
     sum.arg[factor] = ir_ternary(to, IR_SELECT, test, sum.arg[factor], ir_real(to, sum.type, 0));
     return ir_emit(to, sum);
 }
 
-const ir_func *simd_reshape(arena *memory, const ir_func *fn, bool has_mask_registers)
+static const ir_func *clear_factors(arena *memory, const ir_func *fn)
 {
-    reshaper s = {rewrite_begin(memory, fn), ir_count_uses(memory, fn)};
+    rewriter r = rewrite_begin(memory, fn);
     bool cleared = false;
     for (ir_value v = 1; v < fn->insts.count; v++) {
+        int factor = factor_to_clear(fn, v);
+        if (factor >= 0)
+            r.map[v] = clear_factor(&r, v, factor);
+        else
+            rewrite_copy(&r, v);
+        cleared |= factor >= 0;
+    }
+    return cleared ? pass_dce(memory, r.to) : fn;
+}
+
+/* The accesses come last, because any later rewrite would drop SIMD_OWNED. */
+const ir_func *simd_reshape(arena *memory, const ir_func *fn, bool has_mask_registers)
+{
+    if (!has_mask_registers)
+        fn = clear_factors(memory, fn);
+    reshaper s = {rewrite_begin(memory, fn), ir_count_uses(memory, fn)};
+    for (ir_value v = 1; v < fn->insts.count; v++) {
         ir_value addend = addend_of(&s, v);
-        int factor = has_mask_registers ? -1 : factor_to_clear(&s, v);
-        if (factor >= 0) {
-            s.r.map[v] = clear_factor(&s, v, factor);
-            cleared = true;
-        } else if (addend) {
+        if (addend) {
             emit_owned_add(&s, v, addend);
             v += 2;
         } else if (ir_is_access(ir_at(fn, v)->op)) {
@@ -115,7 +127,7 @@ const ir_func *simd_reshape(arena *memory, const ir_func *fn, bool has_mask_regi
             rewrite_copy(&s.r, v);
         }
     }
-    return cleared ? pass_dce(memory, s.r.to) : s.r.to;
+    return s.r.to;
 }
 
 const ir_func *simd_swap_axes(arena *memory, const ir_func *fn, uint32_t a, uint32_t b)
