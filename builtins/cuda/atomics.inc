@@ -25,8 +25,8 @@ AJ_INLINE $T aj_atomic_cas_$T($T *cell, $T expected, $T desired)
 }
 
 //@ aj_update_$T for i8 i16 u8 u16 f16 f32 f64
-/* With CACHED, the first look may be stale: an update that it shows to be needless then counts as
- * having come earlier. All threads can take such a look at one cell without queuing for it. */
+/* With CACHED, the first look may be stale, and so may the result: an update that it shows to be
+ * needless counts as having come earlier. All threads can take such a look without queuing. */
 template <bool CACHED = false, class Change> AJ_INLINE $T aj_update_$T($T *cell, Change change)
 {
     for ($U seen = CACHED ? *($U *)cell : *(volatile $U *)cell;;) {
@@ -75,15 +75,15 @@ AJ_INLINE $T aj_atomic_min_$T($T *cell, $T a) { return atomicMin(cell, a); }
 AJ_INLINE $T aj_atomic_max_$T($T *cell, $T a) { return atomicMax(cell, a); }
 
 //@ aj_atomic_min_$T for i8 i16 u8 u16 f32 f64
-AJ_INLINE $T aj_atomic_min_$T($T *cell, $T a)
+template <bool CACHED = false> AJ_INLINE $T aj_atomic_min_$T($T *cell, $T a)
 {
-    return aj_update_$T<true>(cell, [=]($T old) { return aj_min_$T(old, a); });
+    return aj_update_$T<CACHED>(cell, [=]($T old) { return aj_min_$T(old, a); });
 }
 
 //@ aj_atomic_max_$T for i8 i16 u8 u16 f32 f64
-AJ_INLINE $T aj_atomic_max_$T($T *cell, $T a)
+template <bool CACHED = false> AJ_INLINE $T aj_atomic_max_$T($T *cell, $T a)
 {
-    return aj_update_$T<true>(cell, [=]($T old) { return aj_max_$T(old, a); });
+    return aj_update_$T<CACHED>(cell, [=]($T old) { return aj_max_$T(old, a); });
 }
 
 //@ aj_atomic_min_f16

@@ -125,12 +125,13 @@ static void emit_load(cuda_emitter *e, ir_value v)
     cuda_define(e, v, mask ? FORMAT(e, "%s ? *%s : 0", mask, cell) : FORMAT(e, "*%s", cell));
 }
 
-static const char *atomic_call(cuda_emitter *e, const ir_inst *inst)
+static const char *atomic_call(cuda_emitter *e, ir_value v)
 {
+    const ir_inst *inst = ir_at(e->fn, v);
     const char *type = ir_type_name(inst->type);
     const char *name = ir_ops[inst->op == IR_ACCUMULATE ? IR_ATOMIC_ADD : inst->op].name;
     text call = {.memory = e->memory};
-    text_printf(&call, "aj_%s_%s(%s", name, type,
+    text_printf(&call, "aj_%s_%s%s(%s", name, type, e->plan.writes[v].may_be_stale ? "<true>" : "",
                 cuda_cell(e, type, cuda_value(e, inst->arg[0]), inst->bits));
     for (int i = 1; inst->arg[i]; i++)
         text_printf(&call, ", %s", cuda_value(e, inst->arg[i]));
@@ -145,9 +146,9 @@ static void emit_atomic(cuda_emitter *e, ir_value v)
     if (e->plan.waits)
         write_line(&e->out, "__threadfence();");
     if (e->plan.width > 1 || inst->op == IR_ACCUMULATE)
-        write_once(e, v, atomic_call(e, inst));
+        write_once(e, v, atomic_call(e, v));
     else
-        cuda_define(e, v, atomic_call(e, inst));
+        cuda_define(e, v, atomic_call(e, v));
     if (e->plan.waits)
         write_line(&e->out, "__threadfence();");
 }

@@ -221,6 +221,17 @@ static void choose_reductions(planner *p)
     }
 }
 
+/* A thread that uses the result may be reading what it knows other threads to have written. */
+static void allow_stale_looks(planner *p)
+{
+    for (ir_value v = 1; v < p->fn->insts.count && !p->plan.keeps_order; v++) {
+        const ir_inst *inst = ir_at(p->fn, v);
+        bool is_extremum = inst->op == IR_ATOMIC_MIN || inst->op == IR_ATOMIC_MAX;
+        if (is_extremum && (inst->type == IR_F32 || inst->type == IR_F64) && !p->uses[v])
+            p->plan.writes[v].may_be_stale = true;
+    }
+}
+
 static void try_join(planner *p, ir_value v, ir_value previous)
 {
     const ir_inst *inst = ir_at(p->fn, v);
@@ -401,6 +412,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
     find_alignment(&p);
     find_sharing(&p);
     choose_reductions(&p);
+    allow_stale_looks(&p);
     find_tables(&p);
     group_accumulations(&p);
     group_stores(&p);

@@ -26,6 +26,7 @@ typedef struct {
     uint32_t place;    /* among the block sums of its type, in its row, or in its trip's batch */
     ir_value previous; /* in the group */
     bool deferred;     /* a later member follows */
+    bool may_be_stale; /* a float minimum or maximum may first look at a cached copy of its cell */
 } write_plan;
 
 /* The scalars that a group covers. */

@@ -182,6 +182,19 @@ static void test_only_a_loop_that_waits_pays_for_fences(void **state)
     assert_int_equal(count(PLAIN, "volatile") + count(PLAIN, "fence"), 0);
 }
 
+static void test_only_an_unused_extremum_may_see_a_stale_cell(void **state)
+{
+    (void)state;
+    open_kernel("kernel last(x: f32[], low: f32[], arrived: i32[], out: f32[]) {\n"
+                "    atomic_min(low, 0, x[tid()])\n"
+                "    if atomic_add(arrived, 0, 1) == 15 { out[0] = atomic_min(low, 0, 1e30) }\n"
+                "}",
+                1);
+    assert_int_equal(count(PLAIN, "aj_atomic_min_f32<true>("), 1);
+    assert_int_equal(count(PLAIN, "= aj_atomic_min_f32("), 1);
+    gpu_compile(&trial, 75);
+}
+
 static void test_indices_need_no_division(void **state)
 {
     (void)state;
@@ -227,6 +240,7 @@ int main(void)
         cmocka_unit_test(test_a_stencil_adds_once_per_cell_of_a_row),
         cmocka_unit_test(test_alignment_is_assumed_only_for_vectors),
         cmocka_unit_test(test_only_a_loop_that_waits_pays_for_fences),
+        cmocka_unit_test(test_only_an_unused_extremum_may_see_a_stale_cell),
         cmocka_unit_test(test_indices_need_no_division),
         cmocka_unit_test(test_only_a_root_that_cannot_be_tiny_skips_that_case),
         cmocka_unit_test(test_long_printouts_are_split),
