@@ -95,6 +95,16 @@ def test_generic_kernels_follow_their_arguments(device):
     assert x.list() == [0.1]
 
 
+@pytest.mark.parametrize("kind", [wp.array, np.ndarray])
+def test_a_class_of_arrays_is_no_argument(kind):
+    @wp.kernel
+    def ignore(x: Any):
+        pass
+
+    with pytest.raises(wp.ArgumentTypeError, match=r"parameter 'x'.*but got type"):
+        wp.launch(ignore, 1, [kind])
+
+
 def test_numpy_arrays_are_used_in_place():
     x = np.ones(6, np.float32)
     wp.launch(scale, 3, [x[::2], 2.0, 2], device="cpu")

@@ -15,8 +15,10 @@ def _load(module: str) -> Any:
 
 
 def is_array(value: Any) -> bool:
-    """Whether borrow() can take it. NumPy's scalars have an array interface too."""
-    return not isinstance(value, np.generic) and any(hasattr(value, name) for name in _PROTOCOLS)
+    """Whether borrow() can take it. NumPy's scalars and array classes only look as if it could."""
+    if isinstance(value, (np.generic, type)):
+        return False
+    return any(hasattr(value, name) for name in _PROTOCOLS)
 
 
 def borrow(value: Any, dtype: Any = None) -> Any:
