@@ -126,6 +126,8 @@ static unsigned separated_by(ownership *o, index_list indices)
 {
     index_list high = {0};
     index_list low = {0};
+    if (!indices.count)
+        return 0;
     if (unpack(o, indices, &high, &low))
         return separated_by(o, high) | separated_by(o, low);
     if (are_all_one(indices))
@@ -206,10 +208,8 @@ static bool is_owned(ownership *o, int32_t root)
 
     unsigned separated = 0;
     o->known.count = 0;
-    for (uint32_t axis = 0; axis < roots[root].ndim; axis++) {
-        index_list indices = indices_on(o, roots[root].facts.alias, axis);
-        separated |= indices.count ? separated_by(o, indices) : 0;
-    }
+    for (uint32_t axis = 0; axis < roots[root].ndim; axis++)
+        separated |= separated_by(o, indices_on(o, roots[root].facts.alias, axis));
     return (separated | separated_by_dividends(o)) == (1U << o->fn->rank) - 1;
 }
 

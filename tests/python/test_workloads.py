@@ -1,4 +1,4 @@
-"""The benchmark's eight workloads against their float64 references, in value and gradient."""
+"""The benchmark's kernels against their float64 references, in value and gradient."""
 
 import dataclasses
 import functools
@@ -6,7 +6,7 @@ import functools
 import numpy as np
 import pytest
 
-from benchmarks import problems, references
+from benchmarks import assorted, assorted_kernels, assorted_problems, problems, references
 from benchmarks.peers.kernel_api import Run
 
 TOLERANCE = 5e-5
@@ -59,3 +59,13 @@ def test_a_sample_of_the_reference_is_part_of_the_whole(name):
     rows = slice(None, None, 5)
     for sample, array in zip(references.solve(problem, rows), whole, strict=True):
         np.testing.assert_allclose(sample, array[rows], rtol=1e-12, atol=1e-12)
+
+
+@pytest.mark.parametrize("maker", assorted_problems.MAKERS)
+def test_the_assorted_kernels_match_their_references(maker, device):
+    solved = assorted.solve(maker, RAGGED_SCALE)
+    run = Run(solved.problem, device, assorted_kernels)
+    run.reset_backward()
+    run.backward()
+    assert references.relative_error(run.output(), solved.value) < TOLERANCE
+    assert assorted.has_right_slopes(run.gradients(), solved)

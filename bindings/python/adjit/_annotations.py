@@ -159,6 +159,8 @@ def type_of(value: Any) -> Any:
         return float32
     if isinstance(value, Composite):
         return type(value)
+    if isinstance(value, type):
+        return None
     return getattr(value, "_array_type_", None) or _as_type(type(value))
 
 
