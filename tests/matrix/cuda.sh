@@ -3,8 +3,8 @@
 #
 #     cuda.sh BUILD PYTHON [PYTEST ARGUMENT...]
 #
-# TOOLS lists the sanitizer's tools to use. Each of the JOBS processes has a sanitizer of its own,
-# since many under one can stall as they start.
+# TOOLS lists the sanitizer's tools to use. JOBS processes share the GPU, each under a sanitizer of
+# its own.
 set -u
 
 build=$1
@@ -16,9 +16,9 @@ tests_per_process=6
 status=0
 
 # Some tests provoke the driver's errors. Host backtraces would keep Python's frames alive, and so
-# the arrays whose release other tests check.
+# the arrays whose release other tests check. A process past the last connection waits for ever.
 sanitizer="compute-sanitizer --target-processes all --error-exitcode 9"
-sanitizer="$sanitizer --report-api-errors no --show-backtrace device"
+sanitizer="$sanitizer --report-api-errors no --show-backtrace device --max-connections 100"
 
 python_tests=$("$python" -m pytest --collect-only --quiet "$@" | grep '::.*\[.*cuda:')
 c_tests=$(ctest --test-dir "$build" --show-only | sed -n 's/.*: \(test_.*\)\.cuda$/\1/p')
