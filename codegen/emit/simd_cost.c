@@ -57,6 +57,17 @@ typedef struct {
     bool sums_in_registers;
 } comparison;
 
+/* Lanes that walk stretches of different lengths are seldom neighbours, whatever was guessed. */
+static bool is_in_ragged_loop(const simd_emitter *e, ir_value v)
+{
+    for (ir_value region = ir_at(e->fn, v)->region; region; region = ir_at(e->fn, region)->region) {
+        ir_value trips = ir_at(e->fn, region)->arg[0];
+        if (ir_at(e->fn, region)->op == IR_LOOP)
+            return !e->variance[trips].invariant && e->variance[v].control >> e->last_axis & 1;
+    }
+    return false;
+}
+
 static void compare_instruction(const simd_emitter *e, ir_value v, comparison *sum)
 {
     const ir_inst *inst = ir_at(e->fn, v);
@@ -71,8 +82,27 @@ static void compare_instruction(const simd_emitter *e, ir_value v, comparison *s
     const value_info *address = &e->values[inst->arg[0]];
     sum->sums_in_registers |= inst->op == IR_ACCUMULATE && address->steady != STEADY_NOT;
     sum->scalar += SIMPLE_COST;
-    sum->vector +=
-        address->form == FORM_VECTOR && !address->likely ? LANE_COST : RUN_COST / e->lanes;
+    bool is_run = address->form != FORM_VECTOR || (address->likely && !is_in_ragged_loop(e, v));
+    sum->vector += is_run ? RUN_COST / e->lanes : LANE_COST;
+}
+
+static bool is_in_nest(const ir_func *fn, ir_value loop)
+{
+    for (ir_value v = 1; v < ir_at(fn, loop)->link; v++) {
+        if (v != loop && ir_at(fn, v)->op == IR_LOOP && ir_at(fn, v)->link > loop)
+            return true;
+    }
+    return false;
+}
+
+/* An adjoint's lanes follow the schedule of the longest. In a nest, sharing that schedule's
+ * bookkeeping makes up for those that idle. */
+static bool has_idle_lanes(const simd_emitter *e, ir_value loop)
+{
+    const ir_inst *inst = ir_at(e->fn, loop);
+    if (ir_at(e->fn, inst->arg[0])->op == IR_LANE_MAX)
+        return !is_in_nest(e->fn, loop);
+    return !simd_is_scalar(e, inst->arg[0]) || !simd_is_scalar(e, inst->link);
 }
 
 static comparison compare_range(const simd_emitter *e, ir_value first, ir_value last)
@@ -84,9 +114,8 @@ static comparison compare_range(const simd_emitter *e, ir_value first, ir_value 
         if (inst->op != IR_LOOP)
             continue;
         comparison trip = compare_range(e, v + 1, inst->link);
-        bool diverges = !simd_is_scalar(e, inst->arg[0]) || !simd_is_scalar(e, inst->link);
         sum.scalar += USUAL_TRIPS * (trip.scalar > LEAST_TRIP_COST ? trip.scalar : LEAST_TRIP_COST);
-        sum.vector += USUAL_TRIPS * trip.vector * (diverges ? IDLE_LANES_FACTOR : 1);
+        sum.vector += USUAL_TRIPS * trip.vector * (has_idle_lanes(e, v) ? IDLE_LANES_FACTOR : 1);
         sum.sums_in_registers |= trip.sums_in_registers;
         v = inst->link;
     }

@@ -17,4 +17,5 @@ ir_func *pass_specialise(arena *memory, const ir_func *fn, const ir_facts *facts
 ir_func *pass_sink_sums(arena *memory, const ir_func *fn);
 ir_func *pass_merge_sums(arena *memory, const ir_func *fn);
 ir_func *pass_own_cells(arena *memory, const ir_func *fn);
+ir_func *pass_hoist_loads(arena *memory, const ir_func *fn);
 ir_func *pass_widen_half(arena *memory, const ir_func *fn);

@@ -279,7 +279,7 @@ static void test_code_that_only_follows_indices_is_scalar(void **state)
         "    let i = tid()\n"
         "    var sum = 0.0\n"
         "    for k in counts[i]..counts[i] + i % 7 {\n"
-        "        sum += x[columns[k * 2]]\n"
+        "        sum += x[columns[k]]\n"
         "        back[columns[k]] += 1\n"
         "    }\n"
         "    y[i] = sum\n"
@@ -288,6 +288,28 @@ static void test_code_that_only_follows_indices_is_scalar(void **state)
     assert_non_null(strstr(code_of(s), "AJ_LANES 1\n"));
     assert_null(strstr(code_of(s), "atomic"));
     assert_int_equal(schedule_of(s, 3).workers, 3);
+    expect_as_interpreted(s);
+}
+
+/* The array that the last loop would read ends before the last threads' indices. */
+static void test_what_each_trip_would_load_is_loaded_once(void **state)
+{
+    (void)state;
+    const char *source = "kernel once(few: vec3[], x: vec3[], k: i32[], n: i32, out: vec3[]) {\n"
+                         "    let i = tid()\n"
+                         "    var sum = vec3(0.0)\n"
+                         "    for j in 0..n { sum += x[j] * f32(k[i]) - x[i] }\n"
+                         "    for j in 0..k[i] % 3 {\n"
+                         "        sum += x[i + 1] * rint(sqrt(f32(j)))\n"
+                         "        out[i] += out[i]\n"
+                         "    }\n"
+                         "    for j in 0..5 - i { sum += few[i] }\n"
+                         "    out[i] += sum\n"
+                         "}\n";
+    scenario s = {.source = source, .dim = {45}, .shape = {46}, .first_extent = 5, .scalar = 6};
+    const char *first_loop = strstr(code_of(s), "for (i32 j");
+    assert_non_null(first_loop);
+    assert_true(strstr(first_loop, "aj_load") > strchr(first_loop, '}'));
     expect_as_interpreted(s);
 }
 
@@ -446,6 +468,7 @@ int main(void)
         cmocka_unit_test(test_a_chain_that_all_lanes_follow_takes_four),
         cmocka_unit_test(test_contiguous_arrays_move_as_whole_vectors),
         cmocka_unit_test(test_code_that_only_follows_indices_is_scalar),
+        cmocka_unit_test(test_what_each_trip_would_load_is_loaded_once),
         cmocka_unit_test(test_a_long_kernel),
         cmocka_unit_test(test_math_gives_the_same_bits_in_any_form),
         cmocka_unit_test(test_four_axes_and_a_short_last_one),
