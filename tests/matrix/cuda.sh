@@ -20,7 +20,12 @@ status=0
 sanitizer="compute-sanitizer --target-processes all --error-exitcode 9"
 sanitizer="$sanitizer --report-api-errors no --show-backtrace device --max-connections 100"
 
-python_tests=$("$python" -m pytest --collect-only --quiet "$@" | grep '::.*\[.*cuda:')
+# Without this, racecheck loses track of the launches of test_threads, and hangs.
+one_at_a_time=--force-blocking-launches
+
+# The test that runs the whole benchmark would take longer than all the others.
+python_tests=$("$python" -m pytest --collect-only --quiet "$@" | grep '::.*\[.*cuda:' |
+    grep -v test_every_section)
 c_tests=$(ctest --test-dir "$build" --show-only | sed -n 's/.*: \(test_.*\)\.cuda$/\1/p')
 if [ -z "$python_tests" ] || [ -z "$c_tests" ] || ! "$build/bin/adjit" info | grep -q '^cuda:0'; then
     echo "This needs a GPU, and the tests built in $build."
@@ -34,7 +39,7 @@ trap 'rm -rf "$ADJIT_CACHE_DIR"' EXIT
 for tool in ${TOOLS:-memcheck racecheck}; do
     echo "=== $tool"
     printf '%s\n' test_cuda_kernels test_cuda_ops $c_tests | ADJIT_TEST_KIND=cuda \
-        xargs -I {} -P $((jobs / 4 + 1)) $sanitizer --tool "$tool" "$build/{}" &
+        xargs -I {} -P $((jobs / 4 + 1)) $sanitizer $one_at_a_time --tool "$tool" "$build/{}" &
     printf '%s\n' "$python_tests" | xargs -d '\n' -n $tests_per_process -P "$jobs" \
         $sanitizer --tool "$tool" "$python" -m pytest --quiet -p no:cacheprovider || status=1
     wait $! || status=1
