@@ -209,9 +209,7 @@ static void emit_reductions(cuda_emitter *e)
  * may be all that there is to run, it overlaps them. */
 static const char *launch_bounds(const cuda_emitter *e)
 {
-    bool has_loop = false;
-    for (ir_value v = 1; v < e->fn->insts.count; v++)
-        has_loop |= ir_at(e->fn, v)->op == IR_LOOP;
+    bool has_loop = ir_has_loop(e->fn);
     return FORMAT(e, "__launch_bounds__(%" PRIu32 "%s)", e->plan.block, has_loop ? ", 1" : "");
 }
 

@@ -14,7 +14,7 @@ bool is_batched(const ir_func *fn, const cuda_plan *plan, ir_value write)
 
 static bool differs_in_row(const ir_func *fn, const cuda_plan *plan, ir_value v)
 {
-    return plan->variance[v].axes >> (fn->rank ? fn->rank - 1 : 0) & 1;
+    return plan->variance[v].axes >> ir_last_axis(fn) & 1;
 }
 
 /* Whether lanes of one row that enter the loop together also reach the end of each trip. */

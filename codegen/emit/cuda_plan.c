@@ -211,7 +211,7 @@ static bool try_block_sum(planner *p, ir_value v)
 
 static void choose_reductions(planner *p)
 {
-    unsigned last_axis = 1U << (p->fn->rank ? p->fn->rank - 1 : 0);
+    unsigned last_axis = 1U << ir_last_axis(p->fn);
     for (ir_value v = 1; v < p->fn->insts.count; v++) {
         const ir_inst *inst = ir_at(p->fn, v);
         if (!is_movable_sum(p, inst) || (p->plan.invariant[inst->arg[0]] && try_block_sum(p, v)))

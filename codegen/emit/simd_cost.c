@@ -215,7 +215,7 @@ static simd_work work_of(const estimator *by, const simd_cost *cost)
 simd_work simd_estimate(const simd_kernel *kernel, const ir_arguments *arguments,
                         double unknown_trips)
 {
-    uint32_t last = kernel->fn->rank ? kernel->fn->rank - 1 : 0;
+    uint32_t last = ir_last_axis(kernel->fn);
     uint32_t vectors_in_row = ((uint32_t)arguments->dim[last] + kernel->lanes - 1) / kernel->lanes;
     double vectors = vectors_in_row;
     for (uint32_t axis = 0; axis < last; axis++)

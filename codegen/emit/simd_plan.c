@@ -255,7 +255,7 @@ static void plan_values(simd_emitter *e)
 
 void simd_plan(simd_emitter *e)
 {
-    e->last_axis = e->fn->rank ? e->fn->rank - 1 : 0;
+    e->last_axis = ir_last_axis(e->fn);
     if (e->options->swap)
         e->fn = simd_swap_axes(e->memory, e->fn, e->last_axis - e->options->swap, e->last_axis);
     e->waits = may_wait(e->memory, e->fn);

@@ -3,7 +3,7 @@
  * Leaves: a[i, 2] on a contiguous array as an offset from a[i, 0], so that a row's accesses form
  *         one group; a load, add and store of one part of an element as a SIMD_OWNED
  *         accumulation, which needs half the shuffles; loads hoisted from loops; and, without mask
- * registers, no blend where clearing a factor will do. */
+ *         registers, no blend where clearing a factor will do. */
 #include "codegen/emit/simd_internal.h"
 #include "codegen/ir/rewrite.h"
 #include "codegen/passes/passes.h"
@@ -110,19 +110,10 @@ static const ir_func *clear_factors(arena *memory, const ir_func *fn)
     return cleared ? pass_dce(memory, r.to) : fn;
 }
 
-static bool has_loop(const ir_func *fn)
-{
-    for (ir_value v = 1; v < fn->insts.count; v++) {
-        if (ir_at(fn, v)->op == IR_LOOP)
-            return true;
-    }
-    return false;
-}
-
 /* The accesses come last, because any later rewrite would drop SIMD_OWNED. */
 const ir_func *simd_reshape(arena *memory, const ir_func *fn, bool has_mask_registers)
 {
-    if (has_loop(fn))
+    if (ir_has_loop(fn))
         fn = pass_dce(memory, pass_promote(memory, pass_hoist_loads(memory, fn)));
     if (!has_mask_registers)
         fn = clear_factors(memory, fn);

@@ -204,8 +204,9 @@ static bool can_stream(const run *r)
 static void write_part(const run *r, uint32_t part, const char *values, const char *address,
                        const char *mask)
 {
-    r->e->streams |= can_stream(r);
-    LINE(r->e, "aj_%s_%s(%s, %s, %s);", can_stream(r) ? "stream" : write_name(r), r->type,
+    bool streams = can_stream(r);
+    r->e->streams |= streams;
+    LINE(r->e, "aj_%s_%s(%s, %s, %s);", streams ? "stream" : write_name(r), r->type,
          part_address(r, part, address), values, part_lanes(r, part, mask));
 }
 

@@ -82,6 +82,20 @@ ir_value ir_loop_body(const ir_func *fn, ir_value loop)
     return skip(fn, loop + 1, IR_CARRY);
 }
 
+bool ir_has_loop(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        if (ir_at(fn, v)->op == IR_LOOP)
+            return true;
+    }
+    return false;
+}
+
+uint32_t ir_last_axis(const ir_func *fn)
+{
+    return fn->rank ? fn->rank - 1 : 0;
+}
+
 uint32_t *ir_count_uses(arena *memory, const ir_func *fn)
 {
     uint32_t *uses = NEW_ARRAY(memory, uint32_t, fn->insts.count);

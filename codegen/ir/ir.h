@@ -245,6 +245,11 @@ ir_value ir_next(const ir_func *fn, ir_value value);
 /* The position after a loop's carries. */
 ir_value ir_loop_body(const ir_func *fn, ir_value loop);
 
+bool ir_has_loop(const ir_func *fn);
+
+/* Of the launch. A rank of 0 counts as 1. */
+uint32_t ir_last_axis(const ir_func *fn);
+
 /* How many operands refer to each value. */
 uint32_t *ir_count_uses(arena *memory, const ir_func *fn);
 

@@ -123,7 +123,7 @@ static bool find_step(const analysis *a, const ir_inst *inst, uint64_t *step)
 
 ir_variance *ir_analyse_variance(arena *memory, const ir_func *fn, bool lockstep)
 {
-    uint32_t rank = fn->rank ? fn->rank : 1;
+    uint32_t rank = ir_last_axis(fn) + 1;
     analysis a = {.fn = fn, .of = NEW_ARRAY(memory, ir_variance, fn->insts.count)};
     a.all_axes = (uint8_t)((1U << rank) - 1);
     a.last_axis = (uint8_t)(1U << (rank - 1));

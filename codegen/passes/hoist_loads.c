@@ -31,7 +31,7 @@ static bool is_steady(const hoister *h, ir_value loop, ir_value v)
 static ir_value choose_loads(hoister *h, ir_value loop)
 {
     const ir_func *fn = h->r.from;
-    unsigned last_axis = 1U << (fn->rank ? fn->rank - 1 : 0);
+    unsigned last_axis = 1U << ir_last_axis(fn);
     ir_value after = 0;
     for (ir_value v = loop + 1; v < ir_at(fn, loop)->link && ir_at(fn, v)->op != IR_ASSERT; v++) {
         h->steady[v] = is_steady(h, loop, v);
