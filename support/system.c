@@ -2,7 +2,9 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdatomic.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
 #include <time.h>
@@ -16,6 +18,7 @@
 #define PAUSE_PER_WAIT 0.01
 
 enum {
+    LINE_BYTES = 64,
     MOST_WARNED_SETTINGS = 8
 };
 
@@ -70,6 +73,22 @@ bool system_write(int file, const void *data, size_t size, size_t offset)
             return false;
     }
     return true;
+}
+
+void system_read_numbers(const char *folder, const char *name, long long numbers[2])
+{
+    char path[PATH_MAX];
+    char line[LINE_BYTES] = "";
+    bool fits = snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path;
+    FILE *file = fits ? fopen(path, "re") : NULL;
+    if (file) {
+        if (!fgets(line, sizeof line, file))
+            line[0] = '\0';
+        (void)fclose(file);
+    }
+    char *rest = NULL;
+    numbers[0] = strtoll(line, &rest, 10);
+    numbers[1] = strtoll(rest, NULL, 10);
 }
 
 const char *system_setting(const char *name)

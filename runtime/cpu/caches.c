@@ -4,23 +4,21 @@
 #include <stdatomic.h>
 #include <stdint.h>
 #include <stdio.h>
-#include <stdlib.h>
+
+#include "support/system.h"
 
 enum {
-    LINE_BYTES = 64
+    NAME_BYTES = 32
 };
 
 /* 0 past the last cache. The file gives KiB. */
 static size_t size_of_cache(int index)
 {
-    char line[LINE_BYTES];
-    (void)snprintf(line, sizeof line, "/sys/devices/system/cpu/cpu0/cache/index%d/size", index);
-    FILE *file = fopen(line, "re");
-    if (!file)
-        return 0;
-    size_t bytes = fgets(line, sizeof line, file) ? strtoul(line, NULL, 10) << 10 : 0;
-    (void)fclose(file);
-    return bytes;
+    char name[NAME_BYTES];
+    (void)snprintf(name, sizeof name, "index%d/size", index);
+    long long numbers[2];
+    system_read_numbers("/sys/devices/system/cpu/cpu0/cache", name, numbers);
+    return (size_t)numbers[0] << 10;
 }
 
 static size_t find_largest(void)

@@ -12,40 +12,19 @@
 #include "runtime/cpu/pool.h"
 #include "support/system.h"
 
-enum {
-    LINE_BYTES = 64
-};
-
 static uint32_t smaller(uint32_t a, uint32_t b)
 {
     return a < b ? a : b;
 }
 
-/* Reads the two numbers that start the file. Whatever is missing or is no number reads as 0. */
-static void read_numbers(const char *folder, const char *name, long long numbers[2])
-{
-    char path[PATH_MAX];
-    char line[LINE_BYTES] = "";
-    bool fits = snprintf(path, sizeof path, "%s/%s", folder, name) < (int)sizeof path;
-    FILE *file = fits ? fopen(path, "re") : NULL;
-    if (file) {
-        if (!fgets(line, sizeof line, file))
-            line[0] = '\0';
-        (void)fclose(file);
-    }
-    char *rest = NULL;
-    numbers[0] = strtoll(line, &rest, 10);
-    numbers[1] = strtoll(rest, NULL, 10);
-}
-
 static uint32_t quota_of_group(const char *folder, bool unified)
 {
     long long numbers[2];
-    read_numbers(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", numbers);
+    system_read_numbers(folder, unified ? "cpu.max" : "cpu.cfs_quota_us", numbers);
     long long quota = numbers[0];
     long long period = numbers[1];
     if (quota > 0 && !unified) {
-        read_numbers(folder, "cpu.cfs_period_us", numbers);
+        system_read_numbers(folder, "cpu.cfs_period_us", numbers);
         period = numbers[0];
     }
     if (quota <= 0 || period <= 0 || quota / period >= UINT32_MAX)
