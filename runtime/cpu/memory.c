@@ -157,14 +157,11 @@ static block_header *find_block(size_t length, bool zeroed)
 static aj_status allocate_small(size_t bytes, bool zeroed, void **out)
 {
     size_t length = sizeof(block_header) + CPU_ALIGNMENT + bytes;
-    bool is_spare = length >= LEAST_SPARE;
-    char *start = is_spare ? spare_take(length) : mem_alloc(length);
+    char *start = length >= LEAST_SPARE ? spare_take(length, zeroed) : mem_alloc(length);
     if (!start)
         return AJ_ERR_MEMORY;
     *out = align_up(start + sizeof(block_header), CPU_ALIGNMENT);
     *header_of(*out) = (block_header){.start = start, .length = length};
-    if (is_spare && zeroed)
-        memset(*out, 0, bytes);
     return AJ_OK;
 }
 

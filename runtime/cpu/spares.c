@@ -1,7 +1,7 @@
 #include "runtime/cpu/spares.h"
 
 #include <stdatomic.h>
-#include <stdbool.h>
+#include <string.h>
 
 #include "support/memory.h"
 
@@ -44,13 +44,15 @@ static void shrink_to(size_t bytes, size_t spared_class)
     }
 }
 
-void *spare_take(size_t bytes)
+void *spare_take(size_t bytes, bool zeroed)
 {
     spare *block = NULL;
     if (!atomic_exchange(&busy, true)) {
         block = pop(class_of(bytes));
         atomic_store(&busy, false);
     }
+    if (block && zeroed)
+        memset(block, 0, bytes);
     return block ? block : mem_alloc(class_of(bytes) * GRAIN);
 }
 

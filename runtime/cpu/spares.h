@@ -2,6 +2,7 @@
  * give their pages back to the system, to be faulted in again for the next. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 
 enum {
@@ -9,9 +10,9 @@ enum {
     MOST_SPARE = 2 << 20
 };
 
-/* For `bytes` between those two: a block from mem_alloc() with any contents, or NULL with the error
- * set. */
-void *spare_take(size_t bytes);
+/* For `bytes` between those two: a block from mem_alloc() with any contents unless `zeroed`, or
+ * NULL with the error set. */
+void *spare_take(size_t bytes, bool zeroed);
 
 /* `bytes` is as taken. */
 void spare_give(void *block, size_t bytes);
