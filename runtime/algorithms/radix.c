@@ -72,12 +72,11 @@ aj_status radix_start(radix_sort *sort, job *work, int64_t count)
     return job_wants_many_threads(work) ? plan_blocks(sort, count) : plan_few_threads(sort, count);
 }
 
-static aj_status swap_items(radix_sort *sort)
+static void swap_items(radix_sort *sort)
 {
     aj_array *sorted = sort->spare;
     sort->spare = sort->items;
     sort->items = sorted;
-    return AJ_OK;
 }
 
 static aj_status pass_with_few_threads(radix_sort *sort, aj_arg shift, aj_arg mask)
@@ -93,7 +92,8 @@ static aj_status pass_with_few_threads(radix_sort *sort, aj_arg shift, aj_arg ma
     TRY(job_launch(
         work, &scatter_by_tile, sort->tiles,
         OWN_ARGS(items, tile_size, shift, mask, totals, counts, aj_arg_array(sort->spare))));
-    return swap_items(sort);
+    swap_items(sort);
+    return AJ_OK;
 }
 
 static aj_status pass_in_blocks(radix_sort *sort, aj_arg shift, aj_arg mask)
@@ -108,8 +108,10 @@ static aj_status pass_in_blocks(radix_sort *sort, aj_arg shift, aj_arg mask)
     TRY(job_launch(work, alone ? &sort_tiles_alone : &sort_tiles_in_blocks,
                    sort->tiles * (alone ? 1 : GPU_DIGITS),
                    OWN_ARGS(items, shift, mask, tiles, parts, sums, spare)));
-    if (sort->tiles == 1)
-        return swap_items(sort);
+    if (sort->tiles == 1) {
+        swap_items(sort);
+        return AJ_OK;
+    }
     TRY(own_launch_over(&place_parts, work->device, 2, sort->group_sums->layout.view.shape,
                         work->flags, OWN_ARGS(parts, tiles, sums)));
     return job_launch(work, &move_parts, sort->items->layout.count,
