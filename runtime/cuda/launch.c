@@ -193,8 +193,6 @@ static aj_status launch_grids(launch *job, cut by)
 static aj_status launch_in_order(launch *job, cut by)
 {
     cuda_device *device = job->code->device;
-    if (!atomic_load(&device->has_had_peers))
-        return launch_grids(job, by);
     uint64_t owners = 0;
     TRY(peer_find_owners(device, job->code->fn, job->arguments, &owners));
     TRY(peer_wait_for(device, owners));
