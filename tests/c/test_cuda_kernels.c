@@ -231,7 +231,7 @@ static void test_sums_of_several_trips_at_once(void **state)
 static void test_results_do_not_depend_on_block_dim(void **state)
 {
     (void)state;
-    static const uint32_t blocks[] = {1, 32, 33, 64, 96, 1000, 1024};
+    static const uint32_t blocks[] = {1, 32, 33, 64, 96, 256, 1000, 1024};
     for (size_t i = gpu_device() ? 0 : COUNT_OF(blocks) - 1; i < COUNT_OF(blocks); i++) {
         gpu_check(
             &(gpu_case){BLOCK_SUMS, {BIG}, {{BIG}, {4}, {2}, {1}}, {2}, .block_dim = blocks[i]});

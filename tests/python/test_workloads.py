@@ -6,12 +6,14 @@ import functools
 import numpy as np
 import pytest
 
+import adjit as wp
 from benchmarks import assorted, assorted_kernels, assorted_problems, problems, references
 from benchmarks.peers.kernel_api import Run
 
 TOLERANCE = 5e-5
 RAGGED_SCALE = 0.0123  # gives sizes that no vector width divides
 each_workload = pytest.mark.parametrize("name", problems.MAKERS)
+each_assorted = pytest.mark.parametrize("maker", assorted_problems.MAKERS)
 
 
 @functools.lru_cache(maxsize=1)
@@ -20,9 +22,16 @@ def solved(name, scale):
     return problem, references.solve(problem)
 
 
-@pytest.mark.parametrize("scale", [RAGGED_SCALE, 1])
-@each_workload
-def test_value_and_gradient_match_the_reference(name, scale, device):
+@pytest.fixture(params=[32, 64, 96, 256, 1024])
+def any_block_dim(request, device):
+    if device == "cpu":
+        pytest.skip("the CPU has no blocks")
+    wp.config.block_dim = request.param
+    yield
+    wp.config.block_dim = None
+
+
+def check_workload(name, scale, device):
     problem, (value, *gradients) = solved(name, scale)
     run = Run(problem, device)
     run.forward()
@@ -34,6 +43,26 @@ def test_value_and_gradient_match_the_reference(name, scale, device):
         assert references.relative_error(run.output(), value) < TOLERANCE
         for found, expected in zip(run.gradients(), gradients, strict=True):
             assert references.relative_error(found, expected) < TOLERANCE
+
+
+def check_assorted(maker, device):
+    solved = assorted.solve(maker, RAGGED_SCALE)
+    run = Run(solved.problem, device, assorted_kernels)
+    run.reset_backward()
+    run.backward()
+    assert references.relative_error(run.output(), solved.value) < TOLERANCE
+    assert assorted.has_right_slopes(run.gradients(), solved)
+
+
+@pytest.mark.parametrize("scale", [RAGGED_SCALE, 1])
+@each_workload
+def test_value_and_gradient_match_the_reference(name, scale, device):
+    check_workload(name, scale, device)
+
+
+@each_workload
+def test_value_and_gradient_do_not_depend_on_block_dim(name, any_block_dim, device):
+    check_workload(name, RAGGED_SCALE, device)
 
 
 @each_workload
@@ -61,11 +90,11 @@ def test_a_sample_of_the_reference_is_part_of_the_whole(name):
         np.testing.assert_allclose(sample, array[rows], rtol=1e-12, atol=1e-12)
 
 
-@pytest.mark.parametrize("maker", assorted_problems.MAKERS)
+@each_assorted
 def test_the_assorted_kernels_match_their_references(maker, device):
-    solved = assorted.solve(maker, RAGGED_SCALE)
-    run = Run(solved.problem, device, assorted_kernels)
-    run.reset_backward()
-    run.backward()
-    assert references.relative_error(run.output(), solved.value) < TOLERANCE
-    assert assorted.has_right_slopes(run.gradients(), solved)
+    check_assorted(maker, device)
+
+
+@each_assorted
+def test_the_assorted_kernels_do_not_depend_on_block_dim(maker, any_block_dim, device):
+    check_assorted(maker, device)
