@@ -135,7 +135,7 @@ static int merit_on_cpu(const bundle_target *target, const cpu_level *own)
     return 1 + (int)(target->level - cpu_levels);
 }
 
-/* A cubin runs only within its major version, but starts at once, so any beats PTX. */
+/* A cubin starts at once, so any that runs beats PTX. */
 static int merit_on_gpu(const bundle_target *target, gpu_model gpu)
 {
     binary_kind kind = target->gpu;
@@ -144,8 +144,9 @@ static int merit_on_gpu(const bundle_target *target, gpu_model gpu)
         return 0;
     if (kind.ptx)
         return kind.architecture;
-    return kind.architecture / 10 == gpu.architecture / 10 ? gpu.architecture + kind.architecture
-                                                           : 0;
+    return gpu_runs_cubin(gpu.architecture, kind.architecture)
+               ? gpu.architecture + kind.architecture
+               : 0;
 }
 
 int targets_choose(const target_list *targets, const aj_device *device)

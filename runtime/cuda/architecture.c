@@ -18,13 +18,33 @@ static int version_minor(int version)
     return version % 1000 / 10;
 }
 
-/* 0 if NVRTC has nothing that old. */
-static int highest_up_to_device(const cuda_setup *setup)
+static bool is_tegra(int architecture)
+{
+    static const int TEGRAS[] = {53, 62, 72, 87, 101, 110};
+    for (size_t i = 0; i < sizeof TEGRAS / sizeof *TEGRAS; i++)
+        if (TEGRAS[i] == architecture)
+            return true;
+    return false;
+}
+
+/* A cubin carries forward within a major, but neither to nor from a Tegra. */
+bool gpu_runs_cubin(int device, int architecture)
+{
+    if (is_tegra(device) || is_tegra(architecture))
+        return architecture == device;
+    return architecture / 10 == device / 10 && architecture <= device;
+}
+
+/* 0 if NVRTC has none that suits. */
+static int highest_for_device(const cuda_setup *setup, bool ptx)
 {
     int best = 0;
-    for (size_t i = 0; i < setup->supported_count; i++)
-        if (setup->supported[i] <= setup->device && setup->supported[i] > best)
-            best = setup->supported[i];
+    for (size_t i = 0; i < setup->supported_count; i++) {
+        int each = setup->supported[i];
+        bool suits = ptx ? each <= setup->device : gpu_runs_cubin(setup->device, each);
+        if (suits && each > best)
+            best = each;
+    }
     return best;
 }
 
@@ -65,13 +85,12 @@ bool driver_loads(int driver_version, int nvrtc_version, bool ptx)
 
 aj_status choose_binary(const cuda_setup *setup, binary_kind *out)
 {
-    int nearest = highest_up_to_device(setup);
-    bool same_major = nearest / 10 == setup->device / 10;
-
-    if (!nearest || !driver_loads(setup->driver_version, setup->nvrtc_version, !same_major))
+    bool ptx = !highest_for_device(setup, false);
+    int nearest = highest_for_device(setup, ptx);
+    if (!nearest || !driver_loads(setup->driver_version, setup->nvrtc_version, ptx))
         return refuse(setup, nearest);
 
-    *out = (binary_kind){.architecture = nearest, .ptx = !same_major};
+    *out = (binary_kind){.architecture = nearest, .ptx = ptx};
     return AJ_OK;
 }
 

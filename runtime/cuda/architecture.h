@@ -17,10 +17,11 @@ typedef struct {
     bool ptx; /* else a cubin */
 } binary_kind;
 
-/* An exact cubin; else the highest lower one of the same major; else the highest PTX that the GPU
+/* An exact cubin; else the highest lower one that runs; else the highest PTX that the GPU
  * and the driver accept; else AJ_ERR_UNSUPPORTED, with what to install. Pure. */
 aj_status choose_binary(const cuda_setup *setup, binary_kind *out);
 
+bool gpu_runs_cubin(int device, int architecture);
 bool driver_loads(int driver_version, int nvrtc_version, bool ptx);
 
 /* The major version of NVRTC, 12 or 13, to look for first. */

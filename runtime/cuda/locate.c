@@ -59,13 +59,16 @@ static void add_library_path(search *places)
     }
 }
 
-static void add_wheels(search *places, const char *prefix)
+/* A virtual or conda environment. */
+static void add_environment(search *places, const char *prefix)
 {
     add_folder(places, prefix, "/lib/python3*/*-packages/nvidia/cu*/lib");
+    add_folder(places, prefix, "/lib");
 }
 
-/* The wheels beside this library, then those of the interpreter that may be running it. */
-static void add_own_wheels(search *places)
+/* The wheels beside this library, then the environment of the interpreter that may be running it,
+ * which need not have been activated. */
+static void add_own_folders(search *places)
 {
     Dl_info self;
     if (dladdr((const void *)SYSTEM_FOLDERS, &self) && self.dli_fname) {
@@ -76,16 +79,15 @@ static void add_own_wheels(search *places)
     /* Unlike /proc/self/exe, this keeps the link that leads into a virtual environment. */
     const char *program = (const char *)getauxval(AT_EXECFN);
     if (program && program[0] == '/')
-        add_wheels(places, folder_of(places->memory, folder_of(places->memory, program)));
+        add_environment(places, folder_of(places->memory, folder_of(places->memory, program)));
 }
 
 static void add_usual_folders(search *places)
 {
     add_library_path(places);
-    add_own_wheels(places);
-    add_wheels(places, system_setting("VIRTUAL_ENV"));
-    add_wheels(places, system_setting("CONDA_PREFIX"));
-    add_folder(places, system_setting("CONDA_PREFIX"), "/lib");
+    add_own_folders(places);
+    add_environment(places, system_setting("VIRTUAL_ENV"));
+    add_environment(places, system_setting("CONDA_PREFIX"));
     add_folder(places, system_setting("HOME"), "/.local/lib/python3*/site-packages/nvidia/cu*/lib");
     add_folder(places, system_setting("CUDA_HOME"), "/lib64");
     add_folder(places, system_setting("CUDA_PATH"), "/lib64");

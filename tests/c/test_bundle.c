@@ -275,6 +275,8 @@ static void test_a_gpu_takes_a_cubin_of_its_family_or_else_ptx(void **state)
     assert_string_equal(choice(gpu, NAMES("compute_80", "sm_80"), 12090), "sm_80");
     assert_string_equal(choice(gpu, NAMES("compute_80"), 12090), "none");
     assert_string_equal(choice(gpu, NAMES("sm_86"), 13000), "none");
+    static cuda_device tegra = {.base.backend = &cuda_backend, .model = {87, 12040}};
+    assert_string_equal(choice(&tegra.base, NAMES("compute_80", "sm_86"), 12040), "compute_80");
     assert_non_null(strstr(spell_needs(gpu).text, "sm_86, or compute_86 or lower, from CUDA 12.4"));
 }
 

@@ -2,6 +2,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "codegen/emit/cuda.h"
@@ -58,6 +60,8 @@ static void test_declarations_match_the_headers(void **state)
 #endif
 
 static const int NVRTC_12_0[] = {50, 52, 53, 60, 61, 62, 70, 72, 75, 80, 86, 87, 89, 90};
+static const int NVRTC_12_8[] = {50, 52, 53, 60, 61, 62,  70,  72, 75,
+                                 80, 86, 87, 89, 90, 100, 101, 120};
 static const int NVRTC_13_0[] = {75, 80, 86, 87, 88, 89, 90, 100, 103, 110, 120, 121};
 static const int SPARSE[] = {60, 70};
 
@@ -78,6 +82,9 @@ static void test_the_choice_of_binary(void **state)
         {SETUP(86, NVRTC_12_0, 12080, 12000), {86, false}}, /* a newer minor version's cubin */
         {SETUP(61, SPARSE, 12000, 12000), {60, false}},
         {SETUP(107, NVRTC_13_0, 13000, 13010), {103, false}},
+        {SETUP(103, NVRTC_12_8, 12080, 12080), {100, false}}, /* 101 is a Tegra */
+        {SETUP(101, NVRTC_12_8, 12080, 12080), {101, false}},
+        {SETUP(72, SPARSE, 12000, 12000), {70, true}}, /* and so is this */
         {SETUP(120, NVRTC_12_0, 12000, 12080), {90, true}},
         {SETUP(130, NVRTC_13_0, 13000, 13000), {121, true}},
     };
@@ -190,14 +197,52 @@ static void test_finding_nvrtc(void **state)
     arena_free(&job.memory);
 }
 
-int main(void)
+/* This program runs again from the environment's bin folder, and is told what it should find. */
+static void test_finding_nvrtc_in_an_environment_that_is_not_active(void **state)
 {
+    (void)state;
+    char prefix[] = "/tmp/adjit-environment-XXXXXX";
+    assert_non_null(mkdtemp(prefix));
+    arena memory = {0};
+    const char *bin = arena_printf(&memory, "%s/bin", prefix);
+    const char *lib = arena_printf(&memory, "%s/lib", prefix);
+    const char *program = arena_printf(&memory, "%s/python", bin);
+    const char *library = arena_printf(&memory, "%s/libnvrtc.so.13", lib);
+    assert_int_equal(mkdir(bin, S_IRWXU) | mkdir(lib, S_IRWXU), 0);
+    assert_int_equal(symlink("/proc/self/exe", program), 0);
+    append_to(library);
+
+    pid_t child = fork();
+    if (child == 0)
+        _exit(execle(program, program, library, NULL, (char *[]){NULL}));
+    int status = -1;
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(unlink(program) | unlink(library), 0);
+    assert_int_equal(rmdir(bin) | rmdir(lib), 0);
+    assert_int_equal(rmdir(prefix), 0);
+    arena_free(&memory);
+    assert_int_equal(status, 0);
+}
+
+static bool finds(const char *library)
+{
+    lookup job = {.major = 13};
+    bool found = attempt(look, &job) == AJ_OK && strcmp(job.found.path, library) == 0;
+    arena_free(&job.memory);
+    return found;
+}
+
+int main(int count, char **arguments)
+{
+    if (count > 1)
+        return !finds(arguments[1]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_declarations_match_the_headers),
         cmocka_unit_test(test_the_choice_of_binary),
         cmocka_unit_test(test_a_mismatch_says_what_to_install),
         cmocka_unit_test(test_division_by_multiplying),
         cmocka_unit_test(test_finding_nvrtc),
+        cmocka_unit_test(test_finding_nvrtc_in_an_environment_that_is_not_active),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
