@@ -10,7 +10,8 @@
  *   Releasing NULL does nothing. Kernels, views, launches and tapes keep alive what they use.
  * - A struct that starts with `size` may grow at its end. Set `size` to its sizeof; zero in any
  *   other field means the default.
- * - Calls are safe from several threads, except that a tape belongs to one thread at a time.
+ * - Calls are safe from several threads, except that a tape belongs to one thread at a time. A
+ *   thread that exits ends its recording and its forward mode, and discards its capture.
  * - Types are named as in kernel IR: "f32", "vec3", "mat<2, 3, f64>", "struct P { x: f32 }". */
 #ifndef ADJIT_H
 #define ADJIT_H
@@ -383,7 +384,9 @@ struct DLManagedTensor;
 
 /* Makes a tensor over the array's memory, with an element's components as its last axes. The array
  * stays alive and mapped until the tensor's deleter runs, on any thread. Unless `consumer` is NULL,
- * its later work waits for the current stream's. A legacy tensor cannot be read-only. */
+ * its later work waits for the current stream's. The deleter waits for the whole GPU unless that is
+ * the legacy default stream, or a current one that adjit made. A legacy tensor cannot be
+ * read-only. */
 AJ_API aj_status aj_array_to_dlpack(aj_array *array, aj_stream *consumer,
                                     struct DLManagedTensorVersioned **out);
 AJ_API aj_status aj_array_to_legacy_dlpack(aj_array *array, aj_stream *consumer,

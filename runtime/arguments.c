@@ -192,14 +192,15 @@ static aj_status check_placement(const call *launch)
     for (uint32_t i = 0; i < fn->roots.count; i++) {
         const ir_root *root = &fn->roots.items[i];
         const aj_array *array = launch->arrays[i];
-        if (array)
-            buffer_settle(array->buffer);
-        if (array && array->device != device &&
-            peer_check_reach(device, array->device, array->buffer->wrapped) != AJ_OK)
+        if (!array)
+            continue;
+        TRY(buffer_settle(array->buffer));
+        const void *data = array->layout.count ? array->layout.view.data : NULL;
+        if (array->device != device && peer_check_reach(device, array->device, data) != AJ_OK)
             return refuse(AJ_ERR_ARGUMENT, kernel, root->name,
                           "needs to be on %s, where the launch runs, but is on %s; %s",
                           device->name, array->device->name, aj_last_error());
-        if (array && array->read_only && (root->usage & IR_WRITES))
+        if (array->read_only && (root->usage & IR_WRITES))
             return refuse(AJ_ERR_ARGUMENT, kernel, root->name,
                           "needs to be writable, as the kernel writes it, but is read-only");
     }

@@ -17,7 +17,8 @@ enum {
 
 void buffer_free_memory(buffer *memory)
 {
-    buffer_settle(memory);
+    if (memory->queued)
+        buffer_wait(memory);
     if (memory->shadowed)
         forward_forget(memory);
     if (memory->page_locked)
@@ -80,7 +81,7 @@ aj_status buffer_take_memory(buffer *memory, aj_array **out)
     buffer *heir = buffer_new(memory->device);
     if (!heir)
         return AJ_ERR_MEMORY;
-    buffer_settle(memory);
+    buffer_wait(memory);
     heir->memory = memory->memory;
     heir->bytes = memory->bytes;
     aj_status status = array_of_buffer(heir, out);
@@ -280,6 +281,15 @@ static aj_status apply_flags(aj_array **array, uint32_t flags)
     return status;
 }
 
+static aj_status create(aj_device *device, const type *element, int ndim, const int64_t *shape,
+                        uint32_t flags, aj_array **out)
+{
+    TRY(array_allocate(device, element, ndim, shape, flags, out));
+    aj_tape *tape = tape_current();
+    (*out)->buffer->born_in = tape ? tape_serial(tape) : 0;
+    return apply_flags(out, flags);
+}
+
 aj_status aj_array_create(aj_device *device, const char *dtype, int ndim, const int64_t *shape,
                           uint32_t flags, aj_array **out)
 {
@@ -294,11 +304,10 @@ aj_status aj_array_create(aj_device *device, const char *dtype, int ndim, const 
     deferred_collect();
     const type *element = NULL;
     TRY(parse_element(dtype, &element));
-    TRY(array_allocate(device, element, ndim, shape, flags, out));
-
-    aj_tape *tape = tape_current();
-    (*out)->buffer->born_in = tape ? tape_serial(tape) : 0;
-    return apply_flags(out, flags);
+    aj_status status = create(device, element, ndim, shape, flags, out);
+    if (status == AJ_ERR_MEMORY && deferred_finish())
+        status = create(device, element, ndim, shape, flags, out);
+    return status;
 }
 
 static aj_status read_info(const aj_array_info *info, const type **element, layout *where)

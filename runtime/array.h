@@ -29,6 +29,7 @@ typedef struct buffer {
     bool pinned;                          /* as asked for */
     bool page_locked;                     /* as granted */
     struct queued_copies *_Atomic queued; /* that may still use it: see pinned.h */
+    aj_device *_Atomic copied_by;         /* the device of the latest of those */
 
     /* For forward mode. */
     uintptr_t low; /* its arrays lie in [low, high) */
@@ -62,13 +63,14 @@ struct aj_array {
     aj_array *_Atomic grad; /* changes under the runtime's lock; take it with array_gradient() */
 };
 
+/* Both wait for the copies that are queued on it. The second reports a fault that came before. */
 void buffer_wait(buffer *memory);
+aj_status buffer_wait_and_report(buffer *memory);
 
-/* Comes before the host touches a buffer: waits for the copies that are queued on it. */
-static inline void buffer_settle(buffer *memory)
+/* Comes before the host touches a buffer. */
+static inline aj_status buffer_settle(buffer *memory)
 {
-    if (memory && memory->queued)
-        buffer_wait(memory);
+    return memory && memory->queued ? buffer_wait_and_report(memory) : AJ_OK;
 }
 
 /* Row-major, with no gradient. */

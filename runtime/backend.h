@@ -58,6 +58,17 @@ typedef struct {
     /* Fills all of `info` but its size. */
     aj_status (*describe)(aj_device *device, aj_device_info *info);
 
+    /* Queues a fill with the low `width` bytes of `word`. The width is 1, 2 or 4, and divides the
+     * address and `bytes`. */
+    aj_status (*fill)(aj_device *device, void *memory, size_t bytes, uint32_t word, size_t width);
+
+    /* The thread's later work on the device waits for what it has queued on the other, which has
+     * the same backend. */
+    aj_status (*follow)(aj_device *device, aj_device *other);
+
+    /* Reports a fault in work that has finished, and does not wait for the rest. */
+    aj_status (*report)(aj_device *device);
+
     /* Queues a copy, either way, between the device's memory and pinned memory. */
     aj_status (*copy_pinned)(aj_device *device, void *to, const void *from, size_t bytes,
                              bool to_host);
@@ -68,9 +79,9 @@ typedef struct {
     bool (*fence_passed)(fence *mark, bool wait);
     void (*fence_free)(fence *mark);
 
-    /* Makes a graph of the `zero`, `copy` and `launch` calls that `issue` makes for this device on
-     * this thread, which must not run. AJ_ERR_UNSUPPORTED means that the work has to be issued anew
-     * for each run. A graph may be freed while it is queued. */
+    /* Makes a graph of the `zero`, `fill`, `copy` and `launch` calls that `issue` makes for this
+     * device on this thread, which must not run. AJ_ERR_UNSUPPORTED means that the work has to be
+     * issued anew for each run. A graph may be freed while it is queued. */
     aj_status (*graph_new)(aj_device *device, aj_status (*issue)(void *context), void *context,
                            native_graph **out);
     aj_status (*graph_launch)(native_graph *graph);

@@ -40,13 +40,13 @@ static deletion *dequeue(void)
     return oldest;
 }
 
-void deferred_collect(void)
+static void collect(bool wait)
 {
     while (first) {
         deletion *oldest = dequeue();
         if (!oldest)
             return;
-        if (!oldest->backend->fence_passed(oldest->mark, false)) {
+        if (!oldest->backend->fence_passed(oldest->mark, wait)) {
             enqueue(oldest, true);
             return;
         }
@@ -54,6 +54,18 @@ void deferred_collect(void)
         oldest->deleter(oldest->context);
         mem_free(oldest);
     }
+}
+
+void deferred_collect(void)
+{
+    collect(false);
+}
+
+bool deferred_finish(void)
+{
+    bool any = first != NULL;
+    collect(true);
+    return any;
 }
 
 void deferred_delete(aj_device *device, void (*deleter)(void *context), void *context)

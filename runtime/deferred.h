@@ -9,3 +9,6 @@ void deferred_delete(aj_device *device, void (*deleter)(void *context), void *co
 
 /* Runs the deleters whose time has come. They are the user's code: hold no lock. */
 void deferred_collect(void);
+
+/* The same for all of them, after waiting. Returns whether there were any. */
+bool deferred_finish(void);

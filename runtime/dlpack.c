@@ -113,6 +113,7 @@ static dl_tensor describe(const aj_array *array, loan *lent)
 /* Freeing already waits for our own streams, and through them for the legacy one. */
 static aj_status order_consumer(aj_device *device, aj_stream *consumer, bool *unknown)
 {
+    *unknown = !device_is_host(device);
     if (!consumer)
         return AJ_OK;
     if (device_is_host(device))

@@ -32,7 +32,7 @@ static aj_array broadcast(const aj_array *from, const aj_array *model)
 
 static aj_status touch(const aj_array *array)
 {
-    buffer_settle(array->buffer);
+    TRY(buffer_settle(array->buffer));
     return capture_keep(array);
 }
 
@@ -78,12 +78,17 @@ static aj_status copy_dense(const aj_array *to, const aj_array *from)
 
 static aj_status copy_between_devices(const aj_array *to, const aj_array *from)
 {
+    /* Either GPU's stream may be the one on which the caller has ordered the copy. */
+    bool between_gpus = !device_is_host(from->device) && !device_is_host(to->device);
+    if (between_gpus)
+        TRY(bytes_follow(from->device, to->device));
+
     if (!from->layout.dense)
         return through_clone(elements_copy, to, from, from->device);
     if (!to->layout.dense)
         return through_clone(elements_copy, to, from, to->device);
 
-    if (device_is_host(from->device) || device_is_host(to->device))
+    if (!between_gpus)
         return copy_dense(to, from);
 
     aj_device *cpu = NULL;
@@ -149,20 +154,18 @@ static bool is_zero(const char *element, size_t bytes)
 }
 
 /* Doubling what is already filled needs no kernel, and so no compiler. */
-static aj_status fill_dense(const aj_array *array, const void *element)
+aj_status elements_repeat(aj_device *device, void *memory, size_t bytes, const void *element,
+                          size_t element_bytes)
 {
-    aj_device *device = array->device;
-    char *data = array->layout.view.data;
-    size_t bytes = layout_bytes(&array->layout);
-    size_t filled = array->layout.element_size;
-    if (is_zero(element, filled))
-        return bytes_zero(device, data, bytes);
+    if (is_zero(element, element_bytes))
+        return bytes_zero(device, memory, bytes);
+    if (bytes_can_fill(device, element_bytes))
+        return bytes_fill(device, memory, bytes, element, element_bytes);
 
-    const int64_t one = 1;
-    aj_array first = borrow(device, array->type, array->layout);
-    TRY(layout_make(&first.layout, data, filled, 1, &one, NULL));
+    aj_array first;
+    TRY(borrow_bytes(device, (uintptr_t)memory, element_bytes, &first));
     TRY(elements_write(&first, element));
-    return bytes_repeat(device, data, filled, bytes);
+    return bytes_repeat(device, memory, element_bytes, bytes);
 }
 
 static aj_status run_fill(const aj_array *to, const aj_array *from, const void *element)
@@ -178,8 +181,10 @@ aj_status elements_fill(const aj_array *array, const void *element)
     if (forward_current())
         return forward_apply(run_fill, true, array, NULL, element);
     TRY(touch(array));
-    if (array->layout.dense)
-        return fill_dense(array, element);
+    const layout *where = &array->layout;
+    if (where->dense)
+        return elements_repeat(array->device, where->view.data, layout_bytes(where), element,
+                               where->element_size);
 
     const int64_t one = 1;
     aj_array *pattern = NULL;

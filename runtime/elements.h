@@ -14,6 +14,10 @@ aj_status elements_write(const aj_array *array, const void *host);
 /* NULL means zero. */
 aj_status elements_fill(const aj_array *array, const void *element);
 
+/* The same for plain memory, whose last element may be cut short. Forward mode hears nothing. */
+aj_status elements_repeat(aj_device *device, void *memory, size_t bytes, const void *element,
+                          size_t element_bytes);
+
 /* These two leave scalars that are not floats alone. */
 aj_status elements_add(const aj_array *to, const aj_array *from);
 aj_status elements_subtract(const aj_array *to, const aj_array *from);

@@ -23,6 +23,13 @@ void buffer_wait(buffer *memory)
     forget(atomic_exchange(&memory->queued, NULL), true);
 }
 
+aj_status buffer_wait_and_report(buffer *memory)
+{
+    buffer_wait(memory);
+    aj_device *device = memory->copied_by;
+    return device->backend->report(device);
+}
+
 bool pinned_can_queue(const aj_array *to, const aj_array *from)
 {
     bool download = to->buffer->page_locked && from->device->backend->copy_pinned;
@@ -35,6 +42,11 @@ aj_status pinned_queue(const aj_array *to, const aj_array *from)
     bool to_host = to->buffer->page_locked;
     aj_device *device = to_host ? from->device : to->device;
     buffer *pinned = to_host ? to->buffer : from->buffer;
+
+    /* No stream orders this copy with another GPU's. */
+    if (pinned->copied_by != device)
+        TRY(buffer_settle(pinned));
+    pinned->copied_by = device;
     TRY(device->backend->copy_pinned(device, to->layout.view.data, from->layout.view.data,
                                      layout_bytes(&to->layout), to_host));
 

@@ -98,7 +98,7 @@ aj_status aj_array_map(aj_array *array)
     REQUIRE(array);
     if (device_is_host(array->device))
         TRY(capture_check_readable(array));
-    buffer_settle(array->buffer);
+    TRY(buffer_settle(array->buffer));
     array->buffer->ever_mapped = true;
     array->buffer->maps++;
     aj_status status = announce_map(array);

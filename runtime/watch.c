@@ -209,7 +209,7 @@ aj_status before_write(aj_array *array)
 
 aj_status before_backward_write(aj_array *gradient)
 {
-    buffer_settle(gradient->buffer);
+    TRY(buffer_settle(gradient->buffer));
     return announce_write(gradient, &gradient->layout, false, 0);
 }
 

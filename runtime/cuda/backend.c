@@ -3,6 +3,7 @@
 #include "runtime/cuda/executable.h"
 #include "runtime/cuda/graph.h"
 #include "runtime/cuda/memory.h"
+#include "runtime/cuda/peer.h"
 
 /* Checkpoints live in local memory, which every resident thread has its own of and which spills
  * out of the caches: past this size, recomputing a state is cheaper than keeping it. */
@@ -25,6 +26,9 @@ const backend cuda_backend = {
     .launch = cuda_launch,
     .unload = cuda_unload,
     .describe = cuda_describe,
+    .fill = cuda_fill,
+    .follow = cuda_follow,
+    .report = cuda_report,
     .copy_pinned = cuda_copy_pinned,
     .fence_new = cuda_fence_new,
     .fence_passed = cuda_fence_passed,

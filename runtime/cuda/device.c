@@ -143,6 +143,11 @@ aj_status cuda_after_wait(cuda_device *device)
     return faults_report(device);
 }
 
+aj_status cuda_report(aj_device *base)
+{
+    return cuda_after_wait(cuda_device_of(base));
+}
+
 aj_status cuda_synchronize(aj_device *base)
 {
     cuda_device *device = cuda_device_of(base);

@@ -31,7 +31,6 @@ typedef struct cuda_device {
     cu_stream joined; /* waits for all the others; see streams_join() */
     cu_pool pool;     /* NULL without stream-ordered allocation */
     atomic_bool pool_disabled;
-    atomic_bool has_unpooled; /* it has been disabled */
     fault_channel faults;
     atomic_bool prints; /* a kernel that prints has been built */
 
@@ -89,3 +88,4 @@ aj_status cuda_after_wait(cuda_device *device);
 
 aj_status cuda_describe(aj_device *base, aj_device_info *info);
 aj_status cuda_synchronize(aj_device *base);
+aj_status cuda_report(aj_device *base);

@@ -44,6 +44,7 @@ typedef struct CUmemPoolHandle_st *cu_pool;
     CONSTANT(CU_NO_ACCESS, CU_MEM_ACCESS_FLAGS_PROT_NONE, 0)                             \
     CONSTANT(CU_READ_WRITE, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)                       \
     CONSTANT(CU_POINTER_DEVICE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL, 9)                  \
+    CONSTANT(CU_POINTER_POOL, CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE, 17)                   \
     CONSTANT(CU_UNTIMED_EVENT, CU_EVENT_DISABLE_TIMING, 2)                               \
     CONSTANT(CU_EXTRA_END, CU_LAUNCH_PARAM_END_AS_INT, 0)                                \
     CONSTANT(CU_EXTRA_BUFFER, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)                  \

@@ -2,6 +2,7 @@
 
 #include "runtime/abi.h"
 #include "runtime/cuda/device.h"
+#include "runtime/deferred.h"
 #include "support/memory.h"
 
 struct aj_event {
@@ -58,10 +59,12 @@ aj_status aj_event_record(aj_event *event, aj_stream *stream)
     if (stream->device != event->device)
         return fail(AJ_ERR_ARGUMENT, "an event of %s cannot be recorded on a stream of %s",
                     event->device->base.name, stream->device->base.name);
-    if (aj_is_capturing())
-        return AJ_OK;
-    TRY(DRIVER_ON(event->device, cuEventRecord, event->native, stream->native));
-    atomic_store(&event->recorded, true);
+
+    /* After a capture, the time of an earlier record would pass for that of the graph's work. */
+    bool capturing = aj_is_capturing();
+    if (!capturing)
+        TRY(DRIVER_ON(event->device, cuEventRecord, event->native, stream->native));
+    atomic_store(&event->recorded, !capturing);
     return AJ_OK;
 }
 
@@ -79,7 +82,9 @@ aj_status aj_event_synchronize(aj_event *event)
     REQUIRE(event);
     TRY(refuse_in_capture(__func__));
     TRY(DRIVER_ON(event->device, cuEventSynchronize, event->native));
-    return cuda_after_wait(event->device);
+    TRY(cuda_after_wait(event->device));
+    deferred_collect();
+    return AJ_OK;
 }
 
 aj_status aj_event_is_done(aj_event *event, bool *done)

@@ -84,9 +84,20 @@ void cuda_free(aj_device *base, void *memory, size_t bytes)
 
 aj_status cuda_zero(aj_device *base, void *memory, size_t bytes)
 {
+    return cuda_fill(base, memory, bytes, 0, 1);
+}
+
+aj_status cuda_fill(aj_device *base, void *memory, size_t bytes, uint32_t word, size_t width)
+{
     cuda_device *device = cuda_device_of(base);
-    return DRIVER_ON(device, cuMemsetD8Async, device_pointer(memory), 0, bytes,
-                     stream_for_work(device));
+    cu_pointer to = device_pointer(memory);
+    size_t count = bytes / width;
+    if (width == sizeof(uint32_t))
+        return DRIVER_ON(device, cuMemsetD32Async, to, word, count, stream_for_work(device));
+    if (width == sizeof(uint16_t))
+        return DRIVER_ON(device, cuMemsetD16Async, to, (uint16_t)word, count,
+                         stream_for_work(device));
+    return DRIVER_ON(device, cuMemsetD8Async, to, (uint8_t)word, count, stream_for_work(device));
 }
 
 aj_status cuda_copy(aj_device *base, void *to, const void *from, size_t bytes)
@@ -191,8 +202,6 @@ aj_status aj_pool_set_enabled(aj_device *device, bool enabled)
     if (!enabled && !has_pool(device))
         return AJ_OK;
     TRY(require_pool(device));
-    if (!enabled)
-        atomic_store(&cuda_device_of(device)->has_unpooled, true);
     atomic_store(&cuda_device_of(device)->pool_disabled, !enabled);
     return AJ_OK;
 }

@@ -6,6 +6,7 @@
 aj_status cuda_allocate(aj_device *base, size_t bytes, bool zeroed, void **out);
 void cuda_free(aj_device *base, void *memory, size_t bytes);
 aj_status cuda_zero(aj_device *base, void *memory, size_t bytes);
+aj_status cuda_fill(aj_device *base, void *memory, size_t bytes, uint32_t word, size_t width);
 aj_status cuda_copy(aj_device *base, void *to, const void *from, size_t bytes);
 aj_status cuda_copy_pinned(aj_device *base, void *to, const void *from, size_t bytes, bool to_host);
 aj_status cuda_upload(aj_device *base, void *to, const void *host, size_t bytes);

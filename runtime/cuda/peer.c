@@ -130,14 +130,26 @@ aj_status aj_peer_access_set(aj_device *owner, aj_device *accessor, aj_peer_kind
     return AJ_OK;
 }
 
-aj_status peer_check_reach(const aj_device *accessor, const aj_device *owner, bool wrapped)
+static aj_status is_in_pool(cuda_device *owner, const void *data, bool *out)
+{
+    cu_pool pool = owner->pool;
+    if (data)
+        TRY(DRIVER_ON(owner, cuPointerGetAttribute, (void *)&pool, CU_POINTER_POOL,
+                      device_pointer(data)));
+    *out = pool == owner->pool;
+    return AJ_OK;
+}
+
+aj_status peer_check_reach(const aj_device *accessor, const aj_device *owner, const void *data)
 {
     if (!are_gpus(owner, accessor))
         return fail(AJ_ERR_ARGUMENT, "copy it there");
-    const cuda_device *from = cuda_device_at(owner->ordinal);
+    cuda_device *from = cuda_device_at(owner->ordinal);
     cuda_device *to = cuda_device_at(accessor->ordinal);
-    bool pooled = !wrapped && !atomic_load(&from->has_unpooled);
-    if (is_granted(from, to, AJ_PEER_MEMORY) || (pooled && is_granted(from, to, AJ_PEER_POOL)))
+    bool reached = is_granted(from, to, AJ_PEER_MEMORY);
+    if (!reached && is_granted(from, to, AJ_PEER_POOL))
+        TRY(is_in_pool(from, data, &reached));
+    if (reached)
         return AJ_OK;
 
     bool able = false;
@@ -171,7 +183,7 @@ aj_status peer_find_owners(const cuda_device *device, const ir_func *fn,
         const cuda_device *owner = cuda_device_at(ordinal);
         if (!owner || owner == device)
             continue;
-        if (peer_check_reach(&device->base, &owner->base, false) != AJ_OK)
+        if (peer_check_reach(&device->base, &owner->base, arguments->roots[i].data) != AJ_OK)
             return fail(AJ_ERR_ARGUMENT, "'%s' runs on %s, but '%s' is on %s: %s", fn->name,
                         device->base.name, fn->roots.items[i].name, owner->base.name,
                         aj_last_error());
@@ -190,6 +202,12 @@ aj_status peer_wait_for(cuda_device *device, uint64_t owners)
         TRY(stream_order(stream_current(owner), stream_current(device)));
     }
     return AJ_OK;
+}
+
+aj_status cuda_follow(aj_device *device, aj_device *other)
+{
+    TRY(cuda_start(cuda_device_of(device)));
+    return peer_wait_for(cuda_device_of(device), bit_of(cuda_device_of(other)));
 }
 
 aj_status peer_hold_back(cuda_device *device, uint64_t owners)

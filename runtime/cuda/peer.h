@@ -3,9 +3,12 @@
 
 #include "runtime/backend.h"
 
-/* Whether launches on `accessor` may use an array on another device, `owner`. If not, the message
- * says what would allow it. `wrapped` memory is not from our pool. */
-aj_status peer_check_reach(const aj_device *accessor, const aj_device *owner, bool wrapped);
+/* Whether launches on `accessor` may use the memory at `data` on another device, `owner`. If not,
+ * the message says what would allow it. NULL stands for an empty array. */
+aj_status peer_check_reach(const aj_device *accessor, const aj_device *owner, const void *data);
+
+/* The backend table's entry. */
+aj_status cuda_follow(aj_device *device, aj_device *other);
 
 struct cuda_device;
 

@@ -2,6 +2,8 @@
 
 #include "runtime/abi.h"
 #include "runtime/cuda/device.h"
+#include "runtime/deferred.h"
+#include "runtime/thread_exit.h"
 #include "support/memory.h"
 
 typedef struct {
@@ -10,9 +12,6 @@ typedef struct {
 } thread_streams;
 
 static _Thread_local thread_streams this_thread;
-static pthread_once_t exit_once = PTHREAD_ONCE_INIT;
-static pthread_key_t exit_key;
-static bool has_exit_key;
 
 aj_status streams_open(cuda_device *device)
 {
@@ -186,18 +185,12 @@ void *aj_stream_native(const aj_stream *stream)
 
 /* ----------------------------------------------------------------------- the current stream */
 
-static void release_chosen(void *streams)
+static void release_chosen(void)
 {
-    thread_streams *thread = streams;
     for (int i = 0; i < CUDA_MAX_DEVICES; i++) {
-        aj_stream_release(thread->chosen[i]);
-        thread->chosen[i] = NULL;
+        aj_stream_release(this_thread.chosen[i]);
+        this_thread.chosen[i] = NULL;
     }
-}
-
-static void make_exit_key(void)
-{
-    has_exit_key = pthread_key_create(&exit_key, release_chosen) == 0;
 }
 
 aj_status aj_device_get_stream(aj_device *device, aj_stream **out)
@@ -218,9 +211,8 @@ aj_status aj_device_set_stream(aj_device *device, aj_stream *stream)
         return fail(AJ_ERR_ARGUMENT, "a stream of %s cannot be the current one of %s",
                     stream->device->base.name, device->name);
 
-    (void)pthread_once(&exit_once, make_exit_key);
-    if (!has_exit_key || pthread_setspecific(exit_key, &this_thread) != 0)
-        return fail(AJ_ERR_MEMORY, "out of memory for this thread's current stream");
+    static _Thread_local exit_hook hook = {.run = release_chosen};
+    TRY(at_thread_exit(&hook));
     aj_stream *before = this_thread.chosen[device->ordinal];
     this_thread.chosen[device->ordinal] = retain(stream);
     aj_stream_release(before);
@@ -234,7 +226,9 @@ aj_status aj_stream_synchronize(aj_stream *stream)
     REQUIRE(stream);
     TRY(refuse_in_capture(__func__));
     TRY(DRIVER_ON(stream->device, cuStreamSynchronize, stream->native));
-    return cuda_after_wait(stream->device);
+    TRY(cuda_after_wait(stream->device));
+    deferred_collect();
+    return AJ_OK;
 }
 
 aj_status aj_stream_is_done(aj_stream *stream, bool *done)

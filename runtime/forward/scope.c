@@ -4,6 +4,7 @@
 #include "runtime/forward/shadow.h"
 #include "runtime/graph/capture.h"
 #include "runtime/tape/tape.h"
+#include "runtime/thread_exit.h"
 #include "support/memory.h"
 
 _Atomic uint32_t forward_threads;
@@ -36,6 +37,12 @@ bool aj_is_forward(void)
     return forward_current() != NULL;
 }
 
+static void end_forward_mode(void)
+{
+    if (current)
+        (void)aj_forward_end();
+}
+
 aj_status aj_forward_begin(void)
 {
     if (current)
@@ -44,6 +51,8 @@ aj_status aj_forward_begin(void)
     if (tape_current())
         return fail(AJ_ERR_STATE, "forward mode cannot begin while a tape records, as no gradient "
                                   "flows through a tangent; record the tape inside forward mode");
+    static _Thread_local exit_hook hook = {.run = end_forward_mode};
+    TRY(at_thread_exit(&hook));
     current = mem_alloc(sizeof *current);
     if (!current)
         return AJ_ERR_MEMORY;

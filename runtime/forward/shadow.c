@@ -245,7 +245,7 @@ aj_status shadow_borrow(forward_scope *scope, const aj_array *array, aj_array *t
 
     watch *on = NULL;
     shadow *made = NULL;
-    buffer_settle(tangent->buffer);
+    TRY(buffer_settle(tangent->buffer));
     TRY(watch_add(&scope->borrowed, tangent, &tangent->layout, WATCH_KEEP, &on));
     TRY(shadow_new(scope, array->buffer, NULL, &made));
     made->borrowed = on;

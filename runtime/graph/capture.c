@@ -4,6 +4,7 @@
 
 #include "runtime/graph/graph.h"
 #include "runtime/module.h"
+#include "runtime/thread_exit.h"
 #include "support/memory.h"
 
 _Atomic uint32_t capturing_threads;
@@ -43,11 +44,19 @@ void capture_resume(aj_graph *paused)
     current = paused;
 }
 
+static void discard_capture(void)
+{
+    if (current)
+        (void)aj_capture_end(NULL);
+}
+
 aj_status aj_capture_begin(void)
 {
     static _Atomic uint64_t last_serial;
     if (current)
         return fail(AJ_ERR_STATE, "this thread is already capturing a graph; end that first");
+    static _Thread_local exit_hook hook = {.run = discard_capture};
+    TRY(at_thread_exit(&hook));
     aj_graph *graph = mem_alloc(sizeof *graph);
     if (!graph)
         return AJ_ERR_MEMORY;

@@ -31,7 +31,7 @@ aj_graph *capture_pause(void);
 void capture_resume(aj_graph *paused);
 
 /* Adds a step to the capture, and gives its zeroed payload; NULL with the error set. `queued_on` is
- * the device if the task only calls its `zero`, `copy` or `launch`; else NULL. */
+ * the device if the task only calls its `zero`, `fill`, `copy` or `launch`; else NULL. */
 void *capture_step(aj_device *queued_on, step_task task, size_t bytes);
 
 /* Runs the task, or captures it with a copy of the payload. */

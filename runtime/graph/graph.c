@@ -121,7 +121,7 @@ static aj_status prepare(const aj_graph *graph)
 
     aj_tape *tape = tape_current();
     for (const graph_link *link = graph->arrays.first; link; link = link->next) {
-        buffer_settle(((aj_array *)link->item)->buffer);
+        TRY(buffer_settle(((aj_array *)link->item)->buffer));
         TRY(forward_refuse(link->item, "a graph", "make its launches directly"));
         if (tape)
             TRY(tape_note_graph(tape, link->item));

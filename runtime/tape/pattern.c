@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "runtime/bytes.h"
 #include "runtime/elements.h"
 #include "support/memory.h"
 
@@ -38,12 +37,9 @@ bool pattern_is_intact(const buffer *memory)
 
 aj_status pattern_write(const buffer *memory, size_t offset, void *to, size_t bytes)
 {
-    aj_device *device = memory->device;
-    size_t filled = memory->pattern_bytes < bytes ? memory->pattern_bytes : bytes;
-    aj_array first;
-    TRY(borrow_bytes(device, (uintptr_t)to, filled, &first));
-    TRY(elements_write(&first, memory->pattern + offset % memory->pattern_bytes));
-    return bytes_repeat(device, to, filled, bytes);
+    const char *element = memory->pattern + offset % memory->pattern_bytes;
+    size_t element_bytes = memory->pattern_bytes < bytes ? memory->pattern_bytes : bytes;
+    return elements_repeat(memory->device, to, bytes, element, element_bytes);
 }
 
 aj_status pattern_inherit(buffer *heir, const buffer *memory)

@@ -28,7 +28,7 @@ static aj_status check_replayable(const recording *work)
 static aj_status restore_first_contents(const buffer_use *seen, aj_array *bytes)
 {
     TRY(before_write(bytes));
-    buffer_settle(bytes->buffer);
+    TRY(buffer_settle(bytes->buffer));
     if (seen->starts_as_pattern)
         return pattern_write(seen->buffer, 0, bytes->layout.view.data, bytes->buffer->bytes);
     return seen->first_copy ? elements_copy(bytes, seen->first_copy) : elements_fill(bytes, NULL);

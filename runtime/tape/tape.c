@@ -6,6 +6,7 @@
 #include "runtime/graph/capture.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/leftovers.h"
+#include "runtime/thread_exit.h"
 
 static _Thread_local aj_tape *current;
 
@@ -124,12 +125,20 @@ aj_status aj_tape_set_memory_budget(aj_tape *tape, uint64_t bytes)
     return AJ_OK;
 }
 
+static void end_recording(void)
+{
+    if (tape_current())
+        (void)aj_tape_end(current);
+}
+
 aj_status aj_tape_begin(aj_tape *tape)
 {
     REQUIRE(tape);
     TRY(tape_check_idle(tape));
     if (tape_current())
         return fail(AJ_ERR_STATE, "a tape is already recording on this thread; end it first");
+    static _Thread_local exit_hook hook = {.run = end_recording};
+    TRY(at_thread_exit(&hook));
     set_needs_disposable(tape->work, false);
     tape->references++;
     tape->is_recording = true;

@@ -1,5 +1,7 @@
 /* Arrays, views, copies and fills. */
 #include "runtime/strided.h"
+#include <stdio.h>
+
 #include "tests/c/helpers/api.h"
 
 static void test_starts_at_zero_and_describes_itself(void **state)
@@ -69,6 +71,36 @@ static void test_views_copy_and_fill_with_any_strides(void **state)
     assert_ok(aj_array_fill(slice_of(array, 1, 5, 1), &(float){2}, sizeof(float)));
     assert_floats(array, 9, 2, 2, 2, 2, 2);
     release_all();
+}
+
+/* Each width of word, at each alignment, and elements too long to be set word by word. */
+static void test_a_fill_sets_exactly_its_elements(void **state)
+{
+    enum {
+        COUNT = 5,
+        ROOM = 1600
+    };
+    static const size_t sizes[] = {1, 2, 3, 4, 6, 8, 12, 256, 300};
+    static const size_t periods[] = {1, 2, 4, 251};
+    for (size_t each = 0; each < LENGTH(sizes) * LENGTH(periods) * 4; each++) {
+        size_t size = sizes[each % LENGTH(sizes)];
+        size_t period = periods[each / LENGTH(sizes) % LENGTH(periods)];
+        size_t start = each / LENGTH(sizes) / LENGTH(periods);
+        uint8_t expected[ROOM] = {0};
+        for (size_t i = 0; i < COUNT * size; i++)
+            expected[start + i] = (uint8_t)(1 + i % size % period);
+
+        char dtype[32];
+        (void)snprintf(dtype, sizeof dtype, "vec<%zu, u8>", size);
+        aj_array *bytes = zeros_of(*state, "u8", ROOM, 0);
+        aj_array *view = NULL;
+        assert_ok(aj_array_view(bytes, dtype, (int64_t)start, 1, &(int64_t){COUNT}, NULL, &view));
+        assert_ok(aj_array_fill(hold(view), expected + start, size));
+        uint8_t found[ROOM];
+        assert_ok(aj_array_read(bytes, found, sizeof found));
+        assert_memory_equal(found, expected, sizeof found);
+        release_all();
+    }
 }
 
 static void test_copies_between_devices(void **state)
@@ -196,6 +228,7 @@ int main(void)
         cmocka_unit_test(test_starts_at_zero_and_describes_itself),
         cmocka_unit_test(test_bad_arrays_are_refused),
         cmocka_unit_test(test_views_copy_and_fill_with_any_strides),
+        cmocka_unit_test(test_a_fill_sets_exactly_its_elements),
         cmocka_unit_test(test_copies_between_devices),
         cmocka_unit_test(test_the_host_waits_for_copies_of_pinned_memory),
         cmocka_unit_test(test_running_out_of_memory_is_survived),

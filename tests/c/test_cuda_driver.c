@@ -1,93 +1,15 @@
-/* The CUDA backend, through the public API, against the stand-in driver. The driver starts only
- * once in a process, so each test runs in a child. */
-#include <pthread.h>
-#include <stdio.h>
-#include <stdlib.h>
+/* The CUDA backend, through the public API, against the stand-in driver. */
+#include "tests/driver/jobs.h"
+
 #include <string.h>
-#include <sys/wait.h>
-#include <unistd.h>
-
-#include "runtime/cuda/compiler.h"
-#include "support/arena.h"
-#include "tests/driver/stand_in.h"
-
-#include "tests/c/helpers/unit.h"
 
 enum {
-    LENGTH = 64,
     ILLEGAL_ADDRESS = 700,
     UNKNOWN_ERROR = 999,
     NOTHING_FAILED = 77 /* a child's exit status */
 };
 
-static const char SOURCE[] = "kernel total(x: f32[], out: f32[]) { out[0] += x[tid()] * x[tid()] }";
 static const aj_peer_kind KINDS[] = {AJ_PEER_MEMORY, AJ_PEER_POOL};
-
-/* A failed assertion in the child aborts it, after its message. */
-static int in_child(void (*work)(void))
-{
-    (void)fflush(NULL);
-    pid_t child = fork();
-    assert_true(child >= 0);
-    if (child == 0) {
-        (void)setenv("CMOCKA_TEST_ABORT", "1", 1);
-        work();
-        exit(0);
-    }
-    int status = 0;
-    assert_int_equal(waitpid(child, &status, 0), child);
-    assert_true(WIFEXITED(status));
-    return WEXITSTATUS(status);
-}
-
-static aj_device *gpu(int ordinal)
-{
-    aj_device *device = aj_device_at((size_t)ordinal + 1);
-    assert_non_null(device);
-    return device;
-}
-
-typedef struct {
-    aj_module *module;
-    aj_kernel *kernel;
-    aj_array *x;
-    aj_array *out;
-    aj_tape *tape;
-    aj_stream *stream;
-    aj_event *event;
-    aj_graph *graph;
-} job;
-
-static aj_status open_job(job *j, aj_device *holds_x, aj_device *holds_out)
-{
-    TRY(aj_module_create("total.aj", SOURCE, &j->module));
-    TRY(aj_module_get_kernel(j->module, "total", &j->kernel));
-    TRY(aj_tape_create(&j->tape));
-    TRY(aj_array_create(holds_x, "f32", 1, &(int64_t){LENGTH}, AJ_REQUIRES_GRAD, &j->x));
-    return aj_array_create(holds_out, "f32", 1, &(int64_t){1}, AJ_REQUIRES_GRAD, &j->out);
-}
-
-static void close_job(job *j)
-{
-    aj_graph_release(j->graph);
-    aj_tape_release(j->tape);
-    aj_array_release(j->x);
-    aj_array_release(j->out);
-    aj_kernel_release(j->kernel);
-    aj_module_release(j->module);
-    aj_event_release(j->event);
-    aj_stream_release(j->stream);
-}
-
-static aj_status record_launch(job *j, aj_device *device)
-{
-    aj_launch_config config = {.size = sizeof config, .device = device, .dim = {LENGTH}};
-    aj_arg args[] = {aj_arg_array(j->x), aj_arg_array(j->out)};
-    TRY(aj_tape_begin(j->tape));
-    aj_status status = aj_launch(j->kernel, &config, args, COUNT_OF(args));
-    assert_int_equal(aj_tape_end(j->tape), AJ_OK);
-    return status;
-}
 
 /* ------------------------------------------------------------------------------ peer access */
 
@@ -164,6 +86,30 @@ static void a_launch_on_a_peers_array(void)
     close_job(&j);
 }
 
+static void pool_access_covers_what_came_from_the_pool(void)
+{
+    job pooled = {0};
+    job plain = {0};
+    assert_ok(open_job(&pooled, gpu(0), gpu(1)));
+    assert_ok(aj_pool_set_enabled(gpu(0), false));
+    assert_ok(open_job(&plain, gpu(0), gpu(1)));
+    assert_ok(aj_pool_set_enabled(gpu(0), true));
+
+    assert_ok(aj_peer_access_set(gpu(0), gpu(1), AJ_PEER_POOL, true));
+    assert_ok(record_launch(&pooled, gpu(1)));
+    assert_int_equal(record_launch(&plain, gpu(1)), AJ_ERR_ARGUMENT);
+    assert_non_null(strstr(aj_last_error(), "set_peer_access_enabled"));
+
+    assert_ok(aj_peer_access_set(gpu(0), gpu(1), AJ_PEER_MEMORY, true));
+    assert_ok(record_launch(&plain, gpu(1)));
+    assert_ok(aj_peer_access_set(gpu(0), gpu(1), AJ_PEER_MEMORY, false));
+    assert_ok(aj_tape_backward(pooled.tape, &(aj_seed){pooled.out, NULL}, 1));
+    assert_int_not_equal(aj_tape_backward(plain.tape, &(aj_seed){plain.out, NULL}, 1), AJ_OK);
+    assert_non_null(strstr(aj_last_error(), "set_peer_access_enabled"));
+    close_job(&pooled);
+    close_job(&plain);
+}
+
 static void copies_without_peer_access(void)
 {
     float values[LENGTH];
@@ -180,58 +126,6 @@ static void copies_without_peer_access(void)
     assert_memory_equal(copied, values, sizeof values);
     for (int i = 0; i < STAND_IN_DEVICES; i++)
         aj_array_release(arrays[i]);
-}
-
-/* ---------------------------------------------------------------------------------- streams */
-
-static void a_free_waits_for_every_stream(void)
-{
-    for (int released_first = 0; released_first < 2; released_first++) {
-        job j = {0};
-        aj_stream *stream = NULL;
-        assert_ok(open_job(&j, gpu(0), gpu(0)));
-        assert_ok(aj_stream_create(gpu(0), 0, &stream));
-        assert_ok(aj_device_set_stream(gpu(0), stream));
-        assert_ok(record_launch(&j, gpu(0)));
-        assert_ok(aj_device_set_stream(gpu(0), NULL));
-        if (released_first)
-            aj_stream_release(stream);
-        close_job(&j);
-        assert_int_equal(stand_in.last_free_follows, stand_in.launches);
-        if (!released_first)
-            aj_stream_release(stream);
-    }
-}
-
-static void *choose_a_stream(void *stream)
-{
-    return aj_device_set_stream(aj_device_at(1), stream) == AJ_OK ? stream : NULL;
-}
-
-static void the_current_stream_belongs_to_its_thread(void)
-{
-    aj_stream *own = NULL;
-    aj_stream *stream = NULL;
-    aj_stream *after = NULL;
-    assert_ok(aj_device_get_stream(gpu(0), &own));
-    long handles = stand_in.handles;
-    assert_ok(aj_stream_create(gpu(0), -1, &stream));
-    assert_int_equal(aj_device_set_stream(gpu(1), stream), AJ_ERR_ARGUMENT);
-
-    pthread_t thread;
-    void *chosen = NULL;
-    assert_int_equal(pthread_create(&thread, NULL, choose_a_stream, stream), 0);
-    assert_int_equal(pthread_join(thread, &chosen), 0);
-    assert_ptr_equal(chosen, stream);
-    assert_ok(aj_device_get_stream(gpu(0), &after));
-    assert_ptr_equal(after, own);
-
-    bool done = true;
-    stand_in.busy = true;
-    assert_ok(aj_stream_is_done(stream, &done));
-    assert_false(done);
-    aj_stream_release(stream);
-    assert_int_equal(stand_in.handles, handles);
 }
 
 /* ------------------------------------------------------------------------- array algorithms */
@@ -309,8 +203,10 @@ static aj_status use_job(job *j, aj_device *owner, aj_device *runner)
     float values[LENGTH] = {0};
     TRY(aj_peer_access_set(owner, runner, AJ_PEER_MEMORY, true));
     TRY(open_job(j, owner, runner));
+    TRY(aj_array_create(runner, "f32", 1, &(int64_t){LENGTH}, 0, &j->copy));
     TRY(use_stream(j, runner));
     TRY(aj_array_write(j->x, values, sizeof values));
+    TRY(aj_array_copy(j->copy, j->x));
     TRY(record_launch(j, runner));
     TRY(aj_tape_backward(j->tape, &(aj_seed){j->out, NULL}, 1));
     TRY(aj_tape_reset(j->tape));
@@ -533,29 +429,6 @@ static void test_a_bundle_needs_no_nvrtc(void **state)
     assert_int_equal(status, 0);
 }
 
-static void run_in_child(void **state)
-{
-    void (*const *work)(void) = *state;
-    assert_int_equal(in_child(*work), 0);
-}
-
-#define CHILD_TEST(work)                                    \
-    {                                                       \
-#work, run_in_child, NULL, NULL, (void (*[])(void)) \
-        {                                                   \
-            work                                            \
-        }                                                   \
-    }
-
-/* A process remembers the NVRTC that it found, so the children must each look for themselves. */
-static void look_for_nvrtc(void)
-{
-    if (compiler_find((gpu_model){86, 13000}) == AJ_OK)
-        return;
-    print_message("%s\nNo device ran these tests.\n", aj_last_error());
-    exit(1);
-}
-
 int main(void)
 {
     if (in_child(look_for_nvrtc)) {
@@ -564,9 +437,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         CHILD_TEST(the_peer_table),
         CHILD_TEST(a_launch_on_a_peers_array),
+        CHILD_TEST(pool_access_covers_what_came_from_the_pool),
         CHILD_TEST(copies_without_peer_access),
-        CHILD_TEST(a_free_waits_for_every_stream),
-        CHILD_TEST(the_current_stream_belongs_to_its_thread),
         CHILD_TEST(a_reduction_gets_only_the_blocks_that_run_at_once),
         CHILD_TEST(the_launches_of_array_algorithms),
         CHILD_TEST(a_tape_with_a_budget_sorts_again),

@@ -115,11 +115,47 @@ static void test_a_child_differentiates_after_a_fork(void **state)
     dismiss(workers, 2);
 }
 
+static void count_deletion(void *deletions)
+{
+    ++*(int *)deletions;
+}
+
+static void *begin_everything(void *job)
+{
+    worker *self = job;
+    self->right = aj_capture_begin() == AJ_OK && aj_array_fill(self->state, NULL, 0) == AJ_OK &&
+                  aj_forward_begin() == AJ_OK && aj_tape_begin(self->tape) == AJ_OK;
+    return NULL;
+}
+
+static void test_a_thread_that_exits_ends_what_it_began(void **state)
+{
+    (void)state;
+    float value = 1;
+    int deletions = 0;
+    aj_array_info info = {sizeof info,    .device = aj_device_at(0),
+                          .dtype = "f32", .data = &value,
+                          .ndim = 1,      .shape = {1}};
+    worker self = {0};
+    assert_ok(aj_array_wrap(&info, count_deletion, &deletions, &self.state));
+    assert_ok(aj_tape_create(&self.tape));
+    pthread_t thread;
+    assert_int_equal(pthread_create(&thread, NULL, begin_everything, &self), 0);
+    assert_int_equal(pthread_join(thread, NULL), 0);
+    assert_true(self.right);
+
+    assert_ok(aj_tape_reset(self.tape));
+    aj_tape_release(self.tape);
+    aj_array_release(self.state);
+    assert_int_equal(deletions, 1);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_threads_share_a_cold_kernel_and_an_array),
         cmocka_unit_test(test_a_child_differentiates_after_a_fork),
+        cmocka_unit_test(test_a_thread_that_exits_ends_what_it_began),
     };
     return run_on_devices(tests);
 }

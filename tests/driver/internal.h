@@ -19,7 +19,7 @@ enum {
 /* A context, pool, stream, event or graph. */
 typedef struct handle {
     int device;
-    long follows;           /* the latest launch that a stream or event is ordered after */
+    long follows;           /* the latest launch that it is ordered after */
     struct handle *capture; /* the graph that a stream adds to */
     struct work *nodes;     /* of a graph */
 } handle;
@@ -38,6 +38,8 @@ bool is_chosen_to_fail(const char *function);
 
 /* The allocation that holds these bytes, or NULL. */
 block *block_of(cu_pointer pointer, size_t bytes);
+
+void host_waits_for(const handle *awaited);
 
 /* Also takes the names of the default streams. */
 handle *stream_of(cu_stream stream);

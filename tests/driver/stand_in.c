@@ -123,7 +123,7 @@ cu_result cuDeviceTotalMem_v2(size_t *bytes, cu_device device)
     return CU_OK;
 }
 
-/* --------------------------------------------------------------------- ------------ contexts */
+/* --------------------------------------------------------------------------------- contexts */
 
 cu_result cuDevicePrimaryCtxRetain(cu_context *context, cu_device device)
 {
@@ -159,6 +159,7 @@ cu_result cuCtxSynchronize(void)
 {
     MAY_FAIL();
     IN_CONTEXT();
+    host_waits_for(current());
     return CU_OK;
 }
 
@@ -248,7 +249,12 @@ cu_result cuPointerGetAttribute(void *value, cu_enum attribute, cu_pointer point
 {
     MAY_FAIL();
     const block *found = block_of(pointer, 1);
-    REQUIRE(attribute == CU_POINTER_DEVICE && found, CU_INVALID_VALUE);
+    REQUIRE(found, CU_INVALID_VALUE);
+    if (attribute == CU_POINTER_POOL) {
+        *(cu_pool *)value = found->pooled ? (cu_pool)&handles[found->device] : NULL;
+        return CU_OK;
+    }
+    REQUIRE(attribute == CU_POINTER_DEVICE, CU_INVALID_VALUE);
     *(int *)value = found->device;
     return CU_OK;
 }

@@ -25,7 +25,13 @@ typedef struct {
 
     long launches;
     unsigned last_blocks;
-    long last_free_follows; /* the latest launch that the last free in stream order came after */
+
+    /* The latest launch that each of these is sure to come after. */
+    long host_follows;
+    long last_free_follows; /* of those in stream order */
+    long last_upload_follows;
+    long last_download_follows;
+
     long waits[STAND_IN_DEVICES][STAND_IN_DEVICES]; /* [the waiting stream's device][the event's] */
     bool peer_access[STAND_IN_DEVICES][STAND_IN_DEVICES]; /* [owner][accessor], like the next */
     bool pool_access[STAND_IN_DEVICES][STAND_IN_DEVICES];

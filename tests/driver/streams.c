@@ -18,7 +18,8 @@ typedef struct work {
     void *to;
     const void *from;
     size_t bytes;
-    unsigned char value;
+    uint32_t word;
+    size_t width;
 } work;
 
 static handle default_streams[STAND_IN_DEVICES] = {{.device = 0}, {.device = 1}, {.device = 2}};
@@ -27,6 +28,19 @@ handle *stream_of(cu_stream stream)
 {
     return (uintptr_t)stream > LAST_DEFAULT_STREAM ? (handle *)stream
                                                    : &default_streams[current()->device];
+}
+
+void host_waits_for(const handle *awaited)
+{
+    if (awaited->follows > stand_in.host_follows)
+        stand_in.host_follows = awaited->follows;
+}
+
+/* Of work that is queued on the stream now. */
+static long latest_launch_before(cu_stream stream)
+{
+    long queued = stream_of(stream)->follows;
+    return queued > stand_in.host_follows ? queued : stand_in.host_follows;
 }
 
 static void *new_handle(void)
@@ -80,11 +94,12 @@ static cu_result submit(cu_stream stream, work job)
         add_node(queue->capture, job);
     } else if (job.function) {
         run_kernel(&job);
-        queue->follows = stand_in.launches;
+        queue->follows = current()->follows = stand_in.launches;
     } else if (job.from) {
         memcpy(job.to, job.from, job.bytes);
     } else {
-        memset(job.to, job.value, job.bytes);
+        for (size_t at = 0; at < job.bytes; at += job.width)
+            memcpy((char *)job.to + at, &job.word, job.width);
     }
     return CU_OK;
 }
@@ -119,7 +134,9 @@ cu_result cuStreamSynchronize(cu_stream stream)
 {
     MAY_FAIL();
     ON_STREAM(stream);
-    return stream_of(stream)->capture ? CAPTURE_UNSUPPORTED : CU_OK;
+    REQUIRE(!stream_of(stream)->capture, CAPTURE_UNSUPPORTED);
+    host_waits_for(stream_of(stream));
+    return CU_OK;
 }
 
 cu_result cuStreamQuery(cu_stream stream)
@@ -169,7 +186,9 @@ cu_result cuEventRecord(cu_event event, cu_stream stream)
 cu_result cuEventSynchronize(cu_event event)
 {
     MAY_FAIL();
-    return event ? CU_OK : INVALID_HANDLE;
+    REQUIRE(event, INVALID_HANDLE);
+    host_waits_for((handle *)event);
+    return CU_OK;
 }
 
 cu_result cuEventQuery(cu_event event)
@@ -252,12 +271,30 @@ static void *on_host(cu_pointer pointer)
     return (void *)(uintptr_t)pointer;
 }
 
-cu_result cuMemsetD8Async(cu_pointer to, unsigned char value, size_t bytes, cu_stream stream)
+static cu_result fill(cu_pointer to, uint32_t word, size_t width, size_t count, cu_stream stream)
+{
+    ON_STREAM(stream);
+    size_t bytes = width * count;
+    REQUIRE(block_of(to, bytes) && to % width == 0, CU_INVALID_VALUE);
+    return submit(stream, (work){.to = on_host(to), .bytes = bytes, .word = word, .width = width});
+}
+
+cu_result cuMemsetD8Async(cu_pointer to, unsigned char word, size_t count, cu_stream stream)
 {
     MAY_FAIL();
-    ON_STREAM(stream);
-    REQUIRE(block_of(to, bytes), CU_INVALID_VALUE);
-    return submit(stream, (work){.to = on_host(to), .bytes = bytes, .value = value});
+    return fill(to, word, sizeof word, count, stream);
+}
+
+cu_result cuMemsetD16Async(cu_pointer to, unsigned short word, size_t count, cu_stream stream)
+{
+    MAY_FAIL();
+    return fill(to, word, sizeof word, count, stream);
+}
+
+cu_result cuMemsetD32Async(cu_pointer to, unsigned word, size_t count, cu_stream stream)
+{
+    MAY_FAIL();
+    return fill(to, word, sizeof word, count, stream);
 }
 
 cu_result cuMemcpyHtoDAsync_v2(cu_pointer to, const void *from, size_t bytes, cu_stream stream)
@@ -265,6 +302,7 @@ cu_result cuMemcpyHtoDAsync_v2(cu_pointer to, const void *from, size_t bytes, cu
     MAY_FAIL();
     ON_STREAM(stream);
     REQUIRE(block_of(to, bytes), CU_INVALID_VALUE);
+    stand_in.last_upload_follows = latest_launch_before(stream);
     return submit(stream, (work){.to = on_host(to), .from = from, .bytes = bytes});
 }
 
@@ -273,6 +311,7 @@ cu_result cuMemcpyDtoHAsync_v2(void *to, cu_pointer from, size_t bytes, cu_strea
     MAY_FAIL();
     ON_STREAM(stream);
     REQUIRE(block_of(from, bytes), CU_INVALID_VALUE);
+    stand_in.last_download_follows = latest_launch_before(stream);
     return submit(stream, (work){.to = to, .from = on_host(from), .bytes = bytes});
 }
 

@@ -24,7 +24,7 @@ value *region_next(const value *after, span where)
 static aj_status borrow_place(const value *of, aj_array *out)
 {
     buffer *memory = of->region->memory;
-    buffer_settle(memory);
+    TRY(buffer_settle(memory));
     return borrow_bytes(memory->device, of->range.low, value_bytes(of), out);
 }
 

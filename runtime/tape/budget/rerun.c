@@ -70,7 +70,7 @@ static aj_status bind(store *values, frame *each, const trace *user)
     each->shift = 0;
     if (!frame_leads(each))
         return AJ_OK;
-    buffer_settle(each->region->memory);
+    TRY(buffer_settle(each->region->memory));
     if (lies_in_buffer(each))
         return AJ_OK;
     value *first = each->input_count ? each->inputs[0] : NULL;
