@@ -327,6 +327,22 @@ def test_cupy_shares_memory_both_ways(device, cupy):
     assert wp.array(theirs, device="cpu").list() == [4, 4, 0, 1, 0, 2]
 
 
+def test_memory_is_not_reused_while_cupys_stream_reads_it(device, cupy):
+    source = """extern "C" __global__ void read_late(volatile float *x, float *out) {
+        for (long long start = clock64(); clock64() - start < 400000000;) {}
+        out[0] = x[0];
+    }"""
+    read_late, out = cupy.RawKernel(source, "read_late"), cupy.zeros(1, np.float32)
+    for _ in range(2):
+        ours = wp.full(1024, 5.0)
+        with cupy.cuda.Stream(non_blocking=True) as stream:
+            read_late((1,), (1,), (cupy.asarray(ours), out))
+        del ours
+        successors = [wp.zeros(1024) for _ in range(8)]
+        stream.synchronize()
+        assert (out.item(), successors[0][0]) == (5, 0)
+
+
 def test_cupys_stream_waits_for_a_launch(device, cupy):
     with cupy.cuda.Stream(non_blocking=True):
         theirs = cupy.zeros(4, np.float32)

@@ -1,5 +1,6 @@
 """Arrays shared with JAX, and kernels as its functions."""
 
+import math
 import os
 
 import numpy as np
@@ -99,6 +100,42 @@ def test_integer_arguments_and_constants(device):
         slope = jax.grad(lambda values, note=note: gather(values, at, note).sum())(doubles(3))
         assert slope.tolist() == [0, 0, 2]
         assert type(seen[-1]) is type(note)
+
+
+def test_equal_constants_that_act_differently_are_told_apart(device):
+    @wp.jax_function
+    def sign_of(x, number):
+        return wp.full(1, math.copysign(1, np.ravel(number)[0]))
+
+    x = jnp.ones(1, jnp.float32)
+    signs = [sign_of(x, number).item() for number in (0.0, -0.0, (0.0,), (-0.0,))]
+    assert signs == [1, -1, 1, -1]
+
+
+def test_the_callers_tape_and_capture_do_not_reach_the_function(device):
+    function = jax.value_and_grad(lambda x: wp.jax_function(squared)(x).sum())
+    with wp.Tape() as tape:
+        taped = [each.tolist() for each in function(jnp.full(2, 3, jnp.float32))]
+    with wp.ScopedCapture():
+        captured = [each.tolist() for each in function(jnp.full(2, 3, jnp.float32))]
+    assert taped == captured == [18, [6, 6]]
+    assert len(tape.launches) == 0
+
+
+def test_a_function_cannot_keep_its_input(device):
+    kept = []
+
+    @wp.jax_function
+    def keeper(x, how):
+        garbage = [x]
+        garbage.append(garbage)
+        kept.append(how(x))
+        return x
+
+    x = jnp.ones(2, jnp.float32)
+    assert keeper(x, wp.clone).tolist() == kept[0].list() == [1, 1]
+    with pytest.raises(Exception, match=r"keeper\(\) kept its argument 'x'"):
+        keeper(x, lambda x: x).block_until_ready()
 
 
 def test_xla_waits_for_the_kernels(device):

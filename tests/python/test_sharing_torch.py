@@ -36,6 +36,11 @@ def _torch_has_the_device(request):
         pytest.skip("this PyTorch cannot use the GPU")
 
 
+@wp.kernel
+def multiply(a: wp.array[float], b: wp.array[float], out: wp.array[float]):
+    out[wp.tid()] = a[wp.tid()] * b[wp.tid()]
+
+
 def doubles(device, *shape):
     values = np.random.default_rng(len(shape)).uniform(-1, 1, shape)
     return torch.tensor(values, device=device, requires_grad=True)
@@ -204,6 +209,46 @@ def test_mistakes_in_an_operation_are_named(device):
         wp.torch_function(simulate)(x, x, x)
     with pytest.raises(TypeError, match="a Python function that launches kernels"):
         wp.torch_function(square)
+
+
+def product_with(weights):
+    @wp.torch_function
+    def weighted(x):
+        out = wp.zeros(2)
+        wp.launch(multiply, 2, [x, weights(), out])
+        return out
+
+    return weighted
+
+
+@pytest.mark.parametrize("x_has_gradient", [True, False])
+@pytest.mark.parametrize("use", [lambda w: w, lambda w: 2 * w, lambda w: w[:], wp.from_torch])
+def test_a_parameter_from_outside_the_arguments_is_refused(device, use, x_has_gradient):
+    w = torch.nn.Parameter(torch.ones(2, device=device))
+    x = torch.full((2,), 3.0, device=device, requires_grad=x_has_gradient)
+    with pytest.raises(wp.GradientError, match=r"weighted\(\) uses a tensor .* detach"):
+        product_with(lambda: use(w))(x)
+    assert w.grad is None
+
+    expected = (x * torch.as_tensor(use(w.detach()), device=device)).tolist()
+    assert product_with(lambda: use(w.detach()))(x).tolist() == expected
+    with torch.no_grad():
+        assert product_with(lambda: use(w))(x).tolist() == expected
+
+
+@pytest.mark.parametrize("owner", ["torch", "adjit"])
+def test_an_array_that_shares_pytorchs_gradient_is_refused(device, owner):
+    if owner == "torch":
+        w = torch.ones(3, device=device, requires_grad=True)
+        part = wp.from_torch(w)[1:]
+    else:
+        whole = wp.ones(3, requires_grad=True)
+        w, part = wp.to_torch(whole), whole[1:]
+    w.sum().backward()
+    with pytest.raises(wp.GradientError, match="not one of its arguments"):
+        product_with(lambda: part)(torch.ones(2, device=device, requires_grad=True))
+    wp.torch_function(squared)(w).sum().backward()
+    assert w.grad.tolist() == [3, 3, 3]
 
 
 def test_a_second_derivative_is_refused(device):

@@ -31,7 +31,8 @@ def _require_offer(source: array, name: str, on_gpu: bool) -> None:
 def _describe(source: array) -> dict[str, Any]:
     # Nothing says when the consumer is done, except that it keeps the array until then. So the
     # array holds a capsule, which keeps it mapped.
-    if "_standing_map" not in vars(source):
+    # On the CPU, mapping again also waits for queued copies.
+    if source.device.is_cpu or "_standing_map" not in vars(source):
         vars(source)["_standing_map"] = make_capsule(source, versioned=True)
     scalar = source.dtype._numpy_
     strides = source.strides + _layout.row_major_strides(source.dtype._shape_, scalar.itemsize)

@@ -1,14 +1,17 @@
 """A function that launches kernels, as a JAX function that works under jit, grad and vmap.
 
-XLA calls back with its own buffers, on its own threads. No tape can pass through a compiled
+XLA calls back with its own buffers, on any thread. No tape can pass through a compiled
 program, so backward runs the function again, this time recording.
 """
 
 from __future__ import annotations
 
 import functools
+import gc
 import threading
+import weakref
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import Any, TypeAlias
 
@@ -24,12 +27,13 @@ from adjit._interop.jax_arrays import import_jax
 from adjit._interop.streams import in_order_with
 from adjit._interop.wrapped import Wrapped, has_floats
 from adjit._native import lib
+from adjit._recording import recording
 from adjit._tape import Tape
 
 _KEPT_OPERATIONS = 64
 
-# The name, type and value of each argument that is not an array. With the type, 1 is not 1.0.
-_Constants: TypeAlias = tuple[tuple[str, type, Any], ...]
+# The name, _distinction() and value of each argument that is not an array.
+_Constants: TypeAlias = tuple[tuple[str, Any, Any], ...]
 
 # The current device belongs to the process, so callbacks take turns.
 _turn = threading.RLock()
@@ -57,6 +61,15 @@ def _callback_on(context: Any, buffer: Any) -> Iterator[Device]:
         yield device
 
 
+def _apart_from_caller(callback: Callable[..., None], *arguments: Any) -> None:
+    """The caller's tape, capture or forward mode would keep XLA's buffers after they are gone."""
+    if recording.tape() is None and not lib.aj_is_capturing() and not lib.aj_is_forward():
+        callback(*arguments)
+        return
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(callback, *arguments).result()
+
+
 class _Operation:
     """The function with its constants and outputs settled, from JAX arrays to a list of them."""
 
@@ -67,6 +80,8 @@ class _Operation:
         self._names = names
         self._constants = {name: value for name, _, value in constants}
         self._outputs = list(outputs)
+        self._forward_callback = functools.partial(_apart_from_caller, self._run_forward)
+        self._backward_callback = functools.partial(_apart_from_caller, self._run_backward)
         self.apply = import_jax().custom_vjp(self._forward)
         self.apply.defvjp(lambda inputs: (self._forward(inputs), inputs), self._backward)
 
@@ -76,7 +91,7 @@ class _Operation:
         return buffer_callback(callback, outputs, vmap_method="sequential")(*inputs)
 
     def _forward(self, inputs: list[Any]) -> Any:
-        return self._call_back(self._run_forward, self._outputs, inputs)
+        return self._call_back(self._forward_callback, self._outputs, inputs)
 
     def _backward(self, inputs: list[Any], cotangents: list[Any]) -> tuple[list[Any]]:
         """None stands for what an integer has in place of a gradient."""
@@ -85,7 +100,7 @@ class _Operation:
             return (shapes,)
         pairs = zip(cotangents, self._outputs, strict=True)
         seeds = [cotangent if _is_float(output) else None for cotangent, output in pairs]
-        return (self._call_back(self._run_backward, shapes, inputs, seeds),)
+        return (self._call_back(self._backward_callback, shapes, inputs, seeds),)
 
     def _share_inputs(self, buffers: Sequence[Any]) -> dict[str, array]:
         pairs = zip(self._names, buffers, strict=True)
@@ -102,11 +117,23 @@ class _Operation:
             self._function.check_result(result, output.shape, output.dtype)
         return results
 
+    def _write_results(self, outputs: list[Any], arrays: dict[str, array], device: Device) -> None:
+        for output, result in zip(outputs, self._results(arrays, device), strict=True):
+            copy(_share(output, result.dtype), result)
+
     def _run_forward(self, context: Any, outputs: list[Any], inputs: list[Any]) -> None:
         with _callback_on(context, outputs[0]) as device:
-            results = self._results(self._share_inputs(inputs), device)
-            for output, result in zip(outputs, results, strict=True):
-                copy(_share(output, result.dtype), result)
+            arrays = self._share_inputs(inputs)
+            self._write_results(outputs, arrays, device)
+        kept = weakref.WeakValueDictionary(arrays)
+        del arrays
+        if kept:
+            gc.collect()  # Only garbage may be holding it.
+        if kept:
+            raise ArgumentError(
+                f"{self._function.name}() kept its argument '{min(kept)}', whose memory JAX takes"
+                " back when the function returns; keep a clone() of it"
+            )
 
     def _run_backward(
         self, context: Any, gradients: list[Any], inputs: list[Any], seeds: list[Any]
@@ -144,6 +171,11 @@ def _describe_outputs(name: str, described: Any) -> tuple[Any, ...]:
     return tuple(map(_shape_of, models))
 
 
+def _distinction(value: Any) -> Any:
+    """What tells apart equal values that act differently, such as 1 and 1.0, or 0.0 and -0.0."""
+    return repr(value) if isinstance(value, (float, np.generic, tuple)) else None, type(value)
+
+
 def _is_hashable(value: Any) -> bool:
     try:
         hash(value)
@@ -178,7 +210,7 @@ def jax_function(function: Callable[..., Any] | None = None, *, outputs: Any = N
         if outputs is None:
             described = next(iter(arrays.values()), None)
 
-        constants = tuple((name, type(value), value) for name, value in others.items())
+        constants = tuple((name, _distinction(value), value) for name, value in others.items())
         make = kept_operation if _is_hashable(constants) else _Operation
         operation = make(
             wrapped, tuple(arrays), constants, _describe_outputs(wrapped.name, described)

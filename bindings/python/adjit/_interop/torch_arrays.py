@@ -10,7 +10,7 @@ from adjit._annotations import element_type
 from adjit._array import array, require_array
 from adjit._device import Device, DeviceLike, get_device
 from adjit._errors import ArgumentError, ArgumentTypeError
-from adjit._interop import streams
+from adjit._interop import streams, torch_gradients
 from adjit._interop.dlpack import make_capsule, take_capsule
 from adjit._scalars import SCALAR_TYPES, dtype_to_numpy
 from adjit._stream import Stream, get_stream
@@ -113,6 +113,8 @@ def share_tensor(
     shared = share_values(tensor, dtype)
     wanted = tensor.requires_grad if requires_grad is None else requires_grad
     if grad is None and wanted:
+        if tensor.requires_grad:
+            torch_gradients.note_sharing(tensor)
         grad = _own_gradient(tensor)
     if grad is not None:
         shared.grad = grad if isinstance(grad, array) else share_values(grad, shared.dtype)
@@ -161,5 +163,6 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
         requires_grad = a.requires_grad and tensor.is_floating_point()
     tensor.requires_grad = requires_grad
     if requires_grad and a.requires_grad:
+        torch_gradients.note_sharing(tensor)
         tensor.grad = _as_tensor(a.grad)
     return tensor

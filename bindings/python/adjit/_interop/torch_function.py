@@ -12,7 +12,7 @@ from adjit._array import array
 from adjit._copying import copy
 from adjit._device import Device, get_device
 from adjit._errors import ArgumentError, GradientError
-from adjit._interop import torch_arrays
+from adjit._interop import torch_arrays, torch_gradients
 from adjit._interop.interfaces import scalar_shape
 from adjit._interop.streams import in_order_with, wait_for
 from adjit._interop.torch_arrays import (
@@ -43,8 +43,8 @@ class _Call:
         self._constants = constants
         self.device = self._device_of(tensors)
         self._shapes = {name: tensor.shape for name, tensor in tensors.items()}
-        recording = import_torch().is_grad_enabled()
-        self._wanted = {name for name in tensors if recording and tensors[name].requires_grad}
+        self._recording = import_torch().is_grad_enabled()
+        self._wanted = {name for name in tensors if self._recording and tensors[name].requires_grad}
         self._tape = Tape()
         self._inputs: dict[str, array] = {}
         self._outputs: list[array] = []
@@ -81,15 +81,25 @@ class _Call:
             copy(shared, source)
         return [tensor for tensor, _ in pairs], [shared for _, shared in pairs]
 
+    def _run(self) -> tuple[list[array], bool]:
+        arguments = {**self._constants, **self._inputs}
+        if not self._recording:
+            return self._function.call(arguments, self.device)
+        # With gradients off, what the function computes from a parameter would pass for a constant.
+        with (
+            import_torch().enable_grad(),
+            torch_gradients.kept_off(self._tape, self._function.name),
+        ):
+            return self._function.call(arguments, self.device)
+
     def forward(self, tensors: Sequence[Any]) -> list[Any]:
         plain = [_plain(tensor) for tensor in tensors]
         with in_order_with(self.device, self._stream()):
             for name, tensor in zip(self._shapes, plain, strict=True):
                 self._inputs[name] = self._function.share(name, _share_input, tensor)
                 self._inputs[name].requires_grad = name in self._wanted
-            arguments = {**self._constants, **self._inputs}
             with self._tape if self._wanted else nullcontext():
-                results, self.is_bare = self._function.call(arguments, self.device)
+                results, self.is_bare = self._run()
                 outputs, self._outputs = self._copy_out(results, bool(self._wanted))
         return outputs
 
