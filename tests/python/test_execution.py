@@ -1,5 +1,6 @@
 """Device properties, streams, events, memory pools, pinned memory and graphs, from Python."""
 
+import ctypes
 import gc
 
 import numpy as np
@@ -45,6 +46,7 @@ def test_properties(device):
     found = wp.get_device(device)
     assert found in wp.get_devices()
     assert found.name
+    assert (wp.is_device_available(device), wp.is_device_available("cuda:63")) == (True, False)
     assert (found.can_access(found), found.can_access("cpu")) == (True, found.is_cpu)
     assert 0 < found.free_memory <= found.total_memory
     assert (found.arch > 0, found.sm_count > 0, found.has_stream) == (found.is_cuda,) * 3
@@ -122,6 +124,25 @@ def test_pinned_memory_round_trip(device):
     assert (source.pinned, result.pinned, wp.zeros(1, device="cpu").pinned) == (True, True, False)
     wp.copy(result, wp.clone(source, device))
     assert np.array_equal(result.numpy(), np.arange(1 << 16))
+
+
+def test_each_look_at_a_pinned_array_waits_for_its_copy(gpu):
+    x, pinned = wp.zeros(1), wp.zeros(1, device="cpu", pinned=True)
+    value = ctypes.c_float.from_address(pinned.__array_interface__["data"][0])
+    wp.launch(slowly_set_one, 1, [SLOW_STEPS, x])
+    wp.copy(pinned, x)
+    assert pinned.__array_interface__["data"][0] == ctypes.addressof(value)
+    assert value.value == 1
+
+
+@pytest.mark.parametrize("use", [wp.array.numpy, wp.array.list, wp.clone])
+def test_reading_a_pinned_array_raises_an_earlier_fault(gpu, use):
+    x, pinned = wp.zeros(1), wp.zeros(1, device="cpu", pinned=True)
+    wp.launch(double, 2, [x, wp.zeros(2)])
+    wp.copy(pinned, x)
+    with pytest.raises(wp.KernelFault, match="double"):
+        use(pinned)
+    assert pinned.list() == [0]
 
 
 def test_running_out_of_memory_is_survived(device):

@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from unittest import mock
 
 import pytest
 
@@ -136,3 +137,23 @@ def test_a_timer_records_and_prints(capsys):
             pass
         assert (timer.elapsed > 0) == active
     assert capsys.readouterr().out == f"step took {times['step'][0]:.2f} ms\n"
+
+
+def test_timers_nest_and_profile(capsys):
+    with wp.ScopedTimer("frame") as outer, wp.ScopedTimer("step", True, True, True) as inner:
+        inner.extra_msg = "(3 bodies)"
+        wp.zeros(1)
+    *profile, step, frame = capsys.readouterr().out.splitlines()
+    assert any("(zeros)" in line for line in profile)
+    assert step == f"    step took {inner.elapsed:.2f} ms (3 bodies)"
+    assert frame == f"frame took {outer.elapsed:.2f} ms"
+
+
+def test_a_timer_marks_its_block_for_nvidias_profilers(monkeypatch):
+    nvtx = mock.MagicMock()
+    monkeypatch.setitem(sys.modules, "nvtx", nvtx)
+    marker = nvtx.annotate.return_value
+    with wp.ScopedTimer("step", print=False, use_nvtx=True, color="red"):
+        nvtx.annotate.assert_called_once_with("step", color="red")
+        assert (marker.__enter__.call_count, marker.__exit__.call_count) == (1, 0)
+    assert marker.__exit__.call_count == 1

@@ -60,6 +60,41 @@ def test_two_gpus_follow_the_setting(functions):
         assert not enabled(*pair)
 
 
+@pytest.mark.parametrize(
+    ("scope", "enabled"),
+    [
+        (wp.ScopedPeerAccess, wp.is_peer_access_enabled),
+        (wp.ScopedMempoolAccess, wp.is_mempool_access_enabled),
+    ],
+)
+def test_a_scope_restores_the_setting(device, scope, enabled):
+    for target in wp.get_devices():
+        before = enabled(target, device)
+        wanted = wp.is_mempool_access_supported(target, device)
+        with scope(target, device, wanted):
+            assert enabled(target, device) == wanted
+        assert enabled(target, device) == before
+    with pytest.raises(ValueError, match="between GPUs"), scope("cpu", device, True):
+        pass
+
+
+def test_a_copy_to_any_device_is_differentiable(device):
+    for other in wp.get_devices():
+        x = wp.array(np.arange(6), dtype=float, requires_grad=True)
+        out = wp.zeros(3, device=other, requires_grad=True)
+        with wp.Tape() as tape:
+            wp.launch(doubled, 3, [wp.clone(x[::2], other), out], device=other)
+        tape.backward(grads={out: wp.array([1, 2, 3], float, device=other)})
+        assert (out.list(), x.grad.list()) == ([0, 4, 8], [2, 0, 4, 0, 6, 0])
+
+
+def test_a_copy_takes_no_stream_of_a_third_device():
+    for owner, other in gpu_pairs():
+        x = wp.zeros(1, device=owner)
+        with pytest.raises(ValueError, match=f"cannot go on a stream of {other}"):
+            wp.copy(wp.empty_like(x), x, stream=wp.Stream(other))
+
+
 def test_a_launch_takes_a_peers_array_only_with_access():
     for target, peer in gpu_pairs():
         x = wp.array(np.arange(100), dtype=float, device=target, requires_grad=True)

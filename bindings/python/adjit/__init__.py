@@ -55,6 +55,7 @@ from adjit._device import (
     init as init,
     is_cpu_available as is_cpu_available,
     is_cuda_available as is_cuda_available,
+    is_device_available as is_device_available,
     set_device as set_device,
     synchronize as synchronize,
     synchronize_device as synchronize_device,

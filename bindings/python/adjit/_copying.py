@@ -34,6 +34,14 @@ def _flat_layout(whole: array, role: str) -> tuple[Shape, Shape]:
     return (whole.size,), (size_in_bytes(whole.dtype),)
 
 
+def _check_stream(stream: Stream, dest: array, src: array) -> None:
+    gpus = [each.device for each in (dest, src) if each.device.is_cuda]
+    if gpus and stream.device not in gpus:
+        raise ArgumentError(
+            f"a copy from {src.device} to {dest.device} cannot go on a stream of {stream.device}"
+        )
+
+
 def copy(
     dest: array,
     src: array,
@@ -43,13 +51,14 @@ def copy(
     stream: Stream | None = None,
 ) -> None:
     """Copy `count` elements, by default all of `src`, between any devices. A tape records it."""
+    require_array(dest, "the destination")
+    require_array(src, "the source")
     if stream is not None:
         from adjit._stream import queued_on
 
         with queued_on(stream):
+            _check_stream(stream, dest, src)
             return copy(dest, src, dest_offset, src_offset, count)
-    require_array(dest, "the destination")
-    require_array(src, "the source")
     if dest_offset or src_offset or count:
         dest_offset, src_offset, count = _layout.as_integers(
             (dest_offset, src_offset, count), "a copy's (dest_offset, src_offset, count)"

@@ -88,10 +88,13 @@ class Device:
         return bool(lib.aj_is_capturing())
 
     def can_access(self, other: DeviceLike) -> bool:
-        """Whether launches here can now be given the other device's arrays."""
-        from adjit._peer import is_peer_access_enabled
+        """Whether launches here can now be given the other device's new arrays."""
+        from adjit._peer import is_mempool_access_enabled, is_peer_access_enabled
 
-        return get_device(other) is self or is_peer_access_enabled(other, self)
+        owner = get_device(other)
+        if owner is self or is_peer_access_enabled(owner, self):
+            return True
+        return is_mempool_access_enabled(owner, self) and owner.is_mempool_enabled
 
     @property
     def has_stream(self) -> bool:
@@ -176,6 +179,11 @@ def get_preferred_device() -> Device:
 def is_cuda_available() -> bool:
     """Whether there is a usable GPU."""
     return bool(lib.aj_device_at(1))
+
+
+def is_device_available(device: DeviceLike) -> bool:
+    """Whether it is, or names, one of get_devices()."""
+    return device in get_devices()
 
 
 def is_cpu_available() -> bool:

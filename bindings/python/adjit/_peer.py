@@ -8,6 +8,8 @@ from adjit._device import DeviceLike, get_device
 from adjit._native import check, lib
 
 __all__ = [
+    "ScopedMempoolAccess",
+    "ScopedPeerAccess",
     "is_mempool_access_enabled",
     "is_mempool_access_supported",
     "is_peer_access_enabled",
@@ -64,3 +66,33 @@ def set_mempool_access_enabled(
 ) -> None:
     """Let launches on the peer take the arrays that adjit allocated on the target, or stop them."""
     _change(target_device, peer_device, _POOL, enable)
+
+
+class _ScopedAccess:
+    _kind: int
+
+    def __init__(self, target_device: DeviceLike, peer_device: DeviceLike, enable: bool) -> None:
+        self.target_device = get_device(target_device)
+        self.peer_device = get_device(peer_device)
+        self.enable = enable
+        self._outer: list[bool] = []
+
+    def __enter__(self) -> None:
+        _, enabled = _query(self.target_device, self.peer_device, self._kind)
+        _change(self.target_device, self.peer_device, self._kind, self.enable)
+        self._outer.append(enabled)
+
+    def __exit__(self, *exception: object) -> None:
+        _change(self.target_device, self.peer_device, self._kind, self._outer.pop())
+
+
+class ScopedPeerAccess(_ScopedAccess):
+    """set_peer_access_enabled() inside a `with` block."""
+
+    _kind = _MEMORY
+
+
+class ScopedMempoolAccess(_ScopedAccess):
+    """set_mempool_access_enabled() inside a `with` block."""
+
+    _kind = _POOL
