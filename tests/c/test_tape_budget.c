@@ -186,12 +186,18 @@ static void expect_same(uint32_t number, const outcome *got, const outcome *expe
     }
 }
 
+static uint32_t setting(const char *name, uint32_t usual)
+{
+    const char *asked = getenv(name);
+    return asked ? (uint32_t)strtoul(asked, NULL, 10) : usual;
+}
+
 static void test_a_budget_changes_no_gradient(void **state)
 {
-    const char *asked = getenv("ADJIT_TEST_PROGRAMS");
-    uint32_t count = asked ? (uint32_t)strtoul(asked, NULL, 10) : PROGRAMS;
+    uint32_t first = setting("ADJIT_TEST_FIRST_PROGRAM", 0);
+    uint32_t count = setting("ADJIT_TEST_PROGRAMS", PROGRAMS);
     uint64_t recomputed = 0;
-    for (uint32_t number = 0; number < count; number++) {
+    for (uint32_t number = first; number < first + count; number++) {
         outcome expected = run_program(*state, number, AJ_NO_BUDGET);
         uint64_t budget = run_program(*state, number, 0).named;
         budget += number % 5 * (number % 5) * CELLS * sizeof(float);

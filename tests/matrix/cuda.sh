@@ -36,10 +36,21 @@ ADJIT_CACHE_DIR=$(mktemp -d)
 export ADJIT_CACHE_DIR
 trap 'rm -rf "$ADJIT_CACHE_DIR"' EXIT
 
+# Prints a line for each C test, under the given command. The 150 programs of test_tape_budget make
+# more launches than all other tests together, so they run in parts.
+c_commands() {
+    for test in test_cuda_kernels test_cuda_ops $c_tests; do
+        [ "$test" = test_tape_budget ] || echo "$* $build/$test"
+    done
+    for first in $(seq 0 10 149); do
+        echo "ADJIT_TEST_FIRST_PROGRAM=$first ADJIT_TEST_PROGRAMS=10 $* $build/test_tape_budget"
+    done
+}
+
 for tool in ${TOOLS:-memcheck racecheck}; do
     echo "=== $tool"
-    printf '%s\n' test_cuda_kernels test_cuda_ops $c_tests | ADJIT_TEST_KIND=cuda \
-        xargs -I {} -P $((jobs / 4 + 1)) $sanitizer $one_at_a_time --tool "$tool" "$build/{}" &
+    c_commands $sanitizer $one_at_a_time --tool "$tool" |
+        xargs -L 1 -P $((jobs / 2 + 1)) env ADJIT_TEST_KIND=cuda &
     printf '%s\n' "$python_tests" | xargs -d '\n' -n $tests_per_process -P "$jobs" \
         $sanitizer --tool "$tool" "$python" -m pytest --quiet -p no:cacheprovider || status=1
     wait $! || status=1
