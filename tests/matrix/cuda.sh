@@ -20,9 +20,6 @@ status=0
 sanitizer="compute-sanitizer --target-processes all --error-exitcode 9"
 sanitizer="$sanitizer --report-api-errors no --show-backtrace device --max-connections 100"
 
-# Without this, racecheck loses track of the launches of test_threads, and hangs.
-one_at_a_time=--force-blocking-launches
-
 # The test that runs the whole benchmark would take longer than all the others.
 python_tests=$("$python" -m pytest --collect-only --quiet "$@" | grep '::.*\[.*cuda:' |
     grep -v test_every_section)
@@ -35,6 +32,11 @@ fi
 ADJIT_CACHE_DIR=$(mktemp -d)
 export ADJIT_CACHE_DIR
 trap 'rm -rf "$ADJIT_CACHE_DIR"' EXIT
+
+# Racecheck loses track of launches that several threads make at once, and then fails or hangs.
+within_reach_of() {
+    if [ "$1" = racecheck ]; then grep -v test_threads; else cat; fi
+}
 
 # Prints a line for each C test, under the given command. The 150 programs of test_tape_budget make
 # more launches than all other tests together, so they run in parts.
@@ -49,10 +51,11 @@ c_commands() {
 
 for tool in ${TOOLS:-memcheck racecheck}; do
     echo "=== $tool"
-    c_commands $sanitizer $one_at_a_time --tool "$tool" |
+    c_commands $sanitizer --tool "$tool" | within_reach_of "$tool" |
         xargs -L 1 -P $((jobs / 2 + 1)) env ADJIT_TEST_KIND=cuda &
-    printf '%s\n' "$python_tests" | xargs -d '\n' -n $tests_per_process -P "$jobs" \
-        $sanitizer --tool "$tool" "$python" -m pytest --quiet -p no:cacheprovider || status=1
+    printf '%s\n' "$python_tests" | within_reach_of "$tool" |
+        xargs -d '\n' -n $tests_per_process -P "$jobs" \
+            $sanitizer --tool "$tool" "$python" -m pytest --quiet -p no:cacheprovider || status=1
     wait $! || status=1
 done
 exit $status
