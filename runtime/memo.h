@@ -63,10 +63,3 @@ typedef struct {
 
 aj_status memo_add(memo *in, const memo_kind *kind, const uint64_t *key, size_t words,
                    void *context, void **out);
-
-/* For use under attempt(). */
-static inline void or_raise(aj_status status)
-{
-    if (status != AJ_OK)
-        raise_status(status);
-}

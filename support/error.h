@@ -40,3 +40,10 @@ _Noreturn void raise_status(aj_status status);
 
 #define raise_error(status, ...) raise_status(fail((status), __VA_ARGS__))
 #define raise_at(status, loc, ...) raise_status(fail_at((status), (loc), __VA_ARGS__))
+
+/* For use under attempt(). */
+static inline void or_raise(aj_status status)
+{
+    if (status != AJ_OK)
+        raise_status(status);
+}

@@ -94,6 +94,18 @@ aj_status choose_binary(const cuda_setup *setup, binary_kind *out)
     return AJ_OK;
 }
 
+aj_status check_nvrtc_version(int version, const char *path)
+{
+    int major = version_major(version);
+    if (major > 12 || (major == 12 && version_minor(version) >= OLDEST_NVRTC_MINOR))
+        return AJ_OK;
+    return fail(AJ_ERR_COMPILER,
+                "%s is NVRTC %d.%d, which %s; install 12.%d or later (pip install --upgrade "
+                "nvidia-cuda-nvrtc-cu12), or set ADJIT_NVRTC to such a library",
+                path, major, version_minor(version),
+                major == 12 ? "miscompiles some loops" : "is too old", OLDEST_NVRTC_MINOR);
+}
+
 int preferred_nvrtc(int architecture, int driver_version)
 {
     return architecture >= OLDEST_FOR_NVRTC_13 && version_major(driver_version) >= 13 ? 13 : 12;

@@ -4,6 +4,12 @@
 
 #include "support/error.h"
 
+enum {
+    /* When 12.0 and 12.1 shorten a loop to the trips that an `if` on its counter lets through, they
+     * can drop one of its results. Adjoints have such loops. */
+    OLDEST_NVRTC_MINOR = 2
+};
+
 typedef struct {
     int device;           /* the GPU's architecture */
     const int *supported; /* those that NVRTC compiles for */
@@ -23,6 +29,9 @@ aj_status choose_binary(const cuda_setup *setup, binary_kind *out);
 
 bool gpu_runs_cubin(int device, int architecture);
 bool driver_loads(int driver_version, int nvrtc_version, bool ptx);
+
+/* AJ_ERR_COMPILER, with what to install, for an NVRTC that must not be used. */
+aj_status check_nvrtc_version(int version, const char *path);
 
 /* The major version of NVRTC, 12 or 13, to look for first. */
 int preferred_nvrtc(int architecture, int driver_version);

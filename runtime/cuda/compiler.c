@@ -10,7 +10,6 @@
 #include "support/memory.h"
 
 enum {
-    OLDEST_NVRTC = 12000,
     NVRTC_WITH_MINIMAL = 12040,
     NVRTC_WITH_CACHE = 12090,
     ANY_DRIVER = 99000,
@@ -23,7 +22,7 @@ enum {
 
 /* The IR holds every FMA that may be formed: one more could flip a branch in a replay. */
 static const char *const COMMON_OPTIONS[] = {"--std=c++17", "--fmad=false", "--disable-warnings"};
-static const char KEY_FORMAT[] = "nvrtc 1, adjit " AJ_VERSION;
+static const char KEY_FORMAT[] = "nvrtc 2, adjit " AJ_VERSION;
 static const char FAST_MATH_OPTION[] = "--use_fast_math";
 
 /* One installed NVRTC. It is never unloaded. */
@@ -117,8 +116,7 @@ static void load(void *context)
         *count > MAX_ARCHITECTURES || compiler->nvrtcGetSupportedArchs(compiler->architectures))
         raise_error(AJ_ERR_COMPILER, "NVRTC (%s) does not say what it supports", path);
     int version = 1000 * major + 10 * minor;
-    if (version < OLDEST_NVRTC)
-        raise_error(AJ_ERR_COMPILER, "%s is NVRTC %d.%d; install 12 or later", path, major, minor);
+    or_raise(check_nvrtc_version(version, path));
 
     /* NVRTC asks for this by name, which finds nothing in a folder off the loader's path. */
     (void)dlopen(nvrtc_builtins_path(&compiler->memory, path, major, minor), RTLD_LAZY);

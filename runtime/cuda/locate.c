@@ -8,6 +8,7 @@
 #include <sys/auxv.h>
 #include <sys/stat.h>
 
+#include "runtime/cuda/architecture.h"
 #include "support/system.h"
 #include "support/text.h"
 
@@ -116,11 +117,27 @@ static bool find_in(arena *memory, const char *folders, int major, nvrtc_file *o
     return path[0] && describe_file(memory, path, out);
 }
 
-static bool find_major(const search *places, int major, nvrtc_file *out)
+/* The name of its second library tells the version, so this loads nothing. */
+static bool will_be_refused(arena *memory, const char *path, int major)
 {
-    for (uint32_t i = 0; i < places->patterns.count; i++)
-        if (find_in(places->memory, places->patterns.items[i], major, out))
+    nvrtc_file builtins;
+    for (int minor = 0; major == 12 && minor < OLDEST_NVRTC_MINOR; minor++)
+        if (describe_file(memory, nvrtc_builtins_path(memory, path, major, minor), &builtins))
             return true;
+    return false;
+}
+
+/* `*refused` gets the first that was passed over. */
+static bool find_major(const search *places, int major, nvrtc_file *out, nvrtc_file *refused)
+{
+    for (uint32_t i = 0; i < places->patterns.count; i++) {
+        if (!find_in(places->memory, places->patterns.items[i], major, out))
+            continue;
+        if (!will_be_refused(places->memory, out->path, major))
+            return true;
+        if (!refused->path)
+            *refused = *out;
+    }
     return false;
 }
 
@@ -137,8 +154,12 @@ nvrtc_file locate_nvrtc(arena *memory, int preferred_major)
         add_usual_folders(&places);
 
     int other_major = preferred_major == 13 ? 12 : 13;
-    if (find_major(&places, preferred_major, &found) || find_major(&places, other_major, &found))
+    nvrtc_file refused = {0};
+    if (find_major(&places, preferred_major, &found, &refused) ||
+        find_major(&places, other_major, &found, &refused))
         return found;
+    if (refused.path)
+        return refused; /* loading it says what is wrong */
 
     text tried = {.memory = memory};
     for (uint32_t i = 0; i < places.patterns.count; i++)

@@ -120,6 +120,18 @@ static void test_a_mismatch_says_what_to_install(void **state)
     assert_int_equal(preferred_nvrtc(90, 12080), 12);
 }
 
+static void test_an_nvrtc_that_miscompiles_is_refused(void **state)
+{
+    (void)state;
+    assert_ok(check_nvrtc_version(12020, "here"));
+    assert_ok(check_nvrtc_version(13000, "here"));
+    assert_int_equal(check_nvrtc_version(11080, "here"), AJ_ERR_COMPILER);
+    assert_int_equal(check_nvrtc_version(12000, "here"), AJ_ERR_COMPILER);
+    assert_int_equal(check_nvrtc_version(12010, "here"), AJ_ERR_COMPILER);
+    assert_non_null(strstr(aj_last_error(), "here is NVRTC 12.1, which miscompiles some loops; "
+                                            "install 12.2 or later"));
+}
+
 static void test_division_by_multiplying(void **state)
 {
     (void)state;
@@ -193,7 +205,18 @@ static void test_finding_nvrtc(void **state)
     assert_ok(attempt(look, &job));
     assert_string_equal(job.found.path, older);
 
-    assert_int_equal(unlink(older) | unlink(newer) | rmdir(folder), 0);
+    /* One that will be refused is the last choice. */
+    const char *builtins = nvrtc_builtins_path(&job.memory, older, 12, 1);
+    append_to(builtins);
+    assert_int_equal(setenv("ADJIT_NVRTC", folder, 1), 0);
+    assert_ok(attempt(look, &job));
+    assert_string_equal(job.found.path, newer);
+    assert_int_equal(unlink(newer), 0);
+    assert_ok(attempt(look, &job));
+    assert_string_equal(job.found.path, older);
+
+    assert_int_equal(unlink(older) | unlink(builtins), 0);
+    assert_int_equal(rmdir(folder), 0);
     arena_free(&job.memory);
 }
 
@@ -240,6 +263,7 @@ int main(int count, char **arguments)
         cmocka_unit_test(test_declarations_match_the_headers),
         cmocka_unit_test(test_the_choice_of_binary),
         cmocka_unit_test(test_a_mismatch_says_what_to_install),
+        cmocka_unit_test(test_an_nvrtc_that_miscompiles_is_refused),
         cmocka_unit_test(test_division_by_multiplying),
         cmocka_unit_test(test_finding_nvrtc),
         cmocka_unit_test(test_finding_nvrtc_in_an_environment_that_is_not_active),
