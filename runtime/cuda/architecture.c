@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "support/arena.h"
+
 enum {
     OLDEST_FOR_NVRTC_13 = 75,
     OLDEST_FOR_NVRTC_12 = 50,
@@ -21,7 +23,7 @@ static int version_minor(int version)
 static bool is_tegra(int architecture)
 {
     static const int TEGRAS[] = {53, 62, 72, 87, 101, 110};
-    for (size_t i = 0; i < sizeof TEGRAS / sizeof *TEGRAS; i++)
+    for (size_t i = 0; i < COUNT_OF(TEGRAS); i++)
         if (TEGRAS[i] == architecture)
             return true;
     return false;
