@@ -34,11 +34,9 @@ class _Gradients(Mapping[Any, Any]):
         return gradient
 
     def __iter__(self) -> Iterator[array]:
-        index = 0
-        while handle := lib.aj_tape_array_at(self._tape._handle, index):
+        for handle in self._tape._array_handles():
             if (recorded := live_arrays.get(handle)) is not None:
                 yield recorded
-            index += 1
 
     def __len__(self) -> int:
         return sum(1 for _ in self)
@@ -102,6 +100,13 @@ class Tape(Owner):
             handles = (output._array_handle, gradient._array_handle)
             seeds.append(struct.pack(_native.SEED_FORMAT, *handles))
         check(self._callbacks.call(lib.aj_tape_backward, self._handle, b"".join(seeds), len(seeds)))
+
+    def _array_handles(self) -> Iterator[int]:
+        """Of the recorded arrays that have a gradient. The tape owns them."""
+        index = 0
+        while handle := lib.aj_tape_array_at(self._handle, index):
+            yield handle
+            index += 1
 
     @property
     def gradients(self) -> Mapping[Any, Any]:

@@ -6,7 +6,6 @@ PyTorch has added to its `grad`.
 
 from __future__ import annotations
 
-import itertools
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -44,10 +43,7 @@ def note_sharing(tensor: Any) -> None:
 
 
 def _gradient_addresses(tape: Tape) -> Iterator[int]:
-    for index in itertools.count():
-        recorded = lib.aj_tape_array_at(tape._handle, index)
-        if not recorded:
-            return
+    for recorded in tape._array_handles():
         gradient = create(lib.aj_array_get_grad, recorded)
         if gradient:
             info = _native.describe(lib.aj_array_describe, gradient, _native.ArrayInfo)
