@@ -61,13 +61,17 @@ def _callback_on(context: Any, buffer: Any) -> Iterator[Device]:
         yield device
 
 
-def _apart_from_caller(callback: Callable[..., None], *arguments: Any) -> None:
+def _apart_from_caller(callback: Callable[..., None]) -> Callable[..., None]:
     """The caller's tape, capture or forward mode would keep XLA's buffers after they are gone."""
-    if recording.tape() is None and not lib.aj_is_capturing() and not lib.aj_is_forward():
-        callback(*arguments)
-        return
-    with ThreadPoolExecutor(1) as thread:
-        thread.submit(callback, *arguments).result()
+
+    def run(*arguments: Any) -> None:
+        if recording.tape() is None and not lib.aj_is_capturing() and not lib.aj_is_forward():
+            callback(*arguments)
+            return
+        with ThreadPoolExecutor(1) as thread:
+            thread.submit(callback, *arguments).result()
+
+    return run
 
 
 class _Operation:
@@ -80,8 +84,6 @@ class _Operation:
         self._names = names
         self._constants = {name: value for name, _, value in constants}
         self._outputs = list(outputs)
-        self._forward_callback = functools.partial(_apart_from_caller, self._run_forward)
-        self._backward_callback = functools.partial(_apart_from_caller, self._run_backward)
         self.apply = import_jax().custom_vjp(self._forward)
         self.apply.defvjp(lambda inputs: (self._forward(inputs), inputs), self._backward)
 
@@ -91,7 +93,7 @@ class _Operation:
         return buffer_callback(callback, outputs, vmap_method="sequential")(*inputs)
 
     def _forward(self, inputs: list[Any]) -> Any:
-        return self._call_back(self._forward_callback, self._outputs, inputs)
+        return self._call_back(self._run_forward, self._outputs, inputs)
 
     def _backward(self, inputs: list[Any], cotangents: list[Any]) -> tuple[list[Any]]:
         """None stands for what an integer has in place of a gradient."""
@@ -100,7 +102,7 @@ class _Operation:
             return (shapes,)
         pairs = zip(cotangents, self._outputs, strict=True)
         seeds = [cotangent if _is_float(output) else None for cotangent, output in pairs]
-        return (self._call_back(self._backward_callback, shapes, inputs, seeds),)
+        return (self._call_back(self._run_backward, shapes, inputs, seeds),)
 
     def _share_inputs(self, buffers: Sequence[Any]) -> dict[str, array]:
         pairs = zip(self._names, buffers, strict=True)
@@ -121,6 +123,7 @@ class _Operation:
         for output, result in zip(outputs, self._results(arrays, device), strict=True):
             copy(_share(output, result.dtype), result)
 
+    @_apart_from_caller
     def _run_forward(self, context: Any, outputs: list[Any], inputs: list[Any]) -> None:
         with _callback_on(context, outputs[0]) as device:
             arrays = self._share_inputs(inputs)
@@ -135,6 +138,7 @@ class _Operation:
                 " back when the function returns; keep a clone() of it"
             )
 
+    @_apart_from_caller
     def _run_backward(
         self, context: Any, gradients: list[Any], inputs: list[Any], seeds: list[Any]
     ) -> None:
