@@ -81,9 +81,9 @@ static void vary_rule(activity *a, ir_value rule, bool *changed)
 
 static bool is_varied(const activity *a, const ir_inst *inst)
 {
-    if (a->mode == ACTIVITY_FORWARD && inst->op == IR_REPLAYED)
+    if (a->mode == ACTIVITY_TANGENT && inst->op == IR_REPLAYED)
         return a->has_gradient[log_behind(a->fn, inst)];
-    if (a->mode == ACTIVITY_FORWARD && inst->op == IR_OPAQUE)
+    if (a->mode == ACTIVITY_TANGENT && inst->op == IR_OPAQUE)
         return inst->bits == OPAQUE_UNTRACED || a->varied[inst->arg[0]] || a->varied[inst->arg[1]];
     if (inst->op == IR_PARAM)
         return a->differentiated_params && a->differentiated_params[inst->bits];
@@ -233,7 +233,7 @@ activity analyse_activity(arena *memory, const ir_func *fn, const bool *differen
     for (uint32_t root = 0; root < fn->roots.count; root++)
         a.has_gradient[root] = fn->roots.items[root].facts.differentiated;
 
-    while (mode != ACTIVITY_FORWARD_CUT && spread_varied(&a))
+    while (mode != ACTIVITY_TANGENT_CUT && spread_varied(&a))
         continue;
     while (spread_useful(&a))
         continue;

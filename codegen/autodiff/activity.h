@@ -5,8 +5,8 @@
 
 typedef enum {
     ACTIVITY_REVERSE,
-    ACTIVITY_FORWARD,    /* for "gradient" and "adjoint" below, read "tangent" */
-    ACTIVITY_FORWARD_CUT /* the same, but all that is read is constant */
+    ACTIVITY_TANGENT,    /* for "gradient" and "adjoint" below, read "tangent" */
+    ACTIVITY_TANGENT_CUT /* the same, but all that is read is constant */
 } activity_mode;
 
 typedef struct {

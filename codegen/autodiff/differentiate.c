@@ -80,7 +80,7 @@ static void differentiate(void *context)
         add_stage(j, "settling extrema", settle_extrema(scratch, &a));
 }
 
-/* The forward launch goes ahead whatever keeps its adjoint from being built. */
+/* The primal launch goes ahead whatever keeps its adjoint from being built. */
 static void note_refusal(void *context)
 {
     job *j = context;

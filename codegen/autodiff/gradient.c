@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "codegen/autodiff/adjoint_roots.h"
-#include "codegen/autodiff/forward.h"
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/reverse.h"
 #include "codegen/autodiff/rules.h"
+#include "codegen/autodiff/tangent.h"
 #include "codegen/passes/passes.h"
 
 enum {
@@ -163,11 +163,11 @@ static void hessian_column(const hessian *h, ir_value column, ir_value *entries)
     }
 
     ir_func *fn = ir_clone(memory, h->adjoint);
-    activity a = analyse_activity(memory, fn, moves, ACTIVITY_FORWARD);
+    activity a = analyse_activity(memory, fn, moves, ACTIVITY_TANGENT);
     if (check_differentiable(memory, &a) != AJ_OK)
         raise_status(AJ_ERR_GRADIENT);
     require_tangent_roots(fn, &a);
-    fn = pass_dce(memory, pass_promote(memory, forward_function(memory, &a)));
+    fn = pass_dce(memory, pass_promote(memory, tangent_function(memory, &a)));
     int32_t gradients = find_root(fn, IR_ROOT_PARAM_GRADIENT, IR_NO_ROOT);
     splice(caller, fn, h->inputs, find_root(fn, IR_ROOT_TANGENT, gradients), entries, h->size);
 }

@@ -199,10 +199,10 @@ static aj_status check_functions(const activity *a, ir_value v)
     const ir_func *fn = a->fn;
     const ir_inst *inst = ir_at(fn, v);
     /* Where a rule is only missing, reverse mode differentiates the function's body. */
-    bool is_forward = a->mode != ACTIVITY_REVERSE;
-    if (inst->op == IR_OPAQUE && is_active(a, v) && (is_forward || inst->bits == OPAQUE_NONLINEAR))
+    bool is_tangent = a->mode != ACTIVITY_REVERSE;
+    if (inst->op == IR_OPAQUE && is_active(a, v) && (is_tangent || inst->bits == OPAQUE_NONLINEAR))
         return refuse_function(a, inst, inst->text, reasons[inst->bits]);
-    if (!is_forward)
+    if (!is_tangent)
         return AJ_OK;
 
     if (inst->op == IR_RULE && a->varied[v] && a->useful[v] && !rule_is_transposable(fn, v))

@@ -1,70 +1,256 @@
-/* From a function of a kernel to all that forward mode runs in its place. */
-#include "codegen/autodiff/forward.h"
-#include "codegen/autodiff/forward_extrema.h"
-#include "codegen/autodiff/refusals.h"
-#include "codegen/codegen.h"
-#include "codegen/ir/rewrite.h"
-#include "codegen/passes/pipeline.h"
+/* The tangent sweep over instructions, branches and loops. */
+#include "codegen/autodiff/tangent.h"
 
-typedef struct {
-    arena *lasting;
-    arena scratch;
-    pipeline passes;
-    const ir_func *marked;
-    const ir_facts *facts;
-    activity_mode mode;
-    tangent_code *out;
-} job;
+#include "codegen/autodiff/adjoint_roots.h"
+#include "codegen/autodiff/partials.h"
+#include "codegen/autodiff/tangent_extrema.h"
+#include "codegen/autodiff/tangent_sweep.h"
 
-static const ir_func *finish(job *j, const char *step, const ir_func *fn)
+ir_value get_tangent(tangent_sweep *ts, ir_value value)
 {
-    return pipeline_finish(&j->passes, step, fn, j->lasting, NULL);
+    ir_value tangent = ts->tangent[value];
+    return tangent ? tangent : ir_real(ts->r.to, ir_type_of(ts->r.from, value), 0);
 }
 
-static bool writes_a_tangent(const ir_func *fn)
+/* ------------------------------------------------------------------------------------- values */
+
+static ir_value push_arithmetic(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
 {
-    for (uint32_t i = 0; i < fn->roots.count; i++) {
-        const ir_root *root = &fn->roots.items[i];
-        if (root->role == IR_ROOT_TANGENT && (root->usage & IR_WRITES))
-            return true;
+    ir_func *fn = ts->r.to;
+    const ir_inst *inst = ir_at(ts->r.from, v);
+    if (inst->op == IR_SELECT) {
+        ir_value yes = get_tangent(ts, inst->arg[1]);
+        return ir_ternary(fn, IR_SELECT, mapped->arg[0], yes, get_tangent(ts, inst->arg[2]));
     }
-    return false;
+
+    const ir_value inputs[] = {mapped->arg[0], mapped->arg[1], mapped->arg[2], ts->r.map[v]};
+    ir_value sum = 0;
+    for (unsigned i = 0; i < ir_operand_count(inst->op); i++) {
+        ir_value seed = ts->tangent[inst->arg[i]];
+        if (!seed || !partial_exists(inst->op, i))
+            continue;
+        ir_value term = partial_push(fn, inst->op, i, inputs, seed);
+        sum = sum ? ir_binary(fn, IR_ADD, sum, term) : term;
+    }
+    return sum;
 }
 
-static void derive_tangent(void *context)
+/* A mask says whether any of some seeds is not zero. This says so of their tangents. */
+static ir_value seeds_change(tangent_sweep *ts, ir_value mask)
 {
-    job *j = context;
-    arena *scratch = &j->scratch;
-    uint32_t root_count = j->marked->roots.count;
-    ir_func *fn = ir_clone(scratch, j->marked);
-    fn->memory = j->lasting; /* for the names of the roots that are added */
-    for (uint32_t i = 0; i < root_count; i++)
-        fn->roots.items[i].facts = j->facts[i];
+    ir_func *fn = ts->r.to;
+    const ir_inst *test = ir_at(ts->r.from, mask);
+    if (test->op == IR_OR) {
+        ir_value first = seeds_change(ts, test->arg[0]);
+        return ir_binary(fn, IR_OR, first, seeds_change(ts, test->arg[1]));
+    }
+    ir_value tangent = test->op == IR_NE ? ts->tangent[test->arg[0]] : 0;
+    if (!tangent)
+        return ir_int(fn, IR_BOOL, false);
+    return ir_binary(fn, IR_NE, tangent, ir_real(fn, ir_type_of(fn, tangent), 0));
+}
 
-    activity a = analyse_activity(scratch, fn, NULL, j->mode);
-    if (check_differentiable(scratch, &a) != AJ_OK)
-        raise_status(AJ_ERR_GRADIENT);
-    require_tangent_roots(fn, &a);
-    const ir_func *result = finish(j, "forward mode", forward_function(scratch, &a));
-    if (!writes_a_tangent(result))
+/* A zero seed hides an infinite or NaN partial, but only while it stays zero. */
+static ir_value push_masked(tangent_sweep *ts, const ir_inst *inst)
+{
+    ir_func *fn = ts->r.to;
+    ir_value mask = ir_binary(fn, IR_OR, ts->r.map[inst->arg[1]], seeds_change(ts, inst->arg[1]));
+    return ir_binary(fn, IR_MASKED, get_tangent(ts, inst->arg[0]), mask);
+}
+
+static ir_value load_tangent(tangent_sweep *ts, const ir_inst *load)
+{
+    ir_value cell = address_in(ts->r.to, IR_ROOT_TANGENT, ts->r.map[load->arg[0]]);
+    return ir_load(ts->r.to, load->type, cell, (uint32_t)load->bits);
+}
+
+/* A log holds floats as words. Its tangent holds theirs, taken apart and joined the same way. */
+static ir_value push_bits(tangent_sweep *ts, ir_value v)
+{
+    ir_inst inst = *ir_at(ts->r.from, v);
+    if (inst.op == IR_CONSTANT)
+        return ts->r.map[v];
+    if (inst.op == IR_LOAD)
+        return ir_is_float(inst.type) ? get_tangent(ts, v) : load_tangent(ts, &inst);
+    for (int i = 0; i < IR_MAX_OPERANDS && inst.arg[i]; i++)
+        inst.arg[i] = push_bits(ts, inst.arg[i]);
+    return ir_emit(ts->r.to, inst);
+}
+
+static ir_value push_value(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
+{
+    ir_func *fn = ts->r.to;
+    const ir_inst *inst = ir_at(ts->r.from, v);
+    switch (inst->op) {
+    case IR_PARAM:
+        return ir_param_value(fn, ts->r.from->params.count + (uint32_t)inst->bits);
+    case IR_CAST:
+        return ir_cast(fn, inst->type, get_tangent(ts, inst->arg[0]));
+    case IR_LOAD:
+        return load_tangent(ts, inst);
+    case IR_ATOMIC_EXCHANGE: /* see push_write() */
+    case IR_RULE_OUTPUT:     /* see push_rule() */
+        return ts->tangent[v];
+    case IR_LOCAL:
+        return ir_emit(fn, *mapped);
+    case IR_LOCAL_LOAD:
+        return ir_local_load(fn, ts->tangent[inst->arg[0]], mapped->arg[1]);
+    case IR_MASKED:
+        return push_masked(ts, inst);
+    case IR_REPLAYED:
+        return push_bits(ts, inst->arg[1]);
+    default:
+        return push_arithmetic(ts, v, mapped);
+    }
+}
+
+/* ------------------------------------------------------------------------------------ effects */
+
+static void push_write(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
+{
+    ir_func *fn = ts->r.to;
+    const ir_inst *inst = ir_at(ts->r.from, v);
+    uint32_t offset = (uint32_t)inst->bits;
+    bool is_logged = logged_float(ts->r.from, inst) != 0;
+    bool adds = inst->op == IR_ACCUMULATE || inst->op == IR_ATOMIC_ADD;
+    bool has_tangent = ts->tangent[inst->arg[1]] && !(inst->flags & IR_PASSIVE);
+    if (!ts->activity->has_gradient[inst->root] || !(ir_is_float(inst->type) || is_logged) ||
+        (adds && !has_tangent))
         return;
 
-    const ir_func **settling = NEW_ARRAY(j->lasting, const ir_func *, root_count);
-    for (uint32_t i = 0; i < root_count; i++) {
-        const ir_func *means = settle_ties(scratch, &a, (int32_t)i);
-        settling[i] = means ? finish(j, "settling ties", means) : NULL;
-    }
-    *j->out = (tangent_code){result, settling};
+    ir_value cell = address_in(fn, IR_ROOT_TANGENT, mapped->arg[0]);
+    ir_value tangent = has_tangent ? ts->tangent[inst->arg[1]] : ir_constant(fn, inst->type, 0);
+    if (is_logged)
+        tangent = push_bits(ts, inst->arg[1]);
+    if (adds)
+        ir_write(fn, IR_ACCUMULATE, cell, offset, tangent);
+    else if (inst->op == IR_STORE || inst->op == IR_ATOMIC_EXCHANGE)
+        ts->tangent[v] = ir_write(fn, inst->op, cell, offset, tangent);
+    else if (ts->activity->has_adjoint[v])
+        offer_tangent(fn, ts->r.map[v], tangent);
 }
 
-aj_status codegen_tangent(arena *memory, const ir_func *marked, const ir_facts *facts, bool cut,
-                          tangent_code *out)
+static void push_instruction(tangent_sweep *ts, ir_value v)
 {
-    job j = {.lasting = memory, .marked = marked, .facts = facts, .out = out};
-    j.mode = cut ? ACTIVITY_FORWARD_CUT : ACTIVITY_FORWARD;
-    *out = (tangent_code){0};
-    aj_status status = attempt(derive_tangent, &j);
-    pipeline_free(&j.passes);
-    arena_free(&j.scratch);
-    return status;
+    const ir_inst *inst = ir_at(ts->r.from, v);
+    if (inst->op == IR_PRINT && ts->is_rehearsed)
+        return;
+    rewrite_copy(&ts->r, v);
+    ir_inst mapped = rewrite_operands(&ts->r, v);
+    if (ir_usage_of(inst->op) & IR_WRITES)
+        push_write(ts, v, &mapped);
+    if (inst->op == IR_LOCAL_STORE && ts->tangent[inst->arg[0]])
+        ir_local_store(ts->r.to, ts->tangent[inst->arg[0]], mapped.arg[1],
+                       get_tangent(ts, inst->arg[2]));
+    ts->tangent[v] = is_active(ts->activity, v) ? push_value(ts, v, &mapped) : 0;
+}
+
+/* ------------------------------------------------------------------------------------ regions */
+
+/* The tangents of a region's phis or carries, as variables. */
+typedef struct {
+    ir_value first;
+    ir_value last;
+    ir_value *variables; /* 0 for those that are not active */
+} joins;
+
+static joins declare_joins(tangent_sweep *ts, ir_value first, ir_value last)
+{
+    joins made = {first, last, NEW_ARRAY(ts->r.to->memory, ir_value, last - first)};
+    for (ir_value v = first; v < last; v++) {
+        if (is_active(ts->activity, v))
+            made.variables[v - first] = ir_local(ts->r.to, ir_type_of(ts->r.from, v), 1);
+    }
+    return made;
+}
+
+static void set_joins(tangent_sweep *ts, const joins *of, int operand)
+{
+    for (ir_value v = of->first; v < of->last; v++) {
+        ir_value variable = of->variables[v - of->first];
+        if (variable)
+            ir_set(ts->r.to, variable, get_tangent(ts, ir_at(ts->r.from, v)->arg[operand]));
+    }
+}
+
+static void get_joins(tangent_sweep *ts, const joins *of)
+{
+    for (ir_value v = of->first; v < of->last; v++) {
+        ir_value variable = of->variables[v - of->first];
+        ts->tangent[v] = variable ? ir_get(ts->r.to, variable) : 0;
+    }
+}
+
+static void push_block(tangent_sweep *ts, ir_value first, ir_value last);
+
+static void push_if(tangent_sweep *ts, ir_value branch)
+{
+    ir_value otherwise = ir_at(ts->r.from, branch)->link;
+    ir_value end = ir_end_of(ts->r.from, branch);
+    joins phis = declare_joins(ts, end + 1, ir_next(ts->r.from, branch));
+
+    rewrite_copy(&ts->r, branch);
+    push_block(ts, branch + 1, otherwise);
+    set_joins(ts, &phis, 0);
+    rewrite_copy(&ts->r, otherwise);
+    push_block(ts, otherwise + 1, end);
+    set_joins(ts, &phis, 1);
+    rewrite_range(&ts->r, end, phis.last);
+    get_joins(ts, &phis);
+}
+
+static void push_loop(tangent_sweep *ts, ir_value loop)
+{
+    ir_value end = ir_end_of(ts->r.from, loop);
+    ir_value after = ir_next(ts->r.from, loop);
+    joins carries = declare_joins(ts, loop + 1, ir_loop_body(ts->r.from, loop));
+
+    set_joins(ts, &carries, 0);
+    rewrite_range(&ts->r, loop, carries.last);
+    get_joins(ts, &carries);
+    push_block(ts, carries.last, end);
+    set_joins(ts, &carries, 1);
+    rewrite_range(&ts->r, end, after);
+    get_joins(ts, &carries);
+    for (ir_value result = end + 1; result < after; result++)
+        ts->tangent[result] = ts->tangent[ir_at(ts->r.from, result)->arg[0]];
+}
+
+static void push_block(tangent_sweep *ts, ir_value first, ir_value last)
+{
+    for (ir_value v = first; v < last; v = ir_next(ts->r.from, v)) {
+        ir_op op = ir_at(ts->r.from, v)->op;
+        if (op == IR_IF) {
+            push_if(ts, v);
+        } else if (op == IR_LOOP) {
+            push_loop(ts, v);
+        } else if (op == IR_RULE) {
+            rewrite_range(&ts->r, v, ir_next(ts->r.from, v));
+            push_rule(ts, v);
+        } else {
+            push_instruction(ts, v);
+        }
+    }
+}
+
+void require_tangent_roots(ir_func *fn, const activity *a)
+{
+    uint32_t count = fn->roots.count;
+    for (uint32_t root = 0; root < count; root++) {
+        if (a->has_gradient[root])
+            require_root(fn, IR_ROOT_TANGENT, (int32_t)root);
+    }
+    require_tie_roots(fn, a);
+}
+
+ir_func *tangent_function(arena *memory, const activity *a)
+{
+    const ir_func *fn = a->fn;
+    tangent_sweep ts = {.r = rewrite_begin(memory, fn), .activity = a};
+    ts.tangent = NEW_ARRAY(memory, ir_value, fn->insts.count);
+    ts.is_rehearsed = find_root(fn, IR_ROOT_REHEARSED, IR_NO_ROOT) != IR_NO_ROOT;
+    for (uint32_t i = 0; a->differentiated_params && i < fn->params.count; i++)
+        ir_add_param(ts.r.to, fn->params.items[i]);
+    push_block(&ts, 1, fn->insts.count);
+    return ts.r.to;
 }

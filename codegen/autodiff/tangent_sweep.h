@@ -9,10 +9,10 @@ typedef struct {
     const activity *activity;
     ir_value *tangent; /* 0 where it is zero. That of a local is a local. */
     bool is_rehearsed; /* the plain function has run once already, on copies of its arrays */
-} forwarder;
+} tangent_sweep;
 
 /* Never 0. */
-ir_value get_tangent(forwarder *fw, ir_value value);
+ir_value get_tangent(tangent_sweep *ts, ir_value value);
 
 /* Sets the tangents of the rule's outputs. */
-void forward_rule(forwarder *fw, ir_value rule);
+void push_rule(tangent_sweep *ts, ir_value rule);

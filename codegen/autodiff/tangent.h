@@ -7,9 +7,9 @@
 
 #include "codegen/autodiff/activity.h"
 
-/* Adds the roots that forward_function() needs. The function is the analysed one. */
+/* Adds the roots that tangent_function() needs. The function is the analysed one. */
 void require_tangent_roots(ir_func *fn, const activity *a);
 
 /* The tangent of a differentiated parameter is a further parameter: that of parameter i of n is
  * n + i. The result has locals to promote. */
-ir_func *forward_function(arena *memory, const activity *a);
+ir_func *tangent_function(arena *memory, const activity *a);

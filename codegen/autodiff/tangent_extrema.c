@@ -1,4 +1,4 @@
-#include "codegen/autodiff/forward_extrema.h"
+#include "codegen/autodiff/tangent_extrema.h"
 
 #include "codegen/autodiff/adjoint_roots.h"
 #include "codegen/autodiff/extrema.h"
