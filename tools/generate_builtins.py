@@ -58,7 +58,7 @@ def module() -> str:
         "",
         "# fmt: off",
         "# ruff: noqa",
-        "from adjit._builtin import Builtin",
+        "from adjit._language.builtin import Builtin",
         "",
         "__all__ = [",
         textwrap.indent(wrap(" ".join(f'"{name}",' for name in functions), indent=4), "    "),
@@ -103,8 +103,8 @@ def stub() -> str:
 def generated_files() -> dict[Path, str]:
     return {
         ROOT / "docs/builtins.md": manual(),
-        ROOT / "bindings/python/adjit/_builtins.py": module(),
-        ROOT / "bindings/python/adjit/_builtins.pyi": stub(),
+        ROOT / "bindings/python/adjit/_language/builtins.py": module(),
+        ROOT / "bindings/python/adjit/_language/builtins.pyi": stub(),
     }
 
 

@@ -7,7 +7,7 @@ import pytest
 from mpi4py import MPI
 
 import adjit as wp
-from adjit import _messages
+from adjit._interop import messages
 from adjit.mpi import allreduce, sendrecv
 from examples.python import heat_on_ranks
 
@@ -113,7 +113,7 @@ def case_every_kind_of_element_is_sent_and_numbers_are_summed():
 
 def case_a_long_message_goes_in_pieces():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(_messages, "LONGEST_PIECE", 7000)
+        patch.setattr(messages, "LONGEST_PIECE", 7000)
         x = wp.array(values_of(RANK, 20_000))
         sendrecv(x, NEXT, x, PREVIOUS)
         np.testing.assert_array_equal(x.numpy(), values_of(PREVIOUS, 20_000))

@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 import adjit as wp
-from adjit import _native
+from adjit._core import native
 
 HEADER = (Path(__file__).parents[2] / "include" / "adjit.h").read_text()
 
@@ -39,16 +39,16 @@ def python_type(kind):
     return "pointer" if is_pointer else kind
 
 
-@pytest.mark.parametrize("name", _native.PROTOTYPES)
+@pytest.mark.parametrize("name", native.PROTOTYPES)
 def test_each_prototype_is_the_headers(name):
     result, parameters = re.search(rf"AJ_API ([^(;]*?){name}\((.*?)\);", HEADER, re.S).groups()
     parts = [result, *([] if parameters == "void" else parameters.split(","))]
     declared = [c_type(part.replace("size_t", "size_t_t")) for part in parts]
-    assert [python_type(kind) for kind in _native.PROTOTYPES[name]] == declared
+    assert [python_type(kind) for kind in native.PROTOTYPES[name]] == declared
 
 
 def test_constants_are_the_headers():
-    ours = {name: value for name, value in vars(_native).items() if isinstance(value, int)}
+    ours = {name: value for name, value in vars(native).items() if isinstance(value, int)}
     found = re.findall(r"\bAJ_(\w+) = (\d+)(?: << (\d+))?", HEADER)
     theirs = {name: int(value) << int(shift or 0) for name, value, shift in found}
     shared = ours.keys() & theirs.keys()
@@ -72,13 +72,18 @@ def test_struct_layouts_are_the_librarys():
     for kind in (Inner, Outer, wp.transformh, wp.spatial_matrixd):
         described = wp.zeros(1, kind, "cpu")._describe()
         assert described.element_size == wp.types.type_size_in_bytes(kind)
-    assert struct.calcsize(_native.LAUNCH_CONFIG_FORMAT) == 56
+    assert struct.calcsize(native.LAUNCH_CONFIG_FORMAT) == 56
 
 
 def test_importing_loads_no_optional_part():
     loaded = run_python("import sys, adjit; print(*sys.modules)").stdout.split()
-    assert "adjit._launch" in loaded
-    assert not {"adjit.optim", "adjit._translate", "adjit._evaluate", "difflib"} & set(loaded)
+    assert "adjit._run.launch" in loaded
+    assert not {
+        "adjit.optim",
+        "adjit._language.translate",
+        "adjit._types.evaluate",
+        "difflib",
+    } & set(loaded)
 
 
 def test_a_missing_library_says_what_to_do(tmp_path):

@@ -13,8 +13,9 @@ from functools import partial
 import pytest
 
 import adjit as wp
-from adjit import _native, instrument
-from adjit._callbacks import Callbacks
+from adjit import instrument
+from adjit._core import native
+from adjit._core.callbacks import Callbacks
 
 PREAMBLE = """
 import signal
@@ -96,8 +97,8 @@ def like_the_library(*steps):
 def test_a_callback_that_is_interrupted_before_its_first_line_fails(ctrl_c):
     callbacks = Callbacks()
     entered = []
-    callback = callbacks.make(_native.StatusCallback, lambda _: entered.append(1) or _native.OK)
-    assert like_the_library(ctrl_c, partial(callback, None))() == [None, _native.ERR_STATE]
+    callback = callbacks.make(native.StatusCallback, lambda _: entered.append(1) or native.OK)
+    assert like_the_library(ctrl_c, partial(callback, None))() == [None, native.ERR_STATE]
     assert not entered
     assert callbacks.have_raised()
     with ThreadPoolExecutor() as other_thread:
@@ -106,7 +107,7 @@ def test_a_callback_that_is_interrupted_before_its_first_line_fails(ctrl_c):
 
 def test_ctrl_c_after_a_callback_has_raised_leaves_nothing_behind(ctrl_c):
     callbacks = Callbacks()
-    callback = callbacks.make(_native.StatusCallback, lambda _: 1 // 0)
+    callback = callbacks.make(native.StatusCallback, lambda _: 1 // 0)
     with pytest.raises(KeyboardInterrupt):
         callbacks.call(like_the_library(partial(callback, None), ctrl_c))
     assert not callbacks.have_raised()
@@ -116,7 +117,7 @@ def test_ctrl_c_on_both_sides_of_a_warning_is_raised_once_and_the_warning_is_kep
     x = wp.ones(2, device="cpu", requires_grad=True)
     with wp.Tape() as tape:
         wp.launch(double_without_adjoint, 2, [x], device="cpu")
-    backward = partial(_native.lib.aj_tape_backward, tape._handle, b"", 0)
+    backward = partial(native.lib.aj_tape_backward, tape._handle, b"", 0)
     with pytest.raises(KeyboardInterrupt):
         like_the_library(ctrl_c, backward, ctrl_c)()
     with pytest.warns(wp.AdjitWarning, match="enable_backward"):
@@ -163,4 +164,4 @@ def test_ctrl_c_in_the_function_of_a_hessian_product_leaves_forward_mode():
     x = wp.ones(2, device="cpu")
     with pytest.raises(KeyboardInterrupt):
         wp.autograd.hvp(interrupt, [x], [wp.clone(x)])
-    assert not _native.lib.aj_is_forward()
+    assert not native.lib.aj_is_forward()

@@ -9,28 +9,28 @@
 from builtins import float as float, int as int
 from typing import TYPE_CHECKING as _TYPE_CHECKING, Any as _Any
 
-from adjit._builtins import *
-from adjit._constants import *
-from adjit._named_types import *
+from adjit._language.builtins import *
+from adjit._types.constants import *
+from adjit._types.named_types import *
 
 from adjit import config as config, types as types
-from adjit._annotations import fixedarray as fixedarray, ref as ref
-from adjit._array import (
+from adjit._types.annotations import fixedarray as fixedarray, ref as ref
+from adjit._arrays.array import (
     array as array,
     array1d as array1d,
     array2d as array2d,
     array3d as array3d,
     array4d as array4d,
 )
-from adjit._composites import (
+from adjit._types.composites import (
     matrix as matrix,
     quaternion as quaternion,
     transform_expand as transform_expand,
     transformation as transformation,
     vector as vector,
 )
-from adjit._copying import clone as clone, copy as copy
-from adjit._creation import (
+from adjit._arrays.copying import clone as clone, copy as copy
+from adjit._arrays.creation import (
     empty as empty,
     empty_like as empty_like,
     from_numpy as from_numpy,
@@ -41,8 +41,8 @@ from adjit._creation import (
     zeros as zeros,
     zeros_like as zeros_like,
 )
-from adjit._definition import constant as constant, static as static
-from adjit._device import (
+from adjit._language.definition import constant as constant, static as static
+from adjit._devices.device import (
     Device as Device,
     DeviceLike as DeviceLike,
     ScopedDevice as ScopedDevice,
@@ -60,7 +60,7 @@ from adjit._device import (
     synchronize as synchronize,
     synchronize_device as synchronize_device,
 )
-from adjit._errors import (
+from adjit._core.errors import (
     AdjitWarning as AdjitWarning,
     ArgumentError as ArgumentError,
     ArgumentTypeError as ArgumentTypeError,
@@ -71,7 +71,7 @@ from adjit._errors import (
     OutOfMemoryError as OutOfMemoryError,
     SourceError as SourceError,
 )
-from adjit._function import (
+from adjit._language.function import (
     Function as Function,
     adjoint as adjoint,
     func as func,
@@ -81,21 +81,21 @@ from adjit._function import (
     grad as grad,
     hessian as hessian,
 )
-from adjit._kernel import (
+from adjit._language.kernel import (
     Kernel as Kernel,
     kernel as kernel,
     load_module as load_module,
     overload as overload,
 )
-from adjit._launch import Launch as Launch, launch as launch
-from adjit._options import (
+from adjit._run.launch import Launch as Launch, launch as launch
+from adjit._language.options import (
     Module as Module,
     get_module as get_module,
     get_module_options as get_module_options,
     set_module_options as set_module_options,
 )
-from adjit._parameter import Parameter as Parameter
-from adjit._scalars import (
+from adjit._arrays.parameter import Parameter as Parameter
+from adjit._types.scalars import (
     Float as Float,
     Int as Int,
     Scalar as Scalar,
@@ -114,34 +114,34 @@ from adjit._scalars import (
     uint32 as uint32,
     uint64 as uint64,
 )
-from adjit._structs import struct as struct
-from adjit._tape import Tape as Tape
+from adjit._types.structs import struct as struct
+from adjit._run.tape import Tape as Tape
 
 # Optional parts are imported on first use, which keeps `import adjit` quick.
 if _TYPE_CHECKING:
-    from adjit._bundle import *
-    from adjit._cache import *
-    from adjit._graph import *
-    from adjit._hash_grid import *
+    from adjit._language.bundle import *
+    from adjit._core.cache import *
+    from adjit._run.graph import *
+    from adjit._spatial.hash_grid import *
     from adjit._interop.public import *
-    from adjit._mesh import *
-    from adjit._peer import *
-    from adjit._pool import *
-    from adjit._stream import *
-    from adjit._timer import *
+    from adjit._spatial.mesh import *
+    from adjit._devices.peer import *
+    from adjit._devices.pool import *
+    from adjit._devices.stream import *
+    from adjit._devices.timer import *
 
 _LAZY_MODULES = ("autograd", "instrument", "optim", "utils")
 _LAZY_PARTS = (
-    "_timer",
-    "_stream",
-    "_graph",
-    "_pool",
-    "_peer",
-    "_cache",
-    "_bundle",
-    "_hash_grid",
+    "_devices.timer",
+    "_devices.stream",
+    "_run.graph",
+    "_devices.pool",
+    "_devices.peer",
+    "_core.cache",
+    "_language.bundle",
+    "_spatial.hash_grid",
     "_interop.public",
-    "_mesh",
+    "_spatial.mesh",
 )
 
 

@@ -19,14 +19,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from adjit._array import array
-from adjit._device import DeviceLike
-from adjit._errors import ArgumentError, GradientError
-from adjit._forward import forward_mode, hvp, jvp, set_tangent, tangent_of
-from adjit._kernel import Kernel
-from adjit._launch import launch
-from adjit._layout import ShapeLike
-from adjit._tape import Tape
+from adjit._arrays.array import array
+from adjit._core.errors import ArgumentError, GradientError
+from adjit._devices.device import DeviceLike
+from adjit._language.kernel import Kernel
+from adjit._run.forward import forward_mode, hvp, jvp, set_tangent, tangent_of
+from adjit._run.launch import launch
+from adjit._run.tape import Tape
+from adjit._types.layout import ShapeLike
 
 __all__ = ["gradcheck", "hvp", "jacobian", "jacobian_fd", "jvp"]
 

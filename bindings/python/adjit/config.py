@@ -9,7 +9,9 @@ import sys as _sys
 from types import ModuleType as _ModuleType
 from typing import Any as _Any
 
-from adjit import _errors, _native, _options
+from adjit._core import errors as _errors
+from adjit._core import native as _native
+from adjit._language import options as _options
 
 enable_backward: bool
 fast_math: bool

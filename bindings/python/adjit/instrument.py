@@ -14,13 +14,13 @@ from ctypes import c_char_p, c_double, c_int64, c_uint32, c_uint64, c_void_p
 from dataclasses import dataclass, field
 from typing import Any
 
-from adjit._callbacks import Callbacks
-from adjit._device import DeviceLike, get_device
-from adjit._errors import ArgumentError, ArgumentTypeError
-from adjit._kernel import Kernel
-from adjit._launch_config import launch_config
-from adjit._layout import ShapeLike, as_shape
-from adjit._native import ERR_STATE, LAUNCH_ADJOINT, OK, StatusCallback, check, lib
+from adjit._core.callbacks import Callbacks
+from adjit._core.errors import ArgumentError, ArgumentTypeError
+from adjit._core.native import ERR_STATE, LAUNCH_ADJOINT, OK, StatusCallback, check, lib
+from adjit._devices.device import DeviceLike, get_device
+from adjit._devices.launch_config import launch_config
+from adjit._language.kernel import Kernel
+from adjit._types.layout import ShapeLike, as_shape
 
 __all__ = [
     "Campaign",

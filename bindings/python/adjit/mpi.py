@@ -11,14 +11,14 @@ from typing import Any
 
 import numpy as np
 
-from adjit import _messages
-from adjit._array import allocate, require_array
-from adjit._array import array as Array
-from adjit._copying import copy
-from adjit._errors import ArgumentError, ArgumentTypeError, Error, GradientError
-from adjit._messages import MPI, Header, Host
-from adjit._native import lib
-from adjit._recording import recording
+from adjit._arrays.array import allocate, require_array
+from adjit._arrays.array import array as Array
+from adjit._arrays.copying import copy
+from adjit._core.errors import ArgumentError, ArgumentTypeError, Error, GradientError
+from adjit._core.native import lib
+from adjit._core.recording import recording
+from adjit._interop import messages as _messages
+from adjit._interop.messages import MPI, Header, Host
 
 __all__ = ["allreduce", "sendrecv"]
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import adjit as wp
-from adjit._array import require_array
-from adjit._composites import Composite, make_type
-from adjit._errors import ArgumentError, ArgumentTypeError
+from adjit._arrays.array import require_array
+from adjit._core.errors import ArgumentError, ArgumentTypeError
+from adjit._types.composites import Composite, make_type
 
 __all__ = ["SGD", "Adam"]
 

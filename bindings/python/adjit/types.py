@@ -5,10 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from adjit import _annotations, _composites, _scalars
-from adjit._array import array as _array
-from adjit._composites import matrix, quaternion, transformation, vector
-from adjit._structs import StructValue as _StructValue
+from adjit._arrays.array import array as _array
+from adjit._types import annotations as _annotations
+from adjit._types import composites as _composites
+from adjit._types import scalars as _scalars
+from adjit._types.composites import matrix, quaternion, transformation, vector
+from adjit._types.structs import StructValue as _StructValue
 
 __all__ = [
     "is_array",

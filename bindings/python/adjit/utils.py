@@ -5,11 +5,12 @@ from __future__ import annotations
 import struct
 from typing import Any
 
-from adjit import _layout, _native
-from adjit._array import allocate, array, require_array
-from adjit._errors import ArgumentError, ArgumentTypeError
-from adjit._native import check, lib
-from adjit._scalars import dtype_from_numpy, int32
+from adjit._arrays.array import allocate, array, require_array
+from adjit._core import native as _native
+from adjit._core.errors import ArgumentError, ArgumentTypeError
+from adjit._core.native import check, lib
+from adjit._types import layout as _layout
+from adjit._types.scalars import dtype_from_numpy, int32
 
 __all__ = [
     "array_cast",

@@ -5,8 +5,8 @@ import re
 import struct
 
 import adjit as wp
-from adjit import _native
-from adjit._native import check, create, lib
+from adjit._core import native
+from adjit._core.native import check, create, lib
 
 EXTENT = 8
 ARGUMENT = struct.Struct("=IIQQQ")
@@ -24,17 +24,17 @@ def parameter_types(kernel):
 def make_argument(spelling, arrays):
     if found := re.fullmatch(r"(.*)\[(,*)\]", spelling, re.DOTALL):
         cpu, ndim = wp.get_device("cpu")._handle, len(found[2]) + 1
-        shape = _native.Extents(*[EXTENT] * ndim)
-        flags = _native.REQUIRES_GRAD
+        shape = native.Extents(*[EXTENT] * ndim)
+        flags = native.REQUIRES_GRAD
         arrays.append(create(lib.aj_array_create, cpu, found[1].encode(), ndim, shape, flags))
-        return ARGUMENT.pack(_native.ARG_ARRAY, 0, arrays[-1], 0, 0)
+        return ARGUMENT.pack(native.ARG_ARRAY, 0, arrays[-1], 0, 0)
     size = ctypes.c_size_t()
     check(lib._shared_object.aj_type_layout(spelling.encode(), ctypes.byref(size), None))
-    return ARGUMENT.pack(_native.ARG_VALUE, size.value, ctypes.addressof(ZEROS), 0, 0)
+    return ARGUMENT.pack(native.ARG_VALUE, size.value, ctypes.addressof(ZEROS), 0, 0)
 
 
 def launch_once(kernel):
-    layout = struct.Struct(_native.LAUNCH_CONFIG_FORMAT)
+    layout = struct.Struct(native.LAUNCH_CONFIG_FORMAT)
     config = layout.pack(layout.size, 0, wp.get_device("cpu")._handle, 1, 0, 1, 0, 0, 0)
     arrays = []
     try:

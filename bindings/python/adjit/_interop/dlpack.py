@@ -6,15 +6,15 @@ import ctypes
 from ctypes import c_char_p, c_int, c_void_p, py_object
 from typing import Any, NamedTuple
 
-from adjit import _native
-from adjit._annotations import element_type
-from adjit._array import array, require_array
-from adjit._copying import clone
-from adjit._device import Device, device_from_handle, get_device
-from adjit._errors import ArgumentError, ArgumentTypeError, Error
+from adjit._arrays.array import array, require_array
+from adjit._arrays.copying import clone
+from adjit._core import native
+from adjit._core.errors import ArgumentError, ArgumentTypeError, Error
+from adjit._core.native import check, create, immortal, lib
+from adjit._devices.device import Device, device_from_handle, get_device
 from adjit._interop.streams import LEGACY_STREAM, Handle
-from adjit._native import check, create, immortal, lib
-from adjit._scalars import SCALAR_TYPES
+from adjit._types.annotations import element_type
+from adjit._types.scalars import SCALAR_TYPES
 
 _VERSION = (1, 0)
 _UNORDERED = -1  # as a stream
@@ -150,7 +150,7 @@ def take_capsule(capsule: Any, dtype: Any = None, flags: int = 0) -> array:
     except Error:
         _rename(capsule, form.name)
         raise
-    info = _native.ArrayInfo(ctypes.sizeof(_native.ArrayInfo))
+    info = native.ArrayInfo(ctypes.sizeof(native.ArrayInfo))
     check(lib.aj_array_describe(handle, ctypes.byref(info)))
     dtype = dtype or _SCALARS[info.dtype]
     return array.__new__(array)._adopt(handle, dtype, device_from_handle(info.device))

@@ -6,9 +6,9 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from adjit._array import array
-from adjit._device import get_device
-from adjit._errors import ArgumentError, Error
+from adjit._arrays.array import array
+from adjit._core.errors import ArgumentError, Error
+from adjit._devices.device import get_device
 from adjit._interop import interfaces, torch_arrays
 from adjit._interop.dlpack import from_dlpack
 from adjit._interop.streams import Handle

@@ -6,13 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from adjit import _layout, _native
-from adjit._array import array
-from adjit._device import Device, get_device
-from adjit._errors import ArgumentError, ArgumentTypeError
+from adjit._arrays.array import array
+from adjit._core import native
+from adjit._core.errors import ArgumentError, ArgumentTypeError
+from adjit._devices.device import Device, get_device
 from adjit._interop.dlpack import make_capsule
 from adjit._interop.streams import Handle
-from adjit._scalars import dtype_from_numpy
+from adjit._types import layout
+from adjit._types.scalars import dtype_from_numpy
 
 _VERSION = 3
 
@@ -35,7 +36,7 @@ def _describe(source: array) -> dict[str, Any]:
     if source.device.is_cpu or "_standing_map" not in vars(source):
         vars(source)["_standing_map"] = make_capsule(source, versioned=True)
     scalar = source.dtype._numpy_
-    strides = source.strides + _layout.row_major_strides(source.dtype._shape_, scalar.itemsize)
+    strides = source.strides + layout.row_major_strides(source.dtype._shape_, scalar.itemsize)
     return {
         "version": _VERSION,
         "data": (source.ptr if source.size else 0, source._read_only),
@@ -70,7 +71,7 @@ def from_interface(owner: Any, interface: dict[str, Any], device: Device, dtype:
         raise ArgumentTypeError(f"an array of {given} cannot be one of {dtype.__name__}")
     address, read_only = interface["data"]
     shape = tuple(interface["shape"]) or (1,)
-    flags = _native.READ_ONLY if read_only else 0
+    flags = native.READ_ONLY if read_only else 0
     result = array.__new__(array)
     result._init_over(
         address, scalar, shape, interface.get("strides") or None, device, flags, owner

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from adjit._array import array, require_array
-from adjit._copying import clone
-from adjit._device import Device, DeviceLike, get_device
-from adjit._errors import ArgumentError
+from adjit._arrays.array import array, require_array
+from adjit._arrays.copying import clone
+from adjit._core.errors import ArgumentError
+from adjit._devices.device import Device, DeviceLike, get_device
 from adjit._interop.dlpack import from_dlpack
-from adjit._scalars import dtype_from_numpy, dtype_to_numpy
+from adjit._types.scalars import dtype_from_numpy, dtype_to_numpy
 
 
 def import_jax(part: str = "") -> Any:

@@ -17,18 +17,18 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from adjit import _native
-from adjit._array import array
-from adjit._copying import clone, copy
-from adjit._device import Device
-from adjit._errors import ArgumentError, ArgumentTypeError
+from adjit._arrays.array import array
+from adjit._arrays.copying import clone, copy
+from adjit._core import native
+from adjit._core.errors import ArgumentError, ArgumentTypeError
+from adjit._core.native import lib
+from adjit._core.recording import recording
+from adjit._devices.device import Device
 from adjit._interop.dlpack import device_at, take_capsule
 from adjit._interop.jax_arrays import import_jax
 from adjit._interop.streams import in_order_with
 from adjit._interop.wrapped import Wrapped, has_floats
-from adjit._native import lib
-from adjit._recording import recording
-from adjit._tape import Tape
+from adjit._run.tape import Tape
 
 _KEPT_OPERATIONS = 64
 
@@ -47,7 +47,7 @@ def _share(buffer: Any, dtype: Any, flags: int = 0) -> array:
 
 
 def _share_input(buffer: Any, dtype: Any) -> array:
-    return _share(buffer, dtype, _native.READ_ONLY)
+    return _share(buffer, dtype, native.READ_ONLY)
 
 
 def _is_float(value: Any) -> bool:

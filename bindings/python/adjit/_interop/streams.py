@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from adjit._device import Device
-from adjit._native import Owner, check, create, lib
+from adjit._core.native import Owner, check, create, lib
+from adjit._devices.device import Device
 
 # The protocols forbid 0, CUDA's other name for this stream.
 LEGACY_STREAM = 1

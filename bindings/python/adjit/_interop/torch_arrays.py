@@ -6,14 +6,14 @@ import warnings
 from importlib import import_module
 from typing import Any
 
-from adjit._annotations import element_type
-from adjit._array import array, require_array
-from adjit._device import Device, DeviceLike, get_device
-from adjit._errors import ArgumentError, ArgumentTypeError
+from adjit._arrays.array import array, require_array
+from adjit._core.errors import ArgumentError, ArgumentTypeError
+from adjit._devices.device import Device, DeviceLike, get_device
+from adjit._devices.stream import Stream, get_stream
 from adjit._interop import streams, torch_gradients
 from adjit._interop.dlpack import make_capsule, take_capsule
-from adjit._scalars import SCALAR_TYPES, dtype_to_numpy
-from adjit._stream import Stream, get_stream
+from adjit._types.annotations import element_type
+from adjit._types.scalars import SCALAR_TYPES, dtype_to_numpy
 
 
 def import_torch() -> Any:

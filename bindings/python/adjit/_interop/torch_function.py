@@ -7,11 +7,12 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from adjit import _native
-from adjit._array import array
-from adjit._copying import copy
-from adjit._device import Device, get_device
-from adjit._errors import ArgumentError, GradientError
+from adjit._arrays.array import array
+from adjit._arrays.copying import copy
+from adjit._core import native
+from adjit._core.errors import ArgumentError, GradientError
+from adjit._core.native import lib
+from adjit._devices.device import Device, get_device
 from adjit._interop import torch_arrays, torch_gradients
 from adjit._interop.interfaces import scalar_shape
 from adjit._interop.streams import in_order_with, wait_for
@@ -21,8 +22,7 @@ from adjit._interop.torch_arrays import (
     share_values,
 )
 from adjit._interop.wrapped import Wrapped, has_floats
-from adjit._native import lib
-from adjit._tape import Tape
+from adjit._run.tape import Tape
 
 
 def _plain(tensor: Any) -> Any:
@@ -30,7 +30,7 @@ def _plain(tensor: Any) -> Any:
 
 
 def _share_input(tensor: Any, dtype: Any) -> array:
-    return share_values(tensor, dtype, _native.READ_ONLY)
+    return share_values(tensor, dtype, native.READ_ONLY)
 
 
 class _Call:

@@ -12,10 +12,10 @@ from contextlib import contextmanager
 from typing import Any
 from weakref import WeakValueDictionary
 
-from adjit import _native
-from adjit._errors import GradientError
-from adjit._native import create, lib
-from adjit._tape import Tape
+from adjit._core import native
+from adjit._core.errors import GradientError
+from adjit._core.native import create, lib
+from adjit._run.tape import Tape
 
 
 class _Differentiating(threading.local):
@@ -46,7 +46,7 @@ def _gradient_addresses(tape: Tape) -> Iterator[int]:
     for recorded in tape._array_handles():
         gradient = create(lib.aj_array_get_grad, recorded)
         if gradient:
-            info = _native.describe(lib.aj_array_describe, gradient, _native.ArrayInfo)
+            info = native.describe(lib.aj_array_describe, gradient, native.ArrayInfo)
             lib.aj_array_release(gradient)
             yield info.data or 0
 

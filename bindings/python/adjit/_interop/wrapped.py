@@ -7,7 +7,12 @@ from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 from typing import Any
 
-from adjit._annotations import (
+from adjit._arrays.array import array
+from adjit._core.errors import ArgumentError, ArgumentTypeError, Error
+from adjit._devices.device import Device, ScopedDevice, get_device
+from adjit._interop.interfaces import scalar_shape
+from adjit._language.kernel import Kernel
+from adjit._types.annotations import (
     ArrayType,
     as_type,
     enclosing_names,
@@ -15,11 +20,6 @@ from adjit._annotations import (
     is_generic,
     is_type,
 )
-from adjit._array import array
-from adjit._device import Device, ScopedDevice, get_device
-from adjit._errors import ArgumentError, ArgumentTypeError, Error
-from adjit._interop.interfaces import scalar_shape
-from adjit._kernel import Kernel
 
 
 def _declared_types(function: Any) -> dict[str, Any]:

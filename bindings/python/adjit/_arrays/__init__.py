@@ -1,0 +1,1 @@
+"""Arrays: making, viewing, copying and sharing them."""

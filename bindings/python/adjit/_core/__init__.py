@@ -1,0 +1,1 @@
+"""The lowest layer: the C library, its errors and its callbacks."""

@@ -1,0 +1,388 @@
+"""The C API of include/adjit.h: its prototypes, structs, statuses and log."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import struct
+import sys
+import warnings
+from _thread import get_ident
+from ctypes import (
+    c_bool,
+    c_char_p,
+    c_int,
+    c_int64,
+    c_size_t,
+    c_uint32,
+    c_uint64,
+    c_void_p,
+    py_object,
+)
+from functools import partial
+from typing import Any, TypeVar
+
+from adjit._core import errors
+
+OK = 0
+ERR_STATE = 10
+
+MAX_DIMS = 4
+INHERIT = -(2**63)
+
+REQUIRES_GRAD = 1 << 0
+UNINITIALIZED = 1 << 1
+READ_ONLY = 1 << 2
+RETAIN_GRAD = 1 << 3
+PINNED = 1 << 4
+
+ARG_ARRAY = 1
+ARG_INT = 2
+ARG_UINT = 3
+ARG_FLOAT = 4
+ARG_VALUE = 5
+
+LAUNCH_UNRECORDED = 1 << 0
+LAUNCH_ADJOINT = 1 << 1
+
+EVENT_TIMED = 1 << 0
+
+# struct formats of aj_launch_config, aj_seed and aj_sort_options.
+LAUNCH_CONFIG_FORMAT = "=IIQiiqqqq"
+SEED_FORMAT = "=QQ"
+SORT_OPTIONS_FORMAT = "=IIIIQQ"
+
+# An aj_arg is its kind, bytes, a union, type and grad. These are the union's formats.
+ARG_UNION_FORMATS = {ARG_ARRAY: "Q", ARG_INT: "q", ARG_UINT: "Q", ARG_FLOAT: "d", ARG_VALUE: "Q"}
+pack_array_argument = partial(struct.Struct("=I4xQ16x").pack, ARG_ARRAY)
+
+_LOG_WARNING = 2
+_PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__))
+
+Info = TypeVar("Info", bound=ctypes.Structure)
+Extents = c_int64 * MAX_DIMS
+StatusCallback = ctypes.CFUNCTYPE(c_int, c_void_p)
+LossCallback = ctypes.CFUNCTYPE(c_int, c_void_p, ctypes.POINTER(c_void_p))
+
+
+class ArrayInfo(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("flags", c_uint32),
+        ("device", c_void_p),
+        ("dtype", c_char_p),
+        ("data", c_void_p),
+        ("element_size", c_size_t),
+        ("ndim", c_int64),
+        ("shape", Extents),
+        ("strides", Extents),
+    )
+
+
+class DeviceInfo(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("ordinal", ctypes.c_int32),
+        ("model", c_char_p),
+        ("architecture", ctypes.c_int32),
+        ("processors", ctypes.c_int32),
+        ("shared_bytes", c_uint64),
+        ("total_bytes", c_uint64),
+        ("free_bytes", c_uint64),
+    )
+
+
+class PoolInfo(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("supported", ctypes.c_uint16),
+        ("enabled", ctypes.c_uint16),
+        ("used_bytes", c_uint64),
+        ("peak_used_bytes", c_uint64),
+        ("reserved_bytes", c_uint64),
+        ("threshold", c_uint64),
+    )
+
+
+class TapeInfo(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("recording", c_uint32),
+        ("launches", c_uint64),
+        ("snapshot_bytes", c_uint64),
+        ("log_bytes", c_uint64),
+        ("memory_budget", c_uint64),
+        ("held_bytes", c_uint64),
+        ("peak_bytes", c_uint64),
+        ("recomputed_launches", c_uint64),
+    )
+
+
+_STATUS = c_int
+_POINTER = c_void_p
+
+# The result type, then the parameter types.
+PROTOTYPES: dict[str, tuple[Any, ...]] = {
+    "aj_version": (c_char_p,),
+    "aj_last_error": (c_char_p,),
+    "aj_set_log_callback": (None, _POINTER, _POINTER),
+    "aj_device_get": (_STATUS, c_char_p, _POINTER),
+    "aj_device_at": (_POINTER, c_size_t),
+    "aj_device_name": (c_char_p, _POINTER),
+    "aj_device_synchronize": (_STATUS, _POINTER),
+    "aj_peer_access_get": (_STATUS, _POINTER, _POINTER, c_int, _POINTER, _POINTER),
+    "aj_peer_access_set": (_STATUS, _POINTER, _POINTER, c_int, c_bool),
+    "aj_device_describe": (_STATUS, _POINTER, _POINTER),
+    "aj_device_get_stream": (_STATUS, _POINTER, _POINTER),
+    "aj_device_set_stream": (_STATUS, _POINTER, _POINTER),
+    "aj_pool_describe": (_STATUS, _POINTER, _POINTER),
+    "aj_pool_set_enabled": (_STATUS, _POINTER, c_bool),
+    "aj_pool_set_threshold": (_STATUS, _POINTER, c_uint64),
+    "aj_stream_create": (_STATUS, _POINTER, c_int, _POINTER),
+    "aj_stream_wrap": (_STATUS, _POINTER, _POINTER, _POINTER),
+    "aj_stream_release": (None, _POINTER),
+    "aj_stream_native": (_POINTER, _POINTER),
+    "aj_stream_synchronize": (_STATUS, _POINTER),
+    "aj_stream_is_done": (_STATUS, _POINTER, _POINTER),
+    "aj_stream_wait_stream": (_STATUS, _POINTER, _POINTER),
+    "aj_stream_wait_event": (_STATUS, _POINTER, _POINTER),
+    "aj_event_create": (_STATUS, _POINTER, c_uint32, _POINTER),
+    "aj_event_release": (None, _POINTER),
+    "aj_event_record": (_STATUS, _POINTER, _POINTER),
+    "aj_event_synchronize": (_STATUS, _POINTER),
+    "aj_event_is_done": (_STATUS, _POINTER, _POINTER),
+    "aj_event_elapsed": (_STATUS, _POINTER, _POINTER, _POINTER),
+    "aj_capture_begin": (_STATUS,),
+    "aj_capture_end": (_STATUS, _POINTER),
+    "aj_is_capturing": (c_bool,),
+    "aj_graph_launch": (_STATUS, _POINTER),
+    "aj_graph_release": (None, _POINTER),
+    "aj_bvh_create": (_STATUS, _POINTER, _POINTER, _POINTER, _POINTER),
+    "aj_bvh_release": (None, _POINTER),
+    "aj_bvh_id": (c_uint64, _POINTER),
+    "aj_bvh_refit": (_STATUS, _POINTER),
+    "aj_bvh_rebuild": (_STATUS, _POINTER),
+    "aj_mesh_create": (_STATUS, _POINTER, _POINTER, _POINTER, c_uint32, _POINTER),
+    "aj_mesh_release": (None, _POINTER),
+    "aj_mesh_id": (c_uint64, _POINTER),
+    "aj_mesh_refit": (_STATUS, _POINTER),
+    "aj_mesh_rebuild": (_STATUS, _POINTER),
+    "aj_mesh_set_points": (_STATUS, _POINTER, _POINTER),
+    "aj_mesh_set_velocities": (_STATUS, _POINTER, _POINTER),
+    "aj_hash_grid_create": (_STATUS, _POINTER, c_int64, c_int64, c_int64, _POINTER),
+    "aj_hash_grid_release": (None, _POINTER),
+    "aj_hash_grid_id": (c_uint64, _POINTER),
+    "aj_hash_grid_build": (_STATUS, _POINTER, _POINTER, ctypes.c_double, _POINTER),
+    "aj_hash_grid_reserve": (_STATUS, _POINTER, c_int64),
+    "aj_cache_prune": (_STATUS, c_uint64),
+    "aj_module_create": (_STATUS, c_char_p, c_char_p, _POINTER),
+    "aj_module_load": (_STATUS, c_char_p, _POINTER),
+    "aj_module_get_kernel": (_STATUS, _POINTER, c_char_p, _POINTER),
+    "aj_module_kernel_at": (c_char_p, _POINTER, c_size_t),
+    "aj_bundle_save": (_STATUS, c_char_p, c_char_p, _POINTER, c_size_t),
+    "aj_module_release": (None, _POINTER),
+    "aj_kernel_create": (_STATUS, _POINTER, c_char_p, _POINTER),
+    "aj_kernel_release": (None, _POINTER),
+    "aj_kernel_param_at": (c_char_p, _POINTER, c_size_t, _POINTER),
+    "aj_kernel_check": (_STATUS, _POINTER),
+    "aj_evaluate": (_STATUS, c_char_p, c_char_p, _POINTER, _POINTER, c_size_t),
+    "aj_set_option": (_STATUS, c_char_p, c_int64),
+    "aj_module_set_option": (_STATUS, _POINTER, c_char_p, c_int64),
+    "aj_kernel_set_option": (_STATUS, _POINTER, c_char_p, c_int64),
+    "aj_get_option": (_STATUS, c_char_p, _POINTER),
+    "aj_module_get_option": (_STATUS, _POINTER, c_char_p, _POINTER),
+    "aj_option_at": (c_char_p, c_size_t),
+    "aj_array_create": (_STATUS, _POINTER, c_char_p, c_int, _POINTER, c_uint32, _POINTER),
+    "aj_array_wrap": (_STATUS, _POINTER, _POINTER, _POINTER, _POINTER),
+    "aj_array_view": (_STATUS, _POINTER, c_char_p, c_int64, c_int, _POINTER, _POINTER, _POINTER),
+    "aj_array_release": (None, _POINTER),
+    "aj_array_describe": (_STATUS, _POINTER, _POINTER),
+    "aj_array_get_grad": (_STATUS, _POINTER, _POINTER),
+    "aj_array_set_grad": (_STATUS, _POINTER, _POINTER),
+    "aj_array_retain_grad": (_STATUS, _POINTER, c_bool),
+    "aj_array_write": (_STATUS, _POINTER, _POINTER, c_size_t),
+    "aj_array_read": (_STATUS, _POINTER, _POINTER, c_size_t),
+    "aj_array_copy": (_STATUS, _POINTER, _POINTER),
+    "aj_array_fill": (_STATUS, _POINTER, _POINTER, c_size_t),
+    "aj_array_map": (_STATUS, _POINTER),
+    "aj_array_unmap": (None, _POINTER),
+    "aj_array_sum": (_STATUS, _POINTER, _POINTER),
+    "aj_array_inner": (_STATUS, _POINTER, _POINTER, _POINTER),
+    "aj_array_scan": (_STATUS, _POINTER, _POINTER, c_bool),
+    "aj_array_cast": (_STATUS, _POINTER, _POINTER),
+    "aj_sort_pairs": (_STATUS, _POINTER, _POINTER, c_char_p),
+    "aj_runlength_encode": (_STATUS, _POINTER, _POINTER, _POINTER, _POINTER),
+    "aj_array_to_dlpack": (_STATUS, _POINTER, _POINTER, _POINTER),
+    "aj_array_to_legacy_dlpack": (_STATUS, _POINTER, _POINTER, _POINTER),
+    "aj_array_from_dlpack": (_STATUS, _POINTER, c_char_p, c_uint32, _POINTER),
+    "aj_array_from_legacy_dlpack": (_STATUS, _POINTER, c_char_p, c_uint32, _POINTER),
+    "aj_python_release": (None, _POINTER),
+    "aj_python_destroy_capsule": (None, _POINTER),
+    "aj_python_log": (None, c_int, c_char_p, _POINTER),
+    "aj_python_guard": (py_object, py_object, py_object, py_object),
+    "aj_launch": (_STATUS, _POINTER, c_char_p, c_char_p, c_size_t),
+    "aj_count_ops": (_STATUS, _POINTER, c_char_p, c_char_p, c_size_t, _POINTER, _POINTER),
+    "aj_inject_fault": (
+        _STATUS,
+        _POINTER,
+        c_char_p,
+        c_char_p,
+        c_size_t,
+        _POINTER,
+        _POINTER,
+        _POINTER,
+    ),
+    "aj_tape_create": (_STATUS, _POINTER),
+    "aj_tape_release": (None, _POINTER),
+    "aj_tape_set_memory_budget": (_STATUS, _POINTER, c_uint64),
+    "aj_tape_begin": (_STATUS, _POINTER),
+    "aj_tape_end": (_STATUS, _POINTER),
+    "aj_tape_backward": (_STATUS, _POINTER, c_char_p, c_size_t),
+    "aj_tape_record_func": (
+        _STATUS,
+        _POINTER,
+        StatusCallback,
+        _POINTER,
+        _POINTER,
+        _POINTER,
+        c_size_t,
+    ),
+    "aj_tape_replay": (_STATUS, _POINTER),
+    "aj_tape_array_at": (_POINTER, _POINTER, c_size_t),
+    "aj_tape_describe": (_STATUS, _POINTER, _POINTER),
+    "aj_tape_zero": (_STATUS, _POINTER),
+    "aj_tape_reset": (_STATUS, _POINTER),
+    "aj_forward_begin": (_STATUS,),
+    "aj_forward_end": (_STATUS,),
+    "aj_is_forward": (c_bool,),
+    "aj_array_set_tangent": (_STATUS, _POINTER, _POINTER),
+    "aj_array_get_tangent": (_STATUS, _POINTER, _POINTER),
+    "aj_hessian_product": (_STATUS, LossCallback, _POINTER, _POINTER, _POINTER, c_size_t, _POINTER),
+}
+
+_EXCEPTIONS: dict[int, type[errors.Error]] = {
+    1: errors.ArgumentError,
+    2: errors.ArgumentTypeError,
+    3: errors.ArgumentError,
+    4: errors.SourceError,
+    5: errors.CompilerError,
+    6: errors.KernelFault,
+    7: errors.GradientError,
+    8: errors.OutOfMemoryError,
+}
+
+
+class _Library:
+    """libadjit. Each function gets its prototype on first use, which keeps importing quick."""
+
+    def __init__(self) -> None:
+        path = os.environ.get("ADJIT_LIBRARY") or _installed_library()
+        try:
+            self._shared_object = ctypes.CDLL(path)
+        except OSError as error:
+            raise ImportError(
+                f"cannot load adjit's C library: {error}. Install the package with `pip install .`"
+                " or set ADJIT_LIBRARY to the path of libadjit.so"
+            ) from None
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in PROTOTYPES:
+            raise AttributeError(name)
+        function = getattr(self._shared_object, name)
+        function.restype, *function.argtypes = PROTOTYPES[name]
+        setattr(self, name, function)
+        return function
+
+    def unconverted(self, name: str) -> Any:
+        """A function that returns a status, without the conversions that cost half of a call.
+
+        Each argument must be bytes, or come from the from_param() of its type.
+        """
+        return self._shared_object[name]
+
+
+def _installed_library() -> str:
+    """An editable install spreads the package over the source and a build folder."""
+    folders = [_PACKAGE_FOLDER, *sys.modules["adjit"].__path__]
+    paths = [os.path.join(folder, "libadjit.so") for folder in folders]
+    return next(filter(os.path.exists, paths), paths[0])
+
+
+lib = _Library()
+
+# What the library logged during a call, by thread. A warning may raise, and an exception cannot
+# leave a callback, so messages wait here until the call has returned.
+pending_log: dict[int, list[tuple[int, bytes]]] = {}
+verbose = False
+
+
+def immortal(kept: Any) -> Any:
+    """Keep an object for ever: the library may use it while the interpreter shuts down."""
+    ctypes.pythonapi.Py_IncRef(py_object(kept))
+    return kept
+
+
+lib.aj_set_log_callback(lib.aj_python_log, id(immortal(pending_log)))
+
+
+def warn(message: str) -> None:
+    """Warn at the nearest line outside this package."""
+    level = 1
+    frame = sys._getframe()
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+        frame = frame.f_back
+        level += 1
+    warnings.warn(message, errors.AdjitWarning, stacklevel=level)
+
+
+def check(status: int) -> None:
+    """Pass on what the last call logged, and raise its error if it failed."""
+    failure = lib.aj_last_error().decode(errors="replace") if status else ""
+    if pending_log:
+        for level, message in pending_log.pop(get_ident(), ()):
+            if level == _LOG_WARNING:
+                warn(message.decode(errors="replace"))
+            elif verbose:
+                print(message.decode(errors="replace"))
+    if status:
+        raise _EXCEPTIONS.get(status, errors.Error)(failure)
+
+
+def create(function: Any, *args: Any) -> int:
+    """Call a function whose last parameter receives a handle. Zero stands for NULL."""
+    handle = c_void_p()
+    check(function(*args, ctypes.byref(handle)))
+    return handle.value or 0
+
+
+class Owner:
+    """Holds one reference to an object of the library's, and releases it when it dies."""
+
+    _handle = 0
+
+    def _own(self, handle: int, release: Any) -> None:
+        # Kept here, since this module's names may be gone when the interpreter shuts down.
+        self._release = release
+        self._handle = handle
+
+    def __del__(self) -> None:
+        if self._handle:
+            self._release(self._handle)
+
+    def __reduce__(self) -> Any:
+        raise errors.ArgumentTypeError(f"a {type(self).__name__} cannot be copied or pickled")
+
+
+def describe(function: Any, handle: int, layout: type[Info]) -> Info:
+    """Call a function that fills a struct which starts with its size."""
+    info = layout(ctypes.sizeof(layout))
+    check(function(handle, ctypes.byref(info)))
+    return info
+
+
+def address_of(buffer: Any) -> int:
+    """The address of a writable, contiguous buffer."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(buffer))
+
+
+_NO_BYTES = ctypes.c_char * 0

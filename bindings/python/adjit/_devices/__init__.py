@@ -1,0 +1,1 @@
+"""Devices, their streams and their memory pools."""

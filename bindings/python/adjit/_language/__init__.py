@@ -1,0 +1,1 @@
+"""Kernels and functions: from a decorated function to the library's kernel."""

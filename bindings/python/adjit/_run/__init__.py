@@ -1,0 +1,1 @@
+"""Launches, and the modes that record them: tapes, forward mode and graphs."""

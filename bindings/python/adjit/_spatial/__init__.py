@@ -1,0 +1,1 @@
+"""Spatial structures that kernels query by id."""

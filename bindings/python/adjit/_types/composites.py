@@ -1,0 +1,282 @@
+"""Vectors, matrices, quaternions and transforms, and the functions that make their types."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, ClassVar, Literal, get_args, get_origin
+
+import numpy as np
+
+from adjit._core.errors import ArgumentError, ArgumentTypeError
+from adjit._core.native import address_of
+from adjit._types.scalars import (
+    SCALAR_ALIASES,
+    SCALAR_TYPES,
+    FloatValue,
+    is_wildcard,
+    spell_wildcard,
+)
+from adjit._types.value import Arithmetic
+
+# One class per type, by its spelling.
+composite_types: dict[str, Any] = {}
+
+_PLAIN_NUMBERS = {float, int}
+
+
+def _components(items: Any) -> list[Any]:
+    """The numbers in a nest of sequences, in order."""
+    if isinstance(items, (Composite, np.ndarray)):
+        return list(np.asarray(items).ravel().tolist())
+    if isinstance(items, (list, tuple, range)):
+        if _PLAIN_NUMBERS.issuperset(map(type, items)):
+            return list(items)
+        return [number for item in items for number in _components(item)]
+    return [items]
+
+
+class Composite(Arithmetic):
+    """A fixed number of components of one scalar type."""
+
+    _scalar_: ClassVar[Any]
+    _pattern_: ClassVar[str]  # formats the shape and the scalar type as kernel IR
+    _data: np.ndarray[Any, Any]  # always contiguous
+
+    def __init_subclass__(cls, scalar: Any = None, shape: tuple[int, ...] = ()) -> None:
+        """An extent of zero stands for any. Such a type's only values are empty slices."""
+        if scalar is None:
+            return
+        cls._scalar_ = scalar
+        cls._shape_ = shape
+        cls._length_ = math.prod(shape)
+        cls._generic_ = is_wildcard(scalar) or 0 in shape
+        cls._spelling_ = cls._spell_(scalar, shape)
+        if not is_wildcard(scalar):
+            cls._numpy_ = scalar._numpy_
+        composite_types.setdefault(cls._spelling_, cls)
+
+    @classmethod
+    def _kind_(cls) -> type[Composite]:
+        """Vector, Matrix, Quaternion or Transformation."""
+        return next(base for base in cls.__mro__ if Composite in base.__bases__)
+
+    @classmethod
+    def _spell_(cls, scalar: Any, shape: tuple[int, ...]) -> str:
+        name = spell_wildcard(scalar) if is_wildcard(scalar) else scalar._spelling_
+        return cls._pattern_.format(*(extent or "_" for extent in shape), scalar=name)
+
+    def __init__(self, *components: Any) -> None:
+        """Takes nothing (zeros), one number for all, or the components in any nest of sequences."""
+        if self._generic_ and (components or is_wildcard(self._scalar_)):
+            raise ArgumentTypeError(f"{self._spelling_} is generic; give it a size and a dtype")
+        numbers = _components(components) if components else [0]
+        if len(numbers) == 1 and (not components or np.ndim(components[0]) == 0):
+            numbers *= self._length_
+        if len(numbers) != self._length_:
+            raise ArgumentError(
+                f"{type(self).__name__} has {self._length_} components, but got {len(numbers)}"
+            )
+        self._data = self._cast(numbers).reshape(self._shape_)
+
+    @classmethod
+    def _cast(cls, numbers: list[Any]) -> np.ndarray[Any, Any]:
+        if cls._numpy_.kind == "f" and _PLAIN_NUMBERS.issuperset(map(type, numbers)):
+            return np.array(numbers, cls._numpy_)
+        return np.array([cls._scalar_(number).value for number in numbers], cls._numpy_)
+
+    @classmethod
+    def _over(cls, data: np.ndarray[Any, Any]) -> Any:
+        value = cls.__new__(cls)
+        value._data = data
+        return value
+
+    @classmethod
+    def _convert_(cls, value: Any) -> Any:
+        if not isinstance(value, Composite):
+            if np.ndim(value) == 0:
+                raise ArgumentTypeError(f"expected {cls.__name__}, but got {value!r}")
+            return cls(value)
+        if value._spelling_ != cls._spelling_:
+            raise ArgumentTypeError(f"expected {cls.__name__}, but got {type(value).__name__}")
+        return value
+
+    @classmethod
+    def _pack_(cls, value: Any) -> np.ndarray[Any, Any]:
+        converted: Composite = value if type(value) is cls else cls._convert_(value)
+        return converted._data
+
+    @classmethod
+    def _unpack_(cls, element: Any) -> Any:
+        return cls._over(np.array(element))
+
+    @cached_property
+    def _address_(self) -> int:
+        """Where the components are. Finding that costs more than the rest of their launch."""
+        return address_of(self._data)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
+        return self._data.astype(dtype or self._numpy_, copy=bool(copy))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restore, (self._kind_(), self._scalar_, self._data.copy())
+
+    def __len__(self) -> int:
+        return self._shape_[0]
+
+    def __iter__(self) -> Iterator[Any]:
+        return (self[index] for index in range(len(self)))
+
+    def __getitem__(self, key: Any) -> Any:
+        """A matrix's row is a view, so that `m[i][j] = x` works. A slice is a copy."""
+        part = self._data[key]
+        if part.ndim == 0:
+            return self._scalar_._unpack_(part)
+        if isinstance(key, (slice, tuple)):
+            part = part.copy()
+        return make_type(Vector if part.ndim == 1 else Matrix, self._scalar_, part.shape)._over(
+            part
+        )
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        shape = self._data[key].shape
+        numbers = self._cast(_components(value))
+        if numbers.size not in (1, math.prod(shape)):
+            raise ArgumentError(
+                f"cannot assign {numbers.size} components to a part of shape {shape}"
+            )
+        self._data[key] = numbers[0] if numbers.size == 1 else numbers.reshape(shape)
+
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, (Composite, list, tuple, np.ndarray)):
+            return NotImplemented
+        ours = _components(self)
+        return ours == _components(other) and (len(other) == len(self) or not ours)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self._data.tolist()})"
+
+    def __str__(self) -> str:
+        return str(self._data.tolist()).replace("], ", "],\n ")
+
+
+def _component(index: int) -> Any:
+    def get(self: Composite) -> Any:
+        if index >= len(self):
+            raise AttributeError(f"{type(self).__name__} has no component '{'xyzw'[index]}'")
+        return self[index]
+
+    return property(get, lambda self, value: self.__setitem__(index, value))
+
+
+class Vector(Composite):
+    _pattern_ = "vec<{0}, {scalar}>"
+    x, y, z, w = _component(0), _component(1), _component(2), _component(3)
+
+
+class Matrix(Composite):
+    _pattern_ = "mat<{0}, {1}, {scalar}>"
+
+    def get_row(self, row: int) -> Any:
+        return self[row, :]
+
+    def get_col(self, column: int) -> Any:
+        return self[:, column]
+
+    def set_row(self, row: int, value: Any) -> None:
+        self[row, :] = value
+
+    def set_col(self, column: int, value: Any) -> None:
+        self[:, column] = value
+
+
+class Quaternion(Composite):
+    _pattern_ = "quat<{scalar}>"
+    x, y, z, w = _component(0), _component(1), _component(2), _component(3)
+
+
+class Transformation(Composite):
+    _pattern_ = "transform<{scalar}>"
+
+    def __init__(self, *components: Any, p: Any = None, q: Any = None) -> None:
+        """Takes a translation and a rotation, each the identity by default, or seven numbers."""
+        if len(components) == 1 and p is None and np.shape(components[0]) == (3,):
+            p, components = components[0], ()
+        if not components:
+            components = ((0, 0, 0) if p is None else p, (0, 0, 0, 1) if q is None else q)
+        elif p is not None or q is not None:
+            raise ArgumentTypeError("give a transform either `p` and `q` or its components")
+        super().__init__(*components)
+
+    @property
+    def p(self) -> Any:
+        """The translation."""
+        return vector(3, self._scalar_)._over(self._data[:3])
+
+    @p.setter
+    def p(self, translation: Any) -> None:
+        self[:3] = translation
+
+    @property
+    def q(self) -> Any:
+        """The rotation."""
+        return quaternion(self._scalar_)._over(self._data[3:])
+
+    @q.setter
+    def q(self, rotation: Any) -> None:
+        self[3:] = rotation
+
+
+def _restore(kind: type[Composite], scalar: Any, data: np.ndarray[Any, Any]) -> Any:
+    return make_type(kind, scalar, data.shape)._over(data)
+
+
+def make_type(kind: type[Composite], dtype: Any, shape: tuple[int, ...]) -> Any:
+    scalar = SCALAR_ALIASES.get(dtype, dtype)
+    if not is_wildcard(scalar):
+        if scalar not in SCALAR_TYPES:
+            raise ArgumentTypeError(f"components need a scalar type, not {dtype!r}")
+        if kind in (Quaternion, Transformation) and not issubclass(scalar, FloatValue):
+            raise ArgumentTypeError(f"a {kind.__name__.lower()} needs a float type, not {dtype!r}")
+    spelling = kind._spell_(scalar, shape)
+    if spelling not in composite_types:
+        type(spelling, (kind,), {"__module__": "adjit.types"}, scalar=scalar, shape=shape)
+    return composite_types[spelling]
+
+
+def _extent(size: Any) -> int:
+    if is_wildcard(size):
+        return 0
+    extent = operator.index(get_args(size)[0] if get_origin(size) is Literal else size)
+    if extent < 0:
+        raise ArgumentError(f"a size cannot be negative, but got {extent}")
+    return extent
+
+
+def vector(length: Any, dtype: Any) -> Any:
+    """The type of vectors of that length. `typing.Any` stands for any length or scalar type."""
+    return make_type(Vector, dtype, (_extent(length),))
+
+
+def matrix(shape: Any, dtype: Any) -> Any:
+    """The type of matrices of shape (rows, columns). `typing.Any` stands for any."""
+    if not isinstance(shape, (tuple, list)) or len(shape) != 2:
+        raise ArgumentTypeError(f"a matrix's shape is (rows, columns), but got {shape!r}")
+    return make_type(Matrix, dtype, tuple(map(_extent, shape)))
+
+
+def quaternion(dtype: Any = Any) -> Any:
+    """The type of quaternions of that float type."""
+    return make_type(Quaternion, dtype, (4,))
+
+
+def transformation(dtype: Any = Any) -> Any:
+    """The type of rigid transforms of that float type."""
+    return make_type(Transformation, dtype, (7,))
+
+
+def transform_expand(t: Any) -> Any:
+    """The float32 transform of a sequence of seven numbers."""
+    return transformation(float)(t)

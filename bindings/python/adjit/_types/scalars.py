@@ -1,0 +1,205 @@
+"""The scalar types. Their values are Python numbers that remember a width."""
+
+from __future__ import annotations
+
+import builtins
+import math
+import struct
+from typing import Any, ClassVar, TypeVar
+
+import numpy as np
+
+from adjit._core.errors import ArgumentError, ArgumentTypeError
+from adjit._types.value import Arithmetic
+
+
+class ScalarValue(Arithmetic):
+    _python_: ClassVar[type]  # int, float or bool
+
+    def __init_subclass__(cls, spelling: str = "") -> None:
+        if spelling:
+            cls._spelling_ = spelling
+            cls._numpy_ = np.dtype(cls.__name__)
+
+    @property
+    def value(self) -> Any:
+        """The plain Python number."""
+        return self._python_(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.value!r})"
+
+    def __str__(self) -> str:
+        return str(self.value)
+
+    def __abs__(self) -> Any:
+        return self._construct_(abs(self.value))
+
+    @classmethod
+    def _construct_(cls, number: Any) -> Any:
+        constructor: Any = cls
+        return constructor(number)
+
+    @classmethod
+    def _pack_(cls, value: Any) -> np.ndarray[Any, Any]:
+        return np.array(cls._convert_(value).value, cls._numpy_)
+
+    @classmethod
+    def _convert_(cls, value: Any) -> Any:
+        return cls._construct_(value)
+
+    @classmethod
+    def _unpack_(cls, element: Any) -> Any:
+        """Python's own numbers stand for bool, int32 and float32."""
+        number = cls._python_(element)
+        return number if cls in (bool, int32, float32) else cls._construct_(number)
+
+
+def _require_number(cls: type, value: Any) -> None:
+    if not isinstance(value, (int, float, np.number, np.bool_)) and np.shape(value) != ():
+        raise ArgumentTypeError(f"{cls.__name__} needs one number, but got {value!r}")
+    converts = hasattr(value, "__float__") or hasattr(value, "__index__")
+    if not converts or isinstance(value, (str, bytes, complex)):
+        raise ArgumentTypeError(f"{cls.__name__} needs a number, but got {value!r}")
+
+
+# Packing a float rounds it to that many bytes.
+_ROUNDINGS = {2: struct.Struct("=e"), 4: struct.Struct("=f"), 8: struct.Struct("=d")}
+
+
+class FloatValue(ScalarValue, float):
+    _python_ = float
+
+    def __new__(cls, value: Any = 0.0) -> Any:
+        if type(value) is not float:
+            _require_number(cls, value)
+        rounding = _ROUNDINGS[cls._numpy_.itemsize]
+        try:
+            return float.__new__(cls, rounding.unpack(rounding.pack(value))[0])
+        except OverflowError:
+            return float.__new__(cls, math.copysign(math.inf, value))
+
+
+class IntValue(ScalarValue, int):
+    _python_ = int
+
+    def __new__(cls, value: Any = 0) -> Any:
+        """Converts as a kernel does: integers wrap, and floats truncate and saturate."""
+        _require_number(cls, value)
+        count = 1 << (8 * cls._numpy_.itemsize)
+        lowest = 0 if cls._numpy_.kind == "u" else -count // 2
+        if isinstance(value, (float, np.floating)):
+            real = float(value)
+            value = 0 if math.isnan(real) else max(lowest, min(real, lowest + count - 1))
+        return int.__new__(cls, (int(value) - lowest) % count + lowest)
+
+    @classmethod
+    def _convert_(cls, value: Any) -> Any:
+        converted = cls(value)
+        if converted.value != (value.value if isinstance(value, ScalarValue) else value):
+            raise ArgumentError(f"{cls.__name__} cannot hold {value!r}")
+        return converted
+
+
+class bool(ScalarValue, int, spelling="bool"):
+    """True or false, in one byte."""
+
+    _python_ = builtins.bool
+
+    def __new__(cls, value: Any = False) -> bool:
+        _require_number(cls, value)
+        return int.__new__(cls, builtins.bool(value))
+
+
+class int8(IntValue, spelling="i8"):
+    """A signed 8-bit integer."""
+
+
+class int16(IntValue, spelling="i16"):
+    """A signed 16-bit integer."""
+
+
+class int32(IntValue, spelling="i32"):
+    """A signed 32-bit integer: what `int` means in a kernel."""
+
+
+class int64(IntValue, spelling="i64"):
+    """A signed 64-bit integer."""
+
+
+class uint8(IntValue, spelling="u8"):
+    """An unsigned 8-bit integer."""
+
+
+class uint16(IntValue, spelling="u16"):
+    """An unsigned 16-bit integer."""
+
+
+class uint32(IntValue, spelling="u32"):
+    """An unsigned 32-bit integer."""
+
+
+class uint64(IntValue, spelling="u64"):
+    """An unsigned 64-bit integer."""
+
+
+class float16(FloatValue, spelling="f16"):
+    """A 16-bit float."""
+
+
+class float32(FloatValue, spelling="f32"):
+    """A 32-bit float: what `float` means in a kernel."""
+
+
+class float64(FloatValue, spelling="f64"):
+    """A 64-bit float."""
+
+
+Float = TypeVar("Float", bound=float)
+Int = TypeVar("Int", bound=int)
+Scalar = TypeVar("Scalar", bound=float)
+
+SCALAR_TYPES: tuple[type[ScalarValue], ...] = (
+    bool,
+    *(int8, int16, int32, int64),
+    *(uint8, uint16, uint32, uint64),
+    *(float16, float32, float64),
+)
+
+# The scalar types under their other names: Python's and NumPy's.
+SCALAR_ALIASES: dict[Any, type[ScalarValue]] = {
+    **{scalar._numpy_.type: scalar for scalar in SCALAR_TYPES},
+    builtins.bool: bool,
+    int: int32,
+    float: float32,
+}
+
+_PATTERNS: dict[Any, str] = {Float: "Float", Int: "Int", Scalar: "Scalar"}
+
+
+def is_wildcard(annotation: Any) -> builtins.bool:
+    """Whether it stands for more than one type."""
+    return annotation is Any or isinstance(annotation, TypeVar)
+
+
+def spell_wildcard(wildcard: Any) -> str:
+    return _PATTERNS.get(wildcard, "Any")
+
+
+def dtype_from_numpy(numpy_dtype: Any) -> Any:
+    """The scalar type that matches a NumPy dtype."""
+    try:
+        wanted = np.dtype(numpy_dtype).newbyteorder("=")
+        return next(scalar for scalar in SCALAR_TYPES if scalar._numpy_ == wanted)
+    except (TypeError, StopIteration):
+        raise ArgumentTypeError(
+            f"no scalar type matches {numpy_dtype!r}; use bool, an integer or a real float"
+        ) from None
+
+
+def dtype_to_numpy(dtype: Any) -> Any:
+    """The NumPy scalar type that matches a scalar type."""
+    scalar = SCALAR_ALIASES.get(dtype, dtype)
+    if scalar not in SCALAR_TYPES:
+        raise ArgumentTypeError(f"{dtype!r} is not a scalar type")
+    return scalar._numpy_.type
