@@ -1,4 +1,4 @@
-// Builds and refits the tree of library/tree.aj. runtime/spatial/tree.c gives the order.
+// Builds and refits the tree of library/tree.aj. runtime/library/spatial/tree.c gives the order.
 //
 // The items are sorted along a Morton curve, and the tree is the binary radix tree of their keys,
 // so each node holds a run of the sorted items. A node's box is read from a pyramid: the items'

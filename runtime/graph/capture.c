@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "runtime/graph/graph.h"
-#include "runtime/module.h"
-#include "runtime/thread_exit.h"
+#include "runtime/kernel/module.h"
 #include "support/memory.h"
+#include "support/thread_exit.h"
 
 _Atomic uint32_t capturing_threads;
 static _Thread_local aj_graph *current;
@@ -21,7 +21,7 @@ uint64_t capture_serial(void)
     return graph ? graph->serial : 0;
 }
 
-reliance_set *capture_reliances(void)
+dependency_set *capture_dependencies(void)
 {
     aj_graph *graph = capture_current();
     return graph ? &graph->objects : NULL;

@@ -5,8 +5,8 @@
  * Unless it says otherwise, each function does nothing while the thread is not capturing. */
 #pragma once
 
-#include "runtime/array.h"
-#include "runtime/reliance.h"
+#include "runtime/memory/array.h"
+#include "runtime/op/dependency.h"
 
 typedef aj_status (*step_task)(void *payload);
 
@@ -24,7 +24,7 @@ static inline aj_graph *capture_current(void)
 uint64_t capture_serial(void);
 
 /* Of that graph, or NULL. */
-reliance_set *capture_reliances(void);
+dependency_set *capture_dependencies(void);
 
 /* Work between these two runs at once. */
 aj_graph *capture_pause(void);

@@ -1,10 +1,10 @@
 /* Finishing, launching and releasing graphs. */
 #include "runtime/graph/graph.h"
 
-#include "runtime/abi.h"
-#include "runtime/elements.h"
-#include "runtime/forward/forward.h"
+#include "runtime/op/elements.h"
+#include "runtime/tangent/mode.h"
 #include "runtime/tape/tape.h"
+#include "support/abi.h"
 
 aj_graph *graph_retain(aj_graph *graph)
 {
@@ -65,7 +65,7 @@ void aj_graph_release(aj_graph *graph)
     free_links(&graph->writes, NULL);
     free_links(&graph->arrays, release_array);
     free_links(&graph->kernels, release_kernel);
-    reliances_clear(&graph->objects);
+    dependencies_clear(&graph->objects);
     mem_free(graph);
 }
 
@@ -115,14 +115,14 @@ static aj_status check_unchanged(const watch *on)
 
 static aj_status prepare(const aj_graph *graph)
 {
-    TRY(reliances_check(&graph->objects, "the graph is out of date"));
+    TRY(dependencies_check(&graph->objects, "the graph is out of date"));
     for (const graph_link *link = graph->relied_on.first; link; link = link->next)
         TRY(check_unchanged(link->item));
 
     aj_tape *tape = tape_current();
     for (const graph_link *link = graph->arrays.first; link; link = link->next) {
         TRY(buffer_settle(((aj_array *)link->item)->buffer));
-        TRY(forward_refuse(link->item, "a graph", "make its launches directly"));
+        TRY(tangent_refuse(link->item, "a graph", "make its launches directly"));
         if (tape)
             TRY(tape_note_graph(tape, link->item));
     }

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/graph/capture.h"
-#include "runtime/watch.h"
+#include "runtime/memory/watch.h"
 
 typedef struct graph_step {
     struct graph_step *next;
@@ -40,7 +40,7 @@ struct aj_graph {
     link_list writes;    /* arrays, one for each layout */
     link_list renewed;   /* watches */
     link_list relied_on; /* watches */
-    reliance_set objects;
+    dependency_set objects;
 };
 
 /* Has the backends make their own graphs of the steps. */

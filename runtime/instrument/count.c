@@ -2,12 +2,12 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/abi.h"
-#include "runtime/elements.h"
+#include "runtime/api/launch.h"
 #include "runtime/instrument/instrumented.h"
 #include "runtime/instrument/subject.h"
-#include "runtime/launch.h"
+#include "runtime/op/elements.h"
 #include "runtime/tape/tape.h"
+#include "support/abi.h"
 
 typedef struct {
     observer observer; /* first, so that it is its tally */
@@ -44,7 +44,7 @@ static aj_op_count row_of(arena *memory, const ir_func *fn, ir_value v, uint64_t
 
 typedef struct {
     tally *tally;
-    const instrumented_routine *made;
+    const instrumented_function *made;
     const aj_array *counters;
 } reading;
 
@@ -64,18 +64,18 @@ static void add_rows(void *context)
     }
 }
 
-static aj_status run_counting(observer *self, routine *code, const launch_spec *spec,
+static aj_status run_counting(observer *self, kernel_function *code, const launch_spec *spec,
                               const layout *const *roots)
 {
     tally *counts = (tally *)self;
-    if (counts->of_adjoint != routine_is_adjoint(code)) {
+    if (counts->of_adjoint != function_is_adjoint(code)) {
         launch_spec unobserved = *spec;
         unobserved.observer = NULL;
-        return routine_run(code, &unobserved, roots);
+        return function_run(code, &unobserved, roots);
     }
 
-    instrumented_routine *made = NULL;
-    TRY(routine_instrument(code, TOOL_COUNT, &made));
+    instrumented_function *made = NULL;
+    TRY(function_instrument(code, TOOL_COUNT, &made));
     const int64_t cells = made->result.counter_count ? made->result.counter_count : 1;
     aj_array *counters = NULL;
     TRY(array_of_scalars(spec->device, IR_I64, 1, &cells, true, &counters));

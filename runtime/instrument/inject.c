@@ -3,12 +3,12 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "runtime/abi.h"
-#include "runtime/elements.h"
 #include "runtime/instrument/instrumented.h"
 #include "runtime/instrument/reference.h"
 #include "runtime/instrument/subject.h"
-#include "runtime/watch.h"
+#include "runtime/memory/watch.h"
+#include "runtime/op/elements.h"
+#include "support/abi.h"
 #include "support/log.h"
 
 enum {
@@ -28,7 +28,7 @@ typedef struct {
     saved_arrays saved;
     bool must_restore; /* the arrays hold the results of a run that is not to be kept */
 
-    instrumented_routine *code;
+    instrumented_function *code;
     aj_array *tool_arrays[FLIP_ROOTS];
     int64_t threads;
     uint64_t *ops_before; /* each thread, and one past the last: the ops of the threads before it */
@@ -44,10 +44,10 @@ typedef struct {
 
 static const char *kernel_name(const experiment *x)
 {
-    return x->launch.form->instance->kernel->info->name;
+    return x->launch.prepared->typed->kernel->info->name;
 }
 
-/* ---------------------------------------------------------------------------------------- runs */
+/* ----------------------------------------------------------------------------------------- runs */
 
 static aj_status restore(experiment *x)
 {
@@ -141,7 +141,7 @@ static void run_trial(experiment *x, aj_fault_trial trial)
     x->visit(&trial, x->context);
 }
 
-/* --------------------------------------------------------------------------------- preparation */
+/* ---------------------------------------------------------------------------------- preparation */
 
 static void make_tools(experiment *x)
 {
@@ -149,7 +149,7 @@ static void make_tools(experiment *x)
     const int64_t cells = STATUS_CELLS;
     aj_array **arrays = x->tool_arrays;
     x->threads = thread_count(spec);
-    or_raise(routine_instrument(&x->launch.form->forward, TOOL_FLIP, &x->code));
+    or_raise(function_instrument(&x->launch.prepared->primal, TOOL_FLIP, &x->code));
     or_raise(array_of_scalars(spec->device, IR_I64, 1, &cells, false, &arrays[FLIP_STATUS]));
     or_raise(array_of_scalars(spec->device, IR_I64, 1, &x->threads, false, &arrays[FLIP_TOTALS]));
     or_raise(saved_take(&x->saved, &x->launch));
@@ -189,7 +189,7 @@ static ir_value rehearse(experiment *x, const aj_fault_trial *site)
     return site_reached(x, &result);
 }
 
-/* ---------------------------------------------------------------------------------- one fault */
+/* ------------------------------------------------------------------------------------ one fault */
 
 static void check_site(experiment *x, const aj_fault_trial *site)
 {
@@ -220,7 +220,7 @@ static void inject_one(void *context)
     check_site(x, &site);
 
     or_raise(restore(x));
-    for (uint32_t i = 0; i < x->launch.form->forward.fn->roots.count; i++) {
+    for (uint32_t i = 0; i < x->launch.prepared->primal.fn->roots.count; i++) {
         if (call_writes(&x->launch, i))
             or_raise(before_write(x->launch.arrays[i]));
     }
@@ -228,7 +228,7 @@ static void inject_one(void *context)
     x->must_restore = false;
 }
 
-/* ---------------------------------------------------------------------------------- a campaign */
+/* ----------------------------------------------------------------------------------- a campaign */
 
 /* SplitMix64. Seeds are stored in users' scripts, so the sequence must not change. */
 static uint64_t next_random(uint64_t *state)

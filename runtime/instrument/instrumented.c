@@ -1,28 +1,29 @@
 #include "runtime/instrument/instrumented.h"
 
-#include "runtime/bundle/select.h"
+#include "runtime/kernel/bundle/select.h"
 
 void instrumented_clean(void *entry)
 {
-    routine_free(&((instrumented_routine *)entry)->code);
+    function_free(&((instrumented_function *)entry)->code);
 }
 
 static void fill(void *entry, void *context)
 {
-    instrumented_routine *made = entry;
-    routine *plain = context;
+    instrumented_function *made = entry;
+    kernel_function *plain = context;
     arena *memory = &made->entry.memory;
     made->plain = plain;
     made->tool = (instrument_tool)made->entry.key[0];
     or_raise(codegen_instrument(memory, plain->fn, made->tool, &made->result));
-    routine_init(&made->code, memory, made->result.fn, plain->form,
-                 routine_is_adjoint(plain) ? plain->derivation : NULL);
+    function_init(&made->code, memory, made->result.fn, plain->prepared,
+                  function_is_adjoint(plain) ? plain->derivation : NULL);
     made->code.instrumentation = made;
 }
 
-aj_status routine_instrument(routine *plain, instrument_tool tool, instrumented_routine **out)
+aj_status function_instrument(kernel_function *plain, instrument_tool tool,
+                              instrumented_function **out)
 {
-    static const memo_kind kind = {sizeof(instrumented_routine), fill, instrumented_clean};
+    static const memo_kind kind = {sizeof(instrumented_function), fill, instrumented_clean};
     const uint64_t key = tool;
     TRY(stored_require_instructions(plain, "instrumenting"));
     void *found = memo_find(&plain->instrumented, &key, 1);
@@ -32,27 +33,27 @@ aj_status routine_instrument(routine *plain, instrument_tool tool, instrumented_
     return AJ_OK;
 }
 
-aj_status routine_verify(routine **code)
+aj_status function_verify(kernel_function **code)
 {
-    instrumented_routine *made = NULL;
-    instrument_tool tool = routine_is_adjoint(*code) ? TOOL_VERIFY_ADJOINT : TOOL_VERIFY;
-    TRY(routine_instrument(*code, tool, &made));
+    instrumented_function *made = NULL;
+    instrument_tool tool = function_is_adjoint(*code) ? TOOL_VERIFY_ADJOINT : TOOL_VERIFY;
+    TRY(function_instrument(*code, tool, &made));
     *code = &made->code;
     return AJ_OK;
 }
 
-aj_status instrumented_retarget(instrumented_routine *model, const codegen_target *target,
-                                const settings *in_effect, routine **out)
+aj_status instrumented_retarget(instrumented_function *model, const codegen_target *target,
+                                const settings *in_effect, kernel_function **out)
 {
     if (model->tool == TOOL_COUNT || model->tool == TOOL_FLIP) {
-        *out = &model->code; /* these take the same form on every device */
+        *out = &model->code; /* these take the same prepared kernel on every device */
         return AJ_OK;
     }
-    TRY(routine_retarget(model->plain, target, in_effect, out));
-    return *out ? routine_verify(out) : AJ_OK;
+    TRY(function_retarget(model->plain, target, in_effect, out));
+    return *out ? function_verify(out) : AJ_OK;
 }
 
-aj_status instrumented_run(instrumented_routine *made, const launch_spec *spec,
+aj_status instrumented_run(instrumented_function *made, const launch_spec *spec,
                            const layout *const *roots, const ir_bits *params,
                            aj_array *const *arrays)
 {
@@ -74,7 +75,7 @@ aj_status instrumented_run(instrumented_routine *made, const launch_spec *spec,
     launch_spec extended = *spec;
     extended.params = all_params;
     extended.observer = NULL;
-    aj_status status = routine_run(&made->code, &extended, all_roots);
+    aj_status status = function_run(&made->code, &extended, all_roots);
     scratch_free(&room);
     return status;
 }

@@ -1,30 +1,31 @@
-/* Instrumented routines. Each is made from a plain one on first need, and kept as long as that. */
+/* Instrumented functions. Each is made from a plain one on first need, and kept as long as that. */
 #pragma once
 
 #include "codegen/instrument/instrument.h"
-#include "runtime/arguments.h"
+#include "runtime/op/arguments.h"
 
-typedef struct instrumented_routine {
+typedef struct instrumented_function {
     memo_entry entry;
-    routine *plain;
+    kernel_function *plain;
     instrument_tool tool;
     instrumented result;
-    routine code;
-} instrumented_routine;
+    kernel_function code;
+} instrumented_function;
 
-aj_status routine_instrument(routine *plain, instrument_tool tool, instrumented_routine **out);
+aj_status function_instrument(kernel_function *plain, instrument_tool tool,
+                              instrumented_function **out);
 
 /* A memo_cleanup. */
 void instrumented_clean(void *entry);
 
-/* Replaces a plain routine by the one that the option verify_fp runs. */
-aj_status routine_verify(routine **code);
+/* Replaces a plain function by the one that the option verify_fp runs. */
+aj_status function_verify(kernel_function **code);
 
-/* routine_retarget(), for these. */
-aj_status instrumented_retarget(instrumented_routine *model, const codegen_target *target,
-                                const settings *in_effect, routine **out);
+/* function_retarget(), for these. */
+aj_status instrumented_retarget(instrumented_function *model, const codegen_target *target,
+                                const settings *in_effect, kernel_function **out);
 
-/* routine_run(), with the tool's parameters and arrays after the launch's own. */
-aj_status instrumented_run(instrumented_routine *made, const launch_spec *spec,
+/* function_run(), with the tool's parameters and arrays after the launch's own. */
+aj_status instrumented_run(instrumented_function *made, const launch_spec *spec,
                            const layout *const *roots, const ir_bits *params,
                            aj_array *const *arrays);

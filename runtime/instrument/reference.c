@@ -3,8 +3,8 @@
 #include <math.h>
 #include <string.h>
 
-#include "runtime/elements.h"
 #include "runtime/instrument/subject.h"
+#include "runtime/op/elements.h"
 
 enum {
     LEAST_NOISE_ULPS = 64
@@ -64,8 +64,8 @@ static double noise_ulps_of(const launch_spec *spec)
 reference *reference_take(arena *memory, const call *launch, double tolerance)
 {
     const ir_func *specialised = NULL;
-    or_raise(routine_specialise(&launch->form->forward, &launch->spec, launch->layouts, true,
-                                memory, &specialised));
+    or_raise(function_specialise(&launch->prepared->primal, &launch->spec, launch->layouts, true,
+                                 memory, &specialised));
     reference *taken = NEW(memory, reference);
     taken->tolerance = tolerance;
     taken->noise_ulps = noise_ulps_of(&launch->spec);

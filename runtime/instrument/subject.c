@@ -2,10 +2,10 @@
 
 #include <string.h>
 
-#include "runtime/elements.h"
-#include "runtime/forward/forward.h"
+#include "runtime/api/launch.h"
 #include "runtime/graph/capture.h"
-#include "runtime/launch.h"
+#include "runtime/op/elements.h"
+#include "runtime/tangent/mode.h"
 #include "runtime/tape/tape.h"
 
 /* A GPU's room for checkpoints, which every device can afford. */
@@ -21,7 +21,7 @@ aj_status subject_bind(call *out, scratch *room, aj_kernel *kernel, const aj_lau
     if (capture_current())
         return fail(AJ_ERR_STATE, "cannot %s while a graph is captured; end the capture first",
                     action);
-    if (forward_current())
+    if (tangent_current())
         return fail(AJ_ERR_STATE, "cannot %s in forward mode; end that first", action);
 
     settings *in_effect = &out->spec.settings;
@@ -29,7 +29,7 @@ aj_status subject_bind(call *out, scratch *room, aj_kernel *kernel, const aj_lau
     in_effect->of[OPTION_CHECK_RACES] = false;
     in_effect->of[OPTION_FAST_MATH] = false;
     in_effect->of[OPTION_VERIFY_FP] = false;
-    TRY(form_get(out->form->instance, &common_target, in_effect, &out->form));
+    TRY(prepared_kernel_get(out->prepared->typed, &common_target, in_effect, &out->prepared));
     return aj_device_synchronize(out->spec.device);
 }
 
@@ -53,7 +53,7 @@ aj_op_site describe_site(arena *memory, const ir_func *fn, ir_value v)
 
 static uint32_t root_count(const call *launch)
 {
-    return launch->form->forward.fn->roots.count;
+    return launch->prepared->primal.fn->roots.count;
 }
 
 aj_status saved_take(saved_arrays *saved, const call *launch)

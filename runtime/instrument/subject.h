@@ -1,11 +1,12 @@
 /* The launch that ops are counted in, or faults injected into. */
 #pragma once
 
-#include "runtime/arguments.h"
+#include "runtime/op/arguments.h"
 
-/* call_bind(), for a form of the kernel that is the same on every device: it has all its bounds
- * checks and branches, and no fused multiply-add. Fails under a tape, a capture or forward mode;
- * `action` is for that message. Waits for the device, so that any later fault is this launch's. */
+/* call_bind(), for a prepared kernel of the kernel that is the same on every device: it has all its
+ * bounds checks and branches, and no fused multiply-add. Fails under a tape, a capture or forward
+ * mode; `action` is for that message. Waits for the device, so that any later fault is this
+ * launch's. */
 aj_status subject_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch_config *config,
                        const aj_arg *args, size_t count, const char *action);
 

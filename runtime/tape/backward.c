@@ -1,15 +1,15 @@
 /* Backward. Everything that can refuse, and all compiling, comes before a gradient is touched. */
 #include <inttypes.h>
 
-#include "runtime/abi.h"
-#include "runtime/elements.h"
-#include "runtime/forward/forward.h"
 #include "runtime/graph/capture.h"
+#include "runtime/kernel/binary.h"
+#include "runtime/op/elements.h"
+#include "runtime/tangent/mode.h"
 #include "runtime/tape/budget/budget.h"
-#include "runtime/tape/leftovers.h"
 #include "runtime/tape/reverse.h"
+#include "runtime/tape/stale_gradients.h"
 #include "runtime/tape/tape.h"
-#include "runtime/variant.h"
+#include "support/abi.h"
 #include "support/log.h"
 
 /* An entry is dead if all that it wrote has a gradient that nobody seeds and no live entry adds
@@ -87,11 +87,11 @@ static aj_status check_no_late_fault(const entry *step)
 /* Work from before this forward mode gave no tangents to its results, snapshots and log. */
 static aj_status check_tangents_are_known(const entry *step)
 {
-    if (step->forward_serial == forward_serial())
+    if (step->tangent_serial == tangent_serial())
         return AJ_OK;
     for (uint32_t i = 0; i < step->count; i++) {
         if (step->operands[i].use)
-            TRY(forward_refuse(step->operands[i].use->array,
+            TRY(tangent_refuse(step->operands[i].use->array,
                                "a tape that was recorded before this forward mode began",
                                "record or replay the tape inside it"));
     }
@@ -201,7 +201,7 @@ static aj_status run_adjoints(aj_tape *tape, gradient_plan *plan)
 static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
 {
     recording *work = tape->work;
-    TRY(leftovers_check_seeds(plan, tape));
+    TRY(stale_gradients_check_seeds(plan, tape));
     TRY(check_and_compile(work));
     if (work->history)
         TRY(budget_check(work));
@@ -214,7 +214,7 @@ static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
                     "thread");
 
     aj_status status = run_adjoints(tape, plan);
-    aj_status watched = leftovers_note(plan, tape);
+    aj_status watched = stale_gradients_note(plan, tape);
     /* Work that is only captured has not used the values up, unless they are captured with it. */
     if (status == AJ_OK && !tape->is_recording &&
         (!capture_current() || capture_current() == work->graph))
@@ -224,7 +224,7 @@ static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
 
 static aj_status backward(aj_tape *tape, const aj_seed *seeds, size_t count)
 {
-    TRY(settle_all_witnesses(tape->work));
+    TRY(settle_all_mapped_copies(tape->work));
     if (tape->work->history)
         TRY(budget_poll(tape->work, true));
     gradient_plan plan;

@@ -1,9 +1,9 @@
 /* What a tape reports of itself. */
-#include "runtime/abi.h"
-#include "runtime/elements.h"
 #include "runtime/graph/capture.h"
+#include "runtime/op/elements.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/tape.h"
+#include "support/abi.h"
 
 /* How many references the tape's watches have to each of its uses' arrays. */
 static void count_watches(const recording *work)

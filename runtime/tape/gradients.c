@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "runtime/elements.h"
 #include "runtime/graph/capture.h"
-#include "runtime/tape/leftovers.h"
+#include "runtime/op/elements.h"
+#include "runtime/tape/stale_gradients.h"
 
 enum {
     KEPT_ALIGNMENT = 64
@@ -285,13 +285,13 @@ static aj_status set_seed(const use *member, const aj_array *value)
 aj_status plan_start(gradient_plan *plan, aj_tape *tape)
 {
     if (!capture_current())
-        watches_stop(&tape->leftovers);
+        watches_stop(&tape->stale_gradients);
     for (size_t i = 0; i < plan->count; i++) {
         TRY(capture_keep(plan->members[i]->gradient));
         if (plan->members[i]->own)
             TRY(before_backward_write(plan->members[i]->own));
     }
-    TRY(leftovers_clear(plan, tape));
+    TRY(stale_gradients_clear(plan, tape));
 
     for (size_t i = 0; i < plan->count; i++)
         TRY(gradient_import(plan->members[i]));

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/elements.h"
+#include "runtime/op/elements.h"
 #include "support/memory.h"
 
 /* The element is there twice, so that a whole turn of it starts at any of its bytes. */

@@ -2,7 +2,7 @@
  * the tape needs no copy of its first contents. */
 #pragma once
 
-#include "runtime/array.h"
+#include "runtime/memory/array.h"
 
 /* After a fill that only gave the array its first values. NULL means zero. */
 aj_status pattern_note(const aj_array *filled, const void *element);

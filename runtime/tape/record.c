@@ -1,10 +1,10 @@
 /* Recording copies, fills, writes from the host, and steps whose derivative is the caller's. */
 #include <string.h>
 
-#include "runtime/abi.h"
-#include "runtime/elements.h"
+#include "runtime/op/elements.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/tape.h"
+#include "support/abi.h"
 
 static const char copied_onto_itself[] =
     "a copy wrote to a view whose elements overlap, as with a zero stride, so it is not known "
@@ -42,7 +42,7 @@ aj_status tape_note_graph(aj_tape *tape, const aj_array *array)
 
 aj_status tape_note_map(aj_tape *tape, const aj_array *array)
 {
-    return take_witnesses(tape->work, array);
+    return take_mapped_copies(tape->work, array);
 }
 
 static aj_status finish(recording *work, entry *step, aj_status status)

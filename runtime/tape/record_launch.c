@@ -1,12 +1,12 @@
 /* Recording a launch: finds its derivative, keeps what that will need, and runs it. */
 #include <string.h>
 
-#include "runtime/adjoint.h"
-#include "runtime/cpu/pool.h"
+#include "runtime/device/cpu/pool.h"
 #include "runtime/graph/capture.h"
+#include "runtime/kernel/binary.h"
+#include "runtime/op/adjoint.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/tape.h"
-#include "runtime/variant.h"
 
 static void *take_copy(char **room, const void *from, size_t bytes)
 {
@@ -18,8 +18,8 @@ static void *take_copy(char **room, const void *from, size_t bytes)
 /* Arguments are captured by value. */
 static entry *launch_entry_new(const recording *work, const call *launch, bool **differentiated)
 {
-    const ir_func *fn = launch->form->forward.fn;
-    aj_kernel *kernel = launch->form->instance->kernel;
+    const ir_func *fn = launch->prepared->primal.fn;
+    aj_kernel *kernel = launch->prepared->typed->kernel;
     size_t param_bytes = fn->params.count * sizeof(ir_bits);
     size_t root_bytes = fn->roots.count * sizeof(void *);
     size_t grads = launch->value_grads && !work->has_sources ? kernel->info->param_count : 0;
@@ -60,7 +60,7 @@ static backward_switch find_switch(const launch_entry *launch)
 
 static bool overwrites_gradient_path(const recording *work, const call *launch, uint32_t root)
 {
-    unsigned usage = launch->form->forward.fn->roots.items[root].usage;
+    unsigned usage = launch->prepared->primal.fn->roots.items[root].usage;
     return call_writes(launch, root) && (usage & (IR_STORES | IR_ATOMICS)) &&
            is_active(work, launch->arrays[root]);
 }
@@ -181,7 +181,7 @@ static aj_status keep_values(recording *work, entry *step, ir_root_role role, co
 
 aj_status announce_rows(const call *launch, const row_span *written)
 {
-    for (uint32_t i = 0; i < launch->form->forward.fn->roots.count; i++) {
+    for (uint32_t i = 0; i < launch->prepared->primal.fn->roots.count; i++) {
         if (!call_writes(launch, i))
             continue;
         layout part = layout_of_rows(launch->layouts[i], written[i]);
@@ -191,8 +191,8 @@ aj_status announce_rows(const call *launch, const row_span *written)
 }
 
 /* `spans` has room for two per root. */
-static aj_status run_and_keep(recording *work, entry *step, routine *forward, const layout **roots,
-                              row_span *spans)
+static aj_status run_and_keep(recording *work, entry *step, kernel_function *primal,
+                              const layout **roots, row_span *spans)
 {
     launch_entry *launch = &step->as.launch;
     const derivation *derived = launch->derivation;
@@ -210,22 +210,22 @@ static aj_status run_and_keep(recording *work, entry *step, routine *forward, co
 
     TRY(keep_values(work, step, IR_ROOT_ARGUMENT, read));
     TRY(announce_rows(&launch->call, written));
-    TRY(routine_run(forward, spec, roots));
+    TRY(function_run(primal, spec, roots));
     return keep_values(work, step, IR_ROOT_AFTER, read);
 }
 
-/* While the forward function compiles, another core can compile the adjoint that backward will
+/* While the primal function compiles, another core can compile the adjoint that backward will
  * most likely ask for. Both are done on return, so nothing runs behind the caller's back. */
-static aj_status compile_together(routine *forward, const launch_entry *launch,
+static aj_status compile_together(kernel_function *primal, const launch_entry *launch,
                                   const layout *const *roots)
 {
     const launch_spec *spec = &launch->call.spec;
     derivation *derived = launch->derivation;
     build_queue queue = {0};
-    aj_status status = routine_request(forward, spec, roots, false, &queue);
+    aj_status status = function_request(primal, spec, roots, false, &queue);
     if (queue.count && !is_interpreted(spec->device, &spec->settings) && pool_size() > 1) {
         for (uint32_t i = 0; i < derived->result.stage_count && status == AJ_OK; i++)
-            status = routine_request(&derived->stages[i], spec, roots, true, &queue);
+            status = function_request(&derived->stages[i], spec, roots, true, &queue);
     }
     if (status != AJ_OK)
         build_queue_discard(&queue);
@@ -236,15 +236,15 @@ static aj_status run_with_roots(recording *work, entry *step, const layout **roo
 {
     launch_entry *launch = &step->as.launch;
     derivation *derived = launch->derivation;
-    routine *forward = &launch->call.form->forward;
+    kernel_function *primal = &launch->call.prepared->primal;
     if (derived->result.recording) {
-        forward = &derived->recording;
+        primal = &derived->recording;
         TRY(work->history ? AJ_OK : make_logs(work, launch, roots));
     }
-    TRY(compile_together(forward, launch, roots));
+    TRY(compile_together(primal, launch, roots));
     scratch room;
     row_span *spans = scratch_get(&room, 2 * sizeof *spans * derived->signature->roots.count);
-    aj_status status = spans ? run_and_keep(work, step, forward, roots, spans) : AJ_ERR_MEMORY;
+    aj_status status = spans ? run_and_keep(work, step, primal, roots, spans) : AJ_ERR_MEMORY;
     scratch_free(&room);
     return status;
 }
@@ -253,14 +253,14 @@ static aj_status run_with_roots(recording *work, entry *step, const layout **roo
 static aj_status check_needs_no_tape(const launch_entry *launch)
 {
     const derivation *derived = launch->derivation;
-    const ir_func *forward = launch->call.form->forward.fn;
+    const ir_func *primal = launch->call.prepared->primal.fn;
     const ir_root *roots = derived->signature->roots.items;
     bool needs_tape = derived->result.recording != NULL;
     for (uint32_t i = 0; i < derived->signature->roots.count; i++) {
         if (!derivation_usage(derived, i))
             continue;
         needs_tape |= roots[i].role == IR_ROOT_AFTER;
-        for (uint32_t j = 0; roots[i].role == IR_ROOT_ARGUMENT && j < forward->roots.count; j++)
+        for (uint32_t j = 0; roots[i].role == IR_ROOT_ARGUMENT && j < primal->roots.count; j++)
             needs_tape |= call_writes(&launch->call, j) &&
                           derived->activity.facts[i].alias == derived->activity.facts[j].alias;
     }
@@ -273,7 +273,7 @@ static aj_status check_needs_no_tape(const launch_entry *launch)
                    info->name);
 }
 
-static aj_status run_forward(recording *work, entry *step)
+static aj_status run_primal(recording *work, entry *step)
 {
     launch_entry *launch = &step->as.launch;
     const derivation *derived = launch->derivation;
@@ -301,7 +301,7 @@ static bool leaves_no_trace(const recording *work, const call *launch)
 {
     if (!(launch->flags & AJ_LAUNCH_UNRECORDED))
         return false;
-    for (uint32_t i = 0; i < launch->form->forward.fn->roots.count; i++) {
+    for (uint32_t i = 0; i < launch->prepared->primal.fn->roots.count; i++) {
         if (call_writes(launch, i) && is_active(work, launch->arrays[i]))
             return false;
     }
@@ -311,7 +311,7 @@ static bool leaves_no_trace(const recording *work, const call *launch)
 static aj_status run_unrecorded(const recording *work, const call *launch)
 {
     TRY(call_run(launch));
-    for (uint32_t i = 0; i < launch->form->forward.fn->roots.count; i++) {
+    for (uint32_t i = 0; i < launch->prepared->primal.fn->roots.count; i++) {
         if (call_writes(launch, i))
             accept_writes(work, launch->arrays[i]->buffer);
     }
@@ -332,7 +332,7 @@ aj_status tape_launch(aj_tape *tape, const call *launch)
     if (status == AJ_OK)
         status = entry_open(work, step);
     if (status == AJ_OK)
-        status = run_forward(work, step);
+        status = run_primal(work, step);
     if (status == AJ_ERR_FAULT && step->as.launch.derivation) {
         (void)keep_refusal(work); /* some of its threads may have written */
         work->faulted = true;

@@ -2,12 +2,12 @@
 
 #include <string.h>
 
-#include "runtime/elements.h"
-#include "runtime/forward/forward.h"
 #include "runtime/graph/capture.h"
+#include "runtime/memory/checksum.h"
+#include "runtime/op/elements.h"
+#include "runtime/tangent/mode.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/pattern.h"
-#include "runtime/tape/seal.h"
 #include "runtime/tape/tape.h"
 
 enum {
@@ -46,7 +46,7 @@ static void free_uses(recording *work)
         use *seen = work->uses;
         work->uses = seen->next;
         aj_array_release(seen->array);
-        aj_array_release(seen->witness);
+        aj_array_release(seen->mapped_copy);
         aj_array_release(seen->source_gradient);
         mem_free(seen);
     }
@@ -132,7 +132,7 @@ bool owns_gradients(const buffer_use *seen, const buffer **out)
 
 void accept_writes(const recording *work, buffer *memory)
 {
-    seal_check(memory);
+    checksum_check(memory);
     buffer_use *seen = (buffer_use *)find_handle(&work->buffers, memory);
     if (seen)
         seen->version = memory->version;
@@ -318,9 +318,9 @@ static void append(recording *work, entry *step)
     work->last = step;
 }
 
-/* ------------------------------------------------------------------------------------ witnesses */
+/* -------------------------------------------------------------------------------- mapped copies */
 
-/* Sets `*now` to a copy of the array if it differs from its witness. */
+/* Sets `*now` to a copy of the array if it differs from its mapped copy. */
 static aj_status find_change(const use *seen, aj_array **now)
 {
     aj_graph *paused = capture_pause();
@@ -328,16 +328,16 @@ static aj_status find_change(const use *seen, aj_array **now)
     capture_resume(paused);
     TRY(status);
     const layout *after = &(*now)->layout;
-    if (memcmp(after->view.data, seen->witness->layout.view.data, layout_bytes(after)) == 0) {
+    if (memcmp(after->view.data, seen->mapped_copy->layout.view.data, layout_bytes(after)) == 0) {
         aj_array_release(*now);
         *now = NULL;
     }
     return AJ_OK;
 }
 
-aj_status settle_witness(recording *work, use *seen)
+aj_status settle_mapped_copy(recording *work, use *seen)
 {
-    if (!seen->witness)
+    if (!seen->mapped_copy)
         return AJ_OK;
     aj_array *now = NULL;
     TRY(find_change(seen, &now));
@@ -348,14 +348,14 @@ aj_status settle_witness(recording *work, use *seen)
             return AJ_ERR_MEMORY;
         }
         step->operands[0] = (operand){seen, .differentiated = true, .written = true};
-        step->as.edit.before = array_retain(seen->witness);
+        step->as.edit.before = array_retain(seen->mapped_copy);
         step->as.edit.after = now;
         work->copied_bytes += 2 * layout_bytes(&now->layout);
         append(work, step);
     }
-    aj_array_release(seen->witness);
-    seen->witness = NULL;
-    work->witness_count--;
+    aj_array_release(seen->mapped_copy);
+    seen->mapped_copy = NULL;
+    work->mapped_copy_count--;
     return AJ_OK;
 }
 
@@ -369,17 +369,17 @@ typedef struct {
 static bool settle_visited(interval *found, void *context)
 {
     visit *each = context;
-    each->status = settle_witness(each->work, (use *)found);
+    each->status = settle_mapped_copy(each->work, (use *)found);
     return each->status != AJ_OK;
 }
 
-static bool witness_visited(interval *found, void *context)
+static bool mapped_copy_visited(interval *found, void *context)
 {
     visit *each = context;
     use *seen = (use *)found;
-    if (!seen->witness && seen->array->device == each->array->device) {
-        each->status = elements_clone(seen->array, seen->array->device, &seen->witness);
-        each->work->witness_count += seen->witness != NULL;
+    if (!seen->mapped_copy && seen->array->device == each->array->device) {
+        each->status = elements_clone(seen->array, seen->array->device, &seen->mapped_copy);
+        each->work->mapped_copy_count += seen->mapped_copy != NULL;
     }
     return each->status != AJ_OK;
 }
@@ -393,21 +393,21 @@ static aj_status visit_active(recording *work, const aj_array *array, interval_f
 
 /* Only in the host's memory, since comparing on a GPU would make every launch wait; and not for a
  * graph, in the middle of which no outside code runs. */
-aj_status take_witnesses(recording *work, const aj_array *array)
+aj_status take_mapped_copies(recording *work, const aj_array *array)
 {
     if (!device_is_host(array->device) || capture_current())
         return AJ_OK;
-    return visit_active(work, array, witness_visited);
+    return visit_active(work, array, mapped_copy_visited);
 }
 
-aj_status settle_all_witnesses(recording *work)
+aj_status settle_all_mapped_copies(recording *work)
 {
-    for (use *seen = work->uses; seen && work->witness_count; seen = seen->next) {
-        if (!seen->witness)
+    for (use *seen = work->uses; seen && work->mapped_copy_count; seen = seen->next) {
+        if (!seen->mapped_copy)
             continue;
-        TRY(settle_witness(work, seen));
+        TRY(settle_mapped_copy(work, seen));
         if (seen->array->buffer->maps)
-            seal_add(seen->array);
+            checksum_add(seen->array);
     }
     return AJ_OK;
 }
@@ -459,7 +459,7 @@ static aj_status refuse_operand(recording *work, const entry *step, uint32_t ind
         const launch_entry *launch = &step->as.launch;
         const kernel_info *info = launch->kernel->info;
         set_error(info->loc, "argument '%s' of kernel '%s' %s",
-                  launch->call.form->prepared->roots.items[index].name, info->name, why);
+                  launch->call.prepared->fn->roots.items[index].name, info->name, why);
     } else {
         set_error(NULL, "an array in a copy, fill or record_func %s", why);
     }
@@ -472,13 +472,13 @@ static aj_status open_operand(recording *work, const entry *step, uint32_t index
     aj_array *array = used->use->array;
     buffer_use *memory = used->use->buffer;
     if (memory->active)
-        seal_check(array->buffer);
+        checksum_check(array->buffer);
     if (memory->active && memory->version != array->buffer->version)
         TRY(refuse_operand(work, step, index, written_outside));
     if (used->written && !type_has_floats(array->type) &&
         find_active(work, array, is_all_floats_there))
         TRY(refuse_operand(work, step, index, written_as_integers));
-    if (work->witness_count)
+    if (work->mapped_copy_count)
         TRY(visit_active(work, array, settle_visited));
     if (used->written && !memory->written) {
         TRY(keep_first_contents(work, memory));
@@ -499,7 +499,7 @@ aj_status entry_open(recording *work, entry *step)
 aj_status entry_close(recording *work, entry *step)
 {
     append(work, step);
-    step->forward_serial = forward_serial();
+    step->tangent_serial = tangent_serial();
     aj_graph *graph = capture_current();
     if (graph && graph != work->graph) {
         aj_graph_release(work->graph);
@@ -521,7 +521,7 @@ aj_status entry_close(recording *work, entry *step)
     for (uint32_t i = 0; i < step->count; i++) {
         const use *seen = step->operands[i].use;
         if (seen && seen->array->buffer->maps)
-            TRY(take_witnesses(work, seen->array));
+            TRY(take_mapped_copies(work, seen->array));
     }
     return AJ_OK;
 }

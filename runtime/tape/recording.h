@@ -2,9 +2,9 @@
  * their adjoints need. Gradients are not looked up until backward (gradients.h). */
 #pragma once
 
-#include "runtime/arguments.h"
-#include "runtime/reliance.h"
-#include "runtime/watch.h"
+#include "runtime/memory/watch.h"
+#include "runtime/op/arguments.h"
+#include "runtime/op/dependency.h"
 
 /* A buffer that the tape has seen; a use keeps it alive. */
 typedef struct buffer_use {
@@ -45,7 +45,7 @@ typedef struct use {
     bool written; /* by a differentiated entry, so its gradient is a seed */
 
     /* While it is mapped: its values as the tape last left them. */
-    aj_array *witness;
+    aj_array *mapped_copy;
 
     /* The latest watch on its values. */
     watch *needed;
@@ -55,7 +55,7 @@ typedef struct use {
     aj_array *source_gradient;
 
     /* What the last backward left in its gradient. */
-    watch *leftover;
+    watch *stale_gradient;
 
     /* During a replay, if a budget has emptied its buffer. */
     aj_array *stand_in;
@@ -122,7 +122,7 @@ typedef struct entry {
     uint32_t count;
     operand *operands;
     struct trace *trace; /* with a budget */
-    uint64_t forward_serial;
+    uint64_t tangent_serial;
     union {
         launch_entry launch;
         void *element; /* of a fill; NULL for zero */
@@ -154,7 +154,7 @@ typedef struct recording {
     use **listed;        /* those with a gradient, in order */
     size_t listed_count;
     size_t listed_capacity;
-    size_t witness_count;
+    size_t mapped_copy_count;
 
     buffer_use *buffer_list;
     interval_set buffers;
@@ -177,8 +177,8 @@ struct aj_tape {
     bool busy; /* in backward or replay */
     recording *work;
     uint64_t budget;
-    watch_set leftovers;
-    reliance_set objects;
+    watch_set stale_gradients;
+    dependency_set objects;
     bool backward_captured; /* since its last reset */
     bool by_hand;           /* for AJ_LAUNCH_ADJOINT, whose seeds are whatever the gradients hold */
 };
@@ -240,11 +240,11 @@ aj_status entry_close(recording *work, entry *step);
 /* Announces a launch's writes, given the rows that it may write of each root. */
 aj_status announce_rows(const call *launch, const row_span *written);
 
-/* Records the changes to a use, if it has a witness, and drops that. */
-aj_status settle_witness(recording *work, use *seen);
+/* Records the changes to a use, if it has a mapped copy, and drops that. */
+aj_status settle_mapped_copy(recording *work, use *seen);
 
 /* Keeps a copy of each written use that the array overlaps, to see later what has changed. */
-aj_status take_witnesses(recording *work, const aj_array *array);
+aj_status take_mapped_copies(recording *work, const aj_array *array);
 
-/* Records the changes to every witnessed use, and trades the witnesses for seals. */
-aj_status settle_all_witnesses(recording *work);
+/* Records the changes to every mapped use, and trades the mapped copies for checksums. */
+aj_status settle_all_mapped_copies(recording *work);

@@ -1,10 +1,10 @@
 /* Replay: runs a tape's entries again into a new recording, which then takes the old one's place.
  * If that fails, the old one stays. */
-#include "runtime/abi.h"
-#include "runtime/elements.h"
+#include "runtime/op/elements.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/pattern.h"
 #include "runtime/tape/tape.h"
+#include "support/abi.h"
 
 static aj_status check_replayable(const recording *work)
 {
@@ -105,7 +105,7 @@ static aj_status replay_on(aj_tape *tape, const entry *step, aj_array **arrays,
     call launch = step->as.launch.call;
     launch.arrays = arrays;
     launch.layouts = layouts;
-    TRY(call_settle(&launch, launch.form->instance, NULL));
+    TRY(call_settle(&launch, launch.prepared->typed, NULL));
     return tape_launch(tape, &launch);
 }
 
@@ -130,7 +130,7 @@ static aj_status run_again(aj_tape *tape, const recording *old)
     TRY(restore_buffers(old));
     for (const entry *step = old->first; step; step = step->later)
         TRY(replay_entry(tape, step));
-    return settle_all_witnesses(tape->work);
+    return settle_all_mapped_copies(tape->work);
 }
 
 static void inherit(recording *fresh, const recording *old)
@@ -139,7 +139,7 @@ static void inherit(recording *fresh, const recording *old)
     fresh->uploaded_bytes = old->uploaded_bytes;
     for (use *seen = fresh->uses; seen; seen = seen->next) {
         const use *before = use_find(old, seen->array);
-        seen->leftover = before ? before->leftover : NULL;
+        seen->stale_gradient = before ? before->stale_gradient : NULL;
     }
 }
 
@@ -173,7 +173,7 @@ aj_status aj_tape_replay(aj_tape *tape)
     if (tape_current())
         return fail(AJ_ERR_STATE, "a tape cannot be replayed while one is recording");
     TRY(check_replayable(tape->work));
-    TRY(reliances_check(&tape->objects, "the tape cannot replay"));
+    TRY(dependencies_check(&tape->objects, "the tape cannot replay"));
     aj_tape *paused = tape_enter(tape);
     aj_status status = replay(tape);
     tape_leave(tape, paused);

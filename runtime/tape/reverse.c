@@ -1,9 +1,9 @@
 #include "runtime/tape/reverse.h"
 
-#include "runtime/adjoint.h"
-#include "runtime/elements.h"
-#include "runtime/forward/forward.h"
 #include "runtime/graph/capture.h"
+#include "runtime/op/adjoint.h"
+#include "runtime/op/elements.h"
+#include "runtime/tangent/mode.h"
 #include "runtime/tape/gradients.h"
 
 aj_status entry_check(const entry *step)
@@ -71,7 +71,7 @@ aj_status entry_request(const entry *step, build_queue *queue)
     aj_status status = AJ_OK;
     for (uint32_t i = 0; i < derived->result.stage_count && status == AJ_OK; i++)
         status =
-            routine_request(&derived->stages[i], &launch->call.spec, expected.roots, false, queue);
+            function_request(&derived->stages[i], &launch->call.spec, expected.roots, false, queue);
     scratch_free(&expected.room);
     return status;
 }
@@ -144,11 +144,11 @@ static aj_status hand_out_value_gradients(const launch_entry *launch, const aj_a
             continue;
         value_gradient task = {launch->derivation->signature, i, sums, grads[i]};
         TRY(before_write(grads[i]));
-        if (forward_current() && !capture_current()) {
-            TRY(forward_apply(add_with_tangent, false, grads[i], sums, &task));
+        if (tangent_current() && !capture_current()) {
+            TRY(tangent_apply(add_with_tangent, false, grads[i], sums, &task));
             continue;
         }
-        TRY(forward_refuse(sums, "a captured gradient of a value", "pass the value in an array"));
+        TRY(tangent_refuse(sums, "a captured gradient of a value", "pass the value in an array"));
         TRY(submit(NULL, add_value_gradient, &task, sizeof task));
     }
     return AJ_OK;
@@ -168,7 +168,7 @@ static aj_status run_stages(const entry *step, const layout **roots, aj_array **
             sums = temporaries[i];
     }
     for (uint32_t i = 0; i < derived->result.stage_count; i++)
-        TRY(routine_run(&derived->stages[i], &launch->call.spec, roots));
+        TRY(function_run(&derived->stages[i], &launch->call.spec, roots));
     return sums ? hand_out_value_gradients(launch, sums) : AJ_OK;
 }
 

@@ -1,12 +1,12 @@
 /* A tape's life, and which tape each thread records on. */
 #include "runtime/tape/tape.h"
 
-#include "runtime/abi.h"
-#include "runtime/elements.h"
 #include "runtime/graph/capture.h"
+#include "runtime/op/elements.h"
 #include "runtime/tape/budget/budget.h"
-#include "runtime/tape/leftovers.h"
-#include "runtime/thread_exit.h"
+#include "runtime/tape/stale_gradients.h"
+#include "support/abi.h"
+#include "support/thread_exit.h"
 
 static _Thread_local aj_tape *current;
 
@@ -36,8 +36,8 @@ static void drop(aj_tape *tape)
 {
     if (--tape->references)
         return;
-    watches_clear(&tape->leftovers);
-    reliances_clear(&tape->objects);
+    watches_clear(&tape->stale_gradients);
+    dependencies_clear(&tape->objects);
     recording_free(tape->work);
     mem_free(tape);
 }
@@ -151,7 +151,7 @@ aj_status aj_tape_end(aj_tape *tape)
     REQUIRE(tape);
     if (tape != current)
         return fail(AJ_ERR_STATE, "the tape is not recording on this thread");
-    aj_status status = settle_all_witnesses(tape->work);
+    aj_status status = settle_all_mapped_copies(tape->work);
     if (status == AJ_OK && tape->work->history)
         status = budget_poll(tape->work, true);
     stop_recording();
@@ -178,7 +178,7 @@ aj_status aj_tape_zero(aj_tape *tape)
     REQUIRE(tape);
     TRY(tape_check_idle(tape));
     if (!capture_current())
-        leftovers_forget(tape);
+        stale_gradients_forget(tape);
     if (tape->work->history)
         TRY(budget_poll(tape->work, false));
     for (const use *seen = tape->work->uses; seen; seen = seen->next) {
@@ -200,8 +200,8 @@ aj_status aj_tape_reset(aj_tape *tape)
     recording *fresh = recording_new(next_serial(), tape->budget);
     if (!fresh)
         return AJ_ERR_MEMORY;
-    leftovers_forget(tape);
-    reliances_clear(&tape->objects);
+    stale_gradients_forget(tape);
+    dependencies_clear(&tape->objects);
     tape->backward_captured = false;
     recording *old = tape->work;
     tape->work = fresh;
@@ -209,7 +209,7 @@ aj_status aj_tape_reset(aj_tape *tape)
     return AJ_OK;
 }
 
-reliance_set *tape_reliances(aj_tape *tape)
+dependency_set *tape_dependencies(aj_tape *tape)
 {
     return &tape->objects;
 }

@@ -2,8 +2,8 @@
  * as recording it; its arguments are checked, and its arrays are not empty. */
 #pragma once
 
-#include "runtime/arguments.h"
-#include "runtime/reliance.h"
+#include "runtime/op/arguments.h"
+#include "runtime/op/dependency.h"
 
 /* The tape that is recording on this thread, or NULL. */
 aj_tape *tape_current(void);
@@ -13,7 +13,7 @@ uint64_t tape_serial(const aj_tape *tape);
 
 bool tape_has_budget(const aj_tape *tape);
 
-reliance_set *tape_reliances(aj_tape *tape);
+dependency_set *tape_dependencies(aj_tape *tape);
 
 /* Whether the array was made while the tape recorded, and is not yet used by it. Writing it then
  * only gives it its first values, so it is still an input, and its gradient is of those values. */

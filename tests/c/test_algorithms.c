@@ -1,8 +1,8 @@
 /* The array algorithms, against plain loops. tests/python/test_utils.py has the other types. */
 #include <stdlib.h>
 
-#include "runtime/algorithms/algorithms.h"
-#include "runtime/own_kernel.h"
+#include "runtime/library/algorithms/algorithms.h"
+#include "runtime/library/own_kernel.h"
 #include "tests/c/helpers/tape.h"
 
 static uint32_t next_random(void)

@@ -1,5 +1,5 @@
 /* Arrays, views, copies and fills. */
-#include "runtime/strided.h"
+#include "runtime/op/strided.h"
 #include <stdio.h>
 
 #include "tests/c/helpers/api.h"

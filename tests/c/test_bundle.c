@@ -3,9 +3,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "runtime/bundle/format.h"
-#include "runtime/cpu/cpu.h"
-#include "runtime/cuda/device.h"
+#include "runtime/device/cpu/cpu.h"
+#include "runtime/device/cuda/device.h"
+#include "runtime/kernel/bundle/format.h"
 #include "tests/c/helpers/api.h"
 
 #define STORED "tests/bundles/format-1.ajb"

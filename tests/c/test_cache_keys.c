@@ -1,7 +1,7 @@
 /* What makes a kernel hit or miss the cache, through the public API. */
 #include <stdlib.h>
 
-#include "runtime/cpu/level.h"
+#include "runtime/device/cpu/level.h"
 #include "tests/c/helpers/matrix.h"
 #include "tests/c/helpers/sandbox.h"
 

@@ -2,8 +2,8 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/cpu/level.h"
-#include "runtime/cpu/memory.h"
+#include "runtime/device/cpu/level.h"
+#include "runtime/device/cpu/memory.h"
 #include "tests/c/helpers/unit.h"
 
 enum {

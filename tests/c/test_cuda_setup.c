@@ -7,10 +7,10 @@
 #include <unistd.h>
 
 #include "codegen/emit/cuda.h"
-#include "runtime/cuda/architecture.h"
-#include "runtime/cuda/compiler.h"
-#include "runtime/cuda/driver.h"
-#include "runtime/cuda/locate.h"
+#include "runtime/device/cuda/architecture.h"
+#include "runtime/device/cuda/compiler.h"
+#include "runtime/device/cuda/driver.h"
+#include "runtime/device/cuda/locate.h"
 
 #include "tests/c/helpers/unit.h"
 
@@ -34,11 +34,11 @@ static void test_declarations_match_the_headers(void **state)
 #define FUNCTION(name, suffix, parameters)                     \
     assert_true(is_symbol_for(EXPANDED(name), #name #suffix)); \
     assert_true(HAS_TYPE(name, cu_result parameters));
-#include "runtime/cuda/driver.def"
+#include "runtime/device/cuda/driver.def"
 #undef FUNCTION
 
 #define FUNCTION(result, name, parameters) assert_true(HAS_TYPE(name, result parameters));
-#include "runtime/cuda/nvrtc.def"
+#include "runtime/device/cuda/nvrtc.def"
 #undef FUNCTION
 
 #define CHECK_CONSTANT(name, original, value) assert_int_equal(name, original);

@@ -1,5 +1,5 @@
 /* DLPack tensors to and from arrays. */
-#include "runtime/dlpack.h"
+#include "runtime/api/dlpack.h"
 #include "tests/c/helpers/api.h"
 
 static int deletions;

@@ -1,6 +1,6 @@
 /* Hash grids through the C API, against brute force. */
-#include "runtime/ids.h"
-#include "runtime/own_kernel.h"
+#include "runtime/library/own_kernel.h"
+#include "runtime/op/ids.h"
 #include "tests/c/helpers/api.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* The set of address intervals, against a plain search. */
-#include "runtime/intervals.h"
+#include "support/intervals.h"
 #include "tests/c/helpers/unit.h"
 
 enum {

@@ -1,5 +1,5 @@
 /* Bvh and Mesh through the C API, against brute force. */
-#include "runtime/own_kernel.h"
+#include "runtime/library/own_kernel.h"
 #include "tests/c/helpers/api.h"
 
 enum {

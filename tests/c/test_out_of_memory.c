@@ -5,7 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "runtime/cpu/level.h"
+#include "runtime/device/cpu/level.h"
 #include "support/memory.h"
 #include "tests/c/helpers/unit.h"
 

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/cpu/pool.h"
-#include "runtime/cpu/pool_size.h"
+#include "runtime/device/cpu/pool.h"
+#include "runtime/device/cpu/pool_size.h"
 #include "support/system.h"
 #include "tests/c/helpers/sandbox.h"
 

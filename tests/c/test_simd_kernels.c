@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/cpu/caches.h"
+#include "runtime/device/cpu/caches.h"
 #include "tests/c/helpers/oracle.h"
 #include "tests/c/helpers/unit.h"
 

@@ -5,10 +5,10 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "runtime/cpu/cpu.h"
-#include "runtime/cpu/toolchain_find.h"
-#include "runtime/instance.h"
-#include "runtime/prebuilt.h"
+#include "runtime/device/cpu/cpu.h"
+#include "runtime/device/cpu/toolchain_find.h"
+#include "runtime/device/prebuilt.h"
+#include "runtime/kernel/specialise.h"
 #include "support/memory.h"
 #include "support/text.h"
 #include "tests/c/helpers/api.h"
@@ -199,11 +199,11 @@ static void compile_for_aarch64(const width *of)
     const ir_facts facts[] = {{.contiguous = true}, {.contiguous = true, .alias = 1}};
     codegen_options options = {.target = cpu_target_of(neon)};
     aj_module *module = module_for(of);
-    instance *lowered = NULL;
+    typed_kernel *lowered = NULL;
     const ir_func *fn = NULL;
     arena memory = {0};
     prebuilt binary = {0};
-    assert_ok(instance_get(&module->kernels[0], NULL, &lowered));
+    assert_ok(typed_kernel_get(&module->kernels[0], NULL, &lowered));
     assert_ok(codegen_prepare(&memory, lowered->lowered, &options, &fn));
     assert_ok(codegen_forward(&memory, fn, &fn));
     assert_ok(codegen_specialise(&memory, fn, facts, 1, 0, &fn));

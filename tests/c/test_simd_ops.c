@@ -5,8 +5,8 @@
 
 #include "codegen/ir/build.h"
 #include "codegen/ir/interpret.h"
-#include "runtime/cpu/toolchain_find.h"
-#include "runtime/cpu/toolchain_process.h"
+#include "runtime/device/cpu/toolchain_find.h"
+#include "runtime/device/cpu/toolchain_process.h"
 #include "support/memory.h"
 #include "tests/c/helpers/oracle.h"
 #include "tests/c/helpers/unit.h"

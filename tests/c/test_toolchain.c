@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/cpu/toolchain.h"
-#include "runtime/cpu/toolchain_find.h"
+#include "runtime/device/cpu/toolchain.h"
+#include "runtime/device/cpu/toolchain_find.h"
 #include "tests/c/helpers/sandbox.h"
 
 #define SEVEN "int answer(void) { return 7; }"

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "runtime/cuda/compiler.h"
+#include "runtime/device/cuda/compiler.h"
 #include "support/arena.h"
 #include "tests/driver/stand_in.h"
 

@@ -3,7 +3,7 @@
  * and kernels are counted, not run. Only modules may be loaded by several threads at once. */
 #pragma once
 
-#include "runtime/cuda/driver.h"
+#include "runtime/device/cuda/driver.h"
 
 enum {
     STAND_IN_DEVICES = 3,
@@ -44,5 +44,5 @@ int stand_in_context_depth(void);
 
 /* NOLINTNEXTLINE(bugprone-macro-parentheses) */
 #define FUNCTION(name, suffix, parameters) cu_result name##suffix parameters;
-#include "runtime/cuda/driver.def"
+#include "runtime/device/cuda/driver.def"
 #undef FUNCTION

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "runtime/bundle/format.h"
+#include "runtime/kernel/bundle/format.h"
 
 enum {
     HEAD_BYTES = 12,
@@ -35,7 +35,7 @@ static ir_arguments stand_ins(arena *memory, const ir_func *fn)
     return (ir_arguments){{EXTENT, 1, 1, 1}, params, roots};
 }
 
-static void evaluate_routine(arena *memory, const stored_routine *code)
+static void evaluate_routine(arena *memory, const stored_function *code)
 {
     ir_arguments arguments = stand_ins(memory, code->fn);
     (void)range_test_run(code->test, &arguments);
@@ -51,10 +51,10 @@ static void evaluate_routine(arena *memory, const stored_routine *code)
     }
 }
 
-static void evaluate_form(arena *memory, const stored_form *held)
+static void evaluate_form(arena *memory, const stored_prepared *held)
 {
-    ir_arguments arguments = stand_ins(memory, held->forward.fn);
-    evaluate_routine(memory, &held->forward);
+    ir_arguments arguments = stand_ins(memory, held->primal.fn);
+    evaluate_routine(memory, &held->primal);
     for (uint32_t i = 0; i < held->derivations.count; i++) {
         const stored_derivation *derived = &held->derivations.items[i];
         (void)codegen_log_rows(&(derivative){.log_size = derived->log_size}, &arguments);
@@ -79,8 +79,8 @@ static void try_input(void *context)
 
     for (uint32_t k = 0; k < t->read.kernels.count; k++) {
         const stored_kernel *kernel = &t->read.kernels.items[k];
-        for (uint32_t i = 0; i < kernel->forms.count; i++)
-            evaluate_form(&t->memory, &kernel->forms.items[i]);
+        for (uint32_t i = 0; i < kernel->prepared_kernels.count; i++)
+            evaluate_form(&t->memory, &kernel->prepared_kernels.items[i]);
     }
     (void)format_write(&t->memory, &t->read);
 }
@@ -97,7 +97,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     return 0;
 }
 
-static void drop_images(stored_routine *code)
+static void drop_images(stored_function *code)
 {
     for (uint32_t i = 0; i < code->variants.count; i++) {
         const stored_variant *held = &code->variants.items[i];
@@ -110,13 +110,13 @@ static void drop_images(stored_routine *code)
 static void slim_down(trial *t, unsigned choice)
 {
     stored_kernel *kernel = t->read.kernels.items;
-    if (!t->read.kernels.count || !kernel->forms.count)
+    if (!t->read.kernels.count || !kernel->prepared_kernels.count)
         return;
     t->read.kernels.count = 1;
-    kernel->forms.items += choice % kernel->forms.count;
-    kernel->forms.count = 1;
-    stored_form *held = kernel->forms.items;
-    drop_images(&held->forward);
+    kernel->prepared_kernels.items += choice % kernel->prepared_kernels.count;
+    kernel->prepared_kernels.count = 1;
+    stored_prepared *held = kernel->prepared_kernels.items;
+    drop_images(&held->primal);
     for (uint32_t i = 0; i < held->derivations.count; i++) {
         stored_derivation *derived = &held->derivations.items[i];
         drop_images(&derived->recording);

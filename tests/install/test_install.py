@@ -117,7 +117,7 @@ def test_configuring_summarises_what_is_there_and_needs_no_cuda_toolkit():
     assert "NVRTC, to run CUDA kernels: no; pip install nvidia-cuda-nvrtc" in printed
 
     commands = json.loads(Path("build/compile_commands.json").read_text())
-    assert any("runtime/cuda/driver.c" in entry["file"] for entry in commands)
+    assert any("runtime/device/cuda/driver.c" in entry["file"] for entry in commands)
     for entry in commands:
         assert not re.search(
             r"-(I|isystem )\S*(cuda|nvidia)", entry["command"].replace(str(CHECKOUT), "")

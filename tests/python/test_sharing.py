@@ -269,7 +269,7 @@ def test_a_generic_parameter_tells_arrays_from_numpy_scalars(device):
 SAME_AS_DLPACK = """
 #define DLManagedTensor OurLegacy
 #define DLManagedTensorVersioned OurVersioned
-#include "runtime/dlpack.h"
+#include "runtime/api/dlpack.h"
 #undef DLManagedTensor
 #undef DLManagedTensorVersioned
 #include <ATen/dlpack.h>

@@ -1,6 +1,6 @@
 #include "runtime/tape/budget/effects.h"
 
-#include "runtime/own_kernel.h"
+#include "runtime/library/own_kernel.h"
 
 enum {
     LARGEST_ELEMENT = 64 /* whose bytes fit in a mask */
@@ -143,16 +143,16 @@ static void analyse(void *context)
     }
 }
 
-aj_status effects_get(effects_table *table, const form *of, const effects **out)
+aj_status effects_get(effects_table *table, const prepared_kernel *of, const effects **out)
 {
     uintptr_t key = (uintptr_t)of;
     *out = (effects *)intervals_find_equal(&table->known, key, key + 1, NULL, NULL);
     if (*out)
         return AJ_OK;
-    analysis job = {&table->memory, of->forward.fn, own_has_kernel(of->instance->kernel), NULL};
+    analysis job = {&table->memory, of->primal.fn, own_has_kernel(of->typed->kernel), NULL};
     TRY(attempt(analyse, &job));
-    job.made->by_form = (interval){.low = key, .high = key + 1};
-    intervals_insert(&table->known, &job.made->by_form);
+    job.made->by_prepared = (interval){.low = key, .high = key + 1};
+    intervals_insert(&table->known, &job.made->by_prepared);
     *out = job.made;
     return AJ_OK;
 }

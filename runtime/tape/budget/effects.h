@@ -1,8 +1,8 @@
-/* What a kernel's forward function does to memory, as far as running it again depends on that. */
+/* What a kernel's primal function does to memory, as far as running it again depends on that. */
 #pragma once
 
-#include "runtime/arguments.h"
-#include "runtime/intervals.h"
+#include "runtime/op/arguments.h"
+#include "support/intervals.h"
 
 typedef struct {
     bool stores_own_element; /* each thread stores all of the element at its index */
@@ -19,20 +19,20 @@ static inline uint64_t root_bit(uint32_t root)
 }
 
 typedef struct effects {
-    interval by_form; /* first, so that an interval is its effects */
+    interval by_prepared; /* first, so that an interval is its effects */
     const footprint *reads;
     const footprint *writes;
     const char *unrepeatable; /* why a second run would not do the same, or NULL */
     root_effects *roots;
 } effects;
 
-/* Start from {0}. The forms must outlive its use. */
+/* Start from {0}. The prepared kernels must outlive its use. */
 typedef struct {
     arena memory;
     interval_set known;
 } effects_table;
 
-aj_status effects_get(effects_table *table, const form *of, const effects **out);
+aj_status effects_get(effects_table *table, const prepared_kernel *of, const effects **out);
 
 /* Whether several threads may add to one float of the root's array, and so in no fixed order. */
 bool effects_share_sums(const effects *of, const call *launch, uint32_t root);

@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
-#include "runtime/bytes.h"
-#include "runtime/elements.h"
+#include "runtime/op/bytes.h"
+#include "runtime/op/elements.h"
 
 enum {
     WORD_BYTES = sizeof(uint32_t),
@@ -62,7 +62,7 @@ static aj_status run_into(const trace *of, const aj_array *block, const layout *
     uintptr_t count = (uintptr_t)block->layout.view.data + count_offset(of);
     if (of->pool_words)
         TRY(bytes_zero(block->device, (void *)count, COUNT_BYTES));
-    TRY(routine_run(&derived->recording, &launch->call.spec, roots));
+    TRY(function_run(&derived->recording, &launch->call.spec, roots));
     if (!used)
         return AJ_OK;
     aj_array bytes;
@@ -118,7 +118,7 @@ static aj_status first_run_with_table(store *values, trace *of, const layout **r
     if (admitted && !values->given_up)
         TRY(run_into_new(values, of, roots, NULL, &block));
     else
-        TRY(routine_run(&launch->call.form->forward, &launch->call.spec, launch->call.layouts));
+        TRY(function_run(&launch->call.prepared->primal, &launch->call.spec, launch->call.layouts));
     if (admitted)
         value_hold(values, of->log, of->repeatable ? HOLD_SPARE : HOLD_FIXED, block);
     return AJ_OK;

@@ -41,7 +41,7 @@ static aj_status empty(recording *work, region *in)
     buffer *memory = in->memory;
     buffer_use *seen = in->use;
     for (use *each = seen->uses; each; each = each->next_in_buffer)
-        TRY(settle_witness(work, each));
+        TRY(settle_mapped_copy(work, each));
     TRY(region_check(values, in, everywhere, ++work->history->clock));
 
     uintptr_t real = (uintptr_t)memory->memory;

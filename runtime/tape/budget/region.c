@@ -5,7 +5,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "runtime/elements.h"
+#include "runtime/op/elements.h"
 #include "support/memory.h"
 
 value *region_first(const region *in, span where)

@@ -1,8 +1,8 @@
 #include "runtime/tape/budget/rerun.h"
 
-#include "runtime/adjoint.h"
-#include "runtime/bytes.h"
-#include "runtime/elements.h"
+#include "runtime/op/adjoint.h"
+#include "runtime/op/bytes.h"
+#include "runtime/op/elements.h"
 #include "runtime/tape/budget/logs.h"
 #include "runtime/tape/pattern.h"
 #include "runtime/tape/reverse.h"
@@ -142,7 +142,7 @@ static aj_status launch_again(history *past, trace *of, uint64_t run)
     }
     aj_status status = of->log && of->log->mark == run
                            ? launch_with_log(past, of, layouts, run)
-                           : routine_run(&launch->form->forward, &launch->spec, roots);
+                           : function_run(&launch->prepared->primal, &launch->spec, roots);
     scratch_free(&room);
     past->recomputed += status == AJ_OK;
     return status;

@@ -15,7 +15,7 @@ aj_status fail_stale(const trace *user)
                    info ? "kernel '" : "a copy", info ? info->name : "", info ? "'" : "");
 }
 
-/* ------------------------------------------------------------------------- what has to be run */
+/* --------------------------------------------------------------------------- what has to be run */
 
 typedef struct {
     store *values;

@@ -99,7 +99,7 @@ static void return_gradients(store *values, const entry *step, bool all)
     }
 }
 
-/* ------------------------------------------------------------------------------ what is wanted */
+/* ------------------------------------------------------------------------------- what is wanted */
 
 typedef struct {
     bool without_spare;

@@ -3,8 +3,8 @@
  * A write may leave some of its bytes as they were. So it takes in every value that it touches, and
  * gives one value for them all. Where some of those bytes are in no value, the tape does not copy
  * them: the output then cannot be made again, which costs nothing until it is overwritten. */
+#include "runtime/api/launch.h"
 #include "runtime/graph/capture.h"
-#include "runtime/launch.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/budget/logs.h"
 
@@ -324,7 +324,7 @@ static aj_status start_launch_frames(recording *work, trace *of, const effects *
     const call *launch = &step->as.launch.call;
     for (uint32_t i = 0; i < step->count; i++) {
         const use *seen = step->operands[i].use;
-        if (!seen || !launch->form->forward.fn->roots.items[i].usage)
+        if (!seen || !launch->prepared->primal.fn->roots.items[i].usage)
             continue;
         const layout *whole = &seen->array->layout;
         layout read = touched_part(whole, rows[i]);
@@ -364,7 +364,7 @@ static aj_status trace_launch(recording *work, entry *step, const row_span *need
     const launch_entry *launch = &step->as.launch;
     const call *made = &launch->call;
     const effects *does = NULL;
-    TRY(effects_get(&past->effects, made->form, &does));
+    TRY(effects_get(&past->effects, made->prepared, &does));
     for (uint32_t i = 0; i < 2 * step->count; i++)
         rows[i] = no_rows;
     row_span *written = rows + step->count;
@@ -400,7 +400,7 @@ aj_status budget_launch(recording *work, entry *step, const layout **roots, cons
     TRY(status);
     if (roots && launch->derivation->result.recording)
         return log_first_run(work, step->trace, roots);
-    return routine_run(&made->form->forward, &made->spec, made->layouts);
+    return function_run(&made->prepared->primal, &made->spec, made->layouts);
 }
 
 static aj_status give_output(store *values, trace *of, frame *leader)

@@ -1,6 +1,6 @@
 #include "codegen/front/front.h"
 #include "codegen/ir/interpret.h"
-#include "runtime/cuda/executable.h"
+#include "runtime/device/cuda/executable.h"
 
 #include "tests/c/helpers/gpu.h"
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "codegen/emit/cuda.h"
-#include "runtime/backend.h"
+#include "runtime/device/backend.h"
 #include "tests/c/helpers/unit.h"
 
 enum {

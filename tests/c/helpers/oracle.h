@@ -1,8 +1,8 @@
 /* Holds the CPU backend against the interpreter, at each vector level that the machine has. */
 #pragma once
 
-#include "runtime/cpu/cpu.h"
-#include "runtime/cpu/schedule.h"
+#include "runtime/device/cpu/cpu.h"
+#include "runtime/device/cpu/schedule.h"
 
 /* A launch of a source's first kernel. Arrays hold small whole numbers, so that sums are exact in
  * any order, and end at a page that cannot be touched. Scalar parameters are all `scalar`. */

@@ -1,9 +1,0 @@
-/* CUDA graphs: the entries of the backend table with these names. */
-#pragma once
-
-#include "runtime/backend.h"
-
-aj_status cuda_graph_new(aj_device *base, aj_status (*issue)(void *context), void *context,
-                         native_graph **out);
-aj_status cuda_graph_launch(native_graph *graph);
-void cuda_graph_free(native_graph *graph);

@@ -1,0 +1,386 @@
+/* The CPU backend. Work is done when the call that asks for it returns. */
+#include "runtime/device/cpu/cpu.h"
+
+#include <pthread.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "runtime/device/cpu/memory.h"
+#include "runtime/device/cpu/pool.h"
+#include "runtime/device/cpu/run.h"
+#include "runtime/device/cpu/toolchain.h"
+#include "runtime/device/prebuilt.h"
+#include "support/memory.h"
+
+enum {
+    /* Times 16 lanes, this still fits a core's second-level cache. */
+    CHECKPOINT_BYTES = 16 << 10,
+    MOST_FLAGS = 24
+};
+
+/* The emitter has vectorised and unrolled already. With lifetime markers, each jump to the failure
+ * exit would leave a test of a flag in its loop. */
+static const char *const common_flags[] = {"-O1",
+                                           "-fwrapv",
+                                           "-fno-strict-aliasing",
+                                           "-fno-unroll-loops",
+                                           "-fno-vectorize",
+                                           "-fno-slp-vectorize",
+                                           "-fno-asynchronous-unwind-tables",
+                                           "-Xclang",
+                                           "-disable-lifetime-markers",
+                                           NULL};
+
+typedef struct {
+    aj_device base;
+    const cpu_level *level;
+} cpu_device;
+
+/* One compilation of a function. */
+typedef struct {
+    arena memory;
+    simd_kernel kernel;
+    loaded_code *code;
+    simd_entry entry;
+} variant;
+
+struct executable {
+    const cpu_level *level;
+    simd_options options;
+    const ir_func *fn;
+    const prebuilt *binary; /* if not NULL, the first variant is the only one */
+
+    /* By `swap` and `atomic_sums`. All but the first are compiled when a launch needs them. */
+    _Atomic(variant *) variants[AJ_MAX_DIMS][2];
+};
+
+/* -------------------------------------------------------------------------------------- devices */
+
+static cpu_device devices[CPU_MOST_LEVELS];
+static pthread_once_t devices_once = PTHREAD_ONCE_INIT;
+static _Atomic(aj_device *) chosen_device;
+
+codegen_target cpu_target_of(const cpu_level *level)
+{
+    return (codegen_target){.fuse = level->fuses, .checkpoint_bytes = CHECKPOINT_BYTES};
+}
+
+static void describe_devices(void)
+{
+    for (uint32_t i = 0; i < cpu_level_count(); i++) {
+        devices[i].level = &cpu_levels[i];
+        devices[i].base = (aj_device){
+            .backend = &cpu_backend,
+            .name = "cpu",
+            .target = cpu_target_of(&cpu_levels[i]),
+        };
+    }
+}
+
+aj_device *cpu_device_at(uint32_t level)
+{
+    (void)pthread_once(&devices_once, describe_devices);
+    return &devices[level].base;
+}
+
+const cpu_level *cpu_level_of(const aj_device *device)
+{
+    return ((const cpu_device *)device)->level;
+}
+
+static aj_status open_device(int ordinal, aj_device **out)
+{
+    *out = NULL;
+    if (ordinal != 0)
+        return fail(AJ_ERR_NOT_FOUND, "there is no CPU device %d; all cores belong to 'cpu'",
+                    ordinal);
+    if (!atomic_load(&chosen_device)) {
+        uint32_t level = 0;
+        TRY(cpu_choose_level(&level));
+        atomic_store(&chosen_device, cpu_device_at(level));
+    }
+    *out = atomic_load(&chosen_device);
+    return AJ_OK;
+}
+
+/* --------------------------------------------------------------------------------------- memory */
+
+static aj_status allocate(aj_device *device, size_t bytes, bool zeroed, void **out)
+{
+    (void)device;
+    return cpu_allocate(bytes, zeroed, out);
+}
+
+static void release(aj_device *device, void *memory, size_t bytes)
+{
+    (void)device;
+    cpu_free(memory, bytes, false);
+}
+
+static aj_status zero(aj_device *device, void *memory, size_t bytes)
+{
+    (void)device;
+    cpu_zero(memory, bytes);
+    return AJ_OK;
+}
+
+static aj_status copy(aj_device *device, void *to, const void *from, size_t bytes)
+{
+    (void)device;
+    cpu_copy(to, from, bytes);
+    return AJ_OK;
+}
+
+static aj_status synchronize(aj_device *device)
+{
+    (void)device;
+    return AJ_OK;
+}
+
+/* ------------------------------------------------------------------------------------ compiling */
+
+static simd_options options_for(const cpu_level *level, const build_options *options)
+{
+    return (simd_options){
+        .register_bytes = level->register_bytes,
+        .masked_memory = level->masked_memory,
+        .serial = options->serial,
+        .one_lane = options->one_lane,
+    };
+}
+
+static aj_status emit(aj_device *device, arena *memory, const ir_func *fn,
+                      const build_options *options, const char **out)
+{
+    simd_options chosen = options_for(cpu_level_of(device), options);
+    simd_kernel kernel = {0};
+    aj_status status = simd_emit(memory, fn, &chosen, &kernel);
+    *out = kernel.source;
+    return status;
+}
+
+static void free_variant(variant *v)
+{
+    if (!v)
+        return;
+    if (v->code)
+        toolchain_unload(v->code);
+    arena_free(&v->memory);
+    mem_free(v);
+}
+
+static void list_flags(const cpu_level *level, const char *flags[MOST_FLAGS])
+{
+    for (const char *const *flag = common_flags; *flag; flag++)
+        *flags++ = *flag;
+    for (const char *const *flag = level->flags; *flag; flag++)
+        *flags++ = *flag;
+    *flags = NULL;
+}
+
+static aj_status find_entry(variant *v)
+{
+    void *symbol = toolchain_symbol(v->code, SIMD_ENTRY);
+    if (!symbol)
+        return fail(AJ_ERR_INTERNAL, "the code of kernel '%s' has no entry point",
+                    v->kernel.fn->name);
+    memcpy((void *)&v->entry, (const void *)&symbol, sizeof v->entry);
+    return AJ_OK;
+}
+
+static aj_status compile(variant *v, const cpu_level *level)
+{
+    const char *flags[MOST_FLAGS];
+    list_flags(level, flags);
+    TRY(toolchain_load(v->kernel.fn->name, v->kernel.source, flags, &v->code));
+    return find_entry(v);
+}
+
+static aj_status build_variant(const cpu_level *level, const ir_func *fn,
+                               const simd_options *options, variant **out)
+{
+    variant *v = mem_alloc(sizeof *v);
+    if (!v)
+        return AJ_ERR_MEMORY;
+    aj_status status = simd_emit(&v->memory, fn, options, &v->kernel);
+    if (status == AJ_OK)
+        status = compile(v, level);
+    if (status == AJ_OK)
+        *out = v;
+    else
+        free_variant(v);
+    return status;
+}
+
+/* Compiling logs, so it holds no lock: threads that race here each build, and one wins. */
+static aj_status get_variant(executable *code, uint32_t swap, bool atomic_sums, const variant **out)
+{
+    _Atomic(variant *) *slot = &code->variants[swap][atomic_sums];
+    variant *known = atomic_load(slot);
+    if (!known) {
+        simd_options options = code->options;
+        options.swap = swap;
+        options.atomic_sums = atomic_sums;
+        variant *built = NULL;
+        TRY(build_variant(code->level, code->fn, &options, &built));
+        if (atomic_compare_exchange_strong(slot, &known, built))
+            known = built;
+        else
+            free_variant(built);
+    }
+    *out = known;
+    return AJ_OK;
+}
+
+static void unload(executable *code)
+{
+    if (!code)
+        return;
+    for (int swap = 0; swap < AJ_MAX_DIMS; swap++) {
+        free_variant(atomic_load(&code->variants[swap][false]));
+        free_variant(atomic_load(&code->variants[swap][true]));
+    }
+    mem_free(code);
+}
+
+static aj_status build(aj_device *device, const ir_func *fn, const build_options *options,
+                       executable **out)
+{
+    *out = NULL;
+    executable *code = mem_alloc(sizeof *code);
+    if (!code)
+        return AJ_ERR_MEMORY;
+    code->level = cpu_level_of(device);
+    code->options = options_for(code->level, options);
+    code->fn = fn;
+    const variant *usual = NULL;
+    aj_status status = get_variant(code, 0, false, &usual);
+    if (status == AJ_OK)
+        *out = code;
+    else
+        unload(code);
+    return status;
+}
+
+/* -------------------------------------------------------------------------------- ahead of time */
+
+static bool may_overlap(const ir_func *fn)
+{
+    for (uint32_t i = 0; i < fn->roots.count; i++) {
+        const ir_facts *facts = &fn->roots.items[i].facts;
+        if (facts->alias != i || facts->self_overlaps)
+            return true;
+    }
+    return false;
+}
+
+aj_status cpu_precompile(arena *memory, const cpu_level *level, const ir_func *fn,
+                         const build_options *options, uint32_t vector_axis, prebuilt *out)
+{
+    simd_options chosen = options_for(level, options);
+
+    /* A private copy spans all of its aliases, which here may lie far apart. */
+    chosen.atomic_sums = may_overlap(fn);
+    chosen.swap = fn->rank - 1 - vector_axis;
+    TRY(simd_emit(memory, fn, &chosen, &out->cpu));
+    if (out->cpu.in_order && chosen.swap) {
+        chosen.swap = 0;
+        TRY(simd_emit(memory, fn, &chosen, &out->cpu));
+    }
+    out->rank = fn->rank;
+    out->swap = chosen.swap;
+
+    const char *flags[MOST_FLAGS];
+    list_flags(level, flags);
+    const char *foreign = cpu_level_is_native(level) ? NULL : level->triple;
+    return toolchain_make_portable(fn->name, out->cpu.source, flags, foreign, &out->image);
+}
+
+static aj_status adopt(aj_device *device, const ir_func *fn, const prebuilt *binaries,
+                       uint32_t count, executable **out)
+{
+    (void)device;
+    (void)count;
+    *out = NULL;
+    executable *code = mem_alloc(sizeof *code);
+    variant *v = code ? mem_alloc(sizeof *v + sizeof *fn) : NULL;
+    if (!v) {
+        mem_free(code);
+        return AJ_ERR_MEMORY;
+    }
+    ir_func *as_compiled = memcpy(v + 1, fn, sizeof *fn);
+    as_compiled->rank = binaries->rank;
+    v->kernel = binaries->cpu;
+    v->kernel.fn = as_compiled;
+    code->fn = fn;
+    code->binary = binaries;
+    atomic_init(&code->variants[0][false], v);
+
+    aj_status status = toolchain_load_portable(fn->name, binaries->image, &v->code);
+    if (status == AJ_OK)
+        status = find_entry(v);
+    if (status == AJ_OK)
+        *out = code;
+    else
+        unload(code);
+    return status;
+}
+
+/* ------------------------------------------------------------------------------------ launching */
+
+static void swap_axes(int32_t *by_axis, uint32_t rank, uint32_t swap)
+{
+    if (!swap)
+        return;
+    int32_t last = by_axis[rank - 1];
+    by_axis[rank - 1] = by_axis[rank - 1 - swap];
+    by_axis[rank - 1 - swap] = last;
+}
+
+static aj_status launch(executable *code, const ir_arguments *arguments)
+{
+    const variant *v = atomic_load(&code->variants[0][false]);
+    uint32_t rank = v->kernel.fn->rank;
+    uint32_t swap = code->binary ? code->binary->swap : schedule_swap(&v->kernel, arguments);
+    ir_arguments swapped = *arguments;
+    swap_axes(swapped.dim, rank, swap);
+    schedule plan;
+    if (code->binary) {
+        plan = schedule_as_compiled(&v->kernel, &swapped, pool_size());
+    } else {
+        TRY(get_variant(code, swap, false, &v));
+        plan = schedule_launch(&v->kernel, &swapped, pool_size());
+        TRY(get_variant(code, swap, plan.needs_atomics, &v));
+    }
+
+    ir_fault fault;
+    TRY(cpu_run(&v->kernel, v->entry, &plan, &swapped, &fault));
+    swap_axes(fault.thread, rank, swap);
+    if (v->kernel.prints)
+        (void)fflush(stdout);
+    if (!fault.site)
+        return AJ_OK;
+    const ir_func *fn = code->binary ? code->fn : v->kernel.fn;
+    ir_unmirror(fn, arguments->dim, &fault);
+    int32_t root = ir_at(fn, fault.site)->root;
+    return report_fault(fn, &fault, root == IR_NO_ROOT ? NULL : arguments->roots[root].shape);
+}
+
+const backend cpu_backend = {
+    .name = "cpu",
+    .host_memory = true,
+    .open = open_device,
+    .allocate = allocate,
+    .free = release,
+    .zero = zero,
+    .copy = copy,
+    .upload = copy,
+    .download = copy,
+    .synchronize = synchronize,
+    .emit = emit,
+    .build = build,
+    .adopt = adopt,
+    .launch = launch,
+    .unload = unload,
+};

@@ -1,0 +1,255 @@
+/* Guesses the time of each way to share out a launch, and takes the quickest. */
+#include "runtime/device/cpu/schedule.h"
+
+#include <math.h>
+
+/* Nanoseconds. */
+static const double LEAST_WORK_PER_WORKER = 5e3;
+static const double LEAST_WORK_PER_TASK = 2e3;
+static const double PHASE_COST = 3e3;
+static const double COPY_COST_PER_BYTE = 0.1;
+static const double ATOMIC_ADD_COST = 10;
+static const double LEAST_SAVING_FOR_COMPILE = 2e6;
+
+/* Swapping axes also walks memory out of order. */
+static const double LEAST_GAIN_FROM_SWAP = 2;
+
+/* Bands across a later axis break up the rows that the memory system streams. */
+static const double LATER_AXIS_PENALTY = 1.2;
+
+/* Waking workers for nothing is cheap, but copies for nothing are not. */
+static const double MANY_TRIPS = 256;
+static const double FEW_TRIPS = 16;
+
+static const double MOST_COPY_BYTES = 2e9;
+
+enum {
+    TASKS_PER_WORKER = 16,
+    WORKERS_TO_FILL_MEMORY_BUS = 4,
+
+    /* Sums in registers lose digits as they grow. */
+    MOST_THREADS_PER_TASK = 1 << 17
+};
+
+typedef struct {
+    const simd_kernel *kernel;
+    const ir_arguments *arguments;
+    uint32_t last_axis;
+    bool may_compile;
+} problem;
+
+static int64_t divide_up(int64_t a, int64_t b)
+{
+    return (a + b - 1) / b;
+}
+
+/* Tasks begin at multiples of this. */
+static int64_t grain_of(const problem *p, uint32_t axis)
+{
+    return axis == p->last_axis ? p->kernel->lanes : 1;
+}
+
+static int32_t round_to_grain(const problem *p, uint32_t axis, int64_t size)
+{
+    int64_t rounded = divide_up(size, grain_of(p, axis)) * grain_of(p, axis);
+    return (int32_t)(rounded < p->arguments->dim[axis] ? rounded : p->arguments->dim[axis]);
+}
+
+static schedule whole_launch(const problem *p, uint32_t workers)
+{
+    schedule plan = {.workers = workers, .band_axis = NO_BAND_AXIS, .phases = 1};
+    for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
+        plan.size[axis] = p->arguments->dim[axis];
+    return plan;
+}
+
+/* Cuts the first axes, so that a task's threads are neighbours in row-major order. */
+static schedule cut_evenly(const problem *p, uint32_t workers, int64_t tasks)
+{
+    schedule plan = whole_launch(p, workers);
+    for (uint32_t axis = 0; axis <= p->last_axis && tasks > 1; axis++) {
+        int64_t extent = p->arguments->dim[axis];
+        plan.size[axis] = round_to_grain(p, axis, divide_up(extent, tasks));
+        tasks = divide_up(tasks, extent);
+    }
+    return plan;
+}
+
+/* False if the axis has too few bands to keep the workers busy. */
+static bool cut_into_bands(const problem *p, uint32_t axis, int64_t tasks, schedule *plan)
+{
+    int32_t reach = SIMD_NO_REACH;
+    int32_t wraps = 0;
+    for (uint32_t root = 0; root < p->kernel->fn->roots.count; root++) {
+        const simd_sum *sum = &p->kernel->sums[root];
+        if (sum->exclusive && sum->reach[axis] != SIMD_NO_REACH) {
+            reach = sum->reach[axis] > reach ? sum->reach[axis] : reach;
+            wraps = sum->wraps[axis] > wraps ? sum->wraps[axis] : wraps;
+        }
+    }
+    plan->band_axis = (int)axis;
+    plan->phases = reach > 0 ? 2 : 1;
+    plan->lead = round_to_grain(p, axis, wraps);
+    int64_t extent = p->arguments->dim[axis] - plan->lead;
+    if (reach == SIMD_NO_REACH || extent == 0)
+        return false;
+    int64_t width = divide_up(extent, tasks > plan->workers * plan->phases
+                                          ? tasks
+                                          : (int64_t)plan->workers * plan->phases);
+    plan->size[axis] = round_to_grain(p, axis, width > reach ? width : reach);
+    return divide_up(extent, plan->size[axis]) >= (int64_t)plan->workers * plan->phases;
+}
+
+bool schedule_needs_copy(const schedule *plan, const simd_kernel *kernel, uint32_t root)
+{
+    const simd_sum *sum = &kernel->sums[root];
+    if (!sum->exclusive || plan->workers == 1 || plan->needs_atomics)
+        return false;
+    return plan->band_axis == NO_BAND_AXIS || sum->reach[plan->band_axis] == SIMD_NO_REACH;
+}
+
+static alias_span span_of_root(const ir_root *root, const ir_array *array)
+{
+    alias_span span = {.start = array->data, .bytes = root->element_size};
+    double filled = root->element_size;
+    for (uint32_t axis = 0; axis < root->ndim; axis++) {
+        if (array->shape[axis] == 0)
+            return (alias_span){0};
+        int64_t distance = (array->shape[axis] - 1) * array->strides[axis];
+        span.start += distance < 0 ? distance : 0;
+        span.bytes += (size_t)(distance < 0 ? -distance : distance);
+        filled *= (double)array->shape[axis];
+    }
+    span.dense = !root->facts.self_overlaps && filled == (double)span.bytes;
+    return span;
+}
+
+alias_span span_of_aliases(const ir_func *fn, const ir_arguments *arguments, uint32_t root)
+{
+    alias_span all = {0};
+    for (uint32_t i = root; i < fn->roots.count; i++) {
+        const ir_root *other = &fn->roots.items[i];
+        if (other->facts.alias != root || !other->usage)
+            continue;
+        alias_span one = span_of_root(other, &arguments->roots[i]);
+        if (!all.bytes) {
+            all = one;
+        } else if (one.bytes) {
+            char *end = all.start + all.bytes;
+            end = one.start + one.bytes > end ? one.start + one.bytes : end;
+            all.start = one.start < all.start ? one.start : all.start;
+            all.bytes = (size_t)(end - all.start);
+            all.dense = false;
+        }
+    }
+    return all;
+}
+
+static double time_of(const problem *p, const schedule *plan, double work)
+{
+    double bytes = 0;
+    for (uint32_t root = 0; root < p->kernel->fn->roots.count; root++) {
+        if (!schedule_needs_copy(plan, p->kernel, root))
+            continue;
+        if (p->kernel->sums[root].copy_type == IR_VOID)
+            return INFINITY;
+        bytes += (double)span_of_aliases(p->kernel->fn, p->arguments, root).bytes;
+    }
+    bytes *= plan->workers - 1;
+    if (bytes > MOST_COPY_BYTES)
+        return INFINITY;
+    double copying = bytes * COPY_COST_PER_BYTE / fmin(plan->workers, WORKERS_TO_FILL_MEMORY_BUS);
+    double running = work / plan->workers * (plan->band_axis > 0 ? LATER_AXIS_PENALTY : 1);
+    return running + copying + (plan->phases - 1) * PHASE_COST;
+}
+
+typedef struct {
+    schedule plan;
+    double time;
+} choice;
+
+static void offer(choice *best, schedule plan, double time)
+{
+    if (time < best->time)
+        *best = (choice){plan, time};
+}
+
+static schedule keep_sums_apart(const problem *p, uint32_t most_workers, int64_t tasks)
+{
+    simd_work work = simd_estimate(p->kernel, p->arguments, FEW_TRIPS);
+    choice best = {cut_evenly(p, 1, tasks), work.nanoseconds};
+    for (uint32_t workers = most_workers; workers > 1; workers = (workers + 1) / 2) {
+        for (uint32_t axis = 0; axis <= p->last_axis; axis++) {
+            schedule bands = whole_launch(p, workers);
+            if (cut_into_bands(p, axis, tasks, &bands))
+                offer(&best, bands, time_of(p, &bands, work.nanoseconds));
+        }
+        schedule copies = cut_evenly(p, workers, tasks);
+        offer(&best, copies, time_of(p, &copies, work.nanoseconds));
+    }
+    schedule atomics = cut_evenly(p, most_workers, tasks);
+    atomics.needs_atomics = true;
+    double atomic_work = work.nanoseconds + work.plain_adds * ATOMIC_ADD_COST;
+    if (p->may_compile)
+        offer(&best, atomics, atomic_work / most_workers + LEAST_SAVING_FOR_COMPILE);
+    return best.plan;
+}
+
+static bool has_exclusive_sum(const simd_kernel *kernel)
+{
+    for (uint32_t root = 0; root < kernel->fn->roots.count; root++) {
+        if (kernel->sums[root].exclusive)
+            return true;
+    }
+    return false;
+}
+
+static schedule best_schedule(const simd_kernel *kernel, const ir_arguments *arguments,
+                              uint32_t most_workers, bool may_compile)
+{
+    problem p = {kernel, arguments, kernel->fn->rank ? kernel->fn->rank - 1 : 0, may_compile};
+    if (kernel->in_order)
+        return whole_launch(&p, 1);
+    double work = simd_estimate(kernel, arguments, MANY_TRIPS).nanoseconds;
+    if (work < 2 * LEAST_WORK_PER_WORKER)
+        return whole_launch(&p, 1);
+
+    double threads = 1;
+    for (uint32_t axis = 0; axis <= p.last_axis; axis++)
+        threads *= arguments->dim[axis];
+    double workers = fmin(most_workers, work / LEAST_WORK_PER_WORKER);
+    double shares =
+        most_workers == 1 ? 1 : fmin(workers * TASKS_PER_WORKER, work / LEAST_WORK_PER_TASK);
+    int64_t tasks = (int64_t)fmin(fmax(shares, threads / MOST_THREADS_PER_TASK), INT32_MAX);
+    if (workers < 2 || !has_exclusive_sum(kernel))
+        return cut_evenly(&p, (uint32_t)workers, tasks);
+    return keep_sums_apart(&p, (uint32_t)workers, tasks);
+}
+
+schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *arguments,
+                         uint32_t most_workers)
+{
+    return best_schedule(kernel, arguments, most_workers, true);
+}
+
+schedule schedule_as_compiled(const simd_kernel *kernel, const ir_arguments *arguments,
+                              uint32_t most_workers)
+{
+    return best_schedule(kernel, arguments, most_workers, false);
+}
+
+uint32_t schedule_swap(const simd_kernel *kernel, const ir_arguments *arguments)
+{
+    uint32_t rank = kernel->fn->rank;
+    if (rank < 2 || (uint32_t)arguments->dim[rank - 1] > kernel->lanes / 2)
+        return 0;
+    uint32_t longest = 0;
+    for (uint32_t axis = 1; axis < rank; axis++)
+        longest = arguments->dim[axis] >= arguments->dim[longest] ? axis : longest;
+    if ((uint32_t)arguments->dim[longest] < kernel->lanes)
+        return 0;
+    simd_work work = simd_estimate(kernel, arguments, FEW_TRIPS);
+    bool pays = work.nanoseconds > LEAST_GAIN_FROM_SWAP * work.lane_nanoseconds &&
+                work.nanoseconds - work.lane_nanoseconds > LEAST_SAVING_FOR_COMPILE;
+    return pays ? rank - 1 - longest : 0;
+}

@@ -1,0 +1,12 @@
+/* The devices of all backends. */
+#pragma once
+
+#include "runtime/device/backend.h"
+
+/* Never touches a GPU's driver. */
+aj_status device_cpu(aj_device **out);
+
+static inline bool device_is_host(const aj_device *device)
+{
+    return device->backend->host_memory;
+}

@@ -1,0 +1,44 @@
+/* A function, specialised and compiled for one kind of launch. */
+#pragma once
+
+#include "runtime/kernel/function.h"
+
+typedef struct kernel_binary {
+    memo_entry entry;
+    kernel_function *function;
+    aj_device *device;
+    settings settings;
+    uint32_t rank;
+    uint64_t proven;
+    ir_facts *facts;
+    bool checks_races; /* never in an adjoint, whose races are by design */
+    const ir_func *fn; /* specialised; NULL under the option interpret, which tests the passes */
+    executable *code;  /* NULL if it is interpreted */
+
+    /* For check_cuda. */
+    const kernel_function *twin;
+    uint64_t twin_proven;
+
+    /* While it is in a queue. */
+    struct kernel_binary *next_queued;
+    bool optional;
+} kernel_binary;
+
+static inline bool is_interpreted(const aj_device *device, const settings *in_effect)
+{
+    return in_effect->of[OPTION_INTERPRET] && device_is_host(device);
+}
+
+/* `roots` are the layouts of the arguments' arrays. */
+aj_status binary_launch(const kernel_binary *found, const ir_arguments *arguments,
+                        const layout *const *roots);
+
+/* Makes the launch a step of the graph that is being captured. */
+aj_status binary_capture(const kernel_binary *found, const ir_arguments *arguments);
+
+/* A memo_cleanup. */
+void binary_clean(void *entry);
+
+/* Compiles all the queue's binaries at once, adds them to their functions, and empties it. */
+aj_status build_queue_run(build_queue *queue);
+void build_queue_discard(build_queue *queue);

@@ -1,0 +1,100 @@
+/* What a bundle holds (docs/bundles.md), in memory:
+ *
+ *   bundle -> kernel -> prepared kernel  for a target, and the types of its parameters
+ *                    -> derivation       for the most that may be differentiated
+ *                    -> function         primal, recording or adjoint
+ *                    -> variant          for the most that a launch may assume
+ *
+ * Beside the binaries this is all that the runtime asks of the code generator at a launch, so that
+ * they keep working when that changes. A prepared kernel is used as a whole or not at all, because
+ * an adjoint must round as its forward kernel did. */
+#pragma once
+
+#include "codegen/front/type.h"
+#include "runtime/device/prebuilt.h"
+#include "runtime/kernel/bundle/outline.h"
+#include "runtime/kernel/bundle/target.h"
+#include "runtime/kernel/footprint.h"
+
+typedef struct {
+    ir_facts facts;
+    unsigned usage;
+} stored_root;
+
+typedef struct {
+    uint32_t rank;   /* it serves launches of this many axes, or fewer */
+    bool all_proven; /* it lacks every check of the function's range test */
+    stored_root *roots;
+    outline code;
+    LIST(prebuilt) binaries;
+} stored_variant;
+
+typedef struct stored_function {
+    const ir_func *fn; /* only its parameters and roots count */
+    const range_test *test;
+    const footprint *reads;        /* of an adjoint's stage */
+    LIST(stored_variant) variants; /* the fastest first */
+} stored_function;
+
+typedef struct {
+    bool cut;
+    ir_facts *facts; /* this and the next are as in an activity, but never NULL */
+    bool *params;
+    bool records;
+    stored_function recording;
+    const struct log_size *log_size;
+    LIST(stored_function) stages;
+} stored_derivation;
+
+typedef struct stored_prepared {
+    uint32_t target;
+    LIST(const type *) types; /* see stored_type_at() */
+    stored_function primal;
+    LIST(stored_derivation) derivations; /* the cheapest first */
+} stored_prepared;
+
+typedef struct {
+    const char *name;
+    int64_t value;
+} stored_option;
+
+typedef struct stored_kernel {
+    const char *name;
+    uint32_t source;
+    bool own; /* one of the runtime's, for work on a GPU's arrays */
+
+    /* The options that decide what the binaries compute. */
+    bool check_bounds;
+    bool fast_math;
+    bool fuse_fp;
+    bool serial;
+
+    LIST(stored_option) options; /* the others that were set */
+    LIST(stored_prepared) prepared_kernels;
+} stored_kernel;
+
+typedef struct {
+    const char *file;
+    const char *text;
+    struct program *parsed; /* once it is part of a module */
+} stored_source;
+
+typedef struct bundle {
+    arena memory;
+    const char *release; /* that made it */
+    target_list targets;
+    LIST(stored_source) sources;
+    LIST(stored_kernel) kernels; /* the runtime's own come last */
+} bundle;
+
+/* Whether a launch binds the two alike. */
+static inline bool same_param(const ir_param *a, const ir_param *b)
+{
+    return a->type == b->type && a->argument == b->argument && a->offset == b->offset;
+}
+
+static inline bool same_root(const ir_root *a, const ir_root *b)
+{
+    return a->element == b->element && a->ndim == b->ndim && a->role == b->role &&
+           a->source == b->source && a->argument == b->argument && a->offset == b->offset;
+}

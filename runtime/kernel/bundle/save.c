@@ -1,0 +1,204 @@
+/* aj_bundle_save(): from kernels to a bundle's file. */
+#include <errno.h>
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/kernel/bundle/format.h"
+#include "runtime/kernel/bundle/plan.h"
+#include "runtime/op/strided.h"
+#include "support/abi.h"
+#include "support/log.h"
+#include "support/system.h"
+
+enum {
+    READABLE_BY_ALL = 0666, /* less the umask */
+    REASON_BYTES = 128
+};
+
+/* With those in stored_kernel, these are the options that belong to a kernel wherever it runs. The
+ * rest are for finding mistakes. */
+static const option KEPT_OPTIONS[] = {OPTION_ENABLE_BACKWARD, OPTION_MAX_UNROLL, OPTION_BLOCK_DIM,
+                                      OPTION_LOG_POOL_BYTES, OPTION_SIMD};
+
+typedef struct {
+    const char *path;
+    const char *targets;
+    aj_kernel *const *kernels;
+    size_t count;
+    bundle_plan plan;
+} saving;
+
+/* ------------------------------------------------------------------------------------- planning */
+
+static uint32_t add_source(bundle *contents, const program *parsed)
+{
+    for (uint32_t i = 0; i < contents->sources.count; i++) {
+        if (contents->sources.items[i].text == program_source(parsed))
+            return i;
+    }
+    stored_source source = {.file = program_file(parsed), .text = program_source(parsed)};
+    PUSH(&contents->memory, &contents->sources, source);
+    return contents->sources.count - 1;
+}
+
+static stored_kernel describe_kernel(bundle *contents, const aj_kernel *kernel,
+                                     const settings *in_effect)
+{
+    stored_kernel held = {
+        .name = kernel->info->name,
+        .source = add_source(contents, kernel->program),
+        .check_bounds = in_effect->of[OPTION_CHECK_BOUNDS],
+        .fast_math = in_effect->of[OPTION_FAST_MATH],
+        .fuse_fp = in_effect->of[OPTION_FUSE_FP],
+        .serial = in_effect->of[OPTION_SERIAL],
+    };
+    for (size_t i = 0; i < COUNT_OF(KEPT_OPTIONS); i++) {
+        option which = KEPT_OPTIONS[i];
+        stored_option set = {aj_option_at(which), in_effect->of[which]};
+        if (options_source(&kernel->options, which) || set.value != options_initial(which))
+            PUSH(&contents->memory, &held.options, set);
+    }
+    return held;
+}
+
+/* A bundle that is made from another serves the same types. */
+static void instantiate_as_stored(aj_kernel *kernel)
+{
+    for (uint32_t i = 0; kernel->stored && i < kernel->stored->prepared_kernels.count; i++) {
+        const stored_prepared *held = &kernel->stored->prepared_kernels.items[i];
+        typed_kernel *made = NULL;
+        if (held->types.count >= kernel->info->param_count)
+            or_raise(typed_kernel_for_types(kernel, held->types.items, &made));
+    }
+}
+
+static void add_kernel(bundle_plan *plan, aj_kernel *kernel, bool own)
+{
+    bundle *contents = &plan->contents;
+    settings in_effect;
+    options_resolve(&kernel->options, &in_effect);
+    stored_kernel held = describe_kernel(contents, kernel, &in_effect);
+    held.own = own;
+
+    or_raise(aj_kernel_check(kernel));
+    instantiate_as_stored(kernel);
+    if (!kernel->typed_kernels.first)
+        log_message(AJ_LOG_WARNING,
+                    "kernel '%s' is generic and has not been launched, so the bundle holds only "
+                    "its source; give it types, or launch it with each before saving",
+                    held.name);
+    for (memo_entry *entry = kernel->typed_kernels.first; entry; entry = entry->next) {
+        for (uint32_t target = 0; target < contents->targets.count; target++) {
+            if (own && contents->targets.items[target].level)
+                continue;
+            stored_prepared made =
+                plan_prepared(plan, (typed_kernel *)entry, &in_effect, target, own);
+            PUSH(&contents->memory, &held.prepared_kernels, made);
+        }
+    }
+    PUSH(&contents->memory, &contents->kernels, held);
+}
+
+/* Tapes and copies launch these on a GPU. The CPU needs no kernels for that. */
+static void add_own_kernels(bundle_plan *plan)
+{
+    bool has_gpu = false;
+    for (uint32_t i = 0; i < plan->contents.targets.count; i++)
+        has_gpu |= !plan->contents.targets.items[i].level;
+    for (strided_op op = STRIDED_COPY; has_gpu && op <= STRIDED_SUBTRACT; op++) {
+        aj_kernel *kernel = NULL;
+        or_raise(strided_instantiate(op, &kernel));
+        add_kernel(plan, kernel, true);
+    }
+}
+
+/* ------------------------------------------------------------------------------------- the file */
+
+static _Noreturn void cannot_write(const char *path, int error)
+{
+    char reason[REASON_BYTES];
+    raise_error(error == ENOENT ? AJ_ERR_NOT_FOUND : AJ_ERR_ARGUMENT, "cannot write '%s': %s", path,
+                strerror_r(error, reason, sizeof reason));
+}
+
+/* A slip of the hand must not cost the source. */
+static void check_replaceable(const char *path)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || (S_ISREG(status.st_mode) && !status.st_size))
+        return;
+    char start[sizeof(uint32_t)] = "";
+    int file = S_ISREG(status.st_mode) ? open(path, O_RDONLY | O_CLOEXEC) : -1;
+    if (file >= 0) {
+        (void)system_read(file, start, sizeof start, 0);
+        close(file);
+    }
+    if (!format_is_bundle((blob){start, sizeof start}))
+        raise_error(AJ_ERR_ARGUMENT,
+                    "'%s' exists and is not a bundle; remove it, or choose another name", path);
+}
+
+/* Readers see the old file or the new one. */
+static void write_file(arena *memory, const char *path, blob bytes)
+{
+    const char *unfinished = arena_printf(memory, "%s.%d.part", path, (int)gettid());
+    (void)unlink(unfinished);
+    int file = open(unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, READABLE_BY_ALL);
+    if (file < 0)
+        cannot_write(path, errno);
+    int error = system_write(file, bytes.data, bytes.size, 0) ? 0 : errno;
+    if (close(file) && !error)
+        error = errno;
+    if (!error && rename(unfinished, path))
+        error = errno;
+    if (!error)
+        return;
+    (void)unlink(unfinished);
+    cannot_write(path, error);
+}
+
+static void save(void *context)
+{
+    saving *job = context;
+    bundle_plan *plan = &job->plan;
+    arena *memory = &plan->contents.memory;
+    check_replaceable(job->path);
+    plan->contents.release = AJ_VERSION;
+    plan->contents.targets = targets_parse(memory, job->targets);
+    for (size_t i = 0; i < job->count; i++)
+        add_kernel(plan, job->kernels[i], false);
+    add_own_kernels(plan);
+    or_raise(compile_jobs_run(plan->jobs.items, plan->jobs.count));
+    write_file(memory, job->path, format_write(memory, &plan->contents));
+}
+
+static aj_status check_kernels(aj_kernel *const *kernels, size_t count)
+{
+    if (!count || !kernels)
+        return fail(AJ_ERR_ARGUMENT, "a bundle needs at least one kernel");
+    for (size_t i = 0; i < count; i++) {
+        REQUIRE(kernels[i]);
+        const char *name = kernels[i]->info->name;
+        for (size_t k = 0; k < i; k++) {
+            if (strcmp(name, kernels[k]->info->name) == 0)
+                return fail(AJ_ERR_ARGUMENT,
+                            "a bundle cannot hold two kernels named '%s'; rename one", name);
+        }
+    }
+    return AJ_OK;
+}
+
+aj_status aj_bundle_save(const char *path, const char *targets, aj_kernel *const *kernels,
+                         size_t count)
+{
+    REQUIRE(path);
+    TRY(check_kernels(kernels, count));
+    saving job = {.path = path, .targets = targets, .kernels = kernels, .count = count};
+    aj_status status = attempt(save, &job);
+    compile_jobs_free(job.plan.jobs.items, job.plan.jobs.count);
+    arena_free(&job.plan.contents.memory);
+    return status;
+}

@@ -1,0 +1,312 @@
+#include "runtime/kernel/specialise.h"
+
+#include "runtime/instrument/instrumented.h"
+#include "runtime/kernel/bundle/select.h"
+#include "runtime/op/arguments.h"
+#include "runtime/tangent/function.h"
+#include "support/scratch.h"
+
+/* ---------------------------------------------------------------------------------- derivations */
+
+typedef struct {
+    prepared_kernel *prepared;
+    const activity *wanted;
+} derivation_request;
+
+static void clean_derivation(void *entry)
+{
+    derivation *made = entry;
+    function_free(&made->recording);
+    for (uint32_t i = 0; i < MAX_ADJOINT_STAGES; i++)
+        function_free(&made->stages[i]);
+}
+
+static const ir_func *with_passive_loads(arena *memory, const ir_func *fn)
+{
+    ir_func *copy = arena_copy(memory, fn, 1, sizeof *fn);
+    copy->insts.items = arena_copy(memory, fn->insts.items, fn->insts.count, sizeof(ir_inst));
+    for (uint32_t i = 0; i < copy->insts.count; i++) {
+        ir_inst *inst = &copy->insts.items[i];
+        if (inst->op == IR_LOAD)
+            inst->flags |= IR_PASSIVE;
+    }
+    return copy;
+}
+
+static void fill_derivation(void *entry, void *context)
+{
+    derivation *made = entry;
+    const derivation_request *request = context;
+    const activity *wanted = request->wanted;
+    prepared_kernel *of = request->prepared;
+    arena *memory = &made->entry.memory;
+    const ir_func *fn = of->fn;
+
+    made->activity.cut = wanted->cut;
+    made->activity.facts = arena_copy(memory, wanted->facts, fn->roots.count, sizeof(ir_facts));
+    if (wanted->params)
+        made->activity.params = arena_copy(memory, wanted->params, fn->params.count, sizeof(bool));
+    if (wanted->cut)
+        fn = with_passive_loads(memory, fn);
+
+    derivative *result = &made->result;
+    or_raise(codegen_differentiate(memory, fn, made->activity.facts, made->activity.params,
+                                   &of->options, result));
+    made->signature = fn;
+    made->writes = footprint_new(memory, of->primal.fn, IR_WRITES);
+    if (result->recording) {
+        function_init(&made->recording, memory, result->recording, of, made);
+        made->signature = result->recording;
+    }
+    for (uint32_t i = 0; i < result->stage_count; i++) {
+        function_init(&made->stages[i], memory, result->stages[i], of, made);
+        made->signature = result->stages[i];
+        made->reads[i] = footprint_new(memory, result->stages[i], IR_READS);
+    }
+    if (of->stored)
+        stored_adopt_derivation(made, of);
+}
+
+aj_status derivation_get(prepared_kernel *of, const activity *wanted, derivation **out)
+{
+    static const memo_kind kind = {sizeof(derivation), fill_derivation, clean_derivation};
+    const ir_func *fn = of->fn;
+    scratch room;
+    uint64_t *key = scratch_get(&room, (1 + fn->roots.count + fn->params.count) * sizeof *key);
+    if (!key)
+        return AJ_ERR_MEMORY;
+
+    size_t words = 0;
+    key[words++] = wanted->cut;
+    for (uint32_t i = 0; i < fn->roots.count; i++)
+        key[words++] = activity_word(&wanted->facts[i]);
+    for (uint32_t i = 0; wanted->params && i < fn->params.count; i++) {
+        if (wanted->params[i])
+            key[words++] = i;
+    }
+
+    aj_status status = AJ_OK;
+    void *found = memo_find(&of->derivations, key, words);
+    if (!found)
+        status = memo_add(&of->derivations, &kind, key, words, &(derivation_request){of, wanted},
+                          &found);
+    scratch_free(&room);
+    *out = found;
+    return status;
+}
+
+unsigned derivation_usage(const derivation *of, uint32_t root)
+{
+    unsigned usage = 0;
+    for (uint32_t i = 0; i < of->result.stage_count; i++)
+        usage |= of->result.stages[i]->roots.items[root].usage;
+    return usage;
+}
+
+/* ----------------------------------------------------------------------------- prepared kernels */
+
+typedef struct {
+    typed_kernel *typed;
+    codegen_options options;
+    const stored_prepared *stored;
+} prepared_request;
+
+static void clean_prepared(void *entry)
+{
+    prepared_kernel *made = entry;
+    memo_clear(&made->derivations, clean_derivation);
+    function_free(&made->primal);
+}
+
+static void fill_prepared(void *entry, void *context)
+{
+    prepared_kernel *made = entry;
+    const prepared_request *request = context;
+    arena *memory = &made->entry.memory;
+    made->typed = request->typed;
+    made->options = request->options;
+
+    const ir_func *primal = NULL;
+    or_raise(codegen_prepare(memory, made->typed->lowered, &made->options, &made->fn));
+    or_raise(codegen_forward(memory, made->fn, &primal));
+    function_init(&made->primal, memory, primal, made, NULL);
+    made->stored = request->stored;
+    if (made->stored)
+        stored_adopt_primal(made);
+}
+
+static aj_status find_prepared(typed_kernel *of, const codegen_target *target,
+                               const settings *in_effect, const stored_prepared *stored,
+                               prepared_kernel **out)
+{
+    static const memo_kind kind = {sizeof(prepared_kernel), fill_prepared, clean_prepared};
+    codegen_options options = {
+        .target = *target,
+        .max_unroll = (uint32_t)in_effect->of[OPTION_MAX_UNROLL],
+        .check_bounds = in_effect->of[OPTION_CHECK_BOUNDS],
+        .serial = in_effect->of[OPTION_SERIAL],
+    };
+    options.target.fuse = target->fuse && in_effect->of[OPTION_FUSE_FP];
+    const uint64_t key[] = {options.target.fuse, options.target.checkpoint_bytes,
+                            options.max_unroll,  options.check_bounds,
+                            options.serial,      options.target.keeps_branches,
+                            (uintptr_t)stored};
+
+    void *found = memo_find(&of->prepared_kernels, key, COUNT_OF(key));
+    if (!found)
+        TRY(memo_add(&of->prepared_kernels, &kind, key, COUNT_OF(key),
+                     &(prepared_request){of, options, stored}, &found));
+    *out = found;
+    return AJ_OK;
+}
+
+aj_status prepared_kernel_get(typed_kernel *of, const codegen_target *target,
+                              const settings *in_effect, prepared_kernel **out)
+{
+    return find_prepared(of, target, in_effect, NULL, out);
+}
+
+aj_status prepared_kernel_for_device(typed_kernel *of, const aj_device *device,
+                                     const settings *in_effect, prepared_kernel **out)
+{
+    const stored_prepared *stored = of->stored ? stored_prepared_for(of, device, in_effect) : NULL;
+    if (!stored)
+        return prepared_kernel_get(of, &device->target, in_effect, out);
+
+    /* What is still compiled from the source then rounds as the binaries do. */
+    codegen_target target =
+        target_model(&of->kernel->module->bundle->targets.items[stored->target]);
+    return find_prepared(of, &target, in_effect, stored, out);
+}
+
+aj_status function_retarget(const kernel_function *model, const codegen_target *target,
+                            const settings *in_effect, kernel_function **out)
+{
+    if (model->instrumentation)
+        return instrumented_retarget(model->instrumentation, target, in_effect, out);
+    if (model->tangent)
+        return tangent_retarget(model, target, in_effect, out);
+    prepared_kernel *other = NULL;
+    TRY(prepared_kernel_get(model->prepared->typed, target, in_effect, &other));
+    *out = &other->primal;
+    const derivation *source = model->derivation;
+    if (!source)
+        return AJ_OK;
+
+    derivation *twin = NULL;
+    TRY(derivation_get(other, &source->activity, &twin));
+    *out = model == &source->recording ? &twin->recording : &twin->stages[model - source->stages];
+    if (!(*out)->fn || (*out)->fn->roots.count != model->fn->roots.count)
+        *out = NULL;
+    return AJ_OK;
+}
+
+/* -------------------------------------------------------------------------------- typed kernels */
+
+enum {
+    WORDS_PER_TYPE = 2
+};
+
+typedef struct {
+    aj_kernel *kernel;
+    const generic_type *generics;
+} typed_request;
+
+static void clean_typed(void *entry)
+{
+    memo_clear(&((typed_kernel *)entry)->prepared_kernels, clean_prepared);
+}
+
+void typed_kernels_free(aj_kernel *kernel)
+{
+    memo_clear(&kernel->typed_kernels, clean_typed);
+}
+
+static void fill_typed(void *entry, void *context)
+{
+    typed_kernel *made = entry;
+    const typed_request *request = context;
+    const kernel_info *info = request->kernel->info;
+    const generic_type *generic = request->generics;
+    arena *memory = &made->entry.memory;
+    made->kernel = request->kernel;
+    made->types = NEW_ARRAY(memory, const type *, info->param_count);
+    for (uint32_t i = 0; i < info->param_count; i++) {
+        made->types[i] = info->params[i].type;
+        if (made->types[i])
+            continue;
+        made->types[i] = generic->type;
+        if (generic->ndim)
+            or_raise(type_array(generic->type, generic->ndim, &made->types[i]));
+        generic++;
+    }
+    or_raise(front_lower(memory, made->kernel->program, info, made->types, &made->lowered));
+    if (made->kernel->stored)
+        made->stored = stored_prepared_of(memory, made);
+}
+
+/* One of these has an entry for each parameter. */
+typedef struct {
+    const aj_arg *args;
+    const type *const *types;
+} type_source;
+
+static aj_status generic_at(const aj_kernel *kernel, type_source from, uint32_t index,
+                            generic_type *out)
+{
+    if (!from.types)
+        return argument_type(kernel, index, &from.args[index], out);
+    const type *given = from.types[index];
+    *out = given->kind == TYPE_ARRAY ? (generic_type){given->element, given->ndim}
+                                     : (generic_type){given, 0};
+    return AJ_OK;
+}
+
+static aj_status find_typed(aj_kernel *kernel, type_source from, uint64_t *key,
+                            generic_type *generics, void **found)
+{
+    static const memo_kind kind = {sizeof(typed_kernel), fill_typed, clean_typed};
+    const kernel_info *info = kernel->info;
+    size_t words = 0;
+    for (uint32_t i = 0, count = 0; count < kernel->generic_count; i++) {
+        if (info->params[i].type)
+            continue;
+        generic_type *generic = &generics[count++];
+        TRY(generic_at(kernel, from, i, generic));
+        key[words++] = (uintptr_t)generic->type;
+        key[words++] = generic->ndim;
+    }
+
+    *found = memo_find(&kernel->typed_kernels, key, words);
+    if (*found)
+        return AJ_OK;
+    return memo_add(&kernel->typed_kernels, &kind, key, words, &(typed_request){kernel, generics},
+                    found);
+}
+
+static aj_status typed_from(aj_kernel *kernel, type_source from, typed_kernel **out)
+{
+    size_t count = kernel->generic_count;
+    scratch room;
+    uint64_t *key =
+        scratch_get(&room, count * (WORDS_PER_TYPE * sizeof *key + sizeof(generic_type)));
+    if (!key)
+        return AJ_ERR_MEMORY;
+    void *found = NULL;
+    aj_status status =
+        find_typed(kernel, from, key, (generic_type *)(key + WORDS_PER_TYPE * count), &found);
+    scratch_free(&room);
+    *out = found;
+    return status;
+}
+
+aj_status typed_kernel_get(aj_kernel *kernel, const aj_arg *args, typed_kernel **out)
+{
+    *out = kernel->generic_count ? NULL : memo_find(&kernel->typed_kernels, NULL, 0);
+    return *out ? AJ_OK : typed_from(kernel, (type_source){.args = args}, out);
+}
+
+aj_status typed_kernel_for_types(aj_kernel *kernel, const type *const *types, typed_kernel **out)
+{
+    return typed_from(kernel, (type_source){.types = types}, out);
+}

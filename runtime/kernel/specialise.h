@@ -1,0 +1,80 @@
+/* What is made from a kernel on first need, and kept as long as the kernel:
+ *
+ *   kernel -> typed kernel     for the types of its generic parameters
+ *          -> prepared kernel  for a target and the options that change the SSA
+ *          -> derivation       for the arrays and values that are differentiated
+ *
+ * Prepared kernels and derivations hold functions (function.h), which hold the compiled code. */
+#pragma once
+
+#include "runtime/kernel/footprint.h"
+#include "runtime/kernel/module.h"
+
+typedef struct typed_kernel {
+    memo_entry entry;
+    aj_kernel *kernel;
+    const type **types; /* one per parameter */
+    const ir_func *lowered;
+    const struct stored_prepared **stored; /* for a kernel of a bundle: one per target, or NULL */
+    memo prepared_kernels;
+} typed_kernel;
+
+typedef struct prepared_kernel {
+    memo_entry entry;
+    typed_kernel *typed;
+    codegen_options options;
+    const ir_func *fn;
+    const struct stored_prepared *stored; /* if not NULL, its binaries come from a bundle */
+    kernel_function primal;
+    memo derivations;
+} prepared_kernel;
+
+typedef struct {
+    const ir_facts *facts; /* one per root of the kernel */
+    const bool *params;    /* which scalar parameters are differentiated; NULL for none */
+    bool cut;              /* no gradient passes through loads, so the adjoint only clears */
+} activity;
+
+/* The facts that a derivative depends on, for a key. */
+static inline uint64_t activity_word(const ir_facts *facts)
+{
+    return ((uint64_t)facts->alias << 1 | facts->self_overlaps) << 1 | facts->differentiated;
+}
+
+typedef struct derivation {
+    memo_entry entry;
+    activity activity;
+    derivative result;
+    const ir_func *signature;  /* has the roots that the functions share */
+    kernel_function recording; /* its `fn` is NULL if there is none */
+    kernel_function stages[MAX_ADJOINT_STAGES];
+    const footprint *writes; /* of the primal function */
+    const footprint *reads[MAX_ADJOINT_STAGES];
+} derivation;
+
+static inline bool function_is_adjoint(const kernel_function *code)
+{
+    return code->derivation && code != &code->derivation->recording;
+}
+
+/* `args` has one argument per parameter, and may be NULL if none is generic. */
+aj_status typed_kernel_get(aj_kernel *kernel, const aj_arg *args, typed_kernel **out);
+aj_status typed_kernel_for_types(aj_kernel *kernel, const type *const *types, typed_kernel **out);
+void typed_kernels_free(aj_kernel *kernel);
+
+aj_status prepared_kernel_get(typed_kernel *of, const codegen_target *target,
+                              const settings *in_effect, prepared_kernel **out);
+
+/* The prepared kernel that a launch on the device runs: one from the kernel's bundle, if that has
+ * it. */
+aj_status prepared_kernel_for_device(typed_kernel *of, const aj_device *device,
+                                     const settings *in_effect, prepared_kernel **out);
+
+aj_status derivation_get(prepared_kernel *of, const activity *wanted, derivation **out);
+
+/* The same function for another target. NULL if that target needs no such function. */
+aj_status function_retarget(const kernel_function *model, const codegen_target *target,
+                            const settings *in_effect, kernel_function **out);
+
+/* How any stage of the adjoint uses the root. */
+unsigned derivation_usage(const derivation *of, uint32_t root);

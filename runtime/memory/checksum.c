@@ -1,0 +1,59 @@
+#include "runtime/memory/checksum.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+#include "support/lock.h"
+
+uint64_t checksum_now(const range_checksum *on)
+{
+    return XXH3_64bits(on->start, (size_t)(on->end - on->start));
+}
+
+/* A checksum from before the buffer's last write says nothing, and is given as empty. */
+static range_checksum exchange_seal(buffer *memory, range_checksum next)
+{
+    runtime_lock();
+    range_checksum old = memory->checksum;
+    memory->checksum = next;
+    runtime_unlock();
+    return old.version == memory->version ? old : (range_checksum){0};
+}
+
+static void verify(buffer *memory, const range_checksum *old)
+{
+    if (old->start && checksum_now(old) != old->checksum)
+        memory->version++;
+}
+
+void checksum_check(buffer *memory)
+{
+    if (!memory->ever_mapped)
+        return;
+    range_checksum old = exchange_seal(memory, (range_checksum){0});
+    verify(memory, &old);
+}
+
+void checksum_add(const aj_array *array)
+{
+    buffer *memory = array->buffer;
+    const layout *where = &array->layout;
+    if (!memory->active_in || !device_is_host(array->device) || !where->count)
+        return;
+    const char *start = (char *)where->view.data - ((uintptr_t)where->view.data - where->low);
+    range_checksum next = {.start = start, .end = start + layout_span(where)};
+    range_checksum old = exchange_seal(memory, (range_checksum){0});
+    if (old.start && old.start <= next.start && next.end <= old.end) {
+        exchange_seal(memory, old);
+        return;
+    }
+
+    verify(memory, &old);
+    if (old.start) {
+        next.start = old.start < next.start ? old.start : next.start;
+        next.end = old.end > next.end ? old.end : next.end;
+    }
+    next.version = memory->version;
+    next.checksum = checksum_now(&next);
+    exchange_seal(memory, next);
+}

@@ -1,0 +1,50 @@
+/* From a launch's arguments to a kernel's scalar parameters and roots. Every mistake is found here,
+ * before anything runs. */
+#pragma once
+
+#include "runtime/kernel/specialise.h"
+#include "runtime/memory/array.h"
+#include "support/scratch.h"
+
+/* An array's element type and rank, or a value's type and 0. */
+typedef struct {
+    const type *type;
+    uint32_t ndim;
+} generic_type;
+
+/* The type that an argument gives to a generic parameter. */
+aj_status argument_type(const aj_kernel *kernel, uint32_t index, const aj_arg *arg,
+                        generic_type *out);
+
+/* A number as that scalar type, or the scalar `offset` bytes into a value. */
+ir_bits argument_scalar(const aj_arg *arg, ir_type scalar, uint32_t offset);
+
+/* A launch whose arguments are checked. It borrows all that it points to. */
+typedef struct {
+    launch_spec spec;
+    prepared_kernel *prepared;
+    uint32_t flags;
+    int32_t block_dim;            /* as the caller gave it */
+    aj_array *const *arrays;      /* one per root; NULL for an array that was not given */
+    const layout *const *layouts; /* likewise, but never NULL */
+    aj_array *const *value_grads; /* one per parameter of the kernel, or NULL if none has one */
+
+    /* The arrays that ids led to. They are retained until call_unbind(). */
+    aj_array *const *held;
+    uint32_t held_count;
+} call;
+
+/* Call call_unbind() afterwards, whether this succeeds or not. A NULL target means the
+ * device's. */
+aj_status call_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch_config *config,
+                    const aj_arg *args, size_t count, const codegen_target *target);
+
+void call_unbind(call *launch, scratch *room);
+
+/* Takes the options that are now in effect, and the prepared kernel for them. */
+aj_status call_settle(call *launch, typed_kernel *of, const codegen_target *target);
+
+bool call_is_empty(const call *launch);
+
+/* The array's layout, or that of an empty array for NULL. */
+const layout *layout_of(const aj_array *array);

@@ -1,0 +1,256 @@
+#include "runtime/tangent/shadow.h"
+
+#include "runtime/graph/capture.h"
+#include "runtime/memory/checksum.h"
+#include "runtime/op/bytes.h"
+#include "support/lock.h"
+#include "support/memory.h"
+
+struct shadow {
+    interval interval; /* of the values; first, so that an interval is its shadow */
+    const tangent_scope *scope;
+    buffer *values;
+    aj_array *keeper; /* of wrapped values, whose memory may be wrapped again after a release */
+
+    aj_array *bytes; /* NULL while it is borrowed */
+    watch *borrowed;
+    uintptr_t floats_low;
+    uintptr_t floats_high;
+
+    bool sealed;
+    uint64_t checksum; /* of the values */
+};
+
+/* Those of every thread. The set changes under the runtime's lock. */
+static interval_set shadows;
+
+typedef struct {
+    const tangent_scope *scope; /* each of these may be NULL, for any */
+    const aj_device *device;
+    const buffer *values;
+} query;
+
+static bool matches(interval *found, void *context)
+{
+    const shadow *candidate = (shadow *)found;
+    const query *wanted = context;
+    return (!wanted->scope || candidate->scope == wanted->scope) &&
+           (!wanted->device || candidate->values->device == wanted->device) &&
+           (!wanted->values || candidate->values == wanted->values);
+}
+
+static shadow *look_up(query wanted, uintptr_t low, uintptr_t high)
+{
+    runtime_lock();
+    shadow *found = (shadow *)intervals_find(&shadows, low, high, matches, &wanted);
+    runtime_unlock();
+    return found;
+}
+
+static void free_all(query wanted, uintptr_t low, uintptr_t high)
+{
+    for (;;) {
+        runtime_lock();
+        shadow *found = (shadow *)intervals_find(&shadows, low, high, matches, &wanted);
+        if (found)
+            intervals_remove(&shadows, &found->interval);
+        runtime_unlock();
+        if (!found)
+            return;
+        aj_array_release(found->bytes);
+        aj_array_release(found->keeper);
+        mem_free(found);
+    }
+}
+
+void tangent_forget(const buffer *memory)
+{
+    free_all((query){.values = memory}, memory->low, memory->high);
+}
+
+void shadows_free(tangent_scope *scope)
+{
+    free_all((query){.scope = scope}, 0, UINTPTR_MAX);
+    watches_clear(&scope->borrowed);
+}
+
+static aj_array *storage_of(const shadow *of)
+{
+    return of->bytes ? of->bytes : watch_values(of->borrowed);
+}
+
+buffer *shadow_buffer(const shadow *of)
+{
+    return of->bytes->buffer;
+}
+
+layout shadow_layout(const shadow *of, const layout *where)
+{
+    char *start = storage_of(of)->layout.view.data;
+    if (of->bytes)
+        start += of->interval.low % KEPT_ALIGNMENT;
+    return layout_moved(where, start + ((uintptr_t)where->view.data - of->interval.low));
+}
+
+bool shadow_has_floats(const shadow *of, const layout *where)
+{
+    return where->low < of->floats_high && of->floats_low < where->high;
+}
+
+/* ----------------------------------------------------------------------- writes by outside code */
+
+static uint64_t checksum_of(const shadow *of)
+{
+    const char *start = (const char *)of->interval.low; /* NOLINT(performance-no-int-to-ptr) */
+    return checksum_now(
+        &(range_checksum){start, start + (of->interval.high - of->interval.low), 0, 0});
+}
+
+/* Only in the host's memory, and not for a graph, as with a tape's mapped copies. */
+void shadow_take_checksum(shadow *of)
+{
+    of->sealed = of->values->maps && device_is_host(of->values->device) && !capture_current();
+    if (of->sealed)
+        of->checksum = checksum_of(of);
+}
+
+static aj_status check_seal(shadow *of)
+{
+    if (of->sealed && checksum_of(of) != of->checksum)
+        return fail(AJ_ERR_GRADIENT,
+                    "an array with a tangent was written through a mapped view, such as NumPy's, "
+                    "which forward mode cannot follow; write it with assign(), a copy or a kernel");
+    of->sealed &= of->values->maps != 0;
+    return AJ_OK;
+}
+
+/* --------------------------------------------------------------------------- finding and making */
+
+static aj_status refuse_overlap(void)
+{
+    return fail(AJ_ERR_GRADIENT, "two arrays that were made separately share part of their memory, "
+                                 "so forward mode cannot give them one tangent; make them views of "
+                                 "one array");
+}
+
+static aj_status check_capture(const tangent_scope *scope)
+{
+    if (scope->capture == capture_serial())
+        return AJ_OK;
+    return fail(AJ_ERR_STATE, "a graph can hold tangents only if forward mode begins and ends "
+                              "inside its capture");
+}
+
+aj_status shadow_find(tangent_scope *scope, const aj_device *device, const layout *where,
+                      shadow **out)
+{
+    *out = where->count ? look_up((query){scope, device, NULL}, where->low, where->high) : NULL;
+    if (!*out)
+        return AJ_OK;
+    if (where->low < (*out)->interval.low || where->high > (*out)->interval.high)
+        return refuse_overlap();
+    TRY(check_capture(scope));
+    return check_seal(*out);
+}
+
+static void note_floats(shadow *of, const layout *where, const type *element)
+{
+    if (!ir_is_float(element->scalar))
+        return;
+    of->floats_low = where->low < of->floats_low ? where->low : of->floats_low;
+    of->floats_high = where->high > of->floats_high ? where->high : of->floats_high;
+}
+
+static bool fills(const layout *where, const buffer *memory)
+{
+    return where->dense && where->low == memory->low && where->high == memory->high;
+}
+
+/* Takes over `bytes`, which may be NULL. */
+static aj_status shadow_new(tangent_scope *scope, buffer *values, aj_array *bytes, shadow **out)
+{
+    shadow *made = mem_alloc(sizeof *made);
+    aj_status status = made ? AJ_OK : AJ_ERR_MEMORY;
+    if (status == AJ_OK && values->wrapped)
+        status = array_in(values, NULL, &(layout){0}, &made->keeper);
+    if (status != AJ_OK) {
+        aj_array_release(bytes);
+        mem_free(made);
+        return status;
+    }
+    made->interval = (interval){.low = values->low, .high = values->high};
+    made->scope = scope;
+    made->values = values;
+    made->bytes = bytes;
+    made->floats_low = UINTPTR_MAX;
+    values->shadowed = true;
+    runtime_lock();
+    intervals_insert(&shadows, &made->interval);
+    runtime_unlock();
+    *out = made;
+    return AJ_OK;
+}
+
+static aj_status allocate_for(const buffer *values, bool zeroed, aj_array **out)
+{
+    int64_t bytes = (int64_t)(values->high - values->low + values->low % KEPT_ALIGNMENT);
+    TRY(array_of_scalars(values->device, IR_U8, 1, &bytes, zeroed, out));
+    aj_status status = capture_keep(*out);
+    if (status != AJ_OK) {
+        aj_array_release(*out);
+        *out = NULL;
+    }
+    return status;
+}
+
+static aj_status stop_borrowing(shadow *of, bool keeps_tangents)
+{
+    const aj_array *borrowed = storage_of(of);
+    TRY(allocate_for(of->values, false, &of->bytes));
+    if (!keeps_tangents)
+        return AJ_OK;
+    char *start = (char *)of->bytes->layout.view.data + of->interval.low % KEPT_ALIGNMENT;
+    return bytes_copy(borrowed->device, start, borrowed->device, borrowed->layout.view.data,
+                      layout_bytes(&borrowed->layout));
+}
+
+aj_status shadow_claim(tangent_scope *scope, aj_device *device, const layout *where,
+                       const type *element, bool replaces, shadow **out)
+{
+    TRY(shadow_find(scope, device, where, out));
+    if (!*out) {
+        buffer *values = where->buffer;
+        aj_array *bytes = NULL;
+        if (!values)
+            return fail(AJ_ERR_INTERNAL, "internal error: a tangent of memory with no buffer");
+        if (look_up((query){scope, device, NULL}, values->low, values->high))
+            return refuse_overlap();
+        TRY(check_capture(scope));
+        TRY(allocate_for(values, !replaces || !fills(where, values), &bytes));
+        TRY(shadow_new(scope, values, bytes, out));
+    } else if (!(*out)->bytes) {
+        TRY(stop_borrowing(*out, !replaces || !fills(where, (*out)->values)));
+    }
+    note_floats(*out, where, element);
+    return before_write((*out)->bytes);
+}
+
+aj_status shadow_borrow(tangent_scope *scope, const aj_array *array, aj_array *tangent, bool *done)
+{
+    const layout *where = &array->layout;
+    *done = fills(where, array->buffer) && tangent->layout.dense &&
+            tangent->device == array->device && !scope->capture && !capture_current() &&
+            !look_up((query){scope, array->device, NULL}, where->low, where->high);
+    if (!*done)
+        return AJ_OK;
+
+    watch *on = NULL;
+    shadow *made = NULL;
+    TRY(buffer_settle(tangent->buffer));
+    TRY(watch_add(&scope->borrowed, tangent, &tangent->layout, WATCH_KEEP, &on));
+    TRY(shadow_new(scope, array->buffer, NULL, &made));
+    made->borrowed = on;
+    note_floats(made, where, array->type);
+    shadow_take_checksum(made);
+    return AJ_OK;
+}
