@@ -8,14 +8,8 @@ typedef i16 aj_halves __attribute__((vector_size(AJ_REGISTER / 2), may_alias));
 #if defined(__F16C__)
 AJ_HALF vf32 aj_f32_from_f16(vf16 a)
 {
-    vf32 result = 0;
-#if defined(__AVX512F__)
-    aj_each_part(vf32, aj_part_f32(result) = __builtin_ia32_vcvtph2ps512_mask(
-                           ((aj_halves *)&a)[part], aj_part_f32(result), -1, 4));
-#else
-    aj_each_part(vf32, aj_part_f32(result) = __builtin_ia32_vcvtph2ps256(((aj_halves *)&a)[part]));
-#endif
-    return result;
+    typedef __fp16 halves AJ_VECTOR;
+    return AJ_CONVERT(vf32, (halves)a);
 }
 #else
 AJ_HALF vf32 aj_f32_from_f16(vf16 a)
