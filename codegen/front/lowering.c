@@ -55,7 +55,8 @@ aj_status lowering_run(arena *memory, const declaration_index *declarations, con
                                .declarations = declarations,
                                .work = job.state.work,
                                .ids_change = job.state.ids_change,
-                               .root_sets = job.state.root_sets};
+                               .root_sets = job.state.root_sets,
+                               .outlives_trip = job.state.outlives_trip};
         status = attempt(run_job, &job);
     }
     if (status == AJ_OK)

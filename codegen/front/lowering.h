@@ -91,6 +91,11 @@ typedef struct {
     /* One for each array variable, in the order that they are made. They outlive a restart. */
     LIST(root_set *) root_sets;
     uint32_t root_sets_used;
+
+    /* For each fixed array, in the order that they are made: whether a later trip of its loop may
+     * read it. This outlives a restart. */
+    LIST(bool) outlives_trip;
+    uint32_t fixed_arrays_made;
     bool restarts;
 } lowering;
 
@@ -101,7 +106,7 @@ typedef struct {
 aj_status lowering_run(arena *memory, const declaration_index *declarations, const char *name,
                        void (*work)(lowering *l, void *context), void *context);
 
-/* Starts the work again, now that `root_sets` holds something that it needed sooner. */
+/* Starts the work again, now that it knows something that it needed sooner. */
 _Noreturn void lowering_restart(lowering *l);
 
 /* Gives later instructions and errors this location, unless it is in the library. */

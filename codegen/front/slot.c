@@ -198,8 +198,25 @@ static _Noreturn void refuse_run_time_choice(lowering *l, const slot *of)
                 subject);
 }
 
+/* A loop makes each trip's fixed array in one place, so a variable cannot hold an earlier trip's
+ * while the loop goes on to make another. */
+static void check_not_made_again(lowering *l, const slot *of)
+{
+    const array_view *view = of->model->view;
+    ir_value assigned_in = of->modelled.region;
+    if (!view->locals || region_is_open(l, assigned_in) || view->made.position > assigned_in)
+        return;
+    ir_value loop = region_loop(l, view->made.region);
+    if (of->traits.name && loop && of->traits.home.position <= loop)
+        lower_error(l,
+                    "'%s' may hold the fixed array of an earlier trip, which this trip has made "
+                    "again; make a second array before the loop, and copy the elements",
+                    of->traits.name);
+}
+
 static const value *read_array(lowering *l, slot *from)
 {
+    check_not_made_again(l, from);
     array_view *view = arena_copy(l->memory, from->model->view, 1, sizeof *view);
     ir_value *numbers[VIEW_MOST_NUMBERS];
     uint32_t count = view_numbers(view, numbers);

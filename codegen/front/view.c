@@ -28,18 +28,57 @@ const value *view_of_root(lowering *l, const type *of, int32_t root)
     return value_new(l, (value){.kind = VALUE_ARRAY, .type = of, .view = view});
 }
 
+/* The place before the outermost loop around this one. Nothing leaves a custom rule. */
+static anchor before_loops(const lowering *l)
+{
+    anchor found = anchor_here(l);
+    ir_value region = l->fn->region;
+    for (; region && ir_at(l->fn, region)->op != IR_RULE; region = ir_at(l->fn, region)->region) {
+        if (ir_at(l->fn, region)->op == IR_LOOP)
+            found = (anchor){region, ir_at(l->fn, region)->region};
+    }
+    return found;
+}
+
+/* Declares the array before its loops, so that it keeps its values from trip to trip, and zeroes
+ * it here. */
+static void make_lasting(lowering *l, const array_view *view, uint32_t cells)
+{
+    ir_func *fn = l->fn;
+    anchor home = before_loops(l);
+    ir_value cell = ir_loop(fn, ir_int(fn, IR_I32, cells));
+    for (uint32_t i = 0; i < view->storage->element->leaf_count; i++) {
+        ir_value local = view->locals[i];
+        hoist_local(l, local, home);
+        ir_local_store(fn, local, cell, ir_constant(fn, ir_type_of(fn, local), 0));
+    }
+    ir_end(fn);
+}
+
+static void make_fixed_array(lowering *l, array_view *view)
+{
+    const type *of = view->storage;
+    uint32_t cells = 1;
+    for (uint32_t axis = 0; axis < of->ndim; axis++)
+        cells *= of->shape[axis];
+    view->made = anchor_here(l);
+    ir_value *locals = NEW_ARRAY(l->memory, ir_value, of->element->leaf_count);
+    for (uint32_t i = 0; i < of->element->leaf_count; i++)
+        locals[i] = ir_local(l->fn, of->element->leaves[i].scalar, cells);
+    view->locals = locals;
+
+    view->serial = l->fixed_arrays_made++;
+    if (view->serial == l->outlives_trip.count)
+        PUSH(l->memory, &l->outlives_trip, false);
+    if (l->outlives_trip.items[view->serial] && region_loop(l, l->fn->region))
+        make_lasting(l, view, cells);
+}
+
 const value *view_zero(lowering *l, const type *of)
 {
     array_view *view = whole_view(l, of);
-    if (of->kind == TYPE_FIXED_ARRAY) {
-        uint32_t cells = 1;
-        for (uint32_t axis = 0; axis < of->ndim; axis++)
-            cells *= of->shape[axis];
-        ir_value *locals = NEW_ARRAY(l->memory, ir_value, of->element->leaf_count);
-        for (uint32_t i = 0; i < of->element->leaf_count; i++)
-            locals[i] = ir_local(l->fn, of->element->leaves[i].scalar, cells);
-        view->locals = locals;
-    }
+    if (of->kind == TYPE_FIXED_ARRAY)
+        make_fixed_array(l, view);
     return value_new(l, (value){.kind = VALUE_ARRAY, .type = of, .view = view});
 }
 
@@ -264,16 +303,22 @@ ir_value view_address(lowering *l, const array_view *element, ir_value byte_offs
     return element->is_gradient ? ir_unary(l->fn, IR_GRADIENT, address) : address;
 }
 
-/* A fixed array that outlives its branch moves to the top of its loop, where it is zeroed as
- * often as it was made. */
-static void keep_in_scope(lowering *l, ir_value local)
+/* A fixed array that outlives its branch moves out of it. In a loop, the branch may have run on an
+ * earlier trip only, so the array has to be made anew as one that lasts. The library's unset arrays
+ * never cross trips. */
+static void keep_in_scope(lowering *l, const array_view *array, ir_value local)
 {
-    ir_value region = ir_at(l->fn, local)->region;
-    if (region_is_open(l, region))
+    if (region_is_open(l, array->made.region))
         return;
-    ir_value loop = region_loop(l, region);
+    ir_value loop = region_loop(l, array->made.region);
     if (!region_is_open(l, loop))
         lower_error(l, "this fixed array was made inside a loop that has ended; make it before");
+    if (region_is_open(l, ir_at(l->fn, local)->region))
+        return;
+    if (loop && !(ir_at(l->fn, local)->flags & IR_UNINITIALIZED)) {
+        l->outlives_trip.items[array->serial] = true;
+        lowering_restart(l);
+    }
     hoist_local(l, local, (anchor){loop + 1, loop});
 }
 
@@ -282,7 +327,7 @@ ir_value view_cell(lowering *l, const array_view *element)
     ir_func *fn = l->fn;
     const type *storage = element->storage;
     for (uint32_t i = 0; i < storage->element->leaf_count; i++)
-        keep_in_scope(l, element->locals[i]);
+        keep_in_scope(l, element, element->locals[i]);
 
     ir_value cell = element->start[0];
     for (uint32_t axis = 1; axis < storage->ndim; axis++) {

@@ -18,6 +18,8 @@ typedef struct array_view {
     root_set candidates;    /* if there are any, the root is one of these, chosen at run time */
     bool is_gradient;       /* it stands for the root's gradient */
     const ir_value *locals; /* of a fixed array: one for each scalar of an element */
+    uint32_t serial;        /* of a fixed array: how many were made before it */
+    anchor made;            /* of a fixed array */
 
     /* Its numbers are i32 for a fixed array, else i64. */
     ir_value start[AJ_MAX_DIMS]; /* for each axis of the storage */

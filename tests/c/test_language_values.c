@@ -251,6 +251,12 @@ static void fixed_arrays_are_local(void **state)
         "var w: vec2[4]; w[n].y = 2; w[n][n - 3] = 1; print(w[3], atomic_add(w, 3, vec2(1)), w[3])",
         "1 2 1 2 2 3");
     prints("for i in 0..n { if i < 9 { w = i32[2]() }; w[1] += i; printf(\"%d\", w[1]) }", "012");
+    prints("for i in 0..n { if i == 0 { w = i32[2](); w[1] = 7 }; printf(\"%d\", w[1]) }", "777");
+    prints("for i in 0..2 { for j in 0..n { if j == i { w = i32[4]() }; w[n] += 1; "
+           "printf(\"%d\", w[n]) } }",
+           "123412");
+    refuses("for i in 0..n { w = i32[2](); if i == 0 { kept = w }; print(kept[0]) }",
+            "'kept' may hold the fixed array of an earlier trip");
     faults("w = f32[3](); w[n] = 1", IR_INDEX);
     refuses("for i in 0..n { w = f32[3]() }; w[0] = 1", "made inside a loop that has ended");
     refuses("zeros(n)", "must be a constant");
