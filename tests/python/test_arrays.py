@@ -59,6 +59,36 @@ def test_data_divides_into_elements(device, data, dtype, expected_dtype, shape):
     assert_array_equal(made.numpy().ravel(), np.ravel(data))
 
 
+@pytest.mark.parametrize(
+    ("data", "dtype"),
+    [
+        (np.array([2**40 + 5]), int),
+        (np.array([-1]), wp.uint64),
+        (np.array([2**63], np.uint64), wp.int64),
+        (np.array([2.0**31], np.float32), int),
+        (np.array([np.nan]), int),
+        ([np.int64(300)], wp.uint8),
+        ([[1, 2**31]], wp.vec2i),
+    ],
+)
+def test_integers_that_do_not_fit_are_refused(device, data, dtype):
+    held = wp.ones(1, dtype=dtype)
+    for store in (
+        held.assign,
+        lambda data: held.fill_(data[0]),
+        lambda data: wp.array(data, dtype),
+    ):
+        with pytest.raises(wp.ArgumentError, match="cannot hold"):
+            store(data)
+    assert held.numpy().all()
+
+
+def test_integers_that_fit_are_converted(device):
+    assert wp.array(np.array([-(2**31), 2**31 - 1]), dtype=int).list() == [-(2**31), 2**31 - 1]
+    assert wp.array([0, 2**64 - 1], dtype=wp.uint64).list() == [0, 2**64 - 1]
+    assert wp.array(np.array([-0.5, 255.5]), dtype=wp.uint8).list() == [0, 255]
+
+
 def test_from_numpy_takes_trailing_axes_as_components(device):
     assert wp.from_numpy(BLOCK[0]).dtype is wp.vec4
     assert wp.from_numpy(BLOCK).dtype is wp.types.matrix((3, 4), float)

@@ -403,7 +403,7 @@ class array(_interop.Shareable, Generic[Element]):
     def fill_(self, value: Any) -> None:
         """Set every element to `value`. A number fills each component of a vector or matrix."""
         if self.dtype._shape_ and np.ndim(value) == 0:
-            value = self.dtype(value)
+            value = [value] * self.dtype._length_
         element = self.dtype._pack_(value).tobytes()
         check(lib.aj_array_fill(self._array_handle, element, len(element)))
 

@@ -20,6 +20,7 @@ from adjit._types.scalars import (
     int32,
     is_wildcard,
     spell_wildcard,
+    unalias,
 )
 from adjit._types.value import Value
 
@@ -88,8 +89,21 @@ class ref:
         return cls(target)
 
 
+def _substitute(kind: Any, given: dict[Any, Any]) -> Any:
+    """The type of `Alias[...]`, where `kind` is what the alias stands for."""
+    if isinstance(kind, tuple):
+        return tuple(_substitute(part, given) for part in kind)
+    if isinstance(kind, ArrayType):
+        return ArrayType(given.get(kind.dtype, kind.dtype), given.get(kind.ndim, kind.ndim))
+    return _as_type(given[kind]) if kind in given else kind
+
+
 def _as_type(annotation: Any) -> Any:
     """A class of values, an ArrayType, a wildcard or a tuple of those. Otherwise None."""
+    annotation = unalias(annotation)
+    if (generic := get_origin(annotation)) and (body := unalias(generic)) is not generic:
+        given = dict(zip(generic.__type_params__, get_args(annotation), strict=False))
+        return _substitute(_as_type(body), given)
     if isinstance(annotation, (ArrayType, FixedArrayType)) or is_wildcard(annotation):
         return annotation
     if get_origin(annotation) is tuple:

@@ -16,8 +16,10 @@ from adjit._types.scalars import (
     SCALAR_ALIASES,
     SCALAR_TYPES,
     FloatValue,
+    check_integers_fit,
     is_wildcard,
     spell_wildcard,
+    unalias,
 )
 from adjit._types.value import Arithmetic
 
@@ -98,6 +100,8 @@ class Composite(Arithmetic):
         if not isinstance(value, Composite):
             if np.ndim(value) == 0:
                 raise ArgumentTypeError(f"expected {cls.__name__}, but got {value!r}")
+            if cls._numpy_.kind in "iu":
+                check_integers_fit(value, cls._scalar_)
             return cls(value)
         if value._spelling_ != cls._spelling_:
             raise ArgumentTypeError(f"expected {cls.__name__}, but got {type(value).__name__}")
@@ -234,6 +238,7 @@ def _restore(kind: type[Composite], scalar: Any, data: np.ndarray[Any, Any]) -> 
 
 
 def make_type(kind: type[Composite], dtype: Any, shape: tuple[int, ...]) -> Any:
+    dtype = unalias(dtype)
     scalar = SCALAR_ALIASES.get(dtype, dtype)
     if not is_wildcard(scalar):
         if scalar not in SCALAR_TYPES:

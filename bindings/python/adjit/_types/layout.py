@@ -12,7 +12,7 @@ import numpy as np
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import MAX_DIMS
 from adjit._types.composites import Composite
-from adjit._types.scalars import dtype_from_numpy
+from adjit._types.scalars import check_integers_fit, dtype_from_numpy
 from adjit._types.structs import StructValue
 
 Shape: TypeAlias = tuple[int, ...]
@@ -168,7 +168,11 @@ def host_elements(data: Any, dtype: Any) -> np.ndarray[Any, Any]:
     if issubclass(dtype, StructValue) and not isinstance(data, np.ndarray):
         data = _struct_records(data, dtype)
     try:
+        if dtype._numpy_.kind in "iu":
+            check_integers_fit(data, dtype_from_numpy(dtype._numpy_))
         host = np.asarray(data, dtype._numpy_)
+    except ArgumentError:
+        raise
     except (TypeError, ValueError, OverflowError) as error:
         raise ArgumentError(f"cannot convert the data to {dtype.__name__}: {error}") from None
     return host.reshape(group_components(host.shape, dtype._shape_) + dtype._shape_)

@@ -55,6 +55,13 @@ class ScalarValue(Arithmetic):
         return number if cls in (bool, int32, float32) else cls._construct_(number)
 
 
+def _plain(number: Any) -> Any:
+    """Python's own number, which compares exactly with any other."""
+    if isinstance(number, ScalarValue):
+        return number.value
+    return number.item() if isinstance(number, np.generic) else number
+
+
 def _require_number(cls: type, value: Any) -> None:
     if not isinstance(value, (int, float, np.number, np.bool_)) and np.shape(value) != ():
         raise ArgumentTypeError(f"{cls.__name__} needs one number, but got {value!r}")
@@ -96,7 +103,7 @@ class IntValue(ScalarValue, int):
     @classmethod
     def _convert_(cls, value: Any) -> Any:
         converted = cls(value)
-        if converted.value != (value.value if isinstance(value, ScalarValue) else value):
+        if converted.value != _plain(value):
             raise ArgumentError(f"{cls.__name__} cannot hold {value!r}")
         return converted
 
@@ -177,6 +184,13 @@ SCALAR_ALIASES: dict[Any, type[ScalarValue]] = {
 _PATTERNS: dict[Any, str] = {Float: "Float", Int: "Int", Scalar: "Scalar"}
 
 
+def unalias(annotation: Any) -> Any:
+    """What a name made by a `type` statement stands for. Anything else stays."""
+    while type(annotation).__name__ == "TypeAliasType":
+        annotation = annotation.__value__
+    return annotation
+
+
 def is_wildcard(annotation: Any) -> builtins.bool:
     """Whether it stands for more than one type."""
     return annotation is Any or isinstance(annotation, TypeVar)
@@ -184,6 +198,21 @@ def is_wildcard(annotation: Any) -> builtins.bool:
 
 def spell_wildcard(wildcard: Any) -> str:
     return _PATTERNS.get(wildcard, "Any")
+
+
+def check_integers_fit(data: Any, scalar: type[ScalarValue]) -> None:
+    """Refuse data that a conversion to an integer type would wrap. Fractions may be cut off."""
+    numbers = np.asarray(data, object if isinstance(data, (list, tuple)) else None)
+    if not numbers.size or np.can_cast(numbers.dtype, scalar._numpy_):
+        return
+    limits = np.iinfo(scalar._numpy_)
+    for extreme in (numbers.min(), numbers.max()):
+        number = _plain(extreme)
+        if not limits.min - 1 < number < limits.max + 1:
+            raise ArgumentError(
+                f"{scalar.__name__} cannot hold {number}; use a wider dtype, or wrap the data"
+                " on purpose with NumPy's astype()"
+            )
 
 
 def dtype_from_numpy(numpy_dtype: Any) -> Any:
@@ -199,6 +228,7 @@ def dtype_from_numpy(numpy_dtype: Any) -> Any:
 
 def dtype_to_numpy(dtype: Any) -> Any:
     """The NumPy scalar type that matches a scalar type."""
+    dtype = unalias(dtype)
     scalar = SCALAR_ALIASES.get(dtype, dtype)
     if scalar not in SCALAR_TYPES:
         raise ArgumentTypeError(f"{dtype!r} is not a scalar type")
