@@ -15,6 +15,7 @@ typedef struct {
     uint32_t column;  /* in bytes, from 1; 0 if unknown */
     const char *text; /* the line, ended by a newline or NUL; NULL if unknown */
     bool in_builtin;  /* the code is not the user's, but that of the builtin that is called here */
+    bool in_python;   /* the user wrote it in Python, where programs mean what they do in Warp */
 } source_loc;
 
 /* Sets the message. With a location it starts "file:line:column: " and ends with the source line

@@ -189,13 +189,22 @@ static value_list components_of(lowering *l, const value_list *arguments)
     return components;
 }
 
-/* Joining ignores shapes, so a matrix takes only whole rows, or a matrix like itself. */
+static bool written_in_python(const lowering *l)
+{
+    return !lowering_in_library(l) && l->fn->loc && l->fn->loc->in_python;
+}
+
+/* Joining ignores shapes, so a matrix takes only whole rows, or a matrix like itself. Programs for
+ * early versions of Warp give columns instead, so in Python the meaning has to be spelt out. */
 static void check_matrix_arguments(lowering *l, const type *of, const value_list *arguments)
 {
     for (uint32_t i = 0; i < arguments->count; i++) {
         const value *given = arguments->items[i];
         if (given->kind != VALUE_NUMERIC || value_is_scalar(given))
             continue;
+        if (of->kind == TYPE_MATRIX && given->type->ndim == 1 && written_in_python(l))
+            lower_error(l, "are these vectors the rows of the matrix or its columns? Use "
+                           "matrix_from_rows() or matrix_from_cols()");
         uint32_t width = given->type->shape[given->type->ndim - 1];
         if (of->kind == TYPE_MATRIX ? width != of->shape[1] : given->type->kind == TYPE_MATRIX)
             lower_error(l, "%s cannot be made from %s", of->name, given->type->name);

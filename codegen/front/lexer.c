@@ -34,6 +34,7 @@ static source_loc here(const lexer *in)
         return in->directed;
     source_loc loc = in->physical;
     loc.file = in->directed.file;
+    loc.in_python = in->directed.in_python;
     loc.column = (uint32_t)(in->next - loc.text) + 1;
     return loc;
 }
@@ -248,8 +249,10 @@ static void read_directive(lexer *in)
         in->directed.column = 0;
     } else if (accept(in, "#column")) {
         in->directed.column = read_directive_number(in);
+    } else if (accept(in, "#python")) {
+        in->directed.in_python = true;
     } else {
-        refuse(in, "'#' starts only #file, #line and #column; a comment starts with //");
+        refuse(in, "'#' starts only #file, #line, #column and #python; a comment starts with //");
     }
 }
 

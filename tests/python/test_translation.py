@@ -4,6 +4,9 @@ import enum
 import importlib.util
 import linecache
 import math
+import runpy
+import subprocess
+import sys
 from typing import Any
 
 import numpy as np
@@ -252,6 +255,103 @@ def test_a_notebook_cell(device, monkeypatch):
     cell = {"__name__": "__main__"}
     exec(compile(POSTPONED, name, "exec"), cell)
     assert run(cell["make"](wp.float64), dtype=wp.float64) == [0.2]
+
+
+def test_a_factorys_type_annotates_a_variable(device):
+    def make(real):
+        @wp.kernel
+        def fill(out: wp.array[wp.float64]):
+            tenth: real = 0.1
+            out[0] = wp.float64(tenth)
+
+        return fill
+
+    assert run(make(wp.float64), dtype=wp.float64) == [0.1]
+    assert run(make(wp.float16), dtype=wp.float64) == [float(np.float16(0.1))]
+
+
+def test_a_comprehensions_variable_hides_no_global(device):
+    @wp.kernel
+    def total(out: wp.array[float]):
+        out[0] = float(wp.static(sum([LIMIT - 1 for LIMIT in (2, 3)])) * LIMIT)
+
+    assert run(total) == [12]
+
+
+ALIASES = """
+import adjit as wp
+
+type Real = wp.float64
+type Row[T] = wp.array[T]
+type Point = wp.types.vector(2, Real)
+
+@wp.struct
+class Holder:
+    point: Point
+
+@wp.func
+def twice[T](x: T) -> T:
+    return x + x
+
+@wp.kernel
+def fill(out: Row[Real]):
+    type Local = wp.float64
+    tenth: Real = 0.1
+    holder = Holder()
+    holder.point[1] = twice(tenth)
+    table = wp.zeros(2, dtype=Real)
+    out[0] = holder.point[1] + table[1] + Local(1.0)
+
+out = wp.zeros(1, dtype=Real)
+wp.launch(fill, 1, [out])
+print(out.numpy()[0])
+"""
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="`type` came with Python 3.12")
+def test_type_aliases(device, tmp_path, capsys):
+    path = tmp_path / "aliases.py"
+    path.write_text(ALIASES)
+    runpy.run_path(str(path))
+    assert capsys.readouterr().out == "1.2\n"
+
+
+@pytest.mark.skipif(sys.version_info < (3, 14), reason="earlier Pythons keep no such source")
+@pytest.mark.parametrize("at_prompt", [False, True])
+def test_kernels_at_the_prompt_and_in_a_command(at_prompt):
+    arguments = ["-i"] if at_prompt else ["-c", ALIASES]
+    done = subprocess.run(
+        [sys.executable, *arguments], input=ALIASES, capture_output=True, text=True
+    )
+    assert done.stdout == "1.2\n", done.stderr
+
+
+def test_a_matrix_of_vectors_must_say_rows_or_columns(device):
+    @wp.kernel(module="unique")
+    def corner(out: wp.array[float]):
+        out[0] = wp.mat22(wp.vec2(1.0, 2.0), wp.vec2(3.0, 4.0))[0, 1]
+
+    with pytest.raises(wp.SourceError, match=r"matrix_from_rows\(\) or matrix_from_cols"):
+        run(corner)
+
+
+def test_a_local_array_keeps_its_values_from_an_earlier_trip(device):
+    @wp.kernel
+    def scale(x: wp.array[float], out: wp.array[float]):
+        for trip in range(len(out)):
+            if trip % 2 == 0:
+                table = wp.zeros(2, dtype=float)
+                table[1] += x[trip]
+            table[1] *= x[trip]
+            out[trip] = table[1]
+
+    x = wp.array([2.0, 3.0, 5.0], dtype=float, requires_grad=True)
+    out = wp.zeros_like(x)
+    with wp.Tape() as tape:
+        wp.launch(scale, 1, [x, out])
+    assert out.list() == [4, 12, 25]
+    tape.backward(grads={out: wp.ones(3)})
+    assert x.grad.list() == [4 + 12, 4, 10]
 
 
 def test_printing(device, capfd):

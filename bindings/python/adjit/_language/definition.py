@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import ast
 import builtins
-import linecache
+import inspect
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cached_property, partial
+from tokenize import TokenError
 from types import FunctionType
 from typing import Any, get_origin
 
 from adjit._core.errors import ArgumentTypeError, Error, SourceError
 from adjit._types.annotations import as_type, enclosing_names, evaluate_annotations, ref
+from adjit._types.scalars import unalias
 
 MISSING: Any = object()
 
@@ -41,17 +43,16 @@ class Definition:
         self.function = function
         self.file = code.co_filename
         self.parameters = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-        self.local_names = {*code.co_varnames, *code.co_cellvars}
         self._cells = dict(zip(code.co_freevars, function.__closure__ or (), strict=True))
 
         # Read now: by the first launch, the file may have been edited.
-        linecache.checkcache(self.file)
-        self.lines = linecache.getlines(self.file, function.__globals__)
+        self.lines: list[str] = []
+        with suppress(OSError):
+            self.lines = inspect.findsource(function)[0]
 
-        self._annotations = function.__annotations__
-        if any(isinstance(annotation, str) for annotation in self._annotations.values()):
-            outer = enclosing_names(function.__qualname__, function.__globals__)
-            self._annotations = evaluate_annotations(function, function.__globals__, outer)
+        outer = _outer_names(function)
+        self._annotations = evaluate_annotations(function, function.__globals__, outer)
+        self._annotation_names = self._named_in_annotations(outer) if outer and self.lines else {}
         self.references = {
             name for name in self.parameters if isinstance(self._annotations.get(name), ref)
         }
@@ -64,7 +65,7 @@ class Definition:
 
     def _declared_type(self, name: str) -> Any:
         """None if the parameter takes anything, even a function."""
-        annotation = self._annotations.get(name)
+        annotation = unalias(self._annotations.get(name))
         if name in self.references:
             annotation = self._annotations[name].target
         kind = get_origin(annotation) or annotation
@@ -98,33 +99,24 @@ class Definition:
     @cached_property
     def tree(self) -> ast.FunctionDef:
         code = self.function.__code__
-        for parse in (self._parse_own_lines, lambda: ast.walk(ast.parse("".join(self.lines)))):
-            with suppress(SyntaxError, IndexError):
-                for node in parse():
-                    if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
-                        first = (
-                            node.decorator_list[0].lineno if node.decorator_list else node.lineno
-                        )
-                        if first == code.co_firstlineno:
-                            return node
+        with suppress(SyntaxError, IndexError, TokenError):
+            node = self._parse_own_lines()
+            if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
+                return node
         raise SourceError(
             f"cannot find the source of {code.co_name} at {self.file}:{code.co_firstlineno}; write"
-            " it with `def` in a file or a notebook cell, not as a lambda, at a prompt or in exec()"
+            " it with `def` in a file or a notebook cell, not as a lambda or in exec()"
         )
 
-    def _parse_own_lines(self) -> list[ast.stmt]:
+    def _parse_own_lines(self) -> ast.stmt:
         """Parse the function alone, padded so that its line numbers are the file's."""
-        code = self.function.__code__
-        start = code.co_firstlineno - 1
-        indent = _indentation(self.lines[start])
-        end = max(line or 0 for _, _, line in code.co_lines())
-        while end < len(self.lines) and _continues(self.lines[end], indent):
-            end += 1
-        text = "".join(self.lines[start:end])
-        if not indent:
-            return ast.parse("\n" * start + text).body
+        start = self.function.__code__.co_firstlineno - 1
+        text = "".join(inspect.getblock(self.lines[start:]))
+        if not text[0].isspace():
+            return ast.parse("\n" * start + text).body[0]
         block: Any = ast.parse("\n" * (start - 1) + "if True:\n" + text).body[0]
-        return list(block.body)
+        statement: ast.stmt = block.body[0]
+        return statement
 
     def error(self, node: Any, message: str) -> SourceError:
         line = self.lines[node.lineno - 1].rstrip()
@@ -135,6 +127,22 @@ class Definition:
         )
 
     # ------------------------------------------------------------------------------------- names
+
+    @cached_property
+    def local_names(self) -> set[str]:
+        """The function's variables. Those of a comprehension are the comprehension's own."""
+        nodes = list(ast.walk(self.tree))
+        targets = [node.target for node in nodes if isinstance(node, ast.comprehension)]
+        inner = {part for target in targets for part in ast.walk(target)}
+        names = [node for node in nodes if isinstance(node, ast.Name) and node not in inner]
+        return {*self.parameters, *(name.id for name in names if isinstance(name.ctx, ast.Store))}
+
+    def _named_in_annotations(self, outer: dict[str, Any]) -> dict[str, Any]:
+        """The part of `outer` that the annotations of variables need."""
+        declarations = [node for node in ast.walk(self.tree) if isinstance(node, ast.AnnAssign)]
+        parts = [part for node in declarations for part in ast.walk(node.annotation)]
+        used = {part.id for part in parts if isinstance(part, ast.Name)}
+        return {name: outer[name] for name in used & outer.keys()}
 
     def reader(self, name: str) -> Callable[[], Any]:
         """What gives the present value of a captured or global name, or MISSING."""
@@ -147,7 +155,7 @@ class Definition:
         captured = {name: self.reader(name)() for name in self._cells}
         names = {name: value for name, value in captured.items() if value is not MISSING}
         code = compile(ast.Expression(node), self.file, "eval")
-        return eval(code, {**self.function.__globals__, **names, **local_values})
+        return eval(code, self.function.__globals__ | self._annotation_names | names | local_values)
 
     def locals_in(self, node: ast.AST) -> set[str]:
         names = [part for part in ast.walk(node) if isinstance(part, ast.Name)]
@@ -184,10 +192,12 @@ def _cell_value(cell: Any) -> Any:
         return MISSING
 
 
-def _indentation(line: str) -> int:
-    return len(line) - len(line.lstrip())
-
-
-def _continues(line: str, indent: int) -> bool:
-    text = line.strip()
-    return not text or text.startswith(("#", ")", "]")) or _indentation(line) > indent
+def _outer_names(function: FunctionType) -> dict[str, Any]:
+    """What annotations can see besides globals. Python leaves it out of the function's closure."""
+    names = {}
+    if annotate := getattr(function, "__annotate__", None):
+        cells = zip(annotate.__code__.co_freevars, annotate.__closure__ or (), strict=True)
+        names = {name: _cell_value(cell) for name, cell in cells}
+    names |= enclosing_names(function.__qualname__, function.__globals__)
+    names |= {each.__name__: each for each in getattr(function, "__type_params__", ())}
+    return {name: value for name, value in names.items() if value is not MISSING}

@@ -16,6 +16,7 @@ from adjit._language.kernel import Kernel
 from adjit._language.translate.expressions import OPERATORS
 from adjit._language.translate.statements import FunctionWriter
 from adjit._types import composites
+from adjit._types.scalars import unalias
 from adjit._types.spelling import Speller, is_reserved
 from adjit._types.structs import StructValue
 
@@ -63,6 +64,7 @@ class Program(Speller):
                 self._capture_parts(item)
 
     def constant(self, value: Any) -> str:
+        value = unalias(value)
         if isinstance(value, Builtin):
             return f"::{value.__name__}"
         if isinstance(value, Function):
@@ -129,4 +131,4 @@ def _uncallable(value: Any) -> str:
 def translate_kernel(name: str, definition: Definition) -> tuple[str, list[Capture]]:
     program = Program()
     kernel = FunctionWriter(program, definition).write("kernel", f"`{name.replace('`', '_')}`")
-    return "\n".join([*program.declarations, kernel, ""]), program.captures
+    return "\n".join(["#python", *program.declarations, kernel, ""]), program.captures

@@ -11,6 +11,7 @@ from typing import Any
 from adjit._language.definition import MISSING
 from adjit._language.translate.expressions import ExpressionWriter
 from adjit._types.annotations import as_type, is_generic, is_type
+from adjit._types.scalars import unalias
 from adjit._types.spelling import string, tuple_of, variable
 
 # More than this many copies of a loop's body is a mistake, and would take minutes to compile.
@@ -168,6 +169,7 @@ class FunctionWriter(ExpressionWriter):
     def _write_AnnAssign(self, node: ast.AnnAssign) -> list[str]:
         start = self._start(node)
         annotation = self.evaluate(node.annotation) if self.can_evaluate(node.annotation) else None
+        annotation = unalias(annotation)
         is_class = isinstance(annotation, type) and is_type(annotation)
         if not is_class or is_generic(as_type(annotation)):
             if node.value is None:
@@ -183,6 +185,9 @@ class FunctionWriter(ExpressionWriter):
             *_block([f"{start}var {typed}: {kind}{value}", assignment]),
             "}",
         ]
+
+    def _write_TypeAlias(self, node: Any) -> list[str]:
+        return self._write_Assign(ast.copy_location(ast.Assign([node.name], node.value), node))
 
     def _write_AugAssign(self, node: ast.AugAssign) -> list[str]:
         start = self._start(node)
