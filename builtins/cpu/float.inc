@@ -54,6 +54,31 @@ AJ_INLINE v$T aj_sqrt_$T(v$T a)
     return a;
 }
 
+//@ aj_norm_$T for f32 f64
+AJ_INLINE v$T aj_norm_$T(v$T a, v$T b, v$T c)
+{
+    v$T sum = a * a + b * b + c * c;
+    v$I tiny = sum < aj_least_squares_$T;
+    v$I huge = sum == ($T)__builtin_inf();
+    if (AJ_USUALLY(!aj_any_$I(tiny | huge)))
+        return aj_sqrt_$T(sum);
+
+    v$T scale = tiny ? (v$T)aj_norm_step_$T : huge ? (v$T)(1 / aj_norm_step_$T) : (v$T)1;
+    a *= scale;
+    b *= scale;
+    c *= scale;
+    return aj_sqrt_$T(a * a + b * b + c * c) / scale;
+}
+
+//@ aj_scalar_norm_$T for f32 f64
+AJ_INLINE $T aj_scalar_norm_$T($T a, $T b, $T c)
+{
+    $T sum = a * a + b * b + c * c;
+    if (AJ_USUALLY(sum >= aj_least_squares_$T && sum < ($T)__builtin_inf()))
+        return aj_scalar_sqrt_$T(sum);
+    return aj_norm_$T(a, b, c)[0];
+}
+
 //@ aj_rint_$T for f32 f64
 aj_register_$T aj_llvm_rint_$T(aj_register_$T) aj_intrinsic_$T("rint");
 

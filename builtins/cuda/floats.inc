@@ -75,6 +75,22 @@ AJ_INLINE f32 aj_ordinary_sqrt_f32(f32 a)
 #endif
 }
 
+//@ aj_norm_$T for f32 f64
+AJ_INLINE $T aj_norm_$T($T a, $T b, $T c)
+{
+    $T sum = a * a + b * b + c * c;
+    $T unscale = 1;
+    if (sum < aj_least_squares_$T || isinf(sum)) {
+        $T scale = sum < 1 ? aj_norm_step_$T : 1 / aj_norm_step_$T;
+        unscale = sum < 1 ? 1 / aj_norm_step_$T : aj_norm_step_$T;
+        a *= scale;
+        b *= scale;
+        c *= scale;
+        sum = a * a + b * b + c * c;
+    }
+    return aj_sqrt_$T(sum) * unscale;
+}
+
 //@ aj_reciprocal_f32
 /* Allowing for subnormals doubles the work. No root is one, and nor is its reciprocal. */
 template <bool SUBNORMALS> AJ_INLINE f32 aj_reciprocal_f32(f32 a)

@@ -1,13 +1,11 @@
 // Matrix decompositions
 //
-// Where two singular values or eigenvalues are equal, their vectors can turn freely and have no
-// derivative. The gradient leaves that turn out. It stays right for the values, and for the
-// rotation `U * transpose(V)`.
+// [autodiff.md](autodiff.md#points-of-rest) describes their derivatives where values are equal.
 
 // The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`. `U` and
 // `V` are rotations, and `sigma` falls in size. Its last entry is negative if `A` mirrors.
 func svd3(A: mat<3, 3, T>) where T: Float {
-    let left, sigma, right = _svd(_widen(A))
+    let left, sigma, right = _marked_svd(_widen(A))
     return mat<3, 3, T>(left), vec<3, T>(sigma), mat<3, 3, T>(right)
 }
 
@@ -21,9 +19,10 @@ func svd3(A: mat<3, 3, T>, inout U: mat<3, 3, T>, inout sigma: vec<3, T>, inout 
 // The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`. `sigma`
 // falls and is never negative. `V` is a rotation, and `U` mirrors if `A` does.
 func svd2(A: mat<2, 2, T>) where T: Float {
-    let left, sigma, right = _svd(_widen(A))
-    let flip = diag(sign(sigma))
-    return mat<2, 2, T>(left * flip), vec<2, T>(flip * sigma), mat<2, 2, T>(right)
+    let left, sigma, right = _marked_svd(_widen(A))
+    let flip = sign(sigma)
+    let flipped = matrix_from_rows(cw_mul(left[0], flip), cw_mul(left[1], flip))
+    return mat<2, 2, T>(flipped), vec<2, T>(cw_mul(sigma, flip)), mat<2, 2, T>(right)
 }
 
 func svd2(A: mat<2, 2, T>, inout U: mat<2, 2, T>, inout sigma: vec<2, T>, inout V: mat<2, 2, T>) {
@@ -38,7 +37,7 @@ func svd2(A: mat<2, 2, T>, inout U: mat<2, 2, T>, inout sigma: vec<2, T>, inout 
 // other matrix, the symmetric part is taken.
 func eig3(A: mat<3, 3, T>) where T: Float {
     let half = 0.5 * _widen(A)
-    let vectors, values = _eig(half + transpose(half))
+    let vectors, values = _marked_eig(half + transpose(half))
     return mat<3, 3, T>(vectors), vec<3, T>(values)
 }
 
@@ -46,6 +45,44 @@ func eig3(A: mat<3, 3, T>, inout Q: mat<3, 3, T>, inout d: vec<3, T>) {
     let vectors, values = eig3(A=A)
     Q = vectors
     d = values
+}
+
+// The polar decomposition `A = R * S`, as `R, S`. `R` is the rotation nearest to `A`, and `S` is
+// symmetric. Both have derivatives of every order, unless no one rotation is nearest.
+func polar3(A: mat<3, 3, T>) where T: Float {
+    return _polar(A)
+}
+
+// The same for a 2 by 2 matrix.
+func polar2(A: mat<2, 2, T>) where T: Float {
+    return _polar(A)
+}
+
+func _polar(a: mat<N, N, T>) {
+    let wide = _widen(a)
+    let rotation = _nearest_rotation(wide)
+    let half = 0.5 * transpose(rotation) * wide
+    return mat<N, N, T>(rotation), mat<N, N, T>(half + transpose(half))
+}
+
+func _nearest_rotation(a: mat<2, 2, T>) -> mat<2, 2, T> {
+    let x, y = _direction(0.5 * a[:, 0] + 0.5 * vec<2, T>(a[1, 1], -a[0, 1]))
+    return mat<2, 2, T>(x, -y, y, x)
+}
+
+func _nearest_rotation(a: mat<3, 3, T>) -> mat<3, 3, T> {
+    let left, _, right, _, _ = _svd(a)
+    return left * transpose(right)
+}
+
+// A turn about each axis of the stretch is resisted by the stretch along the other two.
+grad func _nearest_rotation(a: mat<3, 3, T>, by_rotation: mat<3, 3, T>) {
+    let rotation = _nearest_rotation(a)
+    let stretch = transpose(rotation) * a
+    let resistance = trace(stretch) * identity(3, T) - 0.5 * (stretch + transpose(stretch))
+    let turn = transpose(rotation) * by_rotation
+    let torque = vector(turn[2, 1] - turn[1, 2], turn[0, 2] - turn[2, 0], turn[1, 0] - turn[0, 1])
+    adjoint[a] += rotation * skew(inverse(resistance) * torque)
 }
 
 // The decomposition `A = Q * R`, as `Q, R`. `Q` is a rotation and `R` is upper triangular. Only the
@@ -135,7 +172,16 @@ func _rows_are_orthogonal(rows: mat<N, N, T>) -> bool {
     return orthogonal
 }
 
-// One-sided Jacobi: turns pairs of a's columns until all are orthogonal. U and V are rotations.
+func _marked_svd(a: mat<N, N, T>) {
+    let left, sigma, right, left_again, right_again = _svd(a)
+    let sizes = abs(sigma)
+    return (_mark_factor(left, left_again, sizes),
+            _nearby(sigma, stop_gradient(sigma) + cw_mul(sign(sigma), _spread(sizes))),
+            _mark_factor(right, right_again, sizes))
+}
+
+// One-sided Jacobi: turns pairs of a's columns until all are orthogonal. U and V are rotations, and
+// each comes twice, for ties.aj.
 func _svd(a: mat<N, N, T>) {
     let scale = _scale_of(a)
     var columns = transpose(a) / scale
@@ -163,7 +209,7 @@ func _svd(a: mat<N, N, T>) {
     let left = _frame(columns)
     var sigma: vec<N, T>
     static for k in 0..N { sigma[k] = dot(left[k], columns[k]) * scale }
-    return transpose(left), sigma, transpose(right)
+    return transpose(left), sigma, transpose(right), transpose(left), transpose(right)
 }
 
 // A quarter turn, so that a rotation stays one.
@@ -176,18 +222,26 @@ func _swap_rows_if(wanted: bool, inout m: mat<N, N, T>, p, q) {
 // U and V turning together is resisted by the difference of two singular values, and turning
 // against each other by their sum.
 grad func _svd(a: mat<N, N, T>,
-               by_left: mat<N, N, T>, by_sigma: vec<N, T>, by_right: mat<N, N, T>) {
-    let left, sigma, right = _svd(a)
+               by_left: mat<N, N, T>, by_sigma: vec<N, T>, by_right: mat<N, N, T>,
+               by_left_again: mat<N, N, T>, by_right_again: mat<N, N, T>) {
+    let left, sigma, right = _marked_svd(a)
+    let sizes = abs(sigma)
+    let spread = cw_mul(sign(sigma), _spread(sizes))
     let left_turn = transpose(left) * by_left
     let right_turn = transpose(right) * by_right
     let pull = max(_largest_size(left_turn), _largest_size(right_turn))
+    let left_change = _change_of_turn(left, by_left_again, sizes)
+    let right_change = _change_of_turn(right, by_right_again, sizes)
     var inner = diag(by_sigma)
     static for p in 0..N {
         static for q in (p + 1)..N {
-            let u = 0.5 * (left_turn[p, q] - left_turn[q, p])
-            let v = 0.5 * (right_turn[p, q] - right_turn[q, p])
-            let together = _turn_rate(u + v, pull, sigma[q] - sigma[p], sigma[0])
-            let against = _turn_rate(u - v, pull, sigma[q] + sigma[p], sigma[0])
+            let u, v = _torque(left_turn, p, q), _torque(right_turn, p, q)
+            let du, dv = _torque(left_change, p, q), _torque(right_change, p, q)
+            let reach = _tie_reach(sizes, p, q)
+            let together = _turn_rate(_without_noise(u + v, pull), sigma[q] - sigma[p],
+                                      du + dv, spread[q] - spread[p], reach)
+            let against = _turn_rate(_without_noise(u - v, pull), sigma[q] + sigma[p],
+                                     du - dv, spread[q] + spread[p], reach)
             inner[p, q] = together + against
             inner[q, p] = together - against
         }
@@ -195,11 +249,10 @@ grad func _svd(a: mat<N, N, T>,
     adjoint[a] += left * inner * transpose(right)
 }
 
-// torque / gap, or zero if either is rounding error at its scale.
-func _turn_rate(torque: T, torque_scale: T, gap: T, gap_scale: T) -> T {
-    let noise = 4 * _epsilon(T)
-    let unclear = (abs(torque) <= 2 * noise * torque_scale) | (abs(gap) <= noise * gap_scale)
-    return where(unclear, 0, torque / gap)
+func _marked_eig(a: mat<3, 3, T>) {
+    let vectors, values, vectors_again = _eig(a)
+    return (_mark_factor(vectors, vectors_again, values),
+            _nearby(values, stop_gradient(values) + _spread(values)))
 }
 
 // Two-sided Jacobi: each turn clears one entry off the diagonal.
@@ -225,19 +278,24 @@ func _eig(a: mat<3, 3, T>) {
         }
         sweep += 1
     }
-    return transpose(vectors), where(isnan(a), vec<3, T>(nan), values * scale)
+    values = where(isnan(a), vec<3, T>(nan), values * scale)
+    return transpose(vectors), values, transpose(vectors)
 }
 
-grad func _eig(a: mat<3, 3, T>, by_vectors: mat<3, 3, T>, by_values: vec<3, T>) {
-    let vectors, values = _eig(a)
+grad func _eig(a: mat<3, 3, T>,
+               by_vectors: mat<3, 3, T>, by_values: vec<3, T>, by_vectors_again: mat<3, 3, T>) {
+    let vectors, values = _marked_eig(a)
+    let spread = _spread(values)
     let turn = transpose(vectors) * by_vectors
+    let change = _change_of_turn(vectors, by_vectors_again, values)
     var inner = diag(by_values)
     static for p in 0..3 {
-        const q = (p + 1) % 3
-        let torque = 0.5 * (turn[p, q] - turn[q, p])
-        let gap = values[q] - values[p]
-        inner[p, q] = _turn_rate(torque, _largest_size(turn), gap, _largest_size(values))
-        inner[q, p] = inner[p, q]
+        static for q in (p + 1)..3 {
+            let torque = _without_noise(_torque(turn, p, q), _largest_size(turn))
+            inner[p, q] = _turn_rate(torque, values[q] - values[p], _torque(change, p, q),
+                                     spread[q] - spread[p], _tie_reach(values, p, q))
+            inner[q, p] = inner[p, q]
+        }
     }
     adjoint[a] += vectors * inner * transpose(vectors)
 }

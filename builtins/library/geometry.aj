@@ -5,10 +5,18 @@
 // at most `epsilon` counts as its start.
 func closest_point_edge_edge(p1: vec<3, T>, q1: vec<3, T>, p2: vec<3, T>, q2: vec<3, T>,
                              epsilon: T) -> vec<3, T> where T: Float {
-    let first = where(length_sq(q1 - p1) > epsilon, q1 - p1, vec<3, T>())
-    let second = where(length_sq(q2 - p2) > epsilon, q2 - p2, vec<3, T>())
-    let s, t = _closest_fractions(p2 - p1, first, second)
-    return vec<3, T>(s, t, length(p2 - p1 + t * second - s * first))
+    let start = _widen(p1)
+    let other_start = _widen(p2)
+    let offset = other_start - start
+    let first = _unless_short(_widen(q1) - start, epsilon)
+    let second = _unless_short(_widen(q2) - other_start, epsilon)
+    let scale = _scale_to_one(vector(*offset, *first, *second))
+    let s, t = _closest_fractions(offset * scale, first * scale, second * scale)
+    return vec<3, T>(vector(s, t, length(offset + t * second - s * first)))
+}
+
+func _unless_short(edge: vec<3, T>, epsilon) -> vec<3, T> {
+    return where(length(edge) > sqrt(max(T(epsilon), 0)), edge, vec<3, T>())
 }
 
 // The s and t in [0, 1] that bring `s * first` closest to `offset + t * second`.

@@ -125,11 +125,31 @@ func determinant(a: mat<N, N, T>) -> T where T: Scalar, N >= 2, N <= 4 {
 
 // The inverse, for 2 to 4 rows. It is zero if the determinant is zero.
 func inverse(a: mat<N, N, T>) -> mat<N, N, T> where T: Float, N >= 2, N <= 4 {
-    // In f32, a product of four entries leaves the range for entries beyond about 1e9 or 1e-9.
+    // Products of four entries cancel too much for f32.
     let wide = mat<N, N, f64>(a) if N == 4 and T is f32 else _widen(a)
-    let cofactors = _cofactors(wide)
-    let volume = dot(wide[0], cofactors[0])
-    return mat<N, N, T>(transpose(cofactors) * where(volume == 0, 0, 1 / volume))
+    var scaled = wide
+    var scales = wide[0]
+    static for row in 0..N {
+        scales[row] = _scale_to_one(wide[row])
+        scaled[row] *= scales[row]
+    }
+    var cofactors = _cofactors(scaled)
+    let volume = dot(scaled[0], cofactors[0])
+    cofactors *= where(volume == 0, 0, 1 / volume)
+    static for row in 0..N { cofactors[row] *= scales[row] }
+    return mat<N, N, T>(transpose(cofactors))
+}
+
+// The power of two that brings the largest entry of `v` near 1, which changes no digit.
+func _scale_to_one(v: vec<N, T>) -> T {
+    let largest = stop_gradient(_largest_size(v))
+    static if T is f64 {
+        let exponent = clamp(cast(largest, i64) >> 52, 1, 2045)
+        return cast((2046 - exponent) << 52, f64)
+    } else {
+        let exponent = clamp(cast(largest, i32) >> 23, 1, 253)
+        return cast((254 - exponent) << 23, f32)
+    }
 }
 
 // The same as `inverse(a)`, on every device.
@@ -141,6 +161,14 @@ func inverse_approx(a: mat<N, N, T>) -> mat<N, N, T> where T: Float, N >= 2, N <
 func _widen(a: mat<R, C, T>) {
     static if T is f16 {
         return mat<R, C, f32>(a)
+    } else {
+        return a
+    }
+}
+
+func _widen(a: vec<N, T>) {
+    static if T is f16 {
+        return vec<N, f32>(a)
     } else {
         return a
     }

@@ -112,15 +112,12 @@ func _at_corners(values: vec3[], indices: i32[], face: i32) -> mat33 {
     return rows
 }
 
-func _relative_to(corners: mat33, origin: vec3) -> mat33 {
+func _relative_to(corners: mat<3, 3, T>, origin: vec<3, T>) -> mat<3, 3, T> {
     return matrix_from_rows(corners[0] - origin, corners[1] - origin, corners[2] - origin)
 }
 
-// Scaling it first keeps its squared length in range, for tiny and huge faces.
-func _unit_normal(corners: mat33) -> vec3 {
-    let normal = cross(corners[1] - corners[0], corners[2] - corners[0])
-    let size = stop_gradient(_largest_size(normal))
-    return normalize(where(size > 0, normal / size, vec3()))
+func _unit_normal(corners: mat<3, 3, T>) -> vec<3, T> {
+    return normalize(cross(corners[1] - corners[0], corners[2] - corners[0]))
 }
 
 // Makes `for index in query` take the steps of `mesh_query_next`.

@@ -132,14 +132,14 @@ func _nearness_costs(left: _Node, right: _Node, probe) {
 
 // The `u` and `v` of the face's closest point, and its squared distance. Every candidate is a point
 // of the face, so one without area is as good as its edges.
-func _closest_on_face(corners: mat33, point: vec3) {
+func _closest_on_face(corners: mat<3, 3, T>, point: vec<3, T>) {
     let from_point = _relative_to(corners, point)
-    var place = vec2()
-    var least = inf
+    var place = vec<2, T>()
+    var least = T(inf)
     static for k in 0..3 {
         let edge = corners[(k + 1) % 3] - corners[k]
         let along = _fraction(_projection(-from_point[k], edge))
-        var weights = vec3()
+        var weights = vec<3, T>()
         weights[k], weights[(k + 1) % 3] = 1.0 - along, along
         let square = length_sq(from_point[k] + along * edge)
         place = where(square < least, weights[:2], place)
@@ -151,17 +151,23 @@ func _closest_on_face(corners: mat33, point: vec3) {
     // Unscaled, its squared length would be out of range for tiny and huge faces.
     let scaled = normal * stop_gradient(1.0 / norm_l1(normal))
     let across = cross(from_point[2], scaled)
-    let inner = vec2(dot(across, second), -dot(across, first)) / dot(normal, scaled)
+    let inner = vec<2, T>(dot(across, second), -dot(across, first)) / dot(normal, scaled)
     let square = length_sq(from_point[2] + inner.x * first + inner.y * second)
 
     // Close to an edge, the distances differ by less than their rounding.
-    let is_inner = (inner.x >= 0) & (inner.y >= 0) & (inner.x + inner.y <= 1) &
-                   (square <= (1.0 + _ROUNDING) * least)
+    let rounding = _ROUNDING * (_epsilon(T) / _epsilon(f32))
+    let least_weight = min(min(inner.x, inner.y), 1 - (inner.x + inner.y))
+    let is_inner = (least_weight >= 0) & (square <= (1.0 + rounding) * least)
+
+    // A point that is straight above an edge, as far as rounding tells, slides over the face. Where
+    // the next face is in the same plane, that is its only derivative.
+    let is_above = (least_weight >= -rounding) | (abs(square - least) <= rounding * least)
+    place = where(is_above & isfinite(inner), _rejoin(stop_gradient(place), inner), place)
     return where(is_inner, inner, place), where(is_inner, _lowered(least, square), least)
 }
 
-func _fraction(x: f32) -> f32 {
-    return _lowered(1.0, _raised(0.0, x))
+func _fraction(x: T) -> T {
+    return _lowered(T(1), _raised(T(0), x))
 }
 
 // The cost of being far is minus the squared distance.

@@ -31,25 +31,60 @@ func _sign_by_normal(mesh: _Mesh, point: vec3, found: MeshQueryPoint) -> f32 {
     let corners = _corners(mesh, found.face)
     let weights = _weights(found.u, found.v)
     let closest = weights * corners
+    let offset = weights * _relative_to(corners, point)
     var normal = _unit_normal(corners)
     if (min(weights) < _ROUNDING) | (normal == vec3()) {
-        normal = _normal_around(mesh, closest, _ROUNDING * _largest_size(corners))
+        normal = _normal_around(mesh, closest, _ROUNDING * _largest_size(corners)) / pi
     }
-    return where(dot(weights * _relative_to(corners, point), normal) > 0, -1.0, 1.0)
+
+    // Beside a needle or a blade, rounding hides which face is closest and how the normals sum.
+    var height = f64(dot(offset, normal))
+    if (abs(height) < 0.05 * f64(length(offset))) | _is_slender(corners) {
+        let reach = (1 + _ROUNDING) * length(offset) + _ROUNDING * _largest_size(corners)
+        height = _precise_height(mesh, point, reach)
+    }
+    return where(height > 0, -1.0, 1.0)
 }
 
-// The sum of the normals of the faces within `reach` of `place`, each times its angle around it.
-func _normal_around(mesh: _Mesh, place: vec3, reach: f32) -> vec3 {
-    let around = _sphere_shape(place, reach)
+func _is_slender(corners: mat33) -> bool {
+    let sides = _relative_to(corners, corners[0])
+    let size = _scale_of(sides)
+    return norm_l1(cross(sides[1] / size, sides[2] / size)) < 0.01
+}
+
+// How far the closest point within `reach` is ahead of `point`, along the normal around it.
+func _precise_height(mesh: _Mesh, point: vec3, reach: f32) -> f64 {
+    let around = _sphere_shape(point, reach)
     var walk = _walk_from(mesh, -1)
-    var sum = vec3()
+    var least = f64(inf)
+    var closest = vec3d(point)
+    var size = f64(0)
     while walk.cursor != walk.stop {
         let face = _next_item(mesh, walk, _meets_shape, around)
         if face >= 0 {
-            let corners = _corners(mesh, face)
+            let corners = mat33d(_corners(mesh, face))
+            let place, square = _closest_on_face(corners, vec3d(point))
+            if square < least {
+                least, size = square, _largest_size(corners)
+                closest = vec3d(place, 1 - place.x - place.y) * corners
+            }
+        }
+    }
+    return dot(closest - vec3d(point), _normal_around(mesh, closest, 0x1p-40 * size))
+}
+
+// The sum of the normals of the faces within `reach` of `place`, each times its angle around it.
+func _normal_around(mesh: _Mesh, place: vec<3, T>, reach: T) -> vec<3, T> {
+    let around = _sphere_shape(vec3(place), max(f32(reach), _ROUNDING * f32(_largest_size(place))))
+    var walk = _walk_from(mesh, -1)
+    var sum = vec<3, T>()
+    while walk.cursor != walk.stop {
+        let face = _next_item(mesh, walk, _meets_shape, around)
+        if face >= 0 {
+            let corners = mat<3, 3, T>(_corners(mesh, face))
             let _, square = _closest_on_face(corners, place)
-            if square <= around.radius_squared {
-                sum += _angle_around(corners, place, around.radius_squared) * _unit_normal(corners)
+            if square <= reach * reach {
+                sum += _angle_around(corners, place, reach * reach) * _unit_normal(corners)
             }
         }
     }
@@ -57,8 +92,8 @@ func _normal_around(mesh: _Mesh, place: vec3, reach: f32) -> vec3 {
 }
 
 // A face's angle around a point of its boundary: a half turn, except at a corner.
-func _angle_around(corners: mat33, place: vec3, reach_squared: f32) -> f32 {
-    var first = vec3(1.0, 0.0, 0.0)
+func _angle_around(corners: mat<3, 3, T>, place: vec<3, T>, reach_squared: T) -> T {
+    var first = vec<3, T>(1.0, 0.0, 0.0)
     var second = -first
     static for k in 0..3 {
         if length_sq(corners[k] - place) <= reach_squared {

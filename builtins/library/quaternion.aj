@@ -143,9 +143,17 @@ func quat_slerp(a: quat<T>, b: quat<T>, t: T) -> quat<T> {
     let turn = between * sign(between.w)
     let sine = length(_imaginary(turn))
     let angle = t * atan2(sine, turn.w)
-    // The ratio's limit keeps the gradient right where the two rotations are equal.
-    let ratio = where(sine == 0, t / turn.w, sin(angle) / sine)
-    return a * quat<T>(_imaginary(turn) * ratio, cos(angle))
+    var ratio = sin(angle) / sine
+    var cosine = cos(angle)
+
+    // Near equal rotations those have no derivatives, or inexact ones, but their series do.
+    let x = length_sq(_imaginary(turn) / turn.w)
+    let s = t * t
+    if x * max(s, 1) < 4 * sqrt(_epsilon(T)) {
+        ratio = t / turn.w * (1 - x * ((2 + s) / 6 - x * (24 + s * (20 + s)) / 120))
+        cosine = 1 - x * s * (0.5 - x * (8 + s) / 24)
+    }
+    return a * quat<T>(_imaginary(turn) * ratio, cosine)
 }
 
 // The part of the rotation `q` that turns about `axis`, which has a length of 1.

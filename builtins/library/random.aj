@@ -26,8 +26,21 @@ func randu(inout state: u32) -> u32 {
 }
 
 func randu(inout state: u32, low: u32, high: u32) -> u32 {
-    return low + randu(state) % (high - low)
+    // The draws past the last whole multiple of the span would favour its start.
+    let span = high - low
+    var draw = randu(state)
+    var offset = draw % span
+    var tries = 1
+    while (draw - offset > 0 - span) & (tries < _MOST_TRIES) {
+        draw = randu(state)
+        offset = draw % span
+        tries += 1
+    }
+    return low + offset
 }
+
+// At least every second try succeeds. The limit is for a state that goes round a short cycle.
+const _MOST_TRIES = 64
 
 // A uniform signed integer: of any size, or in [low, high).
 func randi(inout state: u32) -> i32 {
@@ -38,13 +51,18 @@ func randi(inout state: u32, low: i32, high: i32) -> i32 {
     return i32(randu(state, u32(low), u32(high)))
 }
 
-// A uniform multiple of 2^-24 in [0, 1), or that scaled to lie between `low` and `high`.
+// A uniform multiple of 2^-24 in [0, 1), or that scaled to [low, high).
 func randf(inout state: u32) -> f32 {
     return f32(i32(randu(state) >> 8)) * 0x1p-24
 }
 
 func randf(inout state: u32, low: f32, high: f32) -> f32 {
-    return low + (high - low) * randf(state)
+    let fraction = randf(state)
+    let span = high - low
+    let value = where(isinf(span), lerp(low, high, fraction), low + span * fraction)
+
+    // Half as many draws round to each end as to any other float, so `low` takes both.
+    return where(where(span > 0, value >= high, value <= high), low, value)
 }
 
 // A normal sample with a mean of 0 and a variance of 1. It takes two draws.
@@ -151,7 +169,7 @@ func _poisson_by_rejection(inout state: u32, mean: f64) -> u32 {
     var count = f64(0)
     var accepted = false
     var tries = 0
-    while not accepted and tries < _MOST_POISSON_TRIES {
+    while not accepted and tries < _MOST_TRIES {
         let u = _open_uniform(state) - 0.5
         let margin = 0.5 - abs(u)
         count = floor((2 * a / margin + b) * u + mean + 0.43)
@@ -161,9 +179,6 @@ func _poisson_by_rejection(inout state: u32, mean: f64) -> u32 {
     }
     return u32(count)
 }
-
-// Three tries in four succeed. The limit is for a state that the hash leads round a short cycle.
-const _MOST_POISSON_TRIES = 64
 
 func _open_uniform(inout state: u32) -> f64 {
     return (f64(randu(state)) + 0.5) * 0x1p-32

@@ -126,10 +126,10 @@ func _squared_distance_to_box(node: _Node, point: vec3) -> f32 {
 }
 
 // max() and min() for a `value` that is never NaN, which a CPU does in one instruction.
-func _raised(value: f32, to: f32) -> f32 {
+func _raised(value: T, to: T) -> T {
     return where(to > value, to, value)
 }
 
-func _lowered(value: f32, to: f32) -> f32 {
+func _lowered(value: T, to: T) -> T {
     return where(to < value, to, value)
 }

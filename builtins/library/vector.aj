@@ -2,18 +2,20 @@
 
 // The sum of the products of matching components.
 func dot(a: vec<N, T>, b: vec<N, T>) -> T where T: Scalar {
-    var sum = a[0] * b[0]
-    static for k in 1..N { sum += a[k] * b[k] }
-    return sum
+    let left, right = _widen(a), _widen(b)
+    var sum = left[0] * right[0]
+    static for k in 1..N { sum += left[k] * right[k] }
+    return T(sum)
 }
 
 func dot(a: quat<T>, b: quat<T>) -> T {
-    return a.x * b.x + a.y * b.y + a.z * b.z + a.w * b.w
+    return dot(_components(a), _components(b))
 }
 
 // The cross product.
 func cross(a: vec<3, T>, b: vec<3, T>) -> vec<3, T> where T: Scalar {
-    return vec<3, T>(a.y * b.z - a.z * b.y, a.z * b.x - a.x * b.z, a.x * b.y - a.y * b.x)
+    let u, v = _widen(a), _widen(b)
+    return vec<3, T>(vector(u.y * v.z - u.z * v.y, u.z * v.x - u.x * v.z, u.x * v.y - u.y * v.x))
 }
 
 // The squared length: `dot(a, a)`.
@@ -27,27 +29,49 @@ func length_sq(a: quat<T>) -> T {
 
 // The Euclidean length. Its gradient at zero is zero.
 func length(a: vec<N, T>) -> T where T: Float {
-    return _root_of_squares(dot(a, a))
+    return T(_length(_widen(a)))
 }
 
 func length(a: quat<T>) -> T {
-    return _root_of_squares(dot(a, a))
+    return length(_components(a))
 }
 
-// Without the choice, the gradient at zero would be zero times infinity.
-func _root_of_squares(sum: T) -> T {
-    return sqrt(where(sum == 0, 0, sum))
+func _length(a: vec<N, T>) -> T {
+    static if N <= 3 {
+        var padded: vec<3, T>
+        static for k in 0..N { padded[k] = a[k] }
+        return _norm(padded.x, padded.y, padded.z)
+    } else {
+        // Each three components count as one.
+        const TRIPLES = floordiv(N, 3)
+        var shorter: vec<TRIPLES + N % 3, T>
+        static for k in 0..TRIPLES { shorter[k] = _norm(a[3 * k], a[3 * k + 1], a[3 * k + 2]) }
+        static for k in 0..(N % 3) { shorter[TRIPLES + k] = a[N - 1 - k] }
+        return _length(shorter)
+    }
 }
 
 // `a`, scaled to a length of 1. A zero vector stays zero, and a zero quaternion gives the identity.
+// An f32 or f64 length that is subnormal counts as zero.
 func normalize(a: vec<N, T>) -> vec<N, T> where T: Float {
-    let size = length(a)
-    return where(size == 0, vec<N, T>(), a / size)
+    let wide = _widen(a)
+    let size = _length(wide)
+    let is_zero = _is_too_short(size)
+    let direction = where(is_zero, typeof(wide)(), wide / where(is_zero, 1, size))
+    return vec<N, T>(_unit(direction, wide, size))
 }
 
 func normalize(a: quat<T>) -> quat<T> {
     let size = length(a)
-    return where(size == 0, quat_identity(T), a / size)
+    return where(_is_too_short(size), quat_identity(T), a / size)
+}
+
+func _is_too_short(size: T) -> bool {
+    static if T is f64 {
+        return size < 0x1p-1022
+    } else {
+        return f32(size) < 0x1p-126
+    }
 }
 
 // The least component of `a` that is not NaN. Tied components share the gradient evenly.
@@ -143,7 +167,7 @@ func norm_huber(v: vec<N, T>, delta: T = 1.0) -> T where T: Float {
 
 // A length that is smooth at zero: `sqrt(dot(v, v) + delta * delta)`.
 func norm_pseudo_huber(v: vec<N, T>, delta: T = 1.0) -> T where T: Float {
-    return sqrt(dot(v, v) + delta * delta)
+    return length(vec<N + 1, T>(*v, delta))
 }
 
 // A direction that is smooth at zero: `v / norm_pseudo_huber(v, delta)`.

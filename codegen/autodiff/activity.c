@@ -29,6 +29,7 @@ bool flows_from(const ir_inst *inst, unsigned operand)
     case IR_ARGUMENT:
     case IR_NATIVE:
     case IR_NATIVE_RESULT:
+    case IR_REJOIN:
         return true;
     case IR_CAST:
         return ir_is_float(inst->type);
@@ -38,6 +39,9 @@ bool flows_from(const ir_inst *inst, unsigned operand)
     case IR_MASKED:
     case IR_REPLAYED:
     case IR_OPAQUE:
+    case IR_REFUSED:
+    case IR_UNIT:
+    case IR_NEARBY:
         return operand == 0;
     default:
         if (!ir_is_arithmetic(inst->op) || inst->type == IR_BOOL)

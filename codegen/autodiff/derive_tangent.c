@@ -1,9 +1,9 @@
 /* From a function of a kernel to all that forward mode runs in its place. */
+#include "codegen/autodiff/condition.h"
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/tangent.h"
 #include "codegen/autodiff/tangent_extrema.h"
 #include "codegen/codegen.h"
-#include "codegen/ir/rewrite.h"
 #include "codegen/passes/pipeline.h"
 
 typedef struct {
@@ -36,10 +36,8 @@ static void derive_tangent(void *context)
     job *j = context;
     arena *scratch = &j->scratch;
     uint32_t root_count = j->marked->roots.count;
-    ir_func *fn = ir_clone(scratch, j->marked);
+    ir_func *fn = condition_function(scratch, j->marked, j->facts);
     fn->memory = j->lasting; /* for the names of the roots that are added */
-    for (uint32_t i = 0; i < root_count; i++)
-        fn->roots.items[i].facts = j->facts[i];
 
     activity a = analyse_activity(scratch, fn, NULL, j->mode);
     if (check_differentiable(scratch, &a) != AJ_OK)

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "codegen/autodiff/adjoint_roots.h"
+#include "codegen/autodiff/condition.h"
 #include "codegen/autodiff/extrema.h"
 #include "codegen/autodiff/logs.h"
 #include "codegen/autodiff/refusals.h"
@@ -38,13 +39,11 @@ static void add_stage(job *j, const char *step, const ir_func *fn)
 /* The kernel with its facts and gradient roots. Those names must last, but it need not. */
 static ir_func *with_facts(job *j)
 {
-    ir_func *fn = pass_lift_rule_reads(&j->scratch, j->prepared);
+    ir_func *fn = condition_function(&j->scratch, j->prepared, j->facts);
+    fn = pass_lift_rule_reads(&j->scratch, fn);
     fn->memory = j->lasting;
-    uint32_t root_count = fn->roots.count;
-    for (uint32_t i = 0; i < root_count; i++) {
-        fn->roots.items[i].facts = j->facts[i];
+    for (uint32_t i = 0; i < j->prepared->roots.count; i++)
         require_root(fn, IR_ROOT_GRADIENT, (int32_t)i);
-    }
     if (any_of(j->params, fn->params.count))
         require_root(fn, IR_ROOT_PARAM_GRADIENT, IR_NO_ROOT);
     return fn;

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "codegen/autodiff/adjoint_roots.h"
+#include "codegen/autodiff/condition.h"
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/reverse.h"
 #include "codegen/autodiff/rules.h"
@@ -47,6 +48,7 @@ static const ir_func *adjoint_of(ir_func *callee, ir_value result, uint32_t coun
     ir_end(callee);
 
     ir_func *fn = pass_dce(memory, pass_promote(memory, pass_promote(memory, callee)));
+    fn = condition_function(memory, fn, NULL);
     for (uint32_t root = fn->roots.count; root > 0; root--)
         require_root(fn, IR_ROOT_GRADIENT, (int32_t)root - 1);
     require_root(fn, IR_ROOT_PARAM_GRADIENT, IR_NO_ROOT);
@@ -162,7 +164,7 @@ static void hessian_column(const hessian *h, ir_value column, ir_value *entries)
         h->inputs[count + i] = ir_cast(caller, h->adjoint->params.items[i].type, is_column);
     }
 
-    ir_func *fn = ir_clone(memory, h->adjoint);
+    ir_func *fn = condition_function(memory, h->adjoint, NULL);
     activity a = analyse_activity(memory, fn, moves, ACTIVITY_TANGENT);
     if (check_differentiable(memory, &a) != AJ_OK)
         raise_status(AJ_ERR_GRADIENT);

@@ -30,7 +30,7 @@ static const ir_inst *original(const loop_tangents *t, ir_value v)
 
 static bool passes_its_operand_on(ir_op op)
 {
-    return op == IR_CAST || op == IR_MASKED;
+    return op == IR_CAST || op == IR_MASKED || op == IR_UNIT;
 }
 
 static bool is_join(ir_op op)
@@ -62,7 +62,8 @@ static bool find_inputs(loop_tangents *t)
             return false;
         if (!a->has_adjoint[v] || inst->op == IR_IF)
             continue;
-        if (!is_join(inst->op) && !ir_is_arithmetic(inst->op) && !passes_its_operand_on(inst->op))
+        bool is_sum = is_join(inst->op) || inst->op == IR_REJOIN;
+        if (!is_sum && !ir_is_arithmetic(inst->op) && !passes_its_operand_on(inst->op))
             return false;
         for (int i = 0; i < IR_MAX_OPERANDS; i++) {
             if (!note_input(t, inst->arg[i]))
@@ -110,16 +111,16 @@ loop_tangents *loop_tangents_begin(reverser *rv, ir_value loop)
 static ir_value arithmetic_tangent(const loop_tangents *t, const direction *d, ir_value v)
 {
     ir_inst mapped = rewrite_operands(&t->rv->r, v);
+    mapped.op = differentiated_as(mapped.op);
     const ir_value inputs[] = {mapped.arg[0], mapped.arg[1], mapped.arg[2], t->rv->r.map[v]};
-    ir_value one = ir_real(t->fn, mapped.type, 1);
     ir_value sum = 0;
     for (unsigned i = 0; i < ir_operand_count(mapped.op); i++) {
         ir_value tangent = tangent_of(t, d, original(t, v)->arg[i]);
         if (!tangent || !partial_exists(mapped.op, i))
             continue;
         /* In reverse, a zero partial would hide an infinite one before it. So it must here. */
-        ir_value term = zero_unless(t->fn, partial_apply(t->fn, mapped.op, i, inputs, one),
-                                    partial_apply(t->fn, mapped.op, i, inputs, tangent));
+        ir_value term =
+            partial_times(t->fn, mapped.op, i, inputs, tangent, ZERO_SEED_WINS | ZERO_PARTIAL_WINS);
         sum = sum ? ir_binary(t->fn, IR_ADD, sum, term) : term;
     }
     return sum;

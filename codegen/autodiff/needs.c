@@ -47,6 +47,7 @@ static void keep_needs_of(liveness *live, const activity *a, ir_value v)
     case IR_LOCAL_STORE:
     case IR_ATOMIC_MIN:
     case IR_ATOMIC_MAX:
+    case IR_REFUSED:
         liveness_keep(live, inst->arg[1]);
         break;
     default:

@@ -1,5 +1,6 @@
 #include "codegen/autodiff/partials.h"
 
+#include <float.h>
 #include <math.h>
 #include <string.h>
 
@@ -72,16 +73,41 @@ static ir_value read_number(reader *in)
 
 static ir_value read_sum(reader *in);
 
-static ir_value read_call(reader *in, ir_op op)
+ir_value is_too_short(ir_func *fn, ir_value length)
+{
+    ir_type type = ir_type_of(fn, length);
+    return ir_binary(fn, IR_LT, length, ir_real(fn, type, type == IR_F64 ? DBL_MIN : FLT_MIN));
+}
+
+static ir_value reciprocal(const reader *in, ir_value length)
+{
+    ir_func *fn = in->fn;
+    ir_value inverse = ir_binary(fn, IR_DIV, ir_real(fn, in->type, 1), length);
+    return ir_ternary(fn, IR_SELECT, is_too_short(fn, length), ir_real(fn, in->type, 0), inverse);
+}
+
+static bool is_named(const char *name, const char *wanted)
+{
+    return strncmp(name, wanted, strlen(wanted)) == 0;
+}
+
+static ir_value read_call(reader *in, const char *name, size_t length)
 {
     ir_value operands[3] = {0};
     accept(in, '(');
-    for (unsigned i = 0; i < ir_operand_count(op); i++) {
+    for (unsigned i = 0; !accept(in, ')'); i++) {
         operands[i] = read_sum(in);
         accept(in, ',');
     }
-    accept(in, ')');
-    return ir_ternary(in->fn, op, operands[0], operands[1], operands[2]);
+    ir_value a = operands[0];
+    ir_value b = operands[1];
+    if (is_named(name, "square("))
+        return ir_binary(in->fn, IR_MUL, a, a);
+    if (is_named(name, "reciprocal("))
+        return reciprocal(in, a);
+    if (is_named(name, "unit("))
+        return ir_ternary(in->fn, IR_UNIT, ir_binary(in->fn, IR_MUL, a, reciprocal(in, b)), a, b);
+    return ir_ternary(in->fn, ir_find_op(name, length), a, b, operands[2]);
 }
 
 static ir_value read_factor(reader *in)
@@ -101,7 +127,7 @@ static ir_value read_factor(reader *in)
     in->at += length;
     if (length == 1)
         return in->inputs[strchr(input_letters, *name) - input_letters];
-    return read_call(in, ir_find_op(name, length));
+    return read_call(in, name, length);
 }
 
 static ir_value read_product(reader *in)
@@ -133,38 +159,60 @@ static ir_value read_sum(reader *in)
 ir_value zero_unless(ir_func *fn, ir_value factor, ir_value product)
 {
     ir_value zero = ir_real(fn, ir_type_of(fn, factor), 0);
-    return ir_binary(fn, IR_MASKED, product, ir_binary(fn, IR_NE, factor, zero));
+    ir_value mask = ir_binary(fn, IR_NE, factor, zero);
+    if (ir_is_constant(fn, mask) && ir_at(fn, mask)->bits)
+        return product;
+    return ir_binary(fn, IR_MASKED, product, mask);
 }
 
-static ir_value scale(ir_func *fn, ir_value seed, ir_value partial, bool masks, int depth)
+/* `value` times `factor`. Unless `seed` is 0, that is zero wherever the seed is. */
+static ir_value scale(ir_func *fn, ir_value value, ir_value factor, ir_value seed, int depth)
 {
-    ir_inst inst = *ir_at(fn, partial);
+    ir_inst inst = *ir_at(fn, factor);
     bool has_constant_side = ir_is_constant(fn, inst.arg[1]) || ir_is_constant(fn, inst.arg[2]);
     if (inst.op == IR_SELECT && has_constant_side && depth < DEEPEST_SELECT) {
-        ir_value yes = scale(fn, seed, inst.arg[1], masks, depth + 1);
-        ir_value no = scale(fn, seed, inst.arg[2], masks, depth + 1);
+        ir_value yes = scale(fn, value, inst.arg[1], seed, depth + 1);
+        ir_value no = scale(fn, value, inst.arg[2], seed, depth + 1);
         return ir_ternary(fn, IR_SELECT, inst.arg[0], yes, no);
     }
 
     double constant = inst.op == IR_CONSTANT ? ir_to_double(inst.type, inst.bits) : NAN;
     if (constant == 0)
-        return partial;
-    ir_value product = ir_binary(fn, IR_MUL, seed, partial);
-    if (isfinite(constant) || !masks)
+        return factor;
+    ir_value product = ir_binary(fn, IR_MUL, value, factor);
+    if (!seed || (isfinite(constant) && value == seed))
         return product;
     return zero_unless(fn, seed, product);
+}
+
+ir_value partial_times(ir_func *fn, ir_op op, unsigned operand,
+                       const ir_value inputs[PARTIAL_INPUTS], ir_value seed, unsigned masks)
+{
+    reader in = {fn, partial_text(op, operand), ir_type_of(fn, seed), inputs};
+    ir_value first = read_sum(&in);
+    ir_value mask = masks & ZERO_SEED_WINS ? seed : 0;
+    if (!accept(&in, '|')) {
+        ir_value product = scale(fn, seed, first, mask, 0);
+        return masks & ZERO_PARTIAL_WINS ? zero_unless(fn, first, product) : product;
+    }
+
+    ir_value second = read_sum(&in);
+    ir_value product = scale(fn, scale(fn, seed, first, 0, 0), second, mask, 0);
+    if (masks & ZERO_PARTIAL_WINS)
+        product = zero_unless(fn, first, zero_unless(fn, second, product));
+    return product;
 }
 
 ir_value partial_apply(ir_func *fn, ir_op op, unsigned operand,
                        const ir_value inputs[PARTIAL_INPUTS], ir_value seed)
 {
-    reader in = {fn, partial_text(op, operand), ir_type_of(fn, seed), inputs};
-    return scale(fn, seed, read_sum(&in), true, 0);
+    return partial_times(fn, op, operand, inputs, seed, ZERO_SEED_WINS);
 }
 
 ir_value partial_push(ir_func *fn, ir_op op, unsigned operand,
                       const ir_value inputs[PARTIAL_INPUTS], ir_value tangent)
 {
-    reader in = {fn, partial_text(op, operand), ir_type_of(fn, tangent), inputs};
-    return scale(fn, tangent, read_sum(&in), ir_ops[op].traits & IR_OP_SINGULAR, 0);
+    unsigned masks = ir_ops[op].traits & IR_OP_SINGULAR ? ZERO_SEED_WINS : 0;
+    masks |= ir_ops[op].traits & IR_OP_SATURATES ? ZERO_PARTIAL_WINS : 0;
+    return partial_times(fn, op, operand, inputs, tangent, masks);
 }

@@ -8,6 +8,12 @@ enum {
     PARTIAL_INPUTS
 };
 
+/* The row of ops.def whose derivative an instruction has, if any; else itself. */
+static inline ir_op differentiated_as(ir_op op)
+{
+    return op == IR_REJOIN ? IR_ADD : op;
+}
+
 /* False if the derivative by that operand is zero everywhere. */
 bool partial_exists(ir_op op, unsigned operand);
 
@@ -17,12 +23,25 @@ bool partial_reads(ir_op op, unsigned operand, unsigned input);
 /* Emits `product`, or zero where `factor` is zero, even if the other factor is infinite or NaN. */
 ir_value zero_unless(ir_func *fn, ir_value factor, ir_value product);
 
-/* Emits `seed` times that derivative. A zero seed gives zero whatever the derivative is, and so
- * does a derivative that selects zero whatever the seed is. */
+/* Emits whether a vector of this length counts as zero, and so has no direction. */
+ir_value is_too_short(ir_func *fn, ir_value length);
+
+/* Which zero makes a product zero, even if the other factor is infinite or NaN. A derivative that
+ * selects a constant zero always does. */
+enum {
+    ZERO_SEED_WINS = 1 << 0,
+    ZERO_PARTIAL_WINS = 1 << 1
+};
+
+/* Emits `seed` times that derivative. */
+ir_value partial_times(ir_func *fn, ir_op op, unsigned operand,
+                       const ir_value inputs[PARTIAL_INPUTS], ir_value seed, unsigned masks);
+
+/* The same for a cotangent, whose zero wins. */
 ir_value partial_apply(ir_func *fn, ir_op op, unsigned operand,
                        const ir_value inputs[PARTIAL_INPUTS], ir_value seed);
 
-/* The same for a tangent. A value that is dropped takes its tangent with it, so a zero one need
- * only hide the derivatives that can be infinite or NaN where the operands are finite. */
+/* The same for a tangent. A value that is dropped takes its tangent with it, so a zero need only
+ * hide the infinities that a finite result can come with. */
 ir_value partial_push(ir_func *fn, ir_op op, unsigned operand,
                       const ir_value inputs[PARTIAL_INPUTS], ir_value tangent);

@@ -234,3 +234,9 @@ aj_status check_differentiable(arena *memory, const activity *a)
     }
     return AJ_OK;
 }
+
+void refuse_if(ir_func *fn, ir_value condition, const char *why)
+{
+    ir_value is_fine = ir_unary(fn, IR_NOT, condition);
+    ir_emit(fn, (ir_inst){.op = IR_ASSERT, .arg = {is_fine}, .bits = IR_REFUSAL, .text = why});
+}

@@ -4,6 +4,7 @@
 #include "codegen/autodiff/adjoint_roots.h"
 #include "codegen/autodiff/extrema.h"
 #include "codegen/autodiff/partials.h"
+#include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/reverser.h"
 #include "codegen/autodiff/rules.h"
 
@@ -51,24 +52,22 @@ void begin_cotangents(reverser *rv, ir_value first, ir_value last)
 
 /* ------------------------------------------------------------------------------- instructions */
 
-/* Its two equal terms become one, of twice the seed. An f16 seed has no range to spare for that. */
-static bool is_square(const ir_inst *inst)
-{
-    return (inst->op == IR_MUL || inst->op == IR_FMA) && inst->arg[0] == inst->arg[1] &&
-           inst->type != IR_F16;
-}
-
 static void reverse_arithmetic(reverser *rv, ir_value v, const ir_inst *mapped)
 {
     const ir_inst *inst = ir_at(rv->r.from, v);
-    const ir_value inputs[] = {mapped->arg[0], mapped->arg[1], mapped->arg[2], rv->r.map[v]};
+    ir_op op = differentiated_as(inst->op);
+    ir_value inputs[] = {mapped->arg[0], mapped->arg[1], mapped->arg[2], rv->r.map[v]};
+
+    /* The two equal terms of a square become one. */
+    bool squares = (op == IR_MUL || op == IR_FMA) && inst->arg[0] == inst->arg[1] &&
+                   is_active(rv->activity, inst->arg[0]);
+    if (squares)
+        inputs[0] = ir_binary(rv->r.to, IR_ADD, inputs[0], inputs[0]);
+
     ir_value seed = get_cotangent(rv, v);
-    bool squares = is_square(inst);
-    for (unsigned i = squares ? 1 : 0; i < ir_operand_count(inst->op); i++) {
-        if (!is_active(rv->activity, inst->arg[i]) || !partial_exists(inst->op, i))
-            continue;
-        ir_value share = squares && i == 1 ? ir_binary(rv->r.to, IR_ADD, seed, seed) : seed;
-        add_cotangent(rv, inst->arg[i], partial_apply(rv->r.to, inst->op, i, inputs, share));
+    for (unsigned i = squares ? 1 : 0; i < ir_operand_count(op); i++) {
+        if (is_active(rv->activity, inst->arg[i]) && partial_exists(op, i))
+            add_cotangent(rv, inst->arg[i], partial_apply(rv->r.to, op, i, inputs, seed));
     }
 }
 
@@ -121,9 +120,15 @@ static void reverse_param(reverser *rv, ir_value v)
 
 static void reverse_instruction(reverser *rv, ir_value v)
 {
+    ir_func *fn = rv->r.to;
     ir_inst mapped = rewrite_operands(&rv->r, v);
     ir_value operand = ir_at(rv->r.from, v)->arg[0];
-    if (ir_is_arithmetic(mapped.op))
+    if (mapped.op == IR_REFUSED) {
+        ir_value seeded = ir_binary(fn, IR_NE, get_cotangent(rv, v), ir_real(fn, mapped.type, 0));
+        refuse_if(fn, ir_binary(fn, IR_AND, mapped.arg[1], seeded), mapped.text);
+    }
+
+    if (ir_is_arithmetic(differentiated_as(mapped.op)))
         reverse_arithmetic(rv, v, &mapped);
     else if (ir_is_access(mapped.op))
         reverse_access(rv, v, &mapped);
@@ -131,10 +136,9 @@ static void reverse_instruction(reverser *rv, ir_value v)
         reverse_local_access(rv, v, mapped.arg[1]);
     else if (mapped.op == IR_PARAM)
         reverse_param(rv, v);
-    else if (mapped.op == IR_CAST || mapped.op == IR_MASKED || mapped.op == IR_REPLAYED ||
-             mapped.op == IR_OPAQUE)
+    else if (mapped.op != IR_PHI && mapped.op != IR_CARRY && flows_from(&mapped, 0))
         add_cotangent(rv, operand,
-                      ir_cast(rv->r.to, ir_type_of(rv->r.from, operand), get_cotangent(rv, v)));
+                      ir_cast(fn, ir_type_of(rv->r.from, operand), get_cotangent(rv, v)));
 }
 
 /* ------------------------------------------------------------------------------------ regions */

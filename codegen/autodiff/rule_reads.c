@@ -7,13 +7,24 @@ static bool is_argument_access(const ir_func *fn, const ir_inst *inst)
     return ir_at(fn, inst->arg[0])->op == IR_ELEMENT;
 }
 
-static bool can_lift(ir_value rule, const ir_inst *inst, const bool *lifted)
+/* The rule's own outputs get their tangents from it, so nothing before it may use them. */
+static bool is_ready_before(const ir_func *fn, ir_value rule, ir_value operand)
+{
+    if (ir_at(fn, operand)->op != IR_RULE_OUTPUT)
+        return true;
+    while (operand < rule && ir_at(fn, operand)->op != IR_RULE)
+        operand++;
+    return operand != rule;
+}
+
+static bool can_lift(const ir_func *fn, ir_value rule, const ir_inst *inst, const bool *lifted)
 {
     bool is_pure = (ir_ops[inst->op].traits & IR_OP_PURE) && inst->op != IR_GRADIENT;
     if (inst->region != rule || inst->op == IR_POINTER || !(is_pure || inst->op == IR_LOAD))
         return false;
     for (int i = 0; i < IR_MAX_OPERANDS; i++) {
-        if (inst->arg[i] > rule && !lifted[inst->arg[i]])
+        ir_value operand = inst->arg[i];
+        if (operand > rule ? !lifted[operand] : !is_ready_before(fn, rule, operand))
             return false;
     }
     return true;
@@ -28,7 +39,7 @@ static void lift(rewriter *r, ir_value rule, bool *lifted)
         if (inst->op == IR_NATIVE ||
             ((ir_usage_of(inst->op) & IR_WRITES) && is_argument_access(r->from, inst)))
             break;
-        lifted[v] = can_lift(rule, inst, lifted);
+        lifted[v] = can_lift(r->from, rule, inst, lifted);
         if (lifted[v])
             rewrite_copy(r, v);
     }

@@ -27,7 +27,7 @@ static bool spread_dependence(const ir_func *fn, ir_value rule, bool *depends)
     for (ir_value v = rule + 1; v < ir_at(fn, rule)->link; v++) {
         const ir_inst *inst = ir_at(fn, v);
         bool found = inst->op == IR_COTANGENT || (inst->op == IR_LOAD && is_in_gradient(fn, inst));
-        for (int i = 0; i < IR_MAX_OPERANDS; i++)
+        for (int i = 0; i < IR_MAX_OPERANDS && inst->op != IR_DETACH; i++)
             found |= inst->arg[i] > rule && depends[inst->arg[i] - rule];
         ir_value result = inst->op == IR_LOCAL_STORE ? inst->arg[0] : v;
         if (found && result > rule && !depends[result - rule])

@@ -2,7 +2,9 @@
 #include "codegen/autodiff/tangent.h"
 
 #include "codegen/autodiff/adjoint_roots.h"
+#include "codegen/autodiff/companions.h"
 #include "codegen/autodiff/partials.h"
+#include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/tangent_extrema.h"
 #include "codegen/autodiff/tangent_sweep.h"
 
@@ -24,12 +26,13 @@ static ir_value push_arithmetic(tangent_sweep *ts, ir_value v, const ir_inst *ma
     }
 
     const ir_value inputs[] = {mapped->arg[0], mapped->arg[1], mapped->arg[2], ts->r.map[v]};
+    ir_op op = differentiated_as(inst->op);
     ir_value sum = 0;
-    for (unsigned i = 0; i < ir_operand_count(inst->op); i++) {
+    for (unsigned i = 0; i < ir_operand_count(op); i++) {
         ir_value seed = ts->tangent[inst->arg[i]];
-        if (!seed || !partial_exists(inst->op, i))
+        if (!seed || !partial_exists(op, i))
             continue;
-        ir_value term = partial_push(fn, inst->op, i, inputs, seed);
+        ir_value term = partial_push(fn, op, i, inputs, seed);
         sum = sum ? ir_binary(fn, IR_ADD, sum, term) : term;
     }
     return sum;
@@ -84,7 +87,12 @@ static ir_value push_value(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
     switch (inst->op) {
     case IR_PARAM:
         return ir_param_value(fn, ts->r.from->params.count + (uint32_t)inst->bits);
+    case IR_REFUSED:
+        refuse_if(fn, mapped->arg[1], inst->text);
+        return get_tangent(ts, inst->arg[0]);
     case IR_CAST:
+    case IR_UNIT:
+    case IR_NEARBY:
         return ir_cast(fn, inst->type, get_tangent(ts, inst->arg[0]));
     case IR_LOAD:
         return load_tangent(ts, inst);
@@ -113,13 +121,13 @@ static void push_write(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
     uint32_t offset = (uint32_t)inst->bits;
     bool is_logged = logged_float(ts->r.from, inst) != 0;
     bool adds = inst->op == IR_ACCUMULATE || inst->op == IR_ATOMIC_ADD;
-    bool has_tangent = ts->tangent[inst->arg[1]] && !(inst->flags & IR_PASSIVE);
+    bool is_moving = ts->tangent[inst->arg[1]] && !(inst->flags & IR_PASSIVE);
     if (!ts->activity->has_gradient[inst->root] || !(ir_is_float(inst->type) || is_logged) ||
-        (adds && !has_tangent))
+        (adds && !is_moving))
         return;
 
     ir_value cell = address_in(fn, IR_ROOT_TANGENT, mapped->arg[0]);
-    ir_value tangent = has_tangent ? ts->tangent[inst->arg[1]] : ir_constant(fn, inst->type, 0);
+    ir_value tangent = is_moving ? ts->tangent[inst->arg[1]] : ir_constant(fn, inst->type, 0);
     if (is_logged)
         tangent = push_bits(ts, inst->arg[1]);
     if (adds)
@@ -145,91 +153,27 @@ static void push_instruction(tangent_sweep *ts, ir_value v)
     ts->tangent[v] = is_active(ts->activity, v) ? push_value(ts, v, &mapped) : 0;
 }
 
-/* ------------------------------------------------------------------------------------ regions */
+/* ---------------------------------------------------------------------------------- functions */
 
-/* The tangents of a region's phis or carries, as variables. */
-typedef struct {
-    ir_value first;
-    ir_value last;
-    ir_value *variables; /* 0 for those that are not active */
-} joins;
-
-static joins declare_joins(tangent_sweep *ts, ir_value first, ir_value last)
+static bool has_tangent(const void *context, ir_value join)
 {
-    joins made = {first, last, NEW_ARRAY(ts->r.to->memory, ir_value, last - first)};
-    for (ir_value v = first; v < last; v++) {
-        if (is_active(ts->activity, v))
-            made.variables[v - first] = ir_local(ts->r.to, ir_type_of(ts->r.from, v), 1);
-    }
-    return made;
+    const tangent_sweep *ts = context;
+    return is_active(ts->activity, join);
 }
 
-static void set_joins(tangent_sweep *ts, const joins *of, int operand)
+static ir_value tangent_or_zero(void *context, ir_value value)
 {
-    for (ir_value v = of->first; v < of->last; v++) {
-        ir_value variable = of->variables[v - of->first];
-        if (variable)
-            ir_set(ts->r.to, variable, get_tangent(ts, ir_at(ts->r.from, v)->arg[operand]));
-    }
+    return get_tangent(context, value);
 }
 
-static void get_joins(tangent_sweep *ts, const joins *of)
+static void push(void *context, ir_value v)
 {
-    for (ir_value v = of->first; v < of->last; v++) {
-        ir_value variable = of->variables[v - of->first];
-        ts->tangent[v] = variable ? ir_get(ts->r.to, variable) : 0;
-    }
-}
-
-static void push_block(tangent_sweep *ts, ir_value first, ir_value last);
-
-static void push_if(tangent_sweep *ts, ir_value branch)
-{
-    ir_value otherwise = ir_at(ts->r.from, branch)->link;
-    ir_value end = ir_end_of(ts->r.from, branch);
-    joins phis = declare_joins(ts, end + 1, ir_next(ts->r.from, branch));
-
-    rewrite_copy(&ts->r, branch);
-    push_block(ts, branch + 1, otherwise);
-    set_joins(ts, &phis, 0);
-    rewrite_copy(&ts->r, otherwise);
-    push_block(ts, otherwise + 1, end);
-    set_joins(ts, &phis, 1);
-    rewrite_range(&ts->r, end, phis.last);
-    get_joins(ts, &phis);
-}
-
-static void push_loop(tangent_sweep *ts, ir_value loop)
-{
-    ir_value end = ir_end_of(ts->r.from, loop);
-    ir_value after = ir_next(ts->r.from, loop);
-    joins carries = declare_joins(ts, loop + 1, ir_loop_body(ts->r.from, loop));
-
-    set_joins(ts, &carries, 0);
-    rewrite_range(&ts->r, loop, carries.last);
-    get_joins(ts, &carries);
-    push_block(ts, carries.last, end);
-    set_joins(ts, &carries, 1);
-    rewrite_range(&ts->r, end, after);
-    get_joins(ts, &carries);
-    for (ir_value result = end + 1; result < after; result++)
-        ts->tangent[result] = ts->tangent[ir_at(ts->r.from, result)->arg[0]];
-}
-
-static void push_block(tangent_sweep *ts, ir_value first, ir_value last)
-{
-    for (ir_value v = first; v < last; v = ir_next(ts->r.from, v)) {
-        ir_op op = ir_at(ts->r.from, v)->op;
-        if (op == IR_IF) {
-            push_if(ts, v);
-        } else if (op == IR_LOOP) {
-            push_loop(ts, v);
-        } else if (op == IR_RULE) {
-            rewrite_range(&ts->r, v, ir_next(ts->r.from, v));
-            push_rule(ts, v);
-        } else {
-            push_instruction(ts, v);
-        }
+    tangent_sweep *ts = context;
+    if (ir_at(ts->r.from, v)->op == IR_RULE) {
+        rewrite_range(&ts->r, v, ir_next(ts->r.from, v));
+        push_rule(ts, v);
+    } else {
+        push_instruction(ts, v);
     }
 }
 
@@ -251,6 +195,7 @@ ir_func *tangent_function(arena *memory, const activity *a)
     ts.is_rehearsed = find_root(fn, IR_ROOT_REHEARSED, IR_NO_ROOT) != IR_NO_ROOT;
     for (uint32_t i = 0; a->differentiated_params && i < fn->params.count; i++)
         ir_add_param(ts.r.to, fn->params.items[i]);
-    push_block(&ts, 1, fn->insts.count);
+    companions tangents = {&ts.r, ts.tangent, &ts, has_tangent, tangent_or_zero, push};
+    copy_with_companions(&tangents, 1, fn->insts.count);
     return ts.r.to;
 }

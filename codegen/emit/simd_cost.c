@@ -45,7 +45,7 @@ static double instruction_cost(const simd_emitter *e, ir_value v)
     double registers = inst->type == IR_F64 ? 2 : 1;
     if (simd_is_math(e->fn, inst))
         return MATH_COST * registers * registers;
-    if (inst->op == IR_DIV || inst->op == IR_REM || inst->op == IR_SQRT)
+    if (ir_ops[inst->op].traits & IR_OP_SLOW)
         return DIVISION_COST * registers;
     return SIMPLE_COST * registers;
 }

@@ -26,7 +26,7 @@ static timing timing_of(const simd_emitter *e, ir_value v)
         return (timing){0};
     if (simd_is_math(e->fn, inst))
         return math;
-    return inst->op == IR_DIV || inst->op == IR_REM || inst->op == IR_SQRT ? division : simple;
+    return ir_ops[inst->op].traits & IR_OP_SLOW ? division : simple;
 }
 
 /* How many registers' worth of lanes keep the vector units busy. `ready` gets, for each value that

@@ -227,6 +227,28 @@ static const value *call_unset(lowering *l, const call *made, int which)
     return array;
 }
 
+/* A mark on each scalar of the first argument. Each further one is of that shape or a scalar, or
+ * else is the mark's text, or its bits as a literal. */
+static const value *call_mark(lowering *l, const call *made, int which)
+{
+    const value *marked = value_concrete(l, made->arguments[0].value);
+    ir_value *scalars = NEW_ARRAY(l->memory, ir_value, marked->type->leaf_count);
+    for (uint32_t leaf = 0; leaf < marked->type->leaf_count; leaf++) {
+        ir_inst mark = {.op = (ir_op)which, .type = marked->type->scalar};
+        for (uint32_t i = 0; i < made->count; i++) {
+            const value *given = made->arguments[i].value;
+            if (given->kind == VALUE_STRING)
+                mark.text = given->string;
+            else if (given->kind == VALUE_INTEGER)
+                mark.bits = (ir_bits)given->integer;
+            else
+                mark.arg[i] = value_concrete(l, given)->scalars[value_is_scalar(given) ? 0 : leaf];
+        }
+        scalars[leaf] = ir_emit(l->fn, mark);
+    }
+    return value_numeric(l, marked->type, scalars);
+}
+
 static ir_value to_bits(ir_func *fn, ir_value scalar)
 {
     ir_type from = ir_type_of(fn, scalar);
@@ -313,7 +335,7 @@ static const intrinsic intrinsics[] = {
 #undef OP
 };
 
-/* Comparisons, and the rows of ops.def that an operator or where() stands for, have no function. */
+/* Comparisons have no function, nor do the rows that an operator, where() or length() stands for. */
 static bool is_callable(const intrinsic *entry)
 {
     if (entry->handler != call_arithmetic)
@@ -322,16 +344,22 @@ static bool is_callable(const intrinsic *entry)
         if ((int)syntax_operators[i].op == entry->which)
             return false;
     }
-    return entry->which != IR_SELECT;
+    return entry->which != IR_SELECT && entry->which != IR_NORM;
 }
 
 const intrinsic *intrinsic_find_private(const char *name)
 {
-    static const intrinsic lookup = {"_lookup", call_lookup, 0};
-    static const intrinsic unset = {"_unset", call_unset, 0};
-    if (strcmp(name, unset.name) == 0)
-        return &unset;
-    return strcmp(name, lookup.name) == 0 ? &lookup : intrinsic_find(name + 1);
+    static const intrinsic private[] = {
+        {"_lookup", call_lookup, 0},         {"_unset", call_unset, 0},
+        {"_norm", call_arithmetic, IR_NORM}, {"_rejoin", call_mark, IR_REJOIN},
+        {"_refused", call_mark, IR_REFUSED}, {"_unit", call_mark, IR_UNIT},
+        {"_nearby", call_mark, IR_NEARBY},
+    };
+    for (size_t i = 0; i < COUNT_OF(private); i++) {
+        if (strcmp(name, private[i].name) == 0)
+            return &private[i];
+    }
+    return intrinsic_find(name + 1);
 }
 
 const intrinsic *intrinsic_find(const char *name)

@@ -70,6 +70,26 @@ static double (*const binary_functions[IR_OP_COUNT])(double, double) = {
     [IR_COPYSIGN] = copysign, [IR_POW] = pow,  [IR_ATAN2] = atan2,
 };
 
+static double sum_of_squares(ir_type type, double a, double b, double c)
+{
+    if (type == IR_F64)
+        return a * a + b * b + c * c;
+    return (float)a * (float)a + (float)b * (float)b + (float)c * (float)c;
+}
+
+/* The same steps as aj_norm on each target. */
+static double norm(ir_type type, double a, double b, double c)
+{
+    double least = type == IR_F64 ? 0x1p-900 : 0x1p-96;
+    double step = type == IR_F64 ? 0x1p600 : 0x1p96;
+    double sum = sum_of_squares(type, a, b, c);
+    double scale = isinf(sum) ? 1 / step : 1;
+    if (sum < least)
+        scale = step;
+    double root = sqrt(sum_of_squares(type, a * scale, b * scale, c * scale));
+    return (type == IR_F64 ? root : (float)root) / scale;
+}
+
 /* A double is wide enough that rounding + - * / and sqrt twice equals rounding them once. */
 static double compute_float(ir_op op, ir_type type, double a, double b, double c)
 {
@@ -84,6 +104,8 @@ static double compute_float(ir_op op, ir_type type, double a, double b, double c
         return a / b;
     case IR_NEG:
         return -a;
+    case IR_NORM:
+        return norm(type, a, b, c);
     case IR_FMA:
         return type == IR_F64 ? fma(a, b, c) : fmaf((float)a, (float)b, (float)c);
     default:

@@ -7,7 +7,10 @@ enum {
     EFFECT = IR_OP_EFFECT,
     EXACT = IR_OP_EXACT,
     COMMUTES = IR_OP_COMMUTES,
-    SINGULAR = IR_OP_SINGULAR
+    SINGULAR = IR_OP_SINGULAR,
+    SATURATES = IR_OP_SATURATES,
+    SLOW = IR_OP_SLOW,
+    MARK = IR_OP_MARK
 };
 
 const ir_op_info ir_ops[IR_OP_COUNT] = {

@@ -26,7 +26,10 @@ enum {
     IR_OP_EFFECT = 1 << 1,
     IR_OP_EXACT = 1 << 2,
     IR_OP_COMMUTES = 1 << 3,
-    IR_OP_SINGULAR = 1 << 4
+    IR_OP_SINGULAR = 1 << 4,
+    IR_OP_SATURATES = 1 << 5,
+    IR_OP_SLOW = 1 << 6,
+    IR_OP_MARK = 1 << 7
 };
 
 typedef struct {
@@ -203,6 +206,12 @@ static inline bool ir_is_arithmetic(ir_op op)
     return ir_ops[op].signature != NULL;
 }
 
+/* It has the value of its first operand, and matters only to differentiation. */
+static inline bool ir_is_mark(ir_op op)
+{
+    return ir_ops[op].traits & IR_OP_MARK;
+}
+
 static inline bool ir_is_atomic(ir_op op)
 {
     return op >= IR_ATOMIC_ADD && op <= IR_ATOMIC_CAS;
@@ -279,6 +288,11 @@ typedef struct {
     const ir_bits *params;
     const ir_array *roots;
 } ir_arguments;
+
+/* The `bits` of an IR_ASSERT whose failure means that there is no right derivative. */
+enum {
+    IR_REFUSAL = 1
+};
 
 /* A failed check. */
 typedef struct {

@@ -27,9 +27,26 @@ static ir_value fuse(rewriter *r, ir_value sum, int side)
     return fused;
 }
 
-/* A product that is used elsewhere stays rounded, so that x * y - x * y is still zero. */
+static bool has_minus(const ir_func *fn, const ir_inst *product)
+{
+    return (ir_at(fn, product->arg[0])->op == IR_NEG) != (ir_at(fn, product->arg[1])->op == IR_NEG);
+}
+
+/* Such as a * a - b * b, which is zero for equal operands only if both products round alike. */
+static bool is_difference_of_products(const ir_func *fn, const ir_inst *sum)
+{
+    const ir_inst *left = ir_at(fn, sum->arg[0]);
+    const ir_inst *right = ir_at(fn, sum->arg[1]);
+    if (left->op != IR_MUL || right->op != IR_MUL)
+        return false;
+    return sum->op == IR_SUB || has_minus(fn, left) != has_minus(fn, right);
+}
+
+/* A product that is used elsewhere stays rounded, so that each use sees one value. */
 static int product_side(const ir_func *fn, const ir_inst *sum, const uint32_t *uses)
 {
+    if (is_difference_of_products(fn, sum))
+        return -1;
     for (int side = 1; side >= 0; side--) {
         const ir_inst *operand = ir_at(fn, sum->arg[side]);
         if (operand->op == IR_MUL && uses[sum->arg[side]] == 1 && operand->region == sum->region)

@@ -11,10 +11,6 @@ enum {
 static bool is_cheap(const ir_inst *inst)
 {
     switch (inst->op) {
-    case IR_DIV:
-    case IR_REM:
-    case IR_SQRT:
-        return false;
     case IR_PARAM:
     case IR_TID:
     case IR_DIM:
@@ -24,7 +20,7 @@ static bool is_cheap(const ir_inst *inst)
     case IR_PHI:
         return true;
     default:
-        return ir_ops[inst->op].traits & IR_OP_EXACT;
+        return (ir_ops[inst->op].traits & (IR_OP_EXACT | IR_OP_SLOW)) == IR_OP_EXACT;
     }
 }
 

@@ -1,6 +1,5 @@
 /* Removal of what serves only differentiation.
- * Leaves: no rule, and plain values in place of DETACH, RULE_OUTPUT, MASKED, REPLAYED and OPAQUE.
- */
+ * Leaves: no rule, and plain values in place of marks, MASKED and REPLAYED. */
 #include "codegen/ir/rewrite.h"
 #include "codegen/passes/passes.h"
 
@@ -43,7 +42,7 @@ ir_func *pass_strip(arena *memory, const ir_func *fn)
         int side = masked_side(fn, inst, uses);
         if (inst->op == IR_RULE)
             v = inst->link;
-        else if (inst->op == IR_DETACH || inst->op == IR_RULE_OUTPUT || inst->op == IR_OPAQUE)
+        else if (ir_is_mark(inst->op))
             r.map[v] = r.map[inst->arg[0]];
         else if (inst->op == IR_REPLAYED)
             r.map[v] = r.map[inst->arg[1]];

@@ -51,12 +51,14 @@ aj_status report_fault(const ir_func *fn, const ir_fault *fault, const int64_t *
     else if (!describe_fp_fault(fn, fault, cause, sizeof cause, &loc))
         (void)snprintf(cause, sizeof cause, "%s", check->text ? check->text : "assertion failed");
 
+    bool is_refusal = check->op == IR_ASSERT && check->bits == IR_REFUSAL;
+    aj_status status = is_refusal ? AJ_ERR_GRADIENT : AJ_ERR_FAULT;
     int64_t thread[AJ_MAX_DIMS];
     for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
         thread[axis] = fault->thread[axis];
     if (fn->rank <= 1)
-        return fail_at(AJ_ERR_FAULT, loc, "%s (kernel '%s', thread %" PRId64 ")", cause, fn->name,
+        return fail_at(status, loc, "%s (kernel '%s', thread %" PRId64 ")", cause, fn->name,
                        thread[0]);
-    return fail_at(AJ_ERR_FAULT, loc, "%s (kernel '%s', thread %s)", cause, fn->name,
+    return fail_at(status, loc, "%s (kernel '%s', thread %s)", cause, fn->name,
                    spell_shape(thread, fn->rank).text);
 }

@@ -23,6 +23,8 @@ static uint64_t flops_of(const ir_inst *inst)
     bool is_free = op == IR_SELECT || op == IR_NEG || op == IR_ABS || op == IR_COPYSIGN;
     if (!ir_is_arithmetic(op) || !ir_is_float(inst->type) || is_free)
         return 0;
+    if (op == IR_NORM)
+        return 6; /* three products, two sums and a root */
     return op == IR_FMA ? 2 : 1;
 }
 

@@ -195,6 +195,11 @@ def qr_with_rotation(a):
     return q * signs, r * signs[:, None]
 
 
+def polar_with_rotation(a):
+    turn = svd_invariants(a, signed=True)[1]
+    return turn, turn.T @ a
+
+
 SVD_INVARIANTS = "s, u * wp.transpose(v), wp.cw_mul(u, u), wp.cw_mul(v, v)"
 DECOMPOSITION = [
     case(
@@ -214,7 +219,8 @@ DECOMPOSITION = [
         well_separated(3),
         eig_invariants,
     ),
-    *of_one(well_separated(3, last_sign=-1), qr3=qr_with_rotation),
+    *of_one(well_separated(3, last_sign=-1), qr3=qr_with_rotation, polar3=polar_with_rotation),
+    *of_one(well_separated(2), polar2=polar_with_rotation),
 ]
 
 

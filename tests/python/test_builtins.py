@@ -1,4 +1,7 @@
-"""Walks the builtin table: values against NumPy and SciPy, gradients against finite differences."""
+"""Walks the builtin table: values against NumPy and SciPy, derivatives against differences.
+
+Each case runs near 1. One that scales with its arguments also runs across its type's range.
+"""
 
 import functools
 import importlib.util
@@ -10,6 +13,7 @@ import numpy as np
 import pytest
 
 import adjit as wp
+from adjit.autograd import jvp
 from builtin_cases import GROUPS, Case
 from builtin_table import read_chapters
 from generate_builtins import generated_files
@@ -47,6 +51,9 @@ class Trial:
     values: np.ndarray
     seeds: np.ndarray
     gradients: np.ndarray
+    directions: np.ndarray
+    tangents: np.ndarray
+    degrees: np.ndarray | None  # the power of the arguments' scale that each value grows with
 
 
 def results_of(case, numbers):
@@ -59,10 +66,25 @@ def evaluate(case, numbers):
     return np.concatenate([np.ravel(part) for part in results_of(case, numbers)]).astype(float)
 
 
-def differences(case, numbers, seed):
+def jacobian(case, numbers):
     steps = STEP * np.eye(len(numbers))
     changes = [evaluate(case, numbers + step) - evaluate(case, numbers - step) for step in steps]
-    return np.array(changes) @ seed / (2 * STEP)
+    return np.array(changes).T / (2 * STEP)
+
+
+def find_degrees(case, inputs, values):
+    """None unless scaling the arguments multiplies each value by a power of the scale."""
+    with np.errstate(all="ignore"):
+        try:
+            small, large = (np.array([evaluate(case, k * x) for x in inputs]) for k in (1 / 8, 8))
+        except ValueError:  # outside the reference's domain
+            return None
+        ratios = np.linalg.norm(large, axis=0) / np.linalg.norm(values, axis=0)
+        degrees = np.nan_to_num(np.rint(np.log2(ratios) / 3), posinf=0, neginf=0)
+    growth = 8**degrees
+    scales = np.allclose(large / growth, values) and np.allclose(small * growth, values)
+    is_constant = np.allclose(values, values[0])
+    return degrees[:, None] if scales and not is_constant else None
 
 
 def draw(random, low, high, size):
@@ -75,9 +97,19 @@ def make_trial(case):
     inputs = np.hstack([draw(random, kind.low, kind.high, kind.size) for kind in case.kinds])
     values = np.array([evaluate(case, numbers) for numbers in inputs])
     seeds = draw(random, -1, 1, values.shape[1])
-    gradients = np.array([differences(case, *pair) for pair in zip(inputs, seeds, strict=True)])
-    shapes = [np.shape(part) for part in results_of(case, inputs[0])]
-    return Trial(case, shapes, inputs.T, values.T, seeds.T, gradients.T)
+    directions = draw(random, -1, 1, inputs.shape[1])
+    jacobians = np.array([jacobian(case, numbers) for numbers in inputs])
+    return Trial(
+        case,
+        shapes=[np.shape(part) for part in results_of(case, inputs[0])],
+        inputs=inputs.T,
+        values=values.T,
+        seeds=seeds.T,
+        gradients=np.einsum("sv,svi->is", seeds, jacobians),
+        directions=directions.T,
+        tangents=np.einsum("svi,si->vs", jacobians, directions),
+        degrees=find_degrees(case, inputs, values),
+    )
 
 
 @functools.cache
@@ -141,34 +173,69 @@ def load_kernel(path, source):
     return module.walk
 
 
-def mismatches(trials, field, got, tolerance):
-    """Name each case whose error is above the tolerance, relative to its largest result."""
-    for trial, padded in zip(trials, got, strict=True):
-        expected = getattr(trial, field)
-        ours = padded[: len(expected)]
-        error = np.max(np.abs(ours - expected) / np.maximum(1, np.abs(expected).max(axis=0)))
-        if not error <= tolerance:
-            yield f"{field} of {trial.case.code}: error {error:.2g}, allowed {tolerance:.2g}"
+def mismatches(trial, field, got, tolerance):
+    """Name the case if its error is above the tolerance, relative to its largest result."""
+    expected = getattr(trial, field)
+    error = np.max(np.abs(got - expected) / np.maximum(1, np.abs(expected).max(axis=0)))
+    if not error <= tolerance:
+        yield f"{field} of {trial.case.code}: error {error:.2g}, allowed {tolerance:.2g}"
+
+
+def scale_within_range(trial, width, reach):
+    """A power of two for the arguments, `reach` of the way to where a result would not fit."""
+    if trial.degrees is None:
+        return 1.0
+    steepest = max(1, np.abs(trial.degrees).max(), np.abs(trial.degrees - 1).max())
+    margin = {"float16": 7, "float32": 12, "float64": 12}[width]
+    return 2.0 ** np.trunc(reach * (np.finfo(width).maxexp - margin) / steepest)
+
+
+def walk(kernel, trials, width, reach):
+    """Run each case in both modes, and give what is wrong."""
+    scales = [scale_within_range(trial, width, reach) for trial in trials]
+    growths = [
+        np.power(s, 0 if t.degrees is None else t.degrees)
+        for t, s in zip(trials, scales, strict=True)
+    ]
+    x = stacked([trial.inputs * scale for trial, scale in zip(trials, scales, strict=True)], width)
+
+    # Seeds and directions are scaled so that each value counts alike, as it does near 1.
+    halfway = [np.sqrt(scale) for scale in scales]
+    seeds = stacked(
+        [t.seeds / g * h for t, g, h in zip(trials, growths, halfway, strict=True)], width
+    )
+    directions = stacked([t.directions * s for t, s in zip(trials, scales, strict=True)], width)
+
+    def run(x):
+        y = wp.zeros_like(seeds)
+        wp.launch(kernel, dim=(len(trials), SAMPLES), inputs=[x, y])
+        return y
+
+    with wp.Tape() as tape:
+        y = run(x)
+    tape.backward(grads={y: seeds})
+    tangents = jvp(run, [x], [directions])[1]
+
+    epsilon = float(np.finfo(width).eps)
+    slope_tolerance = GRADIENT_EPSILONS * epsilon + STEP_ERROR
+    for k, trial in enumerate(trials):
+        values, slopes = (a.numpy()[k, : len(trial.values)] / growths[k] for a in (y, tangents))
+        gradients = x.grad.numpy()[k, : len(trial.inputs)].astype(float) * halfway[k]
+        problems = [
+            *mismatches(trial, "values", values, VALUE_EPSILONS * epsilon),
+            *mismatches(trial, "gradients", gradients, slope_tolerance),
+            *mismatches(trial, "tangents", slopes, slope_tolerance),
+        ]
+        yield from (f"{problem}, at a scale of {scales[k]:g}" for problem in problems)
 
 
 @pytest.mark.parametrize("width", ["float16", "float32", "float64"])
 @pytest.mark.parametrize("group", GROUPS)
-def test_values_and_gradients(device, tmp_path, group, width):
+def test_values_and_derivatives(device, tmp_path, group, width):
     trials = trials_of(group)
     kernel = load_kernel(tmp_path / f"walk_{group}_{width}.py", module_source(trials, width))
-    x = stacked([trial.inputs for trial in trials], width)
-    seeds = stacked([trial.seeds for trial in trials], width)
-    y = wp.zeros_like(seeds)
-
-    with wp.Tape() as tape:
-        wp.launch(kernel, dim=(len(trials), SAMPLES), inputs=[x, y])
-    tape.backward(grads={y: seeds})
-
-    epsilon = float(np.finfo(width).eps)
-    problems = [
-        *mismatches(trials, "values", y.numpy(), VALUE_EPSILONS * epsilon),
-        *mismatches(trials, "gradients", x.grad.numpy(), GRADIENT_EPSILONS * epsilon + STEP_ERROR),
-    ]
+    reaches = [0, -1, -0.6, -0.3, 0.3, 0.6, 1]
+    problems = [problem for reach in reaches for problem in walk(kernel, trials, width, reach)]
     assert not problems, "\n".join(problems)
 
 

@@ -30,7 +30,7 @@ def draw_stream(seed: int, out: wp.array2d[wp.float64]):
     out[1, i] = wp.float64(wp.randu(state))
     out[2, i] = wp.float64(wp.randi(state))
     out[3, i] = wp.float64(wp.randu(state, wp.uint32(5), wp.uint32(12)))
-    out[4, i] = wp.float64(wp.randi(state, -2_000_000_000, 2_000_000_000))
+    out[4, i] = wp.float64(wp.randi(state, -(2**30), 2**30))
     out[5, i] = wp.float64(wp.randf(state))
     out[6, i] = wp.float64(wp.randf(state, 0.0, 8.0))
     out[7, i] = wp.float64(wp.randn(state))
@@ -51,7 +51,7 @@ def test_the_stream_is_exactly_the_hash_repeated(device):
         states[1],
         states[2].view(np.int32),
         5 + states[3] % 7,
-        states[4].astype(np.int64) % 4_000_000_000 - 2_000_000_000,
+        states[4].astype(np.int64) % 2**31 - 2**30,
         (states[5] >> 8) / 2**24,
         (states[6] >> 8) / 2**21,
     ]
@@ -228,3 +228,31 @@ def test_noise_gradients_match_finite_differences(device, kernel):
     tape.backward(grads={out: wp.array(seeds, dtype=float)})
     expected = np.einsum("aop,op->pa", slopes(kernel, points), seeds)
     np.testing.assert_allclose(x.grad.numpy(), expected, atol=0.005)
+
+
+@wp.kernel
+def draw_between(low: float, high: float, out: wp.array[float]):
+    state = wp.rand_init(SEED, wp.tid())
+    out[wp.tid()] = wp.randf(state, low, high)
+
+
+@pytest.mark.parametrize(("low", "high"), [(500, 501), (-1e6, -999_999), (3, 2), (-3e38, 3e38)])
+def test_a_float_is_never_the_end_of_its_range(device, low, high):
+    out = wp.zeros(1_000_000)
+    wp.launch(draw_between, len(out), [low, high, out])
+    fractions = (out.numpy().astype(float) - np.float32(low)) / (high - low)
+    assert fractions.min() >= 0 and fractions.max() < 1
+    assert abs((fractions < 0.5).mean() - 0.5) < 0.002
+
+
+@wp.kernel
+def draw_integers(low: int, high: int, out: wp.array[int]):
+    state = wp.rand_init(SEED, wp.tid())
+    out[wp.tid()] = wp.randi(state, low, high)
+
+
+@pytest.mark.parametrize(("low", "high"), [(0, 10**9), (-15 * 10**8, 15 * 10**8)])
+def test_integers_from_a_wide_range_are_fair(device, low, high):
+    out = wp.zeros(COUNT, dtype=int)
+    wp.launch(draw_integers, COUNT, [low, high, out])
+    assert_uniform(out.numpy().astype(float), low, high - 1)

@@ -102,7 +102,8 @@ def test_every_float_op_to_second_order(on_cpu, run):
     lines = []
     for number, (name, operands) in enumerate(rows):
         arguments = ", ".join(f"x[i, {position}]" for position in range(len(operands)))
-        lines.append(f"y[i, {number}] = {'mod' if name == 'rem' else name}({arguments})")
+        call = {"rem": "mod({})", "norm": "length(vector({}))"}.get(name, name + "({})")
+        lines.append(f"y[i, {number}] = {call.format(arguments)}")
     source = "kernel k(x: f64[,], y: f64[,]) { let i = tid()\n" + "\n".join(lines) + "}"
     x = np.array([[0.83, 0.31, -0.6], [0.27, -0.72, 0.4]])
     check_against_differences(run, interpreted(source, 2, (2, len(rows))), x)
@@ -297,10 +298,8 @@ grad func outer(x: f64, g: f64) { adjoint[x] += inner(x) * g }
 
 func snippet(x: f64) { return x * x }
 native grad func snippet(x: f64, adj_ret: f64) \"\"\"adj_x += 2 * x * adj_ret;\"\"\"
-
-func stretch(x: f64) { return svd2(mat22d(x * x + 9, 0, 0, 1))[1][0] - 9 }
 """
-CULPRITS = {"guarded": "guarded", "outer": "inner", "snippet": "snippet", "stretch": "svd"}
+CULPRITS = {"guarded": "guarded", "outer": "inner", "snippet": "snippet"}
 
 
 @pytest.mark.parametrize("name", CULPRITS)
@@ -317,13 +316,20 @@ def test_a_rule_that_serves_only_once_is_refused_by_name(on_cpu, run, name):
         square(f"hessian({name})")(plain(X))
 
 
-@pytest.mark.parametrize("name", ["guarded", "stretch"])
-def test_a_tape_does_not_differentiate_a_rule_that_tests_its_gradient(on_cpu, name):
-    source = f"{ONCE_ONLY}kernel k(x: f64[], y: f64[]) {{ y[tid()] = grad({name})(x[tid()]) }}"
+def test_a_rule_that_computes_with_its_own_result_to_second_order(on_cpu, run):
+    source = """
+        func logistic(x: f64) { return 1 / (1 + exp(-x)) }
+        grad func logistic(x: f64, by: f64) { adjoint[x] += by * logistic(x) * (1 - logistic(x)) }
+        kernel k(x: f64[], y: f64[]) { y[tid()] = logistic(x[tid()]) }"""
+    check_against_differences(run, interpreted(source, 4, 4), X)
+
+
+def test_a_tape_does_not_differentiate_a_rule_that_tests_its_gradient(on_cpu):
+    source = f"{ONCE_ONLY}kernel k(x: f64[], y: f64[]) {{ y[tid()] = grad(guarded)(x[tid()]) }}"
     with wp.Tape() as tape:
         slopes = interpreted(source, 4, 4)(doubles(X))
     assert_close(slopes, 2 * X)
-    with pytest.raises(wp.GradientError, match=f"no gradient through '{CULPRITS[name]}'"):
+    with pytest.raises(wp.GradientError, match="no gradient through 'guarded'"):
         tape.backward(grads={slopes: plain(V)})
 
 

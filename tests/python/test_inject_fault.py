@@ -201,4 +201,4 @@ def test_the_arrays_behind_an_id_are_counted_and_guarded(device):
     counts = count_ops(neighbours, 50, [grid.id, points, found])
     near = np.linalg.norm(places[:, None] - places, axis=2) < 0.3
     assert found.numpy().tolist() == near.sum(axis=1).tolist()
-    assert near.sum() <= counts.count("sqrt") <= 50 * 50
+    assert near.sum() <= counts.count("norm") <= 50 * 50

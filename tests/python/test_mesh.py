@@ -372,3 +372,21 @@ def test_bad_input_is_named_and_changes_nothing(device):
     with pytest.raises(ValueError, match="points must have 24 elements, not 2"):
         mesh.points = mesh.points[:2]
     assert cast(mesh, [0, 0, 0], [1, 0, 0])["t"] == 1
+
+
+@wp.kernel
+def side_by_normal(mesh: wp.uint64, points: wp.array[wp.vec3], out: wp.array[float]):
+    out[wp.tid()] = wp.mesh_query_point_sign_normal(mesh, points[wp.tid()], 1.0e6).sign
+
+
+@pytest.mark.parametrize("sizes", [(10, 0.004, 0.004), (10, 10, 0.001), (10, 0.3, 0.0005)])
+def test_points_around_a_needle_or_a_blade_are_outside(device, sizes):
+    tilt = np.array([[2, -1, 2], [2, 2, -1], [-1, 2, 2]]) / 3
+    corners = np.vstack([np.zeros(3), np.diag(sizes)]) @ tilt
+    faces = [0, 2, 1, 0, 3, 2, 0, 1, 3, 1, 2, 3]
+    mesh = wp.Mesh(wp.array(corners, dtype=wp.vec3), wp.array(faces, dtype=int))
+    points = np.random.default_rng(0).normal(size=(20000, 3)) * 8
+    points = points[np.any((points < -0.01) | (points > np.add(sizes, 0.01)), axis=1)] @ tilt
+    out = wp.zeros(len(points))
+    wp.launch(side_by_normal, len(points), [mesh.id, wp.array(points, dtype=wp.vec3), out])
+    assert np.all(out.numpy() == 1)

@@ -221,3 +221,25 @@ def test_gradients_flow_through_a_loop_over_a_query(device):
         wp.launch(multiply_neighbours, len(centers), [bvh.id, centers, loss])
     tape.backward(loss)
     check_gradients([centers], differences(expected, values))
+
+
+@wp.kernel
+def slide(mesh: wp.uint64, queries: wp.array[wp.vec3], loss: wp.array[float]):
+    hit = wp.mesh_query_point_no_sign(mesh, queries[wp.tid()], 10.0)
+    closest = wp.mesh_eval_position(mesh, hit.face, hit.u, hit.v)
+    loss[0] += closest.x + 2.0 * closest.y
+
+
+@pytest.mark.parametrize("height", [0, 1e-4, 0.3, -5])
+def test_a_closest_point_slides_over_the_inner_edges_of_a_flat_mesh(device, height):
+    points = [(i * 0.1, j * 0.1, 0) for i in range(5) for j in range(5)]
+    corners = [5 * i + j for i in range(4) for j in range(4)]
+    faces = [corner + step for corner in corners for step in (0, 5, 6, 0, 6, 1)]
+    mesh = wp.Mesh(wp.array(points, dtype=wp.vec3), wp.array(faces, dtype=int))
+    places = [(i * 0.025, j * 0.025, height) for i in range(2, 15) for j in range(2, 15)]
+    queries = wp.array(places, dtype=wp.vec3, requires_grad=True)
+    loss = wp.zeros(1, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(slide, len(queries), [mesh.id, queries, loss])
+    tape.backward(loss)
+    np.testing.assert_allclose(queries.grad.numpy(), [[1, 2, 0]] * len(places), atol=1e-4)

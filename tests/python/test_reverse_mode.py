@@ -42,7 +42,8 @@ def test_every_float_op_against_differences(device):
     lines = []
     for number, (name, operands) in enumerate(rows):
         arguments = ", ".join(f"x[i, {position}]" for position in range(len(operands)))
-        lines.append(f"y[i, {number}] = {'mod' if name == 'rem' else name}({arguments})")
+        call = {"rem": "mod({})", "norm": "length(vector({}))"}.get(name, name + "({})")
+        lines.append(f"y[i, {number}] = {call.format(arguments)}")
     kernel = make_kernel(
         "kernel k(x: f64[,], y: f64[,]) { let i = tid()\n" + "\n".join(lines) + "}"
     )

@@ -24,12 +24,12 @@ __all__ = [
     "mesh_query_point_sign_winding_number", "mesh_query_ray", "mesh_query_ray_anyhit",
     "mesh_query_ray_count_intersections", "mesh_query_sphere", "min", "mod", "mul", "neg", "noise",
     "nonzero", "norm_huber", "norm_l1", "norm_l2", "norm_pseudo_huber", "normalize", "outer",
-    "pnoise", "poisson", "pos", "pow", "print", "printf", "qr3", "quat_from_axis_angle",
-    "quat_from_euler", "quat_from_matrix", "quat_identity", "quat_inverse", "quat_rotate",
-    "quat_rotate_inv", "quat_rpy", "quat_slerp", "quat_to_axis_angle", "quat_to_euler",
-    "quat_to_matrix", "quat_to_rpy", "quat_twist", "quat_twist_angle", "quat_twist_angle_signed",
-    "radians", "rand_init", "randf", "randi", "randn", "randu", "rint", "round", "rshift",
-    "sample_cdf", "sample_triangle", "sample_unit_cube", "sample_unit_disk",
+    "pnoise", "poisson", "polar2", "polar3", "pos", "pow", "print", "printf", "qr3",
+    "quat_from_axis_angle", "quat_from_euler", "quat_from_matrix", "quat_identity", "quat_inverse",
+    "quat_rotate", "quat_rotate_inv", "quat_rpy", "quat_slerp", "quat_to_axis_angle",
+    "quat_to_euler", "quat_to_matrix", "quat_to_rpy", "quat_twist", "quat_twist_angle",
+    "quat_twist_angle_signed", "radians", "rand_init", "randf", "randi", "randn", "randu", "rint",
+    "round", "rshift", "sample_cdf", "sample_triangle", "sample_unit_cube", "sample_unit_disk",
     "sample_unit_hemisphere", "sample_unit_hemisphere_surface", "sample_unit_ring",
     "sample_unit_sphere", "sample_unit_sphere_surface", "sample_unit_square", "sign", "sin", "sinh",
     "skew", "smooth_normalize", "smoothstep", "spatial_adjoint", "spatial_bottom", "spatial_cross",
@@ -158,10 +158,12 @@ norm_huber = Builtin('norm_huber', "Huber's loss: half the squared length up to 
 norm_l1 = Builtin('norm_l1', 'The sum of the absolute values of the components.\n\n    norm_l1(v: vec<N, T>) -> T where T: Scalar')
 norm_l2 = Builtin('norm_l2', 'The same as `length(v)`.\n\n    norm_l2(v: vec<N, T>) -> T where T: Float')
 norm_pseudo_huber = Builtin('norm_pseudo_huber', 'A length that is smooth at zero: `sqrt(dot(v, v) + delta * delta)`.\n\n    norm_pseudo_huber(v: vec<N, T>, delta: T = 1.0) -> T where T: Float')
-normalize = Builtin('normalize', '`a`, scaled to a length of 1. A zero vector stays zero, and a zero quaternion gives the\nidentity.\n\n    normalize(a: vec<N, T>) -> vec<N, T> where T: Float\n    normalize(a: quat<T>) -> quat<T>')
+normalize = Builtin('normalize', '`a`, scaled to a length of 1. A zero vector stays zero, and a zero quaternion gives the\nidentity. An f32 or f64 length that is subnormal counts as zero.\n\n    normalize(a: vec<N, T>) -> vec<N, T> where T: Float\n    normalize(a: quat<T>) -> quat<T>')
 outer = Builtin('outer', 'The matrix whose entry `[i, j]` is `a[i] * b[j]`.\n\n    outer(a: vec<R, T>, b: vec<C, T>) -> mat<R, C, T> where T: Scalar')
 pnoise = Builtin('pnoise', 'Gradient noise that repeats, with a whole period along each axis. It does not repeat along\nan axis whose period is not positive.\n\n    pnoise(state: u32, x: f32, px: i32) -> f32\n    pnoise(state: u32, xy: vec2, px: i32, py: i32) -> f32\n    pnoise(state: u32, xyz: vec3, px: i32, py: i32, pz: i32) -> f32\n    pnoise(state: u32, xyzt: vec4, px: i32, py: i32, pz: i32, pt: i32) -> f32')
 poisson = Builtin('poisson', 'A count from the Poisson distribution with the mean `lam`. It is 0 unless `lam` is positive.\n\n    poisson(inout state: u32, lam: f32) -> u32')
+polar2 = Builtin('polar2', 'The same for a 2 by 2 matrix.\n\n    polar2(A: mat<2, 2, T>) where T: Float')
+polar3 = Builtin('polar3', 'The polar decomposition `A = R * S`, as `R, S`. `R` is the rotation nearest to `A`, and `S`\nis symmetric. Both have derivatives of every order, unless no one rotation is nearest.\n\n    polar3(A: mat<3, 3, T>) where T: Float')
 pos = Builtin('pos', '`+x`, which is `x`.\n\n    pos(x)')
 pow = Builtin('pow', '`x ** y`: `x` to the power `y`.\n\n    pow(x: T, y: T) -> T where T: Float')
 print = Builtin('print', 'Prints the values, separated by spaces, and a newline.\n\n    print(*values)')
@@ -185,7 +187,7 @@ quat_twist_angle = Builtin('quat_twist_angle', 'The absolute value of `quat_twis
 quat_twist_angle_signed = Builtin('quat_twist_angle_signed', 'The angle by which `q` turns about `axis`, in [-2 pi, 2 pi]. It is in [-pi, pi] if `q.w` >=\n0.\n\n    quat_twist_angle_signed(axis: vec<3, T>, q: quat<T>) -> T')
 radians = Builtin('radians', 'The angle `x`, converted from degrees to radians.\n\n    radians(x: T) -> T where T: Float')
 rand_init = Builtin('rand_init', "A generator's first state. Give each thread its own `offset`, such as `tid()`.\n\n    rand_init(seed: Int) -> u32\n    rand_init(seed: Int, offset: Int) -> u32")
-randf = Builtin('randf', 'A uniform multiple of 2^-24 in [0, 1), or that scaled to lie between `low` and `high`.\n\n    randf(inout state: u32) -> f32\n    randf(inout state: u32, low: f32, high: f32) -> f32')
+randf = Builtin('randf', 'A uniform multiple of 2^-24 in [0, 1), or that scaled to [low, high).\n\n    randf(inout state: u32) -> f32\n    randf(inout state: u32, low: f32, high: f32) -> f32')
 randi = Builtin('randi', 'A uniform signed integer: of any size, or in [low, high).\n\n    randi(inout state: u32) -> i32\n    randi(inout state: u32, low: i32, high: i32) -> i32')
 randn = Builtin('randn', 'A normal sample with a mean of 0 and a variance of 1. It takes two draws.\n\n    randn(inout state: u32) -> f32')
 randu = Builtin('randu', 'A uniform unsigned integer: of any size, or in [low, high).\n\n    randu(inout state: u32) -> u32\n    randu(inout state: u32, low: u32, high: u32) -> u32')

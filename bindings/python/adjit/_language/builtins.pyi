@@ -982,7 +982,7 @@ def norm_pseudo_huber(v: Any, delta: Any = ...) -> Any:
 
 def normalize(a: Any) -> Any:
     """`a`, scaled to a length of 1. A zero vector stays zero, and a zero quaternion gives the
-    identity.
+    identity. An f32 or f64 length that is subnormal counts as zero.
 
         normalize(a: vec<N, T>) -> vec<N, T> where T: Float
         normalize(a: quat<T>) -> quat<T>
@@ -1018,6 +1018,19 @@ def poisson(state: Any, lam: Any) -> Any:
     """A count from the Poisson distribution with the mean `lam`. It is 0 unless `lam` is positive.
 
         poisson(inout state: u32, lam: f32) -> u32
+    """
+
+def polar2(A: Any) -> Any:
+    """The same for a 2 by 2 matrix.
+
+        polar2(A: mat<2, 2, T>) where T: Float
+    """
+
+def polar3(A: Any) -> Any:
+    """The polar decomposition `A = R * S`, as `R, S`. `R` is the rotation nearest to `A`, and `S`
+    is symmetric. Both have derivatives of every order, unless no one rotation is nearest.
+
+        polar3(A: mat<3, 3, T>) where T: Float
     """
 
 def pos(x: Any) -> Any:
@@ -1182,7 +1195,7 @@ def rand_init(seed: Any, offset: Any) -> Any: ...
 
 @overload
 def randf(state: Any) -> Any:
-    """A uniform multiple of 2^-24 in [0, 1), or that scaled to lie between `low` and `high`.
+    """A uniform multiple of 2^-24 in [0, 1), or that scaled to [low, high).
 
         randf(inout state: u32) -> f32
         randf(inout state: u32, low: f32, high: f32) -> f32

@@ -50,7 +50,7 @@ class Definition:
         with suppress(OSError):
             self.lines = inspect.findsource(function)[0]
 
-        outer = _outer_names(function)
+        outer = _outer_names(function, from_frames=self._defers_annotations())
         self._annotations = evaluate_annotations(function, function.__globals__, outer)
         self._annotation_names = self._named_in_annotations(outer) if outer and self.lines else {}
         self.references = {
@@ -62,6 +62,16 @@ class Definition:
         self.uses_static = "static" in code.co_names or "static" in self._cells
         if self.uses_static:
             self._evaluate_statics()
+
+    def _defers_annotations(self) -> bool:
+        """Before Python 3.13 a look at a frame's variables keeps them alive, so it is avoided."""
+        if "." not in self.function.__qualname__:
+            return False
+        with suppress(NameError):
+            if not any(isinstance(each, str) for each in self.function.__annotations__.values()):
+                nodes = ast.walk(self.tree) if self.lines else ()
+                return any(isinstance(node, ast.AnnAssign) for node in nodes)
+        return True
 
     def _declared_type(self, name: str) -> Any:
         """None if the parameter takes anything, even a function."""
@@ -192,12 +202,13 @@ def _cell_value(cell: Any) -> Any:
         return MISSING
 
 
-def _outer_names(function: FunctionType) -> dict[str, Any]:
+def _outer_names(function: FunctionType, from_frames: bool) -> dict[str, Any]:
     """What annotations can see besides globals. Python leaves it out of the function's closure."""
     names = {}
     if annotate := getattr(function, "__annotate__", None):
         cells = zip(annotate.__code__.co_freevars, annotate.__closure__ or (), strict=True)
         names = {name: _cell_value(cell) for name, cell in cells}
-    names |= enclosing_names(function.__qualname__, function.__globals__)
+    if from_frames:
+        names |= enclosing_names(function.__qualname__, function.__globals__)
     names |= {each.__name__: each for each in getattr(function, "__type_params__", ())}
     return {name: value for name, value in names.items() if value is not MISSING}

@@ -1,0 +1,18 @@
+/* What comes before either mode: rewrites that keep each value, and give it a better derivative. */
+#pragma once
+
+#include "codegen/ir/ir.h"
+
+/* Runs the three below, where they have anything to do, and gives a function of its own. Its roots
+ * get the `facts`, unless that is NULL. */
+ir_func *condition_function(arena *memory, const ir_func *fn, const ir_facts *facts);
+
+/* Holds each f16 as an f32, rounded as before, so that derivatives have that range and precision
+ * until they reach memory. */
+ir_func *pass_lift_half(arena *memory, const ir_func *fn);
+
+/* Derivatives through a decomposition whose values tie. NULL if it changes nothing. */
+ir_func *pass_split_ties(arena *memory, const ir_func *fn);
+
+/* Derivatives of a direction times a function of its length, where the length is zero. */
+ir_func *pass_remove_singularities(arena *memory, const ir_func *fn);

@@ -1,0 +1,351 @@
+/* Removable singularities of a length and a direction.
+ *
+ * At v = 0 neither t = length(v) nor n = v / t has a derivative, and each is given zero. Yet
+ * n * sin(t) is v to first order, and n * n * (1 - cos(t)) is v * v / 2 to second. So a product is
+ * expanded in powers of n and t, and each term with equal powers is written again in v. That has
+ * the value zero, and is added for its derivatives alone.
+ *
+ * The derivative of a length is a direction too. So the same pass, on an adjoint, finds the
+ * curvature of length(v) ** 2.
+ *
+ * Leaves: no IR_UNIT outside rules, so that a later run adds no term twice. */
+#include "codegen/autodiff/condition.h"
+#include "codegen/autodiff/partials.h"
+#include "codegen/ir/rewrite.h"
+
+enum {
+    POWERS = 3,
+    LENGTH_BITS = 64,
+
+    /* A product cancels the singularity within a few steps, or never. */
+    FURTHEST_FROM_DIRECTION = 12,
+    FURTHEST_FROM_LENGTH = 24
+};
+
+/* What is known of a value of the new function. Each length has a bit, which it may share. */
+typedef struct {
+    uint64_t lengths;    /* that it depends on, other than through a direction */
+    uint64_t directions; /* the lengths of the directions that it is a polynomial in */
+    uint8_t from_length; /* steps, at least */
+    uint8_t from_direction;
+    bool has_removed_terms;
+    ir_value unit_of; /* for a direction's component: the length */
+
+    ir_value expanded_in;           /* the length that the next two are for */
+    uint16_t is_known;              /* a bit for each */
+    ir_value terms[POWERS][POWERS]; /* by the power of n, with v in its place, and of t */
+} expansion;
+
+typedef struct {
+    rewriter r;
+    LIST(expansion) of;
+    ir_value length_with_bit[LENGTH_BITS];
+    uint32_t length_count;
+    ir_value length; /* the one that is being expanded in */
+    uint64_t bit;
+} expander;
+
+/* --------------------------------------------------------------------------------- dependence */
+
+static bool is_linear(ir_op op)
+{
+    return op == IR_ADD || op == IR_SUB || op == IR_NEG || op == IR_SELECT || op == IR_CAST ||
+           op == IR_MASKED || (ir_is_mark(op) && op != IR_DETACH);
+}
+
+static bool is_product(ir_op op)
+{
+    return op == IR_MUL || op == IR_FMA;
+}
+
+static void inherit(expansion *to, const expansion *from, bool keeps_directions)
+{
+    if (from->lengths && from->from_length < FURTHEST_FROM_LENGTH) {
+        if (!to->lengths || from->from_length < to->from_length)
+            to->from_length = (uint8_t)(from->from_length + 1);
+        to->lengths |= from->lengths;
+    }
+    if (keeps_directions && from->directions && from->from_direction < FURTHEST_FROM_DIRECTION) {
+        if (!to->directions || from->from_direction < to->from_direction)
+            to->from_direction = (uint8_t)(from->from_direction + 1);
+        to->directions |= from->directions;
+    }
+}
+
+/* Valid until the next call. */
+static expansion *expansion_of(expander *e, ir_value value)
+{
+    const ir_func *fn = e->r.to;
+    while (e->of.count <= value) {
+        const ir_inst *inst = ir_at(fn, e->of.count);
+        bool is_smooth = is_linear(inst->op) || ir_is_arithmetic(inst->op);
+        int operands = ir_is_mark(inst->op) ? 1 + (inst->op == IR_REJOIN) : IR_MAX_OPERANDS;
+        expansion made = {0};
+        for (int i = 0; i < operands && is_smooth && ir_is_float(inst->type); i++) {
+            bool divides = inst->op == IR_DIV && i == 0;
+            inherit(&made, &e->of.items[inst->arg[i]],
+                    is_linear(inst->op) || is_product(inst->op) || divides);
+        }
+        PUSH(fn->memory, &e->of, made);
+    }
+    return &e->of.items[value];
+}
+
+static uint64_t bit_of_length(expander *e, ir_value length)
+{
+    for (unsigned i = 0; i < LENGTH_BITS; i++) {
+        if (e->length_with_bit[i] == length)
+            return UINT64_C(1) << i;
+    }
+    unsigned place = e->length_count++ % LENGTH_BITS;
+    e->length_with_bit[place] = length;
+    expansion *known = expansion_of(e, length);
+    known->lengths |= UINT64_C(1) << place;
+    known->from_length = 0;
+    return UINT64_C(1) << place;
+}
+
+/* -------------------------------------------------------------------------------------- terms */
+
+/* In what follows, 0 stands for a term that is zero. */
+static ir_value term_of(expander *e, ir_value value, int of_n, int of_t);
+
+static ir_value plus(ir_func *fn, ir_value a, ir_value b)
+{
+    if (!a || !b)
+        return a ? a : b;
+    return ir_binary(fn, IR_ADD, a, b);
+}
+
+static ir_value only_where(ir_func *fn, ir_value condition, ir_value term)
+{
+    return ir_ternary(fn, IR_SELECT, condition, term, ir_real(fn, ir_type_of(fn, term), 0));
+}
+
+/* A direction that is multiplied by more than zero keeps its jump, and has no derivative. */
+static ir_value cancelling(expander *e, ir_value factor, ir_value term)
+{
+    ir_func *fn = e->r.to;
+    ir_value value = term_of(e, factor, 0, 0);
+    if (!value)
+        return term;
+    return only_where(fn, ir_binary(fn, IR_EQ, value, ir_real(fn, ir_type_of(fn, value), 0)), term);
+}
+
+static ir_value term_of_product(expander *e, ir_value a, ir_value b, int of_n, int of_t)
+{
+    ir_func *fn = e->r.to;
+    ir_value sum = 0;
+    for (int n = 0; n <= of_n; n++) {
+        for (int t = 0; t <= of_t; t++) {
+            ir_value left = term_of(e, a, n, t);
+            ir_value right = left ? term_of(e, b, of_n - n, of_t - t) : 0;
+            if (!right)
+                continue;
+            if (of_n && n == 0 && t > 0)
+                left = cancelling(e, a, left);
+            if (of_n && n == of_n && t < of_t)
+                right = cancelling(e, b, right);
+            sum = plus(fn, sum, ir_binary(fn, IR_MUL, left, right));
+        }
+    }
+    return sum;
+}
+
+static ir_value term_of_linear(expander *e, ir_inst inst, int of_n, int of_t)
+{
+    ir_func *fn = e->r.to;
+    if (inst.op == IR_REJOIN)
+        inst.op = IR_ADD;
+    else if (ir_is_mark(inst.op))
+        return term_of(e, inst.arg[0], of_n, of_t);
+
+    ir_value terms[IR_MAX_OPERANDS] = {0};
+    bool any = false;
+    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+        if (ir_is_float(ir_type_of(fn, inst.arg[i])))
+            terms[i] = term_of(e, inst.arg[i], of_n, of_t);
+        any |= terms[i] != 0;
+    }
+    if (!any || inst.op == IR_ADD)
+        return plus(fn, terms[0], terms[1]);
+    if (inst.op == IR_MASKED)
+        return terms[0]; /* the seed that masks it may be the factor that vanishes */
+    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+        ir_type type = ir_type_of(fn, inst.arg[i]);
+        if (ir_is_float(type))
+            inst.arg[i] = terms[i] ? terms[i] : ir_real(fn, type, 0);
+    }
+    inst.text = NULL;
+    return ir_emit(fn, inst);
+}
+
+static ir_value slope_of_function(expander *e, ir_value value, const ir_inst *inst)
+{
+    const ir_value inputs[] = {inst->arg[0], inst->arg[1], inst->arg[2], value};
+    ir_value sum = 0;
+    for (unsigned i = 0; i < ir_operand_count(inst->op); i++) {
+        ir_value slope = partial_exists(inst->op, i) ? term_of(e, inst->arg[i], 0, 1) : 0;
+        if (slope)
+            sum = plus(e->r.to, sum, partial_push(e->r.to, inst->op, i, inputs, slope));
+    }
+    return sum;
+}
+
+static ir_value find_term(expander *e, ir_value value, int of_n, int of_t)
+{
+    ir_func *fn = e->r.to;
+    ir_inst inst = *ir_at(fn, value);
+    if (value == e->length)
+        return of_n == 0 && of_t == 1 ? ir_real(fn, inst.type, 1) : 0;
+    if (is_product(inst.op)) {
+        ir_value product = term_of_product(e, inst.arg[0], inst.arg[1], of_n, of_t);
+        return plus(fn, product, inst.op == IR_FMA ? term_of(e, inst.arg[2], of_n, of_t) : 0);
+    }
+    if (is_linear(inst.op))
+        return term_of_linear(e, inst, of_n, of_t);
+    if (!ir_is_arithmetic(inst.op))
+        return 0;
+    if (of_n) {
+        bool is_scaled = inst.op == IR_DIV && !(expansion_of(e, inst.arg[1])->lengths & e->bit);
+        ir_value term = is_scaled ? term_of(e, inst.arg[0], of_n, of_t) : 0;
+        return term ? ir_binary(fn, IR_DIV, term, inst.arg[1]) : 0;
+    }
+    if (of_t == 1)
+        return slope_of_function(e, value, &inst);
+    ir_value slope = term_of(e, value, 0, 1);
+    ir_value curvature = slope ? term_of(e, slope, 0, 1) : 0;
+    return curvature ? ir_binary(fn, IR_MUL, curvature, ir_real(fn, inst.type, 0.5)) : 0;
+}
+
+static bool is_direction(expander *e, ir_value value)
+{
+    const ir_inst *inst = ir_at(e->r.to, value);
+    return expansion_of(e, inst->op == IR_NEG ? inst->arg[0] : value)->unit_of == e->length;
+}
+
+static bool is_in_scope(const ir_func *fn, ir_value value)
+{
+    return ir_at(fn, ir_at(fn, value)->region)->link == 0;
+}
+
+static ir_value term_of(expander *e, ir_value value, int of_n, int of_t)
+{
+    if (of_n == 0 && of_t == 0)
+        return is_direction(e, value) ? 0 : value;
+
+    /* A term with equal powers has become part of the value. */
+    expansion *known = expansion_of(e, value);
+    if (of_n == of_t || (of_n && !(known->directions & e->bit)) ||
+        (of_t && !(known->lengths & e->bit)))
+        return 0;
+    if (known->unit_of)
+        return known->unit_of == e->length && of_n == 1 ? ir_at(e->r.to, value)->arg[1] : 0;
+
+    uint16_t place = (uint16_t)(1U << (POWERS * of_n + of_t));
+    if (known->expanded_in == e->length && known->is_known & place &&
+        is_in_scope(e->r.to, known->terms[of_n][of_t]))
+        return known->terms[of_n][of_t];
+
+    ir_value term = find_term(e, value, of_n, of_t);
+    known = expansion_of(e, value);
+    known->is_known = (known->expanded_in == e->length ? known->is_known : 0) | place;
+    known->expanded_in = e->length;
+    known->terms[of_n][of_t] = term;
+    return term;
+}
+
+/* --------------------------------------------------------------------------------------- pass */
+
+static ir_value with_removed_terms(expander *e, ir_value product, ir_value a, ir_value b)
+{
+    ir_func *fn = e->r.to;
+    expansion left = *expansion_of(e, a);
+    expansion right = *expansion_of(e, b);
+    uint64_t bits = (left.directions | right.directions) & (left.lengths | right.lengths);
+    for (; bits; bits &= bits - 1) {
+        e->bit = bits & -bits;
+        e->length = e->length_with_bit[__builtin_ctzll(bits)];
+        ir_value first_order = term_of_product(e, a, b, 1, 1);
+        ir_value terms = plus(fn, first_order, term_of_product(e, a, b, 2, 2));
+        if (!terms)
+            continue;
+        terms = only_where(fn, is_too_short(fn, e->length), terms);
+        expansion_of(e, terms)->lengths &= ~e->bit;
+        expansion_of(e, terms)->directions &= ~e->bit;
+        product = ir_binary(fn, IR_REJOIN, product, terms);
+        expansion_of(e, product)->has_removed_terms = true;
+    }
+    return product;
+}
+
+static void note_direction(expander *e, ir_value unit)
+{
+    if (ir_at(e->r.to, unit)->op != IR_UNIT)
+        return;
+    ir_value length = ir_at(e->r.to, unit)->arg[2];
+    uint64_t bit = bit_of_length(e, length);
+    *expansion_of(e, unit) = (expansion){.directions = bit, .unit_of = length};
+}
+
+static ir_func *without_units(arena *memory, const ir_func *fn)
+{
+    rewriter r = rewrite_begin(memory, fn);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op == IR_RULE) {
+            rewrite_range(&r, v, inst->link + 1);
+            v = inst->link;
+        } else if (inst->op == IR_UNIT) {
+            r.map[v] = r.map[inst->arg[0]];
+        } else {
+            rewrite_copy(&r, v);
+        }
+    }
+    return r.to;
+}
+
+/* So that length(x[i]) and normalize(x[i]) are seen to be of one vector. */
+static ir_value merge_load(ir_func *fn, ir_inst load)
+{
+    ir_root *root = &fn->roots.items[load.root];
+    root->constant = !(ir_shared_usage(fn, load.root) & IR_WRITES);
+    ir_value merged = ir_emit(fn, load);
+    root->constant = false;
+    return merged;
+}
+
+/* The seed that a mask tests may be the factor that vanishes, so it must not hide the terms. */
+static ir_value mask_all_but_terms(expander *e, ir_inst masked)
+{
+    if (!expansion_of(e, masked.arg[0])->has_removed_terms)
+        return ir_emit(e->r.to, masked);
+    ir_inst sum = *ir_at(e->r.to, masked.arg[0]);
+    masked.arg[0] = sum.arg[0];
+    return ir_binary(e->r.to, IR_REJOIN, mask_all_but_terms(e, masked), sum.arg[1]);
+}
+
+ir_func *pass_remove_singularities(arena *memory, const ir_func *fn)
+{
+    expander e = {.r = rewrite_begin(memory, fn)};
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        ir_inst inst = rewrite_operands(&e.r, v);
+        if (inst.op == IR_RULE) {
+            rewrite_range(&e.r, v, inst.link + 1);
+            v = inst.link;
+        } else if (inst.op == IR_LOAD) {
+            e.r.map[v] = merge_load(e.r.to, inst);
+        } else if (inst.op == IR_MASKED) {
+            e.r.map[v] = mask_all_but_terms(&e, inst);
+        } else if (inst.op == IR_NORM) {
+            bit_of_length(&e, rewrite_copy(&e.r, v));
+        } else if (inst.op == IR_UNIT) {
+            note_direction(&e, rewrite_copy(&e.r, v));
+        } else if (is_product(inst.op) && ir_is_float(inst.type)) {
+            e.r.map[v] = with_removed_terms(&e, rewrite_copy(&e.r, v), inst.arg[0], inst.arg[1]);
+        } else {
+            rewrite_copy(&e.r, v);
+        }
+    }
+    return without_units(memory, e.r.to);
+}

@@ -1,0 +1,243 @@
+"""Derivatives at points of rest: ties, zero vectors, equal rotations and poles."""
+
+import numpy as np
+import pytest
+from scipy import linalg
+from scipy.spatial.transform import Rotation, Slerp
+
+import adjit as wp
+from derivatives import Formula, assert_near, differences, second_differences
+
+WEIGHTS = np.array([[0.5, 2.0, -1.0], [3.0, 1.0, 0.25], [-2.0, 4.0, 1.5]])
+PREAMBLE = f"func weigh(m) {{ return ddot(m, mat<3, 3, T>{tuple(WEIGHTS.ravel().tolist())}) }}"
+SVD = "let F = mat<3, 3, T>(*x); let U, s, V = svd3(F)"
+EIG = "let Q, d = eig3(mat<3, 3, T>(*x))"
+TILT = Rotation.from_rotvec([0.3, -0.5, 0.8]).as_matrix()
+NOISE = np.random.default_rng(0).normal(size=(3, 3))
+TOLERANCES = {"float32": 3e-3, "float64": 1e-6}
+
+
+def weigh(matrix):
+    return np.vdot(matrix, WEIGHTS)
+
+
+def spectral(function):
+    def reference(x):
+        left, sizes, right = np.linalg.svd(x.reshape(3, 3))
+        return weigh(left * function(sizes) @ right)
+
+    return reference
+
+
+def hencky(x):
+    left, sizes, _ = np.linalg.svd(x.reshape(3, 3))
+    return weigh(left * np.log(sizes) @ left.T)
+
+
+def symmetric(x):
+    return (x.reshape(3, 3) + x.reshape(3, 3).T) / 2
+
+
+def corotated(x):
+    sizes = np.linalg.svd(x.reshape(3, 3))[1]
+    return np.sum((sizes - 1) ** 2) + 2 * (sizes.prod() - 1) ** 2
+
+
+SMOOTH = {
+    "rebuilt": (f"{SVD}; weigh(U * diag(s) * transpose(V))", spectral(lambda s: s)),
+    "rotation": (f"{SVD}; weigh(U * transpose(V))", spectral(np.ones_like)),
+    "strain": (f"{SVD}; weigh(U * diag(log(s)) * transpose(U))", hencky),
+    "clamped": (
+        f"{SVD}; weigh(U * diag(min(s, vec<3, T>(1.5))) * transpose(V))",
+        spectral(lambda s: np.minimum(s, 1.5)),
+    ),
+    "in a branch and a loop": (
+        f"""{SVD}; var t = s; var m = F
+        if s[0] > 0.1 {{ var k = 0
+            while k < 2 {{ t = cw_mul(t, s); m = U * diag(t) * transpose(V); k += 1 }} }}; weigh(m)""",
+        spectral(lambda s: s**3),
+    ),
+    "twice": (
+        f"""{SVD}; let A, t, B = svd3(U * diag(sqrt(s)) * transpose(V));
+        weigh(A * diag(exp(t)) * transpose(B))""",
+        spectral(lambda s: np.exp(np.sqrt(s))),
+    ),
+    "root": (
+        f"{EIG}; weigh(Q * diag(sqrt(d)) * transpose(Q))",
+        lambda x: weigh(linalg.sqrtm(symmetric(x)).real),
+    ),
+}
+TIES = [
+    np.eye(3),
+    TILT @ np.diag([2, 1, 1]) @ TILT.T,
+    TILT @ np.diag([1.2, 1.2, 0.5]) @ TILT.T,
+    *(np.eye(3) + gap * NOISE for gap in 10.0 ** -np.arange(1, 13, 0.5)),
+]
+
+
+def assert_slopes(formula, reference, points):
+    points = np.reshape(points, (-1, formula.size)).astype(formula.width)
+    expected = [differences(reference, point) for point in points]
+    assert_near(formula.gradients(points), expected, TOLERANCES[formula.width])
+    assert_near(formula.tangents(points), expected, TOLERANCES[formula.width])
+
+
+def assert_curvatures(formula, reference, points):
+    expected = [second_differences(reference, point) for point in points]
+    assert_near(formula.hessians(points), expected, 10 * TOLERANCES[formula.width])
+
+
+@pytest.mark.parametrize("width", TOLERANCES)
+@pytest.mark.parametrize("name", SMOOTH)
+def test_a_smooth_function_at_and_near_ties(device, name, width):
+    body, reference = SMOOTH[name]
+    assert_slopes(Formula(body, 9, width, PREAMBLE), reference, TIES)
+
+
+def test_an_exponential_at_a_zero_matrix(device):
+    formula = Formula(f"{EIG}; weigh(Q * diag(exp(d)) * transpose(Q))", 9, preamble=PREAMBLE)
+    assert_slopes(formula, lambda x: weigh(linalg.expm(symmetric(x))), [np.zeros(9)])
+
+
+def test_a_matrix_is_rebuilt_where_it_mirrors_or_has_lost_rank(device):
+    points = [np.diag([1, 1, -1]), np.diag([1, 0, 0]), np.zeros((3, 3)), TILT * [1, 1, 0]]
+    assert_slopes(Formula(SMOOTH["rebuilt"][0], 9, preamble=PREAMBLE), weigh, points)
+
+
+def test_svd2_at_a_tie(device):
+    body = "let U, s, V = svd2(mat22(*x)); (U * diag(cw_mul(s, s)) * transpose(U))[0, 1]"
+    points = [np.eye(2), [[0, 2], [2, 0]]]
+    assert_slopes(Formula(body, 4), lambda x: x[0] * x[2] + x[1] * x[3], points)
+
+
+def test_no_force_appears_at_rest(device):
+    body = f"{SVD}; 1e6 * length_sq(s - vec3(1)) + (U * diag(s) * transpose(V))[0, 0]"
+    assert_near(Formula(body, 9).gradients(np.eye(3)), np.eye(9)[0], 1e-3)
+
+
+ENERGIES = {
+    "values": f"{SVD}; length_sq(s - vec<3, T>(1)) + 2 * (s.x * s.y * s.z - 1) ** 2",
+    "rotation": f"{SVD}; let D = F - U * transpose(V); ddot(D, D) + 2 * (s.x * s.y * s.z - 1) ** 2",
+    "polar": "let F = mat<3, 3, T>(*x); let R, S = polar3(F);"
+    " ddot(F - R, F - R) + 2 * (determinant(S) - 1) ** 2",
+}
+APART = [np.eye(3) + 0.3 * NOISE, np.diag([2, 1.5, 0.5])]
+
+
+@pytest.mark.parametrize("width", TOLERANCES)
+@pytest.mark.parametrize("name", ENERGIES)
+def test_the_hessian_of_a_corotated_energy(device, name, width):
+    assert_curvatures(Formula(ENERGIES[name], 9, width), corotated, [*APART, *TIES[:3], TIES[12]])
+
+
+def test_a_stress_has_a_hessian_apart_and_refuses_one_at_a_tie(device):
+    formula = Formula(SMOOTH["strain"][0], 9, "float64", PREAMBLE)
+    assert_curvatures(formula, hencky, APART)
+    with pytest.raises(wp.GradientError, match="polar3"):
+        formula.hessians(np.eye(3))
+
+
+def test_polar_rotations_at_rest(device):
+    formula = Formula("weigh(polar3(mat33d(*x))[0])", 9, "float64", PREAMBLE)
+    assert_slopes(formula, spectral(np.ones_like), TIES)
+    assert_curvatures(formula, spectral(np.ones_like), TIES[:3])
+    formula = Formula("polar2(mat22d(*x))[0][1, 0]", 4, "float64")
+    assert_curvatures(formula, lambda x: linalg.polar(x.reshape(2, 2))[0][1, 0], [np.eye(2)])
+
+
+SPLIT = """
+kernel split(F: mat33[], U: mat33[], s: vec3[], V: mat33[]) { svd3(F[0], U[0], s[0], V[0]) }
+kernel rebuild(U: mat33[], s: vec3[], V: mat33[], y: f32[]) {
+    y[0] = (U[0] * diag(s[0]) * transpose(V[0]))[0, 1]
+}
+kernel volume(U: mat33[], s: vec3[], V: mat33[], y: f32[]) { y[0] = s[0].x * s[0].y * s[0].z }
+"""
+
+
+def through_arrays(second, matrix):
+    module = wp.Module("split", SPLIT)
+    x = wp.array([matrix], dtype=wp.mat33, requires_grad=True)
+    parts = [wp.zeros(1, dtype=kind) for kind in (wp.mat33, wp.vec3, wp.mat33)]
+    y = wp.zeros(1, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(module.get_kernel("split"), 1, [x, *parts])
+        wp.launch(module.get_kernel(second), 1, [*parts, y])
+    tape.backward(y)
+    return x.grad.numpy().ravel()
+
+
+def test_tied_factors_that_leave_the_kernel_are_refused(device):
+    assert_near(through_arrays("rebuild", APART[0]), np.eye(9)[1], 1e-5)
+    assert_near(through_arrays("volume", np.eye(3)), np.eye(3), 1e-5)
+    with pytest.raises(wp.GradientError, match="split:2.*together again in this kernel"):
+        through_arrays("rebuild", np.eye(3))
+
+
+def test_a_normal_is_differentiated_though_the_plane_has_a_tie(device):
+    formula = Formula(f"{SVD}; U[0, 2] ** 2", 9)
+    assert_slopes(formula, lambda x: np.linalg.svd(x.reshape(3, 3))[0][0, 2] ** 2, [TIES[2]])
+
+
+def turned(x):
+    return weigh(Rotation.from_rotvec(x).as_matrix())
+
+
+AXIS_AND_ANGLE = "let n, t = normalize(x), length(x)"
+ROTATION_VECTORS = {
+    "quaternion": "weigh(quat_to_matrix(quat_from_axis_angle(normalize(x), length(x))))",
+    "matrix": f"{AXIS_AND_ANGLE}; let K = skew(n);"
+    " weigh(identity(3, T) + sin(t) * K + (1 - cos(t)) * K * K)",
+    "outer": f"{AXIS_AND_ANGLE};"
+    " weigh(cos(t) * identity(3, T) + skew(n) * sin(t) + outer(n, n) * (1 - cos(t)))",
+}
+
+
+@pytest.mark.parametrize("width", TOLERANCES)
+@pytest.mark.parametrize("name", ROTATION_VECTORS)
+def test_a_rotation_vector_at_zero(device, name, width):
+    formula = Formula(ROTATION_VECTORS[name], 3, width, PREAMBLE)
+    assert_slopes(formula, turned, [[0, 0, 0], [1e-30, 0, 0], [1e-5, 2e-5, 0], [0.3, 0.2, 0.1]])
+    assert_curvatures(formula, turned, [[0, 0, 0], [0.3, 0.2, 0.1]])
+
+
+def test_the_rotation_vector_of_the_identity(device):
+    body = "let axis, angle = quat_to_axis_angle(quat(*x)); dot(axis * angle, vec3(1, 2, 3))"
+    points = [[0, 0, 0, 1], [0, 0, 0, -1]]
+    assert_slopes(Formula(body, 4), lambda x: Rotation.from_quat(x).as_rotvec() @ [1, 2, 3], points)
+
+
+@pytest.mark.parametrize("width", TOLERANCES)
+def test_slerp_between_equal_rotations(device, width):
+    start = Rotation.from_rotvec([0.3, -0.5, 0.8])
+    body = f"""let a = quat<T>{tuple(start.as_quat().tolist())};
+        weigh(quat_to_matrix(quat_slerp(a, normalize(quat<T>(*x)), 0.3)))"""
+
+    def reference(x):
+        return weigh(Slerp([0, 1], Rotation.from_quat([start.as_quat(), x]))(0.3).as_matrix())
+
+    points = [start.as_quat() + gap * np.array([1, -2, 0, 1]) for gap in (0, 1e-6, 1e-4, 1e-2, 0.1)]
+    formula = Formula(body, 4, width, PREAMBLE)
+    assert_slopes(formula, reference, points)
+    assert_curvatures(formula, reference, points)
+
+
+@pytest.mark.parametrize("size", [2, 3, 4, 7])
+@pytest.mark.parametrize("code", ["length(x) ** 2", "2 - 2 * cos(length(x))"])
+def test_the_curvature_of_a_squared_length_at_zero(device, code, size):
+    assert_near(Formula(code, size).hessians(np.zeros(size)), 2 * np.eye(size), 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("code", "point"),
+    [
+        ("acos(x[0]) + asin(x[1])", [1, -1]),
+        ("atan2(x[0], x[1])", [0, 0]),
+        ("length(x) + abs(x[0])", [0, 0]),
+        ("normalize(x)[0]", [0, 0]),
+        ("normalize(x)[0] * (length(x) - 2)", [0, 0]),
+    ],
+)
+def test_zero_where_there_is_no_derivative(device, code, point):
+    formula = Formula(code, 2)
+    assert not formula.gradients(point).any()
+    assert not formula.tangents(point).any()
