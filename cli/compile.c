@@ -1,4 +1,4 @@
-/* adjit compile: from kernel IR to a bundle. */
+/* adjit compile: from kernel IR to a bundle, or from a bundle to a new one. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -61,13 +61,42 @@ static char *default_output(const char *file)
     return asprintf(&output, "%.*s.ajb", (int)length, name) < 0 ? NULL : output;
 }
 
-static int compile_file(const request *wanted)
+static bool add_targets(request *wanted, const char *more)
+{
+    char *joined = NULL;
+    if (asprintf(&joined, "%s,%s", wanted->targets ? wanted->targets : "", more) < 0)
+        return false;
+    free(wanted->targets);
+    wanted->targets = joined;
+    return true;
+}
+
+/* A bundle keeps its targets. With all its kernels too, it is renewed where it lies. */
+static bool default_to_bundle(request *wanted, const aj_module *bundle)
+{
+    if (wanted->targets)
+        return true;
+    if (!wanted->output && !wanted->name_count)
+        wanted->output = wanted->file;
+    bool added = true;
+    for (size_t i = 0; added && aj_bundle_target_at(bundle, i); i++)
+        added = add_targets(wanted, aj_bundle_target_at(bundle, i));
+    return added;
+}
+
+static int compile_file(request *wanted)
 {
     aj_module *module;
     if (aj_module_load(wanted->file, &module) != AJ_OK)
         return library_error();
-    char *output = wanted->output ? strdup(wanted->output) : default_output(wanted->file);
+    bool is_bundle = aj_bundle_target_at(module, 0) != NULL;
+    char *output = NULL;
+    if (!is_bundle || default_to_bundle(wanted, module))
+        output = wanted->output ? strdup(wanted->output) : default_output(wanted->file);
     int status = output ? save_kernels(wanted, module, output) : out_of_memory();
+    if (status != EXIT_SUCCESS && is_bundle)
+        (void)fprintf(stderr, "%s is unchanged; --target makes it for other targets\n",
+                      wanted->file);
     aj_module_release(module);
     if (status == EXIT_SUCCESS && aj_module_load(output, &module) != AJ_OK)
         status = library_error();
@@ -77,16 +106,6 @@ static int compile_file(const request *wanted)
     }
     free(output);
     return status;
-}
-
-static bool add_targets(request *wanted, const char *more)
-{
-    char *joined = NULL;
-    if (asprintf(&joined, "%s,%s", wanted->targets ? wanted->targets : "", more) < 0)
-        return false;
-    free(wanted->targets);
-    wanted->targets = joined;
-    return true;
 }
 
 static int read_request(int count, char **arguments, request *out)

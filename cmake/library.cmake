@@ -9,9 +9,24 @@ add_custom_command(
   DEPENDS ${builtin_paths} cmake/embed.cmake
   VERBATIM)
 
+# A bundle's binaries run only with a library from the same sources. Any of them can change the
+# generated code or what a launch hands to it, so no one has to remember a version number.
+file(GLOB_RECURSE hashed_files CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}
+     include/*.h builtins/*.aj builtins/*.def builtins/*.inc support/*.[ch] codegen/*.[ch]
+     codegen/*.def runtime/*.[ch] runtime/*.def)
+list(JOIN hashed_files "\n" hashed_lines)
+file(CONFIGURE OUTPUT hashed_files.txt CONTENT "${hashed_lines}")
+list(TRANSFORM hashed_files PREPEND ${PROJECT_SOURCE_DIR}/)
+add_custom_command(
+  OUTPUT source_hash.c
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=source_hash.c -DROOT=${PROJECT_SOURCE_DIR}
+          -DLIST=hashed_files.txt -P ${PROJECT_SOURCE_DIR}/cmake/source_hash.cmake
+  DEPENDS ${hashed_files} ${PROJECT_BINARY_DIR}/hashed_files.txt cmake/source_hash.cmake
+  VERBATIM)
+
 set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.c codegen/*.c cache/*.c runtime/*.c)
-add_library(adjit_objects OBJECT ${sources} embedded_files.c)
+add_library(adjit_objects OBJECT ${sources} embedded_files.c source_hash.c)
 target_include_directories(adjit_objects PUBLIC include .)
 target_include_directories(adjit_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(adjit_objects PUBLIC ${system_libraries})

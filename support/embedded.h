@@ -11,3 +11,6 @@ typedef struct {
 
 /* Sorted by path, and ended by a NULL path. */
 extern const embedded_file embedded_files[];
+
+/* The SHA-256 of the library's sources, in hexadecimal. */
+extern const char source_hash[];

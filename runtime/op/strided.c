@@ -28,7 +28,6 @@ typedef struct {
     walk_axis axes[WALK_AXES];
 } walk;
 
-/* Stored bundles have these too, so a kernel that takes other arguments needs another name. */
 static const char kernel_source[] = "kernel strided_copy(target: T[,,,], source: T[,,,]) {\n"
                                     "    let i, j, k, l = tid()\n"
                                     "    target[i, j, k, l] = source[i, j, k, l]\n"

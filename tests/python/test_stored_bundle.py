@@ -1,14 +1,18 @@
-"""A bundle from the first release gives what today's interpreter makes of its source."""
+"""A bundle of the first format, compiled from its source or renewed, gives
+what today's interpreter makes of its source."""
 
-import os
+import platform
+import shutil
+import subprocess
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import adjit as wp
+from test_command import COMMAND
 
-pytestmark = pytest.mark.skipif(os.uname().machine != "x86_64", reason="it holds only sse2")
+pytestmark = pytest.mark.filterwarnings("ignore:bundle .* is out of date")
 
 STORED = Path(__file__).parents[1] / "bundles" / "format-1-features.ajb"
 POINTS = np.random.default_rng(1).uniform(0.1, 1, (37, 3)).astype(np.float32)
@@ -29,11 +33,6 @@ def on_cpu():
         yield
 
 
-@pytest.fixture
-def no_compiler(monkeypatch):
-    monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
-
-
 def stored_kernel(name):
     return wp.Module.load(STORED).get_kernel(name)
 
@@ -52,8 +51,8 @@ def results(kernel, leading, also_differentiated):
     return found
 
 
-def check(name, *leading, also_differentiated=()):
-    got = results(stored_kernel(name), leading, also_differentiated)
+def check(name, *leading, also_differentiated=(), bundle=STORED):
+    got = results(wp.Module.load(bundle).get_kernel(name), leading, also_differentiated)
     source = wp.Module.load(STORED.with_suffix(".aj"))
     wp.set_module_options({"interpret": True}, source)
     expected = results(source.get_kernel(name), leading, also_differentiated)
@@ -63,11 +62,11 @@ def check(name, *leading, also_differentiated=()):
 
 
 @pytest.mark.parametrize("name", ["calls_libm", "logs_in_a_pool", "takes_a_maximum"])
-def test_values_and_gradients(no_compiler, name):
+def test_values_and_gradients(name):
     check(name)
 
 
-def test_a_struct_is_still_taken_apart_as_its_binaries_expect(no_compiler):
+def test_a_struct():
     frame = Frame()
     frame.shift, frame.count, frame.half = wp.vec3(0.1, 0.2, 0.3), 3, 0.5
     frame.turn = wp.mat22(1, 2, 3, 4)
@@ -75,27 +74,40 @@ def test_a_struct_is_still_taken_apart_as_its_binaries_expect(no_compiler):
     check("by_value", frame, also_differentiated=[frame.weights])
 
 
-def test_an_assertion_and_a_print(no_compiler, capfd):
+def test_an_assertion_and_a_print(capfd):
     with pytest.raises(wp.Error, match=r"(?s)features\.aj:\d+.*only negative values"):
         wp.launch(stored_kernel("asserts"), 1, [points()])
     wp.launch(stored_kernel("prints"), 1, [])
     assert capfd.readouterr().out == "7 0.25\n"
 
 
-# A release may lay these out anew, but must then compile the source: see fits() in select.c.
-may_be_compiled = pytest.mark.filterwarnings("ignore:.*this release's meshes and grids")
-
-
-@may_be_compiled
 def test_a_grid():
     grid = wp.HashGrid(8, 8, 8)
     grid.build(points(), 0.3)
     check("queries_a_grid", wp.uint64(grid.id))
 
 
-@may_be_compiled
 def test_a_mesh():
     corners = np.random.default_rng(2).uniform(0, 1, (120, 3))
     vertices = wp.array(corners, dtype=wp.vec3, requires_grad=True)
     mesh = wp.Mesh(vertices, wp.array(np.arange(120), dtype=int))
     check("queries_a_mesh", wp.uint64(mesh.id), also_differentiated=[vertices])
+
+
+def test_it_warns_once_and_names_the_command_when_nothing_can_compile(monkeypatch):
+    with pytest.warns(wp.AdjitWarning, match="adjit compile .*format-1-features.ajb") as warned:
+        check("calls_libm")
+    assert len(warned) == 1
+    monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
+    with pytest.raises(wp.CompilerError, match="renew it with `adjit compile .*features.ajb`"):
+        check("takes_a_maximum")
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="its target is sse2")
+@pytest.mark.filterwarnings("error")
+def test_the_command_renews_it_in_place(tmp_path, monkeypatch):
+    renewed = shutil.copy(STORED, tmp_path)
+    subprocess.run([COMMAND, "compile", renewed], check=True, capture_output=True)
+    monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
+    for name in ["calls_libm", "logs_in_a_pool", "takes_a_maximum"]:
+        check(name, bundle=renewed)

@@ -86,16 +86,6 @@ uint32_t archive_index(archive *file, uint32_t value, uint32_t count)
     return (uint32_t)index;
 }
 
-int archive_code(archive *file, int value, const int *known, uint32_t count)
-{
-    uint32_t position = 0;
-    while (position < count && known[position] != value)
-        position++;
-    archive_require(file, file->reading || position < count,
-                    "it uses something that the format has no code for");
-    return known[archive_index(file, position, count)];
-}
-
 static blob read_blob(archive *file)
 {
     arena *memory = file->out.memory;

@@ -31,10 +31,6 @@ double archive_real(archive *file, double value); /* finite, and not negative */
 /* An index into a list of `count` items. */
 uint32_t archive_index(archive *file, uint32_t value, uint32_t count);
 
-/* Stores the value's position among `known`, which must only ever grow at its end. */
-int archive_code(archive *file, int value, const int *known, uint32_t count);
-#define ARCHIVE_CODE(file, value, known) archive_code((file), (value), (known), COUNT_OF(known))
-
 /* What is read is aligned for any type, and followed by a NUL. */
 blob archive_blob(archive *file, blob value);
 const char *archive_text(archive *file, const char *value);

@@ -5,9 +5,8 @@
  *                    -> function         primal, recording or adjoint
  *                    -> variant          for the most that a launch may assume
  *
- * Beside the binaries this is all that the runtime asks of the code generator at a launch, so that
- * they keep working when that changes. A prepared kernel is used as a whole or not at all, because
- * an adjoint must round as its forward kernel did. */
+ * Beside the binaries this is all that the runtime asks of the code generator at a launch. Of a
+ * bundle that is out of date only the manifest is read, so its kernels have no prepared kernels. */
 #pragma once
 
 #include "codegen/front/type.h"
@@ -15,6 +14,7 @@
 #include "runtime/kernel/bundle/outline.h"
 #include "runtime/kernel/bundle/target.h"
 #include "runtime/kernel/footprint.h"
+#include "runtime/kernel/options.h"
 
 typedef struct {
     ir_facts facts;
@@ -48,7 +48,7 @@ typedef struct {
 
 typedef struct stored_prepared {
     uint32_t target;
-    LIST(const type *) types; /* see stored_type_at() */
+    LIST(const type *) types; /* of the kernel's parameters */
     stored_function primal;
     LIST(stored_derivation) derivations; /* the cheapest first */
 } stored_prepared;
@@ -58,18 +58,17 @@ typedef struct {
     int64_t value;
 } stored_option;
 
+/* The spellings of a kernel's parameters' types. Any that follow those mean nothing. */
+typedef LIST(const char *) stored_types;
+
 typedef struct stored_kernel {
     const char *name;
     uint32_t source;
     bool own; /* one of the runtime's, for work on a GPU's arrays */
+    LIST(stored_option) options;
+    LIST(stored_types) typings; /* that it was compiled for */
 
-    /* The options that decide what the binaries compute. */
-    bool check_bounds;
-    bool fast_math;
-    bool fuse_fp;
-    bool serial;
-
-    LIST(stored_option) options; /* the others that were set */
+    settings compiled_with;
     LIST(stored_prepared) prepared_kernels;
 } stored_kernel;
 
@@ -82,6 +81,8 @@ typedef struct {
 typedef struct bundle {
     arena memory;
     const char *release; /* that made it */
+    bool is_current;     /* it was made by a library from the same sources as this one */
+    atomic_bool warned;  /* that it is not */
     target_list targets;
     LIST(stored_source) sources;
     LIST(stored_kernel) kernels; /* the runtime's own come last */

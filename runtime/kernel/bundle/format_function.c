@@ -1,7 +1,5 @@
-/* The inner parts of the format: a function, and all that the runtime evaluates to launch it.
- *
- * Enumerations are stored through the tables below, and operations by their names in the SSA, so
- * that the code's own numbering is free to change. */
+/* The inner parts of a bundle's code: a function, and all that the runtime evaluates to launch it.
+ */
 #include <string.h>
 
 #include "codegen/autodiff/log_size.h"
@@ -11,14 +9,7 @@
 #include "runtime/device/cuda/executable.h"
 #include "runtime/kernel/bundle/format.h"
 
-/* Stored binaries depend on these layouts: see format.h before changing one. A task may grow at
- * its end. */
-_Static_assert(sizeof(ir_array) == 72 && sizeof(ir_arguments) == 32 &&
-                   offsetof(simd_task, streams) == 80 && sizeof(cuda_fault_record) == 80 &&
-                   sizeof(cuda_fault_channel) == 16,
-               "the kernel ABI of bundles changed");
-
-/* A new field in one of these must be stored too, or be right as zero for all stored code. */
+/* A new field in one of these must be passed below too. */
 _Static_assert(sizeof(simd_kernel) == 48 && sizeof(simd_sum) == 40 && sizeof(simd_cost) == 48 &&
                    sizeof(cuda_kernel) == 72 && sizeof(cuda_parameter) == 24 &&
                    sizeof(cuda_variant) == 16 && sizeof(range_node) == 40 && sizeof(ir_facts) == 12,
@@ -33,20 +24,6 @@ enum {
 
 static const uint64_t MOST_SCRATCH_BYTES = UINT64_C(1) << 40;
 
-static const int SCALARS[] = {IR_VOID, IR_BOOL, IR_I8,  IR_I16, IR_I32, IR_I64, IR_U8,
-                              IR_U16,  IR_U32,  IR_U64, IR_F16, IR_F32, IR_F64};
-static const int USAGES[] = {IR_READS, IR_STORES, IR_ACCUMULATES, IR_ATOMICS};
-static const int ROLES[] = {IR_ROOT_ARGUMENT,  IR_ROOT_GRADIENT,      IR_ROOT_AFTER,
-                            IR_ROOT_SCRATCH,   IR_ROOT_LOG,           IR_ROOT_POOL,
-                            IR_ROOT_POOL_USED, IR_ROOT_PARAM_GRADIENT};
-static const int RANGE_KINDS[] = {RANGE_ANY,     RANGE_CONSTANT, RANGE_PARAM,    RANGE_DIM,
-                                  RANGE_SHAPE,   RANGE_COUNTER,  RANGE_INDEX,    RANGE_EITHER,
-                                  RANGE_AT_MOST, RANGE_AT_LEAST, RANGE_OPERATION};
-static const int PARAMETER_KINDS[] = {CUDA_COUNT,     CUDA_ORIGIN, CUDA_DIM,      CUDA_MULTIPLIER,
-                                      CUDA_SHIFT,     CUDA_FAULTS, CUDA_FUNCTION, CUDA_SCALAR,
-                                      CUDA_DATA,      CUDA_SHAPE,  CUDA_STRIDE,   CUDA_TABLE_START,
-                                      CUDA_TABLE_SIZE};
-
 static uint32_t pass_u32(archive *file, uint32_t value, uint32_t least, uint32_t most)
 {
     value = (uint32_t)archive_number(file, value, most);
@@ -54,23 +31,9 @@ static uint32_t pass_u32(archive *file, uint32_t value, uint32_t least, uint32_t
     return value;
 }
 
-static unsigned pass_usage(archive *file, unsigned usage)
+static uint32_t pass_enumerator(archive *file, uint32_t value)
 {
-    unsigned passed = 0;
-    for (size_t i = 0; i < COUNT_OF(USAGES); i++)
-        passed |= archive_flag(file, usage & (unsigned)USAGES[i]) ? (unsigned)USAGES[i] : 0;
-    archive_require(file, file->reading || passed == usage, "it uses an array in a new way");
-    return passed;
-}
-
-static ir_op pass_op(archive *file, ir_op op)
-{
-    const char *name = archive_text(file, ir_ops[op].name);
-    op = IR_NONE;
-    while (op < IR_OP_COUNT && strcmp(name, ir_ops[op].name) != 0)
-        op++;
-    archive_require(file, op < IR_OP_COUNT, "an operation is unknown");
-    return op;
+    return pass_u32(file, value, 0, UINT8_MAX);
 }
 
 static int32_t pass_root_index(archive *file, int32_t root, const ir_func *fn)
@@ -91,7 +54,7 @@ const type *format_pass_type(archive *file, const type *given)
 static void pass_param(archive *file, ir_param *param)
 {
     param->name = archive_text(file, param->name);
-    param->type = ARCHIVE_CODE(file, param->type, SCALARS);
+    param->type = archive_index(file, param->type, IR_TYPE_COUNT);
     param->argument = pass_u32(file, param->argument, 0, UINT32_MAX);
     param->offset = pass_u32(file, param->offset, 0, UINT32_MAX);
 }
@@ -102,11 +65,11 @@ static void pass_root(archive *file, ir_root *root, uint32_t count)
     root->element = format_pass_type(file, root->element);
     root->element_size = root->element->size;
     root->ndim = pass_u32(file, root->ndim, 1, AJ_MAX_DIMS);
-    root->role = ARCHIVE_CODE(file, root->role, ROLES);
+    root->role = pass_enumerator(file, root->role);
     root->source = archive_index(file, root->source, count);
     root->argument = pass_u32(file, root->argument, 0, UINT32_MAX);
     root->offset = pass_u32(file, root->offset, 0, UINT32_MAX);
-    root->usage = pass_usage(file, root->usage);
+    root->usage = pass_u32(file, root->usage, 0, UINT32_MAX);
 }
 
 static const ir_func *pass_signature(archive *file, const ir_func *given, const char *name)
@@ -131,9 +94,9 @@ static bool is_axis_of(const ir_func *fn, int32_t root, uint64_t axis)
 
 static void pass_range_node(archive *file, range_node *node, uint32_t position, const ir_func *fn)
 {
-    node->kind = ARCHIVE_CODE(file, node->kind, RANGE_KINDS);
-    node->op = pass_op(file, node->op);
-    node->type = ARCHIVE_CODE(file, node->type, SCALARS);
+    node->kind = pass_enumerator(file, node->kind);
+    node->op = archive_index(file, node->op, IR_OP_COUNT);
+    node->type = archive_index(file, node->type, IR_TYPE_COUNT);
     node->a = archive_index(file, node->a, position);
     node->b = archive_index(file, node->b, position);
     node->root = pass_root_index(file, node->kind == RANGE_SHAPE ? node->root : IR_NO_ROOT, fn);
@@ -206,8 +169,8 @@ static const source_loc *pass_location(archive *file, const source_loc *given)
 
 static void pass_instruction(archive *file, ir_inst *inst, ir_value position, const ir_func *fn)
 {
-    inst->op = pass_op(file, inst->op);
-    inst->type = ARCHIVE_CODE(file, inst->type, SCALARS);
+    inst->op = archive_index(file, inst->op, IR_OP_COUNT);
+    inst->type = archive_index(file, inst->type, IR_TYPE_COUNT);
     inst->root = pass_root_index(file, inst->root, fn);
     inst->bits = archive_number(file, inst->bits, UINT64_MAX);
     if (outline_is_check(inst->op)) {
@@ -278,7 +241,7 @@ static void pass_sum(archive *file, simd_sum *sum)
     sum->exclusive = archive_flag(file, sum->exclusive);
     if (!sum->exclusive)
         return;
-    sum->copy_type = ARCHIVE_CODE(file, sum->copy_type, SCALARS);
+    sum->copy_type = archive_index(file, sum->copy_type, IR_TYPE_COUNT);
     for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++) {
         sum->reach[axis] =
             (int32_t)archive_signed(file, sum->reach[axis], SIMD_NO_REACH, INT32_MAX);
@@ -316,7 +279,7 @@ static uint32_t indices_for(cuda_parameter_kind kind, const ir_func *fn)
 static void pass_gpu_parameter(archive *file, cuda_parameter *parameter, uint32_t bytes,
                                const ir_func *fn)
 {
-    parameter->kind = ARCHIVE_CODE(file, parameter->kind, PARAMETER_KINDS);
+    parameter->kind = pass_enumerator(file, parameter->kind);
     parameter->index = archive_index(file, parameter->index, indices_for(parameter->kind, fn));
     parameter->axis = archive_index(file, parameter->axis, AJ_MAX_DIMS);
     parameter->unit = pass_u32(file, parameter->unit, parameter->kind == CUDA_STRIDE, UINT32_MAX);
@@ -366,7 +329,7 @@ static void pass_variant(archive *file, stored_variant *code, const ir_func *fn,
         facts->wide = archive_flag(file, facts->wide);
         facts->self_overlaps = archive_flag(file, facts->self_overlaps);
         facts->alias = archive_index(file, facts->alias, i + 1);
-        code->roots[i].usage = pass_usage(file, code->roots[i].usage);
+        code->roots[i].usage = pass_u32(file, code->roots[i].usage, 0, UINT32_MAX);
     }
     pass_outline(file, &code->code, IR_MAX_INSTRUCTIONS, fn);
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/kernel/bundle/format.h"
+#include "runtime/kernel/bundle/options.h"
 #include "support/abi.h"
 #include "support/memory.h"
 
@@ -24,34 +25,6 @@ void bundle_free(bundle *contents)
     mem_free(contents);
 }
 
-/* Where the process's value already is the bundle's, it is left to apply. */
-static aj_status pin(aj_kernel *kernel, const char *name, int64_t value)
-{
-    int64_t present = 0;
-    TRY(options_get(&kernel->options, name, &present));
-    if (present == value && !kernel->stored->own)
-        return AJ_OK;
-    return options_set(&kernel->options, name, value, NULL);
-}
-
-static aj_status restore_options(aj_kernel *kernel)
-{
-    const stored_kernel *held = kernel->stored;
-    for (uint32_t i = 0; i < held->options.count; i++) {
-        const stored_option *set = &held->options.items[i];
-        TRY(options_set(&kernel->options, set->name, set->value, NULL));
-    }
-    TRY(pin(kernel, "check_bounds", held->check_bounds));
-    TRY(pin(kernel, "fast_math", held->fast_math));
-    TRY(pin(kernel, "fuse_fp", held->fuse_fp));
-    TRY(pin(kernel, "serial", held->serial));
-    if (!held->own)
-        return AJ_OK;
-    TRY(pin(kernel, "check_races", false));
-    TRY(pin(kernel, "interpret", false));
-    return pin(kernel, "verify_fp", false);
-}
-
 static aj_status restore_kernel(aj_kernel *kernel, aj_module *module, const stored_kernel *held)
 {
     stored_source *source = &module->bundle->sources.items[held->source];
@@ -63,7 +36,7 @@ static aj_status restore_kernel(aj_kernel *kernel, aj_module *module, const stor
             continue;
         TRY(kernel_set_up(kernel, module, source->parsed, info));
         kernel->stored = held;
-        return restore_options(kernel);
+        return stored_options_restore(kernel);
     }
     return fail(AJ_ERR_SOURCE, "bundle '%s' is not valid: its source lacks kernel '%s'",
                 module->name, held->name);
@@ -99,6 +72,8 @@ aj_status bundle_load_into(aj_module *module, blob bytes)
 
     for (uint32_t i = 0; i < contents->kernels.count; i++) {
         const stored_kernel *held = &contents->kernels.items[i];
+        if (held->own && !contents->is_current)
+            break;
         if (held->own || module->hidden_count)
             module->hidden_count++;
         else
@@ -140,6 +115,34 @@ targets_text bundle_explain_device(const aj_module *module, const aj_device *dev
     return why;
 }
 
+/* As one word for a shell. */
+static void add_quoted(targets_text *out, const char *word)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
+                                "_-+./";
+    const char *quote = word[strspn(word, plain)] ? "'" : "";
+    targets_text_add(out, "%s", quote);
+    for (; *word; word++) {
+        if (*word == '\'')
+            targets_text_add(out, "'\\''");
+        else
+            targets_text_add(out, "%c", *word);
+    }
+    targets_text_add(out, "%s", quote);
+}
+
+targets_text bundle_explain_age(const aj_module *module)
+{
+    targets_text why = {""};
+    targets_text_add(&why,
+                     "bundle '%s' is out of date: another version of adjit (%s) made it, so its "
+                     "kernels are compiled from its source; renew it with `adjit compile ",
+                     module->name, module->bundle->release);
+    add_quoted(&why, module->name);
+    targets_text_add(&why, "`");
+    return why;
+}
+
 const char *aj_bundle_target_at(const aj_module *module, size_t index)
 {
     if (!module || !module->bundle || index >= module->bundle->targets.count)
@@ -154,6 +157,8 @@ aj_status aj_bundle_target_for(const aj_module *module, aj_device *device, const
     REQUIRE(device);
     if (!module->bundle)
         return fail(AJ_ERR_ARGUMENT, "module '%s' is not a bundle", module->name);
+    if (!module->bundle->is_current)
+        return fail(AJ_ERR_UNSUPPORTED, "%s", bundle_explain_age(module).text);
     int target = targets_choose(&module->bundle->targets, device);
     if (target == NO_TARGET)
         return fail(AJ_ERR_UNSUPPORTED, "%s", bundle_explain_device(module, device).text);

@@ -13,6 +13,9 @@ void bundle_free(bundle *contents);
 /* Says what the module's bundle holds, and what the device needs instead. */
 targets_text bundle_explain_device(const aj_module *module, const aj_device *device);
 
+/* Says that the module's bundle is out of date, and ends with the command that renews it. */
+targets_text bundle_explain_age(const aj_module *module);
+
 /* Whether any bundle that has been loaded suits the GPU. */
 bool bundle_is_loaded_for(const aj_device *gpu);
 

@@ -266,8 +266,8 @@ stored_prepared plan_prepared(bundle_plan *plan, typed_kernel *of, const setting
     };
     codegen_target machine = target_model(p.target);
     or_raise(prepared_kernel_get(of, &machine, in_effect, &p.prepared));
-    for (uint32_t i = 0; stored_type_at(of, i); i++)
-        PUSH(p.memory, &p.out.types, stored_type_at(of, i));
+    for (uint32_t i = 0; i < of->kernel->info->param_count; i++)
+        PUSH(p.memory, &p.out.types, of->types[i]);
 
     p.out.primal = plan_function(&p, &p.prepared->primal, own ? FOR_RARER_WORK : FOR_USUAL_WORK);
     if (own)

@@ -1,12 +1,15 @@
 /* aj_bundle_save(): from kernels to a bundle's file. */
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/kernel/bundle/format.h"
+#include "runtime/kernel/bundle/options.h"
 #include "runtime/kernel/bundle/plan.h"
 #include "runtime/op/strided.h"
 #include "support/abi.h"
@@ -17,11 +20,6 @@ enum {
     READABLE_BY_ALL = 0666, /* less the umask */
     REASON_BYTES = 128
 };
-
-/* With those in stored_kernel, these are the options that belong to a kernel wherever it runs. The
- * rest are for finding mistakes. */
-static const option KEPT_OPTIONS[] = {OPTION_ENABLE_BACKWARD, OPTION_MAX_UNROLL, OPTION_BLOCK_DIM,
-                                      OPTION_LOG_POOL_BYTES, OPTION_SIMD};
 
 typedef struct {
     const char *path;
@@ -44,35 +42,29 @@ static uint32_t add_source(bundle *contents, const program *parsed)
     return contents->sources.count - 1;
 }
 
-static stored_kernel describe_kernel(bundle *contents, const aj_kernel *kernel,
-                                     const settings *in_effect)
+/* A bundle that is made from another serves the same types. */
+static void instantiate_as_stored(arena *memory, aj_kernel *kernel)
 {
-    stored_kernel held = {
-        .name = kernel->info->name,
-        .source = add_source(contents, kernel->program),
-        .check_bounds = in_effect->of[OPTION_CHECK_BOUNDS],
-        .fast_math = in_effect->of[OPTION_FAST_MATH],
-        .fuse_fp = in_effect->of[OPTION_FUSE_FP],
-        .serial = in_effect->of[OPTION_SERIAL],
-    };
-    for (size_t i = 0; i < COUNT_OF(KEPT_OPTIONS); i++) {
-        option which = KEPT_OPTIONS[i];
-        stored_option set = {aj_option_at(which), in_effect->of[which]};
-        if (options_source(&kernel->options, which) || set.value != options_initial(which))
-            PUSH(&contents->memory, &held.options, set);
+    uint32_t params = kernel->info->param_count;
+    const type **types = NEW_ARRAY(memory, const type *, params);
+    for (uint32_t i = 0; i < kernel->stored->typings.count; i++) {
+        const stored_types *spellings = &kernel->stored->typings.items[i];
+        if (spellings->count < params)
+            raise_error(AJ_ERR_SOURCE, "bundle '%s' is not valid: kernel '%s' lacks some types",
+                        kernel->module->name, kernel->info->name);
+        for (uint32_t k = 0; k < params; k++)
+            or_raise(type_parse(spellings->items[k], &types[k]));
+        typed_kernel *made = NULL;
+        or_raise(typed_kernel_for_types(kernel, types, &made));
     }
-    return held;
 }
 
-/* A bundle that is made from another serves the same types. */
-static void instantiate_as_stored(aj_kernel *kernel)
+static stored_types spell_types(arena *memory, const typed_kernel *of)
 {
-    for (uint32_t i = 0; kernel->stored && i < kernel->stored->prepared_kernels.count; i++) {
-        const stored_prepared *held = &kernel->stored->prepared_kernels.items[i];
-        typed_kernel *made = NULL;
-        if (held->types.count >= kernel->info->param_count)
-            or_raise(typed_kernel_for_types(kernel, held->types.items, &made));
-    }
+    stored_types spellings = {0};
+    for (uint32_t i = 0; i < of->kernel->info->param_count; i++)
+        PUSH(memory, &spellings, of->types[i]->spelling);
+    return spellings;
 }
 
 static void add_kernel(bundle_plan *plan, aj_kernel *kernel, bool own)
@@ -80,17 +72,21 @@ static void add_kernel(bundle_plan *plan, aj_kernel *kernel, bool own)
     bundle *contents = &plan->contents;
     settings in_effect;
     options_resolve(&kernel->options, &in_effect);
-    stored_kernel held = describe_kernel(contents, kernel, &in_effect);
-    held.own = own;
+    stored_kernel held = {
+        .name = kernel->info->name, .source = add_source(contents, kernel->program), .own = own};
+    stored_options_save(&contents->memory, kernel, &in_effect, &held);
 
     or_raise(aj_kernel_check(kernel));
-    instantiate_as_stored(kernel);
+    if (kernel->stored && kernel->generic_count)
+        instantiate_as_stored(&contents->memory, kernel);
     if (!kernel->typed_kernels.first)
         log_message(AJ_LOG_WARNING,
                     "kernel '%s' is generic and has not been launched, so the bundle holds only "
                     "its source; give it types, or launch it with each before saving",
                     held.name);
     for (memo_entry *entry = kernel->typed_kernels.first; entry; entry = entry->next) {
+        stored_types spellings = spell_types(&contents->memory, (typed_kernel *)entry);
+        PUSH(&contents->memory, &held.typings, spellings);
         for (uint32_t target = 0; target < contents->targets.count; target++) {
             if (own && contents->targets.items[target].level)
                 continue;
@@ -141,18 +137,26 @@ static void check_replaceable(const char *path)
                     "'%s' exists and is not a bundle; remove it, or choose another name", path);
 }
 
-/* Readers see the old file or the new one. */
+/* Readers see the old file or the new one, also after a crash: the old one may hold the only copy
+ * of the source. A link stays a link, and the file keeps its permissions. */
 static void write_file(arena *memory, const char *path, blob bytes)
 {
-    const char *unfinished = arena_printf(memory, "%s.%d.part", path, (int)gettid());
+    struct stat old;
+    char *resolved = NEW_ARRAY(memory, char, PATH_MAX);
+    bool replaces = realpath(path, resolved) && stat(resolved, &old) == 0;
+    const char *target = replaces ? resolved : path;
+
+    const char *unfinished = arena_printf(memory, "%s.%d.part", target, (int)gettid());
     (void)unlink(unfinished);
     int file = open(unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, READABLE_BY_ALL);
     if (file < 0)
         cannot_write(path, errno);
-    int error = system_write(file, bytes.data, bytes.size, 0) ? 0 : errno;
+    if (replaces)
+        (void)fchmod(file, old.st_mode & ACCESSPERMS);
+    int error = system_write(file, bytes.data, bytes.size, 0) && !fsync(file) ? 0 : errno;
     if (close(file) && !error)
         error = errno;
-    if (!error && rename(unfinished, path))
+    if (!error && rename(unfinished, target))
         error = errno;
     if (!error)
         return;

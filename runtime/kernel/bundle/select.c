@@ -2,28 +2,20 @@
 
 #include "codegen/passes/bounds.h"
 #include "runtime/kernel/bundle/load.h"
+#include "runtime/kernel/bundle/options.h"
 #include "support/log.h"
 
 /* ----------------------------------------------------------------------------- prepared kernels */
-
-const type *stored_type_at(const typed_kernel *of, uint32_t index)
-{
-    uint32_t params = of->kernel->info->param_count;
-    if (index < params)
-        return of->types[index];
-    index -= params;
-    return index < of->lowered->lookups.count ? of->lowered->lookups.items[index].type : NULL;
-}
 
 /* Whether launches bind their arguments as the stored binaries expect. */
 static bool fits(const stored_prepared *held, const typed_kernel *of)
 {
     const ir_func *now = of->lowered;
     const ir_func *then = held->primal.fn;
-    bool same = !stored_type_at(of, held->types.count) && now->roots.count == then->roots.count &&
-                now->params.count == then->params.count;
+    bool same = held->types.count == of->kernel->info->param_count &&
+                now->roots.count == then->roots.count && now->params.count == then->params.count;
     for (uint32_t i = 0; same && i < held->types.count; i++)
-        same = held->types.items[i] == stored_type_at(of, i);
+        same = held->types.items[i] == of->types[i];
     for (uint32_t i = 0; same && i < now->params.count; i++)
         same = same_param(&now->params.items[i], &then->params.items[i]);
     for (uint32_t i = 0; same && i < now->roots.count; i++)
@@ -44,52 +36,11 @@ const stored_prepared **stored_prepared_of(arena *memory, const typed_kernel *of
     return prepared_kernels;
 }
 
-/* It has no default case, so that a new option has to be placed. */
-static bool option_suits(const stored_kernel *kernel, option which, int64_t value)
-{
-    switch (which) {
-    case OPTION_CHECK_BOUNDS:
-        return kernel->check_bounds || !value;
-    case OPTION_FAST_MATH:
-        return !kernel->fast_math || value;
-    case OPTION_FUSE_FP:
-        return kernel->fuse_fp == value;
-    case OPTION_SERIAL:
-        return kernel->serial == value;
-
-    /* These need the kernel's instructions. */
-    case OPTION_CHECK_RACES:
-    case OPTION_INTERPRET:
-    case OPTION_VERIFY_FP:
-        return !value;
-
-    /* These change nothing that a binary computes. */
-    case OPTION_BLOCK_DIM:
-    case OPTION_CHECK_CUDA:
-    case OPTION_ENABLE_BACKWARD:
-    case OPTION_LOG_POOL_BYTES:
-    case OPTION_MAX_UNROLL:
-    case OPTION_SIMD:
-    case OPTION_COUNT:
-        break;
-    }
-    return true;
-}
-
-/* OPTION_COUNT if all of them suit. */
-static option first_misfit(const stored_kernel *kernel, const settings *in_effect)
-{
-    option which = 0;
-    while (which < OPTION_COUNT && option_suits(kernel, which, in_effect->of[which]))
-        which++;
-    return which;
-}
-
 const stored_prepared *stored_prepared_for(const typed_kernel *of, const aj_device *device,
                                            const settings *in_effect)
 {
     int target = targets_choose(&of->kernel->module->bundle->targets, device);
-    if (target == NO_TARGET || first_misfit(of->kernel->stored, in_effect) != OPTION_COUNT)
+    if (target == NO_TARGET || stored_options_misfit(of->kernel->stored, in_effect) != OPTION_COUNT)
         return NULL;
     return of->stored[target];
 }
@@ -100,17 +51,10 @@ static void adopt_function(kernel_function *code, const stored_function *held)
     code->test = held->test;
 }
 
-/* The function stays whole, for what else is made from it. But older code may touch more. */
+/* The function stays whole, for what else is made from it. */
 void stored_adopt_primal(prepared_kernel *made)
 {
-    arena *memory = &made->entry.memory;
-    const stored_function *held = &made->stored->primal;
-    ir_func *fn = arena_copy(memory, made->primal.fn, 1, sizeof *fn);
-    fn->roots.items = arena_copy(memory, fn->roots.items, fn->roots.count, sizeof(ir_root));
-    for (uint32_t i = 0; i < fn->roots.count; i++)
-        fn->roots.items[i].usage |= held->fn->roots.items[i].usage;
-    made->primal.fn = fn;
-    adopt_function(&made->primal, held);
+    adopt_function(&made->primal, &made->stored->primal);
 }
 
 /* ---------------------------------------------------------------------------------- derivations */
@@ -139,7 +83,7 @@ const stored_derivation *stored_cover(const stored_prepared *held, const activit
     return NULL;
 }
 
-/* The present release still decides what is refused, and which arrays carry gradient. A stored
+/* The new derivation decides what is refused, and which arrays carry gradient. A stored
  * adjoint that differentiates more gets arrays of zeros for the gradients that nobody wants. */
 void stored_adopt_derivation(derivation *made, prepared_kernel *of)
 {
@@ -148,14 +92,8 @@ void stored_adopt_derivation(derivation *made, prepared_kernel *of)
     if (result->refusal || !result->stage_count)
         return;
     const stored_derivation *held = stored_cover(of->stored, &made->activity);
-    if (!held) {
-        /* A new adjoint may round otherwise than the stored forward code. */
-        if (!result->recording) {
-            result->recording = of->primal.fn;
-            function_init(&made->recording, memory, result->recording, of, made);
-        }
+    if (!held)
         return;
-    }
 
     *result = (derivative){.carries_gradient = result->carries_gradient};
     made->signature = of->fn;
@@ -255,14 +193,11 @@ static targets_text explain_miss(const kernel_binary *made)
         return bundle_explain_device(module, made->device);
 
     targets_text why = {""};
-    option misfit = first_misfit(of->kernel->stored, &made->settings);
+    option misfit = stored_options_misfit(of->kernel->stored, &made->settings);
     targets_text_add(&why, "bundle '%s' has no binary of kernel '%s' ", module->name,
                      of->kernel->info->name);
-    if (!of->stored[target] && of->kernel->generic_count)
+    if (!of->stored[target])
         targets_text_add(&why, "for these types");
-    else if (!of->stored[target])
-        targets_text_add(&why, "for this release's meshes and grids, as adjit %s made it",
-                         module->bundle->release);
     else if (misfit != OPTION_COUNT)
         targets_text_add(&why, "with %s=%d", aj_option_at(misfit), (int)made->settings.of[misfit]);
     else
@@ -270,8 +205,21 @@ static targets_text explain_miss(const kernel_binary *made)
     return why;
 }
 
+static aj_status explain_age(const aj_module *module, aj_status status)
+{
+    if (status == AJ_ERR_COMPILER)
+        return fail(status, "%s, on a machine with a compiler. Here, %s",
+                    bundle_explain_age(module).text, aj_last_error());
+    if (status == AJ_OK && !atomic_exchange(&module->bundle->warned, true))
+        log_message(AJ_LOG_WARNING, "%s", bundle_explain_age(module).text);
+    return status;
+}
+
 aj_status stored_explain_miss(const kernel_binary *made, aj_status status)
 {
+    aj_module *module = made->function->prepared->typed->kernel->module;
+    if (!module->bundle->is_current)
+        return explain_age(module, status);
     if (status == AJ_ERR_COMPILER)
         return fail(status, "%s; and from its source, %s", explain_miss(made).text,
                     aj_last_error());

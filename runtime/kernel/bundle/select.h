@@ -6,10 +6,6 @@
 #include "runtime/kernel/bundle/contents.h"
 #include "runtime/kernel/specialise.h"
 
-/* The types that a typed kernel's binaries depend on: its parameters', and then the library's
- * structs that its ids stand for. NULL past the last one. */
-const type *stored_type_at(const typed_kernel *of, uint32_t index);
-
 /* The typed kernel's prepared kernels by target, with NULL where there is none. Raises. */
 const stored_prepared **stored_prepared_of(arena *memory, const typed_kernel *of);
 
@@ -33,5 +29,5 @@ aj_status stored_build(kernel_binary *made);
  * and adds to the message of a missing compiler. */
 aj_status stored_explain_miss(const kernel_binary *made, aj_status status);
 
-/* Fails if the function's function has no instructions to make another from. */
+/* Fails if the function has no instructions to make another from. */
 aj_status stored_require_instructions(const kernel_function *code, const char *purpose);
