@@ -5,6 +5,7 @@
 # make test-install   each way of installing, from outside the checkout
 # make test-interop   sharing arrays with PyTorch and JAX, which it installs
 # make test-matrix    the CPU's tests for each Clang and vector width       CLANGS="clang-16"
+# make test-newest    tests with the newest Clang and Python, from conda-forge
 # make test-aarch64   the C tests for AArch64, under qemu-user
 # make fuzz    each libFuzzer target                               SECONDS=60
 # make sanitize, make sanitize-threads   the C tests under ASan and UBSan, or TSan
@@ -21,6 +22,8 @@ DEVICE ?=
 ARGS ?=
 SECONDS ?= 60
 CLANGS ?= clang-14 clang-16 clang-19
+NEWEST := build/newest
+READING_PYTHON := $(addprefix tests/python/test_,translation.py names.py pitfalls.py values.py bad_input.py)
 PEERS ?= warp-lang jax taichi drjit
 
 INSTALL_PACKAGES := PYTHON="$(PYTHON)" sh tools/install_packages.sh
@@ -43,7 +46,7 @@ DEVICE_FLAG := $(if $(DEVICE),--device "$(DEVICE)")
 
 .PHONY: demo test test-c test-python test-interop interop-packages test-install fuzz bench lint lint-python lint-format lint-c \
 	sanitize sanitize-threads sanitize-gpu library package \
-	test-matrix test-matrix-slice matrix-packages test-aarch64 c-tests \
+	test-matrix test-matrix-slice matrix-packages test-newest newest-packages test-aarch64 c-tests \
 	system-packages test-packages clean
 .NOTPARALLEL:
 
@@ -85,6 +88,20 @@ test-matrix-slice: matrix-packages c-tests
 matrix-packages:
 	@$(INSTALL_PACKAGES) $(CLANGS)
 
+test-newest: c-tests newest-packages
+	CLANGS="$(abspath $(NEWEST))/bin/clang" JOBS=$(JOBS) C_TESTS='simd_(math|ops)|fit_gravity' \
+		sh tests/matrix/cpu.sh $(BUILD) ""
+	ADJIT_CLANG="$(abspath $(NEWEST))/bin/clang" ADJIT_LIBRARY="$(abspath $(BUILD))/libadjit.so" \
+		PYTHONPATH="$(abspath bindings/python)" $(NEWEST)/bin/python -m pytest --device cpu \
+		--numprocesses $(JOBS) $(or $(ARGS),$(READING_PYTHON))
+
+newest-packages:
+	@command -v micromamba >/dev/null || { echo "This needs micromamba on PATH." >&2; exit 1; }
+	test -d $(NEWEST) || micromamba create --quiet --yes --prefix $(abspath $(NEWEST)) \
+		--channel conda-forge clang python pip
+	$(NEWEST)/bin/python -m pip install --quiet --disable-pip-version-check \
+		numpy mpmath pytest pytest-xdist
+
 test-aarch64: system-packages
 	@$(INSTALL_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user
 	sh tests/matrix/aarch64.sh --parallel $(JOBS) $(ARGS)
@@ -93,6 +110,9 @@ fuzz: test-packages
 	@$(INSTALL_PACKAGES) libclang-rt-dev
 	cmake -S . -B build/fuzz -G Ninja -DCMAKE_BUILD_TYPE=RelWithDebInfo -DCMAKE_C_COMPILER=clang \
 		-DADJIT_BUILD_TESTS=ON -DADJIT_SANITIZE=fuzzer-no-link,address,undefined
+	cmake --build build/fuzz --target adjit_command
+	mkdir -p build/fuzz/fuzz_bundle.corpus
+	build/fuzz/adjit compile tests/bundles/format-1.aj -o build/fuzz/fuzz_bundle.corpus/current.ajb
 	set -e; for name in $(basename $(notdir $(wildcard tests/fuzz/fuzz_*.c))); do \
 		cmake --build build/fuzz --target $$name; \
 		mkdir -p build/fuzz/$$name.corpus; \

@@ -70,6 +70,7 @@ def comparison(table: Table) -> str:
         lines.append(line)
     if table.with_mean and others:
         lines.append(["**geometric mean**", "", *(mean_of(ratio) for ratio in ratios)])
+        lines.append(["median (range)", "", *(spread_of(ratio) for ratio in ratios)])
     return f"### {table.heading}\n\n{markdown([unit, *table.columns], lines)}"
 
 
@@ -77,3 +78,10 @@ def mean_of(ratios: dict[str, float]) -> str:
     if not ratios:
         return ""
     return f"**{rounded(statistics.geometric_mean(ratios.values()))}x** over {len(ratios)}"
+
+
+def spread_of(ratios: dict[str, float]) -> str:
+    if not ratios:
+        return ""
+    median, least, most = (rounded(of(ratios.values())) for of in (statistics.median, min, max))
+    return f"{median}x ({least} to {most})"

@@ -24,3 +24,9 @@ typedef aj_status (*cache_builder)(void *context, blob *out);
  * The caller frees `out->data`. */
 aj_status cache_get(cache_key key, const char *label, cache_builder build, void *context,
                     blob *out);
+
+typedef aj_status (*cache_loader)(void *context, blob contents);
+
+/* The same, but hands the bytes to `load`. An entry that fails there is a miss. */
+aj_status cache_load(cache_key key, const char *label, cache_builder build, cache_loader load,
+                     void *context);

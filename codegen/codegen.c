@@ -1,6 +1,7 @@
 /* The order of the passes. */
 #include "codegen/codegen.h"
 
+#include "codegen/ir/collisions.h"
 #include "codegen/ir/rewrite.h"
 #include "codegen/ir/verify.h"
 #include "codegen/passes/bounds.h"
@@ -41,7 +42,9 @@ static void prepare(void *context)
     RUN(p, pass_fuse); /* before unrolling, which then changes no result */
     RUN_WITH(p, pass_unroll, j->options->max_unroll);
     pipeline_tidy(p);
-    j->result = pipeline_result(p, j->memory);
+    ir_func *prepared = pipeline_result(p, j->memory);
+    prepared->ordered_axes = (uint8_t)ir_racing_axes(pipeline_next_arena(p), prepared);
+    j->result = prepared;
 }
 
 aj_status codegen_prepare(arena *memory, const ir_func *lowered, const codegen_options *options,
@@ -85,6 +88,9 @@ static void specialise(void *context)
     pipeline *p = &j->passes;
     RUN_WITH(p, pass_drop_checks, j->proven);
     RUN_WITH(p, pass_specialise, j->facts, j->rank);
+    unsigned ordered_axes = p->fn->ordered_axes & ((1U << j->rank) - 1);
+    if (ordered_axes)
+        RUN_WITH(p, pass_order_threads, ordered_axes);
     RUN(p, pass_dce);
     RUN(p, pass_merge_sums);
     RUN(p, pass_sink_sums);

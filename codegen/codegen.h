@@ -103,3 +103,22 @@ uint64_t range_test_run(const range_test *test, const ir_arguments *arguments);
  *   f32, and casts from f32 or f64. */
 aj_status codegen_specialise(arena *memory, const ir_func *fn, const ir_facts *facts, uint32_t rank,
                              uint64_t proven, const ir_func **out);
+
+/* One of the launches that stand in for a function whose sums need more than adds to their cells.
+ */
+typedef struct {
+    const ir_func *fn; /* specialised */
+
+    /* It has a thread for each element of this root; or IR_NO_ROOT, for the launch's own dim. */
+    int32_t over;
+
+    /* It must leave no trace, so any array that it writes, but for staging, has to be a copy. */
+    bool is_rehearsal;
+} launch_step;
+
+typedef LIST(launch_step) launch_steps;
+
+/* The steps for a specialised function. They share its roots, and then some of IR_ROOT_STAGING.
+ * Most functions are their own only step. But shared f16 cells are summed as f32, and with
+ * `order_free` the result does not depend on the order in which threads run. */
+aj_status codegen_stage_sums(arena *memory, const ir_func *fn, bool order_free, launch_steps *out);

@@ -73,13 +73,25 @@ AJ_INLINE $T aj_atomic_cas_$T(char *cell, $T expected, $T desired)
     return __builtin_bit_cast($T, seen);
 }
 
+//@ aj_defer_$T for f32 f64
+AJ_INLINE void aj_defer_$T(aj_task *task, char *cell, $T amount)
+{
+    if (AJ_RARELY(task->next_add == task->end_of_adds))
+        task->make_room(task);
+    *task->next_add++ = (aj_add){(u64)cell + ($N == 64), amount};
+}
+
+//@ aj_defer_$T for i8 i16 i32 i64 u8 u16 u32 u64
+/* Integers sum alike in any order. */
+#define aj_defer_$T(task, cell, amount) aj_atomic_add_$T(cell, amount)
+
 //@ aj_flush_$T for i8 i16 i32 i64 u8 u16 u32 u64 f32 f64
 /* Adds a register's lanes to their cell. If nothing was ever added, there may be no such cell. */
-static __attribute__((noinline)) void aj_flush_$T(char *cell, v$T sums)
+static __attribute__((noinline)) void aj_flush_$T(aj_task *task, char *cell, v$T sums)
 {
     $T sum = aj_sum_$T(sums);
     if (sum != 0)
-        aj_atomic_add_$T(cell, sum);
+        aj_defer_$T(task, cell, sum);
 }
 
 //@ aj_count_$T for i8 i16 i32 i64 u8 u16 u32 u64

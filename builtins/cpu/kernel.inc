@@ -1,6 +1,6 @@
 /* How a kernel meets the runtime. These mirror ir_arguments and simd_task. */
 
-//@ aj_arguments aj_task
+//@ aj_arguments aj_add aj_task
 typedef struct {
     char *data;
     i64 shape[4];
@@ -14,6 +14,11 @@ typedef struct {
 } aj_arguments;
 
 typedef struct {
+    u64 cell;
+    f64 amount;
+} aj_add;
+
+typedef struct aj_task {
     i32 begin[4];
     i32 end[4];
     char *scratch;
@@ -22,6 +27,9 @@ typedef struct {
     i64 index;
     i64 extent;
     bool streams;
+    aj_add *next_add;
+    aj_add *end_of_adds;
+    void (*make_room)(struct aj_task *task);
 } aj_task;
 
 #define AJ_ENTRY __attribute__((visibility("default")))

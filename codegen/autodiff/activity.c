@@ -228,7 +228,8 @@ static void find_adjoint_work(activity *a)
 activity analyse_activity(arena *memory, const ir_func *fn, const bool *differentiated_params,
                           activity_mode mode)
 {
-    activity a = {.fn = fn, .mode = mode, .differentiated_params = differentiated_params};
+    activity a = {
+        .memory = memory, .fn = fn, .mode = mode, .differentiated_params = differentiated_params};
     a.varied = NEW_ARRAY(memory, bool, fn->insts.count);
     a.useful = NEW_ARRAY(memory, bool, fn->insts.count);
     a.has_adjoint = NEW_ARRAY(memory, bool, fn->insts.count);

@@ -10,6 +10,7 @@ typedef enum {
 } activity_mode;
 
 typedef struct {
+    arena *memory;
     const ir_func *fn;
     activity_mode mode;
     const bool *differentiated_params; /* or NULL */

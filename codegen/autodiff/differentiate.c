@@ -3,6 +3,7 @@
 
 #include "codegen/autodiff/adjoint_roots.h"
 #include "codegen/autodiff/condition.h"
+#include "codegen/autodiff/contests.h"
 #include "codegen/autodiff/extrema.h"
 #include "codegen/autodiff/logs.h"
 #include "codegen/autodiff/refusals.h"
@@ -28,7 +29,7 @@ static bool any_of(const bool *flags, size_t count)
 
 static void add_stage(job *j, const char *step, const ir_func *fn)
 {
-    if (j->options->serial)
+    if (j->options->serial || fn->ordered_axes)
         fn = pass_mirror(&j->scratch, fn);
     const ir_func *stage = pipeline_finish(&j->passes, step, fn, j->lasting,
                                            &j->out->marked_stages[j->out->stage_count]);
@@ -61,6 +62,7 @@ static void differentiate(void *context)
         raise_status(AJ_ERR_GRADIENT);
 
     bool has_extrema = require_extremum_roots(fn, &a);
+    require_contest_roots(fn, &a);
     const log_plan *logs = plan_logs(scratch, j->lasting, &a);
     if (logs) {
         require_log_roots(fn, logs);

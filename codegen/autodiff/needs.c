@@ -1,5 +1,6 @@
 #include "codegen/autodiff/needs.h"
 
+#include "codegen/autodiff/contests.h"
 #include "codegen/autodiff/partials.h"
 
 static void keep_partial_inputs(liveness *live, const activity *a, ir_value v)
@@ -34,6 +35,8 @@ static void keep_needs_of(liveness *live, const activity *a, ir_value v)
         keep_partial_inputs(live, a, v);
     if (ir_is_access(inst->op))
         liveness_keep(live, inst->arg[0]);
+    if (is_contested(a, v))
+        liveness_keep(live, inst->arg[1]);
 
     switch (inst->op) {
     case IR_IF:

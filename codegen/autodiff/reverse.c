@@ -2,6 +2,7 @@
 #include "codegen/autodiff/reverse.h"
 
 #include "codegen/autodiff/adjoint_roots.h"
+#include "codegen/autodiff/contests.h"
 #include "codegen/autodiff/extrema.h"
 #include "codegen/autodiff/partials.h"
 #include "codegen/autodiff/refusals.h"
@@ -71,6 +72,22 @@ static void reverse_arithmetic(reverser *rv, ir_value v, const ir_inst *mapped)
     }
 }
 
+/* Of the threads that stored one value in a cell, only the first to get here finds a gradient. */
+static ir_value take_gradient(reverser *rv, ir_value store, const ir_inst *mapped, ir_value cell)
+{
+    ir_func *fn = rv->r.to;
+    uint32_t offset = (uint32_t)mapped->bits;
+    ir_value zero = ir_real(fn, mapped->type, 0);
+    if (!is_contested(rv->activity, store))
+        return ir_write(fn, IR_ATOMIC_EXCHANGE, cell, offset, zero);
+
+    ir_value taken = ir_variable(fn, zero);
+    ir_if(fn, store_stays(fn, mapped, ACTIVITY_REVERSE));
+    ir_set(fn, taken, ir_write(fn, IR_ATOMIC_EXCHANGE, cell, offset, zero));
+    ir_end(fn);
+    return ir_get(fn, taken);
+}
+
 static void reverse_access(reverser *rv, ir_value v, const ir_inst *mapped)
 {
     ir_func *fn = rv->r.to;
@@ -90,9 +107,7 @@ static void reverse_access(reverser *rv, ir_value v, const ir_inst *mapped)
         add_cotangent(rv, written, winners_share(fn, mapped));
         break;
     default:
-        /* Of the threads that stored to one cell, only the first to get here finds a gradient. */
-        add_cotangent(rv, written,
-                      ir_write(fn, IR_ATOMIC_EXCHANGE, cell, offset, ir_real(fn, mapped->type, 0)));
+        add_cotangent(rv, written, take_gradient(rv, v, mapped, cell));
     }
 }
 

@@ -3,6 +3,7 @@
 
 #include "codegen/autodiff/adjoint_roots.h"
 #include "codegen/autodiff/companions.h"
+#include "codegen/autodiff/contests.h"
 #include "codegen/autodiff/partials.h"
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/tangent_extrema.h"
@@ -172,6 +173,11 @@ static void push(void *context, ir_value v)
     if (ir_at(ts->r.from, v)->op == IR_RULE) {
         rewrite_range(&ts->r, v, ir_next(ts->r.from, v));
         push_rule(ts, v);
+    } else if (is_contested(ts->activity, v)) {
+        ir_inst store = rewrite_operands(&ts->r, v);
+        ir_if(ts->r.to, store_stays(ts->r.to, &store, ACTIVITY_TANGENT));
+        push_instruction(ts, v);
+        ir_end(ts->r.to);
     } else {
         push_instruction(ts, v);
     }
@@ -185,6 +191,7 @@ void require_tangent_roots(ir_func *fn, const activity *a)
             require_root(fn, IR_ROOT_TANGENT, (int32_t)root);
     }
     require_tie_roots(fn, a);
+    require_contest_roots(fn, a);
 }
 
 ir_func *tangent_function(arena *memory, const activity *a)

@@ -83,6 +83,7 @@ ir_func *settle_ties(arena *memory, const activity *a, int32_t root)
     const type *element = fn->roots.items[root].element;
     ir_value indices[AJ_MAX_DIMS];
     fn->loc = ir_at(a->fn, first)->loc;
+    fn->ordered_axes = 0;
     fn->rank = fn->roots.items[root].ndim;
     for (uint32_t axis = 0; axis < fn->rank; axis++)
         indices[axis] = ir_tid(fn, axis);

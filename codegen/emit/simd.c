@@ -145,6 +145,8 @@ static void emit_kernel(void *context)
         .lanes = e->serial ? 1 : e->lanes,
         .in_order = e->in_order,
         .prints = e->prints,
+        .can_defer = e->can_defer,
+        .counts = e->counts,
         .scratch_bytes = e->scratch_bytes,
         .sums = e->sums,
         .cost = simd_find_cost(e),

@@ -9,7 +9,8 @@ typedef struct {
     bool masked_memory; /* loads and stores can skip lanes at little cost */
     bool serial;        /* one thread at a time */
     bool one_lane;      /* one thread at a time on each worker */
-    bool atomic_sums;   /* leave no simd_sum exclusive */
+    bool defers_sums;   /* leave no simd_sum exclusive: defer adds of floats, and use atomics */
+    bool no_copies;     /* give no simd_sum a copy_type */
 
     /* If not 0, the last axis trades places with the one this many before it, in the code's dim,
      * its tasks and its faults. */
@@ -22,7 +23,8 @@ enum {
 
 /* How the code accumulates into a root and those that it overlaps. */
 typedef struct {
-    /* The adds are plain, so two workers must never reach the same cell at once. */
+    /* Two workers must never reach the same cell at once: the adds are plain, or round by their
+     * order. */
     bool exclusive;
 
     /* If not IR_VOID, the memory is only ever added to, in this type. So each worker may be given
@@ -41,18 +43,31 @@ typedef struct {
     uint32_t lanes; /* 1 if the threads run one at a time */
     bool in_order;  /* one worker must run the whole launch */
     bool prints;
+    bool can_defer; /* with defers_sums it would do the same */
+    bool counts;    /* it uses the result of an atomic, which depends on the order of threads */
     size_t scratch_bytes; /* what each worker needs */
     const simd_sum *sums; /* by root; only a root that is its own alias has one */
     const struct simd_cost *cost;
 } simd_kernel;
 
-/* A box of threads, for one call of the code. builtins/cpu/kernel.inc has the same layout. */
+/* An add that the runtime makes after the task, so that those of all tasks keep their order. */
 typedef struct {
+    uintptr_t cell; /* its address, plus 1 if it holds an f64 */
+    double amount;
+} simd_add;
+
+/* A box of threads, for one call of the code. builtins/cpu/kernel.inc has the same layout. */
+typedef struct simd_task {
     int32_t begin[AJ_MAX_DIMS];
     int32_t end[AJ_MAX_DIMS];
     void *scratch;  /* aligned to 256 bytes */
     ir_fault fault; /* set by a failed check, which abandons the rest of the box */
     bool streams;   /* a word stored by each of the launch's threads would fill the caches */
+
+    /* Room for deferred adds. When there is none, `make_room` must give some. */
+    simd_add *next_add;
+    simd_add *end_of_adds;
+    void (*make_room)(struct simd_task *task);
 } simd_task;
 
 #define SIMD_ENTRY "adjit_run"

@@ -139,7 +139,7 @@ static simd_cost *cost_of_range(const simd_emitter *e, ir_value first, ir_value 
         cost->own.nanoseconds += instruction_cost(e, v);
         bool would_gather = ir_is_access(inst->op) && e->variance[inst->arg[0]].axes;
         cost->own.lane_nanoseconds += would_gather ? LANE_COST : instruction_cost(e, v) / e->lanes;
-        if (simd_adds_plainly(e, inst) && !e->values[v].in_register && !(inst->flags & SIMD_OWNED))
+        if (inst->op == IR_ACCUMULATE && !e->values[v].in_register && !(inst->flags & SIMD_OWNED))
             cost->own.plain_adds += simd_is_scalar(e, inst->arg[0]) ? 1 : e->lanes;
         if (inst->op != IR_LOOP)
             continue;

@@ -72,7 +72,9 @@ typedef struct {
     bool in_order;  /* serial, and on one worker */
     bool prints;    /* or calls native code, which may */
     bool waits;     /* a loop may be waiting for another thread */
-    bool is_light;  /* it has no loop or math, so memory is what it waits for */
+    bool can_defer; /* this and the next are as in simd_kernel */
+    bool counts;
+    bool is_light; /* it has no loop or math, so memory is what it waits for */
 
     source_writer out;
     const char *mask;  /* NULL when `serial` */

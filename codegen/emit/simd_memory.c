@@ -139,6 +139,8 @@ static const char *scalar_access(const simd_emitter *e, const ir_inst *inst, con
         return FORMAT(e, "%s = %s", place, b);
     if (simd_adds_plainly(e, inst))
         return FORMAT(e, "%s += %s", place, b);
+    if (inst->op == IR_ACCUMULATE && e->options->defers_sums && inst->type != IR_F16)
+        return FORMAT(e, "aj_defer_%s(task, %s, %s)", type, cell, b);
     if (inst->op == IR_ATOMIC_CAS)
         return FORMAT(e, "aj_atomic_cas_%s(%s, %s, %s)", type, cell, b, c);
     const char *name = ir_ops[inst->op == IR_ACCUMULATE ? IR_ATOMIC_ADD : inst->op].name;

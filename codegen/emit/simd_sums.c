@@ -1,6 +1,8 @@
-/* Keeps atomics out of accumulations. A cell whose address is steady is summed in a register. The
- * other adds are plain wherever the launch has a way to keep its workers apart. */
+/* Keeps atomics out of accumulations, so that they are quick and sums repeat. A cell whose address
+ * is steady is summed in a register. The other adds are plain, and the launch keeps its workers
+ * apart, or else they are deferred. */
 #include "codegen/emit/simd_internal.h"
+#include "codegen/ir/collisions.h"
 
 enum {
     MAX_OFFSET = 1 << 20
@@ -16,6 +18,7 @@ typedef struct {
 
 typedef struct {
     uint32_t adds; /* those that are not in registers */
+    bool rounds;   /* some of those are of floats */
     bool mixed;    /* several types, or one that cannot be summed */
     bool shared;   /* several roots, or one that overlaps itself */
     ir_type type;
@@ -61,10 +64,10 @@ static void note_add(const simd_emitter *e, alias_class *class, ir_value v)
     const ir_root *root = &e->fn->roots.items[inst->root];
     class->mixed |= inst->type == IR_F16 || (class->type && class->type != inst->type);
     class->type = inst->type;
-    class->shared |= root->facts.self_overlaps || root->facts.alias != (uint32_t)inst->root ||
-                     e->values[v].in_register;
+    class->shared |= root->facts.self_overlaps || root->facts.alias != (uint32_t)inst->root;
     if (e->values[v].in_register)
         return;
+    class->rounds |= ir_is_float(inst->type);
     const ir_inst *element = ir_at(e->fn, inst->arg[0]);
     for (uint32_t axis = 0; axis <= e->last_axis; axis++) {
         for (uint32_t i = 0; i < AJ_MAX_DIMS; i++)
@@ -92,12 +95,12 @@ static bool find_reach(const alias_class *class, uint32_t axis, simd_sum *sum)
 static simd_sum plan_sum(const simd_emitter *e, const alias_class *class, int32_t root)
 {
     simd_sum sum = {0};
-    if (!class->adds || e->options->atomic_sums)
+    if (!class->adds || e->options->defers_sums)
         return sum;
     unsigned usage = ir_shared_usage(e->fn, root);
-    if (usage == IR_ACCUMULATES && !class->mixed)
+    if (usage == IR_ACCUMULATES && !class->mixed && !e->options->no_copies)
         sum.copy_type = class->type;
-    sum.exclusive = sum.copy_type != IR_VOID;
+    sum.exclusive = sum.copy_type != IR_VOID || class->rounds;
     for (uint32_t axis = 0; axis <= e->last_axis; axis++)
         sum.exclusive |= find_reach(class, axis, &sum) && !(usage & IR_ATOMICS);
     return sum;
@@ -110,14 +113,20 @@ void simd_plan_sums(simd_emitter *e)
     if (e->in_order)
         return;
     alias_class *classes = NEW_ARRAY(e->memory, alias_class, fn->roots.count);
+    const bool *can_wait = ir_find_late_sums(e->memory, fn, SIMD_OWNED);
+    e->can_defer = true;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
-        if (inst->op != IR_ACCUMULATE || inst->flags & SIMD_OWNED)
+        bool is_float_atomic = inst->op == IR_ATOMIC_ADD && ir_is_float(inst->type);
+        e->counts |= ir_gives_turn(fn, v, e->uses);
+        if ((inst->op != IR_ACCUMULATE && !is_float_atomic) || inst->flags & SIMD_OWNED)
             continue;
+        uint32_t alias = fn->roots.items[inst->root].facts.alias;
+        e->can_defer &= !ir_is_float(inst->type) || (can_wait[alias] && inst->type != IR_F16);
         e->values[v].in_register = !e->serial && e->values[inst->arg[0]].steady != STEADY_NOT &&
                                    inst->type != IR_F16 &&
                                    ir_shared_usage(fn, inst->root) == IR_ACCUMULATES;
-        note_add(e, &classes[fn->roots.items[inst->root].facts.alias], v);
+        note_add(e, &classes[alias], v);
     }
     for (uint32_t root = 0; root < fn->roots.count; root++)
         e->sums[root] = plan_sum(e, &classes[root], (int32_t)root);
@@ -127,8 +136,10 @@ bool simd_adds_plainly(const simd_emitter *e, const ir_inst *inst)
 {
     if (inst->op != IR_ACCUMULATE || inst->type == IR_F16)
         return false;
-    return e->in_order || inst->flags & SIMD_OWNED ||
-           e->sums[e->fn->roots.items[inst->root].facts.alias].exclusive;
+    if (e->in_order || inst->flags & SIMD_OWNED)
+        return true;
+    return e->sums[e->fn->roots.items[inst->root].facts.alias].exclusive &&
+           !(ir_shared_usage(e->fn, inst->root) & IR_ATOMICS);
 }
 
 static bool is_summed_at(const simd_emitter *e, ir_value v, steadiness level)
@@ -156,7 +167,7 @@ void simd_close_sums(simd_emitter *e, steadiness level)
         const ir_inst *inst = ir_at(e->fn, v);
         const char *address = e->variance[inst->arg[0]].invariant ? simd_name(e, inst->arg[0])
                                                                   : FORMAT(e, "cell%u", v);
-        LINE(e, "aj_flush_%s(%s + %u, sum%u);", ir_type_name(inst->type), address,
+        LINE(e, "aj_flush_%s(task, %s + %u, sum%u);", ir_type_name(inst->type), address,
              (unsigned)inst->bits, v);
     }
 }

@@ -19,6 +19,7 @@ ir_func *ir_new_like(arena *memory, const ir_func *model)
     fn->fuses = model->fuses;
     fn->keeps_branches = model->keeps_branches;
     fn->mirrored = model->mirrored;
+    fn->ordered_axes = model->ordered_axes;
     fn->origins = model->origins;
     for (uint32_t i = 0; i < model->params.count; i++)
         PUSH(memory, &fn->params, model->params.items[i]);
@@ -245,6 +246,16 @@ ir_value ir_compare_swap(ir_func *fn, ir_value address, uint32_t offset, ir_valu
     ir_inst inst = {.op = IR_ATOMIC_CAS, .bits = offset, .arg = {address, expected, desired}};
     inst.type = ir_type_of(fn, desired);
     return ir_emit(fn, inst);
+}
+
+ir_value ir_wide_addend(ir_func *fn, const ir_inst *accumulation)
+{
+    ir_value addend = accumulation->arg[1];
+    if (accumulation->type != IR_F16)
+        return addend;
+    bool is_derivative = fn->roots.items[accumulation->root].role != IR_ROOT_ARGUMENT;
+    const ir_inst *inst = ir_at(fn, addend);
+    return ir_cast(fn, IR_F32, is_derivative && inst->op == IR_CAST ? inst->arg[0] : addend);
 }
 
 ir_value ir_local(ir_func *fn, ir_type type, uint32_t cells)

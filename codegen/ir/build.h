@@ -48,6 +48,10 @@ ir_value ir_write(ir_func *fn, ir_op op, ir_value address, uint32_t offset, ir_v
 ir_value ir_compare_swap(ir_func *fn, ir_value address, uint32_t offset, ir_value expected,
                          ir_value desired);
 
+/* What an accumulation adds, as an f32 if that is an f16. A derivative comes without the rounding
+ * that only its array asked for. */
+ir_value ir_wide_addend(ir_func *fn, const ir_inst *accumulation);
+
 ir_value ir_local(ir_func *fn, ir_type type, uint32_t cells);
 ir_value ir_local_load(ir_func *fn, ir_value local, ir_value index);
 void ir_local_store(ir_func *fn, ir_value local, ir_value index, ir_value value);

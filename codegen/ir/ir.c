@@ -85,6 +85,14 @@ ir_value ir_loop_body(const ir_func *fn, ir_value loop)
     return skip(fn, loop + 1, IR_CARRY);
 }
 
+bool ir_is_in_loop(const ir_func *fn, const ir_inst *inst)
+{
+    ir_value region = inst->region;
+    while (region && ir_at(fn, region)->op != IR_LOOP)
+        region = ir_at(fn, region)->region;
+    return region != 0;
+}
+
 bool ir_has_loop(const ir_func *fn)
 {
     for (ir_value v = 1; v < fn->insts.count; v++) {

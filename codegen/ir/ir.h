@@ -100,7 +100,11 @@ typedef enum {
     IR_ROOT_TANGENT,
     IR_ROOT_REHEARSED, /* as the launch will leave it */
     IR_ROOT_TIE_SUM,   /* zero when the launch starts */
-    IR_ROOT_TIE_COUNT  /* likewise */
+    IR_ROOT_TIE_COUNT, /* likewise */
+
+    /* Zero when the launch starts. It lies as root `source` does, with each distance grown by the
+     * ratio of their elements' sizes. */
+    IR_ROOT_STAGING
 } ir_root_role;
 
 /* What a launch knows of an array, beyond its type. Code is specialised on these. */
@@ -170,6 +174,7 @@ typedef struct {
     bool fuses;    /* multiplies may be fused into adds */
     bool keeps_branches; /* no small branch may become selects */
     bool mirrored; /* each thread stands for the one as far from the other end of the launch */
+    uint8_t ordered_axes; /* threads must run in order along these; once specialised, they do */
     const struct fp_origins *origins; /* under the option verify_fp: codegen/instrument/origin.h */
     LIST(ir_param) params;
     LIST(ir_root) roots;
@@ -255,6 +260,7 @@ ir_value ir_next(const ir_func *fn, ir_value value);
 ir_value ir_loop_body(const ir_func *fn, ir_value loop);
 
 bool ir_has_loop(const ir_func *fn);
+bool ir_is_in_loop(const ir_func *fn, const ir_inst *inst);
 
 /* Of the launch. A rank of 0 counts as 1. */
 uint32_t ir_last_axis(const ir_func *fn);

@@ -232,6 +232,13 @@ ir_func *pass_own_cells(arena *memory, const ir_func *fn)
     for (uint32_t root = 0; root < fn->roots.count; root++)
         owned[root] = is_owned(&o, (int32_t)root);
 
+    /* Many adds to one f16 would stall, so they are left for codegen_stage_sums(). */
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op == IR_ACCUMULATE && inst->type == IR_F16 && ir_is_in_loop(fn, inst))
+            owned[inst->root] = false;
+    }
+
     rewriter r = rewrite_begin(memory, fn);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);

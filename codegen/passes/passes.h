@@ -12,6 +12,7 @@ ir_func *pass_unroll(arena *memory, const ir_func *fn, uint32_t max_trips);
 ir_func *pass_uncheck(arena *memory, const ir_func *fn);
 ir_func *pass_drop_checks(arena *memory, const ir_func *fn, uint64_t proven);
 ir_func *pass_mirror(arena *memory, const ir_func *fn);
+ir_func *pass_order_threads(arena *memory, const ir_func *fn, unsigned axes);
 ir_func *pass_strip(arena *memory, const ir_func *fn);
 ir_func *pass_specialise(arena *memory, const ir_func *fn, const ir_facts *facts, uint32_t rank);
 ir_func *pass_sink_sums(arena *memory, const ir_func *fn);

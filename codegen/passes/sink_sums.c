@@ -46,7 +46,7 @@ static void plan(sinker *s, ir_value v)
     const ir_func *fn = s->r.from;
     const ir_inst *inst = ir_at(fn, v);
     ir_value loop = loop_to_leave(s, inst);
-    if (!loop || inst->type == IR_F16 || ir_shared_usage(fn, inst->root) != IR_ACCUMULATES)
+    if (!loop || ir_shared_usage(fn, inst->root) != IR_ACCUMULATES)
         return;
 
     running_sum **sum = &s->of_loop[loop];
@@ -81,7 +81,8 @@ static void start_sums(sinker *s, ir_value loop)
 {
     ir_func *fn = s->r.to;
     for (running_sum *sum = s->of_loop[loop]; sum; sum = sum->next) {
-        sum->total = ir_local(fn, ir_type_of(s->r.from, sum->first), 1);
+        ir_type type = ir_type_of(s->r.from, sum->first);
+        sum->total = ir_local(fn, type == IR_F16 ? IR_F32 : type, 1);
         sum->touched = ir_local(fn, IR_BOOL, 1);
     }
 }
@@ -124,7 +125,7 @@ static void flush_sums(sinker *s, ir_value loop)
         recompute(s, loop, ir_at(s->r.from, group->first)->arg[0]);
         for (; group != after; group = group->next) {
             ir_inst inst = rewrite_operands(&s->r, group->first);
-            inst.arg[1] = ir_get(fn, group->total);
+            inst.arg[1] = ir_cast(fn, inst.type, ir_get(fn, group->total));
             ir_emit(fn, inst);
         }
         ir_end(fn);
@@ -137,7 +138,8 @@ static void sink_range(sinker *s, ir_value first, ir_value last)
     for (ir_value v = first; v < last; v++) {
         const running_sum *sum = s->of_accumulation[v];
         if (sum) {
-            ir_value term = rewrite_operands(&s->r, v).arg[1];
+            ir_inst add = rewrite_operands(&s->r, v);
+            ir_value term = ir_wide_addend(fn, &add);
             ir_set(fn, sum->total, ir_binary(fn, IR_ADD, ir_get(fn, sum->total), term));
             ir_set(fn, sum->touched, ir_int(fn, IR_BOOL, true));
         } else if (s->of_loop[v]) {

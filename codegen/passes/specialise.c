@@ -39,7 +39,7 @@ static ir_value specialise(rewriter *r, ir_value v)
         raise_at(AJ_ERR_ARGUMENT, inst.loc,
                  "native code needs the elements of '%s' side by side; pass a contiguous copy",
                  fn->roots.items[inst.root].name);
-    if (inst.op == IR_SHAPE && is_narrow) {
+    if (inst.op == IR_SHAPE && is_narrow && inst.type == IR_I64) {
         inst.type = IR_I32;
         return ir_cast(fn, IR_I64, ir_emit(fn, inst));
     }

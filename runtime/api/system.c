@@ -38,7 +38,7 @@ static void set_cuda_version(finding *out, int version)
 static aj_status describe_tool(const tool *program, finding *out)
 {
     set_detail(out, program->path);
-    return toolchain_version(program, out->version, sizeof out->version);
+    return tool_version(program, out->version, sizeof out->version);
 }
 
 static aj_status probe_clang(finding *out)

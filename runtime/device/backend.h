@@ -12,8 +12,9 @@ typedef struct prebuilt prebuilt;
 
 typedef struct {
     bool fast_math;
-    bool serial;   /* run the threads one at a time, in order, where the device can */
-    bool one_lane; /* run them one at a time on each worker, where the device has workers */
+    bool serial;        /* run the threads one at a time, in order, where the device can */
+    bool one_lane;      /* run them one at a time on each worker, where the device has workers */
+    bool deterministic; /* the same bits for any number of workers */
     uint32_t block_dim;
 } build_options;
 

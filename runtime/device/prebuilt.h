@@ -18,6 +18,7 @@ struct prebuilt {
 
     simd_kernel cpu; /* its `fn` is set only by cpu_precompile() */
     uint32_t rank;   /* that the code was made for; may exceed a launch's */
+    bool deterministic;
     uint32_t swap;
 
     cuda_kernel gpu;

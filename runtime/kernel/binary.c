@@ -7,6 +7,7 @@
 #include "runtime/kernel/bundle/select.h"
 #include "runtime/kernel/interpreted.h"
 #include "runtime/kernel/specialise.h"
+#include "runtime/kernel/staged.h"
 #include "support/log.h"
 #include "support/memory.h"
 
@@ -18,7 +19,7 @@ typedef struct held_message {
 
 /* A build on another thread keeps its messages, which belong to the thread that asked for it. */
 typedef struct {
-    kernel_binary *kernel_binary;
+    kernel_binary *binary;
     aj_status status;
     char *error;
     held_message *messages;
@@ -30,85 +31,123 @@ build_options build_options_of(const settings *in_effect)
         .fast_math = in_effect->of[OPTION_FAST_MATH],
         .serial = in_effect->of[OPTION_SERIAL],
         .one_lane = !in_effect->of[OPTION_SIMD],
+        .deterministic = in_effect->of[OPTION_DETERMINISTIC],
         .block_dim = (uint32_t)in_effect->of[OPTION_BLOCK_DIM],
     };
 }
 
-aj_status binary_launch(const kernel_binary *found, const ir_arguments *arguments,
-                        const layout *const *roots)
+/* `step` is NULL for the interpreter. */
+static aj_status launch_now(const kernel_binary *found, const binary_step *step,
+                            const ir_arguments *arguments, const layout *const *roots)
 {
-    if (found->code)
-        return found->device->backend->launch(found->code, arguments);
+    if (step)
+        return found->device->backend->launch(step->code, arguments);
     if (found->checks_races)
         return run_checking_races(found->fn, found->device, arguments, roots);
     return run_interpreted(found->function->fn, found->rank, arguments);
 }
 
 typedef struct {
-    const kernel_binary *kernel_binary;
+    const kernel_binary *binary;
+    const binary_step *step;
     ir_arguments arguments;
     ir_array views[]; /* and then the parameters */
 } captured_launch;
 
 static aj_status run_captured(void *payload)
 {
-    const captured_launch *step = payload;
-    return binary_launch(step->kernel_binary, &step->arguments, NULL);
+    const captured_launch *kept = payload;
+    return launch_now(kept->binary, kept->step, &kept->arguments, NULL);
 }
 
-aj_status binary_capture(const kernel_binary *found, const ir_arguments *arguments)
+static aj_status capture(const kernel_binary *found, const binary_step *step,
+                         const ir_arguments *arguments)
 {
-    const ir_func *fn = found->function->fn;
+    const ir_func *fn = step ? step->of.fn : found->function->fn;
     if (found->checks_races && !device_is_host(found->device))
         return fail(AJ_ERR_STATE, "a launch on a GPU with check_races cannot be captured");
     TRY(capture_keep_kernel(found->function->prepared->typed->kernel));
 
     size_t view_bytes = fn->roots.count * sizeof(ir_array);
     size_t param_bytes = fn->params.count * sizeof(ir_bits);
-    captured_launch *step =
-        capture_step(found->device, run_captured, sizeof *step + view_bytes + param_bytes);
-    if (!step)
+    captured_launch *kept =
+        capture_step(found->device, run_captured, sizeof *kept + view_bytes + param_bytes);
+    if (!kept)
         return AJ_ERR_MEMORY;
-    step->kernel_binary = found;
-    step->arguments = *arguments;
-    step->arguments.roots = memcpy(step->views, arguments->roots, view_bytes);
-    step->arguments.params = memcpy(step->views + fn->roots.count, arguments->params, param_bytes);
+    *kept = (captured_launch){found, step, *arguments};
+    kept->arguments.roots = memcpy(kept->views, arguments->roots, view_bytes);
+    kept->arguments.params = memcpy(kept->views + fn->roots.count, arguments->params, param_bytes);
     return AJ_OK;
+}
+
+aj_status binary_launch_step(const kernel_binary *found, const binary_step *step,
+                             const ir_arguments *arguments)
+{
+    if (capture_current())
+        return capture(found, step, arguments);
+    return launch_now(found, step, arguments, NULL);
+}
+
+aj_status binary_launch(const kernel_binary *found, const ir_arguments *arguments,
+                        const layout *const *roots)
+{
+    if (found->steps.count > 1)
+        return launch_staged(found, arguments);
+    if (capture_current())
+        return capture(found, found->steps.items, arguments);
+    return launch_now(found, found->steps.items, arguments, roots);
 }
 
 void binary_clean(void *entry)
 {
     kernel_binary *made = entry;
-    if (made->code)
-        made->device->backend->unload(made->code);
+    for (uint32_t i = 0; i < made->steps.count; i++) {
+        if (made->steps.items[i].code)
+            made->device->backend->unload(made->steps.items[i].code);
+    }
     mem_free(made->facts);
 }
 
-static aj_status check_cuda(const kernel_binary *made, const build_options *options)
+static void check_cuda(void *context)
 {
-    arena memory = {0};
+    kernel_binary *made = context;
+    arena *memory = &made->entry.memory;
+    build_options options = build_options_of(&made->settings);
     const ir_func *fn = NULL;
-    aj_status status = codegen_specialise(&memory, made->twin->fn, made->facts, made->rank,
-                                          made->twin_proven, &fn);
-    if (status == AJ_OK)
-        status = cuda_check_build(fn, options, (int)made->settings.of[OPTION_CHECK_CUDA]);
-    arena_free(&memory);
-    return status;
+    launch_steps steps;
+    or_raise(codegen_specialise(memory, made->twin->fn, made->facts, made->rank, made->twin_proven,
+                                &fn));
+    or_raise(codegen_stage_sums(memory, fn, options.deterministic, &steps));
+    for (uint32_t i = 0; i < steps.count; i++)
+        or_raise(cuda_check_build(steps.items[i].fn, &options,
+                                  (int)made->settings.of[OPTION_CHECK_CUDA]));
+}
+
+/* The host's workers keep sums in order by themselves. */
+static void build_steps(void *context)
+{
+    kernel_binary *made = context;
+    arena *memory = &made->entry.memory;
+    build_options options = build_options_of(&made->settings);
+    bool order_free = options.deterministic && !device_is_host(made->device);
+    launch_steps steps;
+    or_raise(codegen_stage_sums(memory, made->fn, order_free, &steps));
+    for (uint32_t i = 0; i < steps.count; i++) {
+        PUSH(memory, &made->steps, ((binary_step){steps.items[i], NULL}));
+        or_raise(made->device->backend->build(made->device, steps.items[i].fn, &options,
+                                              &made->steps.items[i].code));
+    }
 }
 
 static aj_status build_from_source(kernel_binary *made)
 {
-    build_options options = build_options_of(&made->settings);
     bool interpreted = is_interpreted(made->device, &made->settings);
     if (!interpreted || made->checks_races)
         TRY(codegen_specialise(&made->entry.memory, made->function->fn, made->facts, made->rank,
                                made->proven, &made->fn));
-    if (!interpreted && !made->checks_races) {
-        executable *code = NULL;
-        TRY(made->device->backend->build(made->device, made->fn, &options, &code));
-        made->code = code;
-    }
-    return made->twin ? check_cuda(made, &options) : AJ_OK;
+    if (!interpreted && !made->checks_races)
+        TRY(attempt(build_steps, made));
+    return made->twin ? attempt(check_cuda, made) : AJ_OK;
 }
 
 static aj_status build(kernel_binary *made)
@@ -116,7 +155,7 @@ static aj_status build(kernel_binary *made)
     if (made->function->stored)
         return stored_build(made);
     aj_status status = build_from_source(made);
-    bool needed_compiler = status != AJ_OK || made->code;
+    bool needed_compiler = status != AJ_OK || made->steps.count;
     if (made->function->prepared->typed->stored && needed_compiler)
         return stored_explain_miss(made, status);
     return status;
@@ -141,7 +180,7 @@ static void run_job(void *context, uint64_t index, uint32_t worker)
     (void)worker;
     build_job *job = (build_job *)context + index;
     log_redirect(hold_message, job);
-    job->status = build(job->kernel_binary);
+    job->status = build(job->binary);
     log_redirect(NULL, NULL);
     if (job->status != AJ_OK)
         job->error = mem_strdup(aj_last_error());
@@ -149,7 +188,7 @@ static void run_job(void *context, uint64_t index, uint32_t worker)
 
 static void publish(build_job *job)
 {
-    kernel_binary *made = job->kernel_binary;
+    kernel_binary *made = job->binary;
     if (job->status == AJ_OK)
         memo_publish(&made->function->binaries, made, binary_clean);
     else
@@ -177,13 +216,13 @@ void build_queue_discard(build_queue *queue)
 static const build_job *run_jobs(build_job *jobs, uint32_t count)
 {
     uint32_t workers = count == 1 || count < pool_size() ? count : pool_size();
-    if (jobs[0].kernel_binary->settings.of[OPTION_INTERPRET])
+    if (jobs[0].binary->settings.of[OPTION_INTERPRET])
         workers = 1;
     pool_run(workers, count, run_job, jobs);
 
     const build_job *failed = NULL;
     for (uint32_t i = 0; i < count; i++) {
-        if (!failed && jobs[i].status != AJ_OK && !jobs[i].kernel_binary->optional)
+        if (!failed && jobs[i].status != AJ_OK && !jobs[i].binary->optional)
             failed = &jobs[i];
         publish(&jobs[i]);
     }
@@ -202,7 +241,7 @@ aj_status build_queue_run(build_queue *queue)
     }
     kernel_binary *made = queue->first;
     for (uint32_t i = count; i-- > 0; made = made->next_queued)
-        jobs[i].kernel_binary = made;
+        jobs[i].binary = made;
     *queue = (build_queue){0};
 
     aj_status status = AJ_OK;

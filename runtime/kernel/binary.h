@@ -3,6 +3,11 @@
 
 #include "runtime/kernel/function.h"
 
+typedef struct {
+    launch_step of;
+    executable *code;
+} binary_step;
+
 typedef struct kernel_binary {
     memo_entry entry;
     kernel_function *function;
@@ -13,7 +18,7 @@ typedef struct kernel_binary {
     ir_facts *facts;
     bool checks_races; /* never in an adjoint, whose races are by design */
     const ir_func *fn; /* specialised; NULL under the option interpret, which tests the passes */
-    executable *code;  /* NULL if it is interpreted */
+    LIST(binary_step) steps; /* none if it is interpreted */
 
     /* For check_cuda. */
     const kernel_function *twin;
@@ -29,12 +34,14 @@ static inline bool is_interpreted(const aj_device *device, const settings *in_ef
     return in_effect->of[OPTION_INTERPRET] && device_is_host(device);
 }
 
-/* `roots` are the layouts of the arguments' arrays. */
+/* Launches it, or adds that to the graph that is being captured. `roots` are the layouts of the
+ * arguments' arrays. */
 aj_status binary_launch(const kernel_binary *found, const ir_arguments *arguments,
                         const layout *const *roots);
 
-/* Makes the launch a step of the graph that is being captured. */
-aj_status binary_capture(const kernel_binary *found, const ir_arguments *arguments);
+/* The same for one of its steps, whose roots the arguments have. */
+aj_status binary_launch_step(const kernel_binary *found, const binary_step *step,
+                             const ir_arguments *arguments);
 
 /* A memo_cleanup. */
 void binary_clean(void *entry);

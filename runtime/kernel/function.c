@@ -2,7 +2,6 @@
 
 #include <string.h>
 
-#include "runtime/graph/capture.h"
 #include "runtime/instrument/instrumented.h"
 #include "runtime/kernel/binary.h"
 #include "runtime/kernel/specialise.h"
@@ -162,6 +161,7 @@ static uint64_t options_word(const launch_spec *spec)
     word = word << 1 | (uint64_t)of[OPTION_CHECK_RACES];
     word = word << 1 | (uint64_t)of[OPTION_SERIAL];
     word = word << 1 | (uint64_t)of[OPTION_SIMD];
+    word = word << 1 | (of[OPTION_DETERMINISTIC] != 0);
     return word << 1 | (uint64_t)of[OPTION_INTERPRET];
 }
 
@@ -309,8 +309,6 @@ static aj_status run(lookup *find, const layout *const *roots)
         TRY(build_queue_run(&queue));
         found = find_exactly(find, &queue);
     }
-    if (capture_current())
-        return binary_capture(found, &find->arguments);
     return binary_launch(found, &find->arguments, roots);
 }
 

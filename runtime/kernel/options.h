@@ -19,6 +19,7 @@ typedef enum {
     OPTION_CHECK_CUDA,
     OPTION_LOG_POOL_BYTES,
     OPTION_VERIFY_FP,
+    OPTION_DETERMINISTIC,
     OPTION_COUNT
 } option;
 

@@ -1,5 +1,6 @@
-/* A bundle from the first release, which must run for ever; damaged ones; and the choice of target.
- * tests/python/test_bundles.py tries each kind of launch on fresh bundles. */
+/* A bundle from the first release, which must open for ever; damaged ones; and the choice of
+ * target. tests/python/test_bundles.py tries each kind of launch on fresh bundles, with no
+ * compiler. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -7,6 +8,7 @@
 #include "runtime/device/cuda/device.h"
 #include "runtime/kernel/bundle/format.h"
 #include "tests/c/helpers/api.h"
+#include "tests/c/helpers/sandbox.h"
 
 #define STORED "tests/bundles/format-1.ajb"
 
@@ -72,7 +74,6 @@ static void differentiate(aj_module *module, aj_array *states, int32_t t, aj_arr
     aj_tape_release(tape);
 }
 
-/* The cases take each of the stored variants, and the adjoint with a parameter's gradient. */
 static void expect_right_results(aj_module *module, aj_device *device)
 {
     static const struct {
@@ -82,7 +83,6 @@ static void expect_right_results(aj_module *module, aj_device *device)
         bool of_weight;
     } cases[] = {
         {0, 1, 1, false}, {-1, 1, 1, false}, {0, 2, 1, false}, {0, 1, 2, false}, {0, 1, 1, true}};
-    listen_to_log();
     for (size_t i = 0; i < LENGTH(cases); i++) {
         aj_array *all = floats_of(device, AJ_REQUIRES_GRAD, FLOATS(1, 2, 2));
         aj_array *states = as_row(all, cases[i].step);
@@ -96,10 +96,9 @@ static void expect_right_results(aj_module *module, aj_device *device)
             assert_floats(weight_grad, 564.75F);
         release_all();
     }
-    assert_int_equal(heard.warnings, 0);
 }
 
-static void test_a_bundle_of_format_1_runs_with_no_compiler(void **state)
+static void test_a_bundle_of_format_1_runs_from_its_source(void **state)
 {
     aj_module *module = NULL;
     assert_ok(aj_module_load(STORED, &module));
@@ -109,7 +108,7 @@ static void test_a_bundle_of_format_1_runs_with_no_compiler(void **state)
     aj_module_release(module);
 }
 
-/* Every thread adds to one gradient, so the stored plan must keep the workers apart. */
+/* Every thread adds to one gradient, so the schedule must keep the workers apart. */
 static void test_a_large_launch_of_it_is_shared_out(void **state)
 {
     aj_device *device = *state;
@@ -158,31 +157,6 @@ static void test_a_fault_in_it_is_explained(void **state)
     aj_module_release(module);
 }
 
-static void change_the_source(void *context)
-{
-    blob *file = context;
-    static const char sum[] = "+ x[i] *";
-    char *found = memmem(file->data, file->size, sum, strlen(sum));
-    assert_non_null(found);
-    *found = '-';
-    arena memory = {0};
-    blob sealed = format_seal(&memory, BUNDLE_FORMAT, contents_of(*file));
-    memcpy(file->data, sealed.data, sealed.size);
-    arena_free(&memory);
-}
-
-/* This stands for a release whose code generator makes something else of the source. */
-static void test_its_binaries_need_not_match_what_would_be_generated(void **state)
-{
-    blob changed = {memcpy(test_malloc(stored.size), stored.data, stored.size), stored.size};
-    assert_ok(attempt(change_the_source, &changed));
-    aj_module *module = NULL;
-    assert_ok(read_module(changed, &module));
-    test_free(changed.data);
-    expect_right_results(module, *state);
-    aj_module_release(module);
-}
-
 /* -------------------------------------------------------------------------------------- damage */
 
 static void test_a_flipped_or_cut_bundle_is_refused(void **state)
@@ -203,6 +177,24 @@ static void test_a_flipped_or_cut_bundle_is_refused(void **state)
     }
 }
 
+static blob fresh_bundle(arena *memory)
+{
+    aj_module *module = NULL;
+    aj_kernel *kernel = NULL;
+    assert_ok(read_module(stored, &module));
+    assert_ok(aj_module_get_kernel(module, "advance", &kernel));
+    const char *path = "fresh.ajb";
+    assert_ok(aj_bundle_save(path, cpu_levels[0].name, &kernel, 1));
+    aj_module_release(module);
+
+    FILE *file = fopen(path, "rb");
+    assert_non_null(file);
+    blob bytes = {NEW_ARRAY(memory, char, LARGEST_FILE), 0};
+    bytes.size = fread(bytes.data, 1, LARGEST_FILE, file);
+    assert_int_equal(fclose(file), 0);
+    return bytes;
+}
+
 static void read_sealed_variations(void *context)
 {
     arena *memory = context;
@@ -210,13 +202,20 @@ static void read_sealed_variations(void *context)
     aj_module *module = NULL;
     assert_fails(read_module(format_seal(memory, BUNDLE_FORMAT + 1, contents), &module),
                  AJ_ERR_UNSUPPORTED, "has format", "update adjit");
-    for (size_t size = 0; size < contents.size; size += 1 + size / 4) {
-        blob cut = format_seal(memory, BUNDLE_FORMAT, (blob){contents.data, size});
+
+    /* Only the library that wrote a bundle reads it to its end. */
+    blob current = contents_of(fresh_bundle(memory));
+    for (size_t size = 0; size < current.size; size += 1 + size / 4) {
+        blob cut = format_seal(memory, BUNDLE_FORMAT, (blob){current.data, size});
         assert_fails(read_module(cut, &module), AJ_ERR_SOURCE, "is not valid");
     }
-    contents.size++;
-    assert_fails(read_module(format_seal(memory, BUNDLE_FORMAT, contents), &module), AJ_ERR_SOURCE,
+    current.size++;
+    assert_fails(read_module(format_seal(memory, BUNDLE_FORMAT, current), &module), AJ_ERR_SOURCE,
                  "bytes follow its end");
+    for (size_t size = 0; size < contents.size; size += 1 + size / 4) {
+        blob cut = format_seal(memory, 1, (blob){contents.data, size});
+        assert_fails(read_module(cut, &module), AJ_ERR_SOURCE, "is not valid");
+    }
 }
 
 static void test_a_right_checksum_is_not_enough(void **state)
@@ -288,8 +287,8 @@ static void test_a_module_says_what_it_holds(void **state)
     assert_ok(read_module(stored, &module));
     assert_string_equal(aj_bundle_target_at(module, 1), "neon");
     assert_null(aj_bundle_target_at(module, 3));
-    assert_ok(aj_bundle_target_for(module, device, &target));
-    assert_string_equal(target, device == aj_device_at(0) ? cpu_levels[0].name : "compute_70");
+    assert_fails(aj_bundle_target_for(module, device, &target), AJ_ERR_UNSUPPORTED, "out of date",
+                 "adjit compile a.ajb");
     aj_module_release(module);
 
     assert_ok(aj_module_create("plain", "", &module));
@@ -300,25 +299,19 @@ static void test_a_module_says_what_it_holds(void **state)
 
 int main(void)
 {
-    if (read_stored() || setenv("ADJIT_CLANG", "absent", 1) || setenv("ADJIT_NVRTC", "absent", 1))
+    if (read_stored())
         return 1;
-
-    /* Without NVRTC, the GPUs are listed only once a bundle for them has been loaded. */
-    aj_module *module = NULL;
-    (void)read_module(stored, &module);
-    aj_module_release(module);
 
     const struct CMUnitTest of_files[] = {
         cmocka_unit_test(test_a_flipped_or_cut_bundle_is_refused),
-        cmocka_unit_test(test_a_right_checksum_is_not_enough),
+        sandbox_test(test_a_right_checksum_is_not_enough),
         cmocka_unit_test(test_a_cpu_takes_the_highest_level_that_it_can_run),
         cmocka_unit_test(test_a_gpu_takes_a_cubin_of_its_family_or_else_ptx),
     };
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(test_a_bundle_of_format_1_runs_with_no_compiler),
+        cmocka_unit_test(test_a_bundle_of_format_1_runs_from_its_source),
         cmocka_unit_test(test_a_large_launch_of_it_is_shared_out),
         cmocka_unit_test(test_a_fault_in_it_is_explained),
-        cmocka_unit_test(test_its_binaries_need_not_match_what_would_be_generated),
         cmocka_unit_test(test_a_module_says_what_it_holds),
     };
     return cmocka_run_group_tests(of_files, NULL, NULL) + run_on_devices(tests);

@@ -210,7 +210,7 @@ static void test_code_compiles_for_aarch64(void **state)
         assert_ok(simd_emit(&memory, fn, &(simd_options){.register_bytes = 16}, &kernel));
         blob assembly = {0};
         blob source = {(void *)kernel.source, strlen(kernel.source)};
-        assert_ok(process_filter(command, 120, source, &assembly));
+        assert_ok(process_filter(command, source, &assembly));
         assert_non_null(memmem(assembly.data, assembly.size, ".4s", strlen(".4s")));
         mem_free(assembly.data);
         arena_free(&memory);

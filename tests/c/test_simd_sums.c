@@ -96,7 +96,7 @@ static void test_scatters_go_to_private_copies(void **state)
     schedule plan = schedule_of(s, WORKERS);
     assert_int_equal(plan.workers, WORKERS);
     assert_int_equal(plan.band_axis, NO_BAND_AXIS);
-    assert_false(plan.needs_atomics);
+    assert_false(plan.defers_sums);
     assert_null(strstr(code_of(s), "atomic"));
     expect_as_interpreted(s);
 }
@@ -113,7 +113,7 @@ static void test_copies_keep_the_gaps_of_a_view(void **state)
     expect_as_interpreted(s);
 }
 
-static void test_a_few_adds_to_a_huge_array_are_atomic(void **state)
+static void test_a_few_adds_to_a_huge_array_are_deferred(void **state)
 {
     (void)state;
     const char *source = "kernel sparse(out: f32[], n: i32) {\n"
@@ -123,13 +123,13 @@ static void test_a_few_adds_to_a_huge_array_are_atomic(void **state)
                          "    out[i * 7919 % 50] += rint(x)\n"
                          "}\n";
     scenario s = {.source = source, .dim = {512}, .first_extent = 1 << 24, .scalar = 100000};
-    assert_true(schedule_of(s, WORKERS).needs_atomics);
+    assert_true(schedule_of(s, WORKERS).defers_sums);
     expect_as_serial(s);
     s.first_extent = 50;
-    assert_false(schedule_of(s, WORKERS).needs_atomics);
+    assert_false(schedule_of(s, WORKERS).defers_sums);
 }
 
-static void test_cells_that_are_also_read_take_atomics(void **state)
+static void test_adds_to_an_array_that_is_also_read(void **state)
 {
     (void)state;
     const char *source = "kernel mixed(x: f32[], k: i32[], out: f32[]) {\n"
@@ -139,9 +139,9 @@ static void test_cells_that_are_also_read_take_atomics(void **state)
                          "    out[i] = x[24 + k[i]]\n"
                          "}\n";
     scenario s = {.source = source, .dim = {30001}};
-    schedule plan = schedule_of(s, WORKERS);
-    assert_non_null(strstr(code_of(s), "aj_atomic_add_f32"));
-    assert_int_equal(plan.workers, WORKERS);
+    /* Atomics would add in an order that changes from run to run. */
+    assert_null(strstr(code_of(s), "aj_atomic_add_f32"));
+    assert_int_equal(schedule_of(s, WORKERS).workers, 1);
     expect_as_interpreted(s);
 }
 
@@ -167,8 +167,8 @@ int main(void)
         cmocka_unit_test(test_bands_cross_the_lanes),
         cmocka_unit_test(test_scatters_go_to_private_copies),
         cmocka_unit_test(test_copies_keep_the_gaps_of_a_view),
-        cmocka_unit_test(test_a_few_adds_to_a_huge_array_are_atomic),
-        cmocka_unit_test(test_cells_that_are_also_read_take_atomics),
+        cmocka_unit_test(test_a_few_adds_to_a_huge_array_are_deferred),
+        cmocka_unit_test(test_adds_to_an_array_that_is_also_read),
         cmocka_unit_test(test_small_launches_stay_on_the_caller),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

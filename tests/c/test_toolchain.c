@@ -1,4 +1,5 @@
 /* From C source to loaded code, and what happens when the compiler misbehaves. */
+#include <dlfcn.h>
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
@@ -194,6 +195,67 @@ static void test_the_newest_versioned_clang_is_the_fallback(void **state)
     assert_string_equal(basename(found.path), "clang");
 }
 
+static void test_a_clang_that_is_too_old_is_passed_over(void **state)
+{
+    (void)state;
+    tool found;
+    unsetenv("ADJIT_CLANG");
+    set_path("PATH", ".");
+    write_script("clang-11", "");
+    assert_int_equal(symlink("clang-11", "clang"), 0);
+    assert_refused(SEVEN, "too old");
+    write_script("clang-14", "");
+    assert_ok(find_clang(&found));
+    assert_string_equal(basename(found.path), "clang-14");
+
+    assert_int_equal(remove("clang"), 0);
+    write_script("clang", "echo Ubuntu clang version 10.0.0-4ubuntu1");
+    assert_ok(find_clang(&found));
+    assert_string_equal(basename(found.path), "clang-14");
+}
+
+static void test_lld_may_be_installed_as_ld(void **state)
+{
+    (void)state;
+    tool lld;
+    char commands[LINE_BYTES];
+    assert_true(find_tool("ld.lld", &lld));
+    (void)snprintf(commands, sizeof commands, "exec '%s' \"$@\"", lld.path);
+    write_script("ld", commands);
+    wrap_clang("clang");
+    const char *others[] = {"ld.bfd", "ld.gold", "ld.lld", "ld.mold"};
+    for (size_t i = 0; i < sizeof others / sizeof *others; i++)
+        write_script(others[i], "exit 1");
+    set_path("PATH", ".");
+    set_path("ADJIT_CLANG", "clang");
+    assert_int_equal(run(SEVEN, NULL), 7);
+    assert_false(file_exists("-"));
+}
+
+/* As after a move to an older C library, the stored code needs a symbol that is gone. */
+static void test_an_entry_that_does_not_load_is_a_miss(void **state)
+{
+    (void)state;
+    const char *source =
+        "#if __has_include(<newer.h>)\n#include <newer.h>\n#else\n" SEVEN "\n#endif";
+    const char *newer = "int lent(void); int answer(void) { return lent(); }";
+    write_file("newer.h", newer, strlen(newer));
+    loaded_code *lender;
+    Dl_info where;
+    assert_ok(toolchain_load("'lender'", "int lent(void) { return 3; }", NULL, &lender));
+    assert_true(dladdr(toolchain_symbol(lender, "lent"), &where));
+    void *global = dlopen(where.dli_fname, RTLD_NOW | RTLD_NOLOAD | RTLD_GLOBAL);
+    assert_non_null(global);
+    assert_int_equal(run(source, "-I."), 3);
+
+    dlclose(global);
+    toolchain_unload(lender);
+    assert_int_equal(remove("newer.h"), 0);
+    assert_int_equal(run(source, "-I."), 7);
+    assert_int_equal(run(source, "-I."), 7);
+    assert_int_equal(count_compiled(), 3);
+}
+
 static void test_the_next_linker_stands_in_for_a_broken_one(void **state)
 {
     (void)state;
@@ -261,6 +323,9 @@ int main(void)
         sandbox_test(test_a_broken_compiler_is_described),
         sandbox_test(test_a_hanging_compiler_is_stopped_with_its_children),
         sandbox_test(test_the_newest_versioned_clang_is_the_fallback),
+        sandbox_test(test_a_clang_that_is_too_old_is_passed_over),
+        sandbox_test(test_lld_may_be_installed_as_ld),
+        sandbox_test(test_an_entry_that_does_not_load_is_a_miss),
         sandbox_test(test_the_next_linker_stands_in_for_a_broken_one),
         sandbox_test(test_a_host_may_ignore_children_and_close_its_streams),
         sandbox_test(test_a_file_size_limit_is_an_error_and_not_a_signal),

@@ -35,31 +35,38 @@ static ir_arguments stand_ins(arena *memory, const ir_func *fn)
     return (ir_arguments){{EXTENT, 1, 1, 1}, params, roots};
 }
 
-static void evaluate_routine(arena *memory, const stored_function *code)
+static void evaluate_step(arena *memory, const stored_step *step)
+{
+    simd_kernel kernel = step->binaries.items[0].cpu;
+    if (!kernel.cost)
+        return;
+    ir_arguments arguments = stand_ins(memory, step->of.fn);
+    arena brief = {0};
+    kernel.fn = outline_expand(&brief, step->of.fn, &step->code);
+    (void)simd_estimate(&kernel, &arguments, EXTENT);
+    arena_free(&brief);
+}
+
+static void evaluate_function(arena *memory, const stored_function *code)
 {
     ir_arguments arguments = stand_ins(memory, code->fn);
     (void)range_test_run(code->test, &arguments);
     for (uint32_t i = 0; i < code->variants.count; i++) {
         const stored_variant *held = &code->variants.items[i];
-        simd_kernel kernel = held->binaries.items[0].cpu;
-        if (!kernel.cost)
-            continue;
-        arena brief = {0};
-        kernel.fn = outline_expand(&brief, code->fn, &held->code);
-        (void)simd_estimate(&kernel, &arguments, EXTENT);
-        arena_free(&brief);
+        for (uint32_t k = 0; k < held->steps.count; k++)
+            evaluate_step(memory, &held->steps.items[k]);
     }
 }
 
-static void evaluate_form(arena *memory, const stored_prepared *held)
+static void evaluate_prepared(arena *memory, const stored_prepared *held)
 {
     ir_arguments arguments = stand_ins(memory, held->primal.fn);
-    evaluate_routine(memory, &held->primal);
+    evaluate_function(memory, &held->primal);
     for (uint32_t i = 0; i < held->derivations.count; i++) {
         const stored_derivation *derived = &held->derivations.items[i];
         (void)codegen_log_rows(&(derivative){.log_size = derived->log_size}, &arguments);
         for (uint32_t stage = 0; stage < derived->stages.count; stage++)
-            evaluate_routine(memory, &derived->stages.items[stage]);
+            evaluate_function(memory, &derived->stages.items[stage]);
     }
 }
 
@@ -80,7 +87,7 @@ static void try_input(void *context)
     for (uint32_t k = 0; k < t->read.kernels.count; k++) {
         const stored_kernel *kernel = &t->read.kernels.items[k];
         for (uint32_t i = 0; i < kernel->prepared_kernels.count; i++)
-            evaluate_form(&t->memory, &kernel->prepared_kernels.items[i]);
+            evaluate_prepared(&t->memory, &kernel->prepared_kernels.items[i]);
     }
     (void)format_write(&t->memory, &t->read);
 }
@@ -101,12 +108,15 @@ static void drop_images(stored_function *code)
 {
     for (uint32_t i = 0; i < code->variants.count; i++) {
         const stored_variant *held = &code->variants.items[i];
-        for (uint32_t k = 0; k < held->binaries.count; k++)
-            held->binaries.items[k].image.size = 0;
+        for (uint32_t s = 0; s < held->steps.count; s++) {
+            const stored_step *step = &held->steps.items[s];
+            for (uint32_t k = 0; k < step->binaries.count; k++)
+                step->binaries.items[k].image.size = 0;
+        }
     }
 }
 
-/* Keeps one form of the first kernel, without its machine code. */
+/* Keeps one prepared kernel, without its machine code. */
 static void slim_down(trial *t, unsigned choice)
 {
     stored_kernel *kernel = t->read.kernels.items;

@@ -1,7 +1,7 @@
 // expect 0: loop
 // expect 16: = sin
 kernel f(x: f32[]) {
-    var v = x[0]
+    var v = x[tid()]
     for j in 0..16 { v = sin(v) }
-    x[0] = v
+    x[tid()] = v
 }

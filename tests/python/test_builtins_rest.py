@@ -54,7 +54,8 @@ SMOOTH = {
     "in a branch and a loop": (
         f"""{SVD}; var t = s; var m = F
         if s[0] > 0.1 {{ var k = 0
-            while k < 2 {{ t = cw_mul(t, s); m = U * diag(t) * transpose(V); k += 1 }} }}; weigh(m)""",
+            while k < 2 {{ t = cw_mul(t, s); m = U * diag(t) * transpose(V); k += 1 }} }};
+        weigh(m)""",
         spectral(lambda s: s**3),
     ),
     "twice": (
@@ -169,7 +170,7 @@ def through_arrays(second, matrix):
 def test_tied_factors_that_leave_the_kernel_are_refused(device):
     assert_near(through_arrays("rebuild", APART[0]), np.eye(9)[1], 1e-5)
     assert_near(through_arrays("volume", np.eye(3)), np.eye(3), 1e-5)
-    with pytest.raises(wp.GradientError, match="split:2.*together again in this kernel"):
+    with pytest.raises(wp.GradientError, match=r"split:2.*together again in this kernel"):
         through_arrays("rebuild", np.eye(3))
 
 

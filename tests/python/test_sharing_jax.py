@@ -38,6 +38,14 @@ def simulation_outputs(start, strength, steps):
 simulation = wp.jax_function(simulate, outputs=simulation_outputs)
 
 
+@pytest.mark.parametrize("dtype", [wp.int64, wp.uint64, wp.float64, wp.vec3d])
+def test_64_bits_are_never_cut_to_32(device, dtype):
+    jax.config.update("jax_enable_x64", False)
+    with pytest.raises(wp.ArgumentError, match="jax_enable_x64"):
+        wp.to_jax(wp.zeros(2, dtype=dtype))
+    assert wp.to_jax(wp.ones(2, dtype=int)).tolist() == [1, 1]
+
+
 def test_arrays_go_both_ways(device):
     theirs = jnp.arange(6, dtype=jnp.float32).reshape(2, 3)
     ours = wp.from_jax(theirs, wp.vec3)

@@ -95,11 +95,11 @@ def test_a_mesh():
 
 
 def test_it_warns_once_and_names_the_command_when_nothing_can_compile(monkeypatch):
-    with pytest.warns(wp.AdjitWarning, match="adjit compile .*format-1-features.ajb") as warned:
+    with pytest.warns(wp.AdjitWarning, match=r"adjit compile .*format-1-features\.ajb") as warned:
         check("calls_libm")
     assert len(warned) == 1
     monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
-    with pytest.raises(wp.CompilerError, match="renew it with `adjit compile .*features.ajb`"):
+    with pytest.raises(wp.CompilerError, match=r"renew it with `adjit compile .*features\.ajb`"):
         check("takes_a_maximum")
 
 

@@ -89,6 +89,7 @@ from adjit._language.kernel import (
 )
 from adjit._run.launch import Launch as Launch, launch as launch
 from adjit._language.options import (
+    DeterministicMode as DeterministicMode,
     Module as Module,
     get_module as get_module,
     get_module_options as get_module_options,

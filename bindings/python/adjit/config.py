@@ -19,6 +19,7 @@ max_unroll: int
 block_dim: int
 check_bounds: bool
 verify_fp: bool
+deterministic: _options.DeterministicMode
 verbose: bool
 kernel_cache_dir: str | None
 version: str

@@ -125,7 +125,7 @@ static void merge_piece(void *context, uint64_t index, uint32_t worker)
 }
 
 void copies_merge(const schedule *plan, const simd_kernel *kernel, const ir_arguments *arguments,
-                  char *memory, uint32_t count)
+                  char *memory, uint32_t workers)
 {
     size_t distance = copies_size(plan, kernel, arguments);
     for (uint32_t root = 0; root < kernel->fn->roots.count; root++) {
@@ -133,9 +133,8 @@ void copies_merge(const schedule *plan, const simd_kernel *kernel, const ir_argu
             continue;
         alias_span span = span_of_aliases(kernel->fn, arguments, root);
         merge job = {span, kernel->sums[root].copy_type, memory + misalignment(span), distance,
-                     count};
-        pool_run(plan->workers, (span.bytes + BYTES_PER_TASK - 1) / BYTES_PER_TASK, merge_piece,
-                 &job);
+                     plan->shares - 1};
+        pool_run(workers, (span.bytes + BYTES_PER_TASK - 1) / BYTES_PER_TASK, merge_piece, &job);
         memory += room_for(span);
     }
 }

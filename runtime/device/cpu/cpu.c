@@ -16,7 +16,10 @@
 enum {
     /* Times 16 lanes, this still fits a core's second-level cache. */
     CHECKPOINT_BYTES = 16 << 10,
-    MOST_FLAGS = 24
+    MOST_FLAGS = 24,
+
+    /* A deterministic launch is cut as for this many workers, however many there are. */
+    NOMINAL_WORKERS = 16
 };
 
 /* The emitter has vectorised and unrolled already. With lifetime markers, each jump to the failure
@@ -48,10 +51,11 @@ typedef struct {
 struct executable {
     const cpu_level *level;
     simd_options options;
+    bool deterministic;
     const ir_func *fn;
     const prebuilt *binary; /* if not NULL, the first variant is the only one */
 
-    /* By `swap` and `atomic_sums`. All but the first are compiled when a launch needs them. */
+    /* By `swap` and `defers_sums`. All but the first are compiled when a launch needs them. */
     _Atomic(variant *) variants[AJ_MAX_DIMS][2];
 };
 
@@ -214,14 +218,14 @@ static aj_status build_variant(const cpu_level *level, const ir_func *fn,
 }
 
 /* Compiling logs, so it holds no lock: threads that race here each build, and one wins. */
-static aj_status get_variant(executable *code, uint32_t swap, bool atomic_sums, const variant **out)
+static aj_status get_variant(executable *code, uint32_t swap, bool defers_sums, const variant **out)
 {
-    _Atomic(variant *) *slot = &code->variants[swap][atomic_sums];
+    _Atomic(variant *) *slot = &code->variants[swap][defers_sums];
     variant *known = atomic_load(slot);
     if (!known) {
         simd_options options = code->options;
         options.swap = swap;
-        options.atomic_sums = atomic_sums;
+        options.defers_sums = defers_sums;
         variant *built = NULL;
         TRY(build_variant(code->level, code->fn, &options, &built));
         if (atomic_compare_exchange_strong(slot, &known, built))
@@ -253,6 +257,7 @@ static aj_status build(aj_device *device, const ir_func *fn, const build_options
         return AJ_ERR_MEMORY;
     code->level = cpu_level_of(device);
     code->options = options_for(code->level, options);
+    code->deterministic = options->deterministic;
     code->fn = fn;
     const variant *usual = NULL;
     aj_status status = get_variant(code, 0, false, &usual);
@@ -281,13 +286,14 @@ aj_status cpu_precompile(arena *memory, const cpu_level *level, const ir_func *f
     simd_options chosen = options_for(level, options);
 
     /* A private copy spans all of its aliases, which here may lie far apart. */
-    chosen.atomic_sums = may_overlap(fn);
+    chosen.no_copies = may_overlap(fn);
     chosen.swap = fn->rank - 1 - vector_axis;
     TRY(simd_emit(memory, fn, &chosen, &out->cpu));
     if (out->cpu.in_order && chosen.swap) {
         chosen.swap = 0;
         TRY(simd_emit(memory, fn, &chosen, &out->cpu));
     }
+    out->deterministic = options->deterministic;
     out->rank = fn->rank;
     out->swap = chosen.swap;
 
@@ -315,6 +321,7 @@ static aj_status adopt(aj_device *device, const ir_func *fn, const prebuilt *bin
     v->kernel.fn = as_compiled;
     code->fn = fn;
     code->binary = binaries;
+    code->deterministic = binaries->deterministic;
     atomic_init(&code->variants[0][false], v);
 
     aj_status status = toolchain_load_portable(fn->name, binaries->image, &v->code);
@@ -345,13 +352,16 @@ static aj_status launch(executable *code, const ir_arguments *arguments)
     uint32_t swap = code->binary ? code->binary->swap : schedule_swap(&v->kernel, arguments);
     ir_arguments swapped = *arguments;
     swap_axes(swapped.dim, rank, swap);
+    uint32_t workers = pool_size();
+    if (code->deterministic)
+        workers = v->kernel.counts ? 1 : NOMINAL_WORKERS;
     schedule plan;
     if (code->binary) {
-        plan = schedule_as_compiled(&v->kernel, &swapped, pool_size());
+        plan = schedule_as_compiled(&v->kernel, &swapped, workers);
     } else {
         TRY(get_variant(code, swap, false, &v));
-        plan = schedule_launch(&v->kernel, &swapped, pool_size());
-        TRY(get_variant(code, swap, plan.needs_atomics, &v));
+        plan = schedule_launch(&v->kernel, &swapped, workers);
+        TRY(get_variant(code, swap, plan.defers_sums, &v));
     }
 
     ir_fault fault;

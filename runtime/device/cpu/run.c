@@ -5,122 +5,146 @@
 
 #include "runtime/device/cpu/caches.h"
 #include "runtime/device/cpu/copies.h"
+#include "runtime/device/cpu/deferred_adds.h"
 #include "runtime/device/cpu/memory.h"
 #include "runtime/device/cpu/pool.h"
 #include "support/memory.h"
 
-static const uint64_t NO_TASK = UINT64_MAX;
+static const uint64_t NO_SHARE = UINT64_MAX;
 
 enum {
     /* Blocks from this size on are kept for reuse, where smaller ones are zeroed each time. */
     LEAST_SCRATCH = 1 << 20
 };
 
-typedef struct {
-    ir_arguments arguments;
-    ir_fault fault;
-    uint64_t failed_task;
-} worker_state;
-
+/* Tasks run in rounds, and a round in shares: runs of neighbouring tasks, each with its own copies
+ * and deferred adds. So no sum depends on which worker takes which share, or when. */
 typedef struct {
     const simd_kernel *kernel;
     simd_entry entry;
     const schedule *plan;
     const ir_arguments *arguments;
+    uint32_t workers;
     char *scratch;
-    char *copies;
-    worker_state *workers;
+    ir_array *copied_roots;       /* for each share, or NULL */
+    add_list *shares;             /* each has the share's fault too */
     uint64_t counts[AJ_MAX_DIMS]; /* of tasks along each axis */
-    uint32_t phase;
     bool streams;
-    _Atomic uint64_t first_failed_task;
-} launch;
 
-static simd_task whole_task(const launch *l)
-{
-    simd_task task = {.scratch = l->scratch};
-    memcpy(task.end, l->arguments->dim, sizeof task.end);
-    return task;
-}
+    /* The round. */
+    uint32_t phase;
+    uint64_t first_task; /* among those of the phase */
+    uint64_t task_count;
+    uint64_t share_count;
+    _Atomic uint64_t first_failed_share;
+} launch;
 
 static int32_t lead_on(const schedule *plan, int axis)
 {
     return axis == plan->band_axis ? plan->lead : 0;
 }
 
-static void run_task(void *context, uint64_t index, uint32_t worker)
+/* Runs the threads before `end` as one task. */
+static aj_status run_alone(const launch *l, const int32_t *end, ir_fault *fault)
 {
-    launch *l = context;
-    uint64_t failed = atomic_load(&l->first_failed_task);
-    if (index > failed)
-        return;
+    add_list alone;
+    add_list_start(&alone, true);
+    alone.task.scratch = l->scratch;
+    memcpy(alone.task.end, end, sizeof alone.task.end);
+    l->entry(l->arguments, &alone.task);
+    *fault = alone.task.fault;
+    return add_lists_finish(&alone, 1, 1);
+}
 
-    simd_task task = {.streams = l->streams};
-    if (l->scratch)
-        task.scratch = l->scratch + worker * l->kernel->scratch_bytes;
+static void place_task(const launch *l, uint64_t index, simd_task *task)
+{
     uint64_t rest = index * l->plan->phases + l->phase;
     for (int axis = AJ_MAX_DIMS - 1; axis >= 0; axis--) {
         int32_t size = l->plan->size[axis];
         int32_t begin = lead_on(l->plan, axis) + (int32_t)(rest % l->counts[axis]) * size;
         int32_t left = l->arguments->dim[axis] - begin;
-        task.begin[axis] = begin;
-        task.end[axis] = begin + (left < size ? left : size);
+        task->begin[axis] = begin;
+        task->end[axis] = begin + (left < size ? left : size);
         rest /= l->counts[axis];
     }
-    worker_state *state = &l->workers[worker];
-    l->entry(&state->arguments, &task);
-    if (!task.fault.site)
-        return;
-    state->fault = task.fault;
-    state->failed_task = index;
-    while (index < failed && !atomic_compare_exchange_weak(&l->first_failed_task, &failed, index))
+}
+
+static void run_share(void *context, uint64_t share, uint32_t worker)
+{
+    launch *l = context;
+    simd_task *task = &l->shares[share].task;
+    add_list_start(&l->shares[share], l->plan->workers == 1);
+    task->streams = l->streams;
+    if (l->scratch)
+        task->scratch = l->scratch + worker * l->kernel->scratch_bytes;
+    ir_arguments arguments = *l->arguments;
+    if (l->copied_roots && share)
+        arguments.roots = l->copied_roots + share * l->kernel->fn->roots.count;
+
+    uint64_t failed = NO_SHARE;
+    uint64_t end = (share + 1) * l->task_count / l->share_count;
+    for (uint64_t i = share * l->task_count / l->share_count; i < end && !task->fault.site; i++) {
+        failed = atomic_load(&l->first_failed_share);
+        if (share > failed)
+            return;
+        place_task(l, l->first_task + i, task);
+        l->entry(&arguments, task);
+    }
+    while (task->fault.site && share < failed &&
+           !atomic_compare_exchange_weak(&l->first_failed_share, &failed, share))
         continue;
 }
 
-static void run_phases(launch *l, ir_fault *fault)
+static aj_status run_phase(launch *l, uint64_t tasks, ir_fault *fault)
+{
+    /* Shares with copies last for the whole phase. Without, each round frees its deferred adds. */
+    uint64_t shares = l->plan->shares;
+    uint64_t round = l->copied_roots || l->plan->workers == 1 ? tasks : shares;
+    for (l->first_task = 0; l->first_task < tasks && !fault->site; l->first_task += round) {
+        l->task_count = tasks - l->first_task < round ? tasks - l->first_task : round;
+        l->share_count = l->task_count < shares ? l->task_count : shares;
+        pool_run(l->workers, l->share_count, run_share, l);
+        if (l->first_failed_share != NO_SHARE)
+            *fault = l->shares[l->first_failed_share].task.fault;
+        TRY(add_lists_finish(l->shares, l->share_count, l->workers));
+    }
+    return AJ_OK;
+}
+
+static aj_status run_phases(launch *l, ir_fault *fault)
 {
     const schedule *plan = l->plan;
     uint64_t tasks = 1;
+    int32_t lead[AJ_MAX_DIMS];
     for (int axis = 0; axis < AJ_MAX_DIMS; axis++) {
         uint64_t extent = (uint64_t)(l->arguments->dim[axis] - lead_on(plan, axis));
         l->counts[axis] = (extent + (uint64_t)plan->size[axis] - 1) / (uint64_t)plan->size[axis];
         tasks *= l->counts[axis];
+        lead[axis] = axis == plan->band_axis ? plan->lead : l->arguments->dim[axis];
     }
-    if (plan->lead) {
-        simd_task task = whole_task(l);
-        task.end[plan->band_axis] = plan->lead;
-        l->entry(l->arguments, &task);
-        *fault = task.fault;
-    }
-    for (l->phase = 0; l->phase < plan->phases && !fault->site; l->phase++) {
-        pool_run(plan->workers, (tasks - l->phase + plan->phases - 1) / plan->phases, run_task, l);
-        for (uint32_t i = 0; i < plan->workers; i++) {
-            if (l->workers[i].fault.site && l->workers[i].failed_task == l->first_failed_task)
-                *fault = l->workers[i].fault;
-        }
-    }
+    if (plan->lead)
+        TRY(run_alone(l, lead, fault));
+    for (l->phase = 0; l->phase < plan->phases; l->phase++)
+        TRY(run_phase(l, (tasks - l->phase + plan->phases - 1) / plan->phases, fault));
+    return AJ_OK;
 }
 
-static aj_status run_on_workers(launch *l, size_t copy_bytes, ir_fault *fault)
+static aj_status run_in_shares(launch *l, char *copies, size_t copy_bytes, ir_fault *fault)
 {
-    uint32_t count = l->plan->workers;
+    size_t count = l->plan->shares;
     size_t roots = copy_bytes ? l->kernel->fn->roots.count : 0;
-    l->workers = mem_alloc(count * (sizeof(worker_state) + roots * sizeof(ir_array)));
-    if (!l->workers)
+    l->shares = mem_alloc(count * (sizeof(add_list) + roots * sizeof(ir_array)));
+    if (!l->shares)
         return AJ_ERR_MEMORY;
-    for (uint32_t i = 0; i < count; i++) {
-        l->workers[i].arguments = *l->arguments;
-        if (i == 0 || !copy_bytes)
-            continue;
-        ir_array *own = (ir_array *)(l->workers + count) + i * roots;
-        copies_bind(l->plan, l->kernel, l->arguments, l->copies + (i - 1) * copy_bytes, own);
-        l->workers[i].arguments.roots = own;
-    }
-    run_phases(l, fault);
+    l->copied_roots = copy_bytes ? (ir_array *)(l->shares + count) : NULL;
+    for (size_t i = 1; i < count && copy_bytes; i++)
+        copies_bind(l->plan, l->kernel, l->arguments, copies + (i - 1) * copy_bytes,
+                    l->copied_roots + i * roots);
+    aj_status status = run_phases(l, fault);
     if (copy_bytes)
-        copies_merge(l->plan, l->kernel, l->arguments, l->copies, count - 1);
-    mem_free(l->workers);
-    return AJ_OK;
+        copies_merge(l->plan, l->kernel, l->arguments, copies, l->workers);
+    mem_free(l->shares);
+    return status;
 }
 
 static bool overflows_caches(const int32_t *dim)
@@ -135,12 +159,11 @@ static aj_status run_in_tasks(launch *l, ir_fault *fault)
 {
     l->streams = overflows_caches(l->arguments->dim);
     size_t each = copies_size(l->plan, l->kernel, l->arguments);
-    size_t bytes = each * (l->plan->workers - 1);
+    size_t bytes = each * (l->plan->shares - 1);
     void *copies = NULL;
     if (bytes)
         TRY(cpu_allocate(bytes, true, &copies));
-    l->copies = copies;
-    aj_status status = run_on_workers(l, each, fault);
+    aj_status status = run_in_shares(l, copies, each, fault);
     cpu_free(copies, bytes, true);
     return status;
 }
@@ -149,10 +172,11 @@ aj_status cpu_run(const simd_kernel *kernel, simd_entry entry, const schedule *p
                   const ir_arguments *arguments, ir_fault *fault)
 {
     launch l = {.kernel = kernel, .entry = entry, .plan = plan, .arguments = arguments};
-    atomic_init(&l.first_failed_task, NO_TASK);
+    l.workers = plan->workers == 1 || plan->workers < pool_size() ? plan->workers : pool_size();
+    atomic_init(&l.first_failed_share, NO_SHARE);
     *fault = (ir_fault){0};
 
-    size_t scratch_bytes = kernel->scratch_bytes * plan->workers;
+    size_t scratch_bytes = kernel->scratch_bytes * l.workers;
     void *scratch = NULL;
     if (scratch_bytes) {
         scratch_bytes = scratch_bytes > LEAST_SCRATCH ? scratch_bytes : LEAST_SCRATCH;
@@ -160,14 +184,8 @@ aj_status cpu_run(const simd_kernel *kernel, simd_entry entry, const schedule *p
     }
     l.scratch = scratch;
 
-    aj_status status = AJ_OK;
-    if (memcmp(plan->size, arguments->dim, sizeof plan->size) == 0) {
-        simd_task task = whole_task(&l);
-        entry(arguments, &task);
-        *fault = task.fault;
-    } else {
-        status = run_in_tasks(&l, fault);
-    }
+    bool is_one_task = memcmp(plan->size, arguments->dim, sizeof plan->size) == 0;
+    aj_status status = is_one_task ? run_alone(&l, arguments->dim, fault) : run_in_tasks(&l, fault);
     cpu_free(scratch, scratch_bytes, false);
     return status;
 }

@@ -8,7 +8,7 @@ static const double LEAST_WORK_PER_WORKER = 5e3;
 static const double LEAST_WORK_PER_TASK = 2e3;
 static const double PHASE_COST = 3e3;
 static const double COPY_COST_PER_BYTE = 0.1;
-static const double ATOMIC_ADD_COST = 10;
+static const double DEFERRED_ADD_COST = 6;
 static const double LEAST_SAVING_FOR_COMPILE = 2e6;
 
 /* Swapping axes also walks memory out of order. */
@@ -22,6 +22,10 @@ static const double MANY_TRIPS = 256;
 static const double FEW_TRIPS = 16;
 
 static const double MOST_COPY_BYTES = 2e9;
+static const double DEFERRED_ADDS_PER_TASK = 1 << 13;
+
+/* More shares even out the workers' loads, and may cost this part of the time in copies. */
+static const double SPARE_FOR_SHARES = 0.02;
 
 enum {
     TASKS_PER_WORKER = 16,
@@ -58,6 +62,7 @@ static int32_t round_to_grain(const problem *p, uint32_t axis, int64_t size)
 static schedule whole_launch(const problem *p, uint32_t workers)
 {
     schedule plan = {.workers = workers, .band_axis = NO_BAND_AXIS, .phases = 1};
+    plan.shares = workers == 1 ? 1 : workers * TASKS_PER_WORKER;
     for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
         plan.size[axis] = p->arguments->dim[axis];
     return plan;
@@ -103,49 +108,13 @@ static bool cut_into_bands(const problem *p, uint32_t axis, int64_t tasks, sched
 bool schedule_needs_copy(const schedule *plan, const simd_kernel *kernel, uint32_t root)
 {
     const simd_sum *sum = &kernel->sums[root];
-    if (!sum->exclusive || plan->workers == 1 || plan->needs_atomics)
+    if (!sum->exclusive || plan->workers == 1 || plan->defers_sums)
         return false;
     return plan->band_axis == NO_BAND_AXIS || sum->reach[plan->band_axis] == SIMD_NO_REACH;
 }
 
-static alias_span span_of_root(const ir_root *root, const ir_array *array)
-{
-    alias_span span = {.start = array->data, .bytes = root->element_size};
-    double filled = root->element_size;
-    for (uint32_t axis = 0; axis < root->ndim; axis++) {
-        if (array->shape[axis] == 0)
-            return (alias_span){0};
-        int64_t distance = (array->shape[axis] - 1) * array->strides[axis];
-        span.start += distance < 0 ? distance : 0;
-        span.bytes += (size_t)(distance < 0 ? -distance : distance);
-        filled *= (double)array->shape[axis];
-    }
-    span.dense = !root->facts.self_overlaps && filled == (double)span.bytes;
-    return span;
-}
-
-alias_span span_of_aliases(const ir_func *fn, const ir_arguments *arguments, uint32_t root)
-{
-    alias_span all = {0};
-    for (uint32_t i = root; i < fn->roots.count; i++) {
-        const ir_root *other = &fn->roots.items[i];
-        if (other->facts.alias != root || !other->usage)
-            continue;
-        alias_span one = span_of_root(other, &arguments->roots[i]);
-        if (!all.bytes) {
-            all = one;
-        } else if (one.bytes) {
-            char *end = all.start + all.bytes;
-            end = one.start + one.bytes > end ? one.start + one.bytes : end;
-            all.start = one.start < all.start ? one.start : all.start;
-            all.bytes = (size_t)(end - all.start);
-            all.dense = false;
-        }
-    }
-    return all;
-}
-
-static double time_of(const problem *p, const schedule *plan, double work)
+/* What one share needs; infinite if copies will not do. */
+static double bytes_to_copy(const problem *p, const schedule *plan)
 {
     double bytes = 0;
     for (uint32_t root = 0; root < p->kernel->fn->roots.count; root++) {
@@ -155,12 +124,20 @@ static double time_of(const problem *p, const schedule *plan, double work)
             return INFINITY;
         bytes += (double)span_of_aliases(p->kernel->fn, p->arguments, root).bytes;
     }
-    bytes *= plan->workers - 1;
-    if (bytes > MOST_COPY_BYTES)
+    return bytes;
+}
+
+/* Also settles the number of shares. */
+static double time_of(const problem *p, schedule *plan, double work)
+{
+    double bytes = bytes_to_copy(p, plan);
+    if (bytes * (plan->workers - 1) > MOST_COPY_BYTES)
         return INFINITY;
-    double copying = bytes * COPY_COST_PER_BYTE / fmin(plan->workers, WORKERS_TO_FILL_MEMORY_BUS);
+    double each = bytes * COPY_COST_PER_BYTE / fmin(plan->workers, WORKERS_TO_FILL_MEMORY_BUS);
     double running = work / plan->workers * (plan->band_axis > 0 ? LATER_AXIS_PENALTY : 1);
-    return running + copying + (plan->phases - 1) * PHASE_COST;
+    while (plan->shares > plan->workers && each * plan->shares > SPARE_FOR_SHARES * running)
+        plan->shares /= 2;
+    return running + each * (plan->shares - 1) + (plan->phases - 1) * PHASE_COST;
 }
 
 typedef struct {
@@ -168,8 +145,9 @@ typedef struct {
     double time;
 } choice;
 
-static void offer(choice *best, schedule plan, double time)
+static void offer(const problem *p, choice *best, schedule plan, double work)
 {
+    double time = time_of(p, &plan, work);
     if (time < best->time)
         *best = (choice){plan, time};
 }
@@ -182,16 +160,17 @@ static schedule keep_sums_apart(const problem *p, uint32_t most_workers, int64_t
         for (uint32_t axis = 0; axis <= p->last_axis; axis++) {
             schedule bands = whole_launch(p, workers);
             if (cut_into_bands(p, axis, tasks, &bands))
-                offer(&best, bands, time_of(p, &bands, work.nanoseconds));
+                offer(p, &best, bands, work.nanoseconds);
         }
-        schedule copies = cut_evenly(p, workers, tasks);
-        offer(&best, copies, time_of(p, &copies, work.nanoseconds));
+        offer(p, &best, cut_evenly(p, workers, tasks), work.nanoseconds);
     }
-    schedule atomics = cut_evenly(p, most_workers, tasks);
-    atomics.needs_atomics = true;
-    double atomic_work = work.nanoseconds + work.plain_adds * ATOMIC_ADD_COST;
-    if (p->may_compile)
-        offer(&best, atomics, atomic_work / most_workers + LEAST_SAVING_FOR_COMPILE);
+    if (p->may_compile && p->kernel->can_defer) {
+        double pieces = fmin(work.plain_adds / DEFERRED_ADDS_PER_TASK, INT32_MAX);
+        schedule deferring = cut_evenly(p, most_workers, (int64_t)fmax((double)tasks, pieces));
+        deferring.defers_sums = true;
+        double more = work.plain_adds * DEFERRED_ADD_COST + LEAST_SAVING_FOR_COMPILE * most_workers;
+        offer(p, &best, deferring, work.nanoseconds + more);
+    }
     return best.plan;
 }
 

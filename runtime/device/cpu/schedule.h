@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/emit/simd.h"
+#include "codegen/ir/span.h"
 
 enum {
     NO_BAND_AXIS = -1
@@ -9,7 +10,9 @@ enum {
 
 typedef struct {
     uint32_t workers;
-    bool needs_atomics; /* run the kernel as compiled with atomic_sums */
+    uint32_t
+        shares; /* runs of tasks that workers take at a time; all but the first get any copies */
+    bool defers_sums; /* run the kernel as compiled with that option */
 
     /* Tasks are boxes of this size. */
     int32_t size[AJ_MAX_DIMS];
@@ -24,7 +27,7 @@ typedef struct {
 schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *arguments,
                          uint32_t most_workers);
 
-/* The same, but never with `needs_atomics`. */
+/* The same, but never with `defers_sums`. */
 schedule schedule_as_compiled(const simd_kernel *kernel, const ir_arguments *arguments,
                               uint32_t most_workers);
 
@@ -32,14 +35,5 @@ schedule schedule_as_compiled(const simd_kernel *kernel, const ir_arguments *arg
  * that another would fill the lanes much better. */
 uint32_t schedule_swap(const simd_kernel *kernel, const ir_arguments *arguments);
 
-/* Whether every worker but the first needs a copy of its own of this root and its aliases. */
+/* Whether every share but the first needs a copy of its own of this root and its aliases. */
 bool schedule_needs_copy(const schedule *plan, const simd_kernel *kernel, uint32_t root);
-
-/* The bytes from the lowest to the highest that a root and its aliases reach. */
-typedef struct {
-    char *start;
-    size_t bytes;
-    bool dense; /* all of them belong to the arrays */
-} alias_span;
-
-alias_span span_of_aliases(const ir_func *fn, const ir_arguments *arguments, uint32_t root);

@@ -4,6 +4,7 @@
 
 #include <dlfcn.h>
 #include <errno.h>
+#include <gnu/libc-version.h>
 #include <link.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -14,15 +15,14 @@
 #include "runtime/device/cpu/toolchain_process.h"
 #include "support/arena.h"
 #include "support/memory.h"
-#include "support/system.h"
 
 /* Change it when the same source and flags come to give a different image. */
 #define IMAGE_FORMAT "cpu image 1"
 #define PORTABLE_IMAGE_FORMAT "portable cpu image 1"
 
+#define OUTPUT_AS_FILE "/proc/self/fd/1"
+
 enum {
-    DEFAULT_TIMEOUT_SECONDS = 120,
-    LONGEST_TIMEOUT_SECONDS = 1000000,
     MOST_ARGUMENTS = 256,
     MOST_LINKER_ARGUMENTS = 16,
     STAMP_BYTES = 64,
@@ -50,10 +50,8 @@ static const struct {
     const char *name;
     const char *output;
 } linkers[] = {
-    {"ld.bfd", "/proc/self/fd/1"},
-    {"ld.gold", "-"},
-    {"ld.lld", "-"},
-    {"ld", "/proc/self/fd/1"},
+    {"ld.bfd", OUTPUT_AS_FILE}, {"ld.gold", "-"}, {"ld.lld", "-"},
+    {"ld.mold", "-"},           {"ld", NULL}, /* it may be any of them */
 };
 
 typedef struct {
@@ -64,13 +62,8 @@ typedef struct {
     tool clang;
     const char *command[MOST_ARGUMENTS + 1];
     size_t length;
-    uint64_t seconds;
+    void *loaded;
 } compilation;
-
-static uint64_t timeout_seconds(void)
-{
-    return system_number("ADJIT_COMPILE_TIMEOUT", LONGEST_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS);
-}
 
 static void add_arguments(compilation *job, const char *const *arguments, size_t count)
 {
@@ -110,8 +103,9 @@ static aj_status make_key(const compilation *job, cache_key *out)
 
     /* A wrapper such as ccache is one file under many names, so the name counts too. */
     const char *format = job->portable ? PORTABLE_IMAGE_FORMAT : IMAGE_FORMAT;
+    const char *c_library = job->portable ? "" : gnu_get_libc_version();
     const char *parts[MOST_ARGUMENTS + 8] = {
-        format, AJ_VERSION, resolved, stamp, basename(job->clang.path), job->source};
+        format, AJ_VERSION, c_library, resolved, stamp, basename(job->clang.path), job->source};
     size_t count = 0;
     while (parts[count])
         count++;
@@ -158,7 +152,7 @@ static aj_status run_linker(const compilation *job, const tool *linker, const ch
         *end++ = "-znoseparate-code";
         *end = "-znorelro";
     }
-    return process_filter(command, job->seconds, object, out);
+    return process_filter(command, object, out);
 }
 
 static aj_status link_foreign_object(const compilation *job, blob object, blob *out)
@@ -167,11 +161,19 @@ static aj_status link_foreign_object(const compilation *job, blob object, blob *
     char name[TRIPLE_TEXT_BYTES];
     (void)snprintf(name, sizeof name, "%s-ld", job->foreign);
     if (find_tool_near(&job->clang, name, &linker))
-        return run_linker(job, &linker, "/proc/self/fd/1", object, out);
+        return run_linker(job, &linker, OUTPUT_AS_FILE, object, out);
     if (find_tool_near(&job->clang, "ld.lld", &linker))
         return run_linker(job, &linker, "-", object, out);
     return fail(AJ_ERR_COMPILER, "no linker for %s was found; install one ('apt install lld')",
                 job->foreign);
+}
+
+static const char *output_of_unknown(const tool *linker)
+{
+    char version[STAMP_BYTES];
+    bool is_bfd = tool_version(linker, version, sizeof version) != AJ_OK ||
+                  strncmp(version, "GNU ld", strlen("GNU ld")) == 0;
+    return is_bfd ? OUTPUT_AS_FILE : "-";
 }
 
 static aj_status link_object(const compilation *job, blob object, blob *out)
@@ -182,8 +184,10 @@ static aj_status link_object(const compilation *job, blob object, blob *out)
     TRY(toolchain_find_linker(&job->clang, &linker));
     aj_status status = AJ_ERR_COMPILER;
     for (size_t i = 0; i < COUNT_OF(linkers) && status != AJ_OK; i++) {
-        if (find_tool_near(&job->clang, linkers[i].name, &linker))
-            status = run_linker(job, &linker, linkers[i].output, object, out);
+        if (!find_tool_near(&job->clang, linkers[i].name, &linker))
+            continue;
+        const char *output = linkers[i].output ? linkers[i].output : output_of_unknown(&linker);
+        status = run_linker(job, &linker, output, object, out);
     }
     return status;
 }
@@ -193,7 +197,7 @@ static aj_status build_image(void *context, blob *out)
     const compilation *job = context;
     blob source = {(void *)job->source, strlen(job->source)};
     blob object;
-    TRY(process_filter(job->command, job->seconds, source, &object));
+    TRY(process_filter(job->command, source, &object));
     aj_status status = AJ_OK;
     if (object.size < SELFMAG || memcmp(object.data, ELFMAG, SELFMAG) != 0)
         status = fail(AJ_ERR_COMPILER, "'%s' did not produce an object file; is it Clang?",
@@ -204,47 +208,45 @@ static aj_status build_image(void *context, blob *out)
     return status;
 }
 
-static aj_status find_image(compilation *job, const char *label, const char *const *flags,
-                            blob *out)
+static aj_status set_up(compilation *job, const char *const *flags, cache_key *key)
 {
-    cache_key key;
-    job->seconds = timeout_seconds();
     TRY(find_clang(&job->clang));
     TRY(make_command(job, flags));
-    TRY(make_key(job, &key));
-    return cache_get(key, label, build_image, job, out);
+    return make_key(job, key);
 }
 
-static aj_status get_image(compilation *job, const char *label, const char *const *flags, blob *out)
+static aj_status load_image(void *context, blob image)
 {
-    aj_status status = find_image(job, label, flags, out);
-    return status == AJ_OK ? AJ_OK : fail(status, "cannot compile %s: %s", label, aj_last_error());
+    compilation *job = context;
+    return image_load(image, &job->loaded);
 }
 
-static aj_status load_image(const char *label, blob image, loaded_code **out)
+static aj_status name_failure(aj_status status, const char *verb, const char *label)
 {
-    void *handle = NULL;
-    aj_status status = image_load(image, &handle);
-    *out = handle;
-    return status == AJ_OK ? AJ_OK : fail(status, "cannot load %s: %s", label, aj_last_error());
+    return status == AJ_OK ? AJ_OK : fail(status, "cannot %s %s: %s", verb, label, aj_last_error());
 }
 
 aj_status toolchain_load(const char *label, const char *source, const char *const *flags,
                          loaded_code **out)
 {
-    *out = NULL;
-    blob image;
-    TRY(get_image(&(compilation){.source = source}, label, flags, &image));
-    aj_status status = load_image(label, image, out);
-    mem_free(image.data);
-    return status;
+    compilation job = {.source = source};
+    cache_key key;
+    aj_status status = set_up(&job, flags, &key);
+    if (status == AJ_OK)
+        status = cache_load(key, label, build_image, load_image, &job);
+    *out = job.loaded;
+    return name_failure(status, "compile", label);
 }
 
 aj_status toolchain_make_portable(const char *label, const char *source, const char *const *flags,
                                   const char *foreign, blob *out)
 {
     compilation job = {.source = source, .portable = true, .foreign = foreign};
-    return get_image(&job, label, flags, out);
+    cache_key key;
+    aj_status status = set_up(&job, flags, &key);
+    if (status == AJ_OK)
+        status = cache_get(key, label, build_image, &job, out);
+    return name_failure(status, "compile", label);
 }
 
 aj_status toolchain_load_portable(const char *label, blob image, loaded_code **out)
@@ -252,7 +254,10 @@ aj_status toolchain_load_portable(const char *label, blob image, loaded_code **o
     void *math = dlopen("libm.so.6", RTLD_LAZY | RTLD_GLOBAL | RTLD_NODELETE);
     if (math)
         dlclose(math);
-    return load_image(label, image, out);
+    void *handle = NULL;
+    aj_status status = image_load(image, &handle);
+    *out = handle;
+    return name_failure(status, "load", label);
 }
 
 void *toolchain_symbol(const loaded_code *code, const char *name)
@@ -264,16 +269,4 @@ void toolchain_unload(loaded_code *code)
 {
     if (code)
         dlclose(code);
-}
-
-aj_status toolchain_version(const tool *program, char *line, size_t size)
-{
-    const char *command[] = {program->path, "--version", NULL};
-    blob answer;
-    TRY(process_filter(command, timeout_seconds(), (blob){0}, &answer));
-    (void)snprintf(line, size, "%.*s", (int)(answer.size < size ? answer.size : size),
-                   (const char *)answer.data);
-    line[strcspn(line, "\n")] = '\0';
-    mem_free(answer.data);
-    return AJ_OK;
 }

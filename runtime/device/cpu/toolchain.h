@@ -25,6 +25,3 @@ void toolchain_unload(loaded_code *code);
 
 /* The linker that would be tried first. */
 aj_status toolchain_find_linker(const tool *clang, tool *out);
-
-/* Runs the tool, and gives the first line of its answer to --version. */
-aj_status toolchain_version(const tool *program, char *line, size_t size);

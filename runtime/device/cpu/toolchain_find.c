@@ -1,12 +1,15 @@
 #include "runtime/device/cpu/toolchain_find.h"
 
+#include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/device/cpu/toolchain_process.h"
 #include "support/error.h"
+#include "support/memory.h"
 #include "support/system.h"
 
 #define SYSTEM_PATH "/usr/local/bin:/usr/bin:/bin"
@@ -14,7 +17,8 @@
 enum {
     OLDEST_CLANG = 14,
     NEWEST_CLANG = 60, /* trying names is quicker than listing the folders on PATH */
-    VERSIONED_NAME_BYTES = 32
+    VERSIONED_NAME_BYTES = 32,
+    VERSION_LINE_BYTES = 128
 };
 
 static bool is_program(const char *path)
@@ -49,6 +53,60 @@ bool find_tool(const char *name, tool *out)
     return find_in_list(folders ? folders : SYSTEM_PATH, name, out);
 }
 
+aj_status tool_version(const tool *program, char *line, size_t size)
+{
+    const char *command[] = {program->path, "--version", NULL};
+    blob answer;
+    TRY(process_filter(command, (blob){0}, &answer));
+    (void)snprintf(line, size, "%.*s", (int)(answer.size < size ? answer.size : size),
+                   (const char *)answer.data);
+    line[strcspn(line, "\n")] = '\0';
+    mem_free(answer.data);
+    return AJ_OK;
+}
+
+static long number_after(const char *text, const char *prefix)
+{
+    const char *found = strstr(text, prefix);
+    return found ? strtol(found + strlen(prefix), NULL, 10) : 0;
+}
+
+/* Distributions put the major version in the file's real path. Otherwise it is 0. */
+static long version_in_path(const tool *clang)
+{
+    char resolved[PATH_MAX];
+    if (!realpath(clang->path, resolved))
+        return 0;
+    long version = number_after(basename(resolved), "clang-");
+    return version ? version : number_after(resolved, "/llvm-");
+}
+
+/* A start of the compiler takes longer than a hit in the cache, so a good answer is kept. */
+static bool says_it_is_too_old(const tool *clang)
+{
+    static _Atomic ino_t known_good;
+    struct stat status;
+    if (stat(clang->path, &status) || status.st_ino == atomic_load(&known_good))
+        return false;
+    char line[VERSION_LINE_BYTES] = "";
+    (void)tool_version(clang, line, sizeof line);
+    long version = number_after(line, "clang version ");
+    if (version >= OLDEST_CLANG)
+        atomic_store(&known_good, status.st_ino);
+    return version && version < OLDEST_CLANG;
+}
+
+static bool find_newest_clang(tool *out)
+{
+    for (int version = NEWEST_CLANG; version >= OLDEST_CLANG; version--) {
+        char name[VERSIONED_NAME_BYTES];
+        (void)snprintf(name, sizeof name, "clang-%d", version);
+        if (find_tool(name, out))
+            return true;
+    }
+    return false;
+}
+
 aj_status find_clang(tool *out)
 {
     const char *chosen = system_setting("ADJIT_CLANG");
@@ -57,18 +115,25 @@ aj_status find_clang(tool *out)
                     "Clang was not found: ADJIT_CLANG is '%s', which is no program; set it to the "
                     "name or path of Clang %d or later, or unset it",
                     chosen, OLDEST_CLANG);
-    if (chosen || find_tool("clang", out))
+    if (chosen)
         return AJ_OK;
 
-    for (int version = NEWEST_CLANG; version >= OLDEST_CLANG; version--) {
-        char name[VERSIONED_NAME_BYTES];
-        (void)snprintf(name, sizeof name, "clang-%d", version);
-        if (find_tool(name, out))
-            return AJ_OK;
+    bool is_found = find_tool("clang", out);
+    long version = is_found ? version_in_path(out) : 0;
+    if (version >= OLDEST_CLANG)
+        return AJ_OK;
+    tool newest;
+    if (find_newest_clang(&newest)) {
+        if (!is_found || version || says_it_is_too_old(out))
+            *out = newest;
+        return AJ_OK;
     }
+    if (is_found && !version)
+        return AJ_OK;
     return fail(AJ_ERR_COMPILER,
-                "Clang was not found on PATH, and CPU kernels need Clang %d or later; install it "
-                "('apt install clang') or set ADJIT_CLANG to its path",
+                "%s, and CPU kernels need Clang %d or later; install it ('apt install clang') or "
+                "set ADJIT_CLANG to its path",
+                is_found ? "the Clang on PATH is too old" : "Clang was not found on PATH",
                 OLDEST_CLANG);
 }
 

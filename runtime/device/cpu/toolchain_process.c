@@ -17,7 +17,9 @@
 
 enum {
     STREAMS = 3, /* standard input, output and error */
-    QUOTED_BYTES = 2000
+    QUOTED_BYTES = 2000,
+    DEFAULT_TIMEOUT_SECONDS = 120,
+    LONGEST_TIMEOUT_SECONDS = 1000000
 };
 
 /* These change what the tools produce, behind the back of the cache's key. */
@@ -121,8 +123,7 @@ static aj_status explain_failure(const char *program, int status, int errors)
     return fail(AJ_ERR_COMPILER, "'%s' produced nothing%s%s", program, separator, printed);
 }
 
-static aj_status run(const char *const *command, uint64_t seconds, const int streams[STREAMS],
-                     blob *output)
+static aj_status run(const char *const *command, const int streams[STREAMS], blob *output)
 {
     char **variables = child_environment();
     if (!variables)
@@ -134,6 +135,8 @@ static aj_status run(const char *const *command, uint64_t seconds, const int str
         return fail(AJ_ERR_COMPILER, "cannot start '%s': %s", command[0], strerror(error));
 
     int status = 0;
+    uint64_t seconds =
+        system_number("ADJIT_COMPILE_TIMEOUT", LONGEST_TIMEOUT_SECONDS, DEFAULT_TIMEOUT_SECONDS);
     if (!await_child(child, seconds, &status))
         return fail(AJ_ERR_COMPILER,
                     "'%s' did not finish in %" PRIu64 " seconds and was stopped; if it is slow "
@@ -154,7 +157,7 @@ static aj_status run(const char *const *command, uint64_t seconds, const int str
     return AJ_OK;
 }
 
-aj_status process_filter(const char *const *command, uint64_t seconds, blob input, blob *output)
+aj_status process_filter(const char *const *command, blob input, blob *output)
 {
     *output = (blob){0};
     int streams[STREAMS];
@@ -164,7 +167,7 @@ aj_status process_filter(const char *const *command, uint64_t seconds, blob inpu
         if (streams[opened] < 0)
             break;
     }
-    aj_status status = opened == STREAMS ? run(command, seconds, streams, output)
+    aj_status status = opened == STREAMS ? run(command, streams, output)
                                          : fail(AJ_ERR_COMPILER, "cannot make a file for '%s': %s",
                                                 command[0], strerror(errno));
     for (int stream = 0; stream < opened; stream++)

@@ -8,5 +8,5 @@ int process_memory_file(blob contents);
 
 /* Runs the program at `command[0]` with `input` as its standard input, and gives its standard
  * output, which the caller frees. Both are seekable files. A program that cannot start, fails,
- * crashes, writes nothing or outlasts `seconds` is AJ_ERR_COMPILER, with what it printed. */
-aj_status process_filter(const char *const *command, uint64_t seconds, blob input, blob *output);
+ * crashes, writes nothing or outlasts the time limit is AJ_ERR_COMPILER, with what it printed. */
+aj_status process_filter(const char *const *command, blob input, blob *output);

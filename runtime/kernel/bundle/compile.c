@@ -15,33 +15,40 @@ static simd_cost *copy_cost(arena *memory, const simd_cost *model)
     return cost;
 }
 
+static void compile_step(compile_job *job, stored_step *step)
+{
+    arena *memory = &job->memory;
+    const ir_func *fn = step->of.fn;
+    simd_cost *cost = NULL;
+    prebuilt *binaries = step->binaries.items = NEW_ARRAY(memory, prebuilt, MOST_PREBUILT);
+    if (job->target->level) {
+        uint32_t axis = step->of.over == IR_NO_ROOT ? job->vector_axis : ir_last_axis(fn);
+        or_raise(cpu_precompile(memory, job->target->level, fn, &job->options, axis, binaries));
+        step->binaries.count = 1;
+        fn = binaries->cpu.fn;
+        cost = copy_cost(memory, binaries->cpu.cost);
+        binaries->cpu.cost = cost;
+    } else {
+        or_raise(cuda_precompile(memory, job->target->gpu, fn, &job->options, job->tuned, binaries,
+                                 &step->binaries.count));
+    }
+    step->code = outline_for_launches(memory, fn, cost);
+}
+
 static void compile_variant(void *context)
 {
     compile_job *job = context;
     arena *memory = &job->memory;
     stored_variant *out = job->out;
     const ir_func *fn = NULL;
-    simd_cost *cost = NULL;
+    launch_steps steps;
+    bool order_free = job->options.deterministic && !job->target->level;
     or_raise(codegen_specialise(memory, job->fn, job->facts, out->rank, job->proven, &fn));
-
-    out->binaries.items = job->binaries;
-    if (job->target->level) {
-        prebuilt *binary = job->binaries;
-        or_raise(cpu_precompile(memory, job->target->level, fn, &job->options, job->vector_axis,
-                                binary));
-        out->binaries.count = 1;
-        fn = binary->cpu.fn;
-        cost = copy_cost(memory, binary->cpu.cost);
-        binary->cpu.cost = cost;
-    } else {
-        or_raise(cuda_precompile(memory, job->target->gpu, fn, &job->options, job->tuned,
-                                 job->binaries, &out->binaries.count));
+    or_raise(codegen_stage_sums(memory, fn, order_free, &steps));
+    for (uint32_t i = 0; i < steps.count; i++) {
+        PUSH(memory, &out->steps, ((stored_step){.of = steps.items[i]}));
+        compile_step(job, &out->steps.items[i]);
     }
-
-    out->code = outline_for_launches(memory, fn, cost);
-    out->roots = NEW_ARRAY(memory, stored_root, fn->roots.count);
-    for (uint32_t i = 0; i < fn->roots.count; i++)
-        out->roots[i] = (stored_root){job->facts[i], fn->roots.items[i].usage};
 }
 
 static void hold_warning(aj_log_level level, const char *message, void *context)
@@ -89,8 +96,11 @@ aj_status compile_jobs_run(compile_job *jobs, uint32_t count)
 void compile_jobs_free(compile_job *jobs, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
-        for (uint32_t k = 0; k < MOST_PREBUILT; k++)
-            mem_free(jobs[i].binaries[k].image.data);
+        for (uint32_t step = 0; step < jobs[i].out->steps.count; step++) {
+            const prebuilt *binaries = jobs[i].out->steps.items[step].binaries.items;
+            for (uint32_t k = 0; binaries && k < MOST_PREBUILT; k++)
+                mem_free(binaries[k].image.data);
+        }
         mem_free(jobs[i].message);
         arena_free(&jobs[i].memory);
     }

@@ -15,7 +15,6 @@ typedef struct {
 
     /* Start as zeros. */
     arena memory;
-    prebuilt binaries[MOST_PREBUILT];
     aj_status status;
     char *message; /* its error, or else its first warning */
 } compile_job;

@@ -17,16 +17,15 @@
 #include "runtime/kernel/options.h"
 
 typedef struct {
-    ir_facts facts;
-    unsigned usage;
-} stored_root;
+    launch_step of; /* only the parameters and roots of its function count */
+    outline code;
+    LIST(prebuilt) binaries;
+} stored_step;
 
 typedef struct {
     uint32_t rank;   /* it serves launches of this many axes, or fewer */
     bool all_proven; /* it lacks every check of the function's range test */
-    stored_root *roots;
-    outline code;
-    LIST(prebuilt) binaries;
+    LIST(stored_step) steps;
 } stored_variant;
 
 typedef struct stored_function {

@@ -63,7 +63,7 @@ static void pass_root(archive *file, ir_root *root, uint32_t count)
 {
     root->name = archive_text(file, root->name);
     root->element = format_pass_type(file, root->element);
-    root->element_size = root->element->size;
+    root->element_size = pass_u32(file, root->element_size, 0, UINT32_MAX);
     root->ndim = pass_u32(file, root->ndim, 1, AJ_MAX_DIMS);
     root->role = pass_enumerator(file, root->role);
     root->source = archive_index(file, root->source, count);
@@ -72,7 +72,7 @@ static void pass_root(archive *file, ir_root *root, uint32_t count)
     root->usage = pass_u32(file, root->usage, 0, UINT32_MAX);
 }
 
-static const ir_func *pass_signature(archive *file, const ir_func *given, const char *name)
+static ir_func *pass_signature(archive *file, const ir_func *given, const char *name)
 {
     ir_func *fn = given ? ir_new_like(file->out.memory, given) : ir_new(file->out.memory, name);
     fn->mirrored = archive_flag(file, fn->mirrored);
@@ -249,15 +249,17 @@ static void pass_sum(archive *file, simd_sum *sum)
     }
 }
 
-static void pass_cpu_code(archive *file, prebuilt *binary, const stored_variant *owner,
+static void pass_cpu_code(archive *file, prebuilt *binary, const stored_step *owner,
                           const ir_func *fn)
 {
     simd_kernel *kernel = &binary->cpu;
-    binary->rank = owner->rank;
+    binary->rank = fn->rank;
     binary->swap = archive_index(file, binary->swap, binary->rank);
     kernel->lanes = pass_u32(file, kernel->lanes, 1, MOST_LANES);
     kernel->in_order = archive_flag(file, kernel->in_order);
     kernel->prints = archive_flag(file, kernel->prints);
+    kernel->counts = archive_flag(file, kernel->counts);
+    binary->deterministic = archive_flag(file, binary->deterministic);
     kernel->scratch_bytes = archive_number(file, kernel->scratch_bytes, MOST_SCRATCH_BYTES);
     simd_sum *sums = archive_items(file, kernel->sums, fn->roots.count, sizeof *sums);
     for (uint32_t i = 0; i < fn->roots.count; i++)
@@ -318,18 +320,22 @@ static void pass_gpu_code(archive *file, prebuilt *binary, const ir_func *fn)
     kernel->possible_tables = pass_root_set(file, kernel->possible_tables, fn);
 }
 
-static void pass_variant(archive *file, stored_variant *code, const ir_func *fn, bool on_gpu)
+static void pass_step(archive *file, stored_step *code, const ir_func *whole, bool on_gpu)
 {
-    code->rank = pass_u32(file, code->rank, 1, AJ_MAX_DIMS);
-    code->all_proven = archive_flag(file, code->all_proven);
-    code->roots = archive_items(file, code->roots, fn->roots.count, sizeof *code->roots);
+    ir_func *fn = pass_signature(file, code->of.fn, whole->name);
+    archive_require(
+        file, fn->roots.count >= whole->roots.count && fn->params.count == whole->params.count,
+        "a step does not fit its function");
+    code->of.fn = fn;
+    code->of.over = pass_root_index(file, code->of.over, fn);
+    code->of.is_rehearsal = archive_flag(file, code->of.is_rehearsal);
+    fn->rank = pass_u32(file, fn->rank, 1, AJ_MAX_DIMS);
     for (uint32_t i = 0; i < fn->roots.count; i++) {
-        ir_facts *facts = &code->roots[i].facts;
+        ir_facts *facts = &fn->roots.items[i].facts;
         facts->contiguous = archive_flag(file, facts->contiguous);
         facts->wide = archive_flag(file, facts->wide);
         facts->self_overlaps = archive_flag(file, facts->self_overlaps);
         facts->alias = archive_index(file, facts->alias, i + 1);
-        code->roots[i].usage = pass_u32(file, code->roots[i].usage, 0, UINT32_MAX);
     }
     pass_outline(file, &code->code, IR_MAX_INSTRUCTIONS, fn);
 
@@ -346,6 +352,16 @@ static void pass_variant(archive *file, stored_variant *code, const ir_func *fn,
     cuda_variant first = code->binaries.items[0].key;
     archive_require(file, !on_gpu || (first.misaligned && !first.large && !first.tables),
                     "a variant has no binary for any launch");
+}
+
+static void pass_variant(archive *file, stored_variant *code, const ir_func *fn, bool on_gpu)
+{
+    code->rank = pass_u32(file, code->rank, 1, AJ_MAX_DIMS);
+    code->all_proven = archive_flag(file, code->all_proven);
+    ARCHIVE_LIST(file, &code->steps, MOST_ITEMS);
+    archive_require(file, code->steps.count, "a variant has no step");
+    for (uint32_t i = 0; i < code->steps.count; i++)
+        pass_step(file, &code->steps.items[i], fn, on_gpu);
 }
 
 void format_pass_function(archive *file, stored_function *code, const char *name, bool on_gpu)

@@ -16,6 +16,7 @@ static option_role role_of(option which)
 {
     switch (which) {
     case OPTION_CHECK_BOUNDS:
+    case OPTION_DETERMINISTIC:
     case OPTION_FAST_MATH:
     case OPTION_FUSE_FP:
     case OPTION_SERIAL:

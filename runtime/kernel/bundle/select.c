@@ -120,14 +120,15 @@ static bool allows_root(const stored_variant *held, const ir_func *fn, const ir_
                         uint32_t root)
 {
     const ir_root *roots = fn->roots.items;
-    const ir_facts *assumed = &held->roots[root].facts;
+    const ir_root *compiled = held->steps.items[0].of.fn->roots.items;
+    const ir_facts *assumed = &compiled[root].facts;
     if (facts[root].wide && !assumed->wide)
         return false;
     if (!roots[root].usage)
         return true;
     for (uint32_t i = 0; i < root; i++) {
         if (roots[i].usage && facts[i].alias == facts[root].alias &&
-            held->roots[i].facts.alias != assumed->alias)
+            compiled[i].facts.alias != assumed->alias)
             return false;
     }
     return facts[root].contiguous >= assumed->contiguous &&
@@ -160,21 +161,20 @@ static void load_variant(void *context)
                     "side; pass a contiguous copy",
                     code->fn->name);
 
-    ir_func *fn = outline_expand(&made->entry.memory, code->fn, &held->code);
-    fn->rank = made->rank;
-    for (uint32_t i = 0; i < fn->roots.count; i++) {
-        fn->roots.items[i].facts = held->roots[i].facts;
-        fn->roots.items[i].usage = held->roots[i].usage;
+    for (uint32_t i = 0; i < held->steps.count; i++) {
+        const stored_step *step = &held->steps.items[i];
+        ir_func *fn = outline_expand(&made->entry.memory, step->of.fn, &step->code);
+        if (step->of.over == IR_NO_ROOT)
+            fn->rank = made->rank;
+        PUSH(&made->entry.memory, &made->steps, ((binary_step){step->of, NULL}));
+        made->steps.items[i].of.fn = fn;
+        or_raise(made->device->backend->adopt(made->device, fn, step->binaries.items,
+                                              step->binaries.count, &made->steps.items[i].code));
     }
-    made->fn = fn;
-    executable *loaded = NULL;
-    or_raise(made->device->backend->adopt(made->device, fn, held->binaries.items,
-                                          held->binaries.count, &loaded));
-    made->code = loaded;
 
     const prepared_kernel *of = made->function->prepared;
     const aj_module *module = of->typed->kernel->module;
-    log_message(AJ_LOG_INFO, "loaded %s from bundle '%s': %s, variant %u of %u", fn->name,
+    log_message(AJ_LOG_INFO, "loaded %s from bundle '%s': %s, variant %u of %u", code->fn->name,
                 module->name, module->bundle->targets.items[of->stored->target].name,
                 (unsigned)(held - code->variants.items) + 1, code->variants.count);
 }

@@ -53,6 +53,12 @@ def from_jax(jax_array: Any, dtype: Any = None) -> array:
 def to_jax(warp_array: array) -> Any:
     """A JAX array with the same values, which shares the memory where JAX can."""
     require_array(warp_array, "the argument of to_jax()")
+    scalar = warp_array.dtype._numpy_
+    if import_jax("dtypes").canonicalize_dtype(scalar) != scalar:
+        raise ArgumentError(
+            f"JAX would cut {scalar} values to 32 bits; call "
+            "jax.config.update('jax_enable_x64', True), or convert the array first"
+        )
     if warp_array._read_only or not warp_array.is_contiguous:
         warp_array = clone(warp_array, requires_grad=False)
     return import_jax("dlpack").from_dlpack(warp_array)

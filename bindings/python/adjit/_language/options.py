@@ -7,6 +7,7 @@ import operator
 import os
 import sys
 from collections.abc import Callable, Mapping
+from enum import IntEnum
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +23,8 @@ IGNORED: dict[str, Any] = {
     "compile_time_trace": False,
     "cuda_max_registers": None,
     "cuda_output": None,
+    "deterministic_debug": False,
+    "deterministic_max_records": 0,
     "enable_cuda_smem_spilling": None,
     "enable_vector_component_overwrites": True,
     "grid_stride": None,
@@ -51,6 +54,14 @@ _SWITCHES = {
 }
 
 
+class DeterministicMode(IntEnum):
+    """The values of the option `deterministic`. The last two have the same effect."""
+
+    NOT_GUARANTEED = 0
+    RUN_TO_RUN = 1
+    GPU_TO_GPU = 2
+
+
 def option_names() -> list[str]:
     names: list[str] = []
     while name := lib.aj_option_at(len(names)):
@@ -61,6 +72,8 @@ def option_names() -> list[str]:
 def read_option(getter: Any, name: str, *handle: int) -> int:
     value = ctypes.c_int64()
     check(getter(*handle, name.encode(), ctypes.byref(value)))
+    if name == "deterministic":
+        return DeterministicMode(value.value)
     return bool(value.value) if name in _SWITCHES else value.value
 
 

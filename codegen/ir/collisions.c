@@ -1,0 +1,284 @@
+#include "codegen/ir/collisions.h"
+
+#include <string.h>
+
+enum {
+    ALL_AXES = (1 << AJ_MAX_DIMS) - 1,
+    ROOT_BITS = 64
+};
+
+/* What a value tells of the thread that has it. Each byte is a set of axes. */
+typedef struct {
+    uint64_t reads;   /* the written roots that it was computed from, modulo ROOT_BITS */
+    uint8_t whole;    /* arithmetic that is taken to give each index a value of its own */
+    uint8_t unknown;  /* it went through a table or a choice */
+    uint8_t coarse;   /* a quotient of the index, which neighbours share */
+    uint8_t fine;     /* a remainder, which returns */
+    uint8_t pins[2];  /* of a bool that is false, and that is true: only one index is left */
+    bool is_fleeting; /* it comes from an atomic or from native code */
+    bool padding;     /* so that two can be compared as bytes */
+} telling;
+
+typedef struct {
+    const ir_func *fn;
+    unsigned axes; /* those that the kernel asks for */
+    telling *of;
+} analysis;
+
+static unsigned varying(telling t)
+{
+    return t.whole | t.unknown | t.coarse | t.fine;
+}
+
+static unsigned surely_apart(telling t)
+{
+    return t.whole | (t.coarse & t.fine);
+}
+
+static telling either(telling a, telling b)
+{
+    return (telling){.reads = a.reads | b.reads,
+                     .whole = a.whole | b.whole,
+                     .unknown = a.unknown | b.unknown,
+                     .coarse = a.coarse | b.coarse,
+                     .fine = a.fine | b.fine,
+                     .is_fleeting = a.is_fleeting || b.is_fleeting};
+}
+
+static telling blurred(telling t)
+{
+    t.unknown |= surely_apart(t);
+    t.whole = 0;
+    t.coarse &= (uint8_t)~t.unknown;
+    t.fine &= (uint8_t)~t.unknown;
+    return t;
+}
+
+static telling coarsened(telling t)
+{
+    return (telling){.reads = t.reads, .coarse = varying(t), .is_fleeting = t.is_fleeting};
+}
+
+/* The axes that a bool pins if it has that value, and came from one of two others. */
+static uint8_t pins_of_choice(telling condition, telling yes, telling no, bool value)
+{
+    return (condition.pins[true] | yes.pins[value]) & (condition.pins[false] | no.pins[value]);
+}
+
+static void find_pins(const analysis *a, const ir_inst *inst, uint8_t pins[2])
+{
+    telling x = a->of[inst->arg[0]];
+    telling y = a->of[inst->arg[1]];
+    bool of_integers = ir_is_integer(ir_type_of(a->fn, inst->arg[0]));
+    switch (inst->op) {
+    case IR_CONSTANT:
+        pins[!inst->bits] = ALL_AXES;
+        break;
+    case IR_EQ:
+    case IR_NE:
+        pins[inst->op == IR_EQ] = of_integers ? x.whole | y.whole : 0;
+        break;
+    case IR_NOT:
+        pins[false] = x.pins[true];
+        pins[true] = x.pins[false];
+        break;
+    case IR_AND:
+    case IR_OR: {
+        bool both = inst->op == IR_AND;
+        pins[both] = x.pins[both] | y.pins[both];
+        pins[!both] = x.pins[!both] & y.pins[!both];
+        break;
+    }
+    case IR_PHI:
+        for (int value = 0; value < 2; value++)
+            pins[value] = pins_of_choice(a->of[inst->link], x, y, value);
+        break;
+    default:
+        break;
+    }
+}
+
+static telling telling_of(const analysis *a, const ir_inst *inst)
+{
+    telling t = {0};
+    for (int i = 0; i < IR_MAX_OPERANDS; i++)
+        t = either(t, a->of[inst->arg[i]]);
+    if (ir_is_atomic(inst->op) || inst->op == IR_NATIVE)
+        return (telling){.whole = ALL_AXES, .is_fleeting = true};
+
+    switch (inst->op) {
+    case IR_TID:
+        return (telling){.whole = (uint8_t)(1U << inst->bits)};
+    case IR_IF:
+        return a->of[inst->arg[0]];
+    case IR_LOOP:
+        return (telling){.reads = t.reads, .is_fleeting = t.is_fleeting};
+    case IR_INDEX:
+        return a->of[inst->arg[0]];
+    case IR_LOAD:
+        if (ir_shared_usage(a->fn, inst->root) & IR_WRITES)
+            t.reads |= UINT64_C(1) << inst->root % ROOT_BITS;
+        return blurred(t);
+    case IR_PHI:
+        return blurred(either(t, a->of[inst->link]));
+    case IR_RESULT: {
+        const ir_inst *loop = ir_at(a->fn, inst->link);
+        return blurred(either(t, either(a->of[loop->arg[0]], a->of[loop->link])));
+    }
+    case IR_SELECT:
+    case IR_MIN:
+    case IR_MAX:
+    case IR_ABS:
+    case IR_LOCAL_LOAD:
+        return blurred(t);
+    case IR_DIV:
+    case IR_SHR:
+        return ir_is_integer(inst->type) ? coarsened(t) : t;
+    case IR_REM:
+        return (telling){.reads = t.reads, .fine = varying(t), .is_fleeting = t.is_fleeting};
+    default:
+        return inst->type == IR_BOOL ? coarsened(t) : t;
+    }
+}
+
+static analysis analyse(arena *memory, const ir_func *fn)
+{
+    analysis a = {fn, (2U << ir_last_axis(fn)) - 1, NEW_ARRAY(memory, telling, fn->insts.count)};
+    for (bool changed = true; changed;) {
+        changed = false;
+        for (ir_value v = 1; v < fn->insts.count; v++) {
+            const ir_inst *inst = ir_at(fn, v);
+            ir_value target = inst->op == IR_LOCAL_STORE ? inst->arg[0] : v;
+            telling t = either(a.of[target], telling_of(&a, inst));
+            if (inst->op == IR_IF)
+                memcpy(t.pins, a.of[inst->arg[0]].pins, sizeof t.pins);
+            else if (inst->type == IR_BOOL)
+                find_pins(&a, inst, t.pins);
+            changed |= memcmp(&t, &a.of[target], sizeof t) != 0;
+            a.of[target] = t;
+        }
+    }
+    return a;
+}
+
+/* All the conditions around an instruction. `pins[true]` has what they pin between them. */
+static telling control_of(const analysis *a, const ir_inst *inst)
+{
+    telling control = {0};
+    unsigned pinned = 0;
+    for (ir_value region = inst->region; region; region = ir_at(a->fn, region)->region) {
+        ir_value opener = ir_opener(a->fn, region);
+        const ir_inst *head = ir_at(a->fn, opener);
+        pinned |= head->op == IR_RULE ? ALL_AXES : a->of[opener].pins[opener == region];
+        control = either(control, a->of[opener]);
+        if (head->op == IR_LOOP)
+            control = either(control, a->of[head->link]);
+    }
+    control.pins[true] = (uint8_t)pinned;
+    return control;
+}
+
+/* A kernel that has a lock orders its threads itself, and one with native code may. */
+static bool orders_itself(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        ir_op op = ir_at(fn, v)->op;
+        if (op == IR_ATOMIC_CAS || op == IR_ATOMIC_EXCHANGE || op == IR_NATIVE)
+            return true;
+    }
+    return false;
+}
+
+unsigned ir_racing_axes(arena *memory, const ir_func *fn)
+{
+    if (orders_itself(fn))
+        return 0;
+    analysis a = analyse(memory, fn);
+    bool *is_read = NEW_ARRAY(memory, bool, fn->insts.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        if (ir_at(fn, v)->op == IR_LOAD)
+            is_read[ir_at(fn, v)->arg[0]] = true;
+    }
+
+    unsigned racing = 0;
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *store = ir_at(fn, v);
+        if (store->op != IR_STORE || !is_read[store->arg[0]])
+            continue;
+        telling cell = a.of[store->arg[0]];
+        telling value = a.of[store->arg[1]];
+        unsigned apart = surely_apart(cell) | cell.unknown | control_of(&a, store).pins[true];
+        bool updates = value.reads >> store->root % ROOT_BITS & 1;
+        racing |= ~apart & (updates ? ALL_AXES : varying(value));
+    }
+    return racing & a.axes;
+}
+
+const bool *ir_contested_roots(arena *memory, const ir_func *fn, bool repeatable)
+{
+    analysis a = analyse(memory, fn);
+    uint32_t count = fn->roots.count;
+    bool *contested = NEW_ARRAY(memory, bool, count);
+    bool *excluded = NEW_ARRAY(memory, bool, count);
+    const ir_inst **first = NEW_ARRAY(memory, const ir_inst *, count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *store = ir_at(fn, v);
+        if (store->op != IR_STORE)
+            continue;
+        telling cell = a.of[store->arg[0]];
+        telling value = a.of[store->arg[1]];
+        telling control = control_of(&a, store);
+        unsigned shared = a.axes & ~(surely_apart(cell) | control.pins[true]);
+        first[store->root] = first[store->root] ? first[store->root] : store;
+        bool has_rival = first[store->root]->region != store->region;
+        contested[store->root] |= shared & (has_rival ? ALL_AXES : varying(value));
+
+        telling all = either(control, either(cell, value));
+        excluded[store->root] |= repeatable && (all.reads || all.is_fleeting);
+    }
+    for (uint32_t root = 0; root < count; root++) {
+        const ir_root *info = &fn->roots.items[root];
+        contested[root] &= !excluded[root] && info->role == IR_ROOT_ARGUMENT &&
+                           ir_shared_usage(fn, (int32_t)root) == IR_STORES;
+    }
+    return contested;
+}
+
+/* The earliest position that can follow `v` in a thread. */
+static ir_value earliest_after(const ir_func *fn, ir_value v)
+{
+    for (ir_value region = ir_at(fn, v)->region; region; region = ir_at(fn, region)->region)
+        v = ir_at(fn, region)->op == IR_LOOP ? region : v;
+    return v;
+}
+
+const bool *ir_find_late_sums(arena *memory, const ir_func *fn, uint32_t other_flags)
+{
+    bool *can_wait = NEW_ARRAY(memory, bool, fn->roots.count);
+    ir_value *last_other = NEW_ARRAY(memory, ir_value, fn->roots.count);
+    memset(can_wait, true, fn->roots.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        bool is_sum = inst->op == IR_ACCUMULATE && !(inst->flags & other_flags);
+        if ((ir_is_access(inst->op) || inst->op == IR_POINTER) && !is_sum)
+            last_other[fn->roots.items[inst->root].facts.alias] = v;
+    }
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op != IR_ACCUMULATE && inst->op != IR_ATOMIC_ADD)
+            continue;
+        uint32_t alias = fn->roots.items[inst->root].facts.alias;
+        if (!(inst->flags & other_flags))
+            can_wait[alias] &= last_other[alias] < earliest_after(fn, v);
+    }
+    return can_wait;
+}
+
+bool ir_gives_turn(const ir_func *fn, ir_value v, const uint32_t *uses)
+{
+    const ir_inst *inst = ir_at(fn, v);
+    if (!ir_is_atomic(inst->op) || !uses[v])
+        return false;
+    /* Which thread takes a gradient or a piece of the log pool changes no result. */
+    return fn->roots.items[inst->root].role == IR_ROOT_ARGUMENT;
+}

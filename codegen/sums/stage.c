@@ -1,0 +1,288 @@
+/* Sums that are gathered beside their array, and added to it by a launch of their own. */
+#include "codegen/codegen.h"
+#include "codegen/front/type.h"
+#include "codegen/ir/collisions.h"
+#include "codegen/ir/liveness.h"
+#include "codegen/ir/rewrite.h"
+#include "codegen/passes/passes.h"
+#include "codegen/sums/fixed_point.h"
+#include "codegen/sums/turns.h"
+
+/* The sums of one type in one root. */
+typedef struct {
+    int32_t root;
+    ir_type type;
+    int32_t sums;      /* the root that holds them */
+    int32_t exponents; /* IR_NO_ROOT unless they are in fixed point */
+} staged_sum;
+
+typedef struct {
+    arena *lasting;
+    arena scratch;
+    const ir_func *given;
+    ir_func *fn; /* the same, in order where it must be, and with the staging roots */
+    bool order_free;
+    LIST(staged_sum) staged;
+    launch_steps *out;
+} job;
+
+/* ------------------------------------------------------------------------------------ planning */
+
+static const staged_sum *staging_of(const job *j, const ir_inst *inst)
+{
+    for (uint32_t i = 0; i < j->staged.count && inst->op == IR_ACCUMULATE; i++) {
+        if (j->staged.items[i].root == inst->root && j->staged.items[i].type == inst->type)
+            return &j->staged.items[i];
+    }
+    return NULL;
+}
+
+/* With `bytes` for each scalar that the accumulation could reach. */
+static int32_t add_staging_root(job *j, const ir_inst *add, const char *name, size_t bytes)
+{
+    ir_root root = j->fn->roots.items[add->root];
+    size_t size = ir_type_size(add->type);
+    root.name = arena_printf(j->lasting, "%s.%s", root.name, name);
+    root.role = IR_ROOT_STAGING;
+    root.source = (uint32_t)add->root;
+    root.element_size *= bytes > size ? (uint32_t)(bytes / size) : 1;
+    root.facts.coincides = false;
+    root.facts.wide = true;
+    return ir_add_root(j->fn, root);
+}
+
+static void plan_staging(job *j)
+{
+    const bool *can_wait = ir_find_late_sums(&j->scratch, j->fn, 0);
+    int *meets = NEW_ARRAY(&j->scratch, int, j->fn->roots.count); /* 0 if it is not known yet */
+    for (ir_value v = 1; v < j->fn->insts.count; v++) {
+        const ir_inst *add = ir_at(j->fn, v);
+        if (add->op != IR_ACCUMULATE || !ir_is_float(add->type) || staging_of(j, add))
+            continue;
+        uint32_t alias = j->fn->roots.items[add->root].facts.alias;
+        if (j->order_free && !meets[alias])
+            meets[alias] = meeting_axes(&j->scratch, j->fn, alias) ? 1 : -1;
+        if (!can_wait[alias] || (meets[alias] <= 0 && add->type != IR_F16))
+            continue;
+
+        staged_sum sum = {add->root, add->type, .exponents = IR_NO_ROOT};
+        size_t bytes = meets[alias] > 0 ? fixed_words(add->type) * sizeof(int64_t) : sizeof(float);
+        sum.sums = add_staging_root(j, add, "sums", bytes);
+        if (meets[alias] > 0)
+            sum.exponents = add_staging_root(j, add, "exponents", sizeof(int32_t));
+        PUSH(&j->scratch, &j->staged, sum);
+    }
+}
+
+/* --------------------------------------------------------------------------------------- steps */
+
+typedef struct {
+    ir_value address;
+    uint32_t offset;
+} cell;
+
+/* What stands for a cell in a staging root. */
+static cell staged_cell(ir_func *fn, int32_t root, cell original)
+{
+    ir_inst element = *ir_at(fn, original.address);
+    uint32_t growth =
+        fn->roots.items[root].element_size / fn->roots.items[element.root].element_size;
+    ir_value bytes = element.arg[IR_BYTE_OFFSET];
+    if (bytes)
+        bytes = ir_binary(fn, IR_MUL, bytes, ir_int(fn, IR_I32, growth));
+    return (cell){ir_element(fn, root, element.arg, bytes), original.offset * growth};
+}
+
+static void add_step(job *j, const ir_func *fn, int32_t over, bool is_rehearsal)
+{
+    /* Which roots are constant decides what the passes may merge. */
+    ir_func *step = ir_clone(&j->scratch, fn);
+    ir_find_usage(step);
+    ir_facts *facts = NEW_ARRAY(&j->scratch, ir_facts, step->roots.count);
+    for (uint32_t i = 0; i < step->roots.count; i++)
+        facts[i] = step->roots.items[i].facts;
+    step->ordered_axes = 0;
+
+    launch_step made = {.over = over, .is_rehearsal = is_rehearsal};
+    or_raise(codegen_specialise(j->lasting, step, facts, step->rank, 0, &made.fn));
+    PUSH(j->lasting, j->out, made);
+}
+
+/* The aliases that the terms are computed from, where the thread may have written them first. */
+static bool *find_reread(job *j, const liveness *live)
+{
+    const ir_func *fn = j->fn;
+    bool *reread = NEW_ARRAY(&j->scratch, bool, fn->roots.count);
+    const ir_inst **written = NEW_ARRAY(&j->scratch, const ir_inst *, fn->roots.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (!ir_is_access(inst->op) || staging_of(j, inst) || fn->roots.items[inst->root].constant)
+            continue;
+        uint32_t alias = fn->roots.items[inst->root].facts.alias;
+        const ir_inst *last = written[alias];
+
+        /* An adjoint takes the components of a gradient one by one, from the last. */
+        bool misses = !last || (last->arg[0] == inst->arg[0] && last->bits > inst->bits);
+        if (live->kept[v])
+            reread[alias] |= inst->op != IR_LOAD || ir_is_in_loop(fn, inst) || !misses;
+        if (inst->op != IR_LOAD)
+            written[alias] = misses ? inst : ir_at(fn, 0);
+    }
+    return reread;
+}
+
+static void offer_exponent(ir_func *fn, const staged_sum *sum, const ir_inst *add)
+{
+    cell at = staged_cell(fn, sum->exponents, (cell){add->arg[0], (uint32_t)add->bits});
+    ir_value exponent = fixed_exponent(fn, ir_wide_addend(fn, add));
+    ir_if(fn, ir_binary(fn, IR_LT, ir_load(fn, IR_I32, at.address, at.offset), exponent));
+    ir_write(fn, IR_ATOMIC_MAX, at.address, at.offset, exponent);
+    ir_end(fn);
+}
+
+static rewriter begin_step(job *j)
+{
+    rewriter r = rewrite_begin(&j->scratch, j->fn);
+    for (uint32_t i = 0; i < r.to->roots.count; i++)
+        r.to->roots.items[i].constant = false;
+    return r;
+}
+
+static void add_rehearsal(job *j)
+{
+    const ir_func *fn = j->fn;
+    liveness live = liveness_begin(&j->scratch, fn);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const staged_sum *sum = staging_of(j, ir_at(fn, v));
+        if (sum && sum->exponents != IR_NO_ROOT)
+            liveness_keep(&live, v);
+    }
+    if (!live.found_count)
+        return;
+
+    /* A write that is kept may need others in its turn, so then they all are. */
+    const bool *reread = find_reread(j, &live);
+    bool keeps_writes = false;
+    for (uint32_t i = 0; i < fn->roots.count; i++)
+        keeps_writes |= reread[i];
+
+    rewriter r = begin_step(j);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        ir_inst inst = rewrite_operands(&r, v);
+        const staged_sum *sum = staging_of(j, &inst);
+        bool writes = ir_usage_of(inst.op) & IR_WRITES;
+        bool is_read = writes && ir_shared_usage(fn, inst.root) & (IR_READS | IR_ATOMICS);
+        if (sum && sum->exponents != IR_NO_ROOT)
+            offer_exponent(r.to, sum, &inst);
+        else if (writes && (sum || !is_read || !keeps_writes))
+            r.map[v] = ir_constant(r.to, inst.type, 0);
+        else if (inst.op != IR_PRINT)
+            rewrite_copy(&r, v);
+    }
+    add_step(j, pass_dce(&j->scratch, r.to), IR_NO_ROOT, true);
+}
+
+static void add_to_staging(ir_func *fn, const staged_sum *sum, const ir_inst *add)
+{
+    cell original = {add->arg[0], (uint32_t)add->bits};
+    cell at = staged_cell(fn, sum->sums, original);
+    ir_value term = ir_wide_addend(fn, add);
+    if (sum->exponents == IR_NO_ROOT) {
+        ir_write(fn, IR_ACCUMULATE, at.address, at.offset, term);
+        return;
+    }
+
+    cell top = staged_cell(fn, sum->exponents, original);
+    ir_value words[MOST_WORDS];
+    fixed_from_float(fn, term, ir_load(fn, IR_I32, top.address, top.offset), words);
+    for (uint32_t i = 0; i < fixed_words(sum->type); i++)
+        ir_write(fn, IR_ACCUMULATE, at.address, at.offset + i * sizeof(int64_t), words[i]);
+
+    /* Infinities and NaNs give one result in any order. */
+    ir_if(fn, ir_unary(fn, IR_NOT, is_finite(fn, term)));
+    ir_emit(fn, *add);
+    ir_end(fn);
+}
+
+static void add_main_step(job *j)
+{
+    rewriter r = begin_step(j);
+    for (ir_value v = 1; v < j->fn->insts.count; v++) {
+        ir_inst inst = rewrite_operands(&r, v);
+        const staged_sum *sum = staging_of(j, &inst);
+        if (sum)
+            add_to_staging(r.to, sum, &inst);
+        else
+            rewrite_copy(&r, v);
+    }
+    add_step(j, r.to, IR_NO_ROOT, false);
+}
+
+/* Of the elements that overlap in a cell, the first to take its staged word adds the sum. */
+static void add_up_cell(ir_func *fn, const staged_sum *sum, cell original)
+{
+    bool is_fixed = sum->exponents != IR_NO_ROOT;
+    cell claim = staged_cell(fn, is_fixed ? sum->exponents : sum->sums, original);
+    ir_value zero = ir_real(fn, is_fixed ? IR_I32 : IR_F32, 0);
+    ir_value taken = fn->roots.items[sum->root].facts.self_overlaps
+                         ? ir_write(fn, IR_ATOMIC_EXCHANGE, claim.address, claim.offset, zero)
+                         : ir_load(fn, ir_type_of(fn, zero), claim.address, claim.offset);
+    ir_if(fn, ir_binary(fn, IR_NE, taken, zero));
+
+    ir_type wide = sum->type == IR_F64 ? IR_F64 : IR_F32;
+    ir_value total = taken;
+    if (is_fixed) {
+        cell at = staged_cell(fn, sum->sums, original);
+        ir_value words[MOST_WORDS];
+        for (uint32_t i = 0; i < fixed_words(sum->type); i++)
+            words[i] = ir_load(fn, IR_I64, at.address, at.offset + i * sizeof(int64_t));
+        total = fixed_to_float(fn, wide, taken, words);
+    }
+    ir_value old = ir_cast(fn, wide, ir_load(fn, sum->type, original.address, original.offset));
+    ir_value updated = ir_cast(fn, sum->type, ir_binary(fn, IR_ADD, old, total));
+    ir_write(fn, IR_STORE, original.address, original.offset, updated);
+    ir_end(fn);
+}
+
+static void add_last_step(job *j, const staged_sum *sum)
+{
+    ir_func *fn = begin_step(j).to;
+    const ir_root *root = &fn->roots.items[sum->root];
+    fn->rank = root->ndim;
+    fn->mirrored = false;
+    ir_value indices[AJ_MAX_DIMS];
+    for (uint32_t axis = 0; axis < root->ndim; axis++)
+        indices[axis] = ir_tid(fn, axis);
+    ir_value element = ir_element(fn, sum->root, indices, 0);
+    for (uint32_t i = 0; i < root->element->leaf_count; i++) {
+        if (root->element->leaves[i].scalar == sum->type)
+            add_up_cell(fn, sum, (cell){element, root->element->leaves[i].offset});
+    }
+    add_step(j, fn, sum->root, false);
+}
+
+static void stage(void *context)
+{
+    job *j = context;
+    unsigned axes = j->order_free ? axes_to_order(&j->scratch, j->given) : 0;
+    j->fn =
+        axes ? pass_order_threads(&j->scratch, j->given, axes) : ir_clone(&j->scratch, j->given);
+    plan_staging(j);
+    if (!axes && !j->staged.count) {
+        PUSH(j->lasting, j->out, ((launch_step){j->given, IR_NO_ROOT, false}));
+        return;
+    }
+    add_rehearsal(j);
+    add_main_step(j);
+    for (uint32_t i = 0; i < j->staged.count; i++)
+        add_last_step(j, &j->staged.items[i]);
+}
+
+aj_status codegen_stage_sums(arena *memory, const ir_func *fn, bool order_free, launch_steps *out)
+{
+    job j = {.lasting = memory, .given = fn, .order_free = order_free, .out = out};
+    *out = (launch_steps){0};
+    aj_status status = attempt(stage, &j);
+    arena_free(&j.scratch);
+    return status;
+}

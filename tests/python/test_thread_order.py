@@ -1,0 +1,211 @@
+"""Threads that meet at a cell: races that the compiler can see, and sums that repeat."""
+
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import adjit as wp
+from adjit.autograd import jvp
+
+RANDOM = np.random.default_rng(0)
+
+
+def make_kernel(source, **options):
+    module = wp.Module("order", source)
+    module.options.update(options)
+    return module.get_kernel("k")
+
+
+def leaf(values, dtype=float):
+    return wp.array(np.array(values), dtype=dtype, requires_grad=True)
+
+
+def gradient(kernel, dim, x, *others, seed=1):
+    """Of the last argument, by the first."""
+    with wp.Tape() as tape:
+        wp.launch(kernel, dim, [x, *others])
+    result = others[-1]
+    seeds = np.broadcast_to(seed, result.numpy().shape)
+    tape.backward(grads={result: wp.array(seeds, dtype=result.dtype)})
+    return x.grad.numpy()
+
+
+RACES = {
+    "y[0] = y[0] + x[i]": lambda x: [1 + x.sum()],
+    "y[0] *= x[i]": lambda x: [x.prod()],
+    "y[0] = max(y[0], x[i])": lambda x: [x.max()],
+    "if x[i] > y[0] { y[0] = x[i] }": lambda x: [x.max()],
+    "if i != 3 { y[0] = y[0] + x[i] }": lambda x: [1 + x.sum() - x[3]],
+    "y[i / 500] = y[i / 500] + x[i]": lambda x: 1 + x.reshape(2, -1).sum(axis=1),
+    "y[i % 2] = y[i % 2] + x[i]": lambda x: 1 + x.reshape(-1, 2).sum(axis=0),
+    "y[0] = x[i]; y[1] += y[0]": lambda x: [x[-1], 1 + x.sum()],
+}
+
+
+@pytest.mark.parametrize("code", RACES)
+def test_a_provable_race_gives_the_result_of_running_in_order(device, code):
+    values = RANDOM.uniform(0.9, 1.1, 1000)
+    expected = RACES[code](values)
+    kernel = make_kernel(f"kernel k(x: f64[], y: f64[]) {{ let i = tid(); {code} }}")
+    y = leaf(np.ones(len(expected)), wp.float64)
+    slopes = gradient(kernel, 1000, leaf(values, wp.float64), y)
+    np.testing.assert_allclose(y.numpy(), expected, 1e-12)
+
+    direction = RANDOM.normal(size=1000)
+    above, below = (np.sum(RACES[code](values + h * direction)) for h in (1e-8, -1e-8))
+    assert slopes @ direction == pytest.approx((above - below) / 2e-8, 1e-4)
+
+
+def test_only_the_axis_that_races_runs_in_order(device):
+    source = "kernel k(x: f32[,], y: f32[]) { let i, j = tid(); y[i] = 0.5 * y[i] + x[i, j] }"
+    x, y = leaf(np.ones((300, 20))), leaf(np.zeros(300))
+    slopes = gradient(make_kernel(source), x.shape, x, y)
+    np.testing.assert_allclose(y.numpy(), 2, 1e-5)
+    np.testing.assert_allclose(slopes, np.tile(0.5 ** np.arange(20)[::-1], (300, 1)))
+
+
+@pytest.mark.parametrize("threads", [3, 200_000])
+def test_the_store_that_stayed_has_the_derivative(device, threads):
+    kernel = make_kernel("kernel k(x: f32[], to: i32[], y: f32[]) { y[to[tid()]] = x[tid()] }")
+    values = np.arange(1, threads + 1)
+    to = wp.array(RANDOM.integers(0, 1 + threads // 100, threads), dtype=int)
+    y = leaf(np.zeros(1 + threads // 100))
+    slopes = gradient(kernel, threads, leaf(values), to, y)
+    np.testing.assert_array_equal(slopes, np.isin(values, y.numpy()))
+
+    def scatter(x):
+        wp.launch(kernel, threads, [x, to, y])
+        return y
+
+    stayed, tangents = jvp(scatter, [leaf(values)], [leaf(-values)])
+    np.testing.assert_array_equal(tangents.numpy(), -stayed.numpy())
+
+
+SHARED_HALVES = {
+    "one cell": ("y[i] = w[0] * x[i]", 40_000, [5000, 0]),
+    "a table": ("y[i] = w[i32(x[i]) + i % 2] * x[i]", 40_000, [2500, 2500]),
+    "a loop": ("for k in 0..len(x) { y[k] = w[i] * x[k] }", 1, [5000, 0]),
+    "a loop over a table": ("for k in 0..len(x) { y[k] = w[k % 2] * x[k] }", 1, [2500, 2500]),
+}
+
+
+@pytest.mark.parametrize("name", SHARED_HALVES)
+def test_a_float16_gradient_is_summed_past_2048(device, name):
+    code, threads, expected = SHARED_HALVES[name]
+    kernel = make_kernel(f"kernel k(w: f16[], x: f16[], y: f16[]) {{ let i = tid(); {code} }}")
+    x = wp.full(40_000, 0.125, dtype=wp.float16)
+    y = wp.zeros_like(x, requires_grad=True)
+    np.testing.assert_array_equal(
+        gradient(kernel, threads, leaf([1, 1], wp.float16), x, y), expected
+    )
+
+
+def test_float16_sums_in_a_graph_and_a_bundle(device, tmp_path):
+    kernel = make_kernel("kernel k(y: vec2h[]) { y[0] += vec2h(1, 2) }")
+    wp.save_bundle(tmp_path / "sums.ajb", [kernel])
+    for each in (kernel, wp.Module.load(tmp_path / "sums.ajb").get_kernel("k")):
+        y = wp.zeros(1, dtype=wp.vec2h)
+        with wp.ScopedCapture() as capture:
+            wp.launch(each, 3000, [y])
+        for _ in range(2):
+            wp.capture_launch(capture.graph)
+        assert y.numpy().tolist() == [[6000, 12000]]
+
+
+# Each adds to `y` in another way. `x` has a million numbers, and `to` as many indices below 1,000.
+SUMS = {
+    "one cell": "y[0] += x[i]",
+    "a table": "y[to[i]] += x[i]",
+    "a stencil": "y[i] += x[i]; y[i + 1] += 2 * x[i]",
+    "a few in a huge array": "var a = x[i]; for k in 0..20 { a = sin(a) }; y[to[i] * 30000] += a",
+    "an array that is read too": "y[to[i]] += x[i] * (1 + y[1000 + i])",
+    "one that is read afterwards": "if i < 3000 { y[to[i]] += x[i]; y[1000 + i] += y[5000 + i] + 1 }",
+}
+
+
+def run_sum(name, width, **options):
+    """Gives the sums, and the gradient of a weight that each term shares."""
+    scalar = {"float32": "f32", "float64": "f64"}[width]
+    code = SUMS[name].replace("x[i]", "(w[to[i] % 7] * x[i])")
+    source = f"kernel k(w: {scalar}[], x: {scalar}[], to: i32[], y: {scalar}[]) {{ let i = tid(); {code} }}"
+    random, count = np.random.default_rng(1), 1 << 20
+    x = wp.array((random.normal(size=count) * 10 ** random.uniform(-3, 1, count)).astype(width))
+    to = wp.array(random.integers(0, 1000, count), dtype=int)
+    kernel = make_kernel(source, **options)
+    while True:
+        size = 30_000_000 if "huge" in name else count + 1000
+        y = wp.zeros(size, dtype=x.dtype, requires_grad=True)
+        slopes = gradient(kernel, count, leaf(np.ones(7), x.dtype), x, to, y)
+        yield np.r_[y.numpy()[:: 30000 if "huge" in name else 1][:2000], slopes]
+
+
+@pytest.mark.parametrize("name", SUMS)
+def test_sums_repeat_on_the_cpu_by_default(name):
+    with wp.ScopedDevice("cpu"):
+        runs = run_sum(name, "float32")
+        assert len({next(runs).tobytes() for _ in range(6)}) == 1
+
+
+@pytest.mark.parametrize("width", ["float32", "float64"])
+@pytest.mark.parametrize("name", SUMS)
+def test_deterministic_sums_repeat_and_are_right(device, name, width):
+    runs = run_sum(name, width, deterministic=wp.DeterministicMode.RUN_TO_RUN)
+    first = next(runs)
+    assert all(next(runs).tobytes() == first.tobytes() for _ in range(2))
+    usual = next(run_sum(name, width))
+    tolerance = 2000 * np.finfo(width).eps
+    for part in (slice(-7), slice(-7, None)):
+        np.testing.assert_allclose(first[part], usual[part], 0, tolerance * abs(usual[part]).max())
+
+
+def test_deterministic_sums_keep_infinities_and_tiny_cells(device):
+    source = "kernel k(x: f32[,], y: f32[]) { for k in 0..len(y) { y[k] += x[k, tid()] } }"
+    terms = np.ones((6, 1000)) * [[1e-42], [1e35], [1], [1], [1], [0]]
+    terms[2, 5] = terms[3, 5] = terms[3, 6] = np.inf
+    terms[3, 7], terms[4, 9] = -np.inf, np.nan
+    y = wp.zeros(6)
+    wp.launch(make_kernel(source, deterministic=True), 1000, [wp.array(terms, dtype=float), y])
+    expected = [1000 * float(np.float32(1e-42)), 1e38, np.inf, np.nan, np.nan, 0]
+    np.testing.assert_allclose(y.numpy(), expected, 1e-5)
+
+
+@pytest.mark.parametrize("counter", ["0", "row"])
+def test_deterministic_slots_come_in_the_order_of_threads(device, counter):
+    source = f"""kernel k(x: f32[,], counts: i32[], kept: f32[,]) {{
+        let row, i = tid()
+        if x[row, i] > 0 {{ kept[{counter}, atomic_add(counts, {counter}, 1)] = x[row, i] }} }}"""
+    values = RANDOM.normal(size=(40, 3000)).astype(np.float32)
+    counts, kept = wp.zeros(40, dtype=int), wp.zeros((40, values.size))
+    wp.launch(
+        make_kernel(source, deterministic=True), values.shape, [wp.array(values), counts, kept]
+    )
+    rows = values if counter == "row" else [values.ravel()]
+    for row, count, got in zip(rows, counts.numpy(), kept.numpy(), strict=False):
+        np.testing.assert_array_equal(got[:count], row[row > 0])
+
+
+def test_deterministic_sums_are_the_same_for_any_number_of_threads():
+    program = """
+import hashlib, numpy as np, adjit as wp, test_thread_order as order
+wp.set_device("cpu")
+wp.config.deterministic = wp.DeterministicMode.RUN_TO_RUN
+results = [next(order.run_sum(name, "float32")) for name in order.SUMS]
+x = wp.array(np.random.default_rng(0).normal(size=1 << 20), dtype=float)
+running = wp.zeros_like(x)
+wp.utils.array_scan(x, running)
+results += [running.numpy(), [wp.utils.array_sum(x)]]
+print(hashlib.sha256(np.concatenate(results).tobytes()).hexdigest())
+"""
+    printed = {
+        subprocess.check_output(
+            [sys.executable, "-c", program],
+            cwd=Path(__file__).parent,
+            env=os.environ | {"ADJIT_NUM_THREADS": threads},
+        )
+        for threads in ("1", "2", "7")
+    }
+    assert len(printed) == 1
