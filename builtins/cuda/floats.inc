@@ -156,6 +156,12 @@ AJ_INLINE $T aj_cosh_$T($T a) { return cosh(a); }
 
 //@ aj_tanh_$T for f32 f64
 AJ_INLINE $T aj_tanh_$T($T a) { return tanh(a); }
+//@ aj_sech2_$T for f32 f64
+AJ_INLINE $T aj_sech2_$T($T a)
+{
+    $T small = exp(-2 * fabs(a));
+    return 4 * small / ((1 + small) * (1 + small));
+}
 
 //@ aj_erf_$T for f32 f64
 AJ_INLINE $T aj_erf_$T($T a) { return erf(a); }

@@ -101,8 +101,6 @@ static ir_value read_call(reader *in, const char *name, size_t length)
     }
     ir_value a = operands[0];
     ir_value b = operands[1];
-    if (is_named(name, "square("))
-        return ir_binary(in->fn, IR_MUL, a, a);
     if (is_named(name, "reciprocal("))
         return reciprocal(in, a);
     if (is_named(name, "unit("))

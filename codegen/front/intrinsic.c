@@ -335,7 +335,8 @@ static const intrinsic intrinsics[] = {
 #undef OP
 };
 
-/* Comparisons have no function, nor do the rows that an operator, where() or length() stands for. */
+/* Comparisons have no function, nor do the rows that an operator, where() or length() stands for.
+ */
 static bool is_callable(const intrinsic *entry)
 {
     if (entry->handler != call_arithmetic)
@@ -344,7 +345,7 @@ static bool is_callable(const intrinsic *entry)
         if ((int)syntax_operators[i].op == entry->which)
             return false;
     }
-    return entry->which != IR_SELECT && entry->which != IR_NORM;
+    return entry->which != IR_SELECT && entry->which != IR_NORM && entry->which != IR_SECH2;
 }
 
 const intrinsic *intrinsic_find_private(const char *name)

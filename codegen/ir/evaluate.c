@@ -37,32 +37,26 @@ static double inverse_erfc(double p)
     return p < 0.5 ? erfc_root(p) : inverse_erf(1 - p);
 }
 
+static double sech_squared(double x)
+{
+    double secant = 1 / cosh(x);
+    return secant * secant;
+}
+
 static double (*const unary_functions[IR_OP_COUNT])(double) = {
-    [IR_ABS] = fabs,
-    [IR_FLOOR] = floor,
-    [IR_CEIL] = ceil,
-    [IR_TRUNC] = trunc,
-    [IR_ROUND] = round,
-    [IR_RINT] = rint,
-    [IR_SQRT] = sqrt,
-    [IR_CBRT] = cbrt,
-    [IR_EXP] = exp,
-    [IR_LOG] = log,
-    [IR_LOG2] = log2,
-    [IR_LOG10] = log10,
-    [IR_SIN] = sin,
-    [IR_COS] = cos,
-    [IR_TAN] = tan,
-    [IR_ASIN] = asin,
-    [IR_ACOS] = acos,
-    [IR_ATAN] = atan,
-    [IR_SINH] = sinh,
-    [IR_COSH] = cosh,
-    [IR_TANH] = tanh,
-    [IR_ERF] = erf,
-    [IR_ERFINV] = inverse_erf,
-    [IR_ERFC] = erfc,
-    [IR_ERFCINV] = inverse_erfc,
+    [IR_ABS] = fabs,    [IR_FLOOR] = floor,
+    [IR_CEIL] = ceil,   [IR_TRUNC] = trunc,
+    [IR_ROUND] = round, [IR_RINT] = rint,
+    [IR_SQRT] = sqrt,   [IR_CBRT] = cbrt,
+    [IR_EXP] = exp,     [IR_LOG] = log,
+    [IR_LOG2] = log2,   [IR_LOG10] = log10,
+    [IR_SIN] = sin,     [IR_COS] = cos,
+    [IR_TAN] = tan,     [IR_ASIN] = asin,
+    [IR_ACOS] = acos,   [IR_ATAN] = atan,
+    [IR_SINH] = sinh,   [IR_COSH] = cosh,
+    [IR_TANH] = tanh,   [IR_SECH2] = sech_squared,
+    [IR_ERF] = erf,     [IR_ERFINV] = inverse_erf,
+    [IR_ERFC] = erfc,   [IR_ERFCINV] = inverse_erfc,
 };
 
 static double (*const binary_functions[IR_OP_COUNT])(double, double) = {

@@ -124,7 +124,7 @@ def test_a_square_under_a_huge_seed(device):
 
 @pytest.mark.parametrize("scale", [1e-14, 4e-8, 1e8, 1e15])
 def test_the_inverse_of_a_matrix_with_rows_of_different_sizes(device, scale):
-    matrix = np.array([[2, -1, 0.5], [-1, 2, -1], [0.25, -1, 2]]) * [[scale], [1], [scale]]
+    matrix = np.array([[2, -1, 0.75], [-1, 2, -1], [0.25, -1, 2]]) * [[scale], [1], [scale]]
     inverse = np.linalg.inv(matrix)
     formula = Formula("inverse(mat33(*x))[0, 2]", 9)
     np.testing.assert_allclose(formula.values(matrix), inverse[0, 2], 1e-5)

@@ -42,9 +42,12 @@ def test_every_float_op_against_differences(device):
     lines = []
     for number, (name, operands) in enumerate(rows):
         arguments = ", ".join(f"x[i, {position}]" for position in range(len(operands)))
-        call = {"rem": "mod({})", "norm": "length(vector({}))"}.get(name, name + "({})")
+        call = {"rem": "mod({})", "norm": "length(vector({}))", "sech2": "grad(bent)({})"}.get(
+            name, name + "({})"
+        )
         lines.append(f"y[i, {number}] = {call.format(arguments)}")
     kernel = make_kernel(
+        "func bent(a: f64) -> f64 { return tanh(a) }\n"
         "kernel k(x: f64[,], y: f64[,]) { let i = tid()\n" + "\n".join(lines) + "}"
     )
     x = doubles([[0.83, 0.31, -0.6], [0.27, -0.72, 0.4]])

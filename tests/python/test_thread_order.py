@@ -123,7 +123,7 @@ SUMS = {
     "a stencil": "y[i] += x[i]; y[i + 1] += 2 * x[i]",
     "a few in a huge array": "var a = x[i]; for k in 0..20 { a = sin(a) }; y[to[i] * 30000] += a",
     "an array that is read too": "y[to[i]] += x[i] * (1 + y[1000 + i])",
-    "one that is read afterwards": "if i < 3000 { y[to[i]] += x[i]; y[1000 + i] += y[5000 + i] + 1 }",
+    "read afterwards": "if i < 3000 { y[to[i]] += x[i]; y[1000 + i] += y[5000 + i] + 1 }",
 }
 
 
@@ -131,7 +131,8 @@ def run_sum(name, width, **options):
     """Gives the sums, and the gradient of a weight that each term shares."""
     scalar = {"float32": "f32", "float64": "f64"}[width]
     code = SUMS[name].replace("x[i]", "(w[to[i] % 7] * x[i])")
-    source = f"kernel k(w: {scalar}[], x: {scalar}[], to: i32[], y: {scalar}[]) {{ let i = tid(); {code} }}"
+    parameters = f"w: {scalar}[], x: {scalar}[], to: i32[], y: {scalar}[]"
+    source = f"kernel k({parameters}) {{ let i = tid(); {code} }}"
     random, count = np.random.default_rng(1), 1 << 20
     x = wp.array((random.normal(size=count) * 10 ** random.uniform(-3, 1, count)).astype(width))
     to = wp.array(random.integers(0, 1000, count), dtype=int)

@@ -67,19 +67,47 @@ AJ_MATH v$T aj_sinh_$T(v$T a)
     return aj_times_sign_$T(size < 1 ? small : half - ($T)0.25 / half, (v$U)a);
 }
 
-//@ aj_tanh_$T for f32 f64
-/* t / (t + 2), where t = exp(2 |a|) - 1. */
-AJ_MATH v$T aj_tanh_$T(v$T a)
-{
-    const $T saturation = $N == 32 ? 10 : 20;
-    v$T size = aj_abs_$T(a);
-    size = size > saturation ? saturation : size;
+//@ aj_tanh_saturation_$T for f32 f64
+/* Twice this is the most whose exp stays well inside the range. */
+#define aj_tanh_saturation_$T (($T)($N == 32 ? 44 : 354.5))
 
-    /* One part of log(2) is enough: where its error grows, the result hardly depends on r. */
+//@ aj_tanh_growth_$T for f32 f64
+/* exp(2 |a|) - 1. The compiler shares it between a tanh and its slope. */
+AJ_INLINE v$T aj_tanh_growth_$T(v$T a)
+{
+    v$T size = aj_abs_$T(a);
+    size = size > aj_tanh_saturation_$T ? aj_tanh_saturation_$T : size;
+
+    /* One part of log(2) is enough: its error is less than what the last bit of a does. */
     const $T biased_rounder = aj_rounder_$T + aj_bias_$T;
     v$T rounded = aj_mad_$T(size, ($T)2.8853900817779268, biased_rounder);
     v$T r = aj_mad_$T(rounded - biased_rounder, ($T)-0.6931471805599453, size + size);
     v$T power = (v$T)((v$U)rounded << aj_fraction_bits_$T);
-    v$T t = aj_mad_$T(aj_expm1_reduced_$T(r), power, power - 1);
+    return aj_mad_$T(aj_expm1_reduced_$T(r), power, power - 1);
+}
+
+//@ aj_tanh_$T for f32 f64
+AJ_MATH v$T aj_tanh_$T(v$T a)
+{
+    v$T t = aj_tanh_growth_$T(a);
     return aj_times_sign_$T(t / (t + 2), (v$U)a);
+}
+
+//@ aj_far_sech2_$T for f32 f64
+AJ_COLD v$T aj_far_sech2_$T(v$T a)
+{
+    v$T root = 2 * aj_exp_$T(-aj_abs_$T(a));
+    return root * root;
+}
+
+//@ aj_sech2_$T for f32 f64
+/* (1 + tanh) (1 - tanh), in which nothing cancels. */
+AJ_MATH v$T aj_sech2_$T(v$T a)
+{
+    v$T t = aj_tanh_growth_$T(a);
+    v$T rise = t / (t + 2);
+    v$T slope = (rise + rise + 2) / (t + 2);
+
+    v$I far = aj_abs_$T(a) > aj_tanh_saturation_$T;
+    return AJ_USUALLY(!aj_any_$I(far)) ? slope : far ? aj_far_sech2_$T(a) : slope;
 }
