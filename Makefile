@@ -31,7 +31,7 @@ PIP_INSTALL := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-c
 SITE_PACKAGES = $$($(VENV)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
 WITH_NVRTC = LD_LIBRARY_PATH="$${LD_LIBRARY_PATH:+$$LD_LIBRARY_PATH:}$(SITE_PACKAGES)/nvidia/cuda_nvrtc/lib"
 CTEST = $(WITH_NVRTC) ctest --parallel $(JOBS) --output-on-failure --no-tests=error --test-dir
-SOURCES = find $(wildcard benchmarks builtins cache cli codegen examples include runtime support tests)
+SOURCES = find $(wildcard benchmarks bindings builtins cache cli codegen examples include runtime support tests)
 
 SYSTEM_LIBRARIES := $(shell PATH="$$PATH:/sbin" ldconfig -p | grep -oE 'lib(cuda|nvrtc)\.so\.[0-9]+')
 HAS_DRIVER := $(filter libcuda.so.1,$(SYSTEM_LIBRARIES))

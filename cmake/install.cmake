@@ -1,6 +1,7 @@
 # The Python package carries its own copy of the library, under the name that it loads.
 install(PROGRAMS $<TARGET_FILE:adjit> DESTINATION adjit RENAME libadjit.so
         COMPONENT python EXCLUDE_FROM_ALL)
+install(PROGRAMS $<TARGET_FILE:adjit_python> DESTINATION adjit COMPONENT python EXCLUDE_FROM_ALL)
 if(SKBUILD)
   install(TARGETS adjit_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)
   return()

@@ -53,3 +53,10 @@ foreach(library adjit adjit_static)
   target_include_directories(${library} INTERFACE $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>)
   add_library(adjit::${library} ALIAS ${library})
 endforeach()
+
+# What the Python package needs beside the library, and finds next to it.
+add_library(adjit_python MODULE bindings/python/helper/python.c)
+target_include_directories(adjit_python PRIVATE include .)
+target_link_libraries(adjit_python PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+target_link_options(adjit_python PRIVATE LINKER:-z,nodelete)
+add_dependencies(adjit adjit_python)

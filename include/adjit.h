@@ -8,6 +8,7 @@
  *   its output handles to NULL.
  * - The caller releases every handle that it gets through an `out` parameter, except devices.
  *   Releasing NULL does nothing. Kernels, views, launches and tapes keep alive what they use.
+ * - aj_array_retain() and its kin return their argument, which then needs one more release.
  * - A struct that starts with `size` may grow at its end. Set `size` to its sizeof; zero in any
  *   other field means the default.
  * - Calls are safe from several threads, except that a tape belongs to one thread at a time. A
@@ -55,7 +56,8 @@ typedef enum {
     AJ_ERR_DEVICE = 9,    /* the driver reported an error */
     AJ_ERR_STATE = 10,    /* the call is not valid at this point */
     AJ_ERR_UNSUPPORTED = 11, /* the device or system cannot do this */
-    AJ_ERR_INTERNAL = 12     /* a bug in adjit */
+    AJ_ERR_INTERNAL = 12,    /* a bug in adjit */
+    AJ_ERR_INTERRUPTED = 13  /* see aj_set_interrupt_callback() */
 } aj_status;
 
 /* The version of the library in use, which may be newer than AJ_VERSION. */
@@ -73,6 +75,13 @@ typedef void (*aj_log_callback)(aj_log_level level, const char *message, void *c
 
 /* Messages go to `callback`, on the thread that called the library, or nowhere if it is NULL. */
 AJ_API void aj_set_log_callback(aj_log_callback callback, void *context);
+
+typedef bool (*aj_interrupt_callback)(void *context);
+
+/* A launch on the CPU, or a loop on the host, calls this about ten times a second, on the thread
+ * that called the library. If it returns true, the work stops part of the way with
+ * AJ_ERR_INTERRUPTED. */
+AJ_API void aj_set_interrupt_callback(aj_interrupt_callback callback, void *context);
 
 /* ------------------------------------------------------------------------------------ devices */
 
@@ -95,7 +104,8 @@ typedef struct {
     int32_t processors;   /* a GPU's multiprocessors, or the threads that run a launch on the CPU */
     uint64_t shared_bytes; /* the most shared memory for one block on a GPU */
     uint64_t total_bytes;
-    uint64_t free_bytes;
+    uint64_t
+        free_bytes; /* only this starts a GPU's context: a `size` that ends before it does not */
 } aj_device_info;
 
 /* Fills `info`, whose `size` the caller has set. */
@@ -155,6 +165,7 @@ AJ_API aj_status aj_stream_create(aj_device *device, int priority, aj_stream **o
 /* Borrows a CUstream, which must outlive the handle. NULL is the legacy default stream. */
 AJ_API aj_status aj_stream_wrap(aj_device *device, void *native, aj_stream **out);
 
+AJ_API aj_stream *aj_stream_retain(aj_stream *stream);
 AJ_API void aj_stream_release(aj_stream *stream);
 
 /* The CUstream. */
@@ -203,6 +214,7 @@ AJ_API aj_status aj_module_create(const char *name, const char *source, aj_modul
 AJ_API aj_status aj_module_load(const char *path, aj_module **out);
 AJ_API aj_status aj_module_read(const char *name, const void *bytes, size_t size, aj_module **out);
 
+AJ_API aj_module *aj_module_retain(aj_module *module);
 AJ_API void aj_module_release(aj_module *module);
 
 /* Lists the names of the module's kernels. Returns NULL past the last one. */
@@ -215,6 +227,7 @@ AJ_API aj_status aj_module_get_kernel(aj_module *module, const char *name, aj_ke
  * The kernel takes only its options from `module`. For programs that generate kernels. */
 AJ_API aj_status aj_kernel_create(aj_module *module, const char *source, aj_kernel **out);
 
+AJ_API aj_kernel *aj_kernel_retain(aj_kernel *kernel);
 AJ_API void aj_kernel_release(aj_kernel *kernel);
 
 /* Lists the names of the kernel's parameters. Returns NULL past the last one. Unless `type` is
@@ -230,6 +243,10 @@ AJ_API aj_status aj_kernel_check(aj_kernel *kernel);
  * run and the call fails with AJ_ERR_ARGUMENT, but still gives the type. */
 AJ_API aj_status aj_evaluate(const char *source, const char *function, const char **result_type,
                              void *value, size_t capacity);
+
+/* Spells one of the module's own types, such as "Particle", as the calls that take a type need it.
+ * The text lives as long as the process. */
+AJ_API aj_status aj_module_get_type(aj_module *module, const char *name, const char **out);
 
 /* ------------------------------------------------------------------------------------ bundles */
 
@@ -273,9 +290,13 @@ enum {
     AJ_READ_ONLY = 1 << 2,     /* refuse to write the elements */
     AJ_RETAIN_GRAD = 1 << 3,   /* see aj_array_retain_grad() */
 
-    /* For a new array on the CPU: page-locked if there is a GPU, so that a copy to or from that is
-     * queued. adjit waits for such a copy before it next touches the array on the host. */
-    AJ_PINNED = 1 << 4
+    /* For a new array on the CPU: page-locked at its first copy to or from a GPU, so that such
+     * copies are queued. adjit waits for such a copy before it next touches the array on the host.
+     */
+    AJ_PINNED = 1 << 4,
+
+    /* Only from aj_array_describe(): it was made over the memory of another of adjit's arrays. */
+    AJ_ALIAS = 1 << 5
 };
 
 typedef struct {
@@ -296,7 +317,8 @@ AJ_API aj_status aj_array_create(aj_device *device, const char *dtype, int ndim,
 
 /* Makes an array over the caller's memory. `deleter(context)`, if given, runs on any thread once
  * nothing uses the memory. It does not run if this call fails. Strides are taken as given, so
- * zeros repeat an element. Call aj_array_map() before writing the memory yourself. */
+ * zeros repeat an element. Call aj_array_map() before writing the memory yourself. If the memory is
+ * that of another array, the new one acts as a view of it. */
 AJ_API aj_status aj_array_wrap(const aj_array_info *info, void (*deleter)(void *context),
                                void *context, aj_array **out);
 
@@ -305,6 +327,10 @@ AJ_API aj_status aj_array_wrap(const aj_array_info *info, void (*deleter)(void *
 AJ_API aj_status aj_array_view(aj_array *base, const char *dtype, int64_t offset, int ndim,
                                const int64_t *shape, const int64_t *strides, aj_array **out);
 
+/* Makes a view with no gradient. No derivative flows through what is read from it. */
+AJ_API aj_status aj_array_detach(aj_array *array, aj_array **out);
+
+AJ_API aj_array *aj_array_retain(aj_array *array);
 AJ_API void aj_array_release(aj_array *array);
 
 /* Fills `info`, whose `size` the caller has set. */
@@ -334,6 +360,25 @@ AJ_API aj_status aj_array_fill(aj_array *array, const void *element, size_t byte
  * copies of what they need from it. Calls nest. */
 AJ_API aj_status aj_array_map(aj_array *array);
 AJ_API void aj_array_unmap(aj_array *array);
+
+/* Whether this thread's tape or forward mode takes derivatives through the array. If so, what the
+ * caller computes from its values is *untracked*: no derivative can follow that. */
+AJ_API bool aj_array_is_differentiated(aj_array *array);
+
+/* Says that the array now holds such values. If a gradient arrives there, backward fails with
+ * AJ_ERR_GRADIENT and the message `cause`. In forward mode this call fails so. */
+AJ_API aj_status aj_array_set_untracked(aj_array *array, const char *cause);
+
+typedef enum {
+    AJ_HOOK_WRITE = 1, /* adjit is about to write the memory */
+    AJ_HOOK_CHECK = 2, /* another hook is being added */
+    AJ_HOOK_END = 3    /* the memory is being freed */
+} aj_hook_event;
+
+/* Tells another library that shares the array's memory of each write to it, on the writing thread.
+ * A hook that returns false is not called again. */
+typedef bool (*aj_write_hook)(void *context, aj_hook_event event);
+AJ_API aj_status aj_array_add_write_hook(aj_array *array, aj_write_hook hook, void *context);
 
 /* --------------------------------------------------------------------------- array algorithms */
 
@@ -400,21 +445,6 @@ AJ_API aj_status aj_array_from_dlpack(struct DLManagedTensorVersioned *tensor, c
 AJ_API aj_status aj_array_from_legacy_dlpack(struct DLManagedTensor *tensor, const char *dtype,
                                              uint32_t flags, aj_array **out);
 
-/* For bindings to CPython. The first is a deleter that drops a reference to an object, from any
- * thread, and does nothing once Python has exited. The second is the destructor of a capsule that
- * holds a DLPack tensor. */
-AJ_API void aj_python_release(void *object);
-AJ_API void aj_python_destroy_capsule(void *capsule);
-
-/* A log callback for CPython that runs no Python code, which Ctrl-C could interrupt. `pending` is a
- * dict. It appends (level, message as bytes) to the list there under the thread's ident. */
-AJ_API void aj_python_log(aj_log_level level, const char *message, void *pending);
-
-/* Also for CPython, whose objects it takes and gives. Makes a callable that calls `function`. If
- * that raises, it returns `failure`, and keeps the exception in the dict `raised`, under the
- * thread's ident, unless that has one. NULL if there is no Python or no memory. */
-AJ_API void *aj_python_guard(void *function, void *raised, void *failure);
-
 /* ----------------------------------------------------------------------------------- launches */
 
 typedef enum {
@@ -450,6 +480,13 @@ static inline aj_arg aj_arg_int(int64_t integer)
 {
     aj_arg arg = {AJ_ARG_INT, 0, {NULL}, NULL, NULL};
     arg.as.integer = integer;
+    return arg;
+}
+
+static inline aj_arg aj_arg_uint(uint64_t natural)
+{
+    aj_arg arg = {AJ_ARG_UINT, 0, {NULL}, NULL, NULL};
+    arg.as.natural = natural;
     return arg;
 }
 
@@ -491,6 +528,9 @@ typedef struct {
     int32_t ndim;      /* default: 1 */
     int32_t block_dim; /* default: the option of that name */
     int64_t dim[AJ_MAX_DIMS];
+
+    /* If a value among the arguments is untracked, the `cause`: see aj_array_set_untracked(). */
+    const char *untracked;
 } aj_launch_config;
 
 /* Runs the kernel once for each index below `config->dim`, compiling it first if need be. On the
@@ -517,6 +557,7 @@ AJ_API void aj_text_release(char *text);
 /* -------------------------------------------------------------------------------------- tapes */
 
 AJ_API aj_status aj_tape_create(aj_tape **out);
+AJ_API aj_tape *aj_tape_retain(aj_tape *tape);
 AJ_API void aj_tape_release(aj_tape *tape);
 
 /* Keeps the memory that the tape holds (snapshots, logs, and arrays that only it still owns) within
@@ -531,8 +572,9 @@ AJ_API aj_status aj_tape_begin(aj_tape *tape);
 AJ_API aj_status aj_tape_end(aj_tape *tape);
 
 /* Records a step whose derivative is the caller's: backward calls `backward(context)` at this
- * point, to read and update the gradients of `arrays`. A failed status ends backward.
- * `release(context)`, if given, runs when the tape forgets the step, but not if this call fails. */
+ * point, to read and update the gradients of `arrays`. For that time they hold the values that they
+ * have now. A failed status ends backward. `release(context)`, if given, runs when the tape forgets
+ * the step, but not if this call fails. */
 AJ_API aj_status aj_tape_record_func(aj_tape *tape, aj_status (*backward)(void *context),
                                      void (*release)(void *context), void *context,
                                      aj_array *const *arrays, size_t count);
@@ -620,7 +662,7 @@ AJ_API aj_status aj_mesh_set_velocities(aj_mesh *mesh, aj_array *velocities);
 /* Between these calls each float in an array has a tangent, which starts at zero. This thread's
  * launches, copies, fills and backward passes update the tangents along with the values. A launch
  * whose tangents cannot be right fails with AJ_ERR_GRADIENT, and does not run. Forward mode cannot
- * begin inside itself, or while a tape records. See docs/forward-mode.md. */
+ * begin inside itself. See docs/forward-mode.md. */
 AJ_API aj_status aj_forward_begin(void);
 AJ_API aj_status aj_forward_end(void);
 AJ_API bool aj_is_forward(void);
@@ -655,9 +697,70 @@ AJ_API aj_status aj_capture_end(aj_graph **out);
 AJ_API bool aj_is_capturing(void);
 
 /* Runs the captured work, as a CUDA graph on the current stream where it is a GPU's. Tapes that
- * were recorded inside the graph then hold this run. One thread at a time may launch a graph. */
+ * were recorded inside the graph then hold this run. A tape, forward mode or another capture takes
+ * the graph's work as if it were submitted now. One thread at a time may launch a graph. */
 AJ_API aj_status aj_graph_launch(aj_graph *graph);
+AJ_API aj_graph *aj_graph_retain(aj_graph *graph);
 AJ_API void aj_graph_release(aj_graph *graph);
+
+typedef aj_status (*aj_work_callback)(void *context);
+
+/* Does the work of one callback, or of `body` for as long as the condition holds. That is the first
+ * element of an array of integers or bools. Either callback of an if may be NULL. Outside a capture
+ * these wait for the condition. In one, each callback is called once, and the graph decides. */
+AJ_API aj_status aj_if(aj_array *condition, aj_work_callback on_true, aj_work_callback on_false,
+                       void *context);
+AJ_API aj_status aj_while(aj_array *condition, aj_work_callback body, void *context);
+
+/* --------------------------------------------------------------------------------- custom ops */
+
+/* Work of the caller's, with derivatives of its own: see docs/custom-ops.md. */
+
+enum {
+    AJ_OUTPUT = 1 << 0, /* the op overwrites all of it; any other array it only reads */
+    AJ_SAVED = 1 << 1   /* the vjp needs its values */
+};
+
+typedef struct {
+    aj_array *array;
+    uint32_t flags;
+} aj_operand;
+
+/* Both lists have an entry for each operand. The callback must not keep them, and no tape records
+ * its work. Inputs never overlap outputs in either list. */
+typedef aj_status (*aj_custom_callback)(void *context, aj_array *const *values,
+                                        aj_array *const *derivatives);
+
+enum {
+    /* The callbacks only submit work to adjit, so a capture can call them once. Otherwise each
+     * launch of the graph calls them. */
+    AJ_CUSTOM_CAPTURABLE = 1 << 0,
+
+    /* Other processes take part, so the vjp and jvp run even if no derivative passes through here.
+     */
+    AJ_CUSTOM_COLLECTIVE = 1 << 1
+};
+
+typedef struct {
+    uint32_t size;
+    uint32_t flags;
+    const char *name;
+    aj_custom_callback forward; /* writes the outputs; its `derivatives` is NULL */
+
+    /* Writes the inputs' gradients, which start at zero, given the outputs'. A value is NULL unless
+     * it is saved, and a gradient if it is not wanted. Without a vjp, backward refuses to pass
+     * through the op. */
+    aj_custom_callback vjp;
+
+    /* After `forward`: writes the outputs' tangents. An input's is NULL if it is zero. */
+    aj_custom_callback jvp;
+
+    void (*release)(void *context); /* once no tape or graph holds the op, unless the call fails */
+    void *context;
+} aj_custom_op;
+
+AJ_API aj_status aj_custom_run(const aj_custom_op *custom_op, const aj_operand *operands,
+                               size_t count);
 
 /* ---------------------------------------------------------------------------- inside a kernel */
 
@@ -771,6 +874,12 @@ typedef struct {
     uint64_t bytes;
     int64_t last_used; /* in seconds since 1970 */
 } aj_cache_entry;
+
+/* Sets one of the settings that the environment otherwise gives (docs/cache.md): the cache's
+ * folder, the compiler, the number of threads and so on. `name` is the variable's, such as
+ * "ADJIT_CACHE_DIR". NULL goes back to the environment. A setting that is read once fails with
+ * AJ_ERR_STATE after that. */
+AJ_API aj_status aj_set_setting(const char *name, const char *value);
 
 /* Visits each thing that adjit needs at run time. It tries them, so it may take a second. */
 AJ_API aj_status aj_system_describe(void (*visit)(const aj_part_info *part, void *context),

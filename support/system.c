@@ -6,11 +6,16 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <time.h>
 #include <unistd.h>
 
+#include "support/abi.h"
+#include "support/arena.h"
 #include "support/log.h"
+#include "support/memory.h"
+#include "support/suggest.h"
 
 #define NANOSECONDS 1e9
 #define SHORTEST_PAUSE 2e-4
@@ -91,9 +96,58 @@ void system_read_numbers(const char *folder, const char *name, long long numbers
     numbers[1] = strtoll(rest, NULL, 10);
 }
 
+static struct {
+    const char *name;
+    bool is_read_once;
+    _Atomic(const char *) value; /* never freed, as another thread may be reading it */
+    atomic_bool was_read;
+} overrides[] = {
+    {.name = "ADJIT_CACHE_DIR"},
+    {.name = "ADJIT_CACHE_MIB"},
+    {.name = "ADJIT_CLANG"},
+    {.name = "ADJIT_COMPILE_TIMEOUT"},
+    {.name = "ADJIT_CPU_LEVEL", .is_read_once = true},
+    {.name = "ADJIT_NUM_THREADS", .is_read_once = true},
+    {.name = "ADJIT_NVRTC", .is_read_once = true},
+};
+
+static size_t find_override(const char *name)
+{
+    size_t index = 0;
+    while (index < COUNT_OF(overrides) && strcmp(name, overrides[index].name) != 0)
+        index++;
+    return index;
+}
+
+aj_status aj_set_setting(const char *name, const char *value)
+{
+    REQUIRE(name);
+    size_t index = find_override(name);
+    if (index == COUNT_OF(overrides)) {
+        suggestion search = {.wanted = name};
+        for (size_t i = 0; i < COUNT_OF(overrides); i++)
+            suggestion_offer(&search, overrides[i].name);
+        return fail(AJ_ERR_NOT_FOUND, "there is no setting '%s'; did you mean '%s'?", name,
+                    search.best ? search.best : overrides[0].name);
+    }
+    if (overrides[index].is_read_once && overrides[index].was_read)
+        return fail(AJ_ERR_STATE, "%s has been read already; set it before any other call", name);
+    const char *copy = value ? mem_strdup(value) : NULL;
+    if (value && !copy)
+        return AJ_ERR_MEMORY;
+    overrides[index].value = copy;
+    return AJ_OK;
+}
+
 const char *system_setting(const char *name)
 {
-    const char *value = secure_getenv(name);
+    size_t index = find_override(name);
+    const char *value = NULL;
+    if (index < COUNT_OF(overrides)) {
+        overrides[index].was_read = true;
+        value = overrides[index].value;
+    }
+    value = value ? value : secure_getenv(name);
     return value && *value ? value : NULL;
 }
 

@@ -19,7 +19,8 @@ bool system_write(int file, const void *data, size_t size, size_t offset);
 /* Reads the two numbers that start the file. Whatever is missing or is no number reads as 0. */
 void system_read_numbers(const char *folder, const char *name, long long numbers[2]);
 
-/* The environment variable, or NULL if it is unset or empty, or the program is privileged. */
+/* What aj_set_setting() gave, else the environment variable. NULL if it is unset or empty, or the
+ * program is privileged. */
 const char *system_setting(const char *name);
 
 /* The environment variable as a number from 1 to `most`, or `fallback` if it is unset. Any other

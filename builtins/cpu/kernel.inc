@@ -30,6 +30,8 @@ typedef struct aj_task {
     aj_add *next_add;
     aj_add *end_of_adds;
     void (*make_room)(struct aj_task *task);
+    bool (*must_stop)(struct aj_task *task);
+    void *launch;
 } aj_task;
 
 #define AJ_ENTRY __attribute__((visibility("default")))

@@ -9,6 +9,7 @@
 enum {
     CUDA_WARP = 32,
     CUDA_MAX_BLOCK = 1024,
+    CUDA_MAX_PARAMETER_BYTES = 32764,
     CUDA_TABLE_BYTES = 16 << 10, /* of shared memory, for all of a kernel's tables */
     CUDA_TABLE_ROOTS = 64        /* later roots are never tables */
 };

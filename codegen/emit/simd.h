@@ -68,6 +68,10 @@ typedef struct simd_task {
     simd_add *next_add;
     simd_add *end_of_adds;
     void (*make_room)(struct simd_task *task);
+
+    /* A loop that may never end asks now and then, and abandons the box if this is true. */
+    bool (*must_stop)(struct simd_task *task);
+    void *launch;
 } simd_task;
 
 #define SIMD_ENTRY "adjit_run"

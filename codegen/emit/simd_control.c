@@ -12,6 +12,10 @@ enum {
 };
 
 /* The position after the phis or results that follow an END. */
+enum {
+    TRIPS_BETWEEN_POLLS = 1 << 12
+};
+
 static ir_value after_outputs(const ir_func *fn, ir_value end)
 {
     ir_value v = end + 1;
@@ -187,6 +191,9 @@ static void emit_loop(simd_emitter *e, ir_value v)
         test = FORMAT(e, "%s && aj_any_i32(%s)", test, e->mask);
     }
     LINE(e, "for (%s %s = 0; %s; %s++) {", simd_type(e, v), counter, test, counter);
+    if (!trips)
+        LINE(e, "if (__builtin_expect(!((%s + 1) & %d), 0) && task->must_stop(task)) return;",
+             counter, TRIPS_BETWEEN_POLLS - 1);
     simd_emit_range(e, ir_loop_body(e->fn, v), loop->link);
     if (go_on)
         LINE(e, "%s again%u = %s;", simd_type(e, go_on), v, simd_name(e, go_on));

@@ -40,6 +40,9 @@ const char *program_source(const program *parsed);
  * parameters. Call it before lowering. */
 void program_open_library(program *parsed);
 
+/* type_parse(), with the program's own names. */
+aj_status program_type(const program *parsed, const char *spelling, const type **out);
+
 uint32_t program_kernel_count(const program *parsed);
 const kernel_info *program_kernel(const program *parsed, uint32_t index);
 

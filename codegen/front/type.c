@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "codegen/front/expression.h"
+#include "codegen/front/program.h"
 
 typedef struct {
     const char *spelling;
@@ -30,18 +31,31 @@ static void parse_type(lowering *l, void *context)
     request->result = lower_type(l, parse_lone_expression(&in));
 }
 
+static aj_status parse_among(const declaration_index *declarations, type_request *request)
+{
+    arena memory = {0};
+    aj_status status = lowering_run(&memory, declarations, "type", parse_type, request);
+    arena_free(&memory);
+    return status == AJ_ERR_SOURCE ? AJ_ERR_TYPE : status;
+}
+
 aj_status type_parse(const char *spelling, const type **out)
 {
     static const declaration_index no_declarations;
     type_request request = {.spelling = spelling};
     aj_status status = attempt(find_known, &request);
-    if (status == AJ_OK && !request.result) {
-        arena memory = {0};
-        status = lowering_run(&memory, &no_declarations, "type", parse_type, &request);
-        arena_free(&memory);
-    }
+    if (status == AJ_OK && !request.result)
+        status = parse_among(&no_declarations, &request);
     *out = request.result;
-    return status == AJ_ERR_SOURCE ? AJ_ERR_TYPE : status;
+    return status;
+}
+
+aj_status program_type(const program *parsed, const char *spelling, const type **out)
+{
+    type_request request = {.spelling = spelling};
+    aj_status status = parse_among(&parsed->declarations, &request);
+    *out = request.result;
+    return status;
 }
 
 aj_status type_scalar(ir_type scalar, const type **out)

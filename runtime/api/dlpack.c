@@ -5,7 +5,6 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "runtime/device/cuda/device.h"
 #include "runtime/memory/array.h"
 #include "support/abi.h"
 #include "support/memory.h"
@@ -55,19 +54,11 @@ typedef struct {
 
 /* Consumers call a deleter with their work still queued, and by then their stream may be gone. So
  * nothing less than the whole context can be waited for. */
-static void wait_for_every_stream(aj_device *device)
-{
-    context_guard guard;
-    if (!cuda_enter_started(cuda_device_of(device), &guard))
-        return;
-    (void)driver.cuCtxSynchronize();
-    cuda_leave(guard);
-}
-
 static void end_loan(loan *lent)
 {
+    aj_device *device = lent->array->device;
     if (lent->on_unknown_stream)
-        wait_for_every_stream(lent->array->device);
+        device->backend->finish(device);
     aj_array_unmap(lent->array);
     aj_array_release(lent->array);
     mem_free(lent);
@@ -123,7 +114,8 @@ static aj_status order_consumer(aj_device *device, aj_stream *consumer, bool *un
     void *native = aj_stream_native(consumer);
     bool shared = native == aj_stream_native(current);
     aj_status status = shared ? AJ_OK : aj_stream_wait_stream(consumer, current);
-    *unknown = (uintptr_t)native > LEGACY_STREAM && (!shared || current->borrowed);
+    *unknown =
+        (uintptr_t)native > LEGACY_STREAM && (!shared || device->backend->is_borrowed(current));
     aj_stream_release(current);
     return status;
 }
@@ -141,7 +133,7 @@ static aj_status start_loan(aj_array *array, aj_stream *consumer, loan **out)
         mem_free(lent);
         return status;
     }
-    lent->array = array_retain(array);
+    lent->array = aj_array_retain(array);
     status = order_consumer(array->device, consumer, &lent->on_unknown_stream);
     if (status != AJ_OK) {
         end_loan(lent);
@@ -184,14 +176,14 @@ aj_status aj_array_to_legacy_dlpack(aj_array *array, aj_stream *consumer, dl_leg
 
 /* ------------------------------------------------------------------------------------ importing */
 
-void dlpack_delete(void *versioned)
+static void dlpack_delete(void *versioned)
 {
     dl_versioned *tensor = versioned;
     if (tensor->deleter)
         tensor->deleter(tensor);
 }
 
-void dlpack_delete_legacy(void *legacy)
+static void dlpack_delete_legacy(void *legacy)
 {
     dl_legacy *tensor = legacy;
     if (tensor->deleter)
@@ -312,14 +304,15 @@ static aj_status read_tensor(const dl_tensor *tensor, const char *dtype, aj_arra
     return read_axes(tensor, element, info);
 }
 
-/* The producer can write the memory at any time, even if we may not, so it is never unmapped. */
+/* The producer can write the memory at any time, even if we may not, so it is never unmapped. But
+ * memory that adjit lent it is mapped for as long as that loan lasts. */
 static aj_status adopt(const aj_array_info *info, void (*deleter)(void *), void *tensor,
                        aj_array **out)
 {
     TRY(aj_array_wrap(info, deleter, tensor, out));
-    aj_status status = aj_array_map(*out);
+    aj_status status = (*out)->keeper ? AJ_OK : aj_array_map(*out);
     if (status != AJ_OK) {
-        (*out)->buffer->deleter = NULL;
+        array_set_deleter(*out, NULL, NULL);
         aj_array_release(*out);
         *out = NULL;
     }

@@ -65,7 +65,3 @@ struct DLManagedTensorVersioned {
     uint64_t flags;
     dl_tensor dl_tensor;
 };
-
-/* Each takes a tensor of that kind, and calls its deleter if it has one. */
-void dlpack_delete(void *versioned);
-void dlpack_delete_legacy(void *legacy);

@@ -1,5 +1,5 @@
 /* Hessian-vector products: the tangent of a gradient, from a tape inside forward mode. */
-#include "runtime/memory/array.h"
+#include "runtime/op/elements.h"
 #include "runtime/tape/tape.h"
 #include "support/abi.h"
 #include "support/log.h"

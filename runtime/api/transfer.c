@@ -1,14 +1,10 @@
-/* The public calls that read and write an array's elements. They check their arguments, and go
- * through the recording tape if there is one. */
-#include "runtime/graph/capture.h"
+/* The public calls that read, write and map an array's elements. */
+#include "runtime/device/deferred.h"
 #include "runtime/memory/checksum.h"
-#include "runtime/memory/deferred.h"
-#include "runtime/memory/pinned.h"
-#include "runtime/memory/watch.h"
+#include "runtime/op/barrier.h"
+#include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
-#include "runtime/tangent/mode.h"
-#include "runtime/tape/pattern.h"
-#include "runtime/tape/tape.h"
+#include "runtime/op/untracked.h"
 #include "support/abi.h"
 
 static aj_status check_writable(const aj_array *array)
@@ -44,11 +40,7 @@ aj_status aj_array_write(aj_array *array, const void *host, size_t bytes)
     REQUIRE(array);
     TRY(check_writable(array));
     TRY(check_host_memory(array, host, bytes));
-    aj_tape *tape = tape_current();
-    if (tape && bytes && !tape_initialises(tape, array))
-        return tape_write(tape, array, host);
-    TRY(before_write(array));
-    return elements_write(array, host);
+    return bytes ? op_submit(&(op){OP_WRITE, 1, &array, {.data = host}}) : AJ_OK;
 }
 
 aj_status aj_array_copy(aj_array *to, aj_array *from)
@@ -57,14 +49,8 @@ aj_status aj_array_copy(aj_array *to, aj_array *from)
     REQUIRE(from);
     TRY(check_writable(to));
     TRY(array_check_like(from, to, "the source of the copy"));
-    if (!to->layout.count)
-        return AJ_OK;
-    aj_tape *tape = tape_current();
-    if (tape)
-        return tape_copy(tape, to, from);
-    TRY(before_write(to));
-    return pinned_can_queue(to, from) && !tangent_current() ? pinned_queue(to, from)
-                                                            : elements_copy(to, from);
+    return to->layout.count ? op_submit(&(op){OP_COPY, 2, (aj_array *[]){to, from}, {NULL}})
+                            : AJ_OK;
 }
 
 aj_status aj_array_fill(aj_array *array, const void *element, size_t bytes)
@@ -74,21 +60,31 @@ aj_status aj_array_fill(aj_array *array, const void *element, size_t bytes)
     if (element && bytes != array->type->size)
         return fail(AJ_ERR_ARGUMENT, "an element of type %s has %u bytes, not %zu",
                     array->type->name, array->type->size, bytes);
-    aj_tape *tape = tape_current();
-    if (tape && array->layout.count && !tape_initialises(tape, array))
-        return tape_fill(tape, array, element);
-    TRY(before_write(array));
-    TRY(elements_fill(array, element));
-    return tape && array->layout.count ? pattern_note(array, element) : AJ_OK;
+    return array->layout.count ? op_submit(&(op){OP_FILL, 1, &array, {.element = element}}) : AJ_OK;
+}
+
+bool aj_array_is_differentiated(aj_array *array)
+{
+    bool found = false;
+    return array && !array->is_constant && modes_differentiate(array, &found) == AJ_OK && found;
+}
+
+aj_status aj_array_set_untracked(aj_array *array, const char *cause)
+{
+    REQUIRE(array);
+    REQUIRE(cause);
+    return type_has_floats(array->type) ? untracked_declare(array, cause) : AJ_OK;
 }
 
 static aj_status announce_map(aj_array *array)
 {
     TRY(before_map(array));
-    TRY(tangent_note_map(array));
-    aj_tape *tape = tape_current();
+    const tangent_mode *tangents = tangent_current();
+    if (tangents)
+        TRY(tangents->note_map(array));
+    recorder *tape = recorder_current();
     if (tape)
-        return tape_note_map(tape, array);
+        return tape->calls->note_map(tape, array);
     checksum_add(array);
     return AJ_OK;
 }

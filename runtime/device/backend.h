@@ -18,6 +18,15 @@ typedef struct {
     uint32_t block_dim;
 } build_options;
 
+/* An if or a while, on an integer in the device's memory. */
+typedef struct {
+    const void *condition;
+    uint32_t bytes;
+    bool repeats;
+    aj_status (*issue)(void *body);
+    void *bodies[2]; /* for true and for false; either may be NULL */
+} native_condition;
+
 typedef struct {
     const char *name; /* "cpu" or "cuda" */
     bool host_memory; /* the host can use its pointers */
@@ -67,8 +76,24 @@ typedef struct {
      * the same backend. */
     aj_status (*follow)(aj_device *device, aj_device *other);
 
+    /* Queues a copy from another device of the same backend, in order with the work on both. */
+    aj_status (*copy_from_peer)(aj_device *device, void *to, aj_device *other, const void *from,
+                                size_t bytes);
+
+    /* Whether launches on `accessor` may use the memory at `data` on such a device. If not, the
+     * message says what would allow it. NULL stands for an empty array. */
+    aj_status (*check_reach)(const aj_device *accessor, const aj_device *owner, const void *data);
+
+    /* Waits for the work of every library on the device, and keeps the thread's message. */
+    void (*finish)(aj_device *device);
+    bool (*is_borrowed)(const aj_stream *stream);
+
     /* Reports a fault in work that has finished, and does not wait for the rest. */
     aj_status (*report)(aj_device *device);
+
+    /* Locks whole pages of the host's memory, for every device of the backend. */
+    aj_status (*pin)(aj_device *device, void *memory, size_t bytes);
+    void (*unpin)(aj_device *device, void *memory);
 
     /* Queues a copy, either way, between the device's memory and pinned memory. */
     aj_status (*copy_pinned)(aj_device *device, void *to, const void *from, size_t bytes,
@@ -87,6 +112,10 @@ typedef struct {
                            native_graph **out);
     aj_status (*graph_launch)(native_graph *graph);
     void (*graph_free)(native_graph *graph);
+
+    /* One more call that `issue` may make. AJ_ERR_NOT_FOUND if no graph is being made. */
+    bool (*graph_can_branch)(aj_device *device);
+    aj_status (*graph_branch)(aj_device *device, const native_condition *branch);
 } backend;
 
 /* The start of each backend's own device struct. */
@@ -107,11 +136,6 @@ extern const backend cuda_backend;
  * cache. `fn` should come from cuda_target. */
 aj_status cuda_check_build(const ir_func *fn, const build_options *options, int architecture);
 extern const codegen_target cuda_target;
-
-/* Host memory that every GPU can copy from and to while the host goes on, aligned to 256 bytes and
- * not zeroed. AJ_ERR_NOT_FOUND if there is no usable GPU. */
-aj_status cuda_pinned_allocate(size_t bytes, void **out);
-void cuda_pinned_free(void *memory);
 
 /* Sets the message for a fault in a launch of `fn`, and returns AJ_ERR_FAULT. `shape` is that of
  * the root that the failed check names, or NULL. */

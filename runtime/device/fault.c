@@ -4,7 +4,7 @@
 
 #include "codegen/instrument/instrument.h"
 #include "runtime/device/backend.h"
-#include "runtime/memory/layout.h"
+#include "support/shape_text.h"
 
 enum {
     LONGEST_CAUSE = 1024

@@ -1,73 +1,8 @@
-/* Finishing, launching and releasing graphs. */
 #include "runtime/graph/graph.h"
 
+#include "runtime/op/barrier.h"
 #include "runtime/op/elements.h"
-#include "runtime/tangent/mode.h"
-#include "runtime/tape/tape.h"
-#include "support/abi.h"
-
-aj_graph *graph_retain(aj_graph *graph)
-{
-    if (graph)
-        graph->references++;
-    return graph;
-}
-
-bool graph_has_run(const aj_graph *graph)
-{
-    return graph->has_run;
-}
-
-static void release_array(void *item)
-{
-    aj_array_release(item);
-}
-
-static void release_kernel(void *item)
-{
-    aj_kernel_release(item);
-}
-
-static void release_watch(void *item)
-{
-    watch_release(item);
-}
-
-static void leave_watch(void *item)
-{
-    watch_leave(item);
-}
-
-static void free_links(link_list *list, void (*release)(void *item))
-{
-    while (list->first) {
-        graph_link *link = list->first;
-        list->first = link->next;
-        if (release)
-            release(link->item);
-        mem_free(link);
-    }
-}
-
-void aj_graph_release(aj_graph *graph)
-{
-    if (!graph || --graph->references)
-        return;
-    while (graph->first) {
-        graph_step *step = graph->first;
-        graph->first = step->next;
-        if (step->native)
-            step->queued_on->backend->graph_free(step->native);
-        mem_free(step);
-    }
-    free_links(&graph->renewed, release_watch);
-    free_links(&graph->relied_on, leave_watch);
-    free_links(&graph->writes, NULL);
-    free_links(&graph->arrays, release_array);
-    free_links(&graph->kernels, release_kernel);
-    dependencies_clear(&graph->objects);
-    mem_free(graph);
-}
+#include "support/interrupt.h"
 
 static aj_status issue_run(void *context)
 {
@@ -77,11 +12,11 @@ static aj_status issue_run(void *context)
     return AJ_OK;
 }
 
-aj_status graph_finish(aj_graph *graph)
+static aj_status make_native_graphs(aj_graph *graph)
 {
-    for (const graph_link *link = graph->renewed.first; link; link = link->next)
-        watch_mark_renewable(link->item);
-
+    if (!graph || !graph->first || graph->is_planned)
+        return AJ_OK;
+    graph->is_planned = true;
     for (graph_step *first = graph->first; first; first = first->after_run) {
         aj_device *device = first->queued_on;
         first->after_run = first->next;
@@ -99,6 +34,24 @@ aj_status graph_finish(aj_graph *graph)
     return AJ_OK;
 }
 
+/* A body's steps usually become part of its parent's native graph. */
+aj_status graph_finish(aj_graph *graph)
+{
+    for (const graph_link *link = graph->renewed.first; link; link = link->next)
+        watch_mark_renewable(link->item);
+    return graph->parent ? AJ_OK : make_native_graphs(graph);
+}
+
+static aj_status run_plan(const aj_graph *graph)
+{
+    for (graph_step *first = graph ? graph->first : NULL; first; first = first->after_run)
+        TRY(first->native ? first->queued_on->backend->graph_launch(first->native)
+                          : issue_run(first));
+    return AJ_OK;
+}
+
+/* ------------------------------------------------------------------------------------ launching */
+
 /* A copy may be from a map that only looked. */
 static aj_status check_unchanged(const watch *on)
 {
@@ -113,44 +66,141 @@ static aj_status check_unchanged(const watch *on)
                 "one graph");
 }
 
-static aj_status prepare(const aj_graph *graph)
+aj_status graph_check(const aj_graph *graph)
 {
     TRY(dependencies_check(&graph->objects, "the graph is out of date"));
     for (const graph_link *link = graph->relied_on.first; link; link = link->next)
-        TRY(check_unchanged(link->item));
-
-    aj_tape *tape = tape_current();
-    for (const graph_link *link = graph->arrays.first; link; link = link->next) {
+        TRY(capture_current() ? capture_rely_on(link->item) : check_unchanged(link->item));
+    for (const graph_link *link = graph->arrays.first; link; link = link->next)
         TRY(buffer_settle(((aj_array *)link->item)->buffer));
-        TRY(tangent_refuse(link->item, "a graph", "make its launches directly"));
-        if (tape)
-            TRY(tape_note_graph(tape, link->item));
-    }
     return AJ_OK;
 }
 
-static aj_status announce(const aj_graph *graph)
+/* The tapes that were recorded in it now hold this run. */
+static aj_status renew(aj_graph *graph)
+{
+    for (const graph_link *link = graph->renewed.first; link; link = link->next)
+        TRY(watch_renew(link->item));
+    for (const graph_link *link = graph->children.first; link; link = link->next)
+        TRY(renew(link->item));
+    graph->has_run = true;
+    return AJ_OK;
+}
+
+aj_status graph_run(aj_graph *graph)
 {
     for (const graph_link *link = graph->relied_on.first; link; link = link->next)
         watch_set_mode(link->item, WATCH_DISPOSABLE);
     for (const graph_link *link = graph->writes.first; link; link = link->next)
         TRY(before_graph_write(link->item, graph->serial));
+    graph->has_run = false;
+
+    tangent_mode *tangents = tangent_pause();
+    recorder *tape = recorder_pause();
+    aj_status status = run_plan(graph);
+    recorder_resume(tape);
+    tangent_resume(tangents);
+    return status == AJ_OK ? renew(graph) : status;
+}
+
+/* ------------------------------------------------------------------------- graphs within graphs */
+
+typedef struct {
+    op_kind kind;
+    const aj_array *condition;
+    aj_graph *bodies[2];
+    aj_device *queued_on; /* if all its steps are queued there */
+} control_step;
+
+aj_status read_condition(const aj_array *condition, bool *holds)
+{
+    uint64_t bits = 0;
+    TRY(elements_read(condition, &bits));
+    *holds = bits != 0;
     return AJ_OK;
 }
 
-aj_status aj_graph_launch(aj_graph *graph)
+static aj_status issue_steps(void *body)
 {
-    REQUIRE(graph);
-    if (capture_current())
-        return fail(AJ_ERR_STATE, "a graph cannot be launched while another is being captured");
-    TRY(prepare(graph));
-    TRY(announce(graph));
-    graph->has_run = false;
-    for (graph_step *first = graph->first; first; first = first->after_run)
-        TRY(first->native ? first->queued_on->backend->graph_launch(first->native)
-                          : issue_run(first));
-    for (const graph_link *link = graph->renewed.first; link; link = link->next)
-        TRY(watch_renew(link->item));
-    graph->has_run = true;
+    for (graph_step *step = body ? ((aj_graph *)body)->first : NULL; step; step = step->next)
+        TRY(step->task(step->payload));
     return AJ_OK;
+}
+
+static aj_status run_body(const control_step *step, int index)
+{
+    return step->queued_on ? issue_steps(step->bodies[index]) : run_plan(step->bodies[index]);
+}
+
+static aj_status run_control(void *payload)
+{
+    const control_step *step = payload;
+    if (step->kind == OP_GRAPH)
+        return run_body(step, 0);
+    if (step->queued_on) {
+        const layout *where = &step->condition->layout;
+        native_condition branch = {where->view.data,
+                                   where->element_size,
+                                   step->kind == OP_WHILE,
+                                   issue_steps,
+                                   {step->bodies[0], step->bodies[1]}};
+        aj_status status = step->queued_on->backend->graph_branch(step->queued_on, &branch);
+        if (status != AJ_ERR_NOT_FOUND)
+            return status;
+    }
+    interrupt_timer timer = {0};
+    for (bool holds = true;;) {
+        TRY(read_condition(step->condition, &holds));
+        if (step->kind == OP_IF || !holds)
+            return step->kind == OP_IF ? run_body(step, !holds) : AJ_OK;
+        TRY(run_body(step, 0));
+        if (interrupt_is_asked(&timer))
+            return fail(AJ_ERR_INTERRUPTED, "a graph's loop was interrupted");
+    }
+}
+
+static aj_device *queue_of(const control_step *step)
+{
+    const aj_graph *first = step->bodies[0] ? step->bodies[0] : step->bodies[1];
+    aj_device *device = step->condition ? step->condition->device : NULL;
+    if (!device && first && first->first)
+        device = first->first->queued_on;
+    if (!device || !device->backend->graph_new ||
+        (step->condition && !device->backend->graph_can_branch(device)))
+        return NULL;
+    for (int i = 0; i < 2; i++) {
+        const graph_step *each = step->bodies[i] ? step->bodies[i]->first : NULL;
+        for (; each; each = each->next) {
+            if (each->queued_on != device)
+                return NULL;
+        }
+    }
+    return device;
+}
+
+static aj_status adopt_body(aj_graph *body)
+{
+    TRY(capture_keep_child(body));
+    TRY(graph_check(body));
+    for (const graph_link *link = body->writes.first; link; link = link->next)
+        TRY(link->is_seed ? before_write(link->item) : before_backward_write(link->item));
+    thread_modes.graph->has_derivatives |= body->has_derivatives;
+    return AJ_OK;
+}
+
+aj_status graph_plan_control(op_kind kind, aj_array *condition, aj_graph *const bodies[2])
+{
+    control_step step = {kind, condition, {bodies[0], bodies[1]}, NULL};
+    step.queued_on = queue_of(&step);
+    TRY(capture_keep(condition));
+    for (int i = 0; i < 2; i++) {
+        if (!bodies[i])
+            continue;
+        TRY(adopt_body(bodies[i]));
+        aj_graph *paused = capture_pause();
+        aj_status status = step.queued_on ? AJ_OK : make_native_graphs(bodies[i]);
+        capture_resume(paused);
+        TRY(status);
+    }
+    return step_submit(step.queued_on, run_control, &step, sizeof step);
 }

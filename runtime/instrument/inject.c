@@ -3,10 +3,10 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "runtime/instrument/instrumented.h"
 #include "runtime/instrument/reference.h"
 #include "runtime/instrument/subject.h"
-#include "runtime/memory/watch.h"
+#include "runtime/kernel/instrumented.h"
+#include "runtime/op/barrier.h"
 #include "runtime/op/elements.h"
 #include "support/abi.h"
 #include "support/log.h"

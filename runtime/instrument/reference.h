@@ -1,7 +1,7 @@
 /* The results of a launch without a fault, and whether those of a later one equal them. */
 #pragma once
 
-#include "runtime/api/launch.h"
+#include "runtime/op/op.h"
 
 typedef struct reference reference;
 

@@ -2,11 +2,8 @@
 
 #include <string.h>
 
-#include "runtime/api/launch.h"
-#include "runtime/graph/capture.h"
 #include "runtime/op/elements.h"
-#include "runtime/tangent/mode.h"
-#include "runtime/tape/tape.h"
+#include "runtime/op/modes.h"
 
 /* A GPU's room for checkpoints, which every device can afford. */
 static const codegen_target common_target = {.checkpoint_bytes = 512, .keeps_branches = true};
@@ -15,14 +12,9 @@ aj_status subject_bind(call *out, scratch *room, aj_kernel *kernel, const aj_lau
                        const aj_arg *args, size_t count, const char *action)
 {
     TRY(call_bind(out, room, kernel, config, args, count, &common_target));
-    if (tape_current())
-        return fail(AJ_ERR_STATE, "cannot %s while a tape records; end the recording first",
-                    action);
-    if (capture_current())
-        return fail(AJ_ERR_STATE, "cannot %s while a graph is captured; end the capture first",
-                    action);
-    if (tangent_current())
-        return fail(AJ_ERR_STATE, "cannot %s in forward mode; end that first", action);
+    const char *mode = modes_name();
+    if (mode)
+        return fail(AJ_ERR_STATE, "cannot %s %s; end that first", action, mode);
 
     settings *in_effect = &out->spec.settings;
     in_effect->of[OPTION_CHECK_BOUNDS] = true;
@@ -84,4 +76,31 @@ void saved_free(saved_arrays *saved)
     for (uint32_t i = 0; saved->copies && i < root_count(saved->launch); i++)
         aj_array_release(saved->copies[i]);
     mem_free((void *)saved->copies);
+}
+
+aj_status instrumented_run(instrumented_function *made, const launch_spec *spec,
+                           const layout *const *roots, const ir_bits *params,
+                           aj_array *const *arrays)
+{
+    const ir_func *plain = made->plain->fn;
+    const ir_func *fn = made->result.fn;
+    scratch room;
+    ir_bits *all_params = scratch_get(&room, fn->params.count * sizeof *all_params +
+                                                 fn->roots.count * sizeof(const layout *));
+    if (!all_params)
+        return AJ_ERR_MEMORY;
+    const layout **all_roots = (const layout **)(all_params + fn->params.count);
+    uint32_t own_params = plain->params.count;
+    uint32_t own_roots = plain->roots.count;
+    for (uint32_t i = 0; i < fn->params.count; i++)
+        all_params[i] = i < own_params ? spec->params[i] : params[i - own_params];
+    for (uint32_t i = 0; i < fn->roots.count; i++)
+        all_roots[i] = i < own_roots ? roots[i] : &arrays[i - own_roots]->layout;
+
+    launch_spec extended = *spec;
+    extended.params = all_params;
+    extended.observer = NULL;
+    aj_status status = function_run(&made->code, &extended, all_roots);
+    scratch_free(&room);
+    return status;
 }

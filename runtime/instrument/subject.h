@@ -1,7 +1,8 @@
 /* The launch that ops are counted in, or faults injected into. */
 #pragma once
 
-#include "runtime/op/arguments.h"
+#include "runtime/kernel/instrumented.h"
+#include "runtime/op/op.h"
 
 /* call_bind(), for a prepared kernel of the kernel that is the same on every device: it has all its
  * bounds checks and branches, and no fused multiply-add. Fails under a tape, a capture or forward
@@ -29,3 +30,8 @@ aj_status saved_take(saved_arrays *saved, const call *launch);
 /* No tape or watch hears of it. */
 aj_status saved_restore(const saved_arrays *saved);
 void saved_free(saved_arrays *saved);
+
+/* function_run(), with the tool's parameters and arrays after the launch's own. */
+aj_status instrumented_run(instrumented_function *made, const launch_spec *spec,
+                           const layout *const *roots, const ir_bits *params,
+                           aj_array *const *arrays);

@@ -2,14 +2,11 @@
 
 #include <string.h>
 
-#include "runtime/device/cpu/pool.h"
-#include "runtime/graph/capture.h"
 #include "runtime/kernel/bundle/select.h"
-#include "runtime/kernel/interpreted.h"
 #include "runtime/kernel/specialise.h"
-#include "runtime/kernel/staged.h"
 #include "support/log.h"
 #include "support/memory.h"
+#include "support/pool.h"
 
 typedef struct held_message {
     struct held_message *next;
@@ -34,68 +31,6 @@ build_options build_options_of(const settings *in_effect)
         .deterministic = in_effect->of[OPTION_DETERMINISTIC],
         .block_dim = (uint32_t)in_effect->of[OPTION_BLOCK_DIM],
     };
-}
-
-/* `step` is NULL for the interpreter. */
-static aj_status launch_now(const kernel_binary *found, const binary_step *step,
-                            const ir_arguments *arguments, const layout *const *roots)
-{
-    if (step)
-        return found->device->backend->launch(step->code, arguments);
-    if (found->checks_races)
-        return run_checking_races(found->fn, found->device, arguments, roots);
-    return run_interpreted(found->function->fn, found->rank, arguments);
-}
-
-typedef struct {
-    const kernel_binary *binary;
-    const binary_step *step;
-    ir_arguments arguments;
-    ir_array views[]; /* and then the parameters */
-} captured_launch;
-
-static aj_status run_captured(void *payload)
-{
-    const captured_launch *kept = payload;
-    return launch_now(kept->binary, kept->step, &kept->arguments, NULL);
-}
-
-static aj_status capture(const kernel_binary *found, const binary_step *step,
-                         const ir_arguments *arguments)
-{
-    const ir_func *fn = step ? step->of.fn : found->function->fn;
-    if (found->checks_races && !device_is_host(found->device))
-        return fail(AJ_ERR_STATE, "a launch on a GPU with check_races cannot be captured");
-    TRY(capture_keep_kernel(found->function->prepared->typed->kernel));
-
-    size_t view_bytes = fn->roots.count * sizeof(ir_array);
-    size_t param_bytes = fn->params.count * sizeof(ir_bits);
-    captured_launch *kept =
-        capture_step(found->device, run_captured, sizeof *kept + view_bytes + param_bytes);
-    if (!kept)
-        return AJ_ERR_MEMORY;
-    *kept = (captured_launch){found, step, *arguments};
-    kept->arguments.roots = memcpy(kept->views, arguments->roots, view_bytes);
-    kept->arguments.params = memcpy(kept->views + fn->roots.count, arguments->params, param_bytes);
-    return AJ_OK;
-}
-
-aj_status binary_launch_step(const kernel_binary *found, const binary_step *step,
-                             const ir_arguments *arguments)
-{
-    if (capture_current())
-        return capture(found, step, arguments);
-    return launch_now(found, step, arguments, NULL);
-}
-
-aj_status binary_launch(const kernel_binary *found, const ir_arguments *arguments,
-                        const layout *const *roots)
-{
-    if (found->steps.count > 1)
-        return launch_staged(found, arguments);
-    if (capture_current())
-        return capture(found, found->steps.items, arguments);
-    return launch_now(found, found->steps.items, arguments, roots);
 }
 
 void binary_clean(void *entry)

@@ -34,15 +34,6 @@ static inline bool is_interpreted(const aj_device *device, const settings *in_ef
     return in_effect->of[OPTION_INTERPRET] && device_is_host(device);
 }
 
-/* Launches it, or adds that to the graph that is being captured. `roots` are the layouts of the
- * arguments' arrays. */
-aj_status binary_launch(const kernel_binary *found, const ir_arguments *arguments,
-                        const layout *const *roots);
-
-/* The same for one of its steps, whose roots the arguments have. */
-aj_status binary_launch_step(const kernel_binary *found, const binary_step *step,
-                             const ir_arguments *arguments);
-
 /* A memo_cleanup. */
 void binary_clean(void *entry);
 

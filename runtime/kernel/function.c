@@ -2,11 +2,10 @@
 
 #include <string.h>
 
-#include "runtime/instrument/instrumented.h"
 #include "runtime/kernel/binary.h"
+#include "runtime/kernel/instrumented.h"
 #include "runtime/kernel/specialise.h"
-#include "runtime/tangent/function.h"
-#include "runtime/tangent/mode.h"
+#include "runtime/kernel/tangent.h"
 #include "support/scratch.h"
 
 enum {
@@ -276,8 +275,6 @@ static aj_status enqueue(const lookup *find, bool optional, build_queue *queue)
 aj_status function_request(kernel_function *code, const launch_spec *spec,
                            const layout *const *roots, bool optional, build_queue *queue)
 {
-    if (spec->observer || tangent_current())
-        return AJ_OK; /* another function will run in this one's place */
     lookup find;
     TRY(start_lookup(&find, code, spec, roots));
     aj_status status = find_binary(&find, queue) ? AJ_OK : enqueue(&find, optional, queue);
@@ -300,7 +297,7 @@ aj_status function_specialise(kernel_function *code, const launch_spec *spec,
 
 /* ------------------------------------------------------------------------------------ launching */
 
-static aj_status run(lookup *find, const layout *const *roots)
+static aj_status run(lookup *find, const layout *const *roots, binary_launcher launch)
 {
     build_queue queue = {0};
     const kernel_binary *found = find_binary(find, &queue);
@@ -309,18 +306,15 @@ static aj_status run(lookup *find, const layout *const *roots)
         TRY(build_queue_run(&queue));
         found = find_exactly(find, &queue);
     }
-    return binary_launch(found, &find->arguments, roots);
+    return launch(found, &find->arguments, roots);
 }
 
-aj_status function_run(kernel_function *code, const launch_spec *spec, const layout *const *roots)
+aj_status function_dispatch(kernel_function *code, const launch_spec *spec,
+                            const layout *const *roots, binary_launcher launch)
 {
-    if (tangent_current())
-        return tangent_run(code, spec, roots);
-    if (spec->observer)
-        return spec->observer->run(spec->observer, code, spec, roots);
     lookup find;
     TRY(start_lookup(&find, code, spec, roots));
-    aj_status status = run(&find, roots);
+    aj_status status = run(&find, roots, launch);
     scratch_free(&find.room);
     return status;
 }

@@ -1,4 +1,4 @@
-/* A function is a forward, recording or adjoint function, with the binaries compiled from it. A
+/* A function is a primal, recording or adjoint function, with the binaries compiled from it. A
  * launch picks a binary by its device, options, facts about its arrays, and proven checks. */
 #pragma once
 
@@ -59,15 +59,19 @@ void function_init(kernel_function *code, arena *memory, const ir_func *fn,
                    struct prepared_kernel *of, struct derivation *derived);
 void function_free(kernel_function *code);
 
-/* Compiles the binary if need be, and launches it. `roots` has one layout per root. */
-aj_status function_run(kernel_function *code, const launch_spec *spec, const layout *const *roots);
+typedef aj_status (*binary_launcher)(const struct kernel_binary *found,
+                                     const ir_arguments *arguments, const layout *const *roots);
 
-/* Queues the binary that function_run() would need, unless it exists. Reads no memory of `roots`.
- * The failure of an `optional` build is left for function_run() to meet. */
+/* Compiles the binary if need be, and hands it to `launch`. `roots` has one layout per root. */
+aj_status function_dispatch(kernel_function *code, const launch_spec *spec,
+                            const layout *const *roots, binary_launcher launch);
+
+/* Queues the binary that function_dispatch() would need, unless it exists. Reads no memory of
+ * `roots`. The failure of an `optional` build is left for function_dispatch() to meet. */
 aj_status function_request(kernel_function *code, const launch_spec *spec,
                            const layout *const *roots, bool optional, build_queue *queue);
 
-/* The function that function_run() would compile. */
+/* The function that function_dispatch() would compile. */
 aj_status function_specialise(kernel_function *code, const launch_spec *spec,
                               const layout *const *roots, bool prove, arena *memory,
                               const ir_func **out);

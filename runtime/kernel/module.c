@@ -157,9 +157,32 @@ const char *aj_module_kernel_at(const aj_module *module, size_t index)
     return module && index < module->kernel_count ? module->kernels[index].info->name : NULL;
 }
 
-aj_kernel *kernel_retain(aj_kernel *kernel)
+aj_module *aj_module_retain(aj_module *module)
 {
-    kernel->module->references++;
+    if (module)
+        module->references++;
+    return module;
+}
+
+aj_status aj_module_get_type(aj_module *module, const char *name, const char **out)
+{
+    REQUIRE_OUT(out);
+    REQUIRE(module);
+    REQUIRE(name);
+    const type *found = NULL;
+    aj_status status =
+        module->program ? program_type(module->program, name, &found) : type_parse(name, &found);
+    for (uint32_t i = 0; !module->program && !found && i < module->kernel_count; i++)
+        status = program_type(module->kernels[i].program, name, &found);
+    TRY(status);
+    *out = found->spelling;
+    return AJ_OK;
+}
+
+aj_kernel *aj_kernel_retain(aj_kernel *kernel)
+{
+    if (kernel)
+        kernel->module->references++;
     return kernel;
 }
 
@@ -176,7 +199,7 @@ aj_status aj_module_get_kernel(aj_module *module, const char *name, aj_kernel **
     REQUIRE(name);
     for (uint32_t i = 0; i < module->kernel_count; i++) {
         if (strcmp(name, module->kernels[i].info->name) == 0) {
-            *out = kernel_retain(&module->kernels[i]);
+            *out = aj_kernel_retain(&module->kernels[i]);
             return AJ_OK;
         }
     }

@@ -24,6 +24,7 @@ struct aj_module {
     struct bundle *bundle;
     option_level options;
     uint32_t kernel_count;
+    bool is_own; /* the runtime's: its native code touches no array, and always gives the same */
     uint32_t hidden_count; /* of further kernels, which are the runtime's own */
     aj_kernel *kernels;
 };
@@ -31,6 +32,3 @@ struct aj_module {
 /* `kernel` starts as zeros. */
 aj_status kernel_set_up(aj_kernel *kernel, aj_module *module, const program *parsed,
                         const kernel_info *info);
-
-/* Returns its argument. */
-aj_kernel *kernel_retain(aj_kernel *kernel);

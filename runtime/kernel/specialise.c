@@ -1,9 +1,9 @@
 #include "runtime/kernel/specialise.h"
 
-#include "runtime/instrument/instrumented.h"
 #include "runtime/kernel/bundle/select.h"
-#include "runtime/op/arguments.h"
-#include "runtime/tangent/function.h"
+#include "runtime/kernel/generics.h"
+#include "runtime/kernel/instrumented.h"
+#include "runtime/kernel/tangent.h"
 #include "support/scratch.h"
 
 /* ---------------------------------------------------------------------------------- derivations */

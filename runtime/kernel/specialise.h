@@ -48,7 +48,8 @@ typedef struct derivation {
     const ir_func *signature;  /* has the roots that the functions share */
     kernel_function recording; /* its `fn` is NULL if there is none */
     kernel_function stages[MAX_ADJOINT_STAGES];
-    const footprint *writes; /* of the primal function */
+    _Atomic int64_t grown_pool_words; /* if a launch has overflowed its pool */
+    const footprint *writes;          /* of the primal function */
     const footprint *reads[MAX_ADJOINT_STAGES];
 } derivation;
 

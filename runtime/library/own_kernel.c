@@ -14,8 +14,8 @@ typedef struct loaded_file {
 
 #define BIT(option) (1U << (option))
 
-/* Stands between the modules' options and the process's. An option that has no value here is 0. */
-static option_level pinned = {
+/* An option that has no value here is 0. */
+option_level own_options = {
     .set = BIT(OPTION_ENABLE_BACKWARD) | BIT(OPTION_MAX_UNROLL) | BIT(OPTION_BLOCK_DIM) |
            BIT(OPTION_FAST_MATH) | BIT(OPTION_CHECK_BOUNDS) | BIT(OPTION_CHECK_RACES) |
            BIT(OPTION_SERIAL) | BIT(OPTION_VERIFY_FP),
@@ -23,22 +23,6 @@ static option_level pinned = {
 };
 
 static loaded_file *_Atomic loaded;
-
-void own_set_checked(bool checked)
-{
-    pinned.values[OPTION_CHECK_BOUNDS] = checked;
-    pinned.values[OPTION_CHECK_RACES] = checked;
-}
-
-bool own_is_checked(void)
-{
-    return pinned.values[OPTION_CHECK_RACES];
-}
-
-bool own_has_kernel(const aj_kernel *kernel)
-{
-    return kernel->module->options.outer == &pinned;
-}
 
 static const embedded_file *find_file(const char *path)
 {
@@ -63,7 +47,8 @@ static aj_status find_module(const embedded_file *file, aj_module **out)
         mem_free(entry);
         return status;
     }
-    (*out)->options.outer = &pinned;
+    (*out)->options.outer = &own_options;
+    (*out)->is_own = true;
     program_open_library((*out)->program);
     *entry = (loaded_file){file, *out, loaded};
     while (!atomic_compare_exchange_weak(&loaded, &entry->next, entry))

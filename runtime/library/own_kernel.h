@@ -6,6 +6,7 @@
 
 #include <stdatomic.h>
 
+#include "runtime/kernel/options.h"
 #include "support/arena.h"
 #include "support/error.h"
 
@@ -37,9 +38,5 @@ static inline aj_status own_launch(own_kernel *kernel, aj_device *device, int64_
     return own_launch_over(kernel, device, 1, &threads, flags, args, count);
 }
 
-/* If so, its native code touches no array, and gives the same results each time. */
-bool own_has_kernel(const aj_kernel *kernel);
-
-/* For tests: runs the kernels in the interpreter, with checks of bounds and races. */
-void own_set_checked(bool checked);
-bool own_is_checked(void);
+/* They stand between the options of these kernels' modules and the process's. */
+extern option_level own_options;

@@ -1,32 +1,62 @@
 #include "runtime/memory/array.h"
 
-#include <string.h>
+#include <sys/mman.h>
 
-#include "runtime/graph/capture.h"
-#include "runtime/memory/deferred.h"
-#include "runtime/op/bytes.h"
-#include "runtime/tangent/mode.h"
-#include "runtime/tape/tape.h"
-#include "support/abi.h"
+#include "runtime/device/deferred.h"
 #include "support/lock.h"
 #include "support/memory.h"
 
-enum {
-    ARRAY_FLAGS = AJ_REQUIRES_GRAD | AJ_UNINITIALIZED | AJ_READ_ONLY | AJ_RETAIN_GRAD | AJ_PINNED
-};
+/* Both change under the runtime's lock. */
+static interval_set published;
+static interval_set foreign;
+
+static interval_set *index_of(const buffer *memory)
+{
+    return memory->wrapped ? &foreign : &published;
+}
+
+void buffer_publish(buffer *memory)
+{
+    memory->by_address = (interval){.low = memory->low, .high = memory->high};
+    memory->is_published = memory->low < memory->high;
+    runtime_lock();
+    if (memory->is_published)
+        intervals_insert(index_of(memory), &memory->by_address);
+    runtime_unlock();
+}
+
+static void withdraw(buffer *memory)
+{
+    if (!memory->is_published)
+        return;
+    runtime_lock();
+    intervals_remove(index_of(memory), &memory->by_address);
+    runtime_unlock();
+    memory->is_published = false;
+}
+
+void visit_wrapped_buffers(const layout *where, interval_filter visit, void *context)
+{
+    intervals_find(&foreign, where->low, where->high, visit, context);
+}
 
 void buffer_free_memory(buffer *memory)
 {
+    withdraw(memory);
     if (memory->queued)
         buffer_wait(memory);
-    if (memory->shadowed)
-        tangent_forget(memory);
-    if (memory->page_locked)
-        cuda_pinned_free(memory->memory);
+    for (int notes = 0; notes < BUFFER_NOTES; notes++) {
+        if (memory->forget[notes])
+            memory->forget[notes](memory);
+    }
+    aj_device *gpu = atomic_exchange(&memory->locked_by, NULL);
+    if (gpu)
+        gpu->backend->unpin(gpu, memory->memory);
+    if (memory->pinned && memory->memory)
+        (void)munmap(memory->memory, memory->bytes);
     else if (memory->memory)
         memory->device->backend->free(memory->device, memory->memory, memory->bytes);
     memory->memory = NULL;
-    memory->page_locked = false;
 }
 
 static void buffer_release(buffer *memory)
@@ -37,6 +67,7 @@ static void buffer_release(buffer *memory)
     if (memory->deleter)
         deferred_delete(memory->device, memory->deleter, memory->context);
     mem_free(memory->pattern);
+    mem_free(memory->untracked.cause);
     mem_free(memory);
 }
 
@@ -57,6 +88,8 @@ aj_status array_in(buffer *memory, const type *element, const layout *where, aj_
     if (!array)
         return AJ_ERR_MEMORY;
     memory->references++;
+    if (element && !memory->holds_floats)
+        memory->holds_floats = type_has_floats(element);
     array->device = memory->device;
     array->type = element;
     array->layout = *where;
@@ -81,47 +114,38 @@ aj_status buffer_take_memory(buffer *memory, aj_array **out)
     buffer *heir = buffer_new(memory->device);
     if (!heir)
         return AJ_ERR_MEMORY;
+    withdraw(memory);
     buffer_wait(memory);
     heir->memory = memory->memory;
     heir->bytes = memory->bytes;
+    heir->low = memory->low;
+    heir->high = memory->high;
     aj_status status = array_of_buffer(heir, out);
     buffer *emptied = status == AJ_OK ? memory : heir;
-    heir->page_locked = memory->page_locked;
+    heir->pinned = memory->pinned;
+    heir->locked_by = memory->locked_by;
     emptied->memory = NULL;
-    emptied->page_locked = false;
+    emptied->locked_by = NULL;
     buffer_release(heir);
     return status;
 }
 
 static aj_status allocate(buffer *memory)
 {
-    void *data = NULL;
-    aj_status status =
-        memory->pinned ? cuda_pinned_allocate(memory->bytes, &data) : AJ_ERR_NOT_FOUND;
-    memory->page_locked = status == AJ_OK;
-    if (memory->page_locked && memory->born_zero)
-        memset(data, 0, memory->bytes);
-    if (status == AJ_ERR_NOT_FOUND)
-        status = memory->device->backend->allocate(memory->device, memory->bytes, memory->born_zero,
-                                                   &data);
-    if (status == AJ_OK)
-        memory->memory = data;
-    return status;
+    if (!memory->pinned)
+        return memory->device->backend->allocate(memory->device, memory->bytes, memory->born_zero,
+                                                 &memory->memory);
+    void *pages =
+        mmap(NULL, memory->bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED)
+        return fail(AJ_ERR_MEMORY, "the host is out of memory (asked for %zu bytes)",
+                    memory->bytes);
+    memory->memory = pages;
+    return AJ_OK;
 }
 
-/* An array made during a capture is zeroed again by each launch of the graph. */
-static aj_status capture_birth(aj_array *array)
-{
-    const buffer *memory = array->buffer;
-    if (!capture_current() || !memory->bytes || !memory->born_zero)
-        return AJ_OK;
-    TRY(capture_note_write(array, false));
-    return bytes_zero(array->device, memory->memory, memory->bytes);
-}
-
-/* Reads AJ_UNINITIALIZED and AJ_PINNED from the flags. */
-static aj_status array_allocate(aj_device *device, const type *element, int ndim,
-                                const int64_t *shape, uint32_t flags, aj_array **out)
+aj_status array_allocate(aj_device *device, const type *element, int ndim, const int64_t *shape,
+                         uint32_t flags, aj_array **out)
 {
     *out = NULL;
     layout where;
@@ -133,45 +157,88 @@ static aj_status array_allocate(aj_device *device, const type *element, int ndim
     memory->born_zero = !(flags & AJ_UNINITIALIZED);
     memory->pinned = flags & AJ_PINNED;
 
-    aj_array *array = NULL;
     aj_status status = memory->bytes ? allocate(memory) : AJ_OK;
     if (status == AJ_OK) {
         where = layout_moved(&where, memory->memory);
         memory->low = where.low;
         memory->high = where.high;
-        status = array_in(memory, element, &where, &array);
+        status = array_in(memory, element, &where, out);
     }
     buffer_release(memory);
-    if (status == AJ_OK)
-        status = capture_birth(array);
-    if (status == AJ_OK)
-        *out = array;
-    else
-        aj_array_release(array);
     return status;
 }
 
-aj_status array_new(aj_device *device, const type *element, int ndim, const int64_t *shape,
-                    bool zeroed, aj_array **out)
+typedef struct {
+    const aj_device *device;
+    const layout *where;
+} place;
+
+/* Retains the buffer if it holds the place, unless another thread is about to free it. */
+static bool retain_if_holder(interval *found, void *context)
 {
-    return array_allocate(device, element, ndim, shape, zeroed ? 0 : AJ_UNINITIALIZED, out);
+    buffer *memory = (buffer *)found;
+    const place *wanted = context;
+    if (memory->device != wanted->device || memory->low > wanted->where->low ||
+        memory->high < wanted->where->high)
+        return false;
+    size_t count = memory->references;
+    while (count && !atomic_compare_exchange_weak(&memory->references, &count, count + 1))
+        continue;
+    return count > 0;
 }
 
-aj_status array_of_scalars(aj_device *device, ir_type scalar, int ndim, const int64_t *shape,
-                           bool zeroed, aj_array **out)
+static aj_status array_as_alias(buffer *holder, const type *element, const layout *where,
+                                aj_array **out)
 {
-    const type *element = NULL;
-    TRY(type_scalar(scalar, &element));
-    return array_new(device, element, ndim, shape, zeroed, out);
+    alias_keeper *keeper = mem_alloc(sizeof *keeper);
+    aj_status status = keeper ? array_in(holder, element, where, out) : AJ_ERR_MEMORY;
+    if (status != AJ_OK) {
+        mem_free(keeper);
+        return status;
+    }
+    keeper->references = 1;
+    (*out)->keeper = keeper;
+    (*out)->follows_gradient = true;
+    return AJ_OK;
 }
 
-aj_status array_like(const aj_array *model, aj_device *device, bool zeroed, aj_array **out)
+aj_status array_over(aj_device *device, const type *element, const layout *where, aj_array **out)
 {
-    const layout *where = &model->layout;
-    return array_new(device, model->type, (int)where->ndim, where->view.shape, zeroed, out);
+    runtime_lock();
+    buffer *holder = (buffer *)intervals_find(&published, where->low, where->high, retain_if_holder,
+                                              &(place){device, where});
+    runtime_unlock();
+    buffer *memory = holder ? holder : buffer_new(device);
+    if (!memory)
+        return AJ_ERR_MEMORY;
+    if (!holder) {
+        memory->wrapped = true;
+        memory->low = where->low;
+        memory->high = where->high;
+        buffer_publish(memory);
+    }
+    aj_status status = (holder ? array_as_alias : array_in)(memory, element, where, out);
+    buffer_release(memory);
+    return status;
 }
 
-aj_array *array_retain(aj_array *array)
+void array_set_deleter(aj_array *wrapped, void (*deleter)(void *context), void *context)
+{
+    alias_keeper *keeper = wrapped->keeper;
+    *(keeper ? &keeper->deleter : &wrapped->buffer->deleter) = deleter;
+    *(keeper ? &keeper->context : &wrapped->buffer->context) = context;
+}
+
+static void keeper_release(alias_keeper *keeper)
+{
+    if (!keeper || --keeper->references)
+        return;
+    if (keeper->deleter)
+        keeper->deleter(keeper->context);
+    mem_free(keeper);
+}
+
+aj_array *aj_array_retain(aj_array *array)
 {
     if (array)
         atomic_fetch_add_explicit(&array->references, 1, memory_order_relaxed);
@@ -185,7 +252,13 @@ void aj_array_release(aj_array *array)
             notice_post(&array->buffer->released);
         if (--array->references)
             return;
+        if (array->is_first) {
+            runtime_lock();
+            array->buffer->first_array = NULL;
+            runtime_unlock();
+        }
         aj_array *grad = array->grad;
+        keeper_release(array->keeper);
         buffer_release(array->buffer);
         mem_free(array);
         array = grad;
@@ -197,9 +270,51 @@ aj_array *array_gradient(const aj_array *array)
     if (!array->grad)
         return NULL;
     runtime_lock();
-    aj_array *grad = array_retain(array->grad);
+    aj_array *grad = aj_array_retain(array->grad);
     runtime_unlock();
     return grad;
+}
+
+static aj_status part_of_gradient(const aj_array *grad, const layout *base, const aj_array *view,
+                                  aj_array **out)
+{
+    layout where;
+    TRY(layout_transfer(&where, &view->layout, base, &grad->layout));
+    return array_in(grad->buffer, view->type, &where, out);
+}
+
+aj_status gradient_of_view(const aj_array *base, const aj_array *view, aj_array **out)
+{
+    aj_array *grad = array_gradient(base);
+    aj_status status = grad ? part_of_gradient(grad, &base->layout, view, out) : AJ_OK;
+    aj_array_release(grad);
+    return status;
+}
+
+aj_status array_follow_gradient(aj_array *view)
+{
+    buffer *memory = view->buffer;
+    uint32_t changes = memory->gradient_changes;
+    if (!view->follows_gradient || view->gradient_changes == changes)
+        return AJ_OK;
+    runtime_lock();
+    const aj_array *first = memory->first_array;
+    aj_array *whole = first ? aj_array_retain(first->grad) : NULL;
+    layout base = first ? first->layout : view->layout;
+    runtime_unlock();
+    if (!first)
+        return AJ_OK;
+
+    aj_array *part = NULL;
+    aj_status status = whole ? part_of_gradient(whole, &base, view, &part) : AJ_OK;
+    aj_array_release(whole);
+    TRY(status);
+    runtime_lock();
+    part = atomic_exchange(&view->grad, part);
+    view->gradient_changes = changes;
+    runtime_unlock();
+    aj_array_release(part);
+    return AJ_OK;
 }
 
 bool type_has_floats(const type *of)
@@ -224,256 +339,5 @@ aj_status array_check_like(const aj_array *given, const aj_array *model, const c
         return fail(AJ_ERR_ARGUMENT, "%s needs shape %s, but has %s", what,
                     spell_shape(needs->view.shape, needs->ndim).text,
                     spell_shape(has->view.shape, has->ndim).text);
-    return AJ_OK;
-}
-
-aj_status aj_type_layout(const char *spelling, size_t *size, size_t *alignment)
-{
-    REQUIRE(spelling);
-    const type *parsed = NULL;
-    TRY(type_parse(spelling, &parsed));
-    if (size)
-        *size = parsed->size;
-    if (alignment)
-        *alignment = parsed->align;
-    return AJ_OK;
-}
-
-static aj_status parse_element(const char *dtype, const type **out)
-{
-    TRY(type_parse(dtype, out));
-    if ((*out)->kind == TYPE_ARRAY || (*out)->holds_arrays)
-        return fail(AJ_ERR_TYPE, "the elements of an array cannot hold arrays, as %s does",
-                    (*out)->name);
-    return AJ_OK;
-}
-
-static aj_status check_alignment(const layout *where, const type *element)
-{
-    uintptr_t bits = (uintptr_t)where->view.data;
-    for (uint32_t axis = 0; axis < where->ndim; axis++) {
-        if (where->view.shape[axis] > 1)
-            bits |= (uintptr_t)where->view.strides[axis];
-    }
-    if (where->count && element->align > 1 && bits % element->align)
-        return fail(AJ_ERR_ARGUMENT,
-                    "the address and strides of an array of %s must be multiples of %u bytes; "
-                    "copy the data first",
-                    element->name, element->align);
-    return AJ_OK;
-}
-
-/* Gives a new array its flags and gradient, or releases it. */
-static aj_status apply_flags(aj_array **array, uint32_t flags)
-{
-    aj_array *grad = NULL;
-    aj_status status = AJ_OK;
-    if (flags & AJ_REQUIRES_GRAD)
-        status = array_like(*array, (*array)->device, true, &grad);
-    (*array)->grad = grad;
-    (*array)->read_only = flags & AJ_READ_ONLY;
-    if (status == AJ_OK && (flags & AJ_RETAIN_GRAD))
-        status = aj_array_retain_grad(*array, true);
-    if (status != AJ_OK) {
-        aj_array_release(*array);
-        *array = NULL;
-    }
-    return status;
-}
-
-static aj_status create(aj_device *device, const type *element, int ndim, const int64_t *shape,
-                        uint32_t flags, aj_array **out)
-{
-    TRY(array_allocate(device, element, ndim, shape, flags, out));
-    aj_tape *tape = tape_current();
-    (*out)->buffer->born_in = tape ? tape_serial(tape) : 0;
-    return apply_flags(out, flags);
-}
-
-aj_status aj_array_create(aj_device *device, const char *dtype, int ndim, const int64_t *shape,
-                          uint32_t flags, aj_array **out)
-{
-    REQUIRE_OUT(out);
-    REQUIRE(device);
-    REQUIRE(dtype);
-    REQUIRE(shape);
-    TRY(abi_check_flags(flags, ARRAY_FLAGS, __func__));
-    if ((flags & AJ_PINNED) && !device_is_host(device))
-        return fail(AJ_ERR_ARGUMENT, "only an array on the CPU can be pinned, not one on %s",
-                    device->name);
-    deferred_collect();
-    const type *element = NULL;
-    TRY(parse_element(dtype, &element));
-    aj_status status = create(device, element, ndim, shape, flags, out);
-    if (status == AJ_ERR_MEMORY && deferred_finish())
-        status = create(device, element, ndim, shape, flags, out);
-    return status;
-}
-
-static aj_status read_info(const aj_array_info *info, const type **element, layout *where)
-{
-    if (!info->device || !info->dtype)
-        return fail(AJ_ERR_ARGUMENT, "aj_array_wrap: the info needs a device and a dtype");
-    TRY(abi_check_flags(info->flags, ARRAY_FLAGS, "aj_array_wrap"));
-    TRY(parse_element(info->dtype, element));
-    if (info->element_size && info->element_size != (*element)->size)
-        return fail(AJ_ERR_ARGUMENT, "an element of type %s has %u bytes, not %zu",
-                    (*element)->name, (*element)->size, info->element_size);
-    TRY(layout_make(where, info->data, (*element)->size, info->ndim, info->shape, info->strides));
-    if (where->count && !info->data)
-        return fail(AJ_ERR_ARGUMENT, "aj_array_wrap: the array has elements, but 'data' is NULL");
-    return check_alignment(where, *element);
-}
-
-aj_status aj_array_wrap(const aj_array_info *info, void (*deleter)(void *context), void *context,
-                        aj_array **out)
-{
-    REQUIRE_OUT(out);
-    REQUIRE(info);
-    aj_array_info given;
-    const type *element = NULL;
-    layout where;
-    TRY(abi_read(&given, sizeof given, info, "aj_array_info"));
-    TRY(read_info(&given, &element, &where));
-
-    buffer *memory = buffer_new(given.device);
-    if (!memory)
-        return AJ_ERR_MEMORY;
-    memory->wrapped = true;
-    memory->low = where.low;
-    memory->high = where.high;
-    aj_status status = array_in(memory, element, &where, out);
-    if (status == AJ_OK)
-        status = apply_flags(out, given.flags);
-    if (status == AJ_OK) {
-        memory->deleter = deleter;
-        memory->context = context;
-    }
-    buffer_release(memory);
-    return status;
-}
-
-static aj_status view_gradient(const aj_array *base, const aj_array *view, aj_array **out)
-{
-    aj_array *grad = array_gradient(base);
-    if (!grad)
-        return AJ_OK;
-    layout where;
-    aj_status status = layout_transfer(&where, &view->layout, &base->layout, &grad->layout);
-    if (status == AJ_OK)
-        status = array_in(grad->buffer, view->type, &where, out);
-    aj_array_release(grad);
-    return status;
-}
-
-static aj_status place_view(layout *where, const layout *base, int64_t offset)
-{
-    *where = layout_moved(where, base->view.data);
-    if (!where->count)
-        return AJ_OK;
-    uintptr_t low = where->low + (uintptr_t)offset;
-    if (low < base->low || low > base->high || layout_span(where) > base->high - low)
-        return fail(AJ_ERR_ARGUMENT, "a view of shape %s reaches outside its array, of shape %s",
-                    spell_shape(where->view.shape, where->ndim).text,
-                    spell_shape(base->view.shape, base->ndim).text);
-    *where = layout_moved(where, (char *)base->view.data + offset);
-    return AJ_OK;
-}
-
-aj_status aj_array_view(aj_array *base, const char *dtype, int64_t offset, int ndim,
-                        const int64_t *shape, const int64_t *strides, aj_array **out)
-{
-    REQUIRE_OUT(out);
-    REQUIRE(base);
-    REQUIRE(shape);
-    const type *element = base->type;
-    layout where;
-    if (dtype)
-        TRY(parse_element(dtype, &element));
-    TRY(layout_make(&where, NULL, element->size, ndim, shape, strides));
-    TRY(place_view(&where, &base->layout, offset));
-    TRY(check_alignment(&where, element));
-
-    aj_array *view = NULL;
-    aj_array *grad = NULL;
-    TRY(array_in(base->buffer, element, &where, &view));
-    aj_status status = view_gradient(base, view, &grad);
-    if (status != AJ_OK) {
-        aj_array_release(view);
-        return status;
-    }
-    view->grad = grad;
-    view->read_only = base->read_only;
-    view->retain_grad = base->retain_grad;
-    *out = view;
-    return AJ_OK;
-}
-
-aj_status aj_array_describe(const aj_array *array, aj_array_info *info)
-{
-    REQUIRE(array);
-    REQUIRE(info);
-    const layout *where = &array->layout;
-    aj_array_info ours = {
-        .flags = (array->grad ? AJ_REQUIRES_GRAD : 0) | (array->read_only ? AJ_READ_ONLY : 0) |
-                 (array->retain_grad ? AJ_RETAIN_GRAD : 0) |
-                 (array->buffer->pinned ? AJ_PINNED : 0),
-        .device = array->device,
-        .dtype = array->type->spelling,
-        .data = where->view.data,
-        .element_size = where->element_size,
-        .ndim = where->ndim,
-    };
-    memcpy(ours.shape, where->view.shape, where->ndim * sizeof ours.shape[0]);
-    memcpy(ours.strides, where->view.strides, where->ndim * sizeof ours.strides[0]);
-    return abi_write(info, &ours, sizeof ours, "aj_array_info");
-}
-
-aj_status aj_array_get_grad(aj_array *array, aj_array **out)
-{
-    REQUIRE_OUT(out);
-    REQUIRE(array);
-    *out = array_gradient(array);
-    return AJ_OK;
-}
-
-static aj_status check_gradient(const aj_array *array, const aj_array *grad)
-{
-    TRY(array_check_like(grad, array, "the gradient"));
-    if (grad->device != array->device)
-        return fail(AJ_ERR_ARGUMENT, "the gradient needs to be on %s, but is on %s",
-                    array->device->name, grad->device->name);
-    if (grad->read_only)
-        return fail(AJ_ERR_ARGUMENT, "a gradient cannot be read-only");
-    if (arrays_equal(array, grad) && array->layout.count)
-        return fail(AJ_ERR_ARGUMENT, "an array cannot be its own gradient");
-    return AJ_OK;
-}
-
-aj_status aj_array_set_grad(aj_array *array, aj_array *grad)
-{
-    REQUIRE(array);
-    if (grad)
-        TRY(check_gradient(array, grad));
-
-    runtime_lock();
-    const aj_array *link = grad;
-    while (link && link != array)
-        link = link->grad;
-    aj_array *old = link ? NULL : atomic_exchange(&array->grad, array_retain(grad));
-    runtime_unlock();
-
-    aj_array_release(old);
-    if (link)
-        return fail(AJ_ERR_ARGUMENT, "an array cannot be a gradient of its own gradient");
-    return AJ_OK;
-}
-
-aj_status aj_array_retain_grad(aj_array *array, bool retain)
-{
-    REQUIRE(array);
-    if (retain && !array->grad)
-        return fail(AJ_ERR_ARGUMENT, "retain_grad needs an array with requires_grad");
-    array->retain_grad = retain;
     return AJ_OK;
 }

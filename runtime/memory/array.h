@@ -7,6 +7,7 @@
 #include "codegen/front/type.h"
 #include "runtime/device/device.h"
 #include "runtime/memory/layout.h"
+#include "support/intervals.h"
 #include "support/notice.h"
 
 /* A checksum of some of a buffer's bytes: see checksum.h. */
@@ -17,7 +18,24 @@ typedef struct {
     uint64_t checksum;
 } range_checksum;
 
+/* See stamp.h. It changes under the runtime's lock. */
+typedef struct {
+    _Atomic uint64_t time; /* 0 if there is none */
+    uintptr_t low;
+    uintptr_t high;
+    char *cause;
+} untracked_stamp;
+
+enum {
+    NOTES_OF_TANGENTS,
+    NOTES_OF_STALE_PARTS,
+    NOTES_OF_HOOKS,
+    BUFFER_NOTES
+};
+
 typedef struct buffer {
+    interval by_address; /* first, so that an interval is its buffer; see buffer_publish() */
+    bool is_published;
     _Atomic size_t references;
     aj_device *device;
     void *memory; /* NULL if it is wrapped or empty */
@@ -26,20 +44,30 @@ typedef struct buffer {
     void (*deleter)(void *context);
     void *context;
 
-    bool pinned;                          /* as asked for */
-    bool page_locked;                     /* as granted */
+    bool pinned;                          /* so it has pages of its own */
+    aj_device *_Atomic locked_by;         /* the GPU that it was first copied to or from */
     struct queued_copies *_Atomic queued; /* that may still use it: see pinned.h */
     aj_device *_Atomic copied_by;         /* the device of the latest of those */
 
-    /* For forward mode. */
     uintptr_t low; /* its arrays lie in [low, high) */
     uintptr_t high;
-    _Atomic bool shadowed;
+
+    /* Views follow the gradient of the array that came with the buffer, while that lives. */
+    struct aj_array *first_array;
+    _Atomic uint32_t gradient_changes;
+
+    /* Layers above keep notes on it. Each sets its function, which runs before the memory goes. */
+    void (*_Atomic forget[BUFFER_NOTES])(struct buffer *memory);
+    struct write_hook *_Atomic hooks; /* see op/barrier.h */
+    interval_set stale_parts;         /* see op/stale.h */
+    _Atomic bool ever_seeded;
+    untracked_stamp untracked;
 
     /* For tapes. */
     uint64_t born_in; /* the serial number of the tape that was recording, or 0 */
     bool born_zero;
-    _Atomic uint64_t version; /* 0 until written, and then changes with each write */
+    _Atomic bool holds_floats; /* some array in it has had them */
+    _Atomic uint64_t version;  /* 0 until written, and then changes with each write */
     _Atomic uint32_t watches;
     _Atomic uint32_t maps;
     _Atomic bool ever_mapped;
@@ -49,15 +77,29 @@ typedef struct buffer {
     char *pattern;              /* see tape/pattern.h */
     size_t pattern_bytes;
     uint64_t pattern_version;
+    const void *claimant; /* this and the next: see tape/claims.h */
+    const void *last_claimant;
     notice_slot released; /* posted when an array in it is released */
 } buffer;
+
+/* The caller's deleter, for memory that was wrapped though a buffer already had it. */
+typedef struct {
+    _Atomic size_t references;
+    void (*deleter)(void *context);
+    void *context;
+} alias_keeper;
 
 struct aj_array {
     aj_device *device;
     const type *type;
     layout layout;
     buffer *buffer;
+    alias_keeper *keeper; /* or NULL */
+    bool is_first;        /* of its buffer */
     bool read_only;
+    bool is_constant; /* what is read through it has no derivative */
+    _Atomic bool follows_gradient;
+    _Atomic uint32_t gradient_changes; /* its buffer's, when it last followed */
     _Atomic bool retain_grad;
     _Atomic size_t references;
     aj_array *_Atomic grad; /* changes under the runtime's lock; take it with array_gradient() */
@@ -73,12 +115,21 @@ static inline aj_status buffer_settle(buffer *memory)
     return memory && memory->queued ? buffer_wait_and_report(memory) : AJ_OK;
 }
 
-/* Row-major, with no gradient. */
-aj_status array_new(aj_device *device, const type *element, int ndim, const int64_t *shape,
-                    bool zeroed, aj_array **out);
-aj_status array_of_scalars(aj_device *device, ir_type scalar, int ndim, const int64_t *shape,
-                           bool zeroed, aj_array **out);
-aj_status array_like(const aj_array *model, aj_device *device, bool zeroed, aj_array **out);
+/* Row-major, with no gradient. It reads AJ_UNINITIALIZED and AJ_PINNED from the flags. No mode
+ * hears of it: see array_new(). */
+aj_status array_allocate(aj_device *device, const type *element, int ndim, const int64_t *shape,
+                         uint32_t flags, aj_array **out);
+
+/* An array over the caller's memory. If a published buffer holds all of that, the array is in that
+ * buffer and has a keeper. Otherwise it has a new buffer. */
+aj_status array_over(aj_device *device, const type *element, const layout *where, aj_array **out);
+void array_set_deleter(aj_array *wrapped, void (*deleter)(void *context), void *context);
+
+/* Lets array_over() find the buffer, so that any two arrays over its memory share all notes. */
+void buffer_publish(buffer *memory);
+
+/* Visits the wrapped buffers that overlap some memory. The caller holds the runtime's lock. */
+void visit_wrapped_buffers(const layout *where, interval_filter visit, void *context);
 
 /* Another array in `memory`, with no gradient. */
 aj_status array_in(buffer *memory, const type *element, const layout *where, aj_array **out);
@@ -91,8 +142,11 @@ aj_status array_of_buffer(buffer *memory, aj_array **out);
 aj_status buffer_take_memory(buffer *memory, aj_array **out);
 void buffer_free_memory(buffer *memory);
 
-/* Returns its argument, which may be NULL. */
-aj_array *array_retain(aj_array *array);
+/* Gives a view its part of the gradient that its buffer's first array has got since. */
+aj_status array_follow_gradient(aj_array *view);
+
+/* The part of the gradient of `base` that belongs to `view`, or NULL. */
+aj_status gradient_of_view(const aj_array *base, const aj_array *view, aj_array **out);
 
 /* NULL if there is none. The caller releases it. */
 aj_array *array_gradient(const aj_array *array);

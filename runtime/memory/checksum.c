@@ -11,7 +11,7 @@ uint64_t checksum_now(const range_checksum *on)
 }
 
 /* A checksum from before the buffer's last write says nothing, and is given as empty. */
-static range_checksum exchange_seal(buffer *memory, range_checksum next)
+static range_checksum exchange_checksum(buffer *memory, range_checksum next)
 {
     runtime_lock();
     range_checksum old = memory->checksum;
@@ -30,7 +30,7 @@ void checksum_check(buffer *memory)
 {
     if (!memory->ever_mapped)
         return;
-    range_checksum old = exchange_seal(memory, (range_checksum){0});
+    range_checksum old = exchange_checksum(memory, (range_checksum){0});
     verify(memory, &old);
 }
 
@@ -42,9 +42,9 @@ void checksum_add(const aj_array *array)
         return;
     const char *start = (char *)where->view.data - ((uintptr_t)where->view.data - where->low);
     range_checksum next = {.start = start, .end = start + layout_span(where)};
-    range_checksum old = exchange_seal(memory, (range_checksum){0});
+    range_checksum old = exchange_checksum(memory, (range_checksum){0});
     if (old.start && old.start <= next.start && next.end <= old.end) {
-        exchange_seal(memory, old);
+        exchange_checksum(memory, old);
         return;
     }
 
@@ -55,5 +55,5 @@ void checksum_add(const aj_array *array)
     }
     next.version = memory->version;
     next.checksum = checksum_now(&next);
-    exchange_seal(memory, next);
+    exchange_checksum(memory, next);
 }

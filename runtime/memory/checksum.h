@@ -1,13 +1,12 @@
-/* Seals: how a tape learns that a mapped intermediate was edited while it was not recording.
+/* How a tape learns that a mapped intermediate was edited while it was not recording.
  *
- * Most such maps only look at a result, and most tapes never record again, so a checksum is a
- * checksum instead of a copy. A broken checksum counts as a write to the buffer. Host memory only.
- */
+ * Most such maps only look at a result, and most tapes never record again, so it takes a checksum
+ * instead of a copy. A changed checksum counts as a write to the buffer. Host memory only. */
 #pragma once
 
 #include "runtime/memory/array.h"
 
-/* Seals the array's present bytes, if some tape has written its buffer. */
+/* Takes a checksum of the array's present bytes, if some tape has written its buffer. */
 void checksum_add(const aj_array *array);
 
 /* Checks and removes the buffer's checksum. */

@@ -1,23 +1,11 @@
 #include "runtime/memory/layout.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 /* Far above any memory, and low enough that sums of a few such sizes cannot overflow. */
 #define LARGEST_SIZE (INT64_C(1) << 59)
-
-shape_text spell_shape(const int64_t *shape, uint32_t ndim)
-{
-    shape_text out = {"("};
-    for (uint32_t axis = 0; axis < ndim; axis++) {
-        size_t used = strlen(out.text);
-        (void)snprintf(out.text + used, sizeof out.text - used, "%" PRId64 "%s", shape[axis],
-                       axis + 1 < ndim ? ", " : ")");
-    }
-    return out;
-}
 
 static bool product_fits(int64_t a, int64_t b, int64_t *out)
 {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/ir/ir.h"
+#include "support/shape_text.h"
 
 typedef struct {
     ir_array view; /* past `ndim`, extents are 1 and strides 0 */
@@ -16,14 +17,6 @@ typedef struct {
     bool self_overlaps;
     struct buffer *buffer; /* if this is an array's own layout, or a plain copy of that */
 } layout;
-
-enum {
-    SHAPE_TEXT_BYTES = 96
-};
-
-typedef struct {
-    char text[SHAPE_TEXT_BYTES];
-} shape_text;
 
 /* Checks the rank and extents, and that no size overflows. NULL strides mean row-major. */
 aj_status layout_make(layout *out, void *data, size_t element_size, int64_t ndim,
@@ -68,6 +61,3 @@ static inline size_t layout_bytes(const layout *of)
 {
     return (size_t)of->count * of->element_size;
 }
-
-/* "(3, 4)" */
-shape_text spell_shape(const int64_t *shape, uint32_t ndim);

@@ -1,6 +1,5 @@
 #include "runtime/memory/pinned.h"
 
-#include "runtime/graph/capture.h"
 #include "support/memory.h"
 
 typedef struct queued_copies {
@@ -32,16 +31,26 @@ aj_status buffer_wait_and_report(buffer *memory)
 
 bool pinned_can_queue(const aj_array *to, const aj_array *from)
 {
-    bool download = to->buffer->page_locked && from->device->backend->copy_pinned;
-    bool upload = from->buffer->page_locked && to->device->backend->copy_pinned;
-    return (download || upload) && to->layout.dense && from->layout.dense && !capture_current();
+    bool download = to->buffer->pinned && from->device->backend->copy_pinned;
+    bool upload = from->buffer->pinned && to->device->backend->copy_pinned;
+    return (download || upload) && to->layout.dense && from->layout.dense;
 }
 
 aj_status pinned_queue(const aj_array *to, const aj_array *from)
 {
-    bool to_host = to->buffer->page_locked;
+    bool to_host = to->buffer->pinned;
     aj_device *device = to_host ? from->device : to->device;
     buffer *pinned = to_host ? to->buffer : from->buffer;
+
+    /* Pages are locked only now, so that making the array starts no GPU. */
+    aj_device *none = NULL;
+    if (atomic_compare_exchange_strong(&pinned->locked_by, &none, device)) {
+        aj_status status = device->backend->pin(device, pinned->memory, pinned->bytes);
+        if (status != AJ_OK) {
+            pinned->locked_by = NULL;
+            return status;
+        }
+    }
 
     /* No stream orders this copy with another GPU's. */
     if (pinned->copied_by != device)

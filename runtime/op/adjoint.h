@@ -1,7 +1,7 @@
 /* What a launch's derivative depends on, and the roots that it adds to the kernel's. */
 #pragma once
 
-#include "runtime/api/launch.h"
+#include "runtime/op/op.h"
 
 /* `differentiated` has one entry per root of the kernel. A root that turns out to carry gradient
  * is set in it too, as it must be lent one. With `cut`, the adjoint only clears what is stored. */

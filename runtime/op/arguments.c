@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "runtime/device/cuda/peer.h"
+#include "runtime/kernel/generics.h"
 #include "runtime/op/lookup.h"
 #include "support/abi.h"
 
@@ -60,37 +60,6 @@ static aj_status wrong_type(const aj_kernel *kernel, const char *name, const typ
         return refuse(AJ_ERR_ARGUMENT, kernel, name, "%s, but its kind, %u, is no aj_arg_kind",
                       needs, arg->kind);
     }
-}
-
-static bool integer_fits(ir_type scalar, const aj_arg *arg)
-{
-    uint64_t bits = arg->as.natural;
-    bool top_bit = bits > INT64_MAX;
-    if (scalar == IR_BOOL)
-        return bits <= 1;
-    if (top_bit && (arg->kind == AJ_ARG_INT) != ir_is_signed(scalar))
-        return false;
-    return ir_wrap(scalar, bits) == bits;
-}
-
-aj_status argument_type(const aj_kernel *kernel, uint32_t index, const aj_arg *arg,
-                        generic_type *out)
-{
-    *out = (generic_type){0};
-    if (arg->kind == AJ_ARG_ARRAY && arg->as.array) {
-        *out = (generic_type){arg->as.array->type, arg->as.array->layout.ndim};
-        return AJ_OK;
-    }
-    if (arg->type)
-        return type_parse(arg->type, &out->type);
-    if (arg->kind == AJ_ARG_INT)
-        return type_scalar(integer_fits(IR_I32, arg) ? IR_I32 : IR_I64, &out->type);
-    if (arg->kind == AJ_ARG_UINT)
-        return type_scalar(integer_fits(IR_U32, arg) ? IR_U32 : IR_U64, &out->type);
-    if (arg->kind == AJ_ARG_FLOAT)
-        return type_scalar(IR_F32, &out->type);
-    return refuse(AJ_ERR_TYPE, kernel, kernel->info->params[index].name,
-                  "is generic, so it needs an array, a number, or a value with its type");
 }
 
 static bool names_type(const char *spelling, const type *wanted)
@@ -184,6 +153,13 @@ static aj_status read_root(const aj_kernel *kernel, const ir_root *root, const a
     return wrong_type(kernel, root->name, root->element, root->ndim, &field);
 }
 
+static aj_status check_reach(const aj_device *accessor, const aj_device *owner, const void *data)
+{
+    if (accessor->backend != owner->backend)
+        return fail(AJ_ERR_ARGUMENT, "copy it there");
+    return accessor->backend->check_reach(accessor, owner, data);
+}
+
 static aj_status check_placement(const call *launch)
 {
     const aj_kernel *kernel = launch->prepared->typed->kernel;
@@ -196,7 +172,7 @@ static aj_status check_placement(const call *launch)
             continue;
         TRY(buffer_settle(array->buffer));
         const void *data = array->layout.count ? array->layout.view.data : NULL;
-        if (array->device != device && peer_check_reach(device, array->device, data) != AJ_OK)
+        if (array->device != device && check_reach(device, array->device, data) != AJ_OK)
             return refuse(AJ_ERR_ARGUMENT, kernel, root->name,
                           "needs to be on %s, where the launch runs, but is on %s; %s",
                           device->name, array->device->name, aj_last_error());
@@ -224,6 +200,7 @@ static aj_status read_config(call *out, const aj_launch_config *theirs)
         TRY(options_check(OPTION_BLOCK_DIM, config.block_dim, NULL));
     out->flags = config.flags;
     out->spec.unrecorded = config.flags & AJ_LAUNCH_UNRECORDED;
+    out->untracked = config.untracked;
     out->block_dim = config.block_dim;
     out->spec.device = config.device;
     out->spec.rank = config.ndim ? (uint32_t)config.ndim : 1;

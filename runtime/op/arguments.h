@@ -6,16 +6,6 @@
 #include "runtime/memory/array.h"
 #include "support/scratch.h"
 
-/* An array's element type and rank, or a value's type and 0. */
-typedef struct {
-    const type *type;
-    uint32_t ndim;
-} generic_type;
-
-/* The type that an argument gives to a generic parameter. */
-aj_status argument_type(const aj_kernel *kernel, uint32_t index, const aj_arg *arg,
-                        generic_type *out);
-
 /* A number as that scalar type, or the scalar `offset` bytes into a value. */
 ir_bits argument_scalar(const aj_arg *arg, ir_type scalar, uint32_t offset);
 
@@ -24,6 +14,7 @@ typedef struct {
     launch_spec spec;
     prepared_kernel *prepared;
     uint32_t flags;
+    const char *untracked;        /* as in aj_launch_config */
     int32_t block_dim;            /* as the caller gave it */
     aj_array *const *arrays;      /* one per root; NULL for an array that was not given */
     const layout *const *layouts; /* likewise, but never NULL */

@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/graph/capture.h"
+#include "runtime/op/capture.h"
 
 enum {
     /* Each word of an element takes a call, so a longer one is better uploaded. */
@@ -40,6 +40,8 @@ static aj_status copy(void *payload)
         return to->backend->copy(to, task->to, task->from, task->bytes);
     if (device_is_host(from))
         return to->backend->upload(to, task->to, task->from, task->bytes);
+    if (!device_is_host(to))
+        return to->backend->copy_from_peer(to, task->to, from, task->from, task->bytes);
     return from->backend->download(from, task->to, task->from, task->bytes);
 }
 
@@ -59,20 +61,20 @@ static aj_status fill(void *payload)
 aj_status bytes_zero(aj_device *device, void *memory, size_t bytes)
 {
     byte_task task = {.to_device = device, .to = memory, .bytes = bytes};
-    return submit(device, zero, &task, sizeof task);
+    return step_submit(device, zero, &task, sizeof task);
 }
 
 aj_status bytes_copy(aj_device *to_device, void *to, aj_device *from_device, const void *from,
                      size_t bytes)
 {
     byte_task task = {to_device, to, from_device, from, bytes};
-    return submit(to_device == from_device ? to_device : NULL, copy, &task, sizeof task);
+    return step_submit(to_device == from_device ? to_device : NULL, copy, &task, sizeof task);
 }
 
 aj_status bytes_follow(aj_device *device, aj_device *other)
 {
     byte_task task = {.to_device = device, .from_device = other};
-    return submit(NULL, follow, &task, sizeof task);
+    return step_submit(NULL, follow, &task, sizeof task);
 }
 
 bool bytes_can_fill(const aj_device *device, size_t element_bytes)
@@ -85,7 +87,7 @@ static aj_status fill_words(aj_device *device, void *memory, size_t bytes, const
 {
     fill_task task = {device, memory, bytes, 0, width};
     memcpy(&task.word, word, width);
-    return submit(device, fill, &task, sizeof task);
+    return step_submit(device, fill, &task, sizeof task);
 }
 
 aj_status bytes_fill(aj_device *device, void *memory, size_t bytes, const void *element,

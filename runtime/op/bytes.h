@@ -5,7 +5,6 @@
 
 aj_status bytes_zero(aj_device *device, void *memory, size_t bytes);
 
-/* On one device, or between the host and another. */
 aj_status bytes_copy(aj_device *to_device, void *to, aj_device *from_device, const void *from,
                      size_t bytes);
 

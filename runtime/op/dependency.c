@@ -3,8 +3,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-#include "runtime/graph/capture.h"
-#include "runtime/tape/tape.h"
+#include "runtime/op/capture.h"
 #include "support/memory.h"
 
 struct id_binding {
@@ -14,7 +13,7 @@ struct id_binding {
 };
 
 typedef struct dependency {
-    interval interval; /* first, so that an interval is its reliance; of the binding's address */
+    interval interval; /* first, so that an interval is its dependency; of the binding's address */
     struct dependency *next;
     id_binding *on;
     bool is_used;
@@ -80,9 +79,10 @@ enum {
 
 static aj_status find_in_recorders(id_binding *on, dependency *out[RECORDERS])
 {
-    aj_tape *tape = tape_current();
-    TRY(find_dependency(tape ? tape_dependencies(tape) : NULL, on, &out[0]));
-    return find_dependency(capture_dependencies(), on, &out[1]);
+    recorder *tape = recorder_current();
+    aj_graph *graph = capture_current();
+    TRY(find_dependency(tape ? &tape->objects : NULL, on, &out[0]));
+    return find_dependency(graph ? &graph->objects : NULL, on, &out[1]);
 }
 
 static void note_use(dependency *in, object_use how)
@@ -149,9 +149,7 @@ aj_status dependencies_check(const dependency_set *set, const char *refusal)
                         "run would not start as the first did; record a refit or build before the "
                         "first query",
                         refusal);
-        dependency *captured = NULL;
-        TRY(find_dependency(capture_dependencies(), each->on, &captured));
-        note_use(captured, each->queries_first ? USE_QUERY : USE_BUILD);
+        TRY(binding_note_use(each->on, each->queries_first ? USE_QUERY : USE_BUILD));
     }
     return AJ_OK;
 }

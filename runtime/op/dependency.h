@@ -31,8 +31,8 @@ typedef struct {
     interval_set index;
 } dependency_set;
 
-/* Fails if the work is out of date, with a message that starts with `refusal`. Otherwise a graph
- * that is being captured comes to rely on the same. */
+/* Fails if the work is out of date, with a message that starts with `refusal`. Otherwise the
+ * thread's tape and graph come to rely on the same. */
 aj_status dependencies_check(const dependency_set *set, const char *refusal);
 
 void dependencies_clear(dependency_set *set);

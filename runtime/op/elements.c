@@ -2,10 +2,9 @@
 
 #include <string.h>
 
-#include "runtime/graph/capture.h"
 #include "runtime/op/bytes.h"
+#include "runtime/op/capture.h"
 #include "runtime/op/strided.h"
-#include "runtime/tangent/mode.h"
 #include "support/memory.h"
 
 /* An array that lives on the stack, and so must not be retained. */
@@ -28,6 +27,11 @@ static aj_array broadcast(const aj_array *from, const aj_array *model)
     layout where = model->layout;
     memset(where.view.strides, 0, sizeof where.view.strides);
     return borrow(from->device, from->type, layout_moved(&where, from->layout.view.data));
+}
+
+static aj_status apply_strided(strided_op kind, const aj_array *to, const aj_array *from)
+{
+    return strided_apply(kind, to, from, !device_is_host(to->device));
 }
 
 static aj_status touch(const aj_array *array)
@@ -67,7 +71,8 @@ static aj_status run_operation(const aj_array *to, const aj_array *from, const v
 /* Forward mode is paused while it calls `apply`. */
 static aj_status with_tangents(operation apply, const aj_array *to, const aj_array *from)
 {
-    return tangent_apply(run_operation, apply == elements_copy, to, from, (const void *)&apply);
+    return tangent_current()->apply(run_operation, apply == elements_copy, to, from,
+                                    (const void *)&apply);
 }
 
 static aj_status copy_dense(const aj_array *to, const aj_array *from)
@@ -79,8 +84,7 @@ static aj_status copy_dense(const aj_array *to, const aj_array *from)
 static aj_status copy_between_devices(const aj_array *to, const aj_array *from)
 {
     /* Either GPU's stream may be the one on which the caller has ordered the copy. */
-    bool between_gpus = !device_is_host(from->device) && !device_is_host(to->device);
-    if (between_gpus)
+    if (!device_is_host(from->device) && !device_is_host(to->device))
         TRY(bytes_follow(from->device, to->device));
 
     if (!from->layout.dense)
@@ -88,12 +92,7 @@ static aj_status copy_between_devices(const aj_array *to, const aj_array *from)
     if (!to->layout.dense)
         return through_clone(elements_copy, to, from, to->device);
 
-    if (!between_gpus)
-        return copy_dense(to, from);
-
-    aj_device *cpu = NULL;
-    TRY(device_cpu(&cpu));
-    return through_clone(elements_copy, to, from, cpu);
+    return copy_dense(to, from);
 }
 
 aj_status elements_copy(const aj_array *to, const aj_array *from)
@@ -110,7 +109,7 @@ aj_status elements_copy(const aj_array *to, const aj_array *from)
         return through_clone(elements_copy, to, from, from->device);
     if (to->layout.dense && from->layout.dense)
         return copy_dense(to, from);
-    return strided_apply(STRIDED_COPY, to, from);
+    return apply_strided(STRIDED_COPY, to, from);
 }
 
 aj_status elements_read(const aj_array *array, void *host)
@@ -142,6 +141,12 @@ aj_status elements_write(const aj_array *array, const void *host)
         status = elements_copy(array, kept);
     aj_array_release(kept);
     return status;
+}
+
+aj_status elements_upload(const aj_array *model, const void *host, aj_array **out)
+{
+    TRY(array_like(model, model->device, false, out));
+    return elements_write(*out, host);
 }
 
 static bool is_zero(const char *element, size_t bytes)
@@ -179,7 +184,7 @@ aj_status elements_fill(const aj_array *array, const void *element)
     if (!layout_bytes(&array->layout))
         return AJ_OK;
     if (tangent_current())
-        return tangent_apply(run_fill, true, array, NULL, element);
+        return tangent_current()->apply(run_fill, true, array, NULL, element);
     TRY(touch(array));
     const layout *where = &array->layout;
     if (where->dense)
@@ -192,7 +197,7 @@ aj_status elements_fill(const aj_array *array, const void *element)
     aj_status status = elements_fill(pattern, element);
     if (status == AJ_OK) {
         aj_array repeated = broadcast(pattern, array);
-        status = strided_apply(STRIDED_COPY, array, &repeated);
+        status = apply_strided(STRIDED_COPY, array, &repeated);
     }
     aj_array_release(pattern);
     return status;
@@ -206,7 +211,7 @@ aj_status elements_add(const aj_array *to, const aj_array *from)
         return through_clone(elements_add, to, from, to->device);
     TRY(touch(to));
     TRY(touch(from));
-    return strided_apply(STRIDED_ADD, to, from);
+    return apply_strided(STRIDED_ADD, to, from);
 }
 
 aj_status elements_subtract(const aj_array *to, const aj_array *from)
@@ -217,7 +222,7 @@ aj_status elements_subtract(const aj_array *to, const aj_array *from)
         return through_clone(elements_subtract, to, from, to->device);
     TRY(touch(to));
     TRY(touch(from));
-    return strided_apply(STRIDED_SUBTRACT, to, from);
+    return apply_strided(STRIDED_SUBTRACT, to, from);
 }
 
 static void clear_scalars(const aj_array *model, char *values, const char *a, const char *b,
@@ -263,7 +268,7 @@ aj_status elements_clear_where(const aj_array *array, const aj_array *a, const a
                                bool equal)
 {
     if (tangent_current())
-        return tangent_apply(run_clearing, false, array, NULL, &(clearing){a, b, equal});
+        return tangent_current()->apply(run_clearing, false, array, NULL, &(clearing){a, b, equal});
     char *host = mem_alloc(3 * layout_bytes(&array->layout));
     if (!host)
         return AJ_ERR_MEMORY;
@@ -280,6 +285,24 @@ aj_status elements_equal(const aj_array *a, const aj_array *b, bool *equal)
     if (status == AJ_OK)
         status = elements_read(b, host + bytes);
     *equal = status == AJ_OK && memcmp(host, host + bytes, bytes) == 0;
+    mem_free(host);
+    return status;
+}
+
+aj_status elements_are_zero(const aj_array *array, bool *are_zero)
+{
+    const type *element = array->type;
+    size_t bytes = layout_bytes(&array->layout);
+    char *host = mem_alloc(bytes);
+    aj_status status = host ? elements_read(array, host) : AJ_ERR_MEMORY;
+    *are_zero = status == AJ_OK;
+    for (size_t start = 0; start < bytes && *are_zero; start += element->size) {
+        for (uint32_t i = 0; i < element->leaf_count; i++) {
+            ir_type scalar = element->leaves[i].scalar;
+            ir_bits bits = ir_read_scalar(scalar, host + start + element->leaves[i].offset);
+            *are_zero &= !ir_is_float(scalar) || ir_to_double(scalar, bits) == 0;
+        }
+    }
     mem_free(host);
     return status;
 }

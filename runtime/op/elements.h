@@ -5,11 +5,23 @@
 
 #include "runtime/memory/array.h"
 
+/* array_allocate(), for an array that a capture may have to zero again at each launch. */
+aj_status array_make(aj_device *device, const type *element, int ndim, const int64_t *shape,
+                     uint32_t flags, aj_array **out);
+aj_status array_new(aj_device *device, const type *element, int ndim, const int64_t *shape,
+                    bool zeroed, aj_array **out);
+aj_status array_of_scalars(aj_device *device, ir_type scalar, int ndim, const int64_t *shape,
+                           bool zeroed, aj_array **out);
+aj_status array_like(const aj_array *model, aj_device *device, bool zeroed, aj_array **out);
+
 aj_status elements_copy(const aj_array *to, const aj_array *from);
 
 /* To or from row-major host memory, of any alignment. */
 aj_status elements_read(const aj_array *array, void *host);
 aj_status elements_write(const aj_array *array, const void *host);
+
+/* A new array like `model`, with those elements. Release it even after a failure. */
+aj_status elements_upload(const aj_array *model, const void *host, aj_array **out);
 
 /* NULL means zero. */
 aj_status elements_fill(const aj_array *array, const void *element);
@@ -28,6 +40,9 @@ aj_status elements_clear_where(const aj_array *array, const aj_array *a, const a
 
 /* Bit for bit. */
 aj_status elements_equal(const aj_array *a, const aj_array *b, bool *equal);
+
+/* Whether each float is. */
+aj_status elements_are_zero(const aj_array *array, bool *are_zero);
 
 /* A row-major copy, with no gradient. */
 aj_status elements_clone(const aj_array *array, aj_device *device, aj_array **out);

@@ -52,7 +52,7 @@ static id_record *record_new(aj_device *device, const char *kind, const aj_arg *
     for (size_t i = 0; i < count; i++) {
         record->fields[i] = fields[i];
         if (fields[i].kind == AJ_ARG_ARRAY)
-            array_retain(fields[i].as.array);
+            aj_array_retain(fields[i].as.array);
         if (fields[i].kind == AJ_ARG_VALUE)
             record->fields[i].as.value = memcpy(values, fields[i].as.value, fields[i].bytes);
         values += fields[i].bytes;

@@ -55,7 +55,7 @@ static aj_status bind_fields(const ir_lookup *lookup, const id_record *record, i
     for (uint32_t i = 0; i < record->count; i++) {
         const type *field = of->fields[i].type;
         if (field->kind == TYPE_ARRAY)
-            *arrays++ = array_retain(record->fields[i].as.array);
+            *arrays++ = aj_array_retain(record->fields[i].as.array);
         for (uint32_t k = 0; k < field->leaf_count; k++)
             *params++ = argument_scalar(&record->fields[i], field->scalar, field->leaves[k].offset);
     }

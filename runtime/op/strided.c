@@ -2,9 +2,8 @@
 
 #include <string.h>
 
-#include "runtime/api/launch.h"
-#include "runtime/graph/capture.h"
 #include "runtime/kernel/bundle/load.h"
+#include "runtime/op/capture.h"
 
 enum {
     WALK_AXES = AJ_MAX_DIMS + 1 /* the array's, and one within an element */
@@ -18,7 +17,7 @@ typedef struct {
 
 /* Pairs of scalars. The innermost axis is last, and the axes before `first` have extent 1. */
 typedef struct {
-    strided_op op;
+    strided_op kind;
     aj_device *device;
     bool by_kernel;
     ir_type scalar;
@@ -28,21 +27,27 @@ typedef struct {
     walk_axis axes[WALK_AXES];
 } walk;
 
-static const char kernel_source[] = "kernel strided_copy(target: T[,,,], source: T[,,,]) {\n"
-                                    "    let i, j, k, l = tid()\n"
-                                    "    target[i, j, k, l] = source[i, j, k, l]\n"
-                                    "}\n"
-                                    "kernel strided_add(target: T[,,,], source: T[,,,]) {\n"
-                                    "    let i, j, k, l = tid()\n"
-                                    "    target[i, j, k, l] += source[i, j, k, l]\n"
-                                    "}\n"
-                                    "kernel strided_subtract(target: T[,,,], source: T[,,,]) {\n"
-                                    "    let i, j, k, l = tid()\n"
-                                    "    target[i, j, k, l] -= source[i, j, k, l]\n"
-                                    "}\n";
+static const char kernel_source[] =
+    "kernel strided_copy(target: T[,,,], source: T[,,,]) {\n"
+    "    let i, j, k, l = tid()\n"
+    "    target[i, j, k, l] = source[i, j, k, l]\n"
+    "}\n"
+    "kernel strided_add(target: T[,,,], source: T[,,,]) {\n"
+    "    let i, j, k, l = tid()\n"
+    "    target[i, j, k, l] += source[i, j, k, l]\n"
+    "}\n"
+    "kernel strided_subtract(target: T[,,,], source: T[,,,]) {\n"
+    "    let i, j, k, l = tid()\n"
+    "    target[i, j, k, l] -= source[i, j, k, l]\n"
+    "}\n"
+    "kernel strided_hash(words: T[], total: u64[], sign: u64) {\n"
+    "    var h = (u64(words[tid()]) + 1) * 0x9e3779b97f4a7c15 + u64(tid())\n"
+    "    h = (h ^ (h >> 32)) * 0xd6e8feb86659fd93\n"
+    "    total[0] += sign * (h ^ (h >> 32))\n"
+    "}\n";
 
 /* The kernels are in the order of strided_op, and live as long as the process. */
-static aj_status find_kernel(strided_op op, aj_kernel **out)
+static aj_status find_kernel(strided_op kind, aj_kernel **out)
 {
     static aj_module *_Atomic shared;
     aj_module *module = shared;
@@ -57,22 +62,36 @@ static aj_status find_kernel(strided_op op, aj_kernel **out)
         else
             aj_module_release(made);
     }
-    *out = &module->kernels[op];
+    *out = &module->kernels[kind];
     return AJ_OK;
 }
 
-aj_status strided_instantiate(strided_op op, aj_kernel **out)
+aj_status strided_instantiate(strided_op kind, aj_kernel **out)
 {
-    ir_type first = op == STRIDED_COPY ? IR_U8 : IR_F16;
-    ir_type last = op == STRIDED_COPY ? IR_U64 : IR_F64;
-    TRY(find_kernel(op, out));
+    bool of_words = kind == STRIDED_COPY || kind == STRIDED_HASH;
+    ir_type first = of_words ? IR_U8 : IR_F16;
+    ir_type last = of_words ? IR_U64 : IR_F64;
+    TRY(find_kernel(kind, out));
     for (ir_type scalar = first; scalar <= last; scalar++) {
-        aj_array array = {.layout.ndim = AJ_MAX_DIMS};
+        aj_array array = {.layout.ndim = kind == STRIDED_HASH ? 1 : AJ_MAX_DIMS};
         typed_kernel *made = NULL;
         TRY(type_scalar(scalar, &array.type));
         TRY(typed_kernel_get(*out, (aj_arg[]){aj_arg_array(&array), aj_arg_array(&array)}, &made));
     }
     return AJ_OK;
+}
+
+/* No tape or watch hears of it. */
+static aj_status launch_unobserved(aj_kernel *kernel, const aj_launch_config *config,
+                                   const aj_arg *args, size_t count)
+{
+    call launch;
+    scratch room;
+    aj_status status = call_bind(&launch, &room, kernel, config, args, count, NULL);
+    if (status == AJ_OK && !call_is_empty(&launch))
+        status = function_run(&launch.prepared->primal, &launch.spec, launch.layouts);
+    call_unbind(&launch, &room);
+    return status;
 }
 
 /* Takes all but the walk's outermost axis. */
@@ -89,7 +108,7 @@ static aj_status run_kernel(const walk *work, char *to, char *from)
 
     aj_kernel *kernel = NULL;
     const type *scalar = NULL;
-    TRY(find_kernel(work->op, &kernel));
+    TRY(find_kernel(work->kind, &kernel));
     aj_kernel *bundled = bundle_own_kernel(kernel->info->name, work->device);
     TRY(type_scalar(work->scalar, &scalar));
     aj_array target = {.device = work->device, .type = scalar};
@@ -162,10 +181,10 @@ static aj_status run_walk(const walk *work, uint32_t axis, char *to, char *from)
     if (axis + 1 < WALK_AXES) {
         for (int64_t i = 0; i < along.extent; i++)
             TRY(run_walk(work, axis + 1, to + i * along.to_stride, from + i * along.from_stride));
-    } else if (work->op == STRIDED_COPY) {
+    } else if (work->kind == STRIDED_COPY) {
         copy_row(work->scalar, along, to, from);
     } else {
-        add_row(work->scalar, along, to, from, work->op == STRIDED_ADD ? 1.0F : -1.0F);
+        add_row(work->scalar, along, to, from, work->kind == STRIDED_ADD ? 1.0F : -1.0F);
     }
     return AJ_OK;
 }
@@ -209,7 +228,7 @@ static aj_status walk_scalars(walk work, const aj_array *to, const aj_array *fro
     work.to = (char *)target->data + offset;
     work.from = (char *)source->data + offset;
     return work.by_kernel ? run_whole_walk(&work)
-                          : submit(NULL, run_whole_walk, &work, sizeof work);
+                          : step_submit(NULL, run_whole_walk, &work, sizeof work);
 }
 
 static ir_type widest_word(const type *element)
@@ -225,7 +244,7 @@ static aj_status apply(walk work, const aj_array *to, const aj_array *from)
     const type *element = to->type;
     if (!layout_bytes(&to->layout))
         return AJ_OK;
-    if (work.op == STRIDED_COPY) {
+    if (work.kind == STRIDED_COPY) {
         work.scalar = widest_word(element);
         return walk_scalars(work, to, from, 0, element->size / ir_type_size(work.scalar));
     }
@@ -243,13 +262,27 @@ static aj_status apply(walk work, const aj_array *to, const aj_array *from)
     return AJ_OK;
 }
 
-aj_status strided_apply(strided_op op, const aj_array *to, const aj_array *from)
+aj_status strided_apply(strided_op kind, const aj_array *to, const aj_array *from, bool by_kernel)
 {
-    walk work = {.op = op, .device = to->device, .by_kernel = !device_is_host(to->device)};
-    return apply(work, to, from);
+    return apply((walk){.kind = kind, .device = to->device, .by_kernel = by_kernel}, to, from);
 }
 
-aj_status strided_apply_by_kernel(strided_op op, const aj_array *to, const aj_array *from)
+aj_status strided_hash(const aj_array *array, aj_array *total, bool subtracts)
 {
-    return apply((walk){.op = op, .device = to->device, .by_kernel = true}, to, from);
+    const layout *where = &array->layout;
+    aj_array words = {.device = array->device};
+    aj_kernel *kernel = NULL;
+    TRY(type_scalar(widest_word(array->type), &words.type));
+    TRY(find_kernel(STRIDED_HASH, &kernel));
+    aj_kernel *bundled = bundle_own_kernel(kernel->info->name, array->device);
+    aj_launch_config config = {.size = sizeof config};
+    for (uintptr_t at = where->low; at < where->high; at += config.dim[0] * words.type->size) {
+        uintptr_t left = (where->high - at) / words.type->size;
+        config.dim[0] = left < INT32_MAX ? (int64_t)left : INT32_MAX;
+        TRY(layout_make(&words.layout, (void *)at, words.type->size, 1, config.dim, NULL));
+        aj_arg args[] = {aj_arg_array(&words), aj_arg_array(total),
+                         aj_arg_uint(subtracts ? UINT64_MAX : 1)};
+        TRY(launch_unobserved(bundled ? bundled : kernel, &config, args, COUNT_OF(args)));
+    }
+    return AJ_OK;
 }

@@ -3,10 +3,11 @@
 #include <string.h>
 
 #include "codegen/autodiff/adjoint_roots.h"
-#include "runtime/graph/capture.h"
 #include "runtime/kernel/bundle/select.h"
+#include "runtime/kernel/tangent.h"
 #include "runtime/op/bytes.h"
-#include "runtime/tangent/function.h"
+#include "runtime/op/capture.h"
+#include "runtime/op/elements.h"
 #include "runtime/tangent/shadow.h"
 #include "support/scratch.h"
 
@@ -28,9 +29,9 @@ typedef struct {
     tangent *tangent;
     binding *bindings;    /* for each root of the tangent function */
     const layout **roots; /* likewise */
-} forward_launch;
+} tangent_launch;
 
-static aj_status refuse_root(const forward_launch *f, uint32_t root, const char *why)
+static aj_status refuse_root(const tangent_launch *f, uint32_t root, const char *why)
 {
     const kernel_info *info = f->plain->prepared->typed->kernel->info;
     return fail_at(AJ_ERR_GRADIENT, info->loc, "kernel '%s' has no tangent: '%s' %s", info->name,
@@ -38,14 +39,14 @@ static aj_status refuse_root(const forward_launch *f, uint32_t root, const char 
 }
 
 /* A tape binds only what its adjoints read. */
-static bool is_bound(const forward_launch *f, uint32_t index)
+static bool is_bound(const tangent_launch *f, uint32_t index)
 {
     const ir_root *root = &f->plain->fn->roots.items[index];
     return root->usage || (root->role == IR_ROOT_ARGUMENT && !function_is_adjoint(f->plain));
 }
 
 /* A launch may reach into a peer's memory, but need not be able to reach a shadow there. */
-static aj_status check_is_local(const forward_launch *f, uint32_t root)
+static aj_status check_is_local(const tangent_launch *f, uint32_t root)
 {
     const buffer *memory = f->given[root]->buffer;
     if (!memory || memory->device == f->spec->device)
@@ -53,7 +54,7 @@ static aj_status check_is_local(const forward_launch *f, uint32_t root)
     return refuse_root(f, root, "is on another device; copy it to the launch's");
 }
 
-static aj_status find_shadows(forward_launch *f, bool *any)
+static aj_status find_shadows(tangent_launch *f, bool *any)
 {
     find_facts(f->plain->fn, f->given, true, f->facts);
     for (uint32_t i = 0; i < f->count; i++) {
@@ -83,7 +84,7 @@ static aj_status find_shadows(forward_launch *f, bool *any)
 
 /* -------------------------------------------------------------------------------------- binding */
 
-static aj_status claim_shadows(forward_launch *f)
+static aj_status claim_shadows(tangent_launch *f)
 {
     const ir_func *fn = f->tangent->code.fn;
     for (uint32_t i = 0; i < fn->roots.count; i++) {
@@ -103,7 +104,7 @@ static aj_status claim_shadows(forward_launch *f)
     return AJ_OK;
 }
 
-static aj_status make_temporary(const forward_launch *f, size_t bytes, bool zeroed, binding *to)
+static aj_status make_temporary(const tangent_launch *f, size_t bytes, bool zeroed, binding *to)
 {
     int64_t count = (int64_t)bytes;
     TRY(array_of_scalars(f->spec->device, IR_U8, 1, &count, zeroed, &to->temporary));
@@ -112,7 +113,7 @@ static aj_status make_temporary(const forward_launch *f, size_t bytes, bool zero
 
 /* Binds the roots that overlap `first`, which is the lowest of them, to one copy of their memory,
  * if the launch writes it. */
-static aj_status copy_overlapping(forward_launch *f, uint32_t first, uint32_t arguments)
+static aj_status copy_overlapping(tangent_launch *f, uint32_t first, uint32_t arguments)
 {
     uintptr_t low = UINTPTR_MAX;
     uintptr_t high = 0;
@@ -143,8 +144,8 @@ static aj_status copy_overlapping(forward_launch *f, uint32_t first, uint32_t ar
     return bytes_copy(device, copy, device, original, high - low);
 }
 
-/* Leaves what the kernel will write in the first bindings: see autodiff/forward_extrema.h. */
-static aj_status rehearse(forward_launch *f)
+/* Leaves what the kernel will write in the first bindings: see autodiff/tangent_extrema.h. */
+static aj_status rehearse(tangent_launch *f)
 {
     kernel_function *kernel = &f->plain->prepared->primal;
     uint32_t arguments = kernel->fn->roots.count;
@@ -157,7 +158,7 @@ static aj_status rehearse(forward_launch *f)
     return function_run(kernel, f->spec, f->roots);
 }
 
-static aj_status bind_added_root(forward_launch *f, const ir_root *root, binding *to)
+static aj_status bind_added_root(tangent_launch *f, const ir_root *root, binding *to)
 {
     const layout *source = f->given[root->source];
     to->layout = *source;
@@ -177,7 +178,7 @@ static aj_status bind_added_root(forward_launch *f, const ir_root *root, binding
 
 /* -------------------------------------------------------------------------------------- running */
 
-static aj_status settle(const forward_launch *f, uint32_t root)
+static aj_status settle(const tangent_launch *f, uint32_t root)
 {
     const layout *cells = f->given[root];
     if (!f->tangent->settling[root].fn || !cells->count)
@@ -193,7 +194,7 @@ static aj_status settle(const forward_launch *f, uint32_t root)
     return function_run(&f->tangent->settling[root], &spec, f->roots);
 }
 
-static aj_status bind_and_run(forward_launch *f)
+static aj_status bind_and_run(tangent_launch *f)
 {
     const ir_func *fn = f->tangent->code.fn;
     TRY(claim_shadows(f));
@@ -210,7 +211,7 @@ static aj_status bind_and_run(forward_launch *f)
     return AJ_OK;
 }
 
-static aj_status run_tangent(forward_launch *f)
+static aj_status run_tangent(tangent_launch *f)
 {
     uint32_t count = f->tangent->code.fn->roots.count;
     scratch room;
@@ -226,7 +227,7 @@ static aj_status run_tangent(forward_launch *f)
     return status;
 }
 
-static aj_status choose_and_run(forward_launch *f)
+static aj_status choose_and_run(tangent_launch *f)
 {
     bool has_tangents = false;
     TRY(find_shadows(f, &has_tangents));
@@ -251,16 +252,16 @@ static aj_status choose_and_run(forward_launch *f)
 
 aj_status tangent_run(kernel_function *code, const launch_spec *spec, const layout *const *roots)
 {
-    forward_launch f = {
+    tangent_launch f = {
         .plain = code, .spec = spec, .given = roots, .count = code->fn->roots.count};
     scratch room;
     f.shadows = (shadow **)scratch_get(&room, f.count * (sizeof(shadow *) + sizeof(ir_facts)));
     if (!f.shadows)
         return AJ_ERR_MEMORY;
     f.facts = (ir_facts *)(f.shadows + f.count);
-    f.scope = tangent_pause();
+    f.scope = scope_pause();
     aj_status status = choose_and_run(&f);
-    tangent_resume(f.scope);
+    scope_resume(f.scope);
     scratch_free(&room);
     return status;
 }

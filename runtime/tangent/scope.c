@@ -1,77 +1,20 @@
 /* A thread's forward mode, and the tangents of arrays. */
-#include "runtime/graph/capture.h"
+#include "runtime/memory/stamp.h"
+#include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
 #include "runtime/tangent/shadow.h"
-#include "runtime/tape/tape.h"
 #include "support/abi.h"
 #include "support/memory.h"
 #include "support/thread_exit.h"
 
-_Atomic uint32_t tangent_threads;
-static _Thread_local tangent_scope *current;
+static const char tangent_on_tape[] =
+    "a tape used a tangent that was computed while it recorded, and no gradient flows through "
+    "forward mode; record the tape inside forward mode, as hvp() does, or stop_gradient() the "
+    "tangent";
 
-tangent_scope *tangent_of_thread(void)
+static tangent_scope *scope_current(void)
 {
-    return current;
-}
-
-uint64_t tangent_serial(void)
-{
-    return tangent_current() ? current->serial : 0;
-}
-
-tangent_scope *tangent_pause(void)
-{
-    tangent_scope *paused = current;
-    current = NULL;
-    return paused;
-}
-
-void tangent_resume(tangent_scope *paused)
-{
-    current = paused;
-}
-
-bool aj_is_forward(void)
-{
-    return tangent_current() != NULL;
-}
-
-static void end_forward_mode(void)
-{
-    if (current)
-        (void)aj_forward_end();
-}
-
-aj_status aj_forward_begin(void)
-{
-    if (current)
-        return fail(AJ_ERR_STATE, "this thread is already in forward mode, and a tangent has no "
-                                  "tangent; for second derivatives, use a Hessian product");
-    if (tape_current())
-        return fail(AJ_ERR_STATE, "forward mode cannot begin while a tape records, as no gradient "
-                                  "flows through a tangent; record the tape inside forward mode");
-    static _Thread_local exit_hook hook = {.run = end_forward_mode};
-    TRY(at_thread_exit(&hook));
-    current = mem_alloc(sizeof *current);
-    if (!current)
-        return AJ_ERR_MEMORY;
-    static _Atomic uint64_t last_serial;
-    current->serial = ++last_serial;
-    current->capture = capture_serial();
-    tangent_threads++;
-    return AJ_OK;
-}
-
-aj_status aj_forward_end(void)
-{
-    tangent_scope *scope = tangent_pause();
-    if (!scope)
-        return fail(AJ_ERR_STATE, "this thread is not in forward mode");
-    tangent_threads--;
-    shadows_free(scope);
-    mem_free(scope);
-    return AJ_OK;
+    return (tangent_scope *)thread_modes.tangents;
 }
 
 /* -------------------------------------------------------------------------- copies, fills, sums */
@@ -96,7 +39,7 @@ static aj_status apply_to_tangents(tangent_scope *scope, linear_work work, bool 
 {
     shadow *source = NULL;
     TRY(find_for(scope, to, written));
-    if (to->buffer && to->layout.count)
+    if (to->buffer && to->layout.count && from && !from->is_constant)
         TRY(find_for(scope, from, &source));
     if (!source && (!*written || (from && !replaces)))
         return AJ_OK;
@@ -109,46 +52,107 @@ static aj_status apply_to_tangents(tangent_scope *scope, linear_work work, bool 
     return work(&target, &origin, context);
 }
 
-aj_status tangent_apply(linear_work work, bool replaces, const aj_array *to, const aj_array *from,
-                        const void *context)
+static aj_status apply(linear_work work, bool replaces, const aj_array *to, const aj_array *from,
+                       const void *context)
 {
-    tangent_scope *scope = tangent_pause();
+    tangent_scope *scope = scope_pause();
     shadow *written = NULL;
     aj_status status = apply_to_tangents(scope, work, replaces, to, from, context, &written);
     if (status == AJ_OK)
         status = work(to, from, context);
     if (status == AJ_OK && written)
         shadow_take_checksum(written);
-    tangent_resume(scope);
+    scope_resume(scope);
     return status;
 }
 
-aj_status tangent_refuse(const aj_array *array, const char *what, const char *remedy)
+static aj_status has_tangent(const aj_array *array, bool *out)
 {
     shadow *found = NULL;
-    if (tangent_current())
-        TRY(find_for(current, array, &found));
-    if (found)
-        return fail(AJ_ERR_GRADIENT, "%s cannot carry the tangent of an array that it uses; %s",
-                    what, remedy);
+    TRY(find_for(scope_current(), array, &found));
+    *out = found != NULL;
     return AJ_OK;
 }
 
-aj_status tangent_note_map(const aj_array *array)
+static aj_status note_map(const aj_array *array)
 {
     shadow *found = NULL;
-    if (tangent_current() && !capture_current())
-        TRY(find_for(current, array, &found));
+    if (!capture_current())
+        TRY(find_for(scope_current(), array, &found));
     if (found)
         shadow_take_checksum(found);
     return AJ_OK;
 }
 
+static aj_status note_write(const aj_array *array)
+{
+    shadow_accept_values(scope_current(), array);
+    return AJ_OK;
+}
+
+static aj_status claim(const aj_array *array, aj_array **out)
+{
+    shadow *found = NULL;
+    tangent_scope *scope = scope_pause();
+    aj_status status =
+        shadow_claim(scope, array->device, &array->layout, array->type, false, &found);
+    scope_resume(scope);
+    TRY(status);
+    shadow_take_checksum(found);
+    layout where = shadow_layout(found, &array->layout);
+    return array_in(shadow_buffer(found), array->type, &where, out);
+}
+
 /* -------------------------------------------------------------------------------------- the API */
+
+bool aj_is_forward(void)
+{
+    return tangent_current() != NULL;
+}
+
+static void end_forward_mode(void)
+{
+    if (scope_current())
+        (void)aj_forward_end();
+}
+
+aj_status aj_forward_begin(void)
+{
+    if (scope_current())
+        return fail(AJ_ERR_STATE, "this thread is already in forward mode, and a tangent has no "
+                                  "tangent; for second derivatives, use a Hessian product");
+    const recorder *tape = recorder_current();
+    if (tape && tape->has_budget)
+        return fail(AJ_ERR_STATE,
+                    "forward mode cannot begin while a tape with a memory budget records");
+    static _Thread_local exit_hook hook = {.run = end_forward_mode};
+    TRY(at_thread_exit(&hook));
+    tangent_scope *scope = mem_alloc(sizeof *scope);
+    if (!scope)
+        return AJ_ERR_MEMORY;
+    scope->mode =
+        (tangent_mode){stamp_time(), tangent_run, apply, has_tangent, note_map, note_write, claim};
+    scope->capture = outer_capture_serial();
+    scope->inside_tape = tape != NULL;
+    open_modes++;
+    scope_resume(scope);
+    return AJ_OK;
+}
+
+aj_status aj_forward_end(void)
+{
+    tangent_scope *scope = scope_pause();
+    if (!scope)
+        return fail(AJ_ERR_STATE, "this thread is not in forward mode");
+    open_modes--;
+    shadows_free(scope);
+    mem_free(scope);
+    return AJ_OK;
+}
 
 static aj_status check_has_tangent(const aj_array *array, const char *caller)
 {
-    if (!current)
+    if (!scope_current())
         return fail(AJ_ERR_STATE, "%s: arrays have tangents only after aj_forward_begin()", caller);
     if (!type_has_floats(array->type))
         return fail(AJ_ERR_TYPE, "only floats have tangents, but the array's elements are %s",
@@ -180,9 +184,9 @@ aj_status aj_array_set_tangent(aj_array *array, aj_array *tangent)
                                      "cannot have a tangent for each; give one to its base");
     if (!array->layout.count)
         return AJ_OK;
-    tangent_scope *scope = tangent_pause();
+    tangent_scope *scope = scope_pause();
     aj_status status = set_tangent(scope, array, tangent);
-    tangent_resume(scope);
+    scope_resume(scope);
     return status;
 }
 
@@ -191,11 +195,16 @@ aj_status aj_array_get_tangent(aj_array *array, aj_array **out)
     REQUIRE_OUT(out);
     REQUIRE(array);
     TRY(check_has_tangent(array, __func__));
+    tangent_scope *scope = scope_current();
     shadow *found = NULL;
-    TRY(find_for(current, array, &found));
+    TRY(find_for(scope, array, &found));
     if (!found)
         return array_like(array, array->device, true, out);
-    TRY(shadow_claim(current, array->device, &array->layout, array->type, false, &found));
-    layout where = shadow_layout(found, &array->layout);
-    return array_in(shadow_buffer(found), array->type, &where, out);
+    TRY(claim(array, out));
+    aj_status status = scope->inside_tape ? stamp_untracked(*out, tangent_on_tape) : AJ_OK;
+    if (status != AJ_OK) {
+        aj_array_release(*out);
+        *out = NULL;
+    }
+    return status;
 }

@@ -1,8 +1,10 @@
 #include "runtime/tangent/shadow.h"
 
-#include "runtime/graph/capture.h"
 #include "runtime/memory/checksum.h"
+#include "runtime/op/barrier.h"
 #include "runtime/op/bytes.h"
+#include "runtime/op/capture.h"
+#include "runtime/op/elements.h"
 #include "support/lock.h"
 #include "support/memory.h"
 
@@ -17,7 +19,7 @@ struct shadow {
     uintptr_t floats_low;
     uintptr_t floats_high;
 
-    bool sealed;
+    bool has_checksum;
     uint64_t checksum; /* of the values */
 };
 
@@ -63,7 +65,7 @@ static void free_all(query wanted, uintptr_t low, uintptr_t high)
     }
 }
 
-void tangent_forget(const buffer *memory)
+static void forget_shadows(buffer *memory)
 {
     free_all((query){.values = memory}, memory->low, memory->high);
 }
@@ -109,18 +111,26 @@ static uint64_t checksum_of(const shadow *of)
 /* Only in the host's memory, and not for a graph, as with a tape's mapped copies. */
 void shadow_take_checksum(shadow *of)
 {
-    of->sealed = of->values->maps && device_is_host(of->values->device) && !capture_current();
-    if (of->sealed)
+    of->has_checksum = of->values->maps && device_is_host(of->values->device) && !capture_current();
+    if (of->has_checksum)
         of->checksum = checksum_of(of);
 }
 
-static aj_status check_seal(shadow *of)
+void shadow_accept_values(tangent_scope *scope, const aj_array *array)
 {
-    if (of->sealed && checksum_of(of) != of->checksum)
+    shadow *found =
+        look_up((query){scope, array->device, NULL}, array->layout.low, array->layout.high);
+    if (found)
+        shadow_take_checksum(found);
+}
+
+static aj_status check_unchanged(shadow *of)
+{
+    if (of->has_checksum && checksum_of(of) != of->checksum)
         return fail(AJ_ERR_GRADIENT,
                     "an array with a tangent was written through a mapped view, such as NumPy's, "
                     "which forward mode cannot follow; write it with assign(), a copy or a kernel");
-    of->sealed &= of->values->maps != 0;
+    of->has_checksum &= of->values->maps != 0;
     return AJ_OK;
 }
 
@@ -135,7 +145,7 @@ static aj_status refuse_overlap(void)
 
 static aj_status check_capture(const tangent_scope *scope)
 {
-    if (scope->capture == capture_serial())
+    if (scope->capture == outer_capture_serial())
         return AJ_OK;
     return fail(AJ_ERR_STATE, "a graph can hold tangents only if forward mode begins and ends "
                               "inside its capture");
@@ -150,7 +160,7 @@ aj_status shadow_find(tangent_scope *scope, const aj_device *device, const layou
     if (where->low < (*out)->interval.low || where->high > (*out)->interval.high)
         return refuse_overlap();
     TRY(check_capture(scope));
-    return check_seal(*out);
+    return check_unchanged(*out);
 }
 
 static void note_floats(shadow *of, const layout *where, const type *element)
@@ -183,7 +193,7 @@ static aj_status shadow_new(tangent_scope *scope, buffer *values, aj_array *byte
     made->values = values;
     made->bytes = bytes;
     made->floats_low = UINTPTR_MAX;
-    values->shadowed = true;
+    values->forget[NOTES_OF_TANGENTS] = forget_shadows;
     runtime_lock();
     intervals_insert(&shadows, &made->interval);
     runtime_unlock();

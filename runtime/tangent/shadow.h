@@ -3,18 +3,32 @@
  * its buffer is freed or its scope ends. */
 #pragma once
 
-#include "runtime/memory/watch.h"
-#include "runtime/tangent/mode.h"
+#include "runtime/op/modes.h"
+#include "runtime/op/watch.h"
 
 enum {
     KEPT_ALIGNMENT = 64 /* a stand-in for some memory lies as far past a multiple of this */
 };
 
-struct tangent_scope {
-    uint64_t serial;
-    uint64_t capture;   /* the serial number of the graph that was being captured, or 0 */
+typedef struct tangent_scope {
+    tangent_mode mode; /* first, so that the thread's mode is its scope */
+    uint64_t capture;  /* the serial number of the graph that was being captured, or 0 */
+    bool inside_tape;
     watch_set borrowed; /* the caller's arrays that serve as shadows */
-};
+} tangent_scope;
+
+/* The scope's `run`. */
+aj_status tangent_run(kernel_function *code, const launch_spec *spec, const layout *const *roots);
+
+static inline tangent_scope *scope_pause(void)
+{
+    return (tangent_scope *)tangent_pause();
+}
+
+static inline void scope_resume(tangent_scope *paused)
+{
+    tangent_resume((tangent_mode *)paused);
+}
 
 typedef struct shadow shadow;
 
@@ -41,5 +55,8 @@ bool shadow_has_floats(const shadow *of, const layout *where);
 
 /* Follows a write of the values, and a map. A change from then on is outside code's. */
 void shadow_take_checksum(shadow *of);
+
+/* The same for any shadow of the array, whatever has become of its values. */
+void shadow_accept_values(tangent_scope *scope, const aj_array *array);
 
 void shadows_free(tangent_scope *scope);

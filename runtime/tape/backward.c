@@ -1,11 +1,14 @@
 /* Backward. Everything that can refuse, and all compiling, comes before a gradient is touched. */
 #include <inttypes.h>
 
-#include "runtime/graph/capture.h"
 #include "runtime/kernel/binary.h"
+#include "runtime/memory/stamp.h"
+#include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
-#include "runtime/tangent/mode.h"
+#include "runtime/op/modes.h"
 #include "runtime/tape/budget/budget.h"
+#include "runtime/tape/claims.h"
+#include "runtime/tape/mapped.h"
 #include "runtime/tape/reverse.h"
 #include "runtime/tape/stale_gradients.h"
 #include "runtime/tape/tape.h"
@@ -18,15 +21,15 @@ static void mark_live(entry *step)
 {
     bool writes = false;
     step->live = false;
-    for (uint32_t i = 0; i < step->count; i++) {
+    for (uint32_t i = 0; i < step->op.count; i++) {
         const operand *used = &step->operands[i];
         if (used->differentiated && used->written) {
             writes = true;
             step->live |= used->use->group->wanted;
         }
     }
-    step->live |= !writes;
-    for (uint32_t i = 0; step->live && i < step->count; i++) {
+    step->live |= !writes || (op_is_custom(&step->op) && step->op.as.custom->is_collective);
+    for (uint32_t i = 0; step->live && i < step->op.count; i++) {
         if (step->operands[i].differentiated)
             step->operands[i].use->group->wanted = true;
     }
@@ -46,11 +49,13 @@ static aj_status check_pool_has_room(void *payload)
     TRY(elements_read(check->used, &used));
     if (used <= check->words)
         return AJ_OK;
-    return fail_at(AJ_ERR_GRADIENT, check->info->loc,
-                   "the values that kernel '%s' logs for its gradient did not fit in the tape's "
-                   "pool of %" PRId64 " bytes; raise the option log_pool_bytes to at least %" PRId64
-                   ", and record again",
-                   check->info->name, check->words * word, used * word);
+    return fail_at(
+        AJ_ERR_GRADIENT, check->info->loc,
+        "the values that kernel '%s' logs for its gradient did not fit in the tape's "
+        "pool of %" PRId64
+        " bytes, which cannot grow in a graph; raise the option log_pool_bytes to at least %" PRId64
+        ", and record again",
+        check->info->name, check->words * word, used * word);
 }
 
 /* In a graph, this is a step that comes before any that touches a gradient. */
@@ -59,12 +64,12 @@ static aj_status check_pool(const recording *work, const log_pool *pool)
     const entry *step = work->last;
     while (step && !(step->live && entry_has_adjoint(step) && step->as.launch.pool == pool))
         step = step->earlier;
-    if (!step)
+    if (!step || !pool->capture)
         return AJ_OK;
     pool_check check = {pool->used, pool->words->layout.count, step->as.launch.kernel->info};
     TRY(capture_keep(pool->used));
     TRY(capture_keep_kernel(step->as.launch.kernel));
-    return submit(NULL, check_pool_has_room, &check, sizeof check);
+    return step_submit(NULL, check_pool_has_room, &check, sizeof check);
 }
 
 /* A GPU reports one fault for all the work that it had queued, so any launch before the report may
@@ -74,7 +79,7 @@ static aj_status check_no_late_fault(const entry *step)
     if (!entry_has_adjoint(step))
         return AJ_OK;
     const launch_entry *launch = &step->as.launch;
-    const aj_device *device = launch->call.spec.device;
+    const aj_device *device = launch->call->spec.device;
     if (device->late_faults == launch->late_faults)
         return AJ_OK;
     const kernel_info *info = launch->kernel->info;
@@ -87,9 +92,9 @@ static aj_status check_no_late_fault(const entry *step)
 /* Work from before this forward mode gave no tangents to its results, snapshots and log. */
 static aj_status check_tangents_are_known(const entry *step)
 {
-    if (step->tangent_serial == tangent_serial())
+    if (step->tangent_serial == tangent_serial() || !tangent_current())
         return AJ_OK;
-    for (uint32_t i = 0; i < step->count; i++) {
+    for (uint32_t i = 0; i < step->op.count; i++) {
         if (step->operands[i].use)
             TRY(tangent_refuse(step->operands[i].use->array,
                                "a tape that was recorded before this forward mode began",
@@ -106,7 +111,7 @@ static aj_status check_and_request(const recording *work, build_queue *queue)
                     work->refusal ? work->refusal : "");
     if (work->refusal)
         return fail(AJ_ERR_GRADIENT, "%s", work->refusal);
-    if (work->graph && !graph_has_run(work->graph) && !capture_current())
+    if (work->graph && !work->graph->has_run && !capture_current())
         return fail(
             AJ_ERR_GRADIENT,
             "the tape was recorded in a graph that has not run; launch the graph before backward");
@@ -121,7 +126,7 @@ static aj_status check_and_request(const recording *work, build_queue *queue)
     }
     for (const log_pool *pool = work->pools; pool; pool = pool->next)
         TRY(check_pool(work, pool));
-    return AJ_OK;
+    return check_mapped_hashes(work);
 }
 
 static aj_status check_and_compile(const recording *work)
@@ -157,7 +162,7 @@ static void warn_of_disabled_kernels(const recording *work)
     launch_entry *warned = NULL;
     for (entry *step = work->first; step; step = step->later) {
         launch_entry *launch = &step->as.launch;
-        if (step->kind != ENTRY_LAUNCH || !launch->disabled || launch->adopted)
+        if (step->op.kind != OP_LAUNCH || !launch->disabled || launch->adopted)
             continue;
         const launch_entry *earlier = warned;
         while (earlier && earlier->kernel != launch->kernel)
@@ -191,11 +196,40 @@ static aj_status reverse_entries(const recording *work)
     return AJ_OK;
 }
 
-static aj_status run_adjoints(aj_tape *tape, gradient_plan *plan)
+static aj_status sweep(aj_tape *tape, gradient_plan *plan)
 {
     TRY(plan_start(plan, tape));
     TRY(tape->work->history ? budget_reverse(tape->work) : reverse_entries(tape->work));
     return plan_finish(plan);
+}
+
+static aj_status run_adjoints(aj_tape *tape, gradient_plan *plan)
+{
+    aj_status status = sweep(tape, plan);
+    aj_status noted = stale_gradients_note(plan, tape);
+    return status == AJ_OK ? noted : status;
+}
+
+/* Only the sweep can tell whether a gradient arrives at untracked values. If it refuses, every
+ * gradient gets its old values back. */
+static aj_status try_adjoints(aj_tape *tape, gradient_plan *plan)
+{
+    aj_array **before = (aj_array **)mem_alloc(plan->count * sizeof *before);
+    aj_status status = before ? AJ_OK : AJ_ERR_MEMORY;
+    for (size_t i = 0; i < plan->count && status == AJ_OK; i++) {
+        const aj_array *own = plan->members[i]->own;
+        if (own)
+            status = elements_clone(own, own->device, &before[i]);
+    }
+    if (status == AJ_OK)
+        status = sweep(tape, plan);
+    for (size_t i = 0; before && i < plan->count; i++) {
+        if (status != AJ_OK && before[i])
+            (void)elements_copy(plan->members[i]->own, before[i]);
+        aj_array_release(before[i]);
+    }
+    mem_free((void *)before);
+    return status == AJ_OK ? stale_gradients_note(plan, tape) : status;
 }
 
 static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
@@ -213,24 +247,60 @@ static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
                     "gradient flows from it; launch that work while the tape records, on the same "
                     "thread");
 
-    aj_status status = run_adjoints(tape, plan);
-    aj_status watched = stale_gradients_note(plan, tape);
+    TRY(work->has_untracked && !capture_current() ? try_adjoints(tape, plan)
+                                                  : run_adjoints(tape, plan));
     /* Work that is only captured has not used the values up, unless they are captured with it. */
-    if (status == AJ_OK && !tape->is_recording &&
-        (!capture_current() || capture_current() == work->graph))
+    if (!tape->is_recording && (!capture_current() || capture_current() == work->graph))
         set_needs_disposable(work, true);
-    return status == AJ_OK ? watched : status;
+    return AJ_OK;
 }
 
-static aj_status backward(aj_tape *tape, const aj_seed *seeds, size_t count)
+static aj_status run_in_turn(aj_tape *tape, gradient_plan *plan)
+{
+    scratch room;
+    buffer **gradients = (buffer **)scratch_get(&room, plan->count * sizeof *gradients);
+    if (!gradients)
+        return AJ_ERR_MEMORY;
+    for (size_t i = 0; i < plan->count; i++)
+        gradients[i] = plan->members[i]->own ? plan->members[i]->own->buffer : NULL;
+    aj_status status = claims_take(gradients, plan->count);
+    if (status == AJ_OK) {
+        status = run_plan(tape, plan);
+        claims_give_back(gradients, plan->count);
+    }
+    scratch_free(&room);
+    return status;
+}
+
+static aj_status stamp_gradients(const gradient_plan *plan)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        if (plan->members[i]->own)
+            TRY(stamp_untracked(
+                plan->members[i]->own,
+                "a tape used a gradient that backward or an adjoint launch computed "
+                "while it recorded, and no gradient flows through those; use hvp(), "
+                "or grad() in a kernel, or stop_gradient() that gradient"));
+    }
+    return AJ_OK;
+}
+
+static aj_status backward(aj_tape *tape, const aj_seed *seeds, size_t count, bool is_recorded)
 {
     TRY(settle_all_mapped_copies(tape->work));
+    for (size_t i = 0; i < count; i++) {
+        if (!seeds[i].array)
+            return fail(AJ_ERR_ARGUMENT, "aj_tape_backward: a seed's array is NULL");
+        TRY(admit_untracked(tape->work, seeds[i].array));
+    }
     if (tape->work->history)
         TRY(budget_poll(tape->work, true));
     gradient_plan plan;
     aj_status status = plan_make(&plan, tape->work, seeds, count);
     if (status == AJ_OK)
-        status = run_plan(tape, &plan);
+        status = run_in_turn(tape, &plan);
+    if (status == AJ_OK && is_recorded)
+        status = stamp_gradients(&plan);
     plan_free(&plan);
     return status;
 }
@@ -241,12 +311,13 @@ aj_status aj_tape_backward(aj_tape *tape, const aj_seed *seeds, size_t count)
     if (count)
         REQUIRE(seeds);
     TRY(tape_check_idle(tape));
-    if (tape_current() && tape_current()->work->has_sources)
+    const aj_tape *outer = (aj_tape *)recorder_current();
+    if (outer && outer->work->has_sources)
         return fail(AJ_ERR_GRADIENT,
                     "the function of a Hessian product cannot run a backward pass or an adjoint, "
                     "as no gradient flows through those; take the gradient in a kernel, by grad()");
-    aj_tape *paused = tape_enter(tape);
-    aj_status status = backward(tape, seeds, count);
+    recorder *paused = tape_enter(tape);
+    aj_status status = backward(tape, seeds, count, outer != NULL);
     tape_leave(tape, paused);
     return status;
 }

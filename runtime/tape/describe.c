@@ -1,5 +1,5 @@
 /* What a tape reports of itself. */
-#include "runtime/graph/capture.h"
+#include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/tape.h"
@@ -64,7 +64,8 @@ aj_status aj_tape_describe(const aj_tape *tape, aj_tape_info *info)
         .launches = work->launches,
         .memory_budget = tape->budget,
     };
-    if (work->history && !tape->busy && (!tape->is_recording || tape == tape_current()))
+    if (work->history && !tape->busy &&
+        (!tape->is_recording || &tape->recorder == recorder_current()))
         TRY(budget_poll(work, false));
     if (work->history)
         budget_describe(work, &ours);

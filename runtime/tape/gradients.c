@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "runtime/graph/capture.h"
+#include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
 #include "runtime/tape/stale_gradients.h"
 
@@ -22,8 +22,6 @@ static int compare_members(const void *left, const void *right)
 static aj_status check_seed(const aj_seed *seed)
 {
     const aj_array *array = seed->array;
-    if (!array)
-        return fail(AJ_ERR_ARGUMENT, "aj_tape_backward: a seed's array is NULL");
     if (seed->gradient)
         return array_check_like(seed->gradient, array, "the gradient given for an array");
     if (array->layout.count != 1 || array->type->leaf_count != 1 ||
@@ -51,7 +49,7 @@ static aj_status add_seed(gradient_plan *plan, recording *work, const aj_seed *s
     plan->seeded[index] = member;
     member->seeded = true;
 
-    plan->seed_values[index] = array_retain(seed->gradient);
+    plan->seed_values[index] = aj_array_retain(seed->gradient);
     return AJ_OK;
 }
 
@@ -103,7 +101,8 @@ static aj_status gather_members(gradient_plan *plan, recording *work, const aj_s
         TRY(add_seed(plan, work, &seeds[i]));
     for (size_t i = 0; i < plan->count; i++) {
         use *member = plan->members[i];
-        member->own = work->has_sources ? array_retain(member->source_gradient)
+        TRY(array_follow_gradient(member->array));
+        member->own = work->has_sources ? aj_array_retain(member->source_gradient)
                                         : array_gradient(member->array);
         if (member->own)
             atomic_store_explicit(&member->own->buffer->ever_gradient, true, memory_order_relaxed);
@@ -161,7 +160,7 @@ aj_status group_lend(gradient_group *group)
         return lend_shared(group);
     for (size_t i = 0; i < group->count; i++) {
         use *member = group->members[i];
-        member->gradient = array_retain(member->own);
+        member->gradient = aj_array_retain(member->own);
         if (!member->own)
             TRY(array_like(member->array, member->array->device, true, &member->gradient));
     }
@@ -223,6 +222,48 @@ static aj_status place_groups(gradient_plan *plan, bool may_defer)
     return AJ_OK;
 }
 
+static int compare_own_gradients(const void *left, const void *right)
+{
+    uintptr_t a = (*(use *const *)left)->own->layout.low;
+    uintptr_t b = (*(use *const *)right)->own->layout.low;
+    return (a > b) - (a < b);
+}
+
+static bool share_a_gradient(const use *a, const use *b)
+{
+    const layout *first = &a->own->layout;
+    const layout *second = &b->own->layout;
+    bool surely_meet = (first->dense && second->dense) || layout_covers(first, second) ||
+                       layout_covers(second, first);
+    return a->group != b->group && (a->group->written || b->group->written) &&
+           arrays_overlap(a->own, b->own) && surely_meet;
+}
+
+/* Inputs may add into one gradient. But an output's is used up as backward goes. */
+static aj_status check_gradients_apart(const gradient_plan *plan)
+{
+    scratch room;
+    use **owners = (use **)scratch_get(&room, plan->count * sizeof *owners);
+    if (!owners)
+        return AJ_ERR_MEMORY;
+    size_t count = 0;
+    for (size_t i = 0; i < plan->count; i++) {
+        if (plan->members[i]->own)
+            owners[count++] = plan->members[i];
+    }
+    qsort((void *)owners, count, sizeof *owners, compare_own_gradients);
+    bool is_shared = false;
+    for (size_t i = 1, furthest = 0; i < count && !is_shared; i++) {
+        is_shared = share_a_gradient(owners[furthest], owners[i]);
+        furthest = owners[i]->own->layout.high > owners[furthest]->own->layout.high ? i : furthest;
+    }
+    scratch_free(&room);
+    if (!is_shared)
+        return AJ_OK;
+    return fail(AJ_ERR_GRADIENT, "two arrays have one gradient, and the tape wrote one of them; "
+                                 "give each a gradient of its own");
+}
+
 aj_status plan_make(gradient_plan *plan, recording *work, const aj_seed *seeds, size_t count)
 {
     *plan = (gradient_plan){0};
@@ -237,7 +278,7 @@ aj_status plan_make(gradient_plan *plan, recording *work, const aj_seed *seeds, 
                         "requires_grad, and compute it while the tape records");
         member->group->wanted = true;
     }
-    return AJ_OK;
+    return check_gradients_apart(plan);
 }
 
 void plan_free(gradient_plan *plan)
@@ -284,8 +325,6 @@ static aj_status set_seed(const use *member, const aj_array *value)
 
 aj_status plan_start(gradient_plan *plan, aj_tape *tape)
 {
-    if (!capture_current())
-        watches_stop(&tape->stale_gradients);
     for (size_t i = 0; i < plan->count; i++) {
         TRY(capture_keep(plan->members[i]->gradient));
         if (plan->members[i]->own)

@@ -28,6 +28,7 @@ typedef struct {
     size_t count;
     gradient_group *groups;
 
+    bool has_seeds; /* given, or written into gradients by the caller */
     size_t seed_count;
     use **seeded;           /* one per seed */
     aj_array **seed_values; /* NULL for ones */
@@ -39,7 +40,7 @@ typedef struct {
 aj_status plan_make(gradient_plan *plan, recording *work, const aj_seed *seeds, size_t count);
 void plan_free(gradient_plan *plan);
 
-/* Clears what the tape's last backward left, and sets the seeds. */
+/* Clears what earlier backward passes left, and sets the seeds. */
 aj_status plan_start(gradient_plan *plan, aj_tape *tape);
 
 /* Hands the results to the members' own gradients. */

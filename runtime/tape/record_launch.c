@@ -1,55 +1,32 @@
 /* Recording a launch: finds its derivative, keeps what that will need, and runs it. */
 #include <string.h>
 
-#include "runtime/device/cpu/pool.h"
-#include "runtime/graph/capture.h"
 #include "runtime/kernel/binary.h"
 #include "runtime/op/adjoint.h"
+#include "runtime/op/capture.h"
 #include "runtime/tape/budget/budget.h"
+#include "runtime/tape/logs.h"
 #include "runtime/tape/tape.h"
+#include "support/pool.h"
 
-static void *take_copy(char **room, const void *from, size_t bytes)
+static entry *launch_entry_new(const recording *work, const call *launch)
 {
-    void *copy = *room;
-    *room += bytes;
-    return bytes ? memcpy(copy, from, bytes) : copy;
-}
-
-/* Arguments are captured by value. */
-static entry *launch_entry_new(const recording *work, const call *launch, bool **differentiated)
-{
-    const ir_func *fn = launch->prepared->primal.fn;
-    aj_kernel *kernel = launch->prepared->typed->kernel;
-    size_t param_bytes = fn->params.count * sizeof(ir_bits);
-    size_t root_bytes = fn->roots.count * sizeof(void *);
-    size_t grads = launch->value_grads && !work->has_sources ? kernel->info->param_count : 0;
-    size_t bytes = param_bytes + 2 * root_bytes + grads * sizeof(void *) + fn->roots.count;
-    void *extra = NULL;
-    entry *step = entry_new(ENTRY_LAUNCH, fn->roots.count, bytes, &extra);
+    call kept = *launch;
+    if (work->has_sources)
+        kept.value_grads = NULL;
+    op made = op_of_call(&kept);
+    entry *step = entry_new(&made);
     if (!step)
         return NULL;
-
-    char *room = extra;
-    call *copy = &step->as.launch.call;
-    step->as.launch.kernel = kernel_retain(kernel);
+    step->as.launch.call = step->op.as.launch;
+    step->as.launch.kernel = launch->prepared->typed->kernel;
     step->as.launch.late_faults = launch->spec.device->late_faults;
-    *copy = *launch;
-    copy->spec.params = take_copy(&room, launch->spec.params, param_bytes);
-    copy->arrays = (aj_array **)take_copy(&room, (const void *)launch->arrays, root_bytes);
-    copy->layouts = (const layout **)take_copy(&room, (const void *)launch->layouts, root_bytes);
-    copy->value_grads = NULL;
-    if (grads)
-        copy->value_grads = (aj_array **)take_copy(&room, (const void *)launch->value_grads,
-                                                   grads * sizeof(void *));
-    for (size_t i = 0; i < grads; i++)
-        array_retain(copy->value_grads[i]);
-    *differentiated = (bool *)room;
     return step;
 }
 
 static backward_switch find_switch(const launch_entry *launch)
 {
-    if (launch->call.spec.settings.of[OPTION_ENABLE_BACKWARD])
+    if (launch->call->spec.settings.of[OPTION_ENABLE_BACKWARD])
         return BACKWARD_ENABLED;
     const option_level *own = &launch->kernel->options;
     const option_level *source = options_source(own, OPTION_ENABLE_BACKWARD);
@@ -69,12 +46,12 @@ static bool overwrites_gradient_path(const recording *work, const call *launch, 
 static aj_status choose_derivation(recording *work, entry *step, bool *differentiated)
 {
     launch_entry *launch = &step->as.launch;
-    const call *made = &launch->call;
+    const call *made = launch->call;
     bool unrecorded = made->flags & AJ_LAUNCH_UNRECORDED;
     bool cut = unrecorded || !made->spec.settings.of[OPTION_ENABLE_BACKWARD];
     bool has_path = made->value_grads != NULL;
     bool needs_adjoint = has_path && !cut;
-    for (uint32_t i = 0; i < step->count; i++) {
+    for (uint32_t i = 0; i < step->op.count; i++) {
         bool path = made->arrays[i] && has_gradient_path(work, made->arrays[i]);
         differentiated[i] = path && (!cut || overwrites_gradient_path(work, made, i));
         has_path |= path;
@@ -86,62 +63,12 @@ static aj_status choose_derivation(recording *work, entry *step, bool *different
     if (needs_adjoint)
         TRY(call_differentiate(made, differentiated, cut, &launch->derivation));
 
-    for (uint32_t i = 0; i < step->count; i++) {
+    for (uint32_t i = 0; i < step->op.count; i++) {
         operand *used = &step->operands[i];
         if (made->arrays[i])
             TRY(use_get(work, made->arrays[i], &used->use));
         used->differentiated = used->use && differentiated[i];
         used->written = call_writes(made, i);
-    }
-    return AJ_OK;
-}
-
-static aj_status find_pool(recording *work, aj_device *device, int64_t words, log_pool **out)
-{
-    for (*out = work->pools; *out; *out = (*out)->next) {
-        if ((*out)->words->device == device && (*out)->words->layout.count == words)
-            return AJ_OK;
-    }
-    const int64_t one = 1;
-    log_pool *pool = mem_alloc(sizeof *pool);
-    if (!pool)
-        return AJ_ERR_MEMORY;
-    aj_status status = array_of_scalars(device, IR_U32, 1, &words, false, &pool->words);
-    if (status == AJ_OK)
-        status = array_of_scalars(device, IR_I64, 1, &one, true, &pool->used);
-    if (status != AJ_OK) {
-        aj_array_release(pool->words);
-        mem_free(pool);
-        return status;
-    }
-    pool->next = work->pools;
-    work->pools = pool;
-    *out = pool;
-    return AJ_OK;
-}
-
-/* Finds memory for the logs that the recording function writes. */
-static aj_status make_logs(recording *work, launch_entry *launch, const layout **roots)
-{
-    const ir_func *fn = launch->derivation->result.recording;
-    aj_device *device = launch->call.spec.device;
-    for (uint32_t i = 0; i < fn->roots.count; i++) {
-        const ir_root *root = &fn->roots.items[i];
-        aj_array **log = &launch->kept[i].log;
-        if (!root->usage && !derivation_usage(launch->derivation, i))
-            continue;
-        if (root->role == IR_ROOT_LOG) {
-            TRY(array_of_scalars(device, IR_U32, 2, roots[i]->view.shape, false, log));
-            work->log_bytes += layout_bytes(&(*log)->layout);
-        } else if (root->role == IR_ROOT_POOL || root->role == IR_ROOT_POOL_USED) {
-            int64_t bytes = launch->call.spec.settings.of[OPTION_LOG_POOL_BYTES];
-            TRY(find_pool(work, device, bytes / (int64_t)sizeof(uint32_t), &launch->pool));
-            *log =
-                array_retain(root->role == IR_ROOT_POOL ? launch->pool->words : launch->pool->used);
-        }
-        if (*log)
-            roots[i] = &(*log)->layout;
-        TRY(capture_keep(*log));
     }
     return AJ_OK;
 }
@@ -160,7 +87,15 @@ static bool is_as_last_copied(const use *seen)
                           layout_bytes(&array->layout)) == 0;
 }
 
-static aj_status keep_values(recording *work, entry *step, ir_root_role role, const row_span *read)
+aj_status keep_values(recording *work, entry *step, uint32_t index, use *seen, const layout *part)
+{
+    if (!is_as_last_copied(seen))
+        TRY(watch_add(&work->needs, seen->array, part, WATCH_KEEP, &seen->needed));
+    step->kept[index].values = seen->needed;
+    return AJ_OK;
+}
+
+static aj_status keep_roots(recording *work, entry *step, ir_root_role role, const row_span *read)
 {
     launch_entry *launch = &step->as.launch;
     const ir_func *fn = launch->derivation->signature;
@@ -172,9 +107,7 @@ static aj_status keep_values(recording *work, entry *step, ir_root_role role, co
         if (!seen || !seen->array->layout.count)
             continue;
         layout part = layout_of_rows(&seen->array->layout, read[i]);
-        if (!is_as_last_copied(seen))
-            TRY(watch_add(&work->needs, seen->array, &part, WATCH_KEEP, &seen->needed));
-        launch->kept[i].values = seen->needed;
+        TRY(keep_values(work, step, i, seen, &part));
     }
     return AJ_OK;
 }
@@ -196,7 +129,7 @@ static aj_status run_and_keep(recording *work, entry *step, kernel_function *pri
 {
     launch_entry *launch = &step->as.launch;
     const derivation *derived = launch->derivation;
-    const launch_spec *spec = &launch->call.spec;
+    const launch_spec *spec = &launch->call->spec;
     size_t count = derived->signature->roots.count;
     row_span *read = spans;
     row_span *written = spans + count;
@@ -208,10 +141,11 @@ static aj_status run_and_keep(recording *work, entry *step, kernel_function *pri
     if (work->history)
         return budget_launch(work, step, roots, read);
 
-    TRY(keep_values(work, step, IR_ROOT_ARGUMENT, read));
-    TRY(announce_rows(&launch->call, written));
-    TRY(function_run(primal, spec, roots));
-    return keep_values(work, step, IR_ROOT_AFTER, read);
+    TRY(keep_roots(work, step, IR_ROOT_ARGUMENT, read));
+    TRY(announce_rows(launch->call, written));
+    TRY(launch->pool ? run_into_pool(work, step, roots, written)
+                     : function_run(primal, spec, roots));
+    return keep_roots(work, step, IR_ROOT_AFTER, read);
 }
 
 /* While the primal function compiles, another core can compile the adjoint that backward will
@@ -219,13 +153,13 @@ static aj_status run_and_keep(recording *work, entry *step, kernel_function *pri
 static aj_status compile_together(kernel_function *primal, const launch_entry *launch,
                                   const layout *const *roots)
 {
-    const launch_spec *spec = &launch->call.spec;
+    const launch_spec *spec = &launch->call->spec;
     derivation *derived = launch->derivation;
     build_queue queue = {0};
-    aj_status status = function_request(primal, spec, roots, false, &queue);
+    aj_status status = function_expect(primal, spec, roots, false, &queue);
     if (queue.count && !is_interpreted(spec->device, &spec->settings) && pool_size() > 1) {
         for (uint32_t i = 0; i < derived->result.stage_count && status == AJ_OK; i++)
-            status = function_request(&derived->stages[i], spec, roots, true, &queue);
+            status = function_expect(&derived->stages[i], spec, roots, true, &queue);
     }
     if (status != AJ_OK)
         build_queue_discard(&queue);
@@ -236,10 +170,10 @@ static aj_status run_with_roots(recording *work, entry *step, const layout **roo
 {
     launch_entry *launch = &step->as.launch;
     derivation *derived = launch->derivation;
-    kernel_function *primal = &launch->call.prepared->primal;
+    kernel_function *primal = &launch->call->prepared->primal;
     if (derived->result.recording) {
         primal = &derived->recording;
-        TRY(work->history ? AJ_OK : make_logs(work, launch, roots));
+        TRY(work->history ? AJ_OK : make_logs(work, step, roots));
     }
     TRY(compile_together(primal, launch, roots));
     scratch room;
@@ -249,11 +183,11 @@ static aj_status run_with_roots(recording *work, entry *step, const layout **roo
     return status;
 }
 
-/* With no forward work, nothing saves what the launch overwrites. */
+/* With no primal work, nothing saves what the launch overwrites. */
 static aj_status check_needs_no_tape(const launch_entry *launch)
 {
     const derivation *derived = launch->derivation;
-    const ir_func *primal = launch->call.prepared->primal.fn;
+    const ir_func *primal = launch->call->prepared->primal.fn;
     const ir_root *roots = derived->signature->roots.items;
     bool needs_tape = derived->result.recording != NULL;
     for (uint32_t i = 0; i < derived->signature->roots.count; i++) {
@@ -261,7 +195,7 @@ static aj_status check_needs_no_tape(const launch_entry *launch)
             continue;
         needs_tape |= roots[i].role == IR_ROOT_AFTER;
         for (uint32_t j = 0; roots[i].role == IR_ROOT_ARGUMENT && j < primal->roots.count; j++)
-            needs_tape |= call_writes(&launch->call, j) &&
+            needs_tape |= call_writes(launch->call, j) &&
                           derived->activity.facts[i].alias == derived->activity.facts[j].alias;
     }
     if (!needs_tape)
@@ -277,21 +211,21 @@ static aj_status run_primal(recording *work, entry *step)
 {
     launch_entry *launch = &step->as.launch;
     const derivation *derived = launch->derivation;
-    bool only_adjoint = launch->call.flags & AJ_LAUNCH_ADJOINT;
+    bool only_adjoint = launch->call->flags & AJ_LAUNCH_ADJOINT;
     if (!derived || derived->result.refusal) {
         if (work->history)
             return budget_launch(work, step, NULL, NULL);
-        return only_adjoint ? AJ_OK : call_run(&launch->call);
+        return only_adjoint ? AJ_OK : op_perform(&step->op);
     }
 
-    launch->kept = mem_alloc(derived->signature->roots.count * sizeof *launch->kept);
-    if (!launch->kept)
+    step->kept = mem_alloc(derived->signature->roots.count * sizeof *step->kept);
+    if (!step->kept)
         return AJ_ERR_MEMORY;
     if (only_adjoint)
         return check_needs_no_tape(launch);
 
     expected_roots expected;
-    TRY(expect_roots(&expected, &launch->call, derived));
+    TRY(expect_roots(&expected, launch->call, derived));
     aj_status status = run_with_roots(work, step, expected.roots);
     scratch_free(&expected.room);
     return status;
@@ -310,7 +244,8 @@ static bool leaves_no_trace(const recording *work, const call *launch)
 
 static aj_status run_unrecorded(const recording *work, const call *launch)
 {
-    TRY(call_run(launch));
+    op unrecorded = op_of_call(launch);
+    TRY(op_perform(&unrecorded));
     for (uint32_t i = 0; i < launch->prepared->primal.fn->roots.count; i++) {
         if (call_writes(launch, i))
             accept_writes(work, launch->arrays[i]->buffer);
@@ -318,22 +253,31 @@ static aj_status run_unrecorded(const recording *work, const call *launch)
     return AJ_OK;
 }
 
-aj_status tape_launch(aj_tape *tape, const call *launch)
+aj_status record_launch(aj_tape *tape, const call *launch)
 {
     recording *work = tape->work;
     if (leaves_no_trace(work, launch))
         return run_unrecorded(work, launch);
+    const ir_func *fn = launch->prepared->primal.fn;
+    bool is_cut = launch->spec.unrecorded || !launch->spec.settings.of[OPTION_ENABLE_BACKWARD];
+    for (uint32_t i = 0; i < fn->roots.count && !is_cut; i++) {
+        if (launch->arrays[i] && fn->roots.items[i].usage)
+            TRY(admit_untracked(work, launch->arrays[i]));
+    }
 
-    bool *differentiated = NULL;
-    entry *step = launch_entry_new(work, launch, &differentiated);
+    entry *step = launch_entry_new(work, launch);
     if (!step)
         return AJ_ERR_MEMORY;
-    aj_status status = choose_derivation(work, step, differentiated);
+    scratch room;
+    bool *differentiated = scratch_get(&room, fn->roots.count);
+    aj_status status =
+        differentiated ? choose_derivation(work, step, differentiated) : AJ_ERR_MEMORY;
+    scratch_free(&room);
     if (status == AJ_OK)
         status = entry_open(work, step);
     if (status == AJ_OK)
         status = run_primal(work, step);
-    if (status == AJ_ERR_FAULT && step->as.launch.derivation) {
+    if ((status == AJ_ERR_FAULT || status == AJ_ERR_INTERRUPTED) && step->as.launch.derivation) {
         (void)keep_refusal(work); /* some of its threads may have written */
         work->faulted = true;
     }

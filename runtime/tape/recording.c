@@ -2,11 +2,14 @@
 
 #include <string.h>
 
-#include "runtime/graph/capture.h"
 #include "runtime/memory/checksum.h"
+#include "runtime/memory/stamp.h"
+#include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
-#include "runtime/tangent/mode.h"
+#include "runtime/op/modes.h"
 #include "runtime/tape/budget/budget.h"
+#include "runtime/tape/logs.h"
+#include "runtime/tape/mapped.h"
 #include "runtime/tape/pattern.h"
 #include "runtime/tape/tape.h"
 
@@ -47,6 +50,7 @@ static void free_uses(recording *work)
         work->uses = seen->next;
         aj_array_release(seen->array);
         aj_array_release(seen->mapped_copy);
+        aj_array_release(seen->hash_change);
         aj_array_release(seen->source_gradient);
         mem_free(seen);
     }
@@ -67,9 +71,7 @@ void recording_free(recording *work)
     while (work->pools) {
         log_pool *pool = work->pools;
         work->pools = pool->next;
-        aj_array_release(pool->words);
-        aj_array_release(pool->used);
-        mem_free(pool);
+        pool_free(pool);
     }
     free_uses(work);
     aj_graph_release(work->graph);
@@ -147,7 +149,7 @@ static buffer_use *buffer_use_get(recording *work, buffer *memory)
     if (!seen)
         return NULL;
     *seen = (buffer_use){handle_interval(memory), work->buffer_list, memory,
-                         .version = memory->version};
+                         .first_version = memory->version, .version = memory->version};
     work->buffer_list = seen;
     intervals_insert(&work->buffers, &seen->by_handle);
     return seen;
@@ -164,7 +166,7 @@ static use *use_new(recording *work, aj_array *array)
     }
     seen->by_address = (interval){.low = array->layout.low, .high = array->layout.high};
     seen->by_handle = handle_interval(array);
-    seen->array = array_retain(array);
+    seen->array = aj_array_retain(array);
     seen->next = work->uses;
     work->uses = seen;
     seen->next_in_buffer = seen->buffer->uses;
@@ -262,7 +264,7 @@ aj_status tape_add_source(aj_tape *tape, aj_array *source, aj_array *gradient)
     TRY(use_get(tape->work, source, &seen));
     tape->work->has_sources = true;
     if (!seen->source_gradient)
-        seen->source_gradient = array_retain(gradient);
+        seen->source_gradient = aj_array_retain(gradient);
     seen->differentiated = true;
     activate(tape->work, seen);
     return AJ_OK;
@@ -275,39 +277,30 @@ bool tape_reaches(const aj_tape *tape, const aj_array *array)
 
 /* -------------------------------------------------------------------------------------- entries */
 
-entry *entry_new(entry_kind kind, uint32_t count, size_t extra_bytes, void **extra)
+entry *entry_new(const op *work)
 {
-    entry *step = mem_alloc(sizeof *step + count * sizeof(operand) + extra_bytes);
+    size_t operand_bytes = work->count * sizeof(operand);
+    entry *step = mem_alloc(sizeof *step + operand_bytes + op_bytes(work));
     if (!step)
         return NULL;
-    step->kind = kind;
-    step->count = count;
     step->operands = (operand *)(step + 1);
-    if (extra)
-        *extra = step->operands + count;
+    step->op = op_keep(work, step->operands + work->count);
     return step;
-}
-
-static void free_launch(launch_entry *launch)
-{
-    for (uint32_t i = 0; launch->kept && i < launch->derivation->signature->roots.count; i++)
-        aj_array_release(launch->kept[i].log);
-    mem_free(launch->kept);
-    for (uint32_t i = 0; launch->call.value_grads && i < launch->kernel->info->param_count; i++)
-        aj_array_release(launch->call.value_grads[i]);
-    aj_kernel_release(launch->kernel);
 }
 
 void entry_free(entry *step)
 {
-    if (step->kind == ENTRY_LAUNCH)
-        free_launch(&step->as.launch);
-    if (step->kind == ENTRY_EDIT) {
+    const derivation *derived = step->op.kind == OP_LAUNCH ? step->as.launch.derivation : NULL;
+    for (uint32_t i = 0; derived && step->kept && i < derived->signature->roots.count; i++)
+        aj_array_release(step->kept[i].log);
+    if (step->op.kind == OP_EDIT) {
         aj_array_release(step->as.edit.before);
         aj_array_release(step->as.edit.after);
     }
-    if (step->kind == ENTRY_FUNC && step->as.func.release)
-        step->as.func.release(step->as.func.context);
+    if (step->op.kind == OP_UNTRACKED)
+        mem_free(step->as.untracked);
+    mem_free(step->kept);
+    op_release(&step->op);
     mem_free(step);
 }
 
@@ -318,102 +311,41 @@ static void append(recording *work, entry *step)
     work->last = step;
 }
 
-/* -------------------------------------------------------------------------------- mapped copies */
-
-/* Sets `*now` to a copy of the array if it differs from its mapped copy. */
-static aj_status find_change(const use *seen, aj_array **now)
+entry *entry_add_outside(recording *work, op_kind kind, use *seen)
 {
-    aj_graph *paused = capture_pause();
-    aj_status status = elements_clone(seen->array, seen->array->device, now);
-    capture_resume(paused);
-    TRY(status);
-    const layout *after = &(*now)->layout;
-    if (memcmp(after->view.data, seen->mapped_copy->layout.view.data, layout_bytes(after)) == 0) {
-        aj_array_release(*now);
-        *now = NULL;
-    }
-    return AJ_OK;
+    entry *step = entry_new(&(op){kind, 1, &seen->array, {NULL}});
+    if (!step)
+        return NULL;
+    step->operands[0] = (operand){seen, .differentiated = true, .written = true};
+    seen->differentiated = true;
+    activate(work, seen);
+    append(work, step);
+    return step;
 }
 
-aj_status settle_mapped_copy(recording *work, use *seen)
+aj_status admit_untracked(recording *work, aj_array *array)
 {
-    if (!seen->mapped_copy)
+    if (!work->began || !stamp_overlaps(array, work->began) || !type_has_floats(array->type) ||
+        array->is_constant)
         return AJ_OK;
-    aj_array *now = NULL;
-    TRY(find_change(seen, &now));
-    if (now) {
-        entry *step = entry_new(ENTRY_EDIT, 1, 0, NULL);
-        if (!step) {
-            aj_array_release(now);
-            return AJ_ERR_MEMORY;
-        }
-        step->operands[0] = (operand){seen, .differentiated = true, .written = true};
-        step->as.edit.before = array_retain(seen->mapped_copy);
-        step->as.edit.after = now;
-        work->copied_bytes += 2 * layout_bytes(&now->layout);
-        append(work, step);
-    }
-    aj_array_release(seen->mapped_copy);
-    seen->mapped_copy = NULL;
-    work->mapped_copy_count--;
-    return AJ_OK;
-}
-
-typedef struct {
-    recording *work;
-    const aj_array *array;
-    aj_status status;
-} visit;
-
-/* This and the next are filters that accept an interval only to stop at a failure. */
-static bool settle_visited(interval *found, void *context)
-{
-    visit *each = context;
-    each->status = settle_mapped_copy(each->work, (use *)found);
-    return each->status != AJ_OK;
-}
-
-static bool mapped_copy_visited(interval *found, void *context)
-{
-    visit *each = context;
-    use *seen = (use *)found;
-    if (!seen->mapped_copy && seen->array->device == each->array->device) {
-        each->status = elements_clone(seen->array, seen->array->device, &seen->mapped_copy);
-        each->work->mapped_copy_count += seen->mapped_copy != NULL;
-    }
-    return each->status != AJ_OK;
-}
-
-static aj_status visit_active(recording *work, const aj_array *array, interval_filter action)
-{
-    visit each = {work, array, AJ_OK};
-    intervals_find(&work->active, array->layout.low, array->layout.high, action, &each);
-    return each.status;
-}
-
-/* Only in the host's memory, since comparing on a GPU would make every launch wait; and not for a
- * graph, in the middle of which no outside code runs. */
-aj_status take_mapped_copies(recording *work, const aj_array *array)
-{
-    if (!device_is_host(array->device) || capture_current())
+    use *seen = NULL;
+    TRY(use_get(work, array, &seen));
+    if (seen->stamp_time == array->buffer->untracked.time)
         return AJ_OK;
-    return visit_active(work, array, mapped_copy_visited);
-}
-
-aj_status settle_all_mapped_copies(recording *work)
-{
-    for (use *seen = work->uses; seen && work->mapped_copy_count; seen = seen->next) {
-        if (!seen->mapped_copy)
-            continue;
-        TRY(settle_mapped_copy(work, seen));
-        if (seen->array->buffer->maps)
-            checksum_add(seen->array);
+    char *cause = stamp_cause(array->buffer);
+    entry *step = cause ? entry_add_outside(work, OP_UNTRACKED, seen) : NULL;
+    if (!step) {
+        mem_free(cause);
+        return AJ_ERR_MEMORY;
     }
+    step->as.untracked = cause;
+    seen->stamp_time = array->buffer->untracked.time;
+    work->has_untracked = true;
+    stamp_clear(array);
     return AJ_OK;
 }
 
-/* ------------------------------------------------------------------------ around an entry's work
- */
+/* ----------------------------------------------------------------------- around an entry's work */
 
 static aj_status copy_buffer(buffer *memory, aj_array **out)
 {
@@ -432,7 +364,7 @@ static aj_status keep_first_contents(recording *work, buffer_use *seen)
         seen->restores = before->restores;
         seen->starts_as_pattern = before->starts_as_pattern;
         seen->is_copied = before->is_copied;
-        seen->first_copy = array_retain(before->first_copy);
+        seen->first_copy = aj_array_retain(before->first_copy);
     } else if (memory->born_in == work->serial) {
         seen->starts_as_pattern = work->history && pattern_is_intact(memory);
         seen->is_copied = !seen->starts_as_pattern && (memory->version || memory->ever_mapped);
@@ -455,13 +387,13 @@ static bool is_all_floats_there(interval *found, void *context)
 
 static aj_status refuse_operand(recording *work, const entry *step, uint32_t index, const char *why)
 {
-    if (step->kind == ENTRY_LAUNCH) {
+    if (step->op.kind == OP_LAUNCH) {
         const launch_entry *launch = &step->as.launch;
         const kernel_info *info = launch->kernel->info;
         set_error(info->loc, "argument '%s' of kernel '%s' %s",
-                  launch->call.prepared->fn->roots.items[index].name, info->name, why);
+                  launch->call->prepared->fn->roots.items[index].name, info->name, why);
     } else {
-        set_error(NULL, "an array in a copy, fill or record_func %s", why);
+        set_error(NULL, "an array in a copy, fill or custom op %s", why);
     }
     return keep_refusal(work);
 }
@@ -479,7 +411,7 @@ static aj_status open_operand(recording *work, const entry *step, uint32_t index
         find_active(work, array, is_all_floats_there))
         TRY(refuse_operand(work, step, index, written_as_integers));
     if (work->mapped_copy_count)
-        TRY(visit_active(work, array, settle_visited));
+        TRY(settle_mapped_copies(work, array));
     if (used->written && !memory->written) {
         TRY(keep_first_contents(work, memory));
         memory->written = true;
@@ -489,7 +421,7 @@ static aj_status open_operand(recording *work, const entry *step, uint32_t index
 
 aj_status entry_open(recording *work, entry *step)
 {
-    for (uint32_t i = 0; i < step->count; i++) {
+    for (uint32_t i = 0; i < step->op.count; i++) {
         if (step->operands[i].use)
             TRY(open_operand(work, step, i));
     }
@@ -503,22 +435,22 @@ aj_status entry_close(recording *work, entry *step)
     aj_graph *graph = capture_current();
     if (graph && graph != work->graph) {
         aj_graph_release(work->graph);
-        work->graph = graph_retain(graph);
+        work->graph = aj_graph_retain(graph);
     }
-    for (uint32_t i = 0; i < step->count; i++) {
+    for (uint32_t i = 0; i < step->op.count; i++) {
         const operand *used = &step->operands[i];
         if (!used->use)
             continue;
         used->use->differentiated |= used->differentiated;
         used->use->buffer->version = used->use->array->buffer->version;
         used->use->buffer->last_entry = step;
-        used->use->buffer->in_callers_step |= step->kind == ENTRY_FUNC;
+        used->use->buffer->in_callers_step |= op_is_custom(&step->op);
         if (used->differentiated && used->written)
             activate(work, used->use);
     }
     if (work->history)
         TRY(budget_close(work, step));
-    for (uint32_t i = 0; i < step->count; i++) {
+    for (uint32_t i = 0; i < step->op.count; i++) {
         const use *seen = step->operands[i].use;
         if (seen && seen->array->buffer->maps)
             TRY(take_mapped_copies(work, seen->array));

@@ -2,9 +2,9 @@
  * their adjoints need. Gradients are not looked up until backward (gradients.h). */
 #pragma once
 
-#include "runtime/memory/watch.h"
-#include "runtime/op/arguments.h"
-#include "runtime/op/dependency.h"
+#include "runtime/op/barrier.h"
+#include "runtime/op/elements.h"
+#include "runtime/op/modes.h"
 
 /* A buffer that the tape has seen; a use keeps it alive. */
 typedef struct buffer_use {
@@ -13,6 +13,7 @@ typedef struct buffer_use {
     buffer *buffer;
     struct use *uses;
     size_t use_count;
+    uint64_t first_version;
     uint64_t version;
     bool written;
     bool active;
@@ -44,8 +45,12 @@ typedef struct use {
     bool differentiated;
     bool written; /* by a differentiated entry, so its gradient is a seed */
 
-    /* While it is mapped: its values as the tape last left them. */
+    /* While it is mapped: see mapped.h. */
     aj_array *mapped_copy;
+    aj_array *hash_change;
+    bool is_hashed;
+
+    uint64_t stamp_time; /* of the last stamp that the tape has taken in for it */
 
     /* The latest watch on its values. */
     watch *needed;
@@ -53,9 +58,6 @@ typedef struct use {
 
     /* For tape_add_source(). */
     aj_array *source_gradient;
-
-    /* What the last backward left in its gradient. */
-    watch *stale_gradient;
 
     /* During a replay, if a budget has emptied its buffer. */
     aj_array *stand_in;
@@ -78,9 +80,11 @@ typedef struct log_pool {
     struct log_pool *next;
     aj_array *words;
     aj_array *used;
+    uint64_t capture; /* the serial number of the graph that fills it, or 0 */
+    size_t launches;
 } log_pool;
 
-/* What the tape keeps for one root of an adjoint. */
+/* What the tape keeps for one root of an adjoint, or one array of a custom op. */
 typedef struct {
     watch *values;
     aj_array *log;
@@ -95,10 +99,9 @@ typedef enum {
 } backward_switch;
 
 typedef struct launch_entry {
-    call call; /* points into the entry; the uses keep its arrays alive */
+    const call *call; /* this and the kernel are the op's */
     aj_kernel *kernel;
     derivation *derivation; /* NULL if there is no adjoint to run */
-    kept_root *kept;
     log_pool *pool;
     uint64_t late_faults; /* its device's, before the launch */
     backward_switch disabled;
@@ -106,46 +109,35 @@ typedef struct launch_entry {
     struct launch_entry *warned_before; /* during backward */
 } launch_entry;
 
-typedef enum {
-    ENTRY_LAUNCH, /* an operand per root */
-    ENTRY_COPY,   /* to, from */
-    ENTRY_FILL,
-    ENTRY_EDIT, /* outside code changed some of a mapped array */
-    ENTRY_FUNC
-} entry_kind;
-
 typedef struct entry {
     struct entry *earlier;
     struct entry *later;
-    entry_kind kind;
-    bool live; /* during backward: some gradient that is asked for may pass through it */
-    uint32_t count;
-    operand *operands;
+    op op;             /* the uses keep its arrays alive */
+    operand *operands; /* one for each of those */
+    kept_root *kept;
+    bool live;           /* during backward: some gradient that is asked for may pass through it */
     struct trace *trace; /* with a budget */
     uint64_t tangent_serial;
     union {
         launch_entry launch;
-        void *element; /* of a fill; NULL for zero */
+        char *untracked; /* the stamp's cause */
         struct {
             aj_array *before;
             aj_array *after;
         } edit;
-        struct {
-            aj_status (*backward)(void *context);
-            void (*release)(void *context);
-            void *context;
-        } func;
     } as;
 } entry;
 
 typedef struct recording {
     uint64_t serial;
+    uint64_t began;                   /* the stamp_time() at which it first recorded, or 0 */
     const struct recording *replayed; /* while this one is being made by a replay */
     struct history *history;          /* NULL without a budget: see budget/budget.h */
     bool has_sources;                 /* see tape_add_source() */
     entry *first;
     entry *last;
     uint64_t launches;
+    bool has_untracked;
     bool has_disabled; /* some launch had enable_backward off */
 
     use *uses;
@@ -171,14 +163,14 @@ typedef struct recording {
 } recording;
 
 struct aj_tape {
-    _Atomic int references; /* the caller's, and the recording thread's */
-    _Atomic bool released;
+    recorder recorder; /* first, so that the thread's recorder is its tape */
+    uint64_t identity;
+    _Atomic int handles;    /* the caller's */
+    _Atomic int references; /* one for all those, and the recording thread's */
     bool is_recording;
     bool busy; /* in backward or replay */
     recording *work;
     uint64_t budget;
-    watch_set stale_gradients;
-    dependency_set objects;
     bool backward_captured; /* since its last reset */
     bool by_hand;           /* for AJ_LAUNCH_ADJOINT, whose seeds are whatever the gradients hold */
 };
@@ -187,8 +179,11 @@ struct aj_tape {
 aj_status tape_check_idle(const aj_tape *tape);
 
 /* Between these the tape is busy and stays alive, and no tape that was recording records. */
-aj_tape *tape_enter(aj_tape *tape);
-void tape_leave(aj_tape *tape, aj_tape *paused);
+recorder *tape_enter(aj_tape *tape);
+void tape_leave(aj_tape *tape, recorder *paused);
+
+/* The tape takes over the recording, and gives up the one that it had. */
+recording *tape_exchange(aj_tape *tape, recording *work);
 
 /* NULL with the error set. */
 recording *recording_new(uint64_t serial, uint64_t budget);
@@ -224,12 +219,11 @@ const buffer_use *replayed_use(const recording *work, const buffer *memory);
  */
 bool owns_gradients(const buffer_use *seen, const buffer **out);
 
-/* Accepts the buffer's present contents as the tape's own doing. */
+/* Records the buffer's version, so that its latest writes do not count as foreign. */
 void accept_writes(const recording *work, buffer *memory);
 
-/* An entry with `count` operands and, at `*extra`, that many more bytes. NULL with the error set.
- */
-entry *entry_new(entry_kind kind, uint32_t count, size_t extra_bytes, void **extra);
+/* An entry with a copy of the op, and empty operands. NULL with the error set. */
+entry *entry_new(const op *work);
 void entry_free(entry *step);
 
 /* These bracket an entry's forward work, once its operands are set. The first looks for changes
@@ -237,14 +231,19 @@ void entry_free(entry *step);
 aj_status entry_open(recording *work, entry *step);
 aj_status entry_close(recording *work, entry *step);
 
+/* Adds an entry for what was done to one array outside the tape's sight. NULL with the error set.
+ */
+entry *entry_add_outside(recording *work, op_kind kind, use *seen);
+
+/* Adds such an entry if the array has a stamp from the time of the recording. */
+aj_status admit_untracked(recording *work, aj_array *array);
+
 /* Announces a launch's writes, given the rows that it may write of each root. */
 aj_status announce_rows(const call *launch, const row_span *written);
 
-/* Records the changes to a use, if it has a mapped copy, and drops that. */
-aj_status settle_mapped_copy(recording *work, use *seen);
+/* Has the entry's `kept` at `index` follow the present values in `part` of the use's array. */
+aj_status keep_values(recording *work, entry *step, uint32_t index, use *seen, const layout *part);
 
-/* Keeps a copy of each written use that the array overlaps, to see later what has changed. */
-aj_status take_mapped_copies(recording *work, const aj_array *array);
-
-/* Records the changes to every mapped use, and trades the mapped copies for checksums. */
-aj_status settle_all_mapped_copies(recording *work);
+/* tape_record() for these two kinds. */
+aj_status record_launch(aj_tape *tape, const call *launch);
+aj_status record_custom(recording *work, const op *custom_op);

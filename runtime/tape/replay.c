@@ -1,7 +1,8 @@
 /* Replay: runs a tape's entries again into a new recording, which then takes the old one's place.
  * If that fails, the old one stays. */
-#include "runtime/op/elements.h"
+#include "runtime/memory/stamp.h"
 #include "runtime/tape/budget/budget.h"
+#include "runtime/tape/mapped.h"
 #include "runtime/tape/pattern.h"
 #include "runtime/tape/tape.h"
 #include "support/abi.h"
@@ -15,10 +16,12 @@ static aj_status check_replayable(const recording *work)
         return fail(AJ_ERR_STATE, "the tape cannot replay, since its memory budget is too small; "
                                   "backward names one that is enough");
     for (const entry *step = work->first; step; step = step->later) {
-        if (step->kind == ENTRY_FUNC)
+        if (op_is_custom(&step->op) && !step->op.as.custom->run)
             return fail(AJ_ERR_STATE, "the tape cannot replay a step from record_func, whose "
-                                      "forward work it does not know; record the work again");
-        if (step->kind == ENTRY_EDIT)
+                                      "forward work it does not know; use a custom op instead");
+        if (step->op.kind == OP_UNTRACKED)
+            return fail(AJ_ERR_STATE, "the tape cannot replay: %s", step->as.untracked);
+        if (step->op.kind == OP_EDIT)
             return fail(AJ_ERR_STATE, "the tape cannot replay a write made through a mapped view, "
                                       "such as NumPy's; record the work again");
     }
@@ -64,7 +67,7 @@ static aj_status make_stand_in(buffer_use *seen)
 static aj_status find_array(use *seen, aj_array **out)
 {
     if (!seen || !budget_has_emptied(seen->buffer)) {
-        *out = seen ? array_retain(seen->array) : NULL;
+        *out = seen ? aj_array_retain(seen->array) : NULL;
         return AJ_OK;
     }
     buffer_use *emptied = seen->buffer;
@@ -77,7 +80,7 @@ static aj_status find_array(use *seen, aj_array **out)
         layout where = layout_moved(&model->layout, (void *)((uintptr_t)memory->memory + offset));
         TRY(array_in(memory, model->type, &where, &seen->stand_in));
     }
-    *out = array_retain(seen->stand_in);
+    *out = aj_array_retain(seen->stand_in);
     return AJ_OK;
 }
 
@@ -91,31 +94,35 @@ static void release_stand_ins(buffer_use *seen)
     seen->stand_in = NULL;
 }
 
-static aj_status replay_on(aj_tape *tape, const entry *step, aj_array **arrays,
-                           const layout **layouts)
+static aj_status replay_launch(aj_tape *tape, const entry *step, aj_array **arrays)
 {
-    for (uint32_t i = 0; i < step->count; i++) {
-        TRY(find_array(step->operands[i].use, &arrays[i]));
+    const layout **layouts = (const layout **)(arrays + step->op.count);
+    for (uint32_t i = 0; i < step->op.count; i++)
         layouts[i] = layout_of(arrays[i]);
-    }
-    if (step->kind == ENTRY_COPY)
-        return tape_copy(tape, arrays[0], arrays[1]);
-    if (step->kind == ENTRY_FILL)
-        return tape_fill(tape, arrays[0], step->as.element);
-    call launch = step->as.launch.call;
+    call launch = *step->op.as.launch;
     launch.arrays = arrays;
     launch.layouts = layouts;
     TRY(call_settle(&launch, launch.prepared->typed, NULL));
-    return tape_launch(tape, &launch);
+    return record_launch(tape, &launch);
+}
+
+/* `arrays` has room for the op's, and then for their layouts. */
+static aj_status replay_on(aj_tape *tape, const entry *step, aj_array **arrays)
+{
+    for (uint32_t i = 0; i < step->op.count; i++)
+        TRY(find_array(step->operands[i].use, &arrays[i]));
+    op again = step->op;
+    again.arrays = arrays;
+    return again.kind == OP_LAUNCH ? replay_launch(tape, step, arrays) : tape_record(tape, &again);
 }
 
 static aj_status replay_entry(aj_tape *tape, const entry *step)
 {
-    aj_array **arrays = (aj_array **)mem_alloc(2 * sizeof *arrays * step->count);
+    aj_array **arrays = (aj_array **)mem_alloc(2 * sizeof *arrays * step->op.count);
     if (!arrays)
         return AJ_ERR_MEMORY;
-    aj_status status = replay_on(tape, step, arrays, (const layout **)(arrays + step->count));
-    for (uint32_t i = 0; i < step->count; i++) {
+    aj_status status = replay_on(tape, step, arrays);
+    for (uint32_t i = 0; i < step->op.count; i++) {
         const use *seen = step->operands[i].use;
         aj_array_release(arrays[i]);
         if (seen && seen->buffer->last_entry == step)
@@ -133,16 +140,6 @@ static aj_status run_again(aj_tape *tape, const recording *old)
     return settle_all_mapped_copies(tape->work);
 }
 
-static void inherit(recording *fresh, const recording *old)
-{
-    fresh->replayed = NULL;
-    fresh->uploaded_bytes = old->uploaded_bytes;
-    for (use *seen = fresh->uses; seen; seen = seen->next) {
-        const use *before = use_find(old, seen->array);
-        seen->stale_gradient = before ? before->stale_gradient : NULL;
-    }
-}
-
 static aj_status replay(aj_tape *tape)
 {
     recording *old = tape->work;
@@ -150,19 +147,18 @@ static aj_status replay(aj_tape *tape)
     if (!fresh)
         return AJ_ERR_MEMORY;
     fresh->replayed = old;
+    fresh->began = stamp_time();
+    fresh->uploaded_bytes = old->uploaded_bytes;
     set_needs_disposable(old, true);
     if (old->history)
         budget_drop_spare(old);
 
-    tape->work = fresh;
+    tape_exchange(tape, fresh);
     aj_status status = run_again(tape, old);
     for (buffer_use *seen = old->buffer_list; seen; seen = seen->next)
         release_stand_ins(seen);
-    if (status == AJ_OK)
-        inherit(fresh, old);
-    else
-        tape->work = old;
-    recording_free(status == AJ_OK ? old : fresh);
+    fresh->replayed = NULL;
+    recording_free(status == AJ_OK ? old : tape_exchange(tape, old));
     return status == AJ_OK && fresh->history ? budget_poll(fresh, true) : status;
 }
 
@@ -170,11 +166,11 @@ aj_status aj_tape_replay(aj_tape *tape)
 {
     REQUIRE(tape);
     TRY(tape_check_idle(tape));
-    if (tape_current())
+    if (recorder_current())
         return fail(AJ_ERR_STATE, "a tape cannot be replayed while one is recording");
     TRY(check_replayable(tape->work));
-    TRY(dependencies_check(&tape->objects, "the tape cannot replay"));
-    aj_tape *paused = tape_enter(tape);
+    TRY(dependencies_check(&tape->recorder.objects, "the tape cannot replay"));
+    recorder *paused = tape_enter(tape);
     aj_status status = replay(tape);
     tape_leave(tape, paused);
     return status;

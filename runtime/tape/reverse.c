@@ -1,13 +1,46 @@
 #include "runtime/tape/reverse.h"
 
-#include "runtime/graph/capture.h"
+#include <string.h>
+
 #include "runtime/op/adjoint.h"
+#include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
-#include "runtime/tangent/mode.h"
+#include "runtime/op/modes.h"
+#include "runtime/tape/claims.h"
 #include "runtime/tape/gradients.h"
+
+/* Has a graph keep the values that the root needs. Sets `*lost` if they are gone. */
+static aj_status check_kept(const kept_root *kept, bool *lost)
+{
+    const aj_array *values = kept->values ? watch_values(kept->values) : NULL;
+    *lost = kept->values && !values;
+    if (values && values == kept->values->array)
+        TRY(capture_rely_on(kept->values));
+    return capture_keep(values ? values : kept->log);
+}
+
+static aj_status check_custom(const entry *step)
+{
+    const custom *state = step->op.as.custom;
+    bool is_differentiated = false;
+    for (uint32_t i = 0; i < step->op.count; i++) {
+        bool lost = false;
+        TRY(check_kept(&step->kept[i], &lost));
+        if (lost)
+            return fail(AJ_ERR_GRADIENT,
+                        "the tape is stale: the gradient of %s needs an array that was overwritten "
+                        "after the last backward; record the work again",
+                        state->name);
+        is_differentiated |= step->operands[i].differentiated;
+    }
+    return is_differentiated && !state->reverse ? fail(AJ_ERR_GRADIENT, "%s", state->refusal)
+                                                : AJ_OK;
+}
 
 aj_status entry_check(const entry *step)
 {
+    if (op_is_custom(&step->op))
+        return check_custom(step);
     if (!entry_has_adjoint(step))
         return AJ_OK;
     const launch_entry *launch = &step->as.launch;
@@ -17,12 +50,9 @@ aj_status entry_check(const entry *step)
 
     const ir_root *roots = derived->signature->roots.items;
     for (uint32_t i = 0; i < derived->signature->roots.count; i++) {
-        watch *on = launch->kept[i].values;
-        const aj_array *values = on ? watch_values(on) : NULL;
-        if (values && values == on->array)
-            TRY(capture_rely_on(on));
-        TRY(capture_keep(values ? values : launch->kept[i].log));
-        if (!on || values)
+        bool lost = false;
+        TRY(check_kept(&step->kept[i], &lost));
+        if (!lost)
             continue;
         const kernel_info *info = launch->kernel->info;
         const char *name = roots[roots[i].role == IR_ROOT_ARGUMENT ? i : roots[i].source].name;
@@ -45,7 +75,7 @@ static void bind_kept(const entry *step, const layout **roots)
     const ir_func *fn = launch->derivation->signature;
     for (uint32_t i = 0; i < fn->roots.count; i++) {
         const ir_root *root = &fn->roots.items[i];
-        const kept_root *kept = &launch->kept[i];
+        const kept_root *kept = &step->kept[i];
         const operand *source =
             root->role == IR_ROOT_GRADIENT ? &step->operands[root->source] : NULL;
         if (kept->restored)
@@ -66,12 +96,12 @@ aj_status entry_request(const entry *step, build_queue *queue)
     const launch_entry *launch = &step->as.launch;
     derivation *derived = launch->derivation;
     expected_roots expected;
-    TRY(expect_roots(&expected, &launch->call, derived));
+    TRY(expect_roots(&expected, launch->call, derived));
     bind_kept(step, expected.roots);
     aj_status status = AJ_OK;
     for (uint32_t i = 0; i < derived->result.stage_count && status == AJ_OK; i++)
         status =
-            function_request(&derived->stages[i], &launch->call.spec, expected.roots, false, queue);
+            function_expect(&derived->stages[i], &launch->call->spec, expected.roots, false, queue);
     scratch_free(&expected.room);
     return status;
 }
@@ -81,15 +111,15 @@ static aj_status make_temporary(const entry *step, uint32_t index, const layout 
 {
     const launch_entry *launch = &step->as.launch;
     const ir_root *root = &launch->derivation->signature->roots.items[index];
-    aj_device *device = launch->call.spec.device;
+    aj_device *device = launch->call->spec.device;
     if (!derivation_usage(launch->derivation, index))
         return AJ_OK;
     if (root->role == IR_ROOT_PARAM_GRADIENT)
         return array_of_scalars(device, IR_F64, 1, expected->view.shape, true, out);
 
     bool unclaimed = root->role == IR_ROOT_GRADIENT && !step->operands[root->source].differentiated;
-    if ((root->role == IR_ROOT_SCRATCH || unclaimed) && launch->call.arrays[root->source])
-        return array_like(launch->call.arrays[root->source], device, true, out);
+    if ((root->role == IR_ROOT_SCRATCH || unclaimed) && launch->call->arrays[root->source])
+        return array_like(launch->call->arrays[root->source], device, true, out);
     return AJ_OK;
 }
 
@@ -123,7 +153,12 @@ static aj_status add_value_gradient(void *payload)
     const layout *sums = &task->sums->layout;
     scratch room;
     double *host = scratch_get(&room, layout_bytes(sums) + task->grad->type->size);
-    aj_status status = host ? add_sums(task, host, (char *)(host + sums->count)) : AJ_ERR_MEMORY;
+    buffer *shared = task->grad->buffer;
+    aj_status status = host ? claims_take(&shared, 1) : AJ_ERR_MEMORY;
+    if (status == AJ_OK) {
+        status = add_sums(task, host, (char *)(host + sums->count));
+        claims_give_back(&shared, 1);
+    }
     scratch_free(&room);
     return status;
 }
@@ -138,18 +173,18 @@ static aj_status add_with_tangent(const aj_array *grad, const aj_array *sums, co
 
 static aj_status hand_out_value_gradients(const launch_entry *launch, const aj_array *sums)
 {
-    aj_array *const *grads = launch->call.value_grads;
+    aj_array *const *grads = launch->call->value_grads;
     for (uint32_t i = 0; grads && i < launch->kernel->info->param_count; i++) {
         if (!grads[i])
             continue;
         value_gradient task = {launch->derivation->signature, i, sums, grads[i]};
         TRY(before_write(grads[i]));
         if (tangent_current() && !capture_current()) {
-            TRY(tangent_apply(add_with_tangent, false, grads[i], sums, &task));
+            TRY(tangent_current()->apply(add_with_tangent, false, grads[i], sums, &task));
             continue;
         }
         TRY(tangent_refuse(sums, "a captured gradient of a value", "pass the value in an array"));
-        TRY(submit(NULL, add_value_gradient, &task, sizeof task));
+        TRY(step_submit(NULL, add_value_gradient, &task, sizeof task));
     }
     return AJ_OK;
 }
@@ -168,7 +203,7 @@ static aj_status run_stages(const entry *step, const layout **roots, aj_array **
             sums = temporaries[i];
     }
     for (uint32_t i = 0; i < derived->result.stage_count; i++)
-        TRY(function_run(&derived->stages[i], &launch->call.spec, roots));
+        TRY(function_run(&derived->stages[i], &launch->call->spec, roots));
     return sums ? hand_out_value_gradients(launch, sums) : AJ_OK;
 }
 
@@ -193,7 +228,7 @@ static aj_status reverse_launch(const entry *step, aj_array **temporaries)
 {
     TRY(entry_check(step)); /* again, since a caller's step may have written what it needs */
     expected_roots expected;
-    TRY(expect_roots(&expected, &step->as.launch.call, step->as.launch.derivation));
+    TRY(expect_roots(&expected, step->as.launch.call, step->as.launch.derivation));
     aj_status status = run_stages(step, expected.roots, temporaries);
     scratch_free(&expected.room);
     return status;
@@ -216,33 +251,81 @@ static aj_status reverse_copy(const entry *step, aj_array **moved)
     return elements_add(from, *moved);
 }
 
-static aj_status reverse_func(const entry *step)
+/* `arrays` has room for the saved values, and then for the gradients. */
+static aj_status reverse_custom(const entry *step, aj_array **arrays)
 {
-    for (uint32_t i = 0; i < step->count; i++)
+    uint32_t count = step->op.count;
+    const custom *state = step->op.as.custom;
+    bool is_differentiated = state->is_collective || !state->run;
+    TRY(entry_check(step));
+    for (uint32_t i = 0; i < count; i++) {
+        const kept_root *kept = &step->kept[i];
+        const operand *used = &step->operands[i];
+        const aj_array *model = used->use->array;
+        if (kept->restored)
+            TRY(array_over(model->device, model->type, kept->restored, &arrays[i]));
+        else if (kept->values)
+            arrays[i] = aj_array_retain(watch_values(kept->values));
+        if (used->differentiated)
+            arrays[count + i] = aj_array_retain(used->use->gradient);
+        is_differentiated |= used->differentiated;
+    }
+    if (!is_differentiated || !state->reverse)
+        return AJ_OK;
+
+    /* An op that the caller did by hand works on the arrays' own gradients. */
+    for (uint32_t i = 0; i < count && !state->run; i++)
         TRY(gradient_export(step->operands[i].use));
-    aj_status status =
-        step->as.func.backward ? step->as.func.backward(step->as.func.context) : AJ_OK;
-    if (status != AJ_OK)
-        return fail(status, "a function given to record_func failed during backward");
-    for (uint32_t i = 0; i < step->count; i++)
+    TRY(state->reverse(&step->op, arrays, arrays + count));
+    for (uint32_t i = 0; i < count && !state->run; i++)
         TRY(gradient_import(step->operands[i].use));
     return AJ_OK;
 }
 
+typedef struct {
+    const aj_array *gradient;
+    char cause[];
+} arrival_check;
+
+static aj_status check_no_arrival(void *payload)
+{
+    const arrival_check *check = payload;
+    bool is_zero = true;
+    TRY(elements_are_zero(check->gradient, &is_zero));
+    return is_zero ? AJ_OK : fail(AJ_ERR_GRADIENT, "%s", check->cause);
+}
+
+static aj_status reverse_untracked(const entry *step)
+{
+    size_t length = strlen(step->as.untracked) + 1;
+    arrival_check *check = mem_alloc(sizeof *check + length);
+    if (!check)
+        return AJ_ERR_MEMORY;
+    check->gradient = step->operands[0].use->gradient;
+    memcpy(check->cause, step->as.untracked, length);
+    aj_status status = tangent_current()
+                           ? fail(AJ_ERR_GRADIENT, "%s", check->cause)
+                           : step_submit(NULL, check_no_arrival, check, sizeof *check + length);
+    mem_free(check);
+    return status;
+}
+
 static aj_status reverse(const entry *step)
 {
-    if (step->kind == ENTRY_FUNC)
-        return reverse_func(step);
+    if (op_is_custom(&step->op))
+        return with_arrays(2 * step->op.count, reverse_custom, step);
+    if (step->op.kind == OP_UNTRACKED)
+        return reverse_untracked(step);
     if (entry_has_adjoint(step))
         return with_arrays(step->as.launch.derivation->signature->roots.count, reverse_launch,
                            step);
-    if (step->kind == ENTRY_LAUNCH || !step->operands[0].differentiated)
+    if (step->op.kind == OP_LAUNCH || !step->operands[0].differentiated)
         return AJ_OK;
-    if (step->kind == ENTRY_COPY)
+    if (step->op.kind == OP_COPY)
         return with_arrays(1, reverse_copy, step);
 
     const aj_array *gradient = step->operands[0].use->gradient;
-    if (step->kind == ENTRY_FILL)
+    if (step->op.kind == OP_FILL)
         return elements_fill(gradient, NULL);
     return elements_clear_where(gradient, step->as.edit.before, step->as.edit.after, false);
 }
@@ -265,7 +348,7 @@ static bool retains(const entry *step, uint32_t index)
 /* What an entry uses up is the fall in the gradient across its adjoint. */
 static aj_status reverse_and_retain(const entry *step, aj_array **before)
 {
-    uint32_t count = step->count;
+    uint32_t count = step->op.count;
     for (uint32_t i = 0; i < count; i++) {
         const use *seen = step->operands[i].use;
         if (retains(step, i))
@@ -280,12 +363,12 @@ static aj_status reverse_and_retain(const entry *step, aj_array **before)
         if (seen->used_up)
             TRY(elements_add(seen->used_up, before[i]));
         else
-            seen->used_up = array_retain(before[i]);
+            seen->used_up = aj_array_retain(before[i]);
     }
     return AJ_OK;
 }
 
 aj_status entry_reverse(const entry *step)
 {
-    return with_arrays(step->count, reverse_and_retain, step);
+    return with_arrays(step->op.count, reverse_and_retain, step);
 }

@@ -14,5 +14,5 @@ aj_status entry_reverse(const entry *step);
 /* Whether the entry is a launch with an adjoint. */
 static inline bool entry_has_adjoint(const entry *step)
 {
-    return step->kind == ENTRY_LAUNCH && step->as.launch.derivation && !step->as.launch.adopted;
+    return step->op.kind == OP_LAUNCH && step->as.launch.derivation && !step->as.launch.adopted;
 }

@@ -1,7 +1,7 @@
 #include "runtime/tape/stale_gradients.h"
 
-#include "runtime/graph/capture.h"
-#include "runtime/op/elements.h"
+#include "runtime/op/capture.h"
+#include "runtime/op/stale.h"
 
 static bool holds_seed(const use *member)
 {
@@ -13,24 +13,6 @@ static bool takes_only_given_seeds(const aj_tape *tape)
     return !tape->by_hand && (tape->backward_captured || capture_current());
 }
 
-/* Zeroes `gradient` but for `writes`. With a copy, it zeroes only what still equals that. */
-static aj_status clear_except(const aj_array *gradient, const aj_array *copy,
-                              const noted_write *writes)
-{
-    if (!writes)
-        return copy ? elements_clear_where(gradient, gradient, copy, true)
-                    : elements_fill(gradient, NULL);
-    if (layout_covers(&writes->array->layout, &gradient->layout))
-        return AJ_OK;
-    aj_array *saved = NULL;
-    TRY(elements_clone(writes->array, writes->array->device, &saved));
-    aj_status status = clear_except(gradient, copy, writes->next);
-    if (status == AJ_OK)
-        status = elements_copy(writes->array, saved);
-    aj_array_release(saved);
-    return status;
-}
-
 /* ----------------------------------------------------------------------------------- in a graph */
 
 static aj_status list_write(aj_array *written, void *context)
@@ -39,7 +21,7 @@ static aj_status list_write(aj_array *written, void *context)
     noted_write *note = mem_alloc(sizeof *note);
     if (!note)
         return AJ_ERR_MEMORY;
-    *note = (noted_write){*list, written};
+    *note = (noted_write){*list, written->type, written->layout};
     *list = note;
     return AJ_OK;
 }
@@ -95,58 +77,47 @@ static aj_status note_in_capture(const gradient_plan *plan)
 
 /* ----------------------------------------------------------------------------------- either way */
 
-static watch *stale_gradient_of(const use *member)
+typedef struct {
+    const aj_tape *tape;
+    const use *member;
+    bool has_seeds;
+} question;
+
+/* Another tape's gradient is this one's seed if that tape took up the values where this one left
+ * them. With no other seed, it must be: the caller is passing it from one segment to the one
+ * before. */
+static bool is_stale(const stale_origin *origin, const void *context)
 {
-    watch *left = member->stale_gradient;
-    return left && !left->lost && member->own && arrays_equal(left->array, member->own) ? left
-                                                                                        : NULL;
+    const question *asked = context;
+    if (origin->tape == asked->tape->identity)
+        return origin->of_output;
+    const buffer_use *values = asked->member->buffer;
+    bool continues = origin->began > asked->tape->work->began &&
+                     (!origin->of_output || (values && origin->first_version == values->version));
+    return asked->has_seeds && !continues;
 }
 
-/* Whether a scalar that is not zero is as backward left it. */
-static aj_status find_unchanged(const watch *left, bool *found)
+aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape)
 {
-    aj_array *cleared = NULL;
-    bool same = true;
-    TRY(elements_clone(left->array, left->array->device, &cleared));
-    aj_status status = elements_clear_where(cleared, left->array, left->copy, true);
-    if (status == AJ_OK)
-        status = elements_equal(cleared, left->array, &same);
-    aj_array_release(cleared);
-    *found = !same;
-    return status;
-}
+    plan->has_seeds = plan->seed_count > 0;
+    if (plan->has_seeds || !plan->count || tape->by_hand)
+        return AJ_OK;
+    if (takes_only_given_seeds(tape))
+        return check_captured_seeds(plan);
 
-/* A map may have written the very value that was left, such as a loss's 1. */
-static aj_status check_mapped_seeds(const gradient_plan *plan)
-{
-    bool unclear = false;
-    for (size_t i = 0; i < plan->count && !unclear; i++) {
-        const watch *left = stale_gradient_of(plan->members[i]);
-        if (left && left->copy)
-            TRY(find_unchanged(left, &unclear));
+    gradient_contents found = {0};
+    for (size_t i = 0; i < plan->count; i++) {
+        const use *member = plan->members[i];
+        if (holds_seed(member))
+            TRY(stale_inspect(member->own, is_stale, &(question){tape, member, false}, &found));
     }
-    if (!unclear)
+    plan->has_seeds = found.has_seed;
+    if (!found.is_unclear)
         return AJ_OK;
     return fail(AJ_ERR_GRADIENT,
                 "an output's gradient was mapped (as by numpy()) and holds a value that the last "
                 "backward left there, which may or may not be a seed; give backward the loss or "
                 "the outputs' gradients, or zero the tape before seeding");
-}
-
-aj_status stale_gradients_check_seeds(const gradient_plan *plan, const aj_tape *tape)
-{
-    if (plan->seed_count || !plan->count)
-        return AJ_OK;
-    return takes_only_given_seeds(tape) ? check_captured_seeds(plan) : check_mapped_seeds(plan);
-}
-
-static aj_status clear_watched(const use *member)
-{
-    watch *left = stale_gradient_of(member);
-    if (!left)
-        return AJ_OK;
-    left->lost = true; /* members may share it */
-    return clear_except(left->array, left->copy, left->writes);
 }
 
 aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
@@ -156,11 +127,27 @@ aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
     bool only_given = takes_only_given_seeds(tape);
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
-        if (holds_seed(member) && !member->seeded)
-            TRY(only_given ? clear_all_but_captured(member->own) : clear_watched(member));
+        if (!holds_seed(member) || member->seeded)
+            continue;
+        TRY(only_given
+                ? clear_all_but_captured(member->own)
+                : stale_clear(member->own, is_stale, &(question){tape, member, plan->has_seeds}));
     }
     tape->backward_captured = only_given;
-    stale_gradients_forget(tape);
+    return AJ_OK;
+}
+
+static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bool outputs)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        const use *member = plan->members[i];
+        if (!member->own || !member->own->layout.count || holds_seed(member) != outputs)
+            continue;
+        stale_origin origin = {tape->identity, tape->work->began,
+                               member->buffer ? member->buffer->first_version : 0, outputs};
+        TRY(tape->by_hand ? stale_note_write(member->own, WRITE_OF_VALUES)
+                          : stale_note_left(member->own, origin));
+    }
     return AJ_OK;
 }
 
@@ -168,20 +155,9 @@ aj_status stale_gradients_note(gradient_plan *plan, aj_tape *tape)
 {
     if (capture_current())
         return note_in_capture(plan);
-    for (size_t i = 0; i < plan->count && !tape->by_hand && !tape->backward_captured; i++) {
-        use *member = plan->members[i];
-        if (holds_seed(member))
-            TRY(watch_add(&tape->stale_gradients, member->own, &member->own->layout, WATCH_WRITES,
-                          &member->stale_gradient));
-    }
-    return AJ_OK;
-}
-
-void stale_gradients_forget(aj_tape *tape)
-{
-    if (!tape->stale_gradients.first)
-        return;
-    watches_clear(&tape->stale_gradients);
-    for (use *seen = tape->work->uses; seen; seen = seen->next)
-        seen->stale_gradient = NULL;
+    if (tape->work->has_sources)
+        return AJ_OK;
+    /* Where a view that was only read overlaps an output, the later note counts. */
+    TRY(note_members(plan, tape, false));
+    return note_members(plan, tape, true);
 }

@@ -1,79 +1,118 @@
 /* A tape's life, and which tape each thread records on. */
 #include "runtime/tape/tape.h"
 
-#include "runtime/graph/capture.h"
+#include "runtime/memory/stamp.h"
+#include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
 #include "runtime/tape/budget/budget.h"
-#include "runtime/tape/stale_gradients.h"
+#include "runtime/tape/mapped.h"
 #include "support/abi.h"
 #include "support/thread_exit.h"
 
-static _Thread_local aj_tape *current;
-
-static uint64_t next_serial(void)
+static aj_tape *tape_current(void)
 {
-    static _Atomic uint64_t last;
-    return ++last;
-}
-
-aj_status aj_tape_create(aj_tape **out)
-{
-    REQUIRE_OUT(out);
-    aj_tape *tape = mem_alloc(sizeof *tape);
-    if (tape)
-        tape->work = recording_new(next_serial(), AJ_NO_BUDGET);
-    if (!tape || !tape->work) {
-        mem_free(tape);
-        return AJ_ERR_MEMORY;
-    }
-    tape->references = 1;
-    tape->budget = AJ_NO_BUDGET;
-    *out = tape;
-    return AJ_OK;
+    return (aj_tape *)recorder_current();
 }
 
 static void drop(aj_tape *tape)
 {
     if (--tape->references)
         return;
-    watches_clear(&tape->stale_gradients);
-    dependencies_clear(&tape->objects);
+    dependencies_clear(&tape->recorder.objects);
     recording_free(tape->work);
     mem_free(tape);
 }
 
+/* ---------------------------------------------------------------------- the tape as a recorder */
+
 static void stop_recording(void)
 {
-    aj_tape *tape = current;
-    current = NULL;
+    aj_tape *tape = (aj_tape *)thread_modes.tape;
+    thread_modes.tape = NULL;
+    open_modes--;
+    open_recordings--;
     tape->is_recording = false;
     drop(tape);
 }
 
-/* A garbage collector may release a tape on another thread than the one that records on it. */
-aj_tape *tape_current(void)
+static aj_status record(recorder *self, const op *work)
 {
-    aj_tape *tape = current;
-    if (!tape || !tape->released)
-        return tape;
-    stop_recording();
-    return NULL;
+    return tape_record((aj_tape *)self, work);
+}
+
+/* Integers count if they lie over such floats. */
+static bool differentiates(const recorder *self, const aj_array *array)
+{
+    const recording *work = ((const aj_tape *)self)->work;
+    return (array->grad && !work->has_sources && array->buffer->holds_floats) ||
+           is_active(work, array) || stamp_overlaps(array, work->began);
+}
+
+static aj_status note_map(recorder *self, const aj_array *array)
+{
+    return take_mapped_copies(((aj_tape *)self)->work, array);
+}
+
+static const recorder_calls calls = {record, differentiates, note_map, stop_recording};
+
+/* ----------------------------------------------------------------------------------- its life */
+
+recording *tape_exchange(aj_tape *tape, recording *work)
+{
+    recording *old = tape->work;
+    tape->work = work;
+    tape->recorder.serial = work->serial;
+    tape->recorder.has_budget = work->history != NULL;
+    return old;
+}
+
+aj_status aj_tape_create(aj_tape **out)
+{
+    REQUIRE_OUT(out);
+    aj_tape *tape = mem_alloc(sizeof *tape);
+    recording *work = tape ? recording_new(stamp_time(), AJ_NO_BUDGET) : NULL;
+    if (!work) {
+        mem_free(tape);
+        return AJ_ERR_MEMORY;
+    }
+    tape_exchange(tape, work);
+    tape->recorder.calls = &calls;
+    tape->identity = work->serial;
+    tape->handles = 1;
+    tape->references = 1;
+    tape->budget = AJ_NO_BUDGET;
+    *out = tape;
+    return AJ_OK;
+}
+
+aj_status tape_create_by_hand(aj_tape **out)
+{
+    TRY(aj_tape_create(out));
+    (*out)->by_hand = true;
+    return AJ_OK;
+}
+
+aj_tape *aj_tape_retain(aj_tape *tape)
+{
+    if (tape)
+        tape->handles++;
+    return tape;
 }
 
 void aj_tape_release(aj_tape *tape)
 {
-    if (!tape)
+    if (!tape || --tape->handles)
         return;
-    tape->released = true;
+    tape->recorder.released = true;
     drop(tape);
-    (void)tape_current();
+    (void)recorder_current();
 }
 
 aj_status tape_check_idle(const aj_tape *tape)
 {
     if (tape->busy)
         return fail(AJ_ERR_STATE, "the tape cannot be changed during its own backward or replay");
-    if (tape->is_recording && tape != current)
+    if (tape->is_recording && &tape->recorder != thread_modes.tape)
         return fail(AJ_ERR_STATE, "the tape is recording on another thread; end it there first");
     if (tape->work->history && aj_is_forward())
         return fail(AJ_ERR_GRADIENT,
@@ -82,20 +121,16 @@ aj_status tape_check_idle(const aj_tape *tape)
     return AJ_OK;
 }
 
-aj_tape *tape_enter(aj_tape *tape)
+recorder *tape_enter(aj_tape *tape)
 {
-    aj_tape *paused = current;
-    current = NULL;
     tape->references++;
     tape->busy = true;
-    return paused;
+    return recorder_pause();
 }
 
-void tape_leave(aj_tape *tape, aj_tape *paused)
+void tape_leave(aj_tape *tape, recorder *paused)
 {
-    if (current)
-        stop_recording();
-    current = paused;
+    recorder_resume(paused);
     tape->busy = false;
     drop(tape);
 }
@@ -119,8 +154,7 @@ aj_status aj_tape_set_memory_budget(aj_tape *tape, uint64_t bytes)
     recording *fresh = recording_new(tape->work->serial, bytes);
     if (!fresh)
         return AJ_ERR_MEMORY;
-    recording_free(tape->work);
-    tape->work = fresh;
+    recording_free(tape_exchange(tape, fresh));
     tape->budget = bytes;
     return AJ_OK;
 }
@@ -128,7 +162,7 @@ aj_status aj_tape_set_memory_budget(aj_tape *tape, uint64_t bytes)
 static void end_recording(void)
 {
     if (tape_current())
-        (void)aj_tape_end(current);
+        (void)aj_tape_end(tape_current());
 }
 
 aj_status aj_tape_begin(aj_tape *tape)
@@ -142,14 +176,17 @@ aj_status aj_tape_begin(aj_tape *tape)
     set_needs_disposable(tape->work, false);
     tape->references++;
     tape->is_recording = true;
-    current = tape;
+    tape->work->began = tape->work->began ? tape->work->began : stamp_time();
+    thread_modes.tape = &tape->recorder;
+    open_modes++;
+    open_recordings++;
     return AJ_OK;
 }
 
 aj_status aj_tape_end(aj_tape *tape)
 {
     REQUIRE(tape);
-    if (tape != current)
+    if (&tape->recorder != thread_modes.tape)
         return fail(AJ_ERR_STATE, "the tape is not recording on this thread");
     aj_status status = settle_all_mapped_copies(tape->work);
     if (status == AJ_OK && tape->work->history)
@@ -162,14 +199,14 @@ static aj_status zero_gradient(aj_array *grad)
 {
     if (!grad)
         return AJ_OK;
-    TRY(before_backward_write(grad));
+    TRY(before_zeroing(grad));
     return elements_fill(grad, NULL);
 }
 
 static aj_status zero_value_gradients(const launch_entry *launch)
 {
-    for (uint32_t i = 0; launch->call.value_grads && i < launch->kernel->info->param_count; i++)
-        TRY(zero_gradient(launch->call.value_grads[i]));
+    for (uint32_t i = 0; launch->call->value_grads && i < launch->kernel->info->param_count; i++)
+        TRY(zero_gradient(launch->call->value_grads[i]));
     return AJ_OK;
 }
 
@@ -177,8 +214,6 @@ aj_status aj_tape_zero(aj_tape *tape)
 {
     REQUIRE(tape);
     TRY(tape_check_idle(tape));
-    if (!capture_current())
-        stale_gradients_forget(tape);
     if (tape->work->history)
         TRY(budget_poll(tape->work, false));
     for (const use *seen = tape->work->uses; seen; seen = seen->next) {
@@ -188,7 +223,7 @@ aj_status aj_tape_zero(aj_tape *tape)
         TRY(status);
     }
     for (const entry *step = tape->work->first; step; step = step->later) {
-        if (step->kind == ENTRY_LAUNCH)
+        if (step->op.kind == OP_LAUNCH)
             TRY(zero_value_gradients(&step->as.launch));
     }
     return AJ_OK;
@@ -197,21 +232,14 @@ aj_status aj_tape_zero(aj_tape *tape)
 aj_status aj_tape_reset(aj_tape *tape)
 {
     TRY(aj_tape_zero(tape));
-    recording *fresh = recording_new(next_serial(), tape->budget);
+    recording *fresh = recording_new(stamp_time(), tape->budget);
     if (!fresh)
         return AJ_ERR_MEMORY;
-    stale_gradients_forget(tape);
-    dependencies_clear(&tape->objects);
+    dependencies_clear(&tape->recorder.objects);
     tape->backward_captured = false;
-    recording *old = tape->work;
-    tape->work = fresh;
-    recording_free(old);
+    fresh->began = tape->is_recording ? stamp_time() : 0;
+    recording_free(tape_exchange(tape, fresh));
     return AJ_OK;
-}
-
-dependency_set *tape_dependencies(aj_tape *tape)
-{
-    return &tape->objects;
 }
 
 aj_array *aj_tape_array_at(const aj_tape *tape, size_t index)
@@ -221,11 +249,15 @@ aj_array *aj_tape_array_at(const aj_tape *tape, size_t index)
 
 aj_status tape_launch_adjoint(call *launch)
 {
+    for (uint32_t i = 0; i < launch->prepared->primal.fn->roots.count; i++) {
+        if (launch->arrays[i])
+            TRY(array_follow_gradient(launch->arrays[i]));
+        TRY(capture_keep(launch->arrays[i]));
+    }
     aj_tape *tape = NULL;
-    TRY(aj_tape_create(&tape));
-    tape->by_hand = true;
+    TRY(tape_create_by_hand(&tape));
     launch->flags = AJ_LAUNCH_ADJOINT;
-    aj_status status = tape_launch(tape, launch);
+    aj_status status = record_launch(tape, launch);
     if (status == AJ_OK)
         status = aj_tape_backward(tape, NULL, 0);
     aj_tape_release(tape);

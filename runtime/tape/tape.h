@@ -1,23 +1,10 @@
-/* What the rest of the runtime asks of tapes. Each tape_ call for some work does that work as well
- * as recording it; its arguments are checked, and its arrays are not empty. */
+/* What the layers above ask of tapes. */
 #pragma once
 
-#include "runtime/op/arguments.h"
-#include "runtime/op/dependency.h"
+#include "runtime/op/modes.h"
 
-/* The tape that is recording on this thread, or NULL. */
-aj_tape *tape_current(void);
-
-/* Differs between any two recordings, and is never 0. */
-uint64_t tape_serial(const aj_tape *tape);
-
-bool tape_has_budget(const aj_tape *tape);
-
-dependency_set *tape_dependencies(aj_tape *tape);
-
-/* Whether the array was made while the tape recorded, and is not yet used by it. Writing it then
- * only gives it its first values, so it is still an input, and its gradient is of those values. */
-bool tape_initialises(const aj_tape *tape, const aj_array *array);
+/* Keeps what the op's derivative will need, and performs it. */
+aj_status tape_record(aj_tape *tape, const op *work);
 
 /* Has a new tape differentiate by `source`, into `gradient`. A tape that has sources reads and
  * writes no array's own gradient. */
@@ -26,16 +13,12 @@ aj_status tape_add_source(aj_tape *tape, aj_array *source, aj_array *gradient);
 /* Whether the array holds a source, or something that recorded work made from one. */
 bool tape_reaches(const aj_tape *tape, const aj_array *array);
 
-aj_status tape_launch(aj_tape *tape, const call *launch);
-aj_status tape_copy(aj_tape *tape, aj_array *to, aj_array *from);
-aj_status tape_fill(aj_tape *tape, aj_array *array, const void *element);
-aj_status tape_write(aj_tape *tape, aj_array *array, const void *host);
+/* A tape whose seeds are whatever its gradients hold. */
+aj_status tape_create_by_hand(aj_tape **out);
 
-/* Runs only the adjoint, through a tape of its own that skips the forward work. */
+/* Runs only the adjoint, through a tape of its own that skips the primal work. */
 aj_status tape_launch_adjoint(call *launch);
 
-/* A graph that uses the array is about to run, unrecorded. */
-aj_status tape_note_graph(aj_tape *tape, const aj_array *array);
-
-/* Outside code may now write the array. */
-aj_status tape_note_map(aj_tape *tape, const aj_array *array);
+/* Records an op whose work the caller has just done, with launches that no gradient flows through
+ * or with outside code. */
+aj_status tape_record_after(aj_tape *tape, const op *work);

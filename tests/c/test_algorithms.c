@@ -174,26 +174,26 @@ static void test_each_size(void **state)
 static void test_the_plan_for_a_gpu_on_each_device(void **state)
 {
     static const int64_t edges[] = {0, 1, 32, 32 * 32, 32 * 256, 32 * 512, 32 * 256 * 256};
-    algorithms_imitate_gpu(true);
+    many_threads_on_host = true;
     check_sizes(*state);
     check_edges(*state, edges, LENGTH(edges), 16);
     check_sort(*state, 2048 * 256 + 1, 0x1ff, 9); /* two batches of groups */
     check_sort(*state, 2048 * 289, 0x1ff, 9);     /* two batches of tiles in each */
-    algorithms_imitate_gpu(false);
+    many_threads_on_host = false;
 }
 
 static void test_no_kernel_races_or_leaves_its_arrays(void **state)
 {
-    own_set_checked(true);
+    check_own_kernels(true);
     for (int as_gpu = 0; as_gpu < 2; as_gpu++) {
-        algorithms_imitate_gpu(as_gpu);
+        many_threads_on_host = as_gpu;
         check_sort(*state, as_gpu ? 4200 : 8300, 0x1ff, 9);
         check_sort(*state, 3, 0x1ff, 9);
         check_scans_and_runs(*state, 8213);
         check_sums(*state, 2, 1100);
     }
-    algorithms_imitate_gpu(false);
-    own_set_checked(false);
+    many_threads_on_host = false;
+    check_own_kernels(false);
 }
 
 static void test_a_tape_differentiates_them_in_a_row(void **state)
@@ -219,14 +219,14 @@ static void test_a_tape_differentiates_them_in_a_row(void **state)
 static void test_the_gradient_of_a_long_scan(void **state)
 {
     const int64_t count = (1 << 16) + 5;
-    algorithms_imitate_gpu(true);
+    many_threads_on_host = true;
     aj_array *x = slice_of(blank(*state, count + 1), 1, count, 1);
     aj_array *sums = blank(*state, count);
     fill(x, 1);
     record();
     assert_ok(aj_array_scan(sums, x, false));
     assert_ok(backward_of_sum(sums));
-    algorithms_imitate_gpu(false);
+    many_threads_on_host = false;
     uint32_t *forward = read_words(sums);
     uint32_t *backward = read_words(grad_of(x));
     for (int64_t i = 0; i < count; i++) {

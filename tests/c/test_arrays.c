@@ -212,10 +212,10 @@ static void test_the_strided_kernels_touch_only_floats(void **state)
     aj_array *reversed = slice_of(from, 3, 2, -3);
     assert_ok(aj_array_write(from, items, sizeof items));
 
-    assert_ok(strided_apply_by_kernel(STRIDED_COPY, to, reversed));
-    assert_ok(strided_apply_by_kernel(STRIDED_ADD, to, from));
-    assert_ok(strided_apply(STRIDED_ADD, to, from));
-    assert_ok(strided_apply_by_kernel(STRIDED_SUBTRACT, to, reversed));
+    assert_ok(strided_apply(STRIDED_COPY, to, reversed, true));
+    assert_ok(strided_apply(STRIDED_ADD, to, from, true));
+    assert_ok(strided_apply(STRIDED_ADD, to, from, true));
+    assert_ok(strided_apply(STRIDED_SUBTRACT, to, reversed, true));
     assert_ok(aj_array_read(to, items, sizeof items));
     const item expected[] = {{{2, 4}, 6}, {{8, 10}, 3}};
     assert_memory_equal(items, expected, sizeof items);

@@ -1,4 +1,5 @@
 /* What waits for what on the GPUs, against the stand-in driver, which tracks that exactly. */
+#include "runtime/memory/array.h"
 #include "tests/driver/jobs.h"
 
 #include <pthread.h>
@@ -91,7 +92,8 @@ static void a_copy_between_gpus_follows_the_streams_of_both(void)
         assert_ok(aj_stream_wait_stream(reader, j.stream));
 
         assert_ok(captured ? aj_graph_launch(j.graph) : aj_array_copy(j.copy, j.out));
-        assert_int_equal(stand_in.last_download_follows, stand_in.launches);
+        assert_int_equal(stand_in.last_peer_copy_follows, stand_in.launches);
+        assert_true(stand_in.host_follows < stand_in.launches);
         aj_stream_release(reader);
         close_job(&j);
     }
@@ -145,7 +147,10 @@ static void drop_shared_memory_while_busy(void)
     aj_array *owner = NULL;
     aj_array *view = NULL;
     struct DLManagedTensorVersioned *tensor = NULL;
-    assert_ok(take_most_memory(&owner));
+    const type *byte = NULL;
+    assert_ok(type_scalar(IR_U8, &byte));
+    /* Like another library's memory, it is not known by its address. */
+    assert_ok(array_allocate(gpu(0), byte, 1, &(int64_t){STAND_IN_MEMORY / 4 * 3}, 0, &owner));
     assert_ok(aj_array_to_dlpack(owner, NULL, &tensor));
     assert_ok(aj_array_from_dlpack(tensor, NULL, 0, &view));
     aj_array_release(owner);

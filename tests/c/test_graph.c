@@ -55,7 +55,6 @@ static void test_misuse_is_an_error(void **state)
 
     assert_ok(aj_capture_begin());
     assert_fails(aj_capture_begin(), AJ_ERR_STATE, "already capturing");
-    assert_fails(aj_graph_launch(graph), AJ_ERR_STATE, "being captured");
     assert_fails(aj_device_synchronize(*state), AJ_ERR_STATE, "being captured");
     record();
     apply("square", x, y);
@@ -192,7 +191,8 @@ static void test_a_launch_of_a_graph_is_a_write(void **state)
     record();
     assert_ok(aj_graph_launch(graph));
     apply("square", x, y);
-    assert_fails(backward_of_sum(y), AJ_ERR_GRADIENT, "a graph has no adjoint");
+    assert_ok(backward_of_sum(y));
+    assert_floats(grad_of(x), 2, 4);
     aj_graph_release(graph);
     finish();
 }

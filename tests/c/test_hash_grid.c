@@ -102,10 +102,10 @@ static void test_a_build_stays_in_bounds_and_has_no_race(void **state)
     aj_hash_grid *grid = NULL;
     assert_ok(aj_hash_grid_create(*state, 3, 1, 5, &grid));
 
-    own_set_checked(true);
+    check_own_kernels(true);
     aj_status plain = aj_hash_grid_build(grid, x, radius, NULL);
     aj_status grouped = aj_hash_grid_build(grid, x, radius, groups);
-    own_set_checked(false);
+    check_own_kernels(false);
     assert_ok(plain);
     assert_ok(grouped);
     aj_hash_grid_release(grid);

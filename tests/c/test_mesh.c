@@ -168,7 +168,7 @@ static void test_builds_have_no_races_and_queries_follow_the_boxes(void **state)
     aj_array *groups = array_of(*state, "i32", indices, FACES, 0);
     aj_bvh *bvh = NULL;
     aj_mesh *mesh = NULL;
-    own_set_checked(true);
+    check_own_kernels(true);
     assert_ok(aj_mesh_create(corners, faces, groups, AJ_MESH_WINDING_NUMBER, &mesh));
     assert_ok(aj_mesh_rebuild(mesh));
     assert_ok(aj_bvh_create(corners, corners, NULL, &bvh));
@@ -179,7 +179,7 @@ static void test_builds_have_no_races_and_queries_follow_the_boxes(void **state)
         assert_ok(rebuilds ? aj_bvh_rebuild(bvh) : aj_bvh_refit(bvh));
         check_sums(*state, bvh);
     }
-    own_set_checked(false);
+    check_own_kernels(false);
     aj_bvh_release(bvh);
     aj_mesh_release(mesh);
     release_all();

@@ -268,7 +268,7 @@ static void test_stale_tapes_and_replay(void **state)
     finish();
 }
 
-static void test_a_full_log_pool_refuses_and_names_the_option(void **state)
+static void test_a_full_log_pool_grows(void **state)
 {
     const int32_t counts[] = {200, 3};
     aj_array *x = input(*state, 0, 2);
@@ -281,9 +281,6 @@ static void test_a_full_log_pool_refuses_and_names_the_option(void **state)
     assert_ok(launch_1d(module, "square_often", 2, ARGS(A(s), A(times))));
     assert_ok(aj_module_set_option(module, "log_pool_bytes", AJ_INHERIT));
     assert_floats(s, 0, 256);
-    assert_fails(backward_of_sum(s), AJ_ERR_GRADIENT, "'square_often'", "log_pool_bytes");
-
-    assert_ok(aj_tape_replay(tape));
     assert_ok(backward_of_sum(s));
     assert_floats(grad_of(x), 0, 1024);
     assert_true(tape_info().log_bytes >= 203 * sizeof(float));
@@ -305,7 +302,7 @@ int main(void)
         cmocka_unit_test(test_a_repeated_element_sums_its_gradient),
         cmocka_unit_test(test_a_value_that_lies_in_a_gradient),
         cmocka_unit_test(test_stale_tapes_and_replay),
-        cmocka_unit_test(test_a_full_log_pool_refuses_and_names_the_option),
+        cmocka_unit_test(test_a_full_log_pool_grows),
     };
     assert_ok(aj_module_create("tape.aj", tape_source, &module));
     int failures = run_on_devices(tests);

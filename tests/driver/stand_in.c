@@ -216,7 +216,7 @@ cu_result cuMemHostAlloc(void **memory, size_t bytes, unsigned flags)
 {
     MAY_FAIL();
     IN_CONTEXT();
-    REQUIRE(flags == CU_HOST_MAPPED || flags == CU_HOST_PORTABLE, CU_INVALID_VALUE);
+    REQUIRE(flags == CU_HOST_MAPPED, CU_INVALID_VALUE);
     cu_pointer pointer = 0;
     cu_result result = reserve(&pointer, bytes, current()->device);
     *memory = (void *)(uintptr_t)pointer;
@@ -226,6 +226,21 @@ cu_result cuMemHostAlloc(void **memory, size_t bytes, unsigned flags)
 cu_result cuMemFreeHost(void *memory)
 {
     return cuMemFree_v2(device_pointer(memory));
+}
+
+cu_result cuMemHostRegister_v2(void *memory, size_t bytes, unsigned flags)
+{
+    MAY_FAIL();
+    IN_CONTEXT();
+    REQUIRE(memory && bytes && flags == CU_REGISTER_PORTABLE, CU_INVALID_VALUE);
+    return CU_OK;
+}
+
+cu_result cuMemHostUnregister(void *memory)
+{
+    IN_CONTEXT();
+    REQUIRE(memory, CU_INVALID_VALUE);
+    return CU_OK;
 }
 
 cu_result cuMemGetInfo_v2(size_t *free_bytes, size_t *total_bytes)

@@ -31,6 +31,7 @@ typedef struct {
     long last_free_follows; /* of those in stream order */
     long last_upload_follows;
     long last_download_follows;
+    long last_peer_copy_follows;
 
     long waits[STAND_IN_DEVICES][STAND_IN_DEVICES]; /* [the waiting stream's device][the event's] */
     bool peer_access[STAND_IN_DEVICES][STAND_IN_DEVICES]; /* [owner][accessor], like the next */

@@ -323,6 +323,23 @@ cu_result cuMemcpyDtoDAsync_v2(cu_pointer to, cu_pointer from, size_t bytes, cu_
     return submit(stream, (work){.to = on_host(to), .from = on_host(from), .bytes = bytes});
 }
 
+cu_result cuMemcpyPeerAsync(cu_pointer to, cu_context to_context, cu_pointer from,
+                            cu_context from_context, size_t bytes, cu_stream stream)
+{
+    MAY_FAIL();
+    ON_STREAM(stream);
+    REQUIRE(to_context && from_context && to_context != from_context, CU_INVALID_VALUE);
+    REQUIRE(block_of(to, bytes) && block_of(from, bytes), CU_INVALID_VALUE);
+    stand_in.last_peer_copy_follows = latest_launch_before(stream);
+    return submit(stream, (work){.to = on_host(to), .from = on_host(from), .bytes = bytes});
+}
+
+cu_result cuStreamIsCapturing(cu_stream stream, cu_enum *status)
+{
+    *status = (uintptr_t)stream > 2 && stream_of(stream)->capture;
+    return CU_OK;
+}
+
 /* ---------------------------------------------------------------------------------- kernels */
 
 cu_result cuModuleLoadData(cu_module *module, const void *image)

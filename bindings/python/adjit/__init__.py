@@ -122,6 +122,7 @@ from adjit._run.tape import Tape as Tape
 if _TYPE_CHECKING:
     from adjit._language.bundle import *
     from adjit._core.cache import *
+    from adjit._run.custom import *
     from adjit._run.graph import *
     from adjit._spatial.hash_grid import *
     from adjit._interop.public import *
@@ -136,6 +137,7 @@ _LAZY_PARTS = (
     "_devices.timer",
     "_devices.stream",
     "_run.graph",
+    "_run.custom",
     "_devices.pool",
     "_devices.peer",
     "_core.cache",

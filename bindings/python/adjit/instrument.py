@@ -11,10 +11,10 @@ import operator
 import os
 from collections.abc import Callable, Iterable, Sequence
 from ctypes import c_char_p, c_double, c_int64, c_uint32, c_uint64, c_void_p
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
-from adjit._core.callbacks import Callbacks
+from adjit._core import native as _native
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import ERR_STATE, LAUNCH_ADJOINT, OK, StatusCallback, check, lib
 from adjit._devices.device import DeviceLike, get_device
@@ -262,7 +262,6 @@ class _Launch:
     device: DeviceLike
     block_dim: int
     flags: int = 0
-    callbacks: Callbacks = field(default_factory=Callbacks)
 
     def visit(
         self, function: Any, options: Sequence[Any], layout: Any, convert: Callable[[Any], Any]
@@ -279,15 +278,13 @@ class _Launch:
         )
         found: list[Any] = []
         prototype = ctypes.CFUNCTYPE(None, ctypes.POINTER(layout), c_void_p)
-        visitor = self.callbacks.make(
-            prototype, lambda item, _: found.append(convert(item.contents))
-        )
+        visitor = _native.callback(prototype, lambda item, _: found.append(convert(item.contents)))
         args = [*self.inputs, *self.outputs]
         borrowed: list[Any] = []
         loaded = self.kernel._load()
         packed = self.kernel._signature.pack(args, borrowed)
         launch = (loaded._handle, config, packed, len(args))
-        check(self.callbacks.call(function, *launch, *options, visitor, None))
+        check(function(*launch, *options, visitor, None))
         return tuple(found)
 
     def inject(self, op_budget: int | None, tolerance: float, **plan: int) -> tuple[Trial, ...]:
@@ -296,10 +293,10 @@ class _Launch:
             return Trial(*site, _OUTCOMES[trial.outcome - 1], _text(trial.message))
 
         def proceed(_context: int | None) -> int:
-            return ERR_STATE if self.callbacks.have_raised() else OK
+            return ERR_STATE if _native.has_raised() else OK
 
         fault = _FaultConfig(ctypes.sizeof(_FaultConfig), tolerance=tolerance, **plan)
-        fault.proceed = self.callbacks.make(StatusCallback, proceed)
+        fault.proceed = _native.callback(StatusCallback, proceed)
         if op_budget is not None:
             fault.op_budget = _natural("op_budget", op_budget, least=1)
         return self.visit(lib.aj_inject_fault, [ctypes.byref(fault)], _FaultTrial, convert)

@@ -6,19 +6,18 @@ too, so each rank that recorded it must run its backward.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from adjit._arrays.array import allocate, require_array
 from adjit._arrays.array import array as Array
-from adjit._arrays.copying import copy
-from adjit._core.errors import ArgumentError, ArgumentTypeError, Error, GradientError
+from adjit._arrays.array import require_array
+from adjit._core.errors import ArgumentError, ArgumentTypeError, GradientError
 from adjit._core.native import lib
 from adjit._core.recording import recording
 from adjit._interop import messages as _messages
 from adjit._interop.messages import MPI, Header, Host
+from adjit._run.custom import CustomOp
 
 __all__ = ["allreduce", "sendrecv"]
 
@@ -36,32 +35,8 @@ def sendrecv(
     origin = source if source == MPI.ANY_SOURCE else _rank(source, "source", comm)
     send = None if to == MPI.PROC_NULL else _checked(send, "`send`")
     recv = None if origin == MPI.PROC_NULL else _checked(recv, "`recv`", written=True)
-    if send is None and recv is None:
-        return
-
-    outgoing = None if send is None else (_header(send), send._read())
-    message = _messages.exchange(comm, _messages.VALUES, outgoing, to, origin)
-    received = None
-    returns_gradient = False
-    if recv is not None and message is not None:
-        received = _elements_for(recv, message)
-        origin = message.source
-        returns_gradient = message.header.differentiated
-        if returns_gradient and not _header(recv).differentiated:
-            raise GradientError(
-                f"rank {origin} sent floats while its tape recorded, and its backward would wait"
-                f" for their gradient, but no tape records on rank {comm.rank}; record on both"
-            )
-
-    def reverse(gradient: Array | None, target: Array | None) -> Host | None:
-        back = None
-        if gradient is not None and returns_gradient:
-            back = (_header(gradient), gradient._read())
-        asked = MPI.PROC_NULL if target is None else to
-        answer = _messages.exchange(comm, _messages.GRADIENTS, back, origin, asked)
-        return None if target is None or answer is None else _elements_for(target, answer)
-
-    _finish(send, recv, received, reverse)
+    if send is not None or recv is not None:
+        _Exchange(comm, _messages.VALUES, to, origin, recording.tape() is not None).run(send, recv)
 
 
 def allreduce(array: Array, comm: Any = None) -> None:
@@ -70,37 +45,13 @@ def allreduce(array: Array, comm: Any = None) -> None:
     array = _checked(array, "`array`", written=True)
     if array.dtype._numpy_.kind not in "fiu":
         raise ArgumentTypeError(f"allreduce() sums numbers, not {array.dtype.__name__}")
-    headers = _messages.gather_headers(comm, _header(array))
-    for rank, header in enumerate(headers):
-        if not header.fits(headers[0]):
-            raise ArgumentError(
-                f"allreduce() has {headers[0]} on rank 0, but {header} on rank {rank}"
-            )
-        if header.differentiated != headers[0].differentiated:
-            raise GradientError(
-                f"a tape records allreduce() on only one of the ranks 0 and {rank}; record on all"
-            )
-
-    def reverse(gradient: Array | None, _target: Array | None) -> Host | None:
-        return None if gradient is None else _messages.total(comm, gradient._read())
-
-    _finish(array, array, _messages.total(comm, array._read()), reverse)
+    _Total(comm, recording.tape() is not None).run(array, array)
 
 
 # ---------------------------------------------------------------------------------------- arguments
 
 
-def _check_can_communicate() -> None:
-    if lib.aj_is_capturing():
-        raise Error("a graph cannot hold MPI's messages; send them between graphs")
-    if lib.aj_is_forward():
-        raise GradientError(
-            "MPI's messages carry no tangents, so forward mode cannot pass through them; use a tape"
-        )
-
-
 def _communicator(comm: Any) -> Any:
-    _check_can_communicate()
     comm = MPI.COMM_WORLD if comm is None else comm
     if not isinstance(comm, MPI.Intracomm) or comm == MPI.COMM_NULL:
         raise ArgumentTypeError(f"`comm` needs an intracommunicator of mpi4py, not {comm!r}")
@@ -127,71 +78,127 @@ def _checked(given: Any, name: str, written: bool = False) -> Array:
     return checked
 
 
+# ---------------------------------------------------------------------------------------------- ops
+
+
 def _has_floats(scalar: np.dtype[Any]) -> bool:
     return scalar.base.kind == "f" or any(
         _has_floats(field[0]) for field in (scalar.base.fields or {}).values()
     )
 
 
-def _header(of: Array) -> Header:
-    differentiated = recording.tape() is not None and _has_floats(of.dtype._numpy_)
-    return Header.of(of.dtype._spelling_, of.size, of.capacity, differentiated)
+class _Step:
+    """A linear op with at most one input and one output. Its vjp is another such op."""
 
+    name: str
 
-def _elements_for(target: Array, message: _messages.Message) -> Host:
-    expected = _header(target)
-    if not message.header.fits(expected):
-        raise ArgumentError(
-            f"rank {message.source} sent {message.header}, but the array for them has {expected}"
+    def __init__(self, comm: Any, is_recorded: bool) -> None:
+        self._comm = comm
+        self._is_recorded = is_recorded
+        self._has_tangents = bool(lib.aj_is_forward())
+
+    def run(self, given: Array | None, made: Array | None) -> None:
+        op = CustomOp(
+            lambda *lists: self._forward(*_sole(lists)),
+            lambda *lists: self._vjp(*_sole(lists[2:])),
+            lambda *lists: self._jvp(*_sole(lists[2:]), *_sole(lists[:1])),
+            name=self.name,
+            collective=True,
         )
-    return message.data
+        op([] if given is None else [given], [] if made is None else [made], saved=[])
+
+    def _header(self, of: Array) -> Header:
+        floats = _has_floats(of.dtype._numpy_)
+        modes = (floats and self._is_recorded, floats and self._has_tangents)
+        return Header.of(of.dtype._spelling_, of.size, of.capacity, *modes)
+
+    def _forward(self, given: Any, made: Any) -> None:
+        raise NotImplementedError
+
+    def _vjp(self, given_gradient: Any, made_gradient: Any) -> None:
+        raise NotImplementedError
+
+    def _jvp(self, given_tangent: Any, made_tangent: Any, given: Any) -> None:
+        raise NotImplementedError
 
 
-# ----------------------------------------------------------------------------------------- the tape
+def _sole(lists: Any) -> list[Any]:
+    return [arrays[0] if arrays else None for arrays in lists]
 
 
-def _carrier(tape: Any, role: str, model: Array) -> Array:
-    """An array with a gradient, which `model` may lack. Every such step of a tape shares it."""
-    key = (role, model.dtype._spelling_, model.shape, model.device.alias)
-    if key not in tape._carriers:
-        tape._carriers[key] = allocate(model.dtype, model.shape, model.device)
-        tape._carriers[key].requires_grad = True
-    carrier: Array = tape._carriers[key]
-    return carrier
+def _read_tangent(tangent: Array | None, values: Array) -> Host:
+    return np.zeros_like(values._read()) if tangent is None else tangent._read()
 
 
-def _finish(
-    send: Array | None,
-    recv: Array | None,
-    received: Host | None,
-    reverse: Callable[[Array | None, Array | None], Host | None],
-) -> None:
-    """Write what was received, and record the step if a tape records.
+class _Exchange(_Step):
+    name = "sendrecv"
 
-    `reverse` takes the gradient of what was received, and an array like what was sent, and returns
-    the gradient of that. Either is None if it has no floats.
-    """
-    tape = recording.tape()
-    outgoing = incoming = None
-    if tape is not None and send is not None and _has_floats(send.dtype._numpy_):
-        outgoing = _carrier(tape, "outgoing", send)
-        copy(outgoing, send)
-    if recv is not None and received is not None:
-        if tape is not None and _has_floats(recv.dtype._numpy_):
-            incoming = _carrier(tape, "incoming", recv)
-        (recv if incoming is None else incoming)._write(received)
-    if tape is None:
-        return
+    def __init__(self, comm: Any, tag: int, to: int, origin: int, is_recorded: bool) -> None:
+        super().__init__(comm, is_recorded)
+        self._tag, self._to, self._origin = tag, to, origin
+        self._received = Header.of("", 0, 0, False, False)
 
-    def backward() -> None:
-        _check_can_communicate()
-        gradient = reverse(None if incoming is None else incoming.grad, outgoing)
-        if incoming is not None:
-            incoming.grad.zero_()
-        if outgoing is not None and gradient is not None:
-            outgoing.grad._write(gradient)
+    def _forward(self, given: Any, made: Any) -> None:
+        outgoing = None if given is None else (self._header(given), given._read())
+        message = _messages.exchange(self._comm, self._tag, outgoing, self._to, self._origin)
+        if message is None:
+            return
+        self._origin, self._received = message.source, message.header
+        ours = self._header(made)
+        if not message.header.fits(ours):
+            raise ArgumentError(
+                f"rank {message.source} sent {message.header}, but the array for them has {ours}"
+            )
+        if message.header.differentiated > ours.differentiated:
+            raise GradientError(
+                f"rank {message.source} sent floats while its tape recorded, and its backward would"
+                f" wait for their gradient, but no tape records on rank {self._comm.rank}; record"
+                " on both"
+            )
+        if message.header.has_tangents > ours.has_tangents:
+            raise GradientError(
+                f"rank {message.source} sent floats in forward mode, but rank {self._comm.rank} is"
+                " not in that mode; use it on both"
+            )
+        made._write(message.data)
 
-    # A step without floats is recorded too, so that a replay cannot repeat old messages.
-    tape.record_func(backward, [each for each in (outgoing, incoming) if each is not None])
-    if recv is not None and incoming is not None:
-        copy(recv, incoming)
+    def _vjp(self, given_gradient: Any, made_gradient: Any) -> None:
+        back = made_gradient if self._received.differentiated else None
+        to = MPI.PROC_NULL if back is None else self._origin
+        origin = MPI.PROC_NULL if given_gradient is None else self._to
+        if back is not None or given_gradient is not None:
+            _Exchange(self._comm, _messages.GRADIENTS, to, origin, False).run(back, given_gradient)
+
+    def _jvp(self, given_tangent: Any, made_tangent: Any, given: Any) -> None:
+        outgoing = None
+        if given is not None and self._header(given).has_tangents:
+            outgoing = (self._header(given), _read_tangent(given_tangent, given))
+        origin = self._origin if self._received.has_tangents else MPI.PROC_NULL
+        if message := _messages.exchange(self._comm, self._tag, outgoing, self._to, origin):
+            made_tangent._write(message.data)
+
+
+class _Total(_Step):
+    name = "allreduce"
+
+    def _forward(self, given: Any, made: Any) -> None:
+        headers = _messages.gather_headers(self._comm, self._header(given))
+        for rank, header in enumerate(headers):
+            if not header.fits(headers[0]):
+                raise ArgumentError(
+                    f"allreduce() has {headers[0]} on rank 0, but {header} on rank {rank}"
+                )
+            if header != headers[0]:
+                raise GradientError(
+                    f"a tape records allreduce(), or forward mode is on, on only one of the ranks 0"
+                    f" and {rank}; use the same modes on all"
+                )
+        made._write(_messages.total(self._comm, given._read()))
+
+    def _vjp(self, given_gradient: Any, made_gradient: Any) -> None:
+        if made_gradient is not None:
+            _Total(self._comm, False).run(made_gradient, given_gradient)
+
+    def _jvp(self, given_tangent: Any, made_tangent: Any, given: Any) -> None:
+        if made_tangent is not None:
+            made_tangent._write(_messages.total(self._comm, _read_tangent(given_tangent, given)))

@@ -71,7 +71,9 @@ def _reduce(
     if result.shape != shape and (axis is not None or result.size != 1):
         raise ArgumentError(f"`out` needs shape {shape}, but has {result.shape}")
     check(function(result._array_handle, *(each._array_handle for each in inputs)))
-    return result._read()[0] if out is None and axis is None else result
+    if out is None and axis is None:
+        return result._followed(result._marked(result._read()[0]))
+    return result
 
 
 def _flat(values: array) -> array:
@@ -87,7 +89,7 @@ def array_sum(
     """Sum all the elements, or along one axis, which keeps extent 1.
 
     `value_count` takes only the first so many, in row-major order or along the axis. The result is
-    `out` or a new array. With neither `out` nor `axis` it is a NumPy value, which has no gradient.
+    `out` or a new array. With neither `out` nor `axis` it is a NumPy value.
     """
     _require_arrays(values=values)
     count = (value_count, "value_count")

@@ -7,11 +7,11 @@
 #include <string.h>
 
 #include "runtime/device/cpu/memory.h"
-#include "runtime/device/cpu/pool.h"
 #include "runtime/device/cpu/run.h"
 #include "runtime/device/cpu/toolchain.h"
 #include "runtime/device/prebuilt.h"
 #include "support/memory.h"
+#include "support/pool.h"
 
 enum {
     /* Times 16 lanes, this still fits a core's second-level cache. */

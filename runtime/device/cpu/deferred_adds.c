@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "runtime/device/cpu/memory.h"
-#include "runtime/device/cpu/pool.h"
+#include "support/pool.h"
 
 enum {
     GROWTH = 8,

@@ -7,10 +7,10 @@
 #include <string.h>
 #include <sys/mman.h>
 
-#include "runtime/device/cpu/pool.h"
 #include "runtime/device/cpu/spares.h"
 #include "support/error.h"
 #include "support/memory.h"
+#include "support/pool.h"
 
 enum {
     HUGE_PAGE = 2 << 20,

@@ -1,5 +1,6 @@
 #include "runtime/device/cpu/run.h"
 
+#include <pthread.h>
 #include <stdatomic.h>
 #include <string.h>
 
@@ -7,8 +8,9 @@
 #include "runtime/device/cpu/copies.h"
 #include "runtime/device/cpu/deferred_adds.h"
 #include "runtime/device/cpu/memory.h"
-#include "runtime/device/cpu/pool.h"
+#include "support/interrupt.h"
 #include "support/memory.h"
+#include "support/pool.h"
 
 static const uint64_t NO_SHARE = UINT64_MAX;
 
@@ -31,6 +33,10 @@ typedef struct {
     uint64_t counts[AJ_MAX_DIMS]; /* of tasks along each axis */
     bool streams;
 
+    pthread_t caller;
+    interrupt_timer timer;
+    atomic_bool is_interrupted;
+
     /* The round. */
     uint32_t phase;
     uint64_t first_task; /* among those of the phase */
@@ -44,11 +50,27 @@ static int32_t lead_on(const schedule *plan, int axis)
     return axis == plan->band_axis ? plan->lead : 0;
 }
 
+static void poll_interrupt(void *context)
+{
+    launch *l = context;
+    if (pthread_equal(pthread_self(), l->caller) && !l->is_interrupted &&
+        interrupt_is_asked(&l->timer))
+        l->is_interrupted = true;
+}
+
+static bool must_stop(simd_task *task)
+{
+    poll_interrupt(task->launch);
+    return ((launch *)task->launch)->is_interrupted;
+}
+
 /* Runs the threads before `end` as one task. */
-static aj_status run_alone(const launch *l, const int32_t *end, ir_fault *fault)
+static aj_status run_alone(launch *l, const int32_t *end, ir_fault *fault)
 {
     add_list alone;
     add_list_start(&alone, true);
+    alone.task.must_stop = must_stop;
+    alone.task.launch = l;
     alone.task.scratch = l->scratch;
     memcpy(alone.task.end, end, sizeof alone.task.end);
     l->entry(l->arguments, &alone.task);
@@ -74,6 +96,8 @@ static void run_share(void *context, uint64_t share, uint32_t worker)
     launch *l = context;
     simd_task *task = &l->shares[share].task;
     add_list_start(&l->shares[share], l->plan->workers == 1);
+    task->must_stop = must_stop;
+    task->launch = l;
     task->streams = l->streams;
     if (l->scratch)
         task->scratch = l->scratch + worker * l->kernel->scratch_bytes;
@@ -85,7 +109,7 @@ static void run_share(void *context, uint64_t share, uint32_t worker)
     uint64_t end = (share + 1) * l->task_count / l->share_count;
     for (uint64_t i = share * l->task_count / l->share_count; i < end && !task->fault.site; i++) {
         failed = atomic_load(&l->first_failed_share);
-        if (share > failed)
+        if (share > failed || must_stop(task))
             return;
         place_task(l, l->first_task + i, task);
         l->entry(&arguments, task);
@@ -103,7 +127,7 @@ static aj_status run_phase(launch *l, uint64_t tasks, ir_fault *fault)
     for (l->first_task = 0; l->first_task < tasks && !fault->site; l->first_task += round) {
         l->task_count = tasks - l->first_task < round ? tasks - l->first_task : round;
         l->share_count = l->task_count < shares ? l->task_count : shares;
-        pool_run(l->workers, l->share_count, run_share, l);
+        pool_run_polling(l->workers, l->share_count, run_share, poll_interrupt, l);
         if (l->first_failed_share != NO_SHARE)
             *fault = l->shares[l->first_failed_share].task.fault;
         TRY(add_lists_finish(l->shares, l->share_count, l->workers));
@@ -173,6 +197,7 @@ aj_status cpu_run(const simd_kernel *kernel, simd_entry entry, const schedule *p
 {
     launch l = {.kernel = kernel, .entry = entry, .plan = plan, .arguments = arguments};
     l.workers = plan->workers == 1 || plan->workers < pool_size() ? plan->workers : pool_size();
+    l.caller = pthread_self();
     atomic_init(&l.first_failed_share, NO_SHARE);
     *fault = (ir_fault){0};
 
@@ -187,5 +212,7 @@ aj_status cpu_run(const simd_kernel *kernel, simd_entry entry, const schedule *p
     bool is_one_task = memcmp(plan->size, arguments->dim, sizeof plan->size) == 0;
     aj_status status = is_one_task ? run_alone(&l, arguments->dim, fault) : run_in_tasks(&l, fault);
     cpu_free(scratch, scratch_bytes, false);
+    if (l.is_interrupted)
+        return fail(AJ_ERR_INTERRUPTED, "kernel '%s' was interrupted", kernel->fn->name);
     return status;
 }

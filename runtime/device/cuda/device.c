@@ -34,6 +34,7 @@ static aj_status identify(cuda_device *device, int ordinal)
     device->model = (gpu_model){10 * major + minor, driver.version};
 
     (void)pthread_mutex_init(&device->lock, NULL);
+    (void)pthread_rwlock_init(&device->capture_turn, NULL);
     device->base = (aj_device){.backend = &cuda_backend, .ordinal = ordinal, .target = cuda_target};
     (void)snprintf(device->base.name, sizeof device->base.name, "cuda:%d", ordinal);
     return AJ_OK;
@@ -148,6 +149,24 @@ aj_status cuda_report(aj_device *base)
     return cuda_after_wait(cuda_device_of(base));
 }
 
+cu_result context_synchronize(cuda_device *device)
+{
+    bool has_turn = pthread_rwlock_rdlock(&device->capture_turn) == 0;
+    cu_result result = driver.cuCtxSynchronize();
+    if (has_turn)
+        (void)pthread_rwlock_unlock(&device->capture_turn);
+    return result;
+}
+
+void cuda_finish(aj_device *base)
+{
+    context_guard guard;
+    if (!cuda_enter_started(cuda_device_of(base), &guard))
+        return;
+    (void)context_synchronize(cuda_device_of(base));
+    cuda_leave(guard);
+}
+
 aj_status cuda_synchronize(aj_device *base)
 {
     cuda_device *device = cuda_device_of(base);
@@ -156,8 +175,10 @@ aj_status cuda_synchronize(aj_device *base)
 
     context_guard guard;
     TRY(cuda_enter(device, &guard));
-    cu_result result = driver.cuCtxSynchronize();
+    aj_status status = refuse_foreign_capture(stream_current(device), "wait for the GPU");
+    cu_result result = status == AJ_OK ? context_synchronize(device) : CU_OK;
     cuda_leave(guard);
+    TRY(status);
     TRY(driver_status(result, "cuCtxSynchronize"));
     return cuda_after_wait(device);
 }
@@ -168,7 +189,10 @@ aj_status cuda_describe(aj_device *base, aj_device_info *info)
     size_t free_bytes = 0;
     size_t total_bytes = 0;
     int shared_bytes = 0;
-    TRY(DRIVER_ON(device, cuMemGetInfo, &free_bytes, &total_bytes));
+    if (info->size > offsetof(aj_device_info, free_bytes))
+        TRY(DRIVER_ON(device, cuMemGetInfo, &free_bytes, &total_bytes));
+    else
+        TRY(DRIVER(cuDeviceTotalMem, &total_bytes, device->handle));
     TRY(DRIVER(cuDeviceGetAttribute, &shared_bytes, CU_SHARED_BYTES, device->handle));
     *info = (aj_device_info){
         .size = info->size,

@@ -27,6 +27,11 @@ typedef struct cuda_device {
     pthread_mutex_t lock; /* for starting, and for what changes afterwards */
     atomic_bool started;  /* the rest is set */
     cu_context context;
+
+    /* Waiting for the whole context would break a stream's capture, so the two take turns. */
+    pthread_rwlock_t capture_turn;
+    cu_function set_conditions; /* see branch.c */
+
     aj_stream own;    /* ordered with the legacy default stream */
     cu_stream joined; /* waits for all the others; see streams_join() */
     cu_pool pool;     /* NULL without stream-ordered allocation */
@@ -86,6 +91,10 @@ bool cuda_enter_started(cuda_device *device, context_guard *guard);
 /* After a wait for the device: flushes what kernels printed, and reports a fault in them. */
 aj_status cuda_after_wait(cuda_device *device);
 
+/* In the device's context: waits for the work of every library. */
+cu_result context_synchronize(cuda_device *device);
+
+void cuda_finish(aj_device *base);
 aj_status cuda_describe(aj_device *base, aj_device_info *info);
 aj_status cuda_synchronize(aj_device *base);
 aj_status cuda_report(aj_device *base);

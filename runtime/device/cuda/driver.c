@@ -81,6 +81,7 @@ static aj_status start(void)
     void *library = dlopen(DRIVER_LIBRARY, RTLD_NOW | RTLD_LOCAL);
     if (!library)
         return fail(AJ_ERR_NOT_FOUND, "NVIDIA's driver is not installed (%s)", dlerror());
+    driver.library = library;
     TRY(find_functions(library));
 
     TRY(DRIVER(cuDriverGetVersion, &driver.version));

@@ -33,7 +33,7 @@ typedef struct CUmemPoolHandle_st *cu_pool;
     CONSTANT(CU_BLOCKING_STREAM, CU_STREAM_DEFAULT, 0)                                   \
     CONSTANT(CU_FREE_STREAM, CU_STREAM_NON_BLOCKING, 1)                                  \
     CONSTANT(CU_RELAXED_CAPTURE, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                      \
-    CONSTANT(CU_HOST_PORTABLE, CU_MEMHOSTALLOC_PORTABLE, 1)                              \
+    CONSTANT(CU_REGISTER_PORTABLE, CU_MEMHOSTREGISTER_PORTABLE, 1)                       \
     CONSTANT(CU_HOST_MAPPED, CU_MEMHOSTALLOC_DEVICEMAP, 2)                               \
     CONSTANT(CU_PINNED, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                                \
     CONSTANT(CU_ON_DEVICE, CU_MEM_LOCATION_TYPE_DEVICE, 1)                               \
@@ -81,6 +81,7 @@ typedef struct {
 #define FUNCTION(name, suffix, parameters) cu_result(*name) parameters;
 #include "runtime/device/cuda/driver.def"
 #undef FUNCTION
+    void *library;
     int version; /* 1000 * major + 10 * minor, of CUDA */
     int device_count;
 } cuda_driver;

@@ -1,7 +1,7 @@
 #include "runtime/device/cuda/event.h"
 
 #include "runtime/device/cuda/device.h"
-#include "runtime/memory/deferred.h"
+#include "runtime/device/deferred.h"
 #include "support/abi.h"
 #include "support/memory.h"
 

@@ -3,10 +3,6 @@
 
 #include "runtime/device/cuda/device.h"
 
-enum {
-    CUDA_MAX_PARAMETER_BYTES = 32764
-};
-
 typedef struct loaded_variant {
     struct loaded_variant *next;
     cuda_variant key;

@@ -41,7 +41,9 @@ static aj_status run_capture(cuda_device *device, const capture *job)
     cu_stream stream = NULL;
     aj_status status = DRIVER(cuStreamCreate, &stream, CU_FREE_STREAM);
     if (status == AJ_OK) {
+        (void)pthread_rwlock_wrlock(&device->capture_turn);
         status = capture_on(stream, job);
+        (void)pthread_rwlock_unlock(&device->capture_turn);
         (void)driver.cuStreamDestroy(stream);
     }
     cuda_leave(guard);

@@ -7,3 +7,7 @@ aj_status cuda_graph_new(aj_device *base, aj_status (*issue)(void *context), voi
                          native_graph **out);
 aj_status cuda_graph_launch(native_graph *graph);
 void cuda_graph_free(native_graph *graph);
+
+/* In branch.c. */
+bool cuda_graph_can_branch(aj_device *base);
+aj_status cuda_graph_branch(aj_device *base, const native_condition *branch);

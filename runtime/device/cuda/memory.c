@@ -23,7 +23,7 @@ static aj_status reserve(cuda_device *device, size_t bytes, cu_pointer *out)
         return status;
 
     /* What the pool holds may be enough, but in pieces, or still waiting to be freed. */
-    TRY(driver_status(driver.cuCtxSynchronize(), "cuCtxSynchronize"));
+    TRY(driver_status(context_synchronize(device), "cuCtxSynchronize"));
     TRY(DRIVER(cuMemPoolTrimTo, device->pool, 0));
     return try_reserve(device, bytes, out);
 }
@@ -42,6 +42,7 @@ static void release(cuda_device *device, cu_pointer memory)
 
 static aj_status allocate(cuda_device *device, size_t bytes, bool zeroed, void **out)
 {
+    TRY(refuse_foreign_capture(stream_current(device), "make an array"));
     cu_pointer memory = 0;
     size_t padded = (bytes + WORD_BYTES - 1) / WORD_BYTES * WORD_BYTES;
     aj_status status = padded < bytes ? AJ_ERR_MEMORY : reserve(device, padded, &memory);
@@ -121,6 +122,7 @@ aj_status cuda_copy_pinned(aj_device *base, void *to, const void *from, size_t b
 aj_status cuda_upload(aj_device *base, void *to, const void *host, size_t bytes)
 {
     cuda_device *device = cuda_device_of(base);
+    TRY(refuse_foreign_capture(stream_current(device), "write an array from the host"));
     TRY(cuda_copy_pinned(base, to, host, bytes, false));
     return DRIVER_ON(device, cuStreamSynchronize, stream_for_work(device));
 }
@@ -128,6 +130,7 @@ aj_status cuda_upload(aj_device *base, void *to, const void *host, size_t bytes)
 aj_status cuda_download(aj_device *base, void *host, const void *from, size_t bytes)
 {
     cuda_device *device = cuda_device_of(base);
+    TRY(refuse_foreign_capture(stream_current(device), "read an array"));
     TRY(cuda_copy_pinned(base, host, from, bytes, true));
     TRY(DRIVER_ON(device, cuStreamSynchronize, stream_for_work(device)));
     return cuda_after_wait(device);
@@ -135,20 +138,17 @@ aj_status cuda_download(aj_device *base, void *host, const void *from, size_t by
 
 /* -------------------------------------------------------------------------------- pinned memory */
 
-aj_status cuda_pinned_allocate(size_t bytes, void **out)
+aj_status cuda_pin(aj_device *base, void *memory, size_t bytes)
 {
-    aj_device *first = NULL;
-    *out = NULL;
-    TRY(cuda_open(0, &first));
-    return DRIVER_ON(cuda_device_of(first), cuMemHostAlloc, out, bytes, CU_HOST_PORTABLE);
+    return DRIVER_ON(cuda_device_of(base), cuMemHostRegister, memory, bytes, CU_REGISTER_PORTABLE);
 }
 
-void cuda_pinned_free(void *memory)
+void cuda_unpin(aj_device *base, void *memory)
 {
     context_guard guard;
-    if (!memory || !cuda_enter_started(cuda_device_at(0), &guard))
+    if (!cuda_enter_started(cuda_device_of(base), &guard))
         return;
-    (void)driver.cuMemFreeHost(memory);
+    (void)driver.cuMemHostUnregister(memory);
     cuda_leave(guard);
 }
 

@@ -142,8 +142,6 @@ static aj_status is_in_pool(cuda_device *owner, const void *data, bool *out)
 
 aj_status peer_check_reach(const aj_device *accessor, const aj_device *owner, const void *data)
 {
-    if (!are_gpus(owner, accessor))
-        return fail(AJ_ERR_ARGUMENT, "copy it there");
     cuda_device *from = cuda_device_at(owner->ordinal);
     cuda_device *to = cuda_device_at(accessor->ordinal);
     bool reached = is_granted(from, to, AJ_PEER_MEMORY);
@@ -217,4 +215,15 @@ aj_status peer_hold_back(cuda_device *device, uint64_t owners)
         TRY(stream_order(stream_current(device), stream_current(owner)));
     }
     return AJ_OK;
+}
+
+aj_status cuda_copy_from_peer(aj_device *base, void *to, aj_device *other, const void *from,
+                              size_t bytes)
+{
+    cuda_device *device = cuda_device_of(base);
+    cuda_device *owner = cuda_device_of(other);
+    TRY(cuda_follow(base, other));
+    TRY(DRIVER_ON(device, cuMemcpyPeerAsync, device_pointer(to), device->context,
+                  device_pointer(from), owner->context, bytes, stream_for_work(device)));
+    return peer_hold_back(device, bit_of(owner));
 }

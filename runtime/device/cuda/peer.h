@@ -3,12 +3,11 @@
 
 #include "runtime/device/backend.h"
 
-/* Whether launches on `accessor` may use the memory at `data` on another device, `owner`. If not,
- * the message says what would allow it. NULL stands for an empty array. */
+/* The backend table's entries. */
 aj_status peer_check_reach(const aj_device *accessor, const aj_device *owner, const void *data);
-
-/* The backend table's entry. */
 aj_status cuda_follow(aj_device *device, aj_device *other);
+aj_status cuda_copy_from_peer(aj_device *base, void *to, aj_device *other, const void *from,
+                              size_t bytes);
 
 struct cuda_device;
 

@@ -1,7 +1,7 @@
 #include "runtime/device/cuda/stream.h"
 
 #include "runtime/device/cuda/device.h"
-#include "runtime/memory/deferred.h"
+#include "runtime/device/deferred.h"
 #include "support/abi.h"
 #include "support/memory.h"
 #include "support/thread_exit.h"
@@ -45,14 +45,43 @@ bool stream_is_diverted(void)
     return this_thread.capturing != NULL;
 }
 
+bool cuda_is_borrowed(const aj_stream *stream)
+{
+    return stream->borrowed;
+}
+
+static bool is_captured(const aj_stream *stream)
+{
+    cu_enum status = 0;
+    return stream->borrowed && stream->native &&
+           driver.cuStreamIsCapturing(stream->native, &status) == CU_OK && status;
+}
+
+aj_status refuse_foreign_capture(const aj_stream *stream, const char *action)
+{
+    if (!is_captured(stream))
+        return AJ_OK;
+    return fail(AJ_ERR_STATE,
+                "cannot %s while another library captures a CUDA graph, as torch.cuda.graph does; "
+                "only launches and copies on the captured stream can join that, so make it the "
+                "current stream first, or capture with adjit instead",
+                action);
+}
+
 aj_status stream_order(aj_stream *first, aj_stream *then)
 {
+    if (first->native == then->native && first->device == then->device)
+        return AJ_OK;
+    TRY(refuse_foreign_capture(first, "order two streams"));
+    TRY(refuse_foreign_capture(then, "order two streams"));
     TRY(DRIVER_ON(first->device, cuEventRecord, first->event, first->native));
     return DRIVER_ON(then->device, cuStreamWaitEvent, then->native, first->event, 0);
 }
 
 static cu_result make_wait(cu_stream waiting, const aj_stream *awaited)
 {
+    if (is_captured(awaited))
+        return CU_OK; /* its work is not queued */
     cu_result result = driver.cuEventRecord(awaited->event, awaited->native);
     return result == CU_OK ? driver.cuStreamWaitEvent(waiting, awaited->event, 0) : result;
 }
@@ -74,7 +103,7 @@ cu_result streams_finish(cuda_device *device)
     cu_stream joined = NULL;
     if (streams_join(device, &joined) == CU_OK && driver.cuStreamSynchronize(joined) == CU_OK)
         return CU_OK;
-    return driver.cuCtxSynchronize();
+    return context_synchronize(device);
 }
 
 aj_status refuse_in_capture(const char *function)
@@ -87,7 +116,7 @@ aj_status refuse_in_capture(const char *function)
 
 /* ------------------------------------------------------------------------------------- lifetime */
 
-static aj_stream *retain(aj_stream *stream)
+aj_stream *aj_stream_retain(aj_stream *stream)
 {
     if (stream)
         atomic_fetch_add(&stream->references, 1);
@@ -199,7 +228,7 @@ aj_status aj_device_get_stream(aj_device *device, aj_stream **out)
     REQUIRE(device);
     TRY(cuda_require_gpu(device, "streams"));
     TRY(cuda_start(cuda_device_of(device)));
-    *out = retain(stream_current(cuda_device_of(device)));
+    *out = aj_stream_retain(stream_current(cuda_device_of(device)));
     return AJ_OK;
 }
 
@@ -214,7 +243,7 @@ aj_status aj_device_set_stream(aj_device *device, aj_stream *stream)
     static _Thread_local exit_hook hook = {.run = release_chosen};
     TRY(at_thread_exit(&hook));
     aj_stream *before = this_thread.chosen[device->ordinal];
-    this_thread.chosen[device->ordinal] = retain(stream);
+    this_thread.chosen[device->ordinal] = aj_stream_retain(stream);
     aj_stream_release(before);
     return AJ_OK;
 }

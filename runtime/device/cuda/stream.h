@@ -39,3 +39,9 @@ cu_result streams_finish(struct cuda_device *device);
 
 /* For the calls that would wait for work that a capture has not run. */
 aj_status refuse_in_capture(const char *function);
+
+/* Fails if another library is capturing the stream. Launches and copies on it join that capture,
+ * but nothing else can. `action` is for the message. */
+aj_status refuse_foreign_capture(const aj_stream *stream, const char *action);
+
+bool cuda_is_borrowed(const aj_stream *stream);

@@ -1,9 +1,9 @@
 #include "runtime/kernel/bundle/compile.h"
 
-#include "runtime/device/cpu/pool.h"
 #include "support/log.h"
 #include "support/memo.h"
 #include "support/memory.h"
+#include "support/pool.h"
 
 static simd_cost *copy_cost(arena *memory, const simd_cost *model)
 {

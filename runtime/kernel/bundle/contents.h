@@ -11,8 +11,8 @@
 
 #include "codegen/front/type.h"
 #include "runtime/device/prebuilt.h"
+#include "runtime/device/target.h"
 #include "runtime/kernel/bundle/outline.h"
-#include "runtime/kernel/bundle/target.h"
 #include "runtime/kernel/footprint.h"
 #include "runtime/kernel/options.h"
 

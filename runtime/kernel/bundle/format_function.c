@@ -6,7 +6,6 @@
 #include "codegen/ir/build.h"
 #include "codegen/ir/range_formula.h"
 #include "codegen/passes/bounds.h"
-#include "runtime/device/cuda/executable.h"
 #include "runtime/kernel/bundle/format.h"
 
 /* A new field in one of these must be passed below too. */

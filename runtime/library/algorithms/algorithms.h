@@ -19,5 +19,5 @@ aj_status scan_array(aj_array *in, aj_array *out, bool inclusive, uint32_t flags
 /* A view of `count` elements from `start`. */
 aj_status array_part(aj_array *array, int64_t start, int64_t count, aj_array **view);
 
-/* For tests: makes the CPU share out the work as a GPU does. */
-void algorithms_imitate_gpu(bool imitate);
+/* The CPU shares out the work as a GPU does. */
+extern _Atomic bool many_threads_on_host;

@@ -2,22 +2,18 @@
 
 #include <stdio.h>
 
-#include "runtime/tape/tape.h"
+#include "runtime/op/elements.h"
+#include "runtime/op/modes.h"
 
 enum {
     LONGEST_VECTOR_NAME = 32
 };
 
-static _Atomic bool imitating_gpu;
-
-void algorithms_imitate_gpu(bool imitate)
-{
-    imitating_gpu = imitate;
-}
+_Atomic bool many_threads_on_host;
 
 bool job_wants_many_threads(const job *work)
 {
-    return imitating_gpu || !device_is_host(work->device);
+    return many_threads_on_host || !device_is_host(work->device);
 }
 
 aj_status job_finish(job *work, aj_status status)
@@ -43,8 +39,7 @@ aj_status job_array(job *work, const type *element, int ndim, const int64_t *sha
     TRY(array_new(work->device, element, ndim, shape, zeroed, out));
 
     /* So that a replay of the tape zeroes it again. */
-    const aj_tape *tape = tape_current();
-    (*out)->buffer->born_in = tape ? tape_serial(tape) : 0;
+    (*out)->buffer->born_in = recording_serial();
     return hold(work, *out);
 }
 

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "runtime/device/cpu/pool.h"
+#include "support/pool.h"
 
 enum {
     MOST_KEYS = INT32_MAX - (1 << 20), /* so that an i32 can count whole tiles of them */
@@ -104,7 +104,7 @@ static aj_status pass_in_blocks(radix_sort *sort, aj_arg shift, aj_arg mask)
     aj_arg tiles = aj_arg_int(sort->tiles_in_group);
     aj_arg parts = aj_arg_array(sort->parts);
     aj_arg sums = aj_arg_array(sort->group_sums);
-    bool alone = device_is_host(work->device) || own_is_checked();
+    bool alone = device_is_host(work->device) || own_options.values[OPTION_CHECK_RACES];
     TRY(job_launch(work, alone ? &sort_tiles_alone : &sort_tiles_in_blocks,
                    sort->tiles * (alone ? 1 : GPU_DIGITS),
                    OWN_ARGS(items, shift, mask, tiles, parts, sums, spare)));

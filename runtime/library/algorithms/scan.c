@@ -1,8 +1,8 @@
 /* Prefix sums: see builtins/kernels/scan.aj. */
-#include "runtime/device/cpu/pool.h"
 #include "runtime/library/algorithms/operands.h"
 #include "runtime/library/algorithms/totals.h"
 #include "support/abi.h"
+#include "support/pool.h"
 
 /* In elements. */
 enum {

@@ -5,7 +5,7 @@
 
 #include "runtime/library/algorithms/job.h"
 #include "runtime/op/ids.h"
-#include "runtime/tape/tape.h"
+#include "runtime/op/modes.h"
 #include "support/abi.h"
 #include "support/memory.h"
 
@@ -259,8 +259,8 @@ static aj_status sort_by_keys(job *work, const aj_hash_grid *grid, aj_array *poi
 static aj_status sort_points(const aj_hash_grid *grid, aj_array *points, double cells_per_unit,
                              aj_array *groups)
 {
-    const aj_tape *tape = tape_current();
-    if (!groups && !(tape && tape_has_budget(tape)))
+    const recorder *tape = recorder_current();
+    if (!groups && !(tape && tape->has_budget))
         return sort_by_counting(grid, points, cells_per_unit);
     job work = {.device = grid->device};
     return job_finish(&work, sort_by_keys(&work, grid, points, cells_per_unit, groups));

@@ -29,7 +29,7 @@ static aj_status publish(const aj_mesh *mesh, aj_array *points, aj_array *veloci
 static void replace(aj_array **held, aj_array *array)
 {
     aj_array *old = *held;
-    *held = array_retain(array);
+    *held = aj_array_retain(array);
     aj_array_release(old);
 }
 

@@ -156,9 +156,9 @@ aj_status tree_init(box_tree *tree, tree_items items, bool with_dipoles)
 {
     tree->device = (items.points ? items.points : items.lowers)->device;
     tree->count = items.points ? items.indices->layout.count / 3 : items.lowers->layout.count;
-    tree->items = (tree_items){array_retain(items.lowers), array_retain(items.uppers),
-                               array_retain(items.points), array_retain(items.indices),
-                               array_retain(items.groups)};
+    tree->items = (tree_items){aj_array_retain(items.lowers), aj_array_retain(items.uppers),
+                               aj_array_retain(items.points), aj_array_retain(items.indices),
+                               aj_array_retain(items.groups)};
     if (tree->count > MOST_ITEMS)
         return fail(AJ_ERR_ARGUMENT,
                     "a Bvh or Mesh holds at most %d boxes or faces, not %" PRId64

@@ -14,10 +14,13 @@
 aj_status budget_create(recording *work, uint64_t bytes);
 void budget_free(recording *work);
 
-/* These take the place of announcing an entry's writes and, for a launch, of running it. `roots`
- * are those expected for its derivative and `needed` the rows that the adjoint reads of each; both
- * are NULL if there is no adjoint. */
+/* These come before the barrier of such an entry. */
 aj_status budget_before_transfer(recording *work, entry *step);
+aj_status budget_before_custom(recording *work, entry *step);
+
+/* This takes the place of announcing a launch's writes and running it. `roots` are those expected
+ * for its derivative and `needed` the rows that the adjoint reads of each; both are NULL if there
+ * is no adjoint. */
 aj_status budget_launch(recording *work, entry *step, const layout **roots, const row_span *needed);
 
 /* After the entry's work. */

@@ -1,7 +1,5 @@
 #include "runtime/tape/budget/effects.h"
 
-#include "runtime/library/own_kernel.h"
-
 enum {
     LARGEST_ELEMENT = 64 /* whose bytes fit in a mask */
 };
@@ -149,7 +147,7 @@ aj_status effects_get(effects_table *table, const prepared_kernel *of, const eff
     *out = (effects *)intervals_find_equal(&table->known, key, key + 1, NULL, NULL);
     if (*out)
         return AJ_OK;
-    analysis job = {&table->memory, of->primal.fn, own_has_kernel(of->typed->kernel), NULL};
+    analysis job = {&table->memory, of->primal.fn, of->typed->kernel->module->is_own, NULL};
     TRY(attempt(analyse, &job));
     job.made->by_prepared = (interval){.low = key, .high = key + 1};
     intervals_insert(&table->known, &job.made->by_prepared);

@@ -1,7 +1,7 @@
 /* A history's life, and its reports. */
 #include "runtime/tape/budget/history.h"
 
-#include "runtime/graph/capture.h"
+#include "runtime/op/capture.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/budget/orphans.h"
 #include "runtime/tape/pattern.h"

@@ -39,7 +39,7 @@ typedef struct trace {
     bool inexact; /* some input is */
 
     frame *frames; /* one per operand */
-    frame *needs;  /* one per root of the adjoint */
+    frame *needs;  /* one per root of the adjoint, or array of a custom op */
     uint32_t need_count;
 
     value *log;
@@ -89,6 +89,8 @@ static inline bool frame_leads(const frame *of)
 /* The use that the adjoint's root stands for. */
 static inline use *use_of_need(const trace *of, uint32_t root)
 {
+    if (op_is_custom(&of->step->op))
+        return of->step->operands[root].use;
     const ir_root *info = &of->step->as.launch.derivation->signature->roots.items[root];
     return of->step->operands[info->role == IR_ROOT_ARGUMENT ? root : info->source].use;
 }

@@ -62,7 +62,7 @@ static aj_status run_into(const trace *of, const aj_array *block, const layout *
     uintptr_t count = (uintptr_t)block->layout.view.data + count_offset(of);
     if (of->pool_words)
         TRY(bytes_zero(block->device, (void *)count, COUNT_BYTES));
-    TRY(function_run(&derived->recording, &launch->call.spec, roots));
+    TRY(function_run(&derived->recording, &launch->call->spec, roots));
     if (!used)
         return AJ_OK;
     aj_array bytes;
@@ -73,7 +73,7 @@ static aj_status run_into(const trace *of, const aj_array *block, const layout *
 static aj_status run_into_new(store *values, const trace *of, const layout **roots, int64_t *used,
                               aj_array **out)
 {
-    TRY(block_new(values, of->step->as.launch.call.spec.device, log_bytes(of), out));
+    TRY(block_new(values, of->step->as.launch.call->spec.device, log_bytes(of), out));
     aj_status status = run_into(of, *out, roots, used);
     if (status != AJ_OK) {
         block_free(values, *out);
@@ -118,7 +118,8 @@ static aj_status first_run_with_table(store *values, trace *of, const layout **r
     if (admitted && !values->given_up)
         TRY(run_into_new(values, of, roots, NULL, &block));
     else
-        TRY(function_run(&launch->call.prepared->primal, &launch->call.spec, launch->call.layouts));
+        TRY(function_run(&launch->call->prepared->primal, &launch->call->spec,
+                         launch->call->layouts));
     if (admitted)
         value_hold(values, of->log, of->repeatable ? HOLD_SPARE : HOLD_FIXED, block);
     return AJ_OK;
@@ -177,7 +178,9 @@ static aj_status first_run_with_pool(recording *work, trace *of, const layout **
         of->pool_words += SLACK_WORDS + used / SLACK_DIVISOR;
     aj_status status = add_log_value(values, of);
     if (status == AJ_OK)
-        status = used > most ? refuse_overflow(work, of, used) : keep_used_part(values, of, whole);
+        status = used > most && (!of->repeatable || used > INT32_MAX)
+                     ? refuse_overflow(work, of, used)
+                     : keep_used_part(values, of, whole);
     block_free(values, whole);
     return status;
 }

@@ -1,5 +1,7 @@
 #include "runtime/tape/budget/orphans.h"
 
+#include "runtime/tape/mapped.h"
+
 enum {
     KEPT_ALIGNMENT = 4096
 };

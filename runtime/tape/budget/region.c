@@ -144,7 +144,7 @@ aj_status value_sync(store *all, value *watched)
     if (copy && !watched->producer && !watched->blank && value_admit(all, watched)) {
         if (!all->given_up)
             block_adopt(all, copy);
-        value_hold(all, watched, HOLD_FIXED, all->given_up ? NULL : array_retain(copy));
+        value_hold(all, watched, HOLD_FIXED, all->given_up ? NULL : aj_array_retain(copy));
     }
     value_unwatch(watched);
     return AJ_OK;

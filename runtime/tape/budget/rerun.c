@@ -116,8 +116,8 @@ static aj_status launch_with_log(history *past, trace *of, const layout *argumen
 {
     const launch_entry *launch = &of->step->as.launch;
     expected_roots expected;
-    TRY(expect_roots(&expected, &launch->call, launch->derivation));
-    for (uint32_t i = 0; i < of->step->count; i++)
+    TRY(expect_roots(&expected, launch->call, launch->derivation));
+    for (uint32_t i = 0; i < of->step->op.count; i++)
         expected.roots[i] = &arguments[i];
     aj_array *block = NULL;
     aj_status status = log_run_again(past, of, expected.roots, &block);
@@ -130,13 +130,13 @@ static aj_status launch_with_log(history *past, trace *of, const layout *argumen
 static aj_status launch_again(history *past, trace *of, uint64_t run)
 {
     const entry *step = of->step;
-    const call *launch = &step->as.launch.call;
+    const call *launch = step->as.launch.call;
     scratch room;
-    layout *layouts = scratch_get(&room, step->count * (sizeof *layouts + sizeof(layout *)));
+    layout *layouts = scratch_get(&room, step->op.count * (sizeof *layouts + sizeof(layout *)));
     if (!layouts)
         return AJ_ERR_MEMORY;
-    const layout **roots = (const layout **)(layouts + step->count);
-    for (uint32_t i = 0; i < step->count; i++) {
+    const layout **roots = (const layout **)(layouts + step->op.count);
+    for (uint32_t i = 0; i < step->op.count; i++) {
         layouts[i] = bound_layout(&of->frames[i], step->operands[i].use);
         roots[i] = &layouts[i];
     }
@@ -160,8 +160,8 @@ static aj_array bound_array(const trace *of, uint32_t index)
 static aj_status transfer_again(const trace *of)
 {
     aj_array target = bound_array(of, 0);
-    if (of->step->kind == ENTRY_FILL)
-        return elements_fill(&target, of->step->as.element);
+    if (of->step->op.kind == OP_FILL)
+        return elements_fill(&target, of->step->op.as.element);
     aj_array source = bound_array(of, 1);
     return elements_copy(&target, &source);
 }
@@ -184,10 +184,10 @@ static aj_status take_output(history *past, frame *from, uint64_t run)
 
 static aj_status run_in_frames(history *past, trace *of, uint64_t run)
 {
-    uint32_t count = of->step->count;
+    uint32_t count = of->step->op.count;
     for (uint32_t i = 0; i < count; i++)
         TRY(bind(&past->values, &of->frames[i], of));
-    TRY(of->step->kind == ENTRY_LAUNCH ? launch_again(past, of, run) : transfer_again(of));
+    TRY(of->step->op.kind == OP_LAUNCH ? launch_again(past, of, run) : transfer_again(of));
     for (frame *each = of->frames; each < of->frames + count; each++) {
         if (each->output && each->output->mark == run)
             TRY(take_output(past, each, run));
@@ -202,7 +202,7 @@ static aj_status run_in_frames(history *past, trace *of, uint64_t run)
 aj_status rerun(history *past, trace *of, uint64_t run)
 {
     aj_status status = run_in_frames(past, of, run);
-    unbind(&past->values, of->frames, of->step->count);
+    unbind(&past->values, of->frames, of->step->op.count);
     return status;
 }
 
@@ -210,7 +210,7 @@ aj_status rerun(history *past, trace *of, uint64_t run)
 
 static aj_status reverse_in_frames(history *past, trace *of, layout *layouts)
 {
-    kept_root *kept = of->step->as.launch.kept;
+    kept_root *kept = of->step->kept;
     log_layouts room;
     for (uint32_t i = 0; i < of->need_count; i++) {
         frame *need = &of->needs[i];
@@ -227,12 +227,16 @@ static aj_status reverse_in_frames(history *past, trace *of, layout *layouts)
 
 aj_status reverse_on_values(history *past, trace *of)
 {
-    launch_entry *launch = &of->step->as.launch;
+    const entry *step = of->step;
     expected_roots expected;
-    TRY(expect_roots(&expected, &launch->call, launch->derivation));
-    aj_status status = reverse_in_frames(past, of, expected.layouts);
+    if (op_is_custom(&step->op))
+        expected.layouts = scratch_get(&expected.room, of->need_count * sizeof(layout));
+    else
+        TRY(expect_roots(&expected, step->as.launch.call, step->as.launch.derivation));
+    aj_status status =
+        expected.layouts ? reverse_in_frames(past, of, expected.layouts) : AJ_ERR_MEMORY;
     for (uint32_t i = 0; i < of->need_count; i++)
-        launch->kept[i].restored = NULL;
+        step->kept[i].restored = NULL;
     unbind(&past->values, of->needs, of->need_count);
     scratch_free(&expected.room);
     return status;

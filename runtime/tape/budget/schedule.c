@@ -7,12 +7,13 @@
 aj_status fail_stale(const trace *user)
 {
     const entry *step = user->step;
-    const kernel_info *info = step->kind == ENTRY_LAUNCH ? step->as.launch.kernel->info : NULL;
+    const kernel_info *info = step->op.kind == OP_LAUNCH ? step->as.launch.kernel->info : NULL;
     return fail_at(AJ_ERR_GRADIENT, info ? info->loc : NULL,
                    "the tape is stale: an array that %s%s%s used was overwritten after the last "
                    "backward; call tape.replay() (aj_tape_replay in C) to run the recorded work on "
                    "the present values",
-                   info ? "kernel '" : "a copy", info ? info->name : "", info ? "'" : "");
+                   info ? "kernel '" : "a copy or custom op", info ? info->name : "",
+                   info ? "'" : "");
 }
 
 /* --------------------------------------------------------------------------- what has to be run */
@@ -38,7 +39,7 @@ static aj_status ask_for(search *find, value *asked, const trace *user, uint64_t
 
 static aj_status visit(search *find, trace *each)
 {
-    for (uint32_t i = 0; i <= each->step->count; i++) {
+    for (uint32_t i = 0; i <= each->step->op.count; i++) {
         value *output = output_at(each, i);
         if (!output || (output->mark != find->stamp && output->to_keep != find->stamp))
             continue;
@@ -105,7 +106,7 @@ static void survey(window *within, trace *first)
         if (!each->wanted || !can_run(within, each))
             continue;
         each->offered = within->stamp;
-        for (uint32_t i = 0; i <= each->step->count; i++) {
+        for (uint32_t i = 0; i <= each->step->op.count; i++) {
             value *made = output_at(each, i);
             if (!made || value_is_at_hand(made) || !made->first_wanted ||
                 made->first_wanted > within->end)
@@ -178,7 +179,7 @@ static void place(window *within, const trace *first)
         if (each->offered != within->stamp)
             continue;
         bool rest_fits = within->unplaced <= within->room;
-        for (uint32_t i = 0; i <= each->step->count; i++) {
+        for (uint32_t i = 0; i <= each->step->op.count; i++) {
             value *made = output_at(each, i);
             if (!made || made->offered != within->stamp)
                 continue;

@@ -25,7 +25,7 @@ static inline value *next_input(input_walk *walk)
 
 static inline input_walk inputs_of(const trace *of)
 {
-    return (input_walk){of->frames, of->step->count, 0};
+    return (input_walk){of->frames, of->step->op.count, 0};
 }
 
 static inline input_walk needs_of(const trace *of)
@@ -36,7 +36,7 @@ static inline input_walk needs_of(const trace *of)
 /* A trace has one more output than operands: its log. Any may be NULL. */
 static inline value *output_at(const trace *of, uint32_t index)
 {
-    return index < of->step->count ? of->frames[index].output : of->log;
+    return index < of->step->op.count ? of->frames[index].output : of->log;
 }
 
 /* Fails because a value that `user` takes is missing for good. */

@@ -7,6 +7,8 @@
  * spare when it reaches the start. */
 #include "runtime/tape/budget/store.h"
 
+#include "runtime/op/elements.h"
+
 #include "support/memory.h"
 
 enum {

@@ -5,7 +5,7 @@
  * store's, or it is missing and its producer must run again. */
 #pragma once
 
-#include "runtime/memory/watch.h"
+#include "runtime/op/barrier.h"
 
 /* Addresses as they were while recording. Empty if `low` >= `high`. */
 typedef struct {

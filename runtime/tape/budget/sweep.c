@@ -6,7 +6,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "runtime/graph/capture.h"
+#include "runtime/op/capture.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/budget/rerun.h"
 #include "runtime/tape/budget/schedule.h"
@@ -23,7 +23,8 @@ static uint64_t larger(uint64_t a, uint64_t b)
 
 static bool has_live_adjoint(const trace *of)
 {
-    return of->step->live && of->need_count && entry_has_adjoint(of->step);
+    return of->step->live && of->need_count &&
+           (entry_has_adjoint(of->step) || op_is_custom(&of->step->op));
 }
 
 /* ------------------------------------------------------------------------------------ gradients */
@@ -46,7 +47,7 @@ static gradient_group *deferred_group(const entry *step, uint32_t index)
 static uint64_t plan_gradients(const recording *work)
 {
     for (const entry *step = work->last; step; step = step->earlier) {
-        for (uint32_t i = 0; i < step->count; i++) {
+        for (uint32_t i = 0; i < step->op.count; i++) {
             gradient_group *group = deferred_group(step, i);
             if (group)
                 group->first = step;
@@ -55,7 +56,7 @@ static uint64_t plan_gradients(const recording *work)
     uint64_t lent = 0;
     uint64_t most = 0;
     for (const entry *step = work->last; step; step = step->earlier) {
-        for (uint32_t i = 0; i < step->count; i++) {
+        for (uint32_t i = 0; i < step->op.count; i++) {
             gradient_group *group = deferred_group(step, i);
             if (group && !group->in_use) {
                 group->in_use = true;
@@ -63,7 +64,7 @@ static uint64_t plan_gradients(const recording *work)
             }
         }
         most = larger(most, lent);
-        for (uint32_t i = 0; i < step->count; i++) {
+        for (uint32_t i = 0; i < step->op.count; i++) {
             gradient_group *group = deferred_group(step, i);
             if (group && group->in_use && group->first == step) {
                 group->in_use = false;
@@ -76,7 +77,7 @@ static uint64_t plan_gradients(const recording *work)
 
 static aj_status lend_gradients(store *values, const entry *step)
 {
-    for (uint32_t i = 0; i < step->count; i++) {
+    for (uint32_t i = 0; i < step->op.count; i++) {
         gradient_group *group = deferred_group(step, i);
         if (!group || group->in_use)
             continue;
@@ -89,7 +90,7 @@ static aj_status lend_gradients(store *values, const entry *step)
 
 static void return_gradients(store *values, const entry *step, bool all)
 {
-    for (uint32_t i = 0; i < step->count; i++) {
+    for (uint32_t i = 0; i < step->op.count; i++) {
         gradient_group *group = deferred_group(step, i);
         if (!group || !group->in_use || (group->first != step && !all))
             continue;
@@ -152,7 +153,7 @@ static void add_adjoint(demand *sum, const trace *each)
 
 static void add_forward(demand *sum, trace *each)
 {
-    uint32_t count = each->step->count;
+    uint32_t count = each->step->op.count;
     uint64_t made = 0;
     uint64_t in_frames = 0;
     each->wanted = false;

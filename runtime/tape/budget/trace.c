@@ -3,8 +3,8 @@
  * A write may leave some of its bytes as they were. So it takes in every value that it touches, and
  * gives one value for them all. Where some of those bytes are in no value, the tape does not copy
  * them: the output then cannot be made again, which costs nothing until it is overwritten. */
-#include "runtime/api/launch.h"
-#include "runtime/graph/capture.h"
+#include "runtime/op/capture.h"
+#include "runtime/op/op.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/budget/logs.h"
 
@@ -38,7 +38,7 @@ static layout touched_part(const layout *whole, row_span rows)
 
 static aj_status trace_new(history *past, entry *step, uint32_t need_count)
 {
-    trace *made = mem_alloc(sizeof *made + (step->count + (size_t)need_count) * sizeof(frame));
+    trace *made = mem_alloc(sizeof *made + (step->op.count + (size_t)need_count) * sizeof(frame));
     if (!made)
         return AJ_ERR_MEMORY;
     made->next_made = past->made;
@@ -47,7 +47,7 @@ static aj_status trace_new(history *past, entry *step, uint32_t need_count)
     made->number = past->last ? past->last->number + 1 : 1;
     made->repeatable = true;
     made->frames = (frame *)(made + 1);
-    made->needs = made->frames + step->count;
+    made->needs = made->frames + step->op.count;
     made->need_count = need_count;
     past->clock++;
     store_note_peak(&past->values);
@@ -94,7 +94,7 @@ static void merge(trace *of, frame *into, frame *from)
     into->written = hull(into->written, from->written);
     if (from->alignment > into->alignment)
         into->alignment = from->alignment;
-    for (uint32_t i = 0; i < of->step->count; i++) {
+    for (uint32_t i = 0; i < of->step->op.count; i++) {
         if (of->frames[i].leader == from)
             of->frames[i].leader = into;
     }
@@ -102,7 +102,7 @@ static void merge(trace *of, frame *into, frame *from)
 
 static void merge_frames(trace *of)
 {
-    uint32_t count = of->step->count;
+    uint32_t count = of->step->op.count;
     for (bool merged = true; merged;) {
         merged = false;
         for (uint32_t pair = 0; pair < count * count; pair++) {
@@ -118,7 +118,7 @@ static void merge_frames(trace *of)
 
 static bool is_overwritten(const trace *of, const frame *leader)
 {
-    for (uint32_t i = 0; i < of->step->count; i++) {
+    for (uint32_t i = 0; i < of->step->op.count; i++) {
         const frame *each = &of->frames[i];
         if (each->leader == leader && each->overwritten.low == leader->written.low &&
             each->overwritten.high == leader->written.high)
@@ -180,9 +180,9 @@ static aj_status trace_frame(history *past, trace *of, frame *leader)
 /* Arrays over foreign memory can meet without sharing a buffer, and then share no frame. */
 static bool writes_through_alias(const entry *step)
 {
-    for (uint32_t pair = 0; pair < step->count * step->count; pair++) {
-        const operand *a = &step->operands[pair / step->count];
-        const use *b = step->operands[pair % step->count].use;
+    for (uint32_t pair = 0; pair < step->op.count * step->op.count; pair++) {
+        const operand *a = &step->operands[pair / step->op.count];
+        const use *b = step->operands[pair % step->op.count].use;
         if (a->written && b && a->use->buffer != b->buffer &&
             arrays_overlap(a->use->array, b->array))
             return true;
@@ -193,7 +193,7 @@ static bool writes_through_alias(const entry *step)
 /* Once every frame has started, and the adjoint's needs are known. */
 static aj_status trace_frames(history *past, trace *of)
 {
-    uint32_t count = of->step->count;
+    uint32_t count = of->step->op.count;
     for (uint32_t i = 0; i < count && of->repeatable; i++) {
         if (of->frames[i].region)
             TRY(region_fill_gaps(&past->values, of->frames[i].region, of->frames[i].read));
@@ -222,6 +222,9 @@ static aj_status trace_frames(history *past, trace *of)
 
 static bool has_role(const trace *of, uint32_t root, ir_root_role role)
 {
+    if (op_is_custom(&of->step->op))
+        return of->step->op.as.custom->usage[root] &
+               (role == IR_ROOT_AFTER ? USE_SAVED_AFTER : USE_SAVED_BEFORE);
     const derivation *derived = of->step->as.launch.derivation;
     return derived->signature->roots.items[root].role == role && derivation_usage(derived, root) &&
            use_of_need(of, root);
@@ -231,6 +234,8 @@ static bool has_role(const trace *of, uint32_t root, ir_root_role role)
  * written again, needs the very bits that the launch read. */
 static bool needs_exact_inputs(const trace *of)
 {
+    if (op_is_custom(&of->step->op))
+        return false;
     bool exact = !of->repeatable && of->step->as.launch.derivation->result.recording;
     for (uint32_t i = 0; i < of->need_count; i++)
         exact |= has_role(of, i, IR_ROOT_AFTER);
@@ -262,7 +267,8 @@ static aj_status trace_needs(recording *work, trace *of, const row_span *needed)
         bool before = has_role(of, i, IR_ROOT_ARGUMENT);
         if (!before && !has_role(of, i, IR_ROOT_AFTER))
             continue;
-        layout part = touched_part(&use_of_need(of, i)->array->layout, needed[i]);
+        const layout *whole = &use_of_need(of, i)->array->layout;
+        layout part = needed ? touched_part(whole, needed[i]) : *whole;
         of->needs[i].read = span_of(&part);
         if (before)
             TRY(trace_need(work, of, i, span_of(&part)));
@@ -301,7 +307,7 @@ static aj_status trace_transfer(recording *work, entry *step)
     const use *target = step->operands[0].use;
     TRY(frame_start(work, &frames[0], target, none, span_of(&target->array->layout)));
     frames[0].overwritten = gapless_span(&target->array->layout);
-    if (step->kind == ENTRY_COPY) {
+    if (step->op.kind == OP_COPY) {
         const use *source = step->operands[1].use;
         TRY(frame_start(work, &frames[1], source, span_of(&source->array->layout), none));
     }
@@ -312,8 +318,25 @@ static aj_status trace_transfer(recording *work, entry *step)
 
 aj_status budget_before_transfer(recording *work, entry *step)
 {
-    TRY(capture_current() ? refuse_capture(work) : trace_transfer(work, step));
-    return before_write(step->operands[0].use->array);
+    return capture_current() ? refuse_capture(work) : trace_transfer(work, step);
+}
+
+/* The caller's code runs only once, so its outputs are kept for as long as they are needed. */
+aj_status budget_before_custom(recording *work, entry *step)
+{
+    if (capture_current())
+        return refuse_capture(work);
+    TRY(trace_start(work, step, step->op.count));
+    trace *of = step->trace;
+    of->repeatable = false;
+    for (uint32_t i = 0; i < step->op.count; i++) {
+        const operand *used = &step->operands[i];
+        span whole = span_of(&used->use->array->layout);
+        if (used->written)
+            TRY(frame_start(work, &of->frames[i], used->use, (span){0, 0}, whole));
+    }
+    TRY(trace_needs(work, of, NULL));
+    return trace_frames(work->history, of);
 }
 
 /* `rows` has two spans per root: first those that are read, then those that are written. */
@@ -321,14 +344,14 @@ static aj_status start_launch_frames(recording *work, trace *of, const effects *
                                      const row_span *rows)
 {
     const entry *step = of->step;
-    const call *launch = &step->as.launch.call;
-    for (uint32_t i = 0; i < step->count; i++) {
+    const call *launch = step->as.launch.call;
+    for (uint32_t i = 0; i < step->op.count; i++) {
         const use *seen = step->operands[i].use;
         if (!seen || !launch->prepared->primal.fn->roots.items[i].usage)
             continue;
         const layout *whole = &seen->array->layout;
         layout read = touched_part(whole, rows[i]);
-        layout written = touched_part(whole, rows[step->count + i]);
+        layout written = touched_part(whole, rows[step->op.count + i]);
         TRY(frame_start(work, &of->frames[i], seen, span_of(&read), span_of(&written)));
         if (effects_overwrite(does, launch, i))
             of->frames[i].overwritten = gapless_span(whole);
@@ -343,17 +366,17 @@ static void follow_rounding(trace *of, const effects *does)
 {
     const entry *step = of->step;
     uint64_t inexact_roots = 0;
-    for (uint32_t i = 0; i < step->count; i++) {
+    for (uint32_t i = 0; i < step->op.count; i++) {
         if (of->frames[i].region && of->frames[i].leader->inexact)
             inexact_roots |= root_bit(i);
     }
-    for (uint32_t i = 0; i < step->count; i++) {
+    for (uint32_t i = 0; i < step->op.count; i++) {
         frame *leader = of->frames[i].leader;
         if (!leader || !step->operands[i].written)
             continue;
         bool follows = does->roots[i].sources & inexact_roots;
         leader->keeps_output |= follows && does->roots[i].writes_integers;
-        leader->inexact |= follows || effects_share_sums(does, &step->as.launch.call, i) ||
+        leader->inexact |= follows || effects_share_sums(does, step->as.launch.call, i) ||
                            (leader != &of->frames[i] && does->roots[i].sums_own_floats);
     }
 }
@@ -362,12 +385,12 @@ static aj_status trace_launch(recording *work, entry *step, const row_span *need
 {
     history *past = work->history;
     const launch_entry *launch = &step->as.launch;
-    const call *made = &launch->call;
+    const call *made = launch->call;
     const effects *does = NULL;
     TRY(effects_get(&past->effects, made->prepared, &does));
-    for (uint32_t i = 0; i < 2 * step->count; i++)
+    for (uint32_t i = 0; i < 2 * step->op.count; i++)
         rows[i] = no_rows;
-    row_span *written = rows + step->count;
+    row_span *written = rows + step->op.count;
     TRY(footprint_add(does->reads, &made->spec, made->layouts, rows));
     TRY(footprint_add(does->writes, &made->spec, made->layouts, written));
 
@@ -388,13 +411,13 @@ static aj_status trace_launch(recording *work, entry *step, const row_span *need
 aj_status budget_launch(recording *work, entry *step, const layout **roots, const row_span *needed)
 {
     launch_entry *launch = &step->as.launch;
-    call *made = &launch->call;
+    const call *made = launch->call;
     if (capture_current()) {
         TRY(refuse_capture(work));
-        return call_run(made);
+        return op_perform(&step->op);
     }
     scratch room;
-    row_span *rows = scratch_get(&room, 2 * sizeof *rows * step->count);
+    row_span *rows = scratch_get(&room, 2 * sizeof *rows * step->op.count);
     aj_status status = rows ? trace_launch(work, step, needed, rows) : AJ_ERR_MEMORY;
     scratch_free(&room);
     TRY(status);
@@ -425,7 +448,7 @@ static aj_status finish_trace(recording *work, trace *of)
         past->last->later = of;
     past->last = of;
     past->clock++;
-    for (uint32_t i = 0; i < of->step->count; i++) {
+    for (uint32_t i = 0; i < of->step->op.count; i++) {
         if (frame_leads(&of->frames[i]) && !span_is_empty(of->frames[i].written))
             TRY(give_output(&past->values, of, &of->frames[i]));
     }
@@ -443,7 +466,7 @@ aj_status budget_close(recording *work, entry *step)
         (void)keep_refusal(work); /* the entry stays, with half a trace */
 
     /* An array that the entry never touches can still become an orphan. */
-    for (uint32_t i = 0; i < step->count && status == AJ_OK; i++) {
+    for (uint32_t i = 0; i < step->op.count && status == AJ_OK; i++) {
         const use *seen = step->operands[i].use;
         region *made = NULL;
         if (seen && !seen->buffer->region)

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "adjit.h"
+#include "runtime/library/own_kernel.h"
 #include "tests/c/helpers/matrix.h"
 
 enum {
@@ -137,4 +138,11 @@ static inline void listen_to_log(void)
 {
     memset(&heard, 0, sizeof heard);
     aj_set_log_callback(hear, NULL);
+}
+
+/* Runs the library's own kernels in the interpreter, with checks of bounds and races. */
+static inline void check_own_kernels(bool checked)
+{
+    own_options.values[OPTION_CHECK_BOUNDS] = checked;
+    own_options.values[OPTION_CHECK_RACES] = checked;
 }

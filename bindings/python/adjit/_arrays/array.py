@@ -12,9 +12,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import numpy as np
 
-from adjit import _interop
-from adjit._arrays import sharing
-from adjit._core import native
+from adjit._arrays import protocols, sharing
+from adjit._core import native, untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import Extents, check, create, lib
 from adjit._core.recording import recording
@@ -22,7 +21,7 @@ from adjit._devices.device import Device, DeviceLike, get_device
 from adjit._types import layout
 from adjit._types.annotations import ArrayType, element_type, size_in_bytes
 from adjit._types.layout import Shape, ShapeLike
-from adjit._types.scalars import ScalarValue, is_wildcard
+from adjit._types.scalars import ScalarValue, dtype_from_numpy, is_wildcard
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -37,7 +36,7 @@ else:
 live_arrays: weakref.WeakValueDictionary[int, array] = weakref.WeakValueDictionary()
 
 
-class array(_interop.Shareable, Generic[Element]):
+class array(protocols.Shareable, Generic[Element]):
     """An array of 1 to 4 dimensions on one device.
 
     It holds a copy of `data`, or with `copy=False` shares its memory where it can. Given `ptr`, it
@@ -95,8 +94,10 @@ class array(_interop.Shareable, Generic[Element]):
         if isinstance(data, array):
             self._init_from_array(data, dtype, shape, device, copy)
         elif hasattr(data, "__cuda_array_interface__"):
-            loan = _interop.borrow(data)
+            loan = protocols.borrow(data)
             self._init_from_array(loan.array, dtype, shape, device, copy)
+        elif isinstance(data, (list, tuple)) and data and isinstance(data[0], array):
+            self._init_from_rows(data, dtype, shape, get_device(device))
         elif data is not None:
             self._init_from_host(data, dtype, shape, get_device(device), copy)
         elif ptr is not None:
@@ -191,7 +192,30 @@ class array(_interop.Shareable, Generic[Element]):
         )
         self._adopt(sharing.wrap(info, owner), dtype, device)
         # The memory's owner can write it at any time, so it is never unmapped.
-        check(lib.aj_array_map(self._array_handle))
+        if not self._is_alias():
+            check(lib.aj_array_map(self._array_handle))
+
+    def _is_alias(self) -> bool:
+        """Whether it was made over the memory of another of adjit's arrays."""
+        return bool(self._describe().flags & native.ALIAS)
+
+    def _depend_on(self, source: Any) -> None:
+        """Comes after the array is given values from the host."""
+        untracked.declare(self._array_handle, untracked.origin_of(source))
+
+    def _init_from_rows(self, rows: Any, dtype: Any, shape: Any, device: Device) -> None:
+        first = rows[0]
+        fits = [isinstance(row, array) and row._array_type_ == first._array_type_ for row in rows]
+        is_alike = all(fits) and all(row.shape == first.shape for row in rows)
+        if not recording.scopes or not is_alike or first.ndim == native.MAX_DIMS:
+            parts = [row.numpy() if isinstance(row, array) else row for row in rows]
+            self._init_from_host(parts, dtype, shape, device, copy=True)
+            return
+        stack = allocate(first.dtype, (len(rows), *first.shape), device, native.UNINITIALIZED)
+        for index, row in enumerate(rows):
+            stack[index] = row
+        dtype = dtype_from_numpy(first.dtype._numpy_) if dtype is Any else dtype
+        self._init_from_array(stack, dtype, shape, device, copy=True)
 
     def _init_from_host(
         self, data: Any, dtype: Any, shape: Any, device: Device, copy: bool
@@ -208,9 +232,12 @@ class array(_interop.Shareable, Generic[Element]):
         packed = layout.is_row_major(dtype._shape_, host.strides[rank:], host.itemsize)
         if copy or not device.is_cpu or not packed or not host.flags.aligned or not host.size:
             self._allocate(dtype, extents, device, native.UNINITIALIZED)._write(host)
+            self._depend_on(data)
             return
         flags = 0 if host.flags.writeable else native.READ_ONLY
         self._init_over(host.ctypes.data, dtype, extents, host.strides[:rank], device, flags, host)
+        if untracked.reading_scopes and not self._is_alias():
+            self._depend_on(data)
 
     def _init_from_array(
         self, source: array, dtype: Any, shape: Any, device: DeviceLike, copy: bool
@@ -219,7 +246,7 @@ class array(_interop.Shareable, Generic[Element]):
         device = get_device(device)
         converts = dtype._numpy_ != source.dtype._numpy_
         both_float = dtype._numpy_.kind == source.dtype._numpy_.kind == "f"
-        if converts and not (both_float and (recording.tape() is not None or lib.aj_is_forward())):
+        if converts and not (both_float and recording.scopes):
             self._init_from_host(source._read(), dtype, shape, device, copy=True)
             return
         if dtype._spelling_ != source.dtype._spelling_:
@@ -371,24 +398,33 @@ class array(_interop.Shareable, Generic[Element]):
             check(lib.aj_array_read(self._array_handle, native.address_of(host), host.nbytes))
         return host
 
+    def _marked(self, values: Any) -> Any:
+        """Values that were read from the array, as the caller gets them."""
+        return untracked.mark(values, untracked.origin_of_read(self._array_handle))
+
     def numpy(self) -> np.ndarray[Any, Any]:
         """The elements, with their components as the last axes: a view on the CPU, else a copy."""
+        values: np.ndarray[Any, Any]
         if not self.device.is_cpu or not self.capacity:
-            return self._read()
-        fields: np.dtype[Any] = self.dtype._numpy_
-        return np.asarray(sharing.Mapping(self)).view(fields)
+            values = self._read()
+        else:
+            values = np.asarray(sharing.Mapping(self)).view(self.dtype._numpy_)
+        if recording.scopes and values.dtype.kind in "fV":
+            values = self._marked(values.view(untracked.HostArray))
+        return values
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False and not self.device.is_cpu:
             raise ArgumentError(f"NumPy cannot share the memory of an array on {self.device}")
-        return np.asarray(self._read() if copy else self.numpy(), dtype)
+        return np.asanyarray(self._marked(self._read()) if copy else self.numpy(), dtype)
 
     def list(self) -> builtins.list[Any]:
         """The elements as Python values, in one flat list."""
         elements = self._read().reshape(self.size, *self.dtype._shape_)
         if issubclass(self.dtype, ScalarValue):
-            return builtins.list(elements.tolist())
-        return [self.dtype._unpack_(element) for element in elements]
+            return builtins.list(self._marked(elements.tolist()))
+        origin = untracked.origin_of_read(self._array_handle)
+        return [untracked.mark(self.dtype._unpack_(element), origin) for element in elements]
 
     def cptr(self) -> np.ndarray[Any, Any]:
         """A flat view of a contiguous CPU array, in which a struct's fields are attributes."""
@@ -406,6 +442,7 @@ class array(_interop.Shareable, Generic[Element]):
             value = [value] * self.dtype._length_
         element = self.dtype._pack_(value).tobytes()
         check(lib.aj_array_fill(self._array_handle, element, len(element)))
+        self._depend_on(value)
 
     def assign(self, src: Any) -> None:
         """Copy from an array, or from anything that NumPy can convert."""
@@ -417,8 +454,11 @@ class array(_interop.Shareable, Generic[Element]):
         host = layout.host_elements(src, self.dtype)
         if host.nbytes == self.capacity:
             self._write(host)
+            self._depend_on(src)
         else:
-            copy(self, array(host, self.dtype, device="cpu", copy=False))
+            part = array(host, self.dtype, device="cpu")
+            part._depend_on(src)
+            copy(self, part)
 
     def to(self, device: DeviceLike, requires_grad: bool | None = None) -> array:
         """This array if it is on that device, else a copy there."""
@@ -441,7 +481,15 @@ class array(_interop.Shareable, Generic[Element]):
         offset, shape, strides = layout.select(key, self.shape, self.strides)
         if shape:
             return self._view(offset, shape, strides)
-        return self._view(offset, (1,), None).list()[0]
+        element = self._view(offset, (1,), None)
+        return element._followed(element.list()[0])
+
+    def _followed(self, value: Any) -> Any:
+        """Has the gradient of a launch that takes `value`, the only element, come back here."""
+        if isinstance(value, untracked.MarkedScalar) and not lib.aj_is_forward():
+            value._holder = allocate(self.dtype, (1,), self.device, native.UNINITIALIZED)
+            check(lib.aj_array_copy(value._holder._array_handle, self._array_handle))
+        return value
 
     def __setitem__(self, key: Any, value: Any) -> None:
         offset, shape, strides = layout.select(key, self.shape, self.strides)
@@ -450,8 +498,8 @@ class array(_interop.Shareable, Generic[Element]):
             if isinstance(value, array):
                 given = value.shape
             else:
-                value = layout.host_elements(value, self.dtype)
-                given = value.shape[: value.ndim - len(self.dtype._shape_)]
+                host = layout.host_elements(value, self.dtype)
+                given = host.shape[: host.ndim - len(self.dtype._shape_)]
             if layout.squeeze(given) != layout.squeeze(part.shape):
                 raise ArgumentError(
                     f"cannot assign elements of shape {given} to a part of shape {part.shape}"

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from adjit._arrays.array import allocate
-from adjit._core.errors import ArgumentTypeError
+from adjit._core import untracked
+from adjit._core.errors import ArgumentTypeError, GradientError
 from adjit._core.recording import recording
 from adjit._devices.device import get_device
 from adjit._types.annotations import element_type, type_of
@@ -36,10 +37,14 @@ class Parameter:
     def __repr__(self) -> str:
         return f"Parameter({self.value!r})"
 
+    def _find_origin_(self) -> untracked.Origin | None:
+        return untracked.origin_of(self.value)
+
     def _use(self) -> Any:
-        """The value for a launch. A recording tape notes it, since a replay cannot change it."""
-        if recording.parameters is not None:
-            recording.parameters[self] = repr(self.value)
+        """The value for a launch. A tape or capture notes it, since those cannot change it."""
+        for noted in (recording.parameters, recording.captured_parameters):
+            if noted is not None:
+                noted[self] = repr(self.value)
         return self.value
 
     @property
@@ -50,3 +55,21 @@ class Parameter:
     def zero_grad(self) -> None:
         """Clear the gradient."""
         self._gradient.zero_()
+
+
+class FollowedElement(Parameter):
+    """An element that was read on the host while the tape recorded, as a launch's argument."""
+
+    def __init__(self, element: untracked.MarkedScalar) -> None:
+        self.value = untracked.plain(element)
+        element._holder.requires_grad = True
+        self._gradient = element._holder.grad
+
+
+def check_unchanged(noted: dict[Parameter, str], what: str, remedy: str) -> None:
+    for parameter, value in noted.items():
+        if repr(parameter.value) != value:
+            raise GradientError(
+                f"{parameter!r} was {value} when {what} would use that value; {remedy}, or keep"
+                " the value in an array"
+            )

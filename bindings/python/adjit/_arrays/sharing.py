@@ -6,7 +6,7 @@ import ctypes
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from adjit._core import native
+from adjit._core import native, untracked
 from adjit._core.native import check, create, lib
 from adjit._types import layout
 
@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 
 def wrap(info: native.ArrayInfo, owner: Any) -> int:
     """An aj_array that keeps `owner` alive until nothing uses the memory."""
-    handle = create(lib.aj_array_wrap, ctypes.byref(info), lib.aj_python_release, id(owner))
+    handle = create(
+        lib.aj_array_wrap, ctypes.byref(info), native.helper.aj_python_release, id(owner)
+    )
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(owner))
     return handle
 
@@ -47,6 +49,9 @@ class Mapping:
             "shape": mapped.shape + inner_shape,
             "strides": mapped.strides + layout.row_major_strides(inner_shape, scalar.itemsize),
         }
+
+    def _find_origin_(self) -> untracked.Origin | None:
+        return None if self._array is None else untracked.origin_of_read(self._array._array_handle)
 
     def __del__(self) -> None:
         if self._array is not None:

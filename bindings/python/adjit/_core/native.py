@@ -8,6 +8,7 @@ import struct
 import sys
 import warnings
 from _thread import get_ident
+from collections.abc import Callable
 from ctypes import (
     c_bool,
     c_char_p,
@@ -20,6 +21,7 @@ from ctypes import (
     py_object,
 )
 from functools import partial
+from types import FrameType
 from typing import Any, TypeVar
 
 from adjit._core import errors
@@ -35,6 +37,7 @@ UNINITIALIZED = 1 << 1
 READ_ONLY = 1 << 2
 RETAIN_GRAD = 1 << 3
 PINNED = 1 << 4
+ALIAS = 1 << 5
 
 ARG_ARRAY = 1
 ARG_INT = 2
@@ -48,7 +51,7 @@ LAUNCH_ADJOINT = 1 << 1
 EVENT_TIMED = 1 << 0
 
 # struct formats of aj_launch_config, aj_seed and aj_sort_options.
-LAUNCH_CONFIG_FORMAT = "=IIQiiqqqq"
+LAUNCH_CONFIG_FORMAT = "=IIQiiqqqqQ"
 SEED_FORMAT = "=QQ"
 SORT_OPTIONS_FORMAT = "=IIIIQQ"
 
@@ -56,6 +59,7 @@ SORT_OPTIONS_FORMAT = "=IIIIQQ"
 ARG_UNION_FORMATS = {ARG_ARRAY: "Q", ARG_INT: "q", ARG_UINT: "Q", ARG_FLOAT: "d", ARG_VALUE: "Q"}
 pack_array_argument = partial(struct.Struct("=I4xQ16x").pack, ARG_ARRAY)
 
+_RAISED = 0  # in place of a log level
 _LOG_WARNING = 2
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
@@ -88,8 +92,13 @@ class DeviceInfo(ctypes.Structure):
         ("processors", ctypes.c_int32),
         ("shared_bytes", c_uint64),
         ("total_bytes", c_uint64),
-        ("free_bytes", c_uint64),
     )
+
+
+class MemoryInfo(DeviceInfo):
+    """The rest of an aj_device_info. Asking for it starts a GPU's context."""
+
+    _fields_ = (("free_bytes", c_uint64),)
 
 
 class PoolInfo(ctypes.Structure):
@@ -126,6 +135,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_version": (c_char_p,),
     "aj_last_error": (c_char_p,),
     "aj_set_log_callback": (None, _POINTER, _POINTER),
+    "aj_set_interrupt_callback": (None, _POINTER, _POINTER),
     "aj_device_get": (_STATUS, c_char_p, _POINTER),
     "aj_device_at": (_POINTER, c_size_t),
     "aj_device_name": (c_char_p, _POINTER),
@@ -157,6 +167,9 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_is_capturing": (c_bool,),
     "aj_graph_launch": (_STATUS, _POINTER),
     "aj_graph_release": (None, _POINTER),
+    "aj_if": (_STATUS, _POINTER, _POINTER, _POINTER, _POINTER),
+    "aj_while": (_STATUS, _POINTER, _POINTER, _POINTER),
+    "aj_custom_run": (_STATUS, _POINTER, c_char_p, c_size_t),
     "aj_bvh_create": (_STATUS, _POINTER, _POINTER, _POINTER, _POINTER),
     "aj_bvh_release": (None, _POINTER),
     "aj_bvh_id": (c_uint64, _POINTER),
@@ -195,6 +208,11 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_array_create": (_STATUS, _POINTER, c_char_p, c_int, _POINTER, c_uint32, _POINTER),
     "aj_array_wrap": (_STATUS, _POINTER, _POINTER, _POINTER, _POINTER),
     "aj_array_view": (_STATUS, _POINTER, c_char_p, c_int64, c_int, _POINTER, _POINTER, _POINTER),
+    "aj_array_detach": (_STATUS, _POINTER, _POINTER),
+    "aj_array_retain": (_POINTER, _POINTER),
+    "aj_array_is_differentiated": (c_bool, _POINTER),
+    "aj_array_set_untracked": (_STATUS, _POINTER, c_char_p),
+    "aj_array_add_write_hook": (_STATUS, _POINTER, _POINTER, _POINTER),
     "aj_array_release": (None, _POINTER),
     "aj_array_describe": (_STATUS, _POINTER, _POINTER),
     "aj_array_get_grad": (_STATUS, _POINTER, _POINTER),
@@ -216,10 +234,6 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_array_to_legacy_dlpack": (_STATUS, _POINTER, _POINTER, _POINTER),
     "aj_array_from_dlpack": (_STATUS, _POINTER, c_char_p, c_uint32, _POINTER),
     "aj_array_from_legacy_dlpack": (_STATUS, _POINTER, c_char_p, c_uint32, _POINTER),
-    "aj_python_release": (None, _POINTER),
-    "aj_python_destroy_capsule": (None, _POINTER),
-    "aj_python_log": (None, c_int, c_char_p, _POINTER),
-    "aj_python_guard": (py_object, py_object, py_object, py_object),
     "aj_launch": (_STATUS, _POINTER, c_char_p, c_char_p, c_size_t),
     "aj_count_ops": (_STATUS, _POINTER, c_char_p, c_char_p, c_size_t, _POINTER, _POINTER),
     "aj_inject_fault": (
@@ -272,18 +286,21 @@ _EXCEPTIONS: dict[int, type[errors.Error]] = {
 }
 
 
+def _load(path: str) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(path)
+    except OSError as error:
+        raise ImportError(
+            f"cannot load adjit's C library: {error}. Install the package with `pip install .`"
+            " or set ADJIT_LIBRARY to the path of libadjit.so"
+        ) from None
+
+
 class _Library:
     """libadjit. Each function gets its prototype on first use, which keeps importing quick."""
 
-    def __init__(self) -> None:
-        path = os.environ.get("ADJIT_LIBRARY") or _installed_library()
-        try:
-            self._shared_object = ctypes.CDLL(path)
-        except OSError as error:
-            raise ImportError(
-                f"cannot load adjit's C library: {error}. Install the package with `pip install .`"
-                " or set ADJIT_LIBRARY to the path of libadjit.so"
-            ) from None
+    def __init__(self, path: str) -> None:
+        self._shared_object = _load(path)
 
     def __getattr__(self, name: str) -> Any:
         if name not in PROTOTYPES:
@@ -308,11 +325,16 @@ def _installed_library() -> str:
     return next(filter(os.path.exists, paths), paths[0])
 
 
-lib = _Library()
+_path = os.path.realpath(os.environ.get("ADJIT_LIBRARY") or _installed_library())
+lib = _Library(_path)
 
-# What the library logged during a call, by thread. A warning may raise, and an exception cannot
-# leave a callback, so messages wait here until the call has returned.
-pending_log: dict[int, list[tuple[int, bytes]]] = {}
+# Callbacks that must not be written in Python: see helper/python.c.
+helper = _load(os.path.join(os.path.dirname(_path), "libadjit_python.so"))
+_guard = ctypes.CFUNCTYPE(py_object, py_object, py_object, py_object)(("aj_python_guard", helper))
+
+# What the library logged and what callbacks raised during a call, by thread. A warning may raise,
+# and an exception cannot leave a callback, so both wait here until the call has returned.
+pending_log: dict[int, list[tuple[int, Any]]] = {}
 verbose = False
 
 
@@ -322,28 +344,58 @@ def immortal(kept: Any) -> Any:
     return kept
 
 
-lib.aj_set_log_callback(lib.aj_python_log, id(immortal(pending_log)))
+lib.aj_set_log_callback(helper.aj_python_log, id(immortal(pending_log)))
+lib.aj_set_interrupt_callback(helper.aj_python_check_signals, id(pending_log))
+
+
+def callback(prototype: Any, function: Callable[..., int | None]) -> Any:
+    """A function for the library to call. If it raises, it fails, and check() raises that again.
+
+    A `try` inside it would not do: Ctrl-C during the library's work is raised as it is entered.
+    """
+    return prototype(_guard(function, pending_log, ERR_STATE if prototype._restype_ else None))
+
+
+def has_raised() -> bool:
+    """Whether a callback has, during this thread's present call."""
+    return any(level == _RAISED for level, _ in pending_log.get(get_ident(), ()))
+
+
+def add_write_hook(array: int, function: Callable[[bool], bool]) -> None:
+    """Calls `function(True)` before each write to the array's memory, until it gives False.
+
+    Now and then it calls `function(False)`, only to ask that.
+    """
+    hook = (function, pending_log)
+    check(lib.aj_array_add_write_hook(array, helper.aj_python_hook, id(immortal(hook))))
+
+
+def users_frame(packages: tuple[str, ...] = ()) -> tuple[FrameType, int]:
+    """The nearest frame outside adjit and those packages, and its distance from the caller's."""
+    frame, distance = sys._getframe(1), 0
+    while frame.f_back and (
+        frame.f_code.co_filename.startswith(_PACKAGE_FOLDER)
+        or frame.f_globals.get("__name__", "").partition(".")[0] in packages
+    ):
+        frame, distance = frame.f_back, distance + 1
+    return frame, distance
 
 
 def warn(message: str) -> None:
-    """Warn at the nearest line outside this package."""
-    level = 1
-    frame = sys._getframe()
-    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
-        frame = frame.f_back
-        level += 1
-    warnings.warn(message, errors.AdjitWarning, stacklevel=level)
+    warnings.warn(message, errors.AdjitWarning, stacklevel=users_frame()[1] + 1)
 
 
 def check(status: int) -> None:
     """Pass on what the last call logged, and raise its error if it failed."""
     failure = lib.aj_last_error().decode(errors="replace") if status else ""
     if pending_log:
-        for level, message in pending_log.pop(get_ident(), ()):
+        for level, item in pending_log.pop(get_ident(), ()):
+            if level == _RAISED:
+                raise item
             if level == _LOG_WARNING:
-                warn(message.decode(errors="replace"))
+                warn(item.decode(errors="replace"))
             elif verbose:
-                print(message.decode(errors="replace"))
+                print(item.decode(errors="replace"))
     if status:
         raise _EXCEPTIONS.get(status, errors.Error)(failure)
 

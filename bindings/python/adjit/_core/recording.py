@@ -1,14 +1,10 @@
-"""What Python must know of the tape that is recording on this thread."""
+"""What Python must know of this thread's modes: its tape, forward mode and capture."""
 
 from __future__ import annotations
 
 from _thread import _local
 from collections.abc import Callable
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from adjit._arrays.parameter import Parameter
-    from adjit._run.tape import Tape
+from typing import Any
 
 
 def no_tape() -> None:
@@ -16,13 +12,15 @@ def no_tape() -> None:
 
 
 class _Recording(_local):
-    # The tape's Parameters, each with the repr of its value at its latest launch.
-    # None while no tape records.
-    parameters: dict[Parameter, str] | None = None
+    # The Parameters of the tape and of the capture, each with the repr of its value at its latest
+    # launch. Each is None while its mode is off.
+    parameters: dict[Any, str] | None = None
+    captured_parameters: dict[Any, str] | None = None
 
     def __init__(self) -> None:
-        # Gives the tape, or None. It is a weak reference, since a tape that is dropped stops.
-        self.tape: Callable[[], Tape | None] = no_tape
+        # Gives the Tape, or None. It is a weak reference, since a tape that is dropped stops.
+        self.tape: Callable[[], Any] = no_tape
+        self.scopes: list[Any] = []  # see untracked.py
 
 
 recording = _Recording()

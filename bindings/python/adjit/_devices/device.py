@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING, TypeAlias
 
 from adjit._core.errors import ArgumentTypeError
-from adjit._core.native import DeviceInfo, PoolInfo, check, create, describe, lib
+from adjit._core.native import DeviceInfo, MemoryInfo, PoolInfo, check, create, describe, lib
 from adjit._devices.launch_config import plain_packers
 
 if TYPE_CHECKING:
@@ -72,7 +72,7 @@ class Device:
 
     @property
     def free_memory(self) -> int:
-        return int(self._info().free_bytes)
+        return int(describe(lib.aj_device_describe, self._handle, MemoryInfo).free_bytes)
 
     @property
     def is_mempool_supported(self) -> bool:

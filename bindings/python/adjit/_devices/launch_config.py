@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from adjit._core.errors import ArgumentError
-from adjit._core.native import LAUNCH_CONFIG_FORMAT, MAX_DIMS
+from adjit._core.native import LAUNCH_CONFIG_FORMAT, MAX_DIMS, address_of
 from adjit._types.layout import ShapeLike, as_shape
 
 if TYPE_CHECKING:
@@ -17,13 +17,14 @@ if TYPE_CHECKING:
 _CONFIG = struct.Struct(LAUNCH_CONFIG_FORMAT)
 _MOST_KEPT = 1024
 _EXTENT_BYTES = 8
-_START_BYTES = _CONFIG.size - MAX_DIMS * _EXTENT_BYTES
+_CAUSE = struct.Struct("=Q")  # the last field
+_START_BYTES = _CONFIG.size - MAX_DIMS * _EXTENT_BYTES - _CAUSE.size
 
 
 def _pack(device: int, flags: int, block_dim: int, extents: tuple[int, ...]) -> bytes:
     ndim = len(extents)
     padding = (0,) * (MAX_DIMS - ndim)
-    return _CONFIG.pack(_CONFIG.size, flags, device, ndim, block_dim, *extents, *padding)
+    return _CONFIG.pack(_CONFIG.size, flags, device, ndim, block_dim, *extents, *padding, 0)
 
 
 def plain_packers(device: int) -> dict[int, Callable[..., bytes]]:
@@ -33,7 +34,7 @@ def plain_packers(device: int) -> dict[int, Callable[..., bytes]]:
     """
     packers: dict[int, Callable[..., bytes]] = {}
     for ndim in range(1, MAX_DIMS + 1):
-        layout = f"<{_START_BYTES}s{'I4x' * ndim}{(MAX_DIMS - ndim) * _EXTENT_BYTES}x"
+        layout = f"<{_START_BYTES}s{'I4x' * ndim}{(MAX_DIMS - ndim) * _EXTENT_BYTES + _CAUSE.size}x"
         start = _pack(device, 0, 0, (0,) * ndim)[:_START_BYTES]
         packers[ndim] = partial(struct.Struct(layout).pack, start)
     return packers
@@ -61,3 +62,8 @@ def plain_config(extent: int, device: Device) -> bytes:
         device._plain_configs.clear()
     config = device._plain_configs[extent] = launch_config((extent,), device, 0, 0)
     return config
+
+
+def with_untracked(config: bytes, cause: bytearray) -> bytes:
+    """The config of a launch that has an untracked value. `cause` must outlive the launch."""
+    return config[: -_CAUSE.size] + _CAUSE.pack(address_of(cause))

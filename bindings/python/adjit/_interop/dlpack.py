@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 from ctypes import c_char_p, c_int, c_void_p, py_object
 from typing import Any, NamedTuple
 
 from adjit._arrays.array import array, require_array
 from adjit._arrays.copying import clone
-from adjit._core import native
+from adjit._core import native, untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError, Error
 from adjit._core.native import check, create, immortal, lib
 from adjit._devices.device import Device, device_from_handle, get_device
@@ -69,7 +70,20 @@ def make_capsule(source: array, stream: int | None = None, versioned: bool = Fal
     form = _VERSIONED if versioned else _LEGACY
     consumer = None if stream is None else Handle(source.device, stream)
     tensor = create(form.make, source._array_handle, consumer and consumer._handle)
-    return _new_capsule(tensor, form.name, lib.aj_python_destroy_capsule)
+    return _new_capsule(tensor, form.name, native.helper.aj_python_destroy_capsule)
+
+
+def check_strides_for_torch(source: array) -> None:
+    """PyTorch would end the process."""
+    if min(source.strides) < 0:
+        raise ArgumentError("PyTorch has no negative strides; share a clone() of the array")
+
+
+def note_import(shared: array, origin: untracked.Origin | None = None) -> array:
+    """`shared` is over another library's values, whose origin may be known."""
+    if untracked.reading_scopes and not shared._is_alias():
+        untracked.declare(shared._array_handle, origin or untracked.origin_of_import())
+    return shared
 
 
 def to_dlpack(wp_array: array) -> Any:
@@ -78,6 +92,9 @@ def to_dlpack(wp_array: array) -> Any:
     Prefer to give the array itself to the other library's from_dlpack(), which orders streams.
     """
     require_array(wp_array, "the argument of to_dlpack()")
+    if "torch" in sys.modules:
+        check_strides_for_torch(wp_array)
+    untracked.note_export(wp_array._array_handle)
     return make_capsule(wp_array, LEGACY_STREAM if wp_array.device.is_cuda else None)
 
 
@@ -121,7 +138,10 @@ def export(source: array, stream: Any, max_version: Any, dl_device: Any, copy: b
         )
     if copied:
         source = clone(source, device, requires_grad=False)
+    untracked.note_export(source._array_handle)
     try:
+        if native.users_frame()[0].f_globals.get("__name__", "").startswith("torch."):
+            check_strides_for_torch(source)
         capsule = make_capsule(source, stream, versioned)
     except (ArgumentError, ArgumentTypeError) as error:
         raise BufferError(str(error)) from None
@@ -172,4 +192,5 @@ def from_dlpack(source: Any, dtype: Any = None) -> array:
     `dtype` may be a vector or matrix type, which takes up the last axes, or another integer type of
     the same width. No gradient is shared.
     """
-    return take_capsule(request_capsule(source) if hasattr(source, "__dlpack__") else source, dtype)
+    capsule = request_capsule(source) if hasattr(source, "__dlpack__") else source
+    return note_import(take_capsule(capsule, dtype), untracked.origin_of(source))

@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from adjit._arrays.array import array
-from adjit._core import native
+from adjit._core import native, untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._devices.device import Device, get_device
-from adjit._interop.dlpack import make_capsule
+from adjit._interop.dlpack import make_capsule, note_import
 from adjit._interop.streams import Handle
 from adjit._types import layout
 from adjit._types.scalars import dtype_from_numpy
@@ -46,18 +46,27 @@ def _describe(source: array) -> dict[str, Any]:
     }
 
 
+def _leave_to_numpy(source: array) -> None:
+    """NumPy goes on to __array__(), whose result carries a mark."""
+    if untracked.origin_of_read(source._array_handle):
+        raise AttributeError("a differentiated array is read through numpy()")
+
+
 def array_struct(source: array) -> Any:
     _require_offer(source, "__array_struct__", on_gpu=False)
+    _leave_to_numpy(source)
     return source.numpy().__array_struct__
 
 
 def array_interface(source: array) -> dict[str, Any]:
     _require_offer(source, "__array_interface__", on_gpu=False)
+    _leave_to_numpy(source)
     return _describe(source)
 
 
 def cuda_array_interface(source: array) -> dict[str, Any]:
     _require_offer(source, "__cuda_array_interface__", on_gpu=True)
+    untracked.note_export(source._array_handle)
     return {**_describe(source), "stream": Handle(source.device).native}
 
 
@@ -76,6 +85,8 @@ def from_interface(owner: Any, interface: dict[str, Any], device: Device, dtype:
     result._init_over(
         address, scalar, shape, interface.get("strides") or None, device, flags, owner
     )
+    if device.is_cuda:
+        note_import(result)
     return result if dtype in (None, scalar) else result.view(dtype)
 
 

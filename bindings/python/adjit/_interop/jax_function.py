@@ -20,10 +20,11 @@ import numpy as np
 from adjit._arrays.array import array
 from adjit._arrays.copying import clone, copy
 from adjit._core import native
-from adjit._core.errors import ArgumentError, ArgumentTypeError
+from adjit._core.errors import ArgumentError, ArgumentTypeError, GradientError
 from adjit._core.native import lib
 from adjit._core.recording import recording
 from adjit._devices.device import Device
+from adjit._interop.difference import difference
 from adjit._interop.dlpack import device_at, take_capsule
 from adjit._interop.jax_arrays import import_jax
 from adjit._interop.streams import in_order_with
@@ -31,6 +32,7 @@ from adjit._interop.wrapped import Wrapped, has_floats
 from adjit._run.tape import Tape
 
 _KEPT_OPERATIONS = 64
+_TOLERANCE = 64  # in roundings
 
 # The name, _distinction() and value of each argument that is not an array.
 _Constants: TypeAlias = tuple[tuple[str, Any, Any], ...]
@@ -43,6 +45,7 @@ def _share(buffer: Any, dtype: Any, flags: int = 0) -> array:
     shared = take_capsule(buffer.__dlpack__(), dtype, flags)
     # XLA leaves the buffer alone during the callback, which no tape outlives.
     lib.aj_array_unmap(shared._array_handle)
+    shared.grad = None  # The memory may be that of one of adjit's arrays.
     return shared
 
 
@@ -52,6 +55,33 @@ def _share_input(buffer: Any, dtype: Any) -> array:
 
 def _is_float(value: Any) -> bool:
     return bool(np.dtype(value.dtype).kind == "f")
+
+
+def _lifetimes(arrays: dict[str, array]) -> dict[str, Any]:
+    """For each array over XLA's own memory, an object that lives as long as any view of that."""
+    hooks = {name: lambda _: True for name, shared in arrays.items() if not shared._is_alias()}
+    for name, hook in hooks.items():
+        native.add_write_hook(arrays[name]._array_handle, hook)
+    return hooks
+
+
+def _varying_like(values: Any, models: Any) -> Any:
+    """Under shard_map(), has each value vary over every axis of the mesh that any model does.
+
+    Then JAX sums the gradient of a replicated argument over the shards.
+    """
+    jax = import_jax()
+    axes = {axis for model in jax.tree.leaves(models) for axis in _varying_axes(model)}
+
+    def vary(value: Any) -> Any:
+        missing = tuple(sorted(axes - _varying_axes(value), key=str))
+        return jax.lax.pcast(value, missing, to="varying") if missing else value
+
+    return jax.tree.map(vary, values)
+
+
+def _varying_axes(value: Any) -> frozenset[Any]:
+    return frozenset(import_jax().typeof(value).manual_axis_type.varying)
 
 
 @contextmanager
@@ -85,24 +115,30 @@ class _Operation:
         self._constants = {name: value for name, _, value in constants}
         self._outputs = list(outputs)
         self.apply = import_jax().custom_vjp(self._forward)
-        self.apply.defvjp(lambda inputs: (self._forward(inputs), inputs), self._backward)
+        self.apply.defvjp(self._forward_and_save, self._backward)
 
     @staticmethod
     def _call_back(callback: Callable[..., None], outputs: Any, *inputs: Any) -> Any:
         buffer_callback = import_jax("experimental.buffer_callback").buffer_callback
-        return buffer_callback(callback, outputs, vmap_method="sequential")(*inputs)
+        results = buffer_callback(callback, outputs, vmap_method="sequential")(*inputs)
+        return _varying_like(results, inputs)
 
     def _forward(self, inputs: list[Any]) -> Any:
         return self._call_back(self._run_forward, self._outputs, inputs)
 
-    def _backward(self, inputs: list[Any], cotangents: list[Any]) -> tuple[list[Any]]:
+    def _forward_and_save(self, inputs: list[Any]) -> Any:
+        results = self._forward(inputs)
+        return results, (inputs, results)
+
+    def _backward(self, saved: tuple[list[Any], ...], cotangents: list[Any]) -> tuple[list[Any]]:
         """None stands for what an integer has in place of a gradient."""
+        inputs, results = saved
         shapes = [_shape_of(value) if _is_float(value) else None for value in inputs]
         if all(shape is None for shape in shapes):
             return (shapes,)
         pairs = zip(cotangents, self._outputs, strict=True)
         seeds = [cotangent if _is_float(output) else None for cotangent, output in pairs]
-        return (self._call_back(self._run_backward, shapes, inputs, seeds),)
+        return (self._call_back(self._run_backward, shapes, inputs, results, seeds),)
 
     def _share_inputs(self, buffers: Sequence[Any]) -> dict[str, array]:
         pairs = zip(self._names, buffers, strict=True)
@@ -127,20 +163,31 @@ class _Operation:
     def _run_forward(self, context: Any, outputs: list[Any], inputs: list[Any]) -> None:
         with _callback_on(context, outputs[0]) as device:
             arrays = self._share_inputs(inputs)
+            kept = weakref.WeakValueDictionary(_lifetimes(arrays))
             self._write_results(outputs, arrays, device)
-        kept = weakref.WeakValueDictionary(arrays)
         del arrays
         if kept:
             gc.collect()  # Only garbage may be holding it.
         if kept:
             raise ArgumentError(
-                f"{self._function.name}() kept its argument '{min(kept)}', whose memory JAX takes"
-                " back when the function returns; keep a clone() of it"
+                f"{self._function.name}() kept its argument '{min(kept)}', or a view of it, whose"
+                " memory JAX takes back when the function returns; keep a clone() of it"
+            )
+
+    def _check_repeated(self, earlier: Any, index: int, result: array, rerun: Any) -> None:
+        """A GPU's sums differ from run to run, by as much as one more run shows."""
+        change, size = difference(_share(earlier, result.dtype), result)
+        if change <= _TOLERANCE * np.finfo(result.dtype._numpy_).eps * size:
+            return
+        if result.device.is_cpu or change > _TOLERANCE * difference(rerun()[index], result)[0]:
+            raise GradientError(
+                f"{self._function.name}() gave other results when backward ran it again, so"
+                " something that it uses has changed; pass that as an argument"
             )
 
     @_apart_from_caller
     def _run_backward(
-        self, context: Any, gradients: list[Any], inputs: list[Any], seeds: list[Any]
+        self, context: Any, gradients: list[Any], inputs: list[Any], earlier: Any, seeds: Any
     ) -> None:
         with _callback_on(context, inputs[0]) as device:
             arrays = self._share_inputs(inputs)
@@ -156,6 +203,10 @@ class _Operation:
                     for result, seed in zip(results, seeds, strict=True)
                     if has_floats(result)
                 }
+            for index, result in enumerate(results):
+                if has_floats(result):
+                    rerun = functools.partial(self._results, arrays, device)
+                    self._check_repeated(earlier[index], index, result, rerun)
             tape.zero()
             tape.backward(grads=starts)
 
@@ -219,7 +270,8 @@ def jax_function(function: Callable[..., Any] | None = None, *, outputs: Any = N
         operation = make(
             wrapped, tuple(arrays), constants, _describe_outputs(wrapped.name, described)
         )
-        results = operation.apply(list(arrays.values()))
+        inputs = list(arrays.values())
+        results = operation.apply(_varying_like(inputs, inputs))
         return tuple(results) if isinstance(described, (tuple, list)) else results[0]
 
     return apply

@@ -27,7 +27,7 @@ GRADIENTS = 32767
 # MPI counts in 32 bits.
 LONGEST_PIECE = 2**30
 
-_HEADER = struct.Struct("<QQI?43s")
+_HEADER = struct.Struct("<QQI??42s")
 
 
 class Header(NamedTuple):
@@ -35,12 +35,13 @@ class Header(NamedTuple):
     size: int  # in bytes
     type_hash: int
     differentiated: bool  # the sender's backward will ask for a gradient
+    has_tangents: bool  # which follow
     type_name: bytes  # cut short, for messages
 
     @staticmethod
-    def of(spelling: str, elements: int, size: int, differentiated: bool) -> Header:
+    def of(spelling: str, elements: int, size: int, differentiated: bool, moves: bool) -> Header:
         name = spelling.encode()
-        return Header(elements, size, zlib.crc32(name), differentiated, name)
+        return Header(elements, size, zlib.crc32(name), differentiated, moves, name)
 
     def fits(self, other: Header) -> bool:
         return self[:3] == other[:3]

@@ -2,16 +2,22 @@
 
 from __future__ import annotations
 
+import sys
 import warnings
+import weakref
 from importlib import import_module
-from typing import Any
+from typing import Any, cast
 
 from adjit._arrays.array import array, require_array
-from adjit._core.errors import ArgumentError, ArgumentTypeError
+from adjit._arrays.constants import as_constant
+from adjit._core import native, untracked
+from adjit._core.errors import ArgumentError, ArgumentTypeError, Error
+from adjit._core.native import lib
+from adjit._core.recording import recording
 from adjit._devices.device import Device, DeviceLike, get_device
 from adjit._devices.stream import Stream, get_stream
-from adjit._interop import streams, torch_gradients
-from adjit._interop.dlpack import make_capsule, take_capsule
+from adjit._interop import streams, torch_gradients, torch_marks
+from adjit._interop.dlpack import check_strides_for_torch, make_capsule, note_import, take_capsule
 from adjit._types.annotations import element_type
 from adjit._types.scalars import SCALAR_TYPES, dtype_to_numpy
 
@@ -83,6 +89,33 @@ def stream_to_torch(stream_or_device: Stream | DeviceLike = None) -> Any:
     return theirs
 
 
+def refuse_tracing() -> None:
+    """A trace would hold PyTorch's work alone, and the results of this one run as constants."""
+    proxies = sys.modules.get("torch.fx.experimental.proxy_tensor")
+    if import_torch().jit.is_tracing() or (proxies and proxies.get_proxy_mode() is not None):
+        raise Error(
+            "torch.jit.trace() and make_fx() cannot see adjit's work; call it outside the traced"
+            " function, or use torch.compile(), which leaves it out of its graphs"
+        )
+
+
+def _count_writes(shared: array, tensor: Any, is_ours: bool) -> None:
+    """Has PyTorch notice, as after its own work in place, if a tensor that it saved is changed."""
+    torch = import_torch()
+    if tensor.is_inference():
+        return
+    # A tensor over adjit's memory keeps that alive, and so its hooks too.
+    find = weakref.ref(tensor) if is_ours else lambda twin=tensor.detach(): twin
+
+    def hook(is_written: bool) -> bool:
+        found = find()
+        if found is not None and is_written:
+            torch.autograd.graph.increment_version(found)
+        return found is not None
+
+    native.add_write_hook(shared._array_handle, hook)
+
+
 def share_values(tensor: Any, dtype: Any = None, flags: int = 0) -> array:
     """An array over the tensor's memory. It shares no gradient and orders no stream."""
     torch = import_torch()
@@ -93,6 +126,7 @@ def share_values(tensor: Any, dtype: Any = None, flags: int = 0) -> array:
             "the tensor's memory does not hold its values; call to_dense() or resolve_neg() first"
         )
     device_from_torch(tensor.device)
+    refuse_tracing()
     return take_capsule(torch.utils.dlpack.to_dlpack(tensor.detach()), dtype, flags)
 
 
@@ -110,15 +144,25 @@ def share_tensor(
     tensor: Any, dtype: Any = None, requires_grad: bool | None = None, grad: Any = None
 ) -> array:
     """share_values(), and the gradient too."""
-    shared = share_values(tensor, dtype)
+    shared = note_import(share_values(tensor, dtype), untracked.origin_of(tensor))
+    _count_writes(shared, tensor, shared._is_alias())
     wanted = tensor.requires_grad if requires_grad is None else requires_grad
-    if grad is None and wanted:
-        if tensor.requires_grad:
-            torch_gradients.note_sharing(tensor)
-        grad = _own_gradient(tensor)
-    if grad is not None:
+    if grad is None and not wanted:
+        if lib.aj_array_is_differentiated(shared._array_handle) and (
+            requires_grad is False
+            or torch_marks.is_detached(tensor)
+            or torch_gradients.shares_memory(tensor)
+        ):
+            return cast(array, as_constant(shared))
+        shared.grad = None
+    elif grad is not None:
         shared.grad = grad if isinstance(grad, array) else share_values(grad, shared.dtype)
-    elif wanted:
+    elif tensor.requires_grad or tensor.grad is not None:
+        torch_gradients.check_may_share(tensor)
+        gradient = _own_gradient(tensor)
+        shared.grad = share_values(gradient, shared.dtype)
+        torch_gradients.tie(tensor, gradient, shared.grad, current_stream)
+    else:
         shared.requires_grad = True
     return shared
 
@@ -146,8 +190,8 @@ def from_torch(
 def _as_tensor(source: array) -> Any:
     if source._read_only:
         raise ArgumentError("PyTorch has no read-only tensors; share a clone() of the array")
-    if min(source.strides) < 0:
-        raise ArgumentError("PyTorch has no negative strides; share a clone() of the array")
+    check_strides_for_torch(source)
+    refuse_tracing()
     capsule = make_capsule(source, current_stream(source.device))
     return import_torch().utils.dlpack.from_dlpack(capsule)
 
@@ -159,10 +203,14 @@ def to_torch(a: array, requires_grad: bool | None = None) -> Any:
     """
     require_array(a, "the argument of to_torch()")
     tensor = _as_tensor(a)
+    if recording.scopes and tensor.is_floating_point():
+        torch_marks.mark_view(tensor, a)
+    _count_writes(a, tensor, is_ours=True)
     if requires_grad is None:
         requires_grad = a.requires_grad and tensor.is_floating_point()
     tensor.requires_grad = requires_grad
     if requires_grad and a.requires_grad:
-        torch_gradients.note_sharing(tensor)
-        tensor.grad = _as_tensor(a.grad)
+        torch_gradients.check_may_share(tensor)
+        tensor.grad = gradient = _as_tensor(a.grad)
+        torch_gradients.tie(tensor, gradient, a.grad, current_stream)
     return tensor

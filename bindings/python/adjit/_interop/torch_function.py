@@ -120,6 +120,9 @@ class _Call:
             for name, shape in self._shapes.items()
         ]
 
+    def release(self) -> None:
+        self._tape, self._inputs, self._outputs = Tape(), {}, []
+
 
 def _forward(context: Any, call: _Call, *tensors: Any) -> tuple[Any, ...]:
     """Gives the results and then an anchor, through which backward depends on the inputs.
@@ -138,7 +141,11 @@ def _forward(context: Any, call: _Call, *tensors: Any) -> tuple[Any, ...]:
 def _backward(context: Any, *seeds: Any) -> tuple[Any, ...]:
     # As an operation of its own that depends on the inputs and seeds, so that a second derivative
     # is an error. With PyTorch's once_differentiable it can be a silent zero.
-    gradients = _gradient_operation().apply(context.call, *context.saved_tensors, *seeds[:-1])
+    (anchor,) = context.saved_tensors
+    gradients = _gradient_operation().apply(context.call, anchor, *seeds[:-1])
+    # Like PyTorch's own saved tensors, the tape goes unless backward was told to retain the graph.
+    if not import_torch()._C._autograd._get_current_graph_task_keep_graph():
+        context.call.release()
     return (None, *gradients)
 
 
@@ -173,6 +180,7 @@ def torch_function(function: Callable[..., Any]) -> Callable[..., Any]:
 
     @functools.wraps(function)
     def apply(*args: Any, **kwargs: Any) -> Any:
+        torch_arrays.refuse_tracing()
         tensors, constants = wrapped.split(wrapped.bind(args, kwargs), torch.Tensor)
         call = _Call(wrapped, tensors, constants)
         outputs = operation.apply(call, *tensors.values())[:-1]

@@ -1,20 +1,23 @@
-"""Keeps PyTorch's gradients out of reach of the tape of a torch_function().
+"""Gradients that an array and a tensor have in common.
 
-PyTorch would not know that the results depend on such a tensor, and backward would overwrite what
-PyTorch has added to its `grad`.
+They stay tied after PyTorch's zero_grad(), and out of reach of the tape of a torch_function(): PyTorch
+would not know that the results depend on such a tensor, and backward would overwrite its `grad`.
 """
 
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterator
+import weakref
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
-from weakref import WeakValueDictionary
 
+from adjit._arrays.array import array
 from adjit._core import native
 from adjit._core.errors import GradientError
 from adjit._core.native import create, lib
+from adjit._devices.device import Device
+from adjit._interop.streams import wait_for
 from adjit._run.tape import Tape
 
 
@@ -24,8 +27,8 @@ class _Differentiating(threading.local):
 
 _differentiating = _Differentiating()
 
-# The tensors whose `grad` is also an array's, by id().
-_sharers: WeakValueDictionary[int, Any] = WeakValueDictionary()
+# By id(): each tensor whose `grad` is also an array's, as a weak reference, and that `grad`.
+_tied: dict[int, tuple[Callable[[], Any], Any]] = {}
 
 
 def _refusal(function: str) -> GradientError:
@@ -35,11 +38,39 @@ def _refusal(function: str) -> GradientError:
     )
 
 
-def note_sharing(tensor: Any) -> None:
+def check_may_share(tensor: Any) -> None:
     """Comes before an array and a tensor get one gradient."""
-    if _differentiating.function is not None:
+    if _differentiating.function is not None and tensor.requires_grad:
         raise _refusal(_differentiating.function)
-    _sharers[id(tensor)] = tensor
+
+
+def tie(tensor: Any, gradient: Any, shared: array, stream: Callable[[Device], int | None]) -> None:
+    """Before adjit writes `shared`, which is `gradient`, that becomes the tensor's `grad` again."""
+    if not tensor.requires_grad:
+        return
+    key, device, is_leaf = id(tensor), shared.device, tensor.is_leaf
+    _tied[key] = (weakref.ref(tensor, lambda _: _tied.pop(key, None)), gradient)
+    find_tensor, find_gradient = weakref.ref(tensor), weakref.ref(gradient)
+
+    def hook(is_written: bool) -> bool:
+        owner, ours = find_tensor(), find_gradient()
+        if owner is None or ours is None or _tied[key][1] is not ours:
+            return False
+        if is_written and owner.grad is not ours and not lib.aj_is_capturing():
+            ours.detach().copy_(ours.new_zeros(()) if owner.grad is None else owner.grad.detach())
+            owner.grad = ours
+            wait_for(device, stream(device))
+        return True
+
+    if is_leaf:
+        native.add_write_hook(shared._array_handle, hook)
+
+
+def shares_memory(tensor: Any) -> bool:
+    """Whether it lies in the memory of a tied tensor, as the result of detach() does."""
+    start = tensor.untyped_storage().data_ptr()
+    owners = (find() for find, _ in list(_tied.values()))
+    return any(each is not None and each.untyped_storage().data_ptr() == start for each in owners)
 
 
 def _gradient_addresses(tape: Tape) -> Iterator[int]:
@@ -52,8 +83,8 @@ def _gradient_addresses(tape: Tape) -> Iterator[int]:
 
 
 def _has_shared_gradient(tape: Tape) -> bool:
-    gradients = [tensor.grad for tensor in _sharers.copy().values()]
-    storages = [g.untyped_storage() for g in gradients if g is not None and not g.is_sparse]
+    gradients = [gradient for _, gradient in list(_tied.values())]
+    storages = [g.untyped_storage() for g in gradients if not g.is_sparse]
     spans = [range(each.data_ptr(), each.data_ptr() + each.nbytes()) for each in storages]
     return bool(spans) and any(at in span for at in _gradient_addresses(tape) for span in spans)
 

@@ -10,9 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from adjit import _interop
+from adjit._arrays import protocols
 from adjit._arrays.array import array
 from adjit._arrays.parameter import Parameter
+from adjit._core import untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError, Error
 from adjit._core.native import (
     ARG_ARRAY,
@@ -97,6 +98,8 @@ class Signature:
         gradient = 0
         if isinstance(value, Parameter):
             value, gradient = value._use(), value._gradient._array_handle
+        if isinstance(value, untracked.MarkedScalar):
+            value = untracked.plain(value)
         try:
             kind, size, content, spelling = _describe(self.types[name], value, borrowed)
         except Error as error:
@@ -110,7 +113,7 @@ def _describe(declared: Any, value: Any, borrowed: list[Any]) -> tuple[int, int,
     usual = usual_kind(declared)
     if isinstance(value, array):
         return ARG_ARRAY, 0, value._array_handle, 0
-    if usual == ARG_ARRAY or (usual is None and (value is None or _interop.is_array(value))):
+    if usual == ARG_ARRAY or (usual is None and (value is None or protocols.is_array(value))):
         declared = declared if usual else ArrayType(Any)
         return ARG_ARRAY, 0, _foreign_array(declared, value, borrowed), 0
     if usual == ARG_VALUE:
@@ -141,10 +144,10 @@ def _foreign_array(declared: ArrayType, value: Any, borrowed: list[Any]) -> int:
     """None is an empty array, and another library's array is used in place."""
     if value is None:
         return 0
-    if not _interop.is_array(value):
+    if not protocols.is_array(value):
         raise ArgumentTypeError(f"expected {declared}, but got {type(value).__name__}")
     if not isinstance(value, np.ndarray):
-        loan = _interop.borrow(value, None if is_generic(declared.dtype) else declared.dtype)
+        loan = protocols.borrow(value, None if is_generic(declared.dtype) else declared.dtype)
         borrowed.append(loan)
         return int(loan.array._array_handle)
     dtype = dtype_from_numpy(value.dtype) if is_generic(declared.dtype) else declared.dtype

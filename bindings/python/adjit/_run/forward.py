@@ -12,18 +12,28 @@ from typing import Any
 import numpy as np
 
 from adjit._arrays.array import array, require_array
-from adjit._core import native
-from adjit._core.callbacks import Callbacks
+from adjit._core import native, untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import check, create, lib
 from adjit._types.annotations import size_in_bytes
 
 
 @contextmanager
+def _new_scope() -> Iterator[None]:
+    scope = untracked.Scope()
+    scope.open()
+    try:
+        yield
+    finally:
+        scope.close()
+
+
+@contextmanager
 def forward_mode() -> Iterator[None]:
     check(lib.aj_forward_begin())
     try:
-        yield
+        with _new_scope():
+            yield
     finally:
         check(lib.aj_forward_end())
 
@@ -122,11 +132,9 @@ def hvp(
     points = handles(*(inputs[i]._array_handle for i in moving))
     directions = handles(*(vector._array_handle for vector in moving.values()))
     made = handles()
-    callbacks = Callbacks()
-    callback = callbacks.make(native.LossCallback, run)
-    status = callbacks.call(
-        lib.aj_hessian_product, callback, None, points, directions, len(moving), made
-    )
+    callback = native.callback(native.LossCallback, run)
+    with _new_scope():
+        status = lib.aj_hessian_product(callback, None, points, directions, len(moving), made)
     products = {i: _like(inputs[i], h) for i, h in zip(moving, made, strict=True) if h}
     check(status)
     return [products.get(i) for i in range(len(inputs))]

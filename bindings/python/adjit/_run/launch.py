@@ -5,10 +5,15 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from adjit._arrays import protocols
+from adjit._arrays.parameter import FollowedElement
+from adjit._core import untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
-from adjit._core.native import LAUNCH_ADJOINT, LAUNCH_UNRECORDED, check, pending_log
+from adjit._core.native import LAUNCH_ADJOINT, LAUNCH_UNRECORDED, check, lib, pending_log
+from adjit._core.recording import recording
+from adjit._core.untracked import reading_scopes
 from adjit._devices.device import Device, DeviceLike, get_device, known_devices
-from adjit._devices.launch_config import launch_config, plain_config
+from adjit._devices.launch_config import launch_config, plain_config, with_untracked
 from adjit._language.kernel import Kernel
 from adjit._types.layout import Shape, ShapeLike, as_shape
 
@@ -56,7 +61,7 @@ def launch(
         args = [*inputs, *outputs]
     else:
         raise ArgumentTypeError("launch() needs `inputs` and `outputs` as lists, such as [x]")
-    if record_cmd or adjoint or stream is not None:
+    if record_cmd or adjoint or stream is not None or reading_scopes:
         device = getattr(stream, "device", None) if device is None else device
         command = Launch(kernel, device, block_dim=block_dim, adjoint=adjoint)
         command.set_dim(dim)
@@ -150,5 +155,22 @@ class Launch:
             args, flags = with_gradients(args, self._gradients), LAUNCH_ADJOINT
         config = launch_config(self._dim, self.device, flags, self.block_dim)
         loaded = self.kernel._load()
+        if reading_scopes:
+            args = [_follow(value) for value in args]
+            values = [value for value in args if not protocols.is_array(value)]
+            if origin := untracked.origin_of([values, [value for _, value in loaded.captures]]):
+                cause = origin.cause()
+                config = with_untracked(config, cause)
         check(loaded.launcher(config, args))
         return None
+
+
+def _follow(value: Any) -> Any:
+    """A gradient can find its way back to an element that is passed on just as it was read."""
+    if not isinstance(value, untracked.MarkedScalar) or value._holder is None:
+        return value
+    origin = untracked.origin_of(value)
+    if origin is None or recording.tape() is None or lib.aj_is_forward() or lib.aj_is_capturing():
+        return value
+    origin.scopes[-1].followed = origin
+    return FollowedElement(value)

@@ -10,9 +10,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, cast
 
 from adjit._arrays.array import array, live_arrays, require_array
-from adjit._arrays.parameter import Parameter
-from adjit._core import native
-from adjit._core.callbacks import Callbacks
+from adjit._arrays.parameter import Parameter, check_unchanged
+from adjit._core import native, untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError, Error, GradientError
 from adjit._core.native import Owner, check, create, lib
 from adjit._core.recording import no_tape, recording
@@ -63,22 +62,25 @@ class Tape(Owner):
         self._own(create(lib.aj_tape_create), lib.aj_tape_release)
         if memory_budget is not None:
             check(lib.aj_tape_set_memory_budget(self._handle, _whole_bytes(memory_budget)))
-        self._callbacks = Callbacks()
+        self._scope = untracked.Scope()
         self._recorded_functions: list[Any] = []
         self._parameters: dict[Parameter, str] = {}
-        self._carriers: dict[Any, array] = {}  # for adjit.mpi
         self._open_scopes = 0
 
     def __enter__(self) -> Tape:
         check(lib.aj_tape_begin(self._handle))
         recording.parameters = self._parameters
         recording.tape = weakref.ref(self)
+        self._scope.open()
         return self
 
     def __exit__(self, *exception: object) -> None:
-        check(lib.aj_tape_end(self._handle))
-        recording.parameters = None
-        recording.tape = no_tape
+        status = lib.aj_tape_end(self._handle)
+        if recording.tape() is self:
+            recording.parameters = None
+            recording.tape = no_tape
+            self._scope.close()
+        check(status)
 
     def backward(
         self, loss: array | None = None, grads: Mapping[array, array] | None = None
@@ -99,7 +101,7 @@ class Tape(Owner):
             require_array(gradient, "each value of `grads`")
             handles = (output._array_handle, gradient._array_handle)
             seeds.append(struct.pack(native.SEED_FORMAT, *handles))
-        check(self._callbacks.call(lib.aj_tape_backward, self._handle, b"".join(seeds), len(seeds)))
+        check(lib.aj_tape_backward(self._handle, b"".join(seeds), len(seeds)))
 
     def _array_handles(self) -> Iterator[int]:
         """Of the recorded arrays that have a gradient. The tape owns them."""
@@ -121,18 +123,25 @@ class Tape(Owner):
         """zero(), then forget the recorded work."""
         check(lib.aj_tape_reset(self._handle))
         self._recorded_functions.clear()
-        self._carriers.clear()
+        is_open = recording.tape() is self
+        if is_open:
+            self._scope.close()
+        self._scope = untracked.Scope()
+        if is_open:
+            self._scope.open()
         self._parameters.clear()
         self._open_scopes = 0
 
     def replay(self) -> None:
         """Run the recorded work again on the arrays' present values, and record it afresh."""
-        for parameter, recorded in self._parameters.items():
-            if repr(parameter.value) != recorded:
-                raise GradientError(
-                    f"{parameter!r} was {recorded} when the tape recorded it, and a replay would"
-                    " use that value; record the work again, or keep the value in an array"
-                )
+        if origin := self._scope.followed:
+            raise GradientError(
+                f"{origin.place}: a launch took the element that was read here, and a replay would"
+                " use its old value; pass the array, and index it in the kernel"
+            )
+        check_unchanged(
+            self._parameters, "the tape recorded it, and a replay", "record the work again"
+        )
         check(lib.aj_tape_replay(self._handle))
 
     def record_func(self, backward: Callable[[], Any], arrays: Sequence[array]) -> None:
@@ -146,7 +155,7 @@ class Tape(Owner):
             backward()
             return native.OK
 
-        callback = self._callbacks.make(native.StatusCallback, run)
+        callback = native.callback(native.StatusCallback, run)
         handles = (ctypes.c_void_p * len(arrays))(*(used._array_handle for used in arrays))
         check(lib.aj_tape_record_func(self._handle, callback, None, None, handles, len(arrays)))
         self._recorded_functions.append(callback)

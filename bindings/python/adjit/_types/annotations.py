@@ -9,6 +9,7 @@ from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
 
+from adjit._core import untracked
 from adjit._core.errors import ArgumentTypeError
 from adjit._core.native import MAX_DIMS
 from adjit._types.composites import Composite, vector
@@ -164,6 +165,8 @@ def size_in_bytes(dtype: type[Value]) -> int:
 
 def type_of(value: Any) -> Any:
     """The type that a kernel would give a value, or None."""
+    if isinstance(value, untracked.MarkedScalar):
+        value = untracked.plain(value)
     if isinstance(value, (list, tuple)) and value:
         item = type_of(value[0])
         if item in SCALAR_TYPES:

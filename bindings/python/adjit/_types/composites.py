@@ -6,10 +6,11 @@ import math
 import operator
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, ClassVar, Literal, get_args, get_origin
+from typing import Any, ClassVar, Literal, cast, get_args, get_origin
 
 import numpy as np
 
+from adjit._core import untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import address_of
 from adjit._types.scalars import (
@@ -82,6 +83,16 @@ class Composite(Arithmetic):
                 f"{type(self).__name__} has {self._length_} components, but got {len(numbers)}"
             )
         self._data = self._cast(numbers).reshape(self._shape_)
+        self._depend_on(components)
+
+    def _depend_on(self, source: Any) -> None:
+        if (origin := untracked.origin_of(source)) and self._numpy_.kind == "f":
+            untracked.mark_object(
+                self._data if self._data.base is None else self._data.base, origin
+            )
+
+    def _find_origin_(self) -> untracked.Origin | None:
+        return untracked.origin_of(self._data)
 
     @classmethod
     def _cast(cls, numbers: list[Any]) -> np.ndarray[Any, Any]:
@@ -114,7 +125,9 @@ class Composite(Arithmetic):
 
     @classmethod
     def _unpack_(cls, element: Any) -> Any:
-        return cls._over(np.array(element))
+        value = cls._over(np.array(element))
+        value._depend_on(element)
+        return value
 
     @cached_property
     def _address_(self) -> int:
@@ -122,7 +135,8 @@ class Composite(Arithmetic):
         return address_of(self._data)
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
-        return self._data.astype(dtype or self._numpy_, copy=bool(copy))
+        values = self._data.astype(dtype or self._numpy_, copy=bool(copy))
+        return cast(np.ndarray[Any, Any], untracked.mark(values, untracked.origin_of(self)))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _restore, (self._kind_(), self._scalar_, self._data.copy())
@@ -137,12 +151,14 @@ class Composite(Arithmetic):
         """A matrix's row is a view, so that `m[i][j] = x` works. A slice is a copy."""
         part = self._data[key]
         if part.ndim == 0:
-            return self._scalar_._unpack_(part)
+            return untracked.mark(self._scalar_._unpack_(part), untracked.origin_of(self))
         if isinstance(key, (slice, tuple)):
             part = part.copy()
-        return make_type(Vector if part.ndim == 1 else Matrix, self._scalar_, part.shape)._over(
+        value = make_type(Vector if part.ndim == 1 else Matrix, self._scalar_, part.shape)._over(
             part
         )
+        value._depend_on(self)
+        return value
 
     def __setitem__(self, key: Any, value: Any) -> None:
         shape = self._data[key].shape
@@ -152,6 +168,7 @@ class Composite(Arithmetic):
                 f"cannot assign {numbers.size} components to a part of shape {shape}"
             )
         self._data[key] = numbers[0] if numbers.size == 1 else numbers.reshape(shape)
+        self._depend_on(value)
 
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, (Composite, list, tuple, np.ndarray)):

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from adjit._core import untracked
 from adjit._core.errors import ArgumentTypeError, SourceError
 from adjit._core.native import address_of, check, lib
 from adjit._types import composites, named_types
@@ -90,8 +91,8 @@ def call_builtin(name: str, args: tuple[Any, ...], kwargs: dict[str, Any], has_i
             after = tuple_of([f"a{index}" for index in changed])
             updates = _evaluate(f"{setup}{call}; return {after}", speller, f"{name}()")
             for index, update in zip(changed, updates, strict=True):
-                values[index][:] = update
-    return result
+                values[index][:] = untracked.mark(update, untracked.origin_of(values))
+    return untracked.mark(result, untracked.origin_of(values))
 
 
 def _argument(speller: Speller, value: Any) -> str:
@@ -102,6 +103,7 @@ def _argument(speller: Speller, value: Any) -> str:
 
 def _keep_width(result: Any, *operands: Any) -> Any:
     """An operator on a typed scalar gives a typed scalar."""
+    result = untracked.mark(result, untracked.origin_of(operands))
     if isinstance(result, Value):
         return result
     typed = next((operand for operand in operands if isinstance(operand, ScalarValue)), None)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
+from adjit._core import untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._types.value import Arithmetic
 
@@ -24,7 +25,7 @@ class ScalarValue(Arithmetic):
     @property
     def value(self) -> Any:
         """The plain Python number."""
-        return self._python_(self)
+        return untracked.mark(self._python_(self), untracked.origin_of(self))
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.value!r})"
@@ -82,9 +83,16 @@ class FloatValue(ScalarValue, float):
             _require_number(cls, value)
         rounding = _ROUNDINGS[cls._numpy_.itemsize]
         try:
-            return float.__new__(cls, rounding.unpack(rounding.pack(value))[0])
+            rounded = rounding.unpack(rounding.pack(value))[0]
         except OverflowError:
-            return float.__new__(cls, math.copysign(math.inf, value))
+            rounded = math.copysign(math.inf, value)
+        number = float.__new__(cls, rounded)
+        number._depend_on(value)
+        return number
+
+    def _depend_on(self, source: Any) -> None:
+        if origin := untracked.origin_of(source):
+            untracked.mark_object(self, origin)
 
 
 class IntValue(ScalarValue, int):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from adjit._arrays.array import array
+from adjit._core import untracked
 from adjit._core.errors import ArgumentTypeError
 from adjit._types.annotations import ArrayType, as_type, is_type, spell, type_of
 from adjit._types.composites import Composite
@@ -73,6 +73,8 @@ class Speller:
         """Python's numbers become literals, which take the type that their context needs."""
         if type(value) in (float, int):
             return number(value)
+        if isinstance(value, untracked.MarkedScalar):
+            return self.constant(untracked.plain(value))
         if isinstance(value, Composite):
             return f"{value._spelling_}({', '.join(map(number, value._data.ravel().tolist()))})"
         if isinstance(value, enum.Enum):
@@ -110,7 +112,7 @@ class Speller:
 
 
 def _refusal(value: Any) -> str:
-    if isinstance(value, (array, np.ndarray)):
+    if isinstance(value, np.ndarray) or hasattr(value, "_array_type_"):
         return "an array cannot be a constant; pass it to the kernel as an argument"
     if value is None:
         return "a kernel has no None; test an optional array with `if a:`"

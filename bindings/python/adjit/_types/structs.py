@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import sys
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
+from adjit._core import untracked
 from adjit._core.errors import ArgumentTypeError, Error
 from adjit._types.annotations import (
     ArrayType,
@@ -19,9 +20,6 @@ from adjit._types.annotations import (
 from adjit._types.composites import Composite
 from adjit._types.scalars import ScalarValue
 from adjit._types.value import Value
-
-if TYPE_CHECKING:
-    from adjit._devices.device import DeviceLike
 
 _HANDLE = np.dtype(np.uint64)
 
@@ -50,9 +48,18 @@ class StructValue(Value):
             fields = ", ".join(self._fields_) or "none"
             raise AttributeError(f"{owner} has no field '{name}'; its fields are: {fields}")
         try:
-            vars(self)[name] = _field_value(self._fields_[name], value)
+            converted = _field_value(self._fields_[name], value)
         except Error as error:
             raise type(error)(f"field '{name}' of {owner}: {error}") from None
+        vars(self)[name] = untracked.mark(converted, untracked.origin_of(value))
+
+    def _depend_on(self, source: Any) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(self._fields_[name], ArrayType):
+                vars(self)[name] = untracked.mark(value, untracked.origin_of(source))
+
+    def _find_origin_(self) -> untracked.Origin | None:
+        return untracked.origin_of(list(vars(self).values()))
 
     def __repr__(self) -> str:
         fields = ", ".join(f"{name}={value!r}" for name, value in vars(self).items())
@@ -67,7 +74,7 @@ class StructValue(Value):
         """The fields, as NumPy takes them for numpy_dtype()."""
         return tuple(map(_numpy_field, vars(self).values()))
 
-    def to(self, device: DeviceLike) -> Any:
+    def to(self, device: Any) -> Any:
         """A copy whose arrays are on that device."""
         return self._map_arrays_(lambda held: held.to(device))
 

@@ -1,0 +1,287 @@
+"""Values that were read from a differentiated array, and what is computed from them on the host.
+
+No derivative can follow such a value. So it carries its Origin through Python's and NumPy's
+arithmetic, and if it reaches an array or a launch, the library is told. Reading alone changes nothing.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import operator
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from adjit._core import native
+from adjit._core.native import check, create, lib
+from adjit._core.recording import recording
+
+# The open scopes, of all threads, in which something was read. While it is empty nothing is marked.
+reading_scopes: list[Scope] = []
+
+_DTYPE_KEY = "adjit origin"
+_CONSTANT_FUNCTIONS = {
+    *("empty_like", "zeros_like", "ones_like"),
+    *("floor", "ceil", "rint", "round", "around", "trunc", "sign"),
+}
+
+
+class Scope:
+    """A tape's recording, or forward mode. To any other, the values read in it are constants."""
+
+    def __init__(self) -> None:
+        self.has_reads = False
+        self.marked: dict[int, tuple[Any, Origin]] = {}  # by id(), for what has no room for a mark
+        self.export: Origin | None = None  # the last to a library whose values carry no marks
+        self.followed: Origin | None = None  # the last scalar that a launch took with its gradient
+
+    def open(self) -> None:
+        recording.scopes.append(self)
+        if self.has_reads:
+            reading_scopes.append(self)
+
+    def close(self) -> None:
+        recording.scopes.remove(self)
+        if self.has_reads:
+            reading_scopes.remove(self)
+
+    def __reduce__(self) -> Any:
+        return Scope, ()
+
+
+class Origin(NamedTuple):
+    scopes: tuple[Scope, ...]
+    place: str
+
+    def is_live(self) -> bool:
+        return any(scope in recording.scopes for scope in self.scopes)
+
+    def cause(self) -> bytearray:
+        message = (
+            f"{self.place}: values were read here from an array with a derivative, and what the host"
+            f" made of them was used at {_place()}, so no derivative can follow; compute it in a"
+            " kernel or a CustomOp, or if it is meant as a constant, pass it through stop_gradient()"
+        )
+        return bytearray(message.encode(errors="replace") + b"\0")
+
+
+def _place() -> str:
+    frame, _ = native.users_frame(("numpy", "torch", "jax", "cupy"))
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"
+
+
+def origin_of_read(array: int) -> Origin | None:
+    """For values that are now being read from an aj_array."""
+    if not recording.scopes or not lib.aj_array_is_differentiated(array):
+        return None
+    for scope in recording.scopes:
+        if not scope.has_reads:
+            scope.has_reads = True
+            reading_scopes.append(scope)
+    return Origin(tuple(recording.scopes), _place())
+
+
+def note_export(array: int) -> None:
+    """Another library takes the aj_array, so whatever floats come back may depend on it."""
+    if origin := origin_of_read(array):
+        for scope in origin.scopes:
+            scope.export = origin
+
+
+def origin_of_import() -> Origin | None:
+    return next((scope.export for scope in recording.scopes if scope.export), None)
+
+
+def origin_of(value: Any) -> Origin | None:
+    """That of a value or of any part of it, if it was read in a scope that is open."""
+    if not reading_scopes:
+        return None
+    origin = getattr(value, "_origin", None)
+    if isinstance(origin, Origin) and origin.is_live():
+        return origin
+    for scope in recording.scopes:
+        if id(value) in scope.marked:
+            return scope.marked[id(value)][1]
+    if isinstance(value, np.ndarray):
+        origin = (np.asarray(value).dtype.metadata or {}).get(_DTYPE_KEY)
+        return origin if origin and origin.is_live() else origin_of(value.base)
+    if isinstance(value, (list, tuple)):
+        return next(filter(None, map(origin_of, value)), None)
+    return value._find_origin_() if hasattr(type(value), "_find_origin_") else None
+
+
+def mark(value: Any, origin: Origin | None) -> Any:
+    """A value that acts as this one does, and has that origin. Only floats need one."""
+    if origin is None:
+        return value
+    if type(value) in (list, tuple):
+        return type(value)(mark(item, origin) for item in value)
+    if isinstance(value, tuple) and hasattr(value, "_make"):
+        return value._make(mark(item, origin) for item in value)
+    if isinstance(value, np.ndarray):
+        return _mark_array(value, origin) if np.asarray(value).dtype.kind in "fcV" else value
+    if type(value) in _MARKED_SCALARS:
+        number, value = value, _MARKED_SCALARS[type(value)](value)
+        value._origin, value._plain = origin, number
+    elif hasattr(type(value), "_depend_on"):
+        value._depend_on(mark(0.0, origin))
+    return value
+
+
+def mark_object(value: Any, origin: Origin) -> None:
+    for scope in origin.scopes:
+        scope.marked[id(value)] = (value, origin)
+
+
+def plain(value: Any) -> Any:
+    """The same numbers, of the classes that they would have had unmarked."""
+    if isinstance(value, HostArray):
+        return np.asarray(value).view(value.dtype)
+    if isinstance(value, MarkedScalar):
+        return value._plain
+    return type(value)(map(plain, value)) if type(value) in (list, tuple) else value
+
+
+def declare(array: int, origin: Origin | None) -> None:
+    """Tells the library that the aj_array now holds values of that origin, if any."""
+    if origin:
+        check(lib.aj_array_set_untracked(array, bytes(origin.cause())))
+
+
+def _declare_memory(target: np.ndarray[Any, Any], origin: Origin) -> None:
+    """Arrays may share the memory, and the library finds them by its address."""
+    reaches = [(n - 1) * stride for n, stride in zip(target.shape, target.strides, strict=True)]
+    start = target.ctypes.data + sum(reach for reach in reaches if reach < 0)
+    halves = (sum(map(abs, reaches)) + target.itemsize) // 2 if target.size else 0
+    info = native.ArrayInfo(
+        ctypes.sizeof(native.ArrayInfo), 0, lib.aj_device_at(0), b"f16", start - start % 2, 2, 1
+    )
+    info.shape[0], info.strides[0] = halves, 2
+    handle = create(lib.aj_array_wrap, ctypes.byref(info), None, None)
+    try:
+        declare(handle, origin)
+    finally:
+        lib.aj_array_release(handle)
+
+
+def _note_write(target: Any, origin: Origin | None) -> None:
+    if origin is None or not isinstance(target, np.ndarray) or target.dtype.kind not in "fV":
+        return
+    _declare_memory(target, origin)
+    while isinstance(target.base, np.ndarray):
+        target = target.base
+    mark_object(target, origin)
+
+
+def _apply(function: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
+    """Calls a function on unmarked values, and marks what it returns or writes."""
+    targets = kwargs.get("out", ())
+    targets = targets if isinstance(targets, tuple) else (targets,)
+    if name in ("copyto", "put", "place", "putmask", "at"):
+        targets = args[:1]
+    sources = [*args[name == "full_like" :], *(kwargs[key] for key in kwargs if key != "out")]
+    origin = None if name in _CONSTANT_FUNCTIONS else origin_of(sources)
+    result = function(*plain(args), **{key: plain(item) for key, item in kwargs.items()})
+    for target in targets:
+        _note_write(target, origin)
+    return targets[0] if len(targets) == 1 and result is not None else mark(result, origin)
+
+
+class _Marked:
+    _origin: Origin | None = None
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *args: Any, **kwargs: Any) -> Any:
+        name = method if method == "at" else ufunc.__name__
+        return _apply(getattr(ufunc, method), name, args, kwargs)
+
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return _apply(function._implementation, function.__name__, args, kwargs)
+
+    def __float__(self) -> float:
+        """Python insists on its own class here, so only that very object has the mark."""
+        number = float(plain(self)) * 1.0
+        if origin := origin_of(self):
+            mark_object(number, origin)
+        return number
+
+    def __repr__(self) -> str:
+        return repr(plain(self))
+
+    def __str__(self) -> str:
+        return str(plain(self))
+
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return mark, (plain(self), origin_of(self))
+
+    def __deepcopy__(self, memo: Any) -> Any:
+        return _apply(operator.pos, "copy", (self,), {})
+
+
+class HostArray(_Marked, np.ndarray[Any, Any]):
+    """What numpy() gives in a scope."""
+
+    def __array_finalize__(self, source: Any) -> None:
+        self._origin = origin_of(source)
+
+    @property
+    def dtype(self) -> Any:  # type: ignore[override]
+        """Without the mark, since arrays that are only made with it depend on nothing."""
+        marked = np.asarray(self).dtype
+        return np.dtype(marked.str) if marked.metadata else marked
+
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        vars(np.ndarray)["dtype"].__set__(self, dtype)
+
+    def __getitem__(self, key: Any) -> Any:
+        part = super().__getitem__(key)
+        return part if isinstance(part, np.ndarray) else mark(part, origin_of(self))
+
+    def __iter__(self) -> Any:
+        return (self[index] for index in range(len(self)))
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        part = plain(self)[key]
+        plain(self)[key] = plain(value)
+        is_view = isinstance(part, np.ndarray) and np.may_share_memory(part, plain(self))
+        _note_write(part if is_view else self, origin_of(value))
+
+
+def _mark_array(values: np.ndarray[Any, Any], origin: Origin) -> HostArray:
+    """The dtype has the mark too, since np.array() and np.asarray() keep that but not the class."""
+    if values.dtype.kind == "f":
+        values = values.view(np.dtype(values.dtype.str, metadata={_DTYPE_KEY: origin}))
+    marked = values.view(HostArray)
+    marked._origin = origin
+    return marked
+
+
+class MarkedScalar(_Marked):
+    _plain: Any
+    _holder: Any = None  # if it is an element just as it was read: an array of that alone
+
+
+def _forward(name: str) -> Callable[..., Any]:
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        return _apply(getattr(type(plain(self)), name), name, (self, *args), kwargs)
+
+    return method
+
+
+def _marked_scalar(base: type) -> type:
+    binary = ("add", "sub", "mul", "truediv", "mod", "pow")
+    names = [f"__{side}{name}__" for name in binary for side in ("", "r")]
+    names += ["__neg__", "__pos__", "__abs__", *(() if base is float else ("item", "astype"))]
+    members = {name: _forward(name) for name in names}
+    # NumPy's scalars work only as the first base, which would hide these.
+    members |= {name: method for name, method in vars(_Marked).items() if callable(method)}
+    return type(base.__name__, (base, MarkedScalar), members)
+
+
+_MARKED_SCALARS = {
+    kind: _marked_scalar(kind) for kind in (float, np.float16, np.float32, np.float64)
+}
+
+for _name in ("item", "tolist", "dot", "trace"):
+    setattr(HostArray, _name, _forward(_name))

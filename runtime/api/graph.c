@@ -1,0 +1,153 @@
+#include "runtime/api/graph.h"
+
+#include "runtime/op/untracked.h"
+#include "support/abi.h"
+#include "support/thread_exit.h"
+
+static const char holds_derivatives[] = "a graph that holds a tape's work or tangents was launched "
+                                        "on arrays with derivatives, and none "
+                                        "flows through it; capture only the primal work in it";
+
+/* ------------------------------------------------------------------------------------ capturing */
+
+bool aj_is_capturing(void)
+{
+    return capture_current() != NULL;
+}
+
+static void discard_capture(void)
+{
+    if (thread_modes.graph)
+        (void)aj_capture_end(NULL);
+}
+
+aj_status aj_capture_begin(void)
+{
+    if (thread_modes.graph)
+        return fail(AJ_ERR_STATE, "this thread is already capturing a graph; end that first");
+    static _Thread_local exit_hook hook = {.run = discard_capture};
+    TRY(at_thread_exit(&hook));
+    thread_modes.graph = graph_new();
+    open_modes += thread_modes.graph != NULL;
+    return thread_modes.graph ? AJ_OK : AJ_ERR_MEMORY;
+}
+
+/* Gives the graph, or releases it. */
+static aj_status finish(aj_graph *graph, aj_status status, aj_graph **out)
+{
+    if (out && status == AJ_OK)
+        status = graph_finish(graph);
+    graph->parent = NULL;
+    if (out && status == AJ_OK)
+        *out = graph;
+    else
+        aj_graph_release(graph);
+    return status;
+}
+
+aj_status aj_capture_end(aj_graph **out)
+{
+    if (out)
+        *out = NULL;
+    aj_graph *graph = thread_modes.graph;
+    if (!graph)
+        return fail(AJ_ERR_STATE, "this thread is not capturing a graph");
+    if (graph->parent || graph->open_ops)
+        return fail(AJ_ERR_STATE, "a capture cannot end inside a condition's body or a custom op");
+    thread_modes.graph = NULL;
+    open_modes--;
+    return finish(graph, AJ_OK, out);
+}
+
+aj_status capture_body(aj_status (*issue)(void *context), void *context, aj_graph **out)
+{
+    aj_graph *body = graph_new();
+    if (!body)
+        return AJ_ERR_MEMORY;
+    body->parent = capture_pause();
+    capture_resume(body);
+    recorder *tape = recorder_pause();
+    aj_status status = issue(context);
+    recorder_resume(tape);
+    capture_resume(body->parent);
+    return finish(body, status, out);
+}
+
+/* ------------------------------------------------------------------------------------ launching */
+
+static aj_array *stand_in_for(const array_map *map, aj_array *array)
+{
+    for (uint32_t i = 0; map && i < map->count; i++) {
+        if (map->originals[i] == array)
+            return map->stand_ins[i];
+    }
+    return array;
+}
+
+static aj_status submit_again(const op *work, const array_map *map)
+{
+    if (work->kind == OP_GRAPH)
+        return graph_submit(control_bodies(work)[0], map);
+    if (work->kind == OP_IF || work->kind == OP_WHILE)
+        return control_submit(work->kind, stand_in_for(map, work->arrays[0]), control_bodies(work),
+                              map);
+    if (!map)
+        return op_submit(work);
+    scratch room;
+    aj_array **arrays = (aj_array **)scratch_get(&room, work->count * sizeof *arrays);
+    for (uint32_t i = 0; arrays && i < work->count; i++)
+        arrays[i] = stand_in_for(map, work->arrays[i]);
+    aj_status status = arrays ? op_submit_on(work, arrays, op_submit) : AJ_ERR_MEMORY;
+    scratch_free(&room);
+    return status;
+}
+
+static aj_status run_whole(aj_graph *graph)
+{
+    TRY(graph_check(graph));
+    if (!capture_current())
+        return graph_run(graph);
+    return control_submit(OP_GRAPH, NULL, (aj_graph *[]){graph, NULL}, NULL);
+}
+
+/* Its plan has work that its ops would not do. */
+static aj_status run_untracked(aj_graph *graph)
+{
+    bool is_differentiated = false;
+    for (const graph_link *link = graph->arrays.first; link && !is_differentiated;
+         link = link->next)
+        TRY(modes_differentiate(link->item, &is_differentiated));
+    if (is_differentiated && tangent_current())
+        return fail(AJ_ERR_GRADIENT, "%s", holds_derivatives);
+
+    recorder *tape = recorder_pause();
+    aj_status status = run_whole(graph);
+    recorder_resume(tape);
+    for (const graph_link *link = graph->writes.first; link && status == AJ_OK; link = link->next)
+        status = is_differentiated ? untracked_declare(link->item, holds_derivatives) : AJ_OK;
+    return status;
+}
+
+aj_status graph_submit(const aj_graph *graph, const array_map *map)
+{
+    if (!graph)
+        return AJ_OK;
+    if (graph->has_derivatives)
+        return run_untracked((aj_graph *)graph);
+    TRY(graph_check(graph));
+    for (const graph_op *listed = graph->first_op; listed; listed = listed->next)
+        TRY(submit_again(&listed->work, map));
+    return AJ_OK;
+}
+
+aj_status aj_graph_launch(aj_graph *graph)
+{
+    REQUIRE(graph);
+    if (recorder_current() || tangent_current())
+        return graph_submit(graph, NULL);
+
+    /* Another thread's tape may come to use the results. */
+    for (const graph_op *listed = graph->first_op; listed && open_recordings; listed = listed->next)
+        TRY(untracked_spread(&listed->work, NULL));
+    return run_whole(graph);
+}

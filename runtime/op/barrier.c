@@ -1,0 +1,127 @@
+#include "runtime/op/barrier.h"
+
+#include "runtime/op/capture.h"
+#include "runtime/op/stale.h"
+#include "support/abi.h"
+#include "support/lock.h"
+
+/* ---------------------------------------------------------------------------------------- hooks */
+
+typedef struct write_hook {
+    struct write_hook *next;
+    aj_write_hook call;
+    void *context;
+} write_hook;
+
+static void add_hook(buffer *memory, write_hook *hook)
+{
+    runtime_lock();
+    hook->next = memory->hooks;
+    memory->hooks = hook;
+    runtime_unlock();
+}
+
+/* The hooks are the caller's code, so they run while no list has them. */
+static void call_hooks(buffer *memory, aj_hook_event event)
+{
+    runtime_lock();
+    write_hook *hook = atomic_exchange(&memory->hooks, NULL);
+    runtime_unlock();
+    while (hook) {
+        write_hook *next = hook->next;
+        if (hook->call(hook->context, event) && event != AJ_HOOK_END)
+            add_hook(memory, hook);
+        else
+            mem_free(hook);
+        hook = next;
+    }
+}
+
+static void end_hooks(buffer *memory)
+{
+    call_hooks(memory, AJ_HOOK_END);
+}
+
+aj_status aj_array_add_write_hook(aj_array *array, aj_write_hook hook, void *context)
+{
+    REQUIRE(array);
+    REQUIRE(hook);
+    write_hook *added = mem_alloc(sizeof *added);
+    if (!added)
+        return AJ_ERR_MEMORY;
+    *added = (write_hook){NULL, hook, context};
+    call_hooks(array->buffer, AJ_HOOK_CHECK);
+    array->buffer->forget[NOTES_OF_HOOKS] = end_hooks;
+    add_hook(array->buffer, added);
+    return AJ_OK;
+}
+
+/* -------------------------------------------------------------------------------------- barrier */
+
+typedef struct {
+    write_kind kind;
+    bool is_seed; /* in a capture */
+    uint64_t spared;
+} cause;
+
+static inline aj_status announce(aj_array *array, const layout *part, cause why)
+{
+    buffer *memory = array->buffer;
+    if (!part->count)
+        return AJ_OK;
+    /* Two threads may count as one write, which is still a change. */
+    uint64_t version = atomic_load_explicit(&memory->version, memory_order_relaxed);
+    atomic_store_explicit(&memory->version, version + 1, memory_order_relaxed);
+    if (capture_current())
+        TRY(capture_note_write(array, why.is_seed));
+    else
+        TRY(stale_note_write(array, why.kind));
+    if (memory->hooks)
+        call_hooks(memory, AJ_HOOK_WRITE);
+    return watches_before_write(array, part, why.spared);
+}
+
+aj_status before_partial_write(aj_array *array, const layout *part)
+{
+    return announce(array, part, (cause){WRITE_OF_VALUES, true, 0});
+}
+
+aj_status before_write(aj_array *array)
+{
+    return before_partial_write(array, &array->layout);
+}
+
+aj_status before_op(const op *work)
+{
+    if (work->kind == OP_FILL && !work->as.element)
+        return announce(work->arrays[0], &work->arrays[0]->layout,
+                        (cause){WRITE_OF_ZEROS, true, 0});
+    for (uint32_t i = 0; i < work->count; i++) {
+        if (op_writes(work, i))
+            TRY(before_write(work->arrays[i]));
+    }
+    return AJ_OK;
+}
+
+aj_status before_backward_write(aj_array *gradient)
+{
+    TRY(buffer_settle(gradient->buffer));
+    return announce(gradient, &gradient->layout, (cause){WRITE_BY_BACKWARD, false, 0});
+}
+
+aj_status before_zeroing(aj_array *gradient)
+{
+    TRY(buffer_settle(gradient->buffer));
+    return announce(gradient, &gradient->layout, (cause){WRITE_OF_ZEROS, false, 0});
+}
+
+aj_status before_graph_write(aj_array *array, uint64_t graph_serial)
+{
+    return announce(array, &array->layout, (cause){WRITE_OF_VALUES, true, graph_serial});
+}
+
+aj_status before_map(aj_array *array)
+{
+    TRY(stale_note_map(array));
+    return watches_before_map(array);
+}

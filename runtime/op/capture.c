@@ -1,0 +1,317 @@
+#include "runtime/op/capture.h"
+
+#include <string.h>
+
+#include "runtime/op/watch.h"
+
+aj_graph *graph_new(void)
+{
+    static _Atomic uint64_t last_serial;
+    aj_graph *graph = mem_alloc(sizeof *graph);
+    if (graph) {
+        graph->references = 1;
+        graph->serial = ++last_serial;
+    }
+    return graph;
+}
+
+aj_graph *aj_graph_retain(aj_graph *graph)
+{
+    if (graph)
+        graph->references++;
+    return graph;
+}
+
+/* Removes a link and gives its item, or NULL if there is none. */
+static void *take_item(link_list *list)
+{
+    graph_link *link = list->first;
+    if (!link)
+        return NULL;
+    void *item = link->item;
+    list->first = link->next;
+    mem_free(link);
+    return item;
+}
+
+static void release_items(aj_graph *graph)
+{
+    for (watch *on; (on = take_item(&graph->renewed));)
+        watch_release(on);
+    for (watch *on; (on = take_item(&graph->relied_on));)
+        watch_leave(on);
+    while (take_item(&graph->writes))
+        continue;
+    for (aj_array *array; (array = take_item(&graph->arrays));)
+        aj_array_release(array);
+    for (aj_kernel *kernel; (kernel = take_item(&graph->kernels));)
+        aj_kernel_release(kernel);
+    for (custom *state; (state = take_item(&graph->customs));)
+        custom_release(state);
+    for (aj_graph *child; (child = take_item(&graph->children));)
+        aj_graph_release(child);
+}
+
+void aj_graph_release(aj_graph *graph)
+{
+    if (!graph || --graph->references)
+        return;
+    while (graph->first) {
+        graph_step *step = graph->first;
+        graph->first = step->next;
+        if (step->native)
+            step->queued_on->backend->graph_free(step->native);
+        mem_free(step);
+    }
+    while (graph->first_op) {
+        graph_op *listed = graph->first_op;
+        graph->first_op = listed->next;
+        op_release(&listed->work);
+        mem_free(listed);
+    }
+    release_items(graph);
+    dependencies_clear(&graph->objects);
+    mem_free(graph);
+}
+
+uint64_t capture_serial(void)
+{
+    const aj_graph *graph = capture_current();
+    return graph ? graph->serial : 0;
+}
+
+uint64_t outer_capture_serial(void)
+{
+    const aj_graph *graph = capture_current();
+    while (graph && graph->parent)
+        graph = graph->parent;
+    return graph ? graph->serial : 0;
+}
+
+/* ------------------------------------------------------------------------------- ops and steps */
+
+aj_status capture_open_op(aj_graph *graph, const op *work)
+{
+    for (uint32_t i = 0; i < work->count; i++)
+        TRY(capture_keep(work->arrays[i]));
+    graph->open_ops++;
+    return AJ_OK;
+}
+
+aj_status capture_close_op(aj_graph *graph, const op *work, aj_status status)
+{
+    if (--graph->open_ops || status != AJ_OK)
+        return status;
+    graph->has_derivatives |= thread_modes.tape || thread_modes.tangents;
+    graph_op *listed = mem_alloc(sizeof *listed + op_bytes(work));
+    if (!listed)
+        return AJ_ERR_MEMORY;
+    listed->work = op_keep(work, listed->room);
+    *(graph->last_op ? &graph->last_op->next : &graph->first_op) = listed;
+    graph->last_op = listed;
+    return AJ_OK;
+}
+
+void *capture_step(aj_device *queued_on, step_task task, size_t bytes)
+{
+    graph_step *step = mem_alloc(sizeof *step + bytes);
+    if (!step)
+        return NULL;
+    step->queued_on = queued_on && queued_on->backend->graph_new ? queued_on : NULL;
+    step->task = task;
+    aj_graph *graph = thread_modes.graph;
+    graph->has_derivatives |= !graph->open_ops;
+    *(graph->last ? &graph->last->next : &graph->first) = step;
+    graph->last = step;
+    return step->payload;
+}
+
+aj_status step_submit(aj_device *queued_on, step_task task, void *payload, size_t bytes)
+{
+    if (!capture_current())
+        return task(payload);
+    void *copy = capture_step(queued_on, task, bytes);
+    if (!copy)
+        return AJ_ERR_MEMORY;
+    memcpy(copy, payload, bytes);
+    return AJ_OK;
+}
+
+static graph_link *add_link(link_list *list, void *item, uintptr_t low, uintptr_t high)
+{
+    graph_link *link = mem_alloc(sizeof *link);
+    if (!link)
+        return NULL;
+    *link = (graph_link){{.low = low, .high = high}, list->first, item, false};
+    list->first = link;
+    intervals_insert(&list->index, &link->interval);
+    return link;
+}
+
+/* Sets `*added` if the item is new to the list, and so must be retained. */
+static aj_status add_handle(link_list *list, void *item, bool *added)
+{
+    uintptr_t address = (uintptr_t)item;
+    *added = false;
+    if (intervals_find_equal(&list->index, address, address + 1, NULL, NULL))
+        return AJ_OK;
+    *added = add_link(list, item, address, address + 1) != NULL;
+    return *added ? AJ_OK : AJ_ERR_MEMORY;
+}
+
+aj_status capture_keep(const aj_array *array)
+{
+    bool added = false;
+    if (capture_current() && array && array->buffer)
+        TRY(add_handle(&thread_modes.graph->arrays, (aj_array *)array, &added));
+    if (added)
+        aj_array_retain((aj_array *)array);
+    return AJ_OK;
+}
+
+aj_status capture_keep_kernel(aj_kernel *kernel)
+{
+    bool added = false;
+    if (capture_current())
+        TRY(add_handle(&thread_modes.graph->kernels, kernel, &added));
+    if (added)
+        aj_kernel_retain(kernel);
+    return AJ_OK;
+}
+
+aj_status capture_keep_custom(custom *state)
+{
+    bool added = false;
+    if (capture_current())
+        TRY(add_handle(&thread_modes.graph->customs, state, &added));
+    state->references += added;
+    return AJ_OK;
+}
+
+aj_status capture_keep_child(aj_graph *child)
+{
+    bool added = false;
+    if (capture_current())
+        TRY(add_handle(&thread_modes.graph->children, child, &added));
+    child->references += added;
+    return AJ_OK;
+}
+
+static aj_status keep_watch(link_list *list, watch *on, void (*keep)(watch *))
+{
+    bool added = false;
+    TRY(add_handle(list, on, &added));
+    if (added)
+        keep(on);
+    return AJ_OK;
+}
+
+aj_status capture_note_watch(watch *on)
+{
+    return capture_current() ? keep_watch(&thread_modes.graph->renewed, on, watch_retain) : AJ_OK;
+}
+
+aj_status capture_rely_on(watch *on)
+{
+    if (!capture_current() || on->capture == thread_modes.graph->serial)
+        return AJ_OK;
+    if (capture_writes(on->array))
+        return fail(AJ_ERR_GRADIENT,
+                    "the graph overwrites an array that the tape needs, and the tape was recorded "
+                    "outside the graph; capture the forward work too");
+    return keep_watch(&thread_modes.graph->relied_on, on, watch_join);
+}
+
+/* --------------------------------------------------------------------------------------- writes */
+
+static aj_array *array_of(const interval *found)
+{
+    return ((const graph_link *)found)->item;
+}
+
+static bool is_equal(interval *found, void *array)
+{
+    return arrays_equal(array_of(found), array);
+}
+
+static bool is_on_device(interval *found, void *array)
+{
+    return array_of(found)->device == ((aj_array *)array)->device;
+}
+
+aj_status capture_note_write(aj_array *array, bool is_seed)
+{
+    const layout *where = &array->layout;
+    if (!capture_current() || where->low == where->high)
+        return AJ_OK;
+    TRY(capture_keep(array));
+    link_list *writes = &thread_modes.graph->writes;
+    graph_link *link = (graph_link *)intervals_find_equal(&writes->index, where->low, where->high,
+                                                          is_equal, array);
+    if (!link)
+        link = add_link(writes, array, where->low, where->high);
+    if (!link)
+        return AJ_ERR_MEMORY;
+    link->is_seed |= is_seed;
+    return AJ_OK;
+}
+
+static interval *find_write(const aj_array *array, interval_filter accept, void *context)
+{
+    if (!capture_current())
+        return NULL;
+    const layout *where = &array->layout;
+    return intervals_find(&thread_modes.graph->writes.index, where->low, where->high, accept,
+                          context);
+}
+
+bool capture_writes(const aj_array *array)
+{
+    return find_write(array, is_on_device, (void *)array) != NULL;
+}
+
+aj_status capture_check_readable(const aj_array *array)
+{
+    bool is_written = false;
+    for (const aj_graph *graph = capture_current(); graph; graph = graph->parent)
+        is_written |= intervals_find(&graph->writes.index, array->layout.low, array->layout.high,
+                                     is_on_device, (void *)array) != NULL;
+    if (is_written)
+        return fail(AJ_ERR_STATE, "the array is written by the graph that is being captured, so it "
+                                  "has no values yet; read it after launching the graph");
+    return AJ_OK;
+}
+
+typedef struct {
+    const aj_array *array;
+    aj_status (*each)(aj_array *written, void *context);
+    void *context;
+    aj_status status;
+} seed_visit;
+
+static bool visit_seed(interval *found, void *context)
+{
+    seed_visit *visit = context;
+    if (((graph_link *)found)->is_seed && is_on_device(found, (void *)visit->array))
+        visit->status = visit->each(array_of(found), visit->context);
+    return visit->status != AJ_OK;
+}
+
+aj_status capture_visit_seeds(const aj_array *array,
+                              aj_status (*each)(aj_array *written, void *context), void *context)
+{
+    seed_visit visit = {array, each, context, AJ_OK};
+    find_write(array, visit_seed, &visit);
+    return visit.status;
+}
+
+static bool forget_seed(interval *found, void *array)
+{
+    ((graph_link *)found)->is_seed &= !is_on_device(found, array);
+    return false;
+}
+
+void capture_forget_seeds(const aj_array *array)
+{
+    find_write(array, forget_seed, (void *)array);
+}

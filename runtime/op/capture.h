@@ -1,0 +1,112 @@
+/* What a graph holds, and how work gets into it.
+ *
+ * A graph is a list of ops with a plan. While a thread captures, its ops are listed, and the work
+ * that would reach a backend becomes the steps of the plan. All else happens at once, as usual:
+ * checking, compiling, allocating, and the tape's bookkeeping.
+ *
+ * Unless it takes a graph, each function does nothing while the thread is not capturing. */
+#pragma once
+
+#include "runtime/op/modes.h"
+
+typedef aj_status (*step_task)(void *payload);
+
+typedef struct graph_step {
+    struct graph_step *next;
+    aj_device *queued_on;
+    step_task task;
+
+    /* In the first of a run of steps that a backend has made one graph of. */
+    native_graph *native;
+    struct graph_step *after_run;
+
+    max_align_t payload[];
+} graph_step;
+
+typedef struct graph_op {
+    struct graph_op *next;
+    op work;
+    max_align_t room[];
+} graph_op;
+
+/* Something that the graph keeps alive. */
+typedef struct graph_link {
+    interval interval; /* first, so that an interval is its link; of the handle, or of a write */
+    struct graph_link *next;
+    void *item;
+    bool is_seed;
+} graph_link;
+
+typedef struct {
+    graph_link *first;
+    interval_set index;
+} link_list;
+
+struct aj_graph {
+    _Atomic size_t references;
+    uint64_t serial;
+    _Atomic bool has_run;
+    graph_op *first_op;
+    graph_op *last_op;
+    bool has_derivatives; /* the plan has work of a tape or of tangents, which no listed op gives */
+    bool is_planned;      /* its steps are in runs */
+    graph_step *first;
+    graph_step *last;
+
+    link_list arrays;
+    link_list kernels;
+    link_list customs;
+    link_list children;  /* graphs that its steps run */
+    link_list writes;    /* arrays, one for each layout */
+    link_list renewed;   /* watches */
+    link_list relied_on; /* watches */
+    dependency_set objects;
+
+    /* While it is being captured. */
+    aj_graph *parent;  /* if it is the body of a condition */
+    uint32_t open_ops; /* the work of an op is not listed again */
+};
+
+/* NULL with the error set. */
+aj_graph *graph_new(void);
+
+/* Of the graph that is being captured, or of the outermost one; else 0. */
+uint64_t capture_serial(void);
+uint64_t outer_capture_serial(void);
+
+/* These bracket the work of an op. The second lists it if `status` is AJ_OK, and passes that on. */
+aj_status capture_open_op(aj_graph *graph, const op *work);
+aj_status capture_close_op(aj_graph *graph, const op *work, aj_status status);
+
+/* Adds a step to the capture, and gives its zeroed payload; NULL with the error set. `queued_on` is
+ * the device if the task only calls its `zero`, `fill`, `copy` or `launch`; else NULL. */
+void *capture_step(aj_device *queued_on, step_task task, size_t bytes);
+
+/* Runs the task, or captures it with a copy of the payload. */
+aj_status step_submit(aj_device *queued_on, step_task task, void *payload, size_t bytes);
+
+/* The graph keeps these alive. An array with no buffer is left alone. */
+aj_status capture_keep(const aj_array *array);
+aj_status capture_keep_kernel(aj_kernel *kernel);
+aj_status capture_keep_custom(custom *state);
+aj_status capture_keep_child(aj_graph *child);
+
+/* Also keeps the array. A write `is_seed` if it may be meant as one, should it hit a gradient. */
+aj_status capture_note_write(aj_array *array, bool is_seed);
+
+/* Whether the graph so far writes any of the array, whose values then do not exist yet. */
+bool capture_writes(const aj_array *array);
+aj_status capture_check_readable(const aj_array *array);
+
+/* Calls `each` for the seed writes that overlap the array, until it fails. */
+aj_status capture_visit_seeds(const aj_array *array,
+                              aj_status (*each)(aj_array *written, void *context), void *context);
+void capture_forget_seeds(const aj_array *array);
+
+struct watch;
+
+/* A watch that was made during the capture. Each launch of the graph renews it. */
+aj_status capture_note_watch(struct watch *on);
+
+/* The graph will read the watch's array itself, so a launch must find its values unchanged. */
+aj_status capture_rely_on(struct watch *on);

@@ -1,0 +1,118 @@
+#include "runtime/op/staged.h"
+
+#include <string.h>
+
+#include "codegen/ir/span.h"
+#include "runtime/op/bytes.h"
+#include "runtime/op/capture.h"
+#include "runtime/op/elements.h"
+#include "support/scratch.h"
+
+enum {
+    KEPT_ALIGNMENT = 64 /* a copy lies as far past a multiple of this as its original */
+};
+
+typedef struct {
+    const kernel_binary *binary;
+    uint32_t own_roots; /* those of the launch, before the staging roots */
+    ir_array *views;
+    ir_array *rehearsed;
+    aj_array **temporaries; /* by root */
+} staged_launch;
+
+static aj_status allocate_for(staged_launch *s, uint32_t root, size_t bytes, bool zeroed,
+                              char **out)
+{
+    int64_t count = (int64_t)bytes;
+    TRY(array_of_scalars(s->binary->device, IR_U8, 1, &count, zeroed, &s->temporaries[root]));
+    *out = s->temporaries[root]->layout.view.data;
+    return capture_keep(s->temporaries[root]);
+}
+
+static aj_status bind_staging(staged_launch *s, const ir_func *fn, uint32_t index)
+{
+    const ir_root *root = &fn->roots.items[index];
+    const ir_root *source = &fn->roots.items[root->source];
+    ir_array view = s->views[root->source];
+    alias_span span = span_of_root(source, &view);
+    size_t growth = root->element_size / source->element_size;
+    char *memory = NULL;
+    TRY(allocate_for(s, index, span.bytes * growth, true, &memory));
+    view.data = span.bytes ? memory + (size_t)((char *)view.data - span.start) * growth : NULL;
+    for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
+        view.strides[axis] *= (int64_t)growth;
+    s->views[index] = view;
+    return AJ_OK;
+}
+
+/* Binds the roots that overlap `alias` to one copy, if the rehearsal writes any of them. */
+static aj_status copy_for_rehearsal(staged_launch *s, const ir_func *fn, uint32_t alias)
+{
+    const ir_facts *facts = s->binary->facts;
+    alias_span all = {0};
+    unsigned usage = 0;
+    for (uint32_t i = alias; i < s->own_roots; i++) {
+        if (facts[i].alias != alias || !fn->roots.items[i].usage)
+            continue;
+        all = spans_join(all, span_of_root(&fn->roots.items[i], &s->views[i]));
+        usage |= fn->roots.items[i].usage;
+    }
+    if (!(usage & IR_WRITES) || !all.bytes)
+        return AJ_OK;
+
+    char *copy = NULL;
+    TRY(allocate_for(s, alias, all.bytes + KEPT_ALIGNMENT, false, &copy));
+    copy += (uintptr_t)all.start % KEPT_ALIGNMENT;
+    for (uint32_t i = alias; i < s->own_roots; i++) {
+        if (facts[i].alias == alias && fn->roots.items[i].usage)
+            s->rehearsed[i].data = copy + ((char *)s->views[i].data - all.start);
+    }
+    return bytes_copy(s->binary->device, copy, s->binary->device, all.start, all.bytes);
+}
+
+static aj_status launch_step_of(staged_launch *s, const binary_step *step, ir_arguments arguments)
+{
+    const ir_func *fn = step->of.fn;
+    arguments.roots = s->views;
+    if (step->of.is_rehearsal) {
+        arguments.roots = memcpy(s->rehearsed, s->views, fn->roots.count * sizeof(ir_array));
+        for (uint32_t alias = 0; alias < s->own_roots; alias++)
+            TRY(copy_for_rehearsal(s, fn, alias));
+    }
+    for (uint32_t axis = 0; axis < AJ_MAX_DIMS && step->of.over != IR_NO_ROOT; axis++) {
+        int64_t extent = s->views[step->of.over].shape[axis];
+        if (extent > INT32_MAX)
+            return fail(AJ_ERR_UNSUPPORTED,
+                        "kernel '%s' adds to '%s', which is too long on one axis; reshape it",
+                        fn->name, fn->roots.items[step->of.over].name);
+        if (!extent)
+            return AJ_OK;
+        arguments.dim[axis] = (int32_t)extent;
+    }
+    return binary_launch_step(s->binary, step, &arguments);
+}
+
+aj_status launch_staged(const kernel_binary *found, const ir_arguments *arguments)
+{
+    const ir_func *fn = found->steps.items[0].of.fn;
+    uint32_t count = fn->roots.count;
+    staged_launch s = {.binary = found, .own_roots = found->function->fn->roots.count};
+    scratch room;
+    s.views = scratch_get(&room, count * (2 * sizeof(ir_array) + sizeof(aj_array *)));
+    if (!s.views)
+        return AJ_ERR_MEMORY;
+    s.rehearsed = s.views + count;
+    s.temporaries = (aj_array **)(s.rehearsed + count);
+    memset((void *)s.temporaries, 0, count * sizeof(aj_array *));
+    memcpy(s.views, arguments->roots, s.own_roots * sizeof(ir_array));
+
+    aj_status status = AJ_OK;
+    for (uint32_t i = s.own_roots; i < count && status == AJ_OK; i++)
+        status = bind_staging(&s, fn, i);
+    for (uint32_t i = 0; i < found->steps.count && status == AJ_OK; i++)
+        status = launch_step_of(&s, &found->steps.items[i], *arguments);
+    for (uint32_t i = 0; i < count; i++)
+        aj_array_release(s.temporaries[i]);
+    scratch_free(&room);
+    return status;
+}

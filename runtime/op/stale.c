@@ -1,0 +1,311 @@
+#include "runtime/op/stale.h"
+
+#include "runtime/memory/checksum.h"
+#include "runtime/op/elements.h"
+#include "runtime/op/modes.h"
+#include "support/lock.h"
+#include "support/memory.h"
+
+typedef enum {
+    PART_LEFT,
+    PART_ZEROED,
+    PART_SEEDED
+} part_state;
+
+/* Parts change under the runtime's lock. Only a backward pass adds or frees one. */
+typedef struct stale_part {
+    interval interval; /* first, so that an interval is its part */
+    struct stale_part *next_found;
+    const type *type;
+    layout where;
+    stale_origin origin;
+    part_state state;
+    noted_write *writes;
+    bool has_seed; /* among those */
+
+    /* From when it was first mapped. An input's gradient is seldom a seed, so it has no copy. */
+    bool is_mapped;
+    aj_array *copy;
+    range_checksum checksum;
+} stale_part;
+
+static void empty_part(stale_part *part)
+{
+    while (part->writes) {
+        noted_write *note = part->writes;
+        part->writes = note->next;
+        mem_free(note);
+    }
+    aj_array_release(part->copy);
+}
+
+static void free_part(buffer *memory, stale_part *part)
+{
+    runtime_lock();
+    intervals_remove(&memory->stale_parts, &part->interval);
+    runtime_unlock();
+    empty_part(part);
+    mem_free(part);
+}
+
+static void free_parts(buffer *memory)
+{
+    while (memory->stale_parts.root)
+        free_part(memory, (stale_part *)memory->stale_parts.root);
+}
+
+static bool list_part(interval *found, void *first)
+{
+    stale_part *part = (stale_part *)found;
+    part->next_found = *(stale_part **)first;
+    *(stale_part **)first = part;
+    return false;
+}
+
+/* Those that overlap the gradient, linked by `next_found`. */
+static stale_part *find_parts(const aj_array *gradient)
+{
+    stale_part *first = NULL;
+    const layout *where = &gradient->layout;
+    intervals_find(&gradient->buffer->stale_parts, where->low, where->high, list_part,
+                   (void *)&first);
+    return first;
+}
+
+/* It lives on the stack, and so must not be retained. */
+static aj_array array_at(buffer *memory, const type *element, const layout *where)
+{
+    return (aj_array){
+        .device = memory->device, .type = element, .layout = *where, .buffer = memory};
+}
+
+/* --------------------------------------------------------------------------------------- noting */
+
+typedef struct {
+    const aj_array *array;
+    write_kind kind;
+    aj_status status;
+} write_visit;
+
+static bool note_in_part(interval *found, void *context)
+{
+    stale_part *part = (stale_part *)found;
+    write_visit *visit = context;
+    const layout *written = &visit->array->layout;
+    if (layout_covers(written, &part->where)) {
+        part->state = visit->kind == WRITE_OF_ZEROS ? PART_ZEROED : PART_SEEDED;
+        part->has_seed = false;
+        return false;
+    }
+    part->has_seed |= visit->kind == WRITE_OF_VALUES;
+    const noted_write *known = part->writes;
+    while (known && !layout_covers(&known->where, written))
+        known = known->next;
+    if (known || part->state != PART_LEFT)
+        return false;
+    noted_write *note = mem_alloc(sizeof *note);
+    if (note) {
+        *note = (noted_write){part->writes, visit->array->type, *written};
+        part->writes = note;
+    }
+    visit->status = note ? AJ_OK : AJ_ERR_MEMORY;
+    return !note;
+}
+
+aj_status stale_note_over_parts(const aj_array *array, write_kind kind)
+{
+    write_visit visit = {array, kind, AJ_OK};
+    runtime_lock();
+    intervals_find(&array->buffer->stale_parts, array->layout.low, array->layout.high, note_in_part,
+                   &visit);
+    runtime_unlock();
+    return visit.status;
+}
+
+static bool take_unmapped(interval *found, void *copy)
+{
+    stale_part *part = (stale_part *)found;
+    if (part->is_mapped)
+        return false;
+    part->is_mapped = true;
+    *(stale_part *)copy = *part;
+    return true;
+}
+
+/* Outside code is never part of a graph, so a copy is made at once. */
+static aj_status remember_contents(buffer *memory, stale_part *part)
+{
+    aj_array values = array_at(memory, part->type, &part->where);
+    if (part->state != PART_LEFT)
+        return AJ_OK;
+    if (part->origin.of_output) {
+        aj_graph *paused = capture_pause();
+        aj_status status = elements_snapshot(&values, &part->copy);
+        capture_resume(paused);
+        return status;
+    }
+    if (device_is_host(memory->device)) {
+        part->checksum = (range_checksum){(char *)part->where.low, (char *)part->where.high, 0, 0};
+        part->checksum.checksum = checksum_now(&part->checksum);
+    }
+    return AJ_OK;
+}
+
+aj_status stale_note_map(const aj_array *array)
+{
+    buffer *memory = array->buffer;
+    const layout *where = &array->layout;
+    while (memory->forget[NOTES_OF_STALE_PARTS]) {
+        stale_part seen;
+        runtime_lock();
+        interval *found =
+            intervals_find(&memory->stale_parts, where->low, where->high, take_unmapped, &seen);
+        runtime_unlock();
+        if (!found)
+            break;
+        TRY(remember_contents(memory, &seen));
+
+        /* Another thread's backward pass may have replaced the part meanwhile. */
+        runtime_lock();
+        stale_part *part = (stale_part *)intervals_find_equal(&memory->stale_parts, seen.where.low,
+                                                              seen.where.high, NULL, NULL);
+        if (part && &part->interval == found && part->is_mapped && !part->copy) {
+            part->copy = seen.copy;
+            part->checksum = seen.checksum;
+            seen.copy = NULL;
+        }
+        runtime_unlock();
+        aj_array_release(seen.copy);
+    }
+    return AJ_OK;
+}
+
+static aj_status add_part(const aj_array *gradient, stale_part **out)
+{
+    stale_part *part = *out = mem_alloc(sizeof *part);
+    if (!part)
+        return AJ_ERR_MEMORY;
+    const layout *where = &gradient->layout;
+    *part = (stale_part){
+        {.low = where->low, .high = where->high}, .type = gradient->type, .where = *where};
+    runtime_lock();
+    intervals_insert(&gradient->buffer->stale_parts, &part->interval);
+    runtime_unlock();
+    gradient->buffer->forget[NOTES_OF_STALE_PARTS] = free_parts;
+    return AJ_OK;
+}
+
+aj_status stale_note_left(const aj_array *gradient, stale_origin origin)
+{
+    stale_part *own = NULL;
+    for (stale_part *part = find_parts(gradient), *next; part; part = next) {
+        next = part->next_found;
+        if (layouts_equal(&part->where, &gradient->layout) && part->type == gradient->type)
+            own = part;
+        else if (layout_covers(&gradient->layout, &part->where))
+            free_part(gradient->buffer, part);
+    }
+    if (!own)
+        TRY(add_part(gradient, &own));
+    TRY(stale_note_over_parts(gradient, WRITE_BY_BACKWARD)); /* larger parts end where it begins */
+
+    runtime_lock();
+    stale_part old = *own;
+    *own = (stale_part){own->interval, .type = own->type, .where = own->where, .origin = origin};
+    runtime_unlock();
+    empty_part(&old);
+    if (!gradient->buffer->maps)
+        return AJ_OK;
+    own->is_mapped = !origin.of_output;
+    return stale_note_map(gradient);
+}
+
+/* ---------------------------------------------------------------------------------------- using */
+
+static bool has_changed_in_map(const stale_part *part)
+{
+    if (!part->is_mapped || part->copy)
+        return false;
+    return !part->checksum.start || checksum_now(&part->checksum) != part->checksum.checksum;
+}
+
+static aj_status compare_with_copy(const aj_array *values, const aj_array *copy, bool is_stale,
+                                   gradient_contents *found)
+{
+    aj_array *cleared = NULL;
+    bool is_unchanged = true;
+    bool has_nothing_left = true;
+    TRY(elements_clone(values, values->device, &cleared));
+    aj_status status = elements_clear_where(cleared, values, copy, true);
+    if (status == AJ_OK)
+        status = elements_equal(cleared, values, &has_nothing_left);
+    if (status == AJ_OK)
+        status = elements_equal(copy, values, &is_unchanged);
+    aj_array_release(cleared);
+    found->has_seed |= !is_unchanged;
+    found->is_unclear |= is_stale && !has_nothing_left;
+    return status;
+}
+
+aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale, const void *context,
+                        gradient_contents *found)
+{
+    buffer *memory = gradient->buffer;
+    bool is_known = false;
+    for (const stale_part *part = find_parts(gradient); part; part = part->next_found) {
+        is_known |= layout_covers(&part->where, &gradient->layout);
+        found->has_seed |= part->state == PART_SEEDED || part->has_seed;
+        found->has_seed |= part->state == PART_LEFT ? has_changed_in_map(part) : part->is_mapped;
+        aj_array values = array_at(memory, part->type, &part->where);
+        if (part->state == PART_LEFT && part->copy)
+            TRY(compare_with_copy(&values, part->copy, is_stale(&part->origin, context), found));
+    }
+    found->has_seed |= !is_known && (memory->ever_seeded || memory->ever_mapped);
+    return AJ_OK;
+}
+
+aj_status clear_except(const aj_array *gradient, const aj_array *copy, const noted_write *writes)
+{
+    if (!writes)
+        return copy ? elements_clear_where(gradient, gradient, copy, true)
+                    : elements_fill(gradient, NULL);
+    if (layout_covers(&writes->where, &gradient->layout))
+        return AJ_OK;
+    aj_array *written = NULL;
+    aj_array *saved = NULL;
+    TRY(array_in(writes->where.buffer, writes->type, &writes->where, &written));
+    aj_status status = elements_clone(written, written->device, &saved);
+    if (status == AJ_OK)
+        status = clear_except(gradient, copy, writes->next);
+    if (status == AJ_OK)
+        status = elements_copy(written, saved);
+    aj_array_release(saved);
+    aj_array_release(written);
+    return status;
+}
+
+static aj_status clear_part(const aj_array *gradient, stale_part *part)
+{
+    if (layout_covers(&gradient->layout, &part->where)) {
+        aj_array values = array_at(gradient->buffer, part->type, &part->where);
+        return clear_except(&values, part->copy, part->writes);
+    }
+    if (!layout_covers(&part->where, &gradient->layout))
+        return AJ_OK;
+    if (!part->copy)
+        return clear_except(gradient, NULL, part->writes);
+    layout where;
+    TRY(layout_transfer(&where, &gradient->layout, &part->where, &part->copy->layout));
+    aj_array copy = array_at(part->copy->buffer, gradient->type, &where);
+    return clear_except(gradient, &copy, part->writes);
+}
+
+aj_status stale_clear(const aj_array *gradient, stale_filter is_stale, const void *context)
+{
+    for (stale_part *part = find_parts(gradient); part; part = part->next_found) {
+        if (part->state == PART_LEFT && is_stale(&part->origin, context) &&
+            !has_changed_in_map(part))
+            TRY(clear_part(gradient, part));
+    }
+    return AJ_OK;
+}

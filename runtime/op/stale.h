@@ -1,0 +1,58 @@
+/* What backward leaves in a gradient is not a seed, but what the caller writes there is. So each
+ * buffer notes which parts of it backward has left, and what has been written over them since. */
+#pragma once
+
+#include "runtime/memory/array.h"
+
+/* The backward pass that left a part. */
+typedef struct {
+    uint64_t tape;          /* the same for all its recordings */
+    uint64_t began;         /* the stamp_time() of its recording */
+    uint64_t first_version; /* of the values' buffer, as the recording found it */
+    bool of_output;         /* the recording wrote the values */
+} stale_origin;
+
+typedef enum {
+    WRITE_OF_VALUES,
+    WRITE_OF_ZEROS,
+    WRITE_BY_BACKWARD
+} write_kind;
+
+typedef struct noted_write {
+    struct noted_write *next;
+    const type *type;
+    layout where;
+} noted_write;
+
+/* For the barrier. */
+aj_status stale_note_over_parts(const aj_array *array, write_kind kind);
+aj_status stale_note_map(const aj_array *array);
+
+static inline aj_status stale_note_write(const aj_array *array, write_kind kind)
+{
+    buffer *memory = array->buffer;
+    if (kind == WRITE_OF_VALUES)
+        atomic_store_explicit(&memory->ever_seeded, true, memory_order_relaxed);
+    bool has_parts = memory->forget[NOTES_OF_STALE_PARTS];
+    return has_parts && kind != WRITE_BY_BACKWARD ? stale_note_over_parts(array, kind) : AJ_OK;
+}
+
+/* The rest is for the one thread that runs a backward pass over the gradient. */
+
+aj_status stale_note_left(const aj_array *gradient, stale_origin origin);
+
+/* What the gradient holds. */
+typedef struct {
+    bool has_seed;   /* the caller may have written other values than zeros */
+    bool is_unclear; /* it was mapped, and still has a value that may or may not be a seed */
+} gradient_contents;
+
+/* Only the parts that `is_stale` accepts can be unclear, or are zeroed. */
+typedef bool (*stale_filter)(const stale_origin *origin, const void *context);
+
+aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale, const void *context,
+                        gradient_contents *found);
+aj_status stale_clear(const aj_array *gradient, stale_filter is_stale, const void *context);
+
+/* Zeroes `gradient` but for `writes`. With a copy, it zeroes only what still equals that. */
+aj_status clear_except(const aj_array *gradient, const aj_array *copy, const noted_write *writes);

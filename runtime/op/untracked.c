@@ -1,0 +1,89 @@
+#include "runtime/op/untracked.h"
+
+#include <stdio.h>
+
+#include "runtime/memory/stamp.h"
+
+enum {
+    CAUSE_BYTES = 1024
+};
+
+static const char on_another_thread[] =
+    "ran on another thread than the tape, and read arrays with gradients; launch it on the thread "
+    "that records, or with record_tape=False";
+
+static const char as_integers[] =
+    "read floats that have a gradient through a view of integers, and what it wrote is used as "
+    "floats; use views of floats, or stop_gradient() the result";
+
+aj_status untracked_declare(const aj_array *array, const char *cause)
+{
+    if (tangent_current())
+        return fail(AJ_ERR_GRADIENT, "%s", cause);
+    return recorder_current() ? stamp_untracked(array, cause) : AJ_OK;
+}
+
+static aj_status stamp_written(const op *work, uint32_t index, const char *how)
+{
+    char cause[CAUSE_BYTES];
+    if (work->kind == OP_LAUNCH) {
+        const kernel_info *info = work->as.launch->prepared->typed->kernel->info;
+        (void)snprintf(cause, sizeof cause, "%s:%u: kernel '%s' %s", info->loc->file,
+                       info->loc->line, info->name, how);
+    } else {
+        (void)snprintf(cause, sizeof cause, "%s %s",
+                       op_is_custom(work) ? work->as.custom->name : "a copy", how);
+    }
+    return stamp_untracked(work->arrays[index], cause);
+}
+
+/* `tape` is NULL for those of other threads. */
+static bool is_lost_source(const aj_array *array, const recorder *tape)
+{
+    if (array->is_constant)
+        return false;
+    if (!tape)
+        return array->grad || array->buffer->active_in || stamp_overlaps(array, 0);
+    return !type_has_floats(array->type) && tape->calls->differentiates(tape, array);
+}
+
+static bool is_cut(const op *work)
+{
+    if (work->kind != OP_LAUNCH)
+        return false;
+    const launch_spec *spec = &work->as.launch->spec;
+    return spec->unrecorded || !spec->settings.of[OPTION_ENABLE_BACKWARD];
+}
+
+static aj_status declare_results(const op *work, const char *cause)
+{
+    for (uint32_t i = 0; i < work->count; i++) {
+        if (op_writes(work, i) && type_has_floats(work->arrays[i]->type))
+            TRY(untracked_declare(work->arrays[i], cause));
+    }
+    return AJ_OK;
+}
+
+aj_status untracked_spread(const op *work, const recorder *tape)
+{
+    if (work->kind >= OP_COPY && work->kind <= OP_WRITE)
+        stamp_clear(work->arrays[0]);
+    if (is_cut(work))
+        return AJ_OK;
+    if (work->kind == OP_LAUNCH && work->as.launch->untracked)
+        return declare_results(work, work->as.launch->untracked);
+    if (!tape && (!open_recordings || thread_modes.callbacks))
+        return AJ_OK;
+
+    const aj_array *source = NULL;
+    for (uint32_t i = 0; i < work->count; i++) {
+        if (op_reads(work, i) && !op_writes(work, i) && is_lost_source(work->arrays[i], tape))
+            source = work->arrays[i];
+    }
+    for (uint32_t i = 0; source && i < work->count; i++) {
+        /* Floats that are computed from integers have no derivative by them. */
+        if (op_writes(work, i) && !(tape && type_has_floats(work->arrays[i]->type)))
+            TRY(stamp_written(work, i, tape ? as_integers : on_another_thread));
+    }
+    return AJ_OK;
+}

@@ -1,0 +1,11 @@
+/* The ways by which an op can take a derivative out of a tape's sight. Each stamps what the op
+ * writes (memory/stamp.h), and a tape refuses if a gradient ever arrives there. */
+#pragma once
+
+#include "runtime/op/modes.h"
+
+/* Comes before the op. `tape` is the thread's, or NULL. */
+aj_status untracked_spread(const op *work, const recorder *tape);
+
+/* For values that the caller says are untracked. Forward mode refuses them at once. */
+aj_status untracked_declare(const aj_array *array, const char *cause);

@@ -1,0 +1,105 @@
+/* Recording custom ops, whose derivative is their own. */
+#include "runtime/memory/stamp.h"
+#include "runtime/tape/budget/budget.h"
+#include "runtime/tape/mapped.h"
+#include "runtime/tape/tape.h"
+
+static aj_status set_operands(recording *work, entry *step)
+{
+    const op *made = &step->op;
+    const custom *state = made->as.custom;
+    bool takes_gradient = state->is_collective || (state->refusal && made->kind != OP_CUSTOM);
+    for (uint32_t i = 0; i < made->count; i++)
+        takes_gradient |= op_reads(made, i) && has_gradient_path(work, made->arrays[i]);
+    for (uint32_t i = 0; i < made->count; i++) {
+        operand *used = &step->operands[i];
+        aj_array *array = made->arrays[i];
+        used->written = op_writes(made, i);
+        bool is_lent = state->is_collective || (used->written && takes_gradient);
+        used->differentiated =
+            has_gradient_path(work, array) || (is_lent && type_has_floats(array->type));
+        TRY(use_get(work, array, &used->use));
+    }
+    step->kept = mem_alloc(made->count * sizeof *step->kept);
+    return step->kept ? AJ_OK : AJ_ERR_MEMORY;
+}
+
+static aj_status keep_saved(recording *work, entry *step, unsigned when)
+{
+    bool is_differentiated = false;
+    for (uint32_t i = 0; i < step->op.count; i++)
+        is_differentiated |= step->operands[i].differentiated;
+    for (uint32_t i = 0; i < step->op.count && is_differentiated && !work->history; i++) {
+        use *seen = step->operands[i].use;
+        if ((step->op.as.custom->usage[i] & when) && seen->array->layout.count)
+            TRY(keep_values(work, step, i, seen, &seen->array->layout));
+    }
+    return AJ_OK;
+}
+
+static aj_status run_custom(recording *work, entry *step)
+{
+    TRY(set_operands(work, step));
+    TRY(entry_open(work, step));
+    if (work->history)
+        TRY(budget_before_custom(work, step));
+    TRY(keep_saved(work, step, USE_SAVED_BEFORE));
+    aj_status status = op_perform(&step->op);
+    if (status != AJ_OK) {
+        (void)keep_refusal(work); /* it may have written */
+        work->faulted = true;
+        return status;
+    }
+    return keep_saved(work, step, USE_SAVED_AFTER);
+}
+
+aj_status record_custom(recording *work, const op *custom_op)
+{
+    entry *step = entry_new(custom_op);
+    if (!step)
+        return AJ_ERR_MEMORY;
+    aj_status status = run_custom(work, step);
+    if (status == AJ_OK)
+        return entry_close(work, step);
+    entry_free(step);
+    return status;
+}
+
+/* ------------------------------------------------------------------- work that is already done */
+
+static bool is_cut(const entry *step)
+{
+    if (step->op.kind != OP_LAUNCH)
+        return false;
+    const launch_spec *spec = &step->as.launch.call->spec;
+    return spec->unrecorded || !spec->settings.of[OPTION_ENABLE_BACKWARD];
+}
+
+static bool writes_any(const entry *step, const op *done)
+{
+    for (uint32_t i = 0; i < step->op.count; i++) {
+        for (uint32_t j = 0; step->operands[i].written && j < done->count; j++) {
+            if (arrays_overlap(step->op.arrays[i], done->arrays[j]))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* The underived work just before the op is its primal half, so the op's derivative takes the place
+ * of the cuts that it would make. */
+aj_status tape_record_after(aj_tape *tape, const op *work)
+{
+    TRY(tape_check_idle(tape));
+    recording *into = tape->work;
+    for (entry *step = into->last; step && is_cut(step); step = step->earlier) {
+        if (writes_any(step, work))
+            step->as.launch.adopted = true;
+    }
+    for (uint32_t i = 0; i < work->count; i++) {
+        accept_writes(into, work->arrays[i]->buffer);
+        stamp_clear(work->arrays[i]);
+        TRY(forgive_mapped_writes(into, work->arrays[i]));
+    }
+    return record_custom(into, work);
+}
