@@ -40,8 +40,7 @@ func _grid_key(cell: i32, group: i32) -> i64 { return (i64(cell) << 32) + i64(gr
 func hash_grid_query(id: u64, point: vec<3, T>, max_dist: T) -> HashGridQuery where T: Float {
     var query = HashGridQuery(grid=_lookup(id, _HashGrid))
     let cells_per_unit = query.grid.build[0].cells_per_unit
-    // A distance that the caller computes may have been rounded down to max_dist.
-    let reach = f64(stop_gradient(max_dist)) * (1.0 + 4.0 * f64(_epsilon(T)))
+    let reach = f64(stop_gradient(max_dist))
     var is_valid = reach >= 0
     static for axis in 0..3 {
         let center = f64(stop_gradient(point[axis]))

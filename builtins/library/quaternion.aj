@@ -41,6 +41,19 @@ func quat_from_axis_angle(axis: vec<3, T>, angle: T) -> quat<T> where T: Float {
     return quat<T>(axis * sin(0.5 * angle), cos(0.5 * angle))
 }
 
+// The shortest rotation that turns the direction of `a` into that of `b`. For opposite directions
+// it is half a turn about some axis across them.
+func quat_between_vectors(a: vec<3, T>, b: vec<3, T>) -> quat<T> where T: Float {
+    let start = normalize(a)
+    let halfway = start + normalize(b)
+    var turn = quat<T>(cross(start, halfway), dot(start, halfway))
+    if length(halfway) < 4 * _epsilon(T) {
+        let helper = where(abs(start.x) < 0.5, vec<3, T>(1, 0, 0), vec<3, T>(0, 1, 0))
+        turn = quat<T>(cross(start, helper), T(length_sq(start) == 0))
+    }
+    return normalize(turn)
+}
+
 // The rotation as `axis, angle`, with the angle in [0, pi]. The identity's axis is zero.
 func quat_to_axis_angle(quat: quat<T>) {
     let u = _imaginary(quat)

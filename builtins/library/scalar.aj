@@ -47,6 +47,20 @@ func nonzero(x: T) -> T where T: Scalar {
     return T(x != 0)
 }
 
+// How many of the bits of `x` are set.
+func bit_count(x: T) -> i32 where T: Int {
+    var bits = u64(x) & (u64(-1) >> (64 - _bit_width(T)))
+    bits -= (bits >> 1) & 0x5555555555555555
+    bits = (bits & 0x3333333333333333) + ((bits >> 2) & 0x3333333333333333)
+    bits = (bits + (bits >> 4)) & 0x0f0f0f0f0f0f0f0f
+    return i32((bits * 0x0101010101010101) >> 56)
+}
+
+func _bit_width(dtype) {
+    static for width in (8, 16, 32) { static if dtype(u64(1) << width) == 0 { return width } }
+    return 64
+}
+
 // The part of `x` after the point, with the sign of `x`: `x - trunc(x)`.
 func frac(x: T) -> T where T: Float {
     return x - trunc(x)

@@ -181,6 +181,37 @@ static const value *call_zeros(lowering *l, const call *made, int which)
                                               is_tuple ? given[0]->count : 1));
 }
 
+static const value *call_view_at(lowering *l, const call *made, int which)
+{
+    (void)which;
+    ir_func *fn = l->fn;
+    const value *given[4];
+    call_sort_arguments(l, made, "a offset shape dtype", 3, given);
+    if (given[0]->kind != VALUE_ARRAY)
+        lower_error(l, "a view needs an array, not %s", value_describe(l, given[0]));
+    const type *element = given[0]->type->element;
+    if (given[3] && value_expect_type(l, given[3], "dtype") != element)
+        lower_error(l, "a view keeps its array's dtype, %s; convert each element with cast()",
+                    element->name);
+
+    bool is_tuple = given[2]->kind == VALUE_TUPLE;
+    uint32_t ndim = intern_array(fn->loc, element, is_tuple ? given[2]->count : 1)->ndim;
+    ir_value extents[AJ_MAX_DIMS];
+    for (uint32_t axis = 0; axis < ndim; axis++) {
+        const value *extent = is_tuple ? given[2]->items[axis] : given[2];
+        value_expect_integer(l, extent, "an extent");
+        extents[axis] = value_cast(l, extent, IR_I64);
+    }
+
+    value_expect_integer(l, given[1], "an offset");
+    ir_value bytes = value_cast(l, given[1], IR_I64);
+    ir_value size = ir_int(fn, IR_I64, element->size);
+    ir_assert(fn, ir_binary(fn, IR_EQ, ir_binary(fn, IR_REM, bytes, size), ir_int(fn, IR_I64, 0)),
+              "this view's offset is not a multiple of its elements' size");
+    ir_value skipped = ir_binary(fn, IR_DIV, bytes, size);
+    return view_value(l, view_at(l, given[0]->view, skipped, extents, ndim));
+}
+
 static const value *call_stop_gradient(lowering *l, const call *made, int which)
 {
     (void)which;
@@ -308,6 +339,7 @@ static const intrinsic intrinsics[] = {
     {"reversed", call_reversed, 0},
     {"where", call_where, 0},
     {"zeros", call_zeros, 0},
+    {"view_at", call_view_at, 0},
     {"cast", call_cast, 0},
     {"stop_gradient", call_stop_gradient, 0},
     {"grad", call_grad, false},

@@ -96,9 +96,22 @@ static void propagate(lowering *l, const value *input, const value *adjoint)
     }
 }
 
-static void inline_rule(lowering *l, const candidate *rule, uint32_t inputs)
+static const place *private_copy(lowering *l, const value *given)
+{
+    place copy = place_of_slot(slot_new(l, given, (slot_traits){.home = anchor_here(l)}), NULL);
+    return arena_copy(l->memory, &copy, 1, sizeof copy);
+}
+
+/* `changed` has the value that the call left in each inout parameter, or NULL. Such a parameter's
+ * adjoint starts as that value's cotangent. */
+static void inline_rule(lowering *l, const candidate *rule, const value *const *changed,
+                        uint32_t inputs)
 {
     const declaration *function = rule->frame->function;
+    for (uint32_t i = 0; i < function->params.count; i++) {
+        if (function->params.items[i].is_inout)
+            rule->bound[i].place = private_copy(l, rule->bound[i].value);
+    }
     call_enter(l, rule);
     slot **adjoints = NEW_ARRAY(l->memory, slot *, inputs);
     for (uint32_t i = 0; i < inputs; i++) {
@@ -107,7 +120,9 @@ static void inline_rule(lowering *l, const candidate *rule, uint32_t inputs)
             continue;
         const char *name = function->params.items[i].name;
         slot_traits traits = {.name = name, .home = l->frame->entry};
-        adjoints[i] = slot_new(l, initial_adjoint(l, given), traits);
+        const value *first =
+            changed[i] ? map_floats(l, IR_COTANGENT, changed[i], false) : initial_adjoint(l, given);
+        adjoints[i] = slot_new(l, first, traits);
         table_set(l->memory, &l->frame->adjoints, name, adjoints[i]);
     }
     lower_body(l);
@@ -140,11 +155,42 @@ static void check_rule_can_serve(lowering *l, const candidate *chosen)
     for (uint32_t i = 0; i < function->params.count; i++) {
         const parameter *param = &function->params.items[i];
         const value *given = chosen->bound[i].value;
-        bool is_fixed_array = given && given->kind == VALUE_ARRAY && given->view->locals;
-        if (param->is_inout || is_fixed_array)
-            lower_error(l, "'%s' has a custom derivative, so '%s' cannot be inout or a fixed array",
+        if (given && given->kind == VALUE_ARRAY && given->view->locals)
+            lower_error(l, "'%s' has a custom derivative, so '%s' cannot be a fixed array",
                         function->name, param->name);
     }
+}
+
+/* The body works on copies of its inout values, so that the rule can stand between it and the
+ * caller's variables. Gives those variables. */
+static const place **detach_inouts(lowering *l, const candidate *chosen)
+{
+    const declaration *function = chosen->frame->function;
+    const place **variables = NEW_ARRAY(l->memory, const place *, function->params.count);
+    for (uint32_t i = 0; i < function->params.count; i++) {
+        argument *given = &chosen->bound[i];
+        if (!function->params.items[i].is_inout || !given->place ||
+            given->place->kind == PLACE_VALUE || given->value->kind == VALUE_ARRAY)
+            continue;
+        if (value_data_type(l, given->value)->holds_arrays)
+            lower_error(l, "'%s' has a custom derivative, so the inout '%s' cannot hold arrays",
+                        function->name, function->params.items[i].name);
+        variables[i] = given->place;
+        given->place = private_copy(l, given->value);
+    }
+    return variables;
+}
+
+/* What the body left in each copy, as outputs of the rule; NULL where it wrote nothing. */
+static const value **changed_inouts(lowering *l, const candidate *chosen, const place **variables)
+{
+    uint32_t count = chosen->frame->function->params.count;
+    const value **changed = NEW_ARRAY(l->memory, const value *, count);
+    for (uint32_t i = 0; i < count; i++) {
+        if (variables[i] && slot_was_assigned(chosen->bound[i].place->slot))
+            changed[i] = map_floats(l, IR_RULE_OUTPUT, place_read(l, chosen->bound[i].place), true);
+    }
+    return changed;
 }
 
 static bool only_computes(const ir_func *fn, ir_value first)
@@ -163,6 +209,7 @@ static const value *call_with_rule(lowering *l, const declaration *siblings,
     ir_func *fn = l->fn;
     uint32_t inputs = chosen->frame->function->params.count;
     check_rule_can_serve(l, chosen);
+    const place **variables = detach_inouts(l, chosen);
     l->ignores_rules = true;
     ir_value body = fn->insts.count;
     fn->flags |= IR_PASSIVE;
@@ -171,7 +218,11 @@ static const value *call_with_rule(lowering *l, const declaration *siblings,
     if (result->kind != VALUE_NOTHING)
         result = map_floats(l, IR_RULE_OUTPUT, result, true);
 
-    l->in_rule = &(ruled_call){chosen, only_computes(fn, body) ? result : NULL};
+    const value **changed = changed_inouts(l, chosen, variables);
+    bool is_repeatable = only_computes(fn, body);
+    for (uint32_t i = 0; i < inputs; i++)
+        is_repeatable &= !changed[i];
+    l->in_rule = &(ruled_call){chosen, is_repeatable ? result : NULL};
     ir_name(fn, ir_rule(fn), rule->name);
     bool spreads = result->kind == VALUE_TUPLE && rule->params.count == inputs + result->count;
     call made = rule_arguments(l, chosen, result, spreads);
@@ -184,10 +235,14 @@ static const value *call_with_rule(lowering *l, const declaration *siblings,
                     "result: %s",
                     rule->name, fitted.misfit);
     }
-    inline_rule(l, &fitted, inputs);
+    inline_rule(l, &fitted, changed, inputs);
     ir_end(fn);
     l->ignores_rules = false;
     l->in_rule = NULL;
+    for (uint32_t i = 0; i < inputs; i++) {
+        if (changed[i])
+            place_write(l, variables[i], changed[i]);
+    }
     return result;
 }
 

@@ -21,6 +21,7 @@ struct slot {
     cell *cells;
     slot **parts;
     bool is_part;
+    bool was_assigned;
     root_set *roots; /* of an array */
 
     /* For what must be known when compiling: which array, type, string or function it holds. */
@@ -71,6 +72,7 @@ ir_value slot_load(lowering *l, slot *from, uint32_t index, ir_value shift)
 
 void slot_store(lowering *l, slot *to, uint32_t index, ir_value shift, ir_value scalar)
 {
+    to->was_assigned = true;
     ir_name(l->fn, scalar, to->traits.name);
     ir_local_store(l->fn, reach_local(l, to, index), cell_index(l, to, index, shift), scalar);
     for (uint32_t i = 0; shift && i < to->model->type->leaf_count; i++)
@@ -163,6 +165,7 @@ slot *slot_new(lowering *l, const value *first, slot_traits traits)
     made->model = first;
     if (!value_has_items(first)) {
         remodel(l, made, value_concrete(l, first));
+        made->was_assigned = false;
         return made;
     }
     made->parts = NEW_ARRAY(l->memory, slot *, first->count);
@@ -176,6 +179,14 @@ slot *slot_new(lowering *l, const value *first, slot_traits traits)
 const value *slot_model(const slot *of)
 {
     return of->model;
+}
+
+bool slot_was_assigned(const slot *of)
+{
+    bool found = of->was_assigned;
+    for (uint32_t i = 0; of->parts && i < of->model->count; i++)
+        found |= slot_was_assigned(of->parts[i]);
+    return found;
 }
 
 slot *slot_part(const slot *of, uint32_t index)

@@ -29,6 +29,9 @@ void slot_write(lowering *l, slot *to, const value *given, const char *subject);
 /* The slot's first value, or its latest array: good for its kind and type only. */
 const value *slot_model(const slot *of);
 
+/* Whether anything was stored in it after its first value. */
+bool slot_was_assigned(const slot *of);
+
 /* A field of a struct. */
 slot *slot_part(const slot *of, uint32_t index);
 

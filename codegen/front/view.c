@@ -1,5 +1,7 @@
 #include "codegen/front/view.h"
 
+#include <string.h>
+
 #include "codegen/front/place.h"
 
 /* The view of all of `storage`, without its extents. */
@@ -214,6 +216,77 @@ const array_view *view_subscript(lowering *l, const array_view *view,
     return result;
 }
 
+static ir_value storage_extent(lowering *l, const array_view *view, uint32_t axis)
+{
+    if (view->storage->kind == TYPE_FIXED_ARRAY)
+        return ir_int(l->fn, IR_I32, view->storage->shape[axis]);
+    return view->root == IR_NO_ROOT ? ir_int(l->fn, IR_I64, 0) : ir_shape(l->fn, view->root, axis);
+}
+
+/* Makes one axis of the storage's last axes, from the first that the view has. */
+static void merge_axes(lowering *l, array_view *view)
+{
+    ir_func *fn = l->fn;
+    uint32_t last = view->storage->ndim - 1;
+    uint32_t first = view->axes[0].storage_axis;
+    if (first < last && view->candidates.count)
+        lower_error(l, "this array is chosen at run time; take the view of one of its rows");
+    ir_value position = view->start[first];
+    for (uint32_t axis = first + 1; axis <= last; axis++) {
+        position = ir_binary(fn, IR_MUL, position, storage_extent(l, view, axis));
+        position = ir_binary(fn, IR_ADD, position, view->start[axis]);
+        view->start[axis - 1] = ir_int(fn, ir_type_of(fn, position), 0);
+    }
+    view->start[last] = position;
+    view->merged_axes = last - first + 1;
+}
+
+const array_view *view_at(lowering *l, const array_view *view, ir_value skipped,
+                          const ir_value *extents, uint32_t ndim)
+{
+    ir_func *fn = l->fn;
+    array_view *result = arena_copy(l->memory, view, 1, sizeof *view);
+    if (!view->merged_axes)
+        merge_axes(l, result);
+    uint32_t last = view->storage->ndim - 1;
+    ir_type numbers = ir_type_of(fn, result->start[last]);
+    ir_value zero = ir_int(fn, IR_I64, 0);
+    ir_value start = ir_binary(fn, IR_ADD, ir_cast(fn, IR_I64, result->start[last]), skipped);
+    result->start[last] = ir_cast(fn, numbers, start);
+    ir_value is_valid =
+        ir_binary(fn, IR_AND, ir_binary(fn, IR_LE, zero, start),
+                  ir_binary(fn, IR_EQ, ir_cast(fn, IR_I64, result->start[last]), start));
+    ir_assert(fn, is_valid, "this view starts outside its array");
+
+    ir_value step = ir_int(fn, numbers, 1);
+    for (uint32_t axis = ndim; axis-- > 0;) {
+        ir_value extent = ir_cast(fn, numbers, ir_binary(fn, IR_MAX, extents[axis], zero));
+        result->axes[axis] = (view_axis){.storage_axis = last, .extent = extent, .step = step};
+        step = ir_binary(fn, IR_MUL, step, extent);
+    }
+    result->ndim = ndim;
+    return result;
+}
+
+/* An element's index on each axis of its storage. */
+static void storage_indices(lowering *l, const array_view *element, ir_value indices[AJ_MAX_DIMS])
+{
+    ir_func *fn = l->fn;
+    memcpy(indices, element->start, sizeof element->start);
+    if (!element->merged_axes)
+        return;
+    uint32_t last = element->storage->ndim - 1;
+    uint32_t first = last + 1 - element->merged_axes;
+    ir_value rest = element->start[last];
+    for (uint32_t axis = last; axis > first; axis--) {
+        ir_value extent = storage_extent(l, element, axis);
+        ir_value column = ir_binary(fn, IR_REM, rest, extent);
+        indices[axis] = ir_index(fn, column, extent, element->root, axis);
+        rest = ir_binary(fn, IR_DIV, rest, extent);
+    }
+    indices[first] = ir_index(fn, rest, storage_extent(l, element, first), element->root, first);
+}
+
 static void check_fits(ir_func *fn, ir_value count)
 {
     ir_value widened = ir_cast(fn, ir_type_of(fn, count), ir_cast(fn, IR_I32, count));
@@ -277,7 +350,8 @@ value_list view_spread(lowering *l, const value *array)
 bool view_same_structure(const array_view *a, const array_view *b)
 {
     bool same = a->storage == b->storage && a->locals == b->locals &&
-                a->is_gradient == b->is_gradient && a->ndim == b->ndim;
+                a->is_gradient == b->is_gradient && a->ndim == b->ndim &&
+                a->merged_axes == b->merged_axes;
     for (uint32_t axis = 0; same && axis < a->ndim; axis++)
         same = a->axes[axis].storage_axis == b->axes[axis].storage_axis;
     return same;
@@ -299,7 +373,9 @@ uint32_t view_numbers(array_view *view, ir_value *out[VIEW_MOST_NUMBERS])
 
 ir_value view_address(lowering *l, const array_view *element, ir_value byte_offset)
 {
-    ir_value address = ir_element(l->fn, element->root, element->start, byte_offset);
+    ir_value indices[AJ_MAX_DIMS];
+    storage_indices(l, element, indices);
+    ir_value address = ir_element(l->fn, element->root, indices, byte_offset);
     return element->is_gradient ? ir_unary(l->fn, IR_GRADIENT, address) : address;
 }
 
@@ -329,10 +405,12 @@ ir_value view_cell(lowering *l, const array_view *element)
     for (uint32_t i = 0; i < storage->element->leaf_count; i++)
         keep_in_scope(l, element, element->locals[i]);
 
-    ir_value cell = element->start[0];
+    ir_value indices[AJ_MAX_DIMS];
+    storage_indices(l, element, indices);
+    ir_value cell = indices[0];
     for (uint32_t axis = 1; axis < storage->ndim; axis++) {
         cell = ir_binary(fn, IR_MUL, cell, ir_int(fn, IR_I32, storage->shape[axis]));
-        cell = ir_binary(fn, IR_ADD, cell, element->start[axis]);
+        cell = ir_binary(fn, IR_ADD, cell, indices[axis]);
     }
     return cell;
 }

@@ -24,7 +24,9 @@ typedef struct array_view {
     /* Its numbers are i32 for a fixed array, else i64. */
     ir_value start[AJ_MAX_DIMS]; /* for each axis of the storage */
     view_axis axes[AJ_MAX_DIMS];
-    uint32_t ndim; /* 0 once it names one element */
+    uint32_t merged_axes; /* so many of the storage's last axes count as one, whose start is the
+                             last and is checked at each access; 0 unless view_at() made it */
+    uint32_t ndim;        /* 0 once it names one element */
 } array_view;
 
 /* The indices that a slice picks from an axis, in i64. */
@@ -45,6 +47,11 @@ const value *view_value(lowering *l, const array_view *view);
 /* Applies an index or slice to each of the first `count` axes. */
 const array_view *view_subscript(lowering *l, const array_view *view,
                                  const value *const *subscripts, uint32_t count);
+
+/* A row-major view with these extents, which starts `skipped` elements after the start of `view`.
+ */
+const array_view *view_at(lowering *l, const array_view *view, ir_value skipped,
+                          const ir_value *extents, uint32_t ndim);
 
 /* An extent or size as an i32, with a fault if it does not fit. A root's own extents are checked by
  * view_check_narrowed() at the end of the kernel, where the checks hinder no optimisation of guards

@@ -137,7 +137,7 @@ ir_bits argument_scalar(const aj_arg *arg, ir_type scalar, uint32_t offset)
         return ir_from_double(scalar, arg->as.real);
     if (ir_is_float(scalar))
         return ir_convert(scalar, arg->kind == AJ_ARG_INT ? IR_I64 : IR_U64, arg->as.natural);
-    return arg->as.natural;
+    return scalar == IR_BOOL ? arg->as.natural != 0 : arg->as.natural;
 }
 
 static aj_status read_root(const aj_kernel *kernel, const ir_root *root, const aj_arg *arg,

@@ -242,6 +242,12 @@ def slerp(a, b, t):
     return Slerp([0, 1], rotation([a, b]))(t).as_matrix()
 
 
+def shortest_turn(a, b):
+    axis = np.cross(a, b)
+    angle = np.arctan2(np.linalg.norm(axis), a @ b)
+    return Rotation.from_rotvec(unit(axis) * angle).as_quat()
+
+
 def twist(axis, q):
     return unit(np.r_[axis * (axis @ q[:3]), q[3]])
 
@@ -261,6 +267,8 @@ QUATERNION = [
     *of_two(TURN, V3, quat_rotate_inv=lambda a, b: rotation(a).inv().apply(b)),
     *of_two(AXIS, X, quat_from_axis_angle=lambda a, b: Rotation.from_rotvec(a * b).as_quat()),
     *of_two(AXIS, TURN, quat_twist=twist, quat_twist_angle_signed=twist_angle),
+    *of_two(V3, V3, quat_between_vectors=shortest_turn),
+    case("a * T(wp.bit_count(wp.int8(-3)) + wp.bit_count(45))", X, lambda a: a * 11),
     *of_two(AXIS, TURN, quat_twist_angle=lambda a, b: abs(twist_angle(a, b))),
     case("wp.quat_identity(dtype=T) * a", X, lambda a: np.array([0, 0, 0, a])),
     case("q = wp.quat_from_matrix(wp.quat_to_matrix(a)); q * wp.sign(q[3])", TURN, lambda a: a),

@@ -105,7 +105,7 @@ def test_a_new_array_has_the_strides_asked_for(device, strides):
     assert_array_equal(made.numpy(), values)
 
 
-@pytest.mark.parametrize("name", ["dtype", "shape", "strides", "ptr"])
+@pytest.mark.parametrize("name", ["dtype", "strides", "ptr"])
 def test_an_arrays_layout_cannot_be_assigned(name):
     with pytest.raises(AttributeError):
         setattr(wp.zeros(2, device="cpu"), name, (1000,))

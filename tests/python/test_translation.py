@@ -391,7 +391,7 @@ def kernel_from(body):
         ("x[i] = wp.vec2().z", "z", "z"),
         ("x[i] = wp.sine(1.0)", "wp.sine", "did you mean 'sin"),
         ("x[i] = UPP.x", "UPP", "did you mean 'UP'"),
-        ("x[i] = math.sin(1.0)", "math", "adjit.sin"),
+        ("x[i] = math.gamma(1.0)", "math", "Python function 'gamma'"),
         ("x[i] = np.sqrt(x[i])", "np", "adjit.sqrt"),
         ("x[i] = twice(1.0)", "twice", "@func"),
         ("x[i] = TABLE[i]", "TABLE", "as an argument"),

@@ -139,6 +139,7 @@ def array_cast(in_array: array, out_array: array, count: int | None = None) -> N
 
 
 def _sort(keys: array, values: array, count: int, *options: int) -> None:
+    keys, values = (each.flatten() if each.is_contiguous else each for each in (keys, values))
     keys, values = (_first(each, count, "count") for each in (keys, values))
     packed = _SORT_OPTIONS.pack(_SORT_OPTIONS.size, 0, *options)
     check(lib.aj_sort_pairs(keys._array_handle, values._array_handle, packed))
@@ -173,11 +174,13 @@ def segmented_sort_pairs(
     """
     starts, ends = segment_start_indices, segment_end_indices
     _require_arrays(keys=keys, values=values, segment_start_indices=starts)
+    starts = starts.flatten() if starts.is_contiguous else starts
     if starts.ndim != 1:
         raise ArgumentTypeError(f"`segment_start_indices` needs one dimension, not {starts.ndim}")
     if ends is None:
         starts, ends = starts[:-1], starts[1:]
     _require_arrays(segment_end_indices=ends)
+    ends = ends.flatten() if ends.is_contiguous else ends
     if len(ends) > len(starts):
         ends = ends[: len(starts)]
     _sort(keys, values, count, 0, 0, starts._array_handle, ends._array_handle)

@@ -18,8 +18,25 @@ typedef struct {
     const char *documentation;
 } python_method;
 
+/* PyType_Slot and PyType_Spec, likewise. */
+typedef struct {
+    int number;
+    int (*function)(void *self, void *view, int flags);
+} python_slot;
+
+typedef struct {
+    const char *name;
+    int size;
+    int item_size;
+    unsigned flags;
+    const python_slot *slots;
+} python_type;
+
 enum {
     METH_VARARGS = 1,
+    SLOT_GET_BUFFER = 1,
+    BUFFER_FORMAT = 1 << 2,
+    BASE_TYPE = 1 << 10,
     RAISED = 0 /* in place of the level of a pending message: an exception */
 };
 
@@ -44,6 +61,10 @@ enum {
     FUNCTION(int, PyErr_CheckSignals, (void))                                               \
     FUNCTION(int, PyObject_IsTrue, (void *object))                                          \
     FUNCTION(void *, PyObject_CallFunction, (void *function, const char *format, ...))      \
+    FUNCTION(void *, PyObject_GetAttrString, (void *object, const char *name))              \
+    FUNCTION(int, PyObject_GetBuffer, (void *object, void *view, int flags))                \
+    FUNCTION(void *, PyType_FromSpec, (const python_type *))                                \
+    FUNCTION(int, PyErr_BadArgument, (void))                                                \
     FUNCTION(void, PyErr_Clear, (void))                                                     \
     FUNCTION(void, PyErr_Fetch, (void **type, void **value, void **traceback))              \
     FUNCTION(void, PyErr_Restore, (void *type, void *value, void *traceback))               \
@@ -238,4 +259,25 @@ AJ_API bool aj_python_hook(void *hook, aj_hook_event event)
         python.Py_DecRef(hook);
     python.PyGILState_Release(state);
     return stays;
+}
+
+/* NumPy asks for a buffer with a format before it tries `__array__`, so that is refused. */
+static int get_bytes(void *self, void *view, int flags)
+{
+    if (flags & BUFFER_FORMAT) {
+        (void)python.PyErr_BadArgument();
+        return -1;
+    }
+    void *data = python.PyObject_GetAttrString(self, "_data");
+    int result = data ? python.PyObject_GetBuffer(data, view, flags) : -1;
+    python.Py_DecRef(data);
+    return result;
+}
+
+/* A base class whose instances are bytes-like, with the memory of their `_data`. */
+AJ_API void *aj_python_bytes_like(void)
+{
+    static const python_slot slots[] = {{SLOT_GET_BUFFER, get_bytes}, {0, NULL}};
+    static const python_type spec = {"adjit.BytesLike", 0, 0, BASE_TYPE, slots};
+    return has_python() ? python.PyType_FromSpec(&spec) : NULL;
 }

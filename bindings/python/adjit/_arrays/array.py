@@ -50,6 +50,7 @@ class array(protocols.Shareable, Generic[Element]):
     _read_only = False
     _extra_flags = 0  # for memory that the constructor allocates
     _grad: array | None = None
+    _whole: array | None = None  # the array as it was before its shape was assigned
     _device: Device | None = None
     _release: Any
 
@@ -59,10 +60,10 @@ class array(protocols.Shareable, Generic[Element]):
         strides: Shape
         ptr: int
     else:
-        # These describe the library's array, so an assignment could only make them lie.
-        dtype, shape, strides, ptr = (
-            property(attrgetter(name)) for name in ("_dtype", "_shape", "_strides", "_ptr")
-        )
+        # These describe the library's array, so no assignment may make them lie.
+        dtype, strides = property(attrgetter("_dtype")), property(attrgetter("_strides"))
+        shape = property(attrgetter("_shape"), lambda self, shape: self._set_shape(shape))
+        ptr = property(attrgetter("_ptr"), lambda self, address: self._set_ptr(address))
 
     def __class_getitem__(cls, parameters: Any) -> Any:
         if isinstance(parameters, tuple):
@@ -280,6 +281,33 @@ class array(protocols.Shareable, Generic[Element]):
         return array.__new__(array)._adopt(handle, dtype or self.dtype, self.device)
 
     # -------------------------------------------------------------------------------- attributes
+
+    def _set_shape(self, shape: Any) -> None:
+        """The array becomes a view of itself: reshaped, or cut short along each axis."""
+        if not self._array_handle:
+            self._shape = tuple(shape) if isinstance(shape, (tuple, list)) else (shape,)
+            return
+        whole = self if self._whole is None else self._whole
+        extents = layout.as_integers(shape, "shape")
+        pairs = zip(extents, whole.shape, strict=False)
+        if len(extents) == whole.ndim and all(0 <= new <= old for new, old in pairs):
+            view = whole._view(0, extents, whole.strides)
+        else:
+            view = whole.reshape(extents)
+        # The objects trade handles, so that `view` keeps or releases the old one.
+        old_handle = self._array_handle
+        if live_arrays.get(old_handle) is self:
+            del live_arrays[old_handle]
+        live_arrays[view._array_handle] = self
+        self._adopt(view._array_handle, self.dtype, self.device)
+        view._adopt(old_handle, self.dtype, self.device)
+        view._grad, self._grad = self._grad, None
+        if self._whole is None:
+            self._whole = view
+
+    def _set_ptr(self, address: int | None) -> None:
+        if self.size or address:
+            raise AttributeError("an array's `ptr` cannot change; make another with array(ptr=...)")
 
     @property
     def _array_type_(self) -> ArrayType:
@@ -536,13 +564,13 @@ class array(protocols.Shareable, Generic[Element]):
         strides = self.strides + layout.row_major_strides(self.dtype._shape_, scalar_size)
         rank = len(shape) - len(dtype._shape_)
         if (
-            dtype._numpy_ != self.dtype._numpy_
+            dtype._numpy_.itemsize != scalar_size
             or shape[rank:] != dtype._shape_
             or not layout.is_row_major(dtype._shape_, strides[rank:], scalar_size)
         ):
             raise ArgumentTypeError(
-                f"cannot view {self!r} as {dtype.__name__}: the elements need equal sizes, or the"
-                " same scalar type and contiguous last axes of the element's shape"
+                f"cannot view {self!r} as {dtype.__name__}: the elements need equal sizes, or"
+                " scalars of one size and contiguous last axes of the element's shape"
             )
         return self._view(0, layout.as_shape(shape[:rank] or 1), strides[:rank], dtype)
 

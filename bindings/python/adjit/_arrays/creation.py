@@ -46,16 +46,26 @@ def allocate_like(
 
 def _new(
     shape: Any,
+    strides: Sequence[int] | None,
+    ndim: int | None,
     dtype: Any,
-    device: DeviceLike,
-    requires_grad: bool,
-    pinned: bool,
-    retain_grad: bool,
+    device: Device,
     flags: int,
 ) -> array:
-    target = get_device(device)
-    flags |= _creation_flags(requires_grad, pinned, retain_grad, target)
-    return allocate(element_type(dtype), as_shape(0 if shape is None else shape), target, flags)
+    extents = as_shape((0,) * (ndim or 1) if shape is None else shape)
+    if ndim not in (None, len(extents)):
+        raise ArgumentError(f"shape {extents} does not have `ndim` = {ndim} axes")
+    if strides is None:
+        return allocate(element_type(dtype), extents, device, flags)
+    return array(
+        dtype=dtype,
+        shape=extents,
+        strides=strides,
+        device=device,
+        pinned=bool(flags & native.PINNED),
+        requires_grad=bool(flags & native.REQUIRES_GRAD),
+        retain_grad=bool(flags & native.RETAIN_GRAD),
+    )
 
 
 def zeros(
@@ -67,9 +77,16 @@ def zeros(
     retain_grad: bool = False,
     *,
     n: int | None = None,
+    strides: Sequence[int] | None = None,
+    ndim: int | None = None,
 ) -> array:
-    """An array of zeros. `n` is another name for `shape`. In a kernel, a local array."""
-    return _new(shape if n is None else n, dtype, device, requires_grad, pinned, retain_grad, 0)
+    """An array of zeros. In a kernel, a local array.
+
+    `n` is another name for `shape`, `strides` are in bytes, and `ndim` must agree with the shape.
+    """
+    target = get_device(device)
+    flags = _creation_flags(requires_grad, pinned, retain_grad, target)
+    return _new(shape if n is None else n, strides, ndim, dtype, target, flags)
 
 
 def empty(
@@ -81,10 +98,13 @@ def empty(
     retain_grad: bool = False,
     *,
     n: int | None = None,
+    strides: Sequence[int] | None = None,
+    ndim: int | None = None,
 ) -> array:
     """An array whose elements are not set."""
-    shape = shape if n is None else n
-    return _new(shape, dtype, device, requires_grad, pinned, retain_grad, native.UNINITIALIZED)
+    target = get_device(device)
+    flags = _creation_flags(requires_grad, pinned, retain_grad, target) | native.UNINITIALIZED
+    return _new(shape if n is None else n, strides, ndim, dtype, target, flags)
 
 
 def _type_of_filler(value: Any) -> Any:
@@ -115,10 +135,14 @@ def full(
     retain_grad: bool = False,
     *,
     n: int | None = None,
+    strides: Sequence[int] | None = None,
+    ndim: int | None = None,
 ) -> array:
     """An array with `value` in every element. The type is by default that of `value`."""
     dtype = _type_of_filler(value) if dtype is None else dtype
-    result = empty(shape, dtype, device, requires_grad, pinned, retain_grad, n=n)
+    result = empty(
+        shape, dtype, device, requires_grad, pinned, retain_grad, n=n, strides=strides, ndim=ndim
+    )
     result.fill_(value)
     return result
 
@@ -132,9 +156,13 @@ def ones(
     retain_grad: bool = False,
     *,
     n: int | None = None,
+    strides: Sequence[int] | None = None,
+    ndim: int | None = None,
 ) -> array:
     """An array with one in every component."""
-    return full(shape, 1, dtype, device, requires_grad, pinned, retain_grad, n=n)
+    return full(
+        shape, 1, dtype, device, requires_grad, pinned, retain_grad, n=n, strides=strides, ndim=ndim
+    )
 
 
 def zeros_like(

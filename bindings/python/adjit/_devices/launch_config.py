@@ -40,7 +40,8 @@ def plain_packers(device: int) -> dict[int, Callable[..., bytes]]:
     return packers
 
 
-def launch_config(dim: ShapeLike, device: Device, flags: int, block_dim: int) -> bytes:
+def launch_config(dim: ShapeLike, device: Device, flags: int, block_dim: int | None) -> bytes:
+    block_dim = 0 if block_dim is None else block_dim
     if not flags and type(block_dim) is int and not block_dim and isinstance(dim, (tuple, list)):
         try:
             return device._plain_packers[len(dim)](*dim)

@@ -7,32 +7,33 @@ from adjit._language.builtin import Builtin
 __all__ = [
     "abs", "acos", "add", "argmax", "argmin", "asin", "atan", "atan2", "atomic_add", "atomic_and",
     "atomic_cas", "atomic_exch", "atomic_max", "atomic_min", "atomic_or", "atomic_sub",
-    "atomic_xor", "bit_and", "bit_or", "bit_xor", "bvh_get_group_root", "bvh_query_aabb",
-    "bvh_query_capsule", "bvh_query_next", "bvh_query_ray", "bvh_query_sphere", "cast", "cbrt",
-    "ceil", "clamp", "closest_point_edge_edge", "copysign", "cos", "cosh", "cross", "curlnoise",
-    "cw_div", "cw_mul", "ddot", "degrees", "determinant", "diag", "div", "div_approx", "dot",
-    "eig3", "erf", "erfc", "erfcinv", "erfinv", "exp", "expect_eq", "expect_near", "expect_neq",
-    "floor", "floordiv", "fma", "frac", "get_diag", "hash_grid_point_id", "hash_grid_query",
-    "hash_grid_query_next", "identity", "intersect_tri_tri", "inverse", "inverse_approx", "invert",
-    "isfinite", "isinf", "isnan", "iter_next", "len", "length", "length_sq", "lerp", "log", "log10",
-    "log2", "lower_bound", "lshift", "matmul", "matrix_from_cols", "matrix_from_rows", "max",
-    "mesh_eval_face_normal", "mesh_eval_position", "mesh_eval_velocity", "mesh_get", "mesh_get_bvh",
-    "mesh_get_group_root", "mesh_get_index", "mesh_get_point", "mesh_get_velocity",
-    "mesh_query_aabb", "mesh_query_aabb_next", "mesh_query_furthest_point_no_sign",
-    "mesh_query_next", "mesh_query_point", "mesh_query_point_no_sign",
-    "mesh_query_point_sign_normal", "mesh_query_point_sign_parity",
+    "atomic_xor", "bit_and", "bit_count", "bit_or", "bit_xor", "bvh_get_group_root",
+    "bvh_query_aabb", "bvh_query_capsule", "bvh_query_next", "bvh_query_ray", "bvh_query_sphere",
+    "cast", "cbrt", "ceil", "clamp", "closest_point_edge_edge", "copysign", "cos", "cosh", "cross",
+    "curlnoise", "cw_div", "cw_mul", "ddot", "degrees", "determinant", "diag", "div", "div_approx",
+    "dot", "eig3", "erf", "erfc", "erfcinv", "erfinv", "exp", "expect_eq", "expect_near",
+    "expect_neq", "floor", "floordiv", "fma", "frac", "get_diag", "hash_grid_point_id",
+    "hash_grid_query", "hash_grid_query_next", "identity", "intersect_tri_tri", "inverse",
+    "inverse_approx", "invert", "isfinite", "isinf", "isnan", "iter_next", "len", "length",
+    "length_sq", "lerp", "log", "log10", "log2", "lower_bound", "lshift", "matmul",
+    "matrix_from_cols", "matrix_from_rows", "max", "mesh_eval_face_normal", "mesh_eval_position",
+    "mesh_eval_velocity", "mesh_get", "mesh_get_bvh", "mesh_get_group_root", "mesh_get_index",
+    "mesh_get_point", "mesh_get_velocity", "mesh_query_aabb", "mesh_query_aabb_next",
+    "mesh_query_furthest_point_no_sign", "mesh_query_next", "mesh_query_point",
+    "mesh_query_point_no_sign", "mesh_query_point_sign_normal", "mesh_query_point_sign_parity",
     "mesh_query_point_sign_winding_number", "mesh_query_ray", "mesh_query_ray_anyhit",
     "mesh_query_ray_count_intersections", "mesh_query_sphere", "min", "mod", "mul", "neg", "noise",
     "nonzero", "norm_huber", "norm_l1", "norm_l2", "norm_pseudo_huber", "normalize", "outer",
     "pnoise", "poisson", "polar2", "polar3", "pos", "pow", "print", "printf", "qr3",
-    "quat_from_axis_angle", "quat_from_euler", "quat_from_matrix", "quat_identity", "quat_inverse",
-    "quat_rotate", "quat_rotate_inv", "quat_rpy", "quat_slerp", "quat_to_axis_angle",
-    "quat_to_euler", "quat_to_matrix", "quat_to_rpy", "quat_twist", "quat_twist_angle",
-    "quat_twist_angle_signed", "radians", "rand_init", "randf", "randi", "randn", "randu", "rint",
-    "round", "rshift", "sample_cdf", "sample_triangle", "sample_unit_cube", "sample_unit_disk",
-    "sample_unit_hemisphere", "sample_unit_hemisphere_surface", "sample_unit_ring",
-    "sample_unit_sphere", "sample_unit_sphere_surface", "sample_unit_square", "sign", "sin", "sinh",
-    "skew", "smooth_normalize", "smoothstep", "spatial_adjoint", "spatial_bottom", "spatial_cross",
+    "quat_between_vectors", "quat_from_axis_angle", "quat_from_euler", "quat_from_matrix",
+    "quat_identity", "quat_inverse", "quat_rotate", "quat_rotate_inv", "quat_rpy", "quat_slerp",
+    "quat_to_axis_angle", "quat_to_euler", "quat_to_matrix", "quat_to_rpy", "quat_twist",
+    "quat_twist_angle", "quat_twist_angle_signed", "radians", "rand_init", "randf", "randi",
+    "randn", "randu", "rint", "round", "rshift", "sample_cdf", "sample_triangle",
+    "sample_unit_cube", "sample_unit_disk", "sample_unit_hemisphere",
+    "sample_unit_hemisphere_surface", "sample_unit_ring", "sample_unit_sphere",
+    "sample_unit_sphere_surface", "sample_unit_square", "sign", "sin", "sinh", "skew",
+    "smooth_normalize", "smoothstep", "spatial_adjoint", "spatial_bottom", "spatial_cross",
     "spatial_cross_dual", "spatial_dot", "spatial_top", "sqrt", "step", "stop_gradient", "sub",
     "svd2", "svd3", "tan", "tanh", "tid", "trace", "transform_compose", "transform_decompose",
     "transform_from_matrix", "transform_get_rotation", "transform_get_translation",
@@ -60,6 +61,7 @@ atomic_or = Builtin('atomic_or', 'Sets the bits of the element that are set in `
 atomic_sub = Builtin('atomic_sub', 'Subtracts `value` from the element.\n\n    atomic_sub(arr, i, value)\n    atomic_sub(arr, i, j, value)\n    atomic_sub(arr, i, j, k, value)\n    atomic_sub(arr, i, j, k, l, value)')
 atomic_xor = Builtin('atomic_xor', 'Flips the bits of the element that are set in `value`.\n\n    atomic_xor(arr, i, value)\n    atomic_xor(arr, i, j, value)\n    atomic_xor(arr, i, j, k, value)\n    atomic_xor(arr, i, j, k, l, value)')
 bit_and = Builtin('bit_and', '`a & b`.\n\n    bit_and(a, b)')
+bit_count = Builtin('bit_count', 'How many of the bits of `x` are set.\n\n    bit_count(x: T) -> i32 where T: Int')
 bit_or = Builtin('bit_or', '`a | b`.\n\n    bit_or(a, b)')
 bit_xor = Builtin('bit_xor', '`a ^ b`.\n\n    bit_xor(a, b)')
 bvh_get_group_root = Builtin('bvh_get_group_root', 'The `root` that confines a query to the items of `group`. If there are none, it is -1, which\nstands for all items.\n\n    bvh_get_group_root(id: u64, group: i32) -> i32')
@@ -169,6 +171,7 @@ pow = Builtin('pow', '`x ** y`: `x` to the power `y`.\n\n    pow(x: T, y: T) -> 
 print = Builtin('print', 'Prints the values, separated by spaces, and a newline.\n\n    print(*values)')
 printf = Builtin('printf', "Prints as C's printf does. Sizes come from the arguments, and `%v` prints any value.\n\n    printf(fmt, *args)")
 qr3 = Builtin('qr3', 'The decomposition `A = Q * R`, as `Q, R`. `Q` is a rotation and `R` is upper triangular.\nOnly the last entry of its diagonal can be negative.\n\n    qr3(A: mat<3, 3, T>) where T: Float\n    qr3(A: mat<3, 3, T>, inout Q: mat<3, 3, T>, inout R: mat<3, 3, T>)')
+quat_between_vectors = Builtin('quat_between_vectors', 'The shortest rotation that turns the direction of `a` into that of `b`. For opposite\ndirections it is half a turn about some axis across them.\n\n    quat_between_vectors(a: vec<3, T>, b: vec<3, T>) -> quat<T> where T: Float')
 quat_from_axis_angle = Builtin('quat_from_axis_angle', 'The rotation by `angle` about `axis`, which has a length of 1.\n\n    quat_from_axis_angle(axis: vec<3, T>, angle: T) -> quat<T> where T: Float')
 quat_from_euler = Builtin('quat_from_euler', 'The rotation about the fixed axis `i`, then `j`, then `k`, each of them 0, 1 or 2. The angle\nabout axis `n` is `e[n]`.\n\n    quat_from_euler(e: vec<3, T>, i: Int, j: Int, k: Int) -> quat<T> where T: Float')
 quat_from_matrix = Builtin('quat_from_matrix', 'The quaternion of a rotation matrix, or of the upper left 3 by 3 block of a larger one.\n\n    quat_from_matrix(mat: mat<N, N, T>) -> quat<T> where T: Float, N >= 3, N <= 4')

@@ -231,6 +231,12 @@ def bit_and(a: Any, b: Any) -> Any:
         bit_and(a, b)
     """
 
+def bit_count(x: Any) -> Any:
+    """How many of the bits of `x` are set.
+
+        bit_count(x: T) -> i32 where T: Int
+    """
+
 def bit_or(a: Any, b: Any) -> Any:
     """`a | b`.
 
@@ -1068,6 +1074,13 @@ def qr3(A: Any) -> Any:
 
 @overload
 def qr3(A: Any, Q: Any, R: Any) -> Any: ...
+
+def quat_between_vectors(a: Any, b: Any) -> Any:
+    """The shortest rotation that turns the direction of `a` into that of `b`. For opposite
+    directions it is half a turn about some axis across them.
+
+        quat_between_vectors(a: vec<3, T>, b: vec<3, T>) -> quat<T> where T: Float
+    """
 
 def quat_from_axis_angle(axis: Any, angle: Any) -> Any:
     """The rotation by `angle` about `axis`, which has a length of 1.

@@ -77,7 +77,7 @@ class Definition:
         """None if the parameter takes anything, even a function."""
         annotation = unalias(self._annotations.get(name))
         if name in self.references:
-            annotation = self._annotations[name].target
+            annotation = self._annotations[name].dtype
         kind = get_origin(annotation) or annotation
         if kind in (None, type(None), type, str) or getattr(kind, "__name__", "") in (
             "Callable",

@@ -110,8 +110,16 @@ def _define(definition: Definition, name: str | None, scope: dict[str, Any]) -> 
     return Function(definition, name or function.__name__, earlier)
 
 
-def func(f: Any = None, *, name: str | None = None, module: Any = None) -> Any:
-    """Make a function callable from kernels. It takes its options from the kernel, not `module`."""
+def func(
+    f: Any = None, *, name: str | None = None, module: Any = None, inline: bool | None = None
+) -> Any:
+    """Make a function callable from kernels.
+
+    It takes its options from the kernel, not `module`, and the compiler decides whether to inline
+    it, whatever `inline` says.
+    """
+    if not isinstance(inline, (bool, type(None))):
+        raise ArgumentTypeError(f"`inline` is True, False or None, not {inline!r}")
 
     def decorate(function: Any) -> Function:
         caller = sys._getframe(1 if f is None else 2)

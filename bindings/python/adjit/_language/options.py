@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import INHERIT, Owner, check, create, lib
+from adjit._types.constants import LOG_INFO
 
 if TYPE_CHECKING:
     from adjit._language.kernel import Kernel
@@ -21,24 +22,40 @@ if TYPE_CHECKING:
 IGNORED: dict[str, Any] = {
     "cache_kernels": True,
     "compile_time_trace": False,
+    "cpu_compiler_flags": None,
+    "cuda_arch_suffix": None,
     "cuda_max_registers": None,
     "cuda_output": None,
+    "default_grid_stride": True,
     "deterministic_debug": False,
     "deterministic_max_records": 0,
     "enable_cuda_smem_spilling": None,
+    "enable_graph_capture_module_load_by_default": True,
+    "enable_mathdx_fft": False,
+    "enable_mathdx_gemm": False,
+    "enable_mathdx_solver": False,
+    "enable_mempools_at_init": True,
+    "enable_tiles_in_stack_memory": None,
     "enable_vector_component_overwrites": True,
+    "enable_wide_array_access": True,
     "grid_stride": None,
     "launch_bounds": None,
+    "legacy_cpu_linker": False,
     "line_directives": True,
     "lineinfo": False,
-    "log_level": None,
+    "llvm_cuda": False,
+    "load_module_max_workers": 0,
+    "log_level": LOG_INFO,
     "mode": "release",
     "optimization_level": None,
+    "print_launches": False,
+    "ptx_target_arch": None,
     "quiet": True,
     "track_memory": False,
     "use_precompiled_headers": False,
     "verbose_warnings": False,
     "verify_autograd_array_access": False,
+    "verify_cuda": False,
 }
 
 _SWITCHES = {

@@ -5,6 +5,7 @@ from __future__ import annotations
 import enum
 import sys
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any, Literal, Union, get_args, get_origin
 
 import numpy as np
@@ -80,14 +81,14 @@ def fixedarray(dtype: Any = Any, shape: int | Sequence[int] | None = None) -> An
     return FixedArrayType(dtype, extents)
 
 
+@dataclass(frozen=True)
 class ref:
     """`ref[T]` annotates a function's parameter that stands for the caller's variable."""
 
-    def __init__(self, target: Any) -> None:
-        self.target = target
+    dtype: Any
 
-    def __class_getitem__(cls, target: Any) -> ref:
-        return cls(target)
+    def __class_getitem__(cls, dtype: Any) -> ref:
+        return cls(dtype)
 
 
 def _substitute(kind: Any, given: dict[Any, Any]) -> Any:

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import operator
 from collections.abc import Iterator
 from functools import cached_property
-from typing import Any, ClassVar, Literal, cast, get_args, get_origin
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, cast, get_args, get_origin
 
 import numpy as np
 
 from adjit._core import untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
-from adjit._core.native import address_of
+from adjit._core.native import helper
 from adjit._types.scalars import (
     SCALAR_ALIASES,
     SCALAR_TYPES,
@@ -29,6 +30,21 @@ composite_types: dict[str, Any] = {}
 
 _PLAIN_NUMBERS = {float, int}
 
+if TYPE_CHECKING:
+    _BytesLike = object
+
+    class _CArray: ...
+else:
+    _BytesLike = ctypes.PYFUNCTYPE(ctypes.py_object)(("aj_python_bytes_like", helper))()
+    _CArray = ctypes.Array
+
+_over_buffer = vars(type(ctypes.Array))["from_buffer"]
+
+
+def _is_sequence(value: Any) -> bool:
+    is_indexed = hasattr(value, "__len__") and hasattr(value, "__getitem__")
+    return is_indexed and not isinstance(value, (str, bytes, dict)) and np.ndim(value) > 0
+
 
 def _components(items: Any) -> list[Any]:
     """The numbers in a nest of sequences, in order."""
@@ -38,15 +54,17 @@ def _components(items: Any) -> list[Any]:
         if _PLAIN_NUMBERS.issuperset(map(type, items)):
             return list(items)
         return [number for item in items for number in _components(item)]
+    if _is_sequence(items):
+        return _components([items[index] for index in range(len(items))])
     return [items]
 
 
-class Composite(Arithmetic):
-    """A fixed number of components of one scalar type."""
+class Composite(Arithmetic, _BytesLike, _CArray):
+    """A fixed number of components of one scalar type. It is also a ctypes array of them."""
 
     _scalar_: ClassVar[Any]
     _pattern_: ClassVar[str]  # formats the shape and the scalar type as kernel IR
-    _data: np.ndarray[Any, Any]  # always contiguous
+    _type_: ClassVar[Any] = ctypes.c_uint8
 
     def __init_subclass__(cls, scalar: Any = None, shape: tuple[int, ...] = ()) -> None:
         """An extent of zero stands for any. Such a type's only values are empty slices."""
@@ -59,6 +77,8 @@ class Composite(Arithmetic):
         cls._spelling_ = cls._spell_(scalar, shape)
         if not is_wildcard(scalar):
             cls._numpy_ = scalar._numpy_
+            is_half = cls._numpy_ == np.float16
+            cls._type_ = ctypes.c_uint16 if is_half else np.ctypeslib.as_ctypes_type(cls._numpy_)
         composite_types.setdefault(cls._spelling_, cls)
 
     @classmethod
@@ -71,19 +91,55 @@ class Composite(Arithmetic):
         name = spell_wildcard(scalar) if is_wildcard(scalar) else scalar._spelling_
         return cls._pattern_.format(*(extent or "_" for extent in shape), scalar=name)
 
+    def __new__(cls, *components: Any, **named: Any) -> Any:
+        if cls._generic_ and (components or is_wildcard(cls._scalar_)):
+            raise ArgumentTypeError(f"{cls._spelling_} is generic; give it a size and a dtype")
+        return cls._over(np.zeros(cls._shape_, cls._numpy_))
+
     def __init__(self, *components: Any) -> None:
         """Takes nothing (zeros), one number for all, or the components in any nest of sequences."""
-        if self._generic_ and (components or is_wildcard(self._scalar_)):
-            raise ArgumentTypeError(f"{self._spelling_} is generic; give it a size and a dtype")
-        numbers = _components(components) if components else [0]
-        if len(numbers) == 1 and (not components or np.ndim(components[0]) == 0):
+        if not components:
+            return
+        numbers = _components(components)
+        if len(numbers) == 1 and np.ndim(components[0]) == 0:
             numbers *= self._length_
         if len(numbers) != self._length_:
             raise ArgumentError(
                 f"{type(self).__name__} has {self._length_} components, but got {len(numbers)}"
             )
-        self._data = self._cast(numbers).reshape(self._shape_)
+        self._data.flat = self._cast(numbers)
         self._depend_on(components)
+
+    @cached_property
+    def _data(self) -> np.ndarray[Any, Any]:
+        """The components. Only an element of a ctypes array or struct starts without this."""
+        owner = getattr(self, "_b_base_", None)
+        if owner is None:
+            raise ArgumentTypeError(f"this {type(self).__name__} lies in memory of no known owner")
+        offset = self._address_ - ctypes.addressof(owner)
+        return self._view_of(owner, offset)
+
+    @classmethod
+    def from_buffer(cls, source: Any, offset: int = 0) -> Any:
+        """A value that shares the bytes of a writable buffer."""
+        return cls._over(cls._view_of(source, offset))
+
+    @classmethod
+    def from_buffer_copy(cls, source: Any, offset: int = 0) -> Any:
+        """A value with a copy of a buffer's bytes."""
+        return cls._unpack_(cls._view_of(source, offset))
+
+    @classmethod
+    def _view_of(cls, source: Any, offset: int) -> np.ndarray[Any, Any]:
+        try:
+            flat = np.frombuffer(source, cls._numpy_, cls._length_, offset)
+        except ValueError as error:
+            raise ArgumentError(f"cannot read a {cls.__name__} from the buffer: {error}") from None
+        view: np.ndarray[Any, Any] = flat.reshape(cls._shape_)
+        return view
+
+    def __bytes__(self) -> bytes:
+        return self._data.tobytes()
 
     def _depend_on(self, source: Any) -> None:
         if (origin := untracked.origin_of(source)) and self._numpy_.kind == "f":
@@ -102,7 +158,7 @@ class Composite(Arithmetic):
 
     @classmethod
     def _over(cls, data: np.ndarray[Any, Any]) -> Any:
-        value = cls.__new__(cls)
+        value = _over_buffer(cls, data)
         value._data = data
         return value
 
@@ -125,14 +181,14 @@ class Composite(Arithmetic):
 
     @classmethod
     def _unpack_(cls, element: Any) -> Any:
-        value = cls._over(np.array(element))
+        value = cls._over(np.array(element, order="C"))
         value._depend_on(element)
         return value
 
     @cached_property
     def _address_(self) -> int:
-        """Where the components are. Finding that costs more than the rest of their launch."""
-        return address_of(self._data)
+        """Where the components are."""
+        return ctypes.addressof(cast(Any, self))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         values = self._data.astype(dtype or self._numpy_, copy=bool(copy))

@@ -261,7 +261,10 @@ class ExpressionWriter:
         # A static() that mentions variables asks about their types, which the library knows.
         if (argument := self.definition.static_argument(node)) is not None:
             return self.expression(argument)
-        names_variables = isinstance(self.known(node.func), Function)
+        callee = self.known(node.func)
+        if isinstance(callee, type) and issubclass(callee, adjit.array):
+            return self._write_view(node)
+        names_variables = isinstance(callee, Function)
         arguments = [
             f"*{self.expression(value.value)}"
             if isinstance(value, ast.Starred)
@@ -274,6 +277,33 @@ class ExpressionWriter:
             name = variable(keyword.arg) if names_variables else f"`{keyword.arg}`"
             arguments.append(f"{name} = {self.expression(keyword.value)}")
         return f"{self.expression(node.func)}({', '.join(arguments)})"
+
+    def _write_view(self, node: ast.Call) -> str:
+        """`array(ptr=a.ptr + bytes, ...)` is a view of `a`, so no address ever exists."""
+        keywords = {keyword.arg: keyword.value for keyword in node.keywords}
+        pointer = keywords.pop("ptr", None)
+        origin = self._split_pointer(pointer) if pointer and not node.args else None
+        if origin is None:
+            raise self.refuse(
+                node,
+                "an array that is not a view of another; write array(ptr=a.ptr + bytes, shape=...),"
+                " or make a local array with zeros()",
+            )
+        named = [f"`{name}` = {self.expression(value)}" for name, value in keywords.items()]
+        return f"{self.mark_at(node)}::view_at({', '.join([*origin, *named])})"
+
+    def _split_pointer(self, node: ast.expr) -> tuple[str, str] | None:
+        """The array and the offset in a sum that has some `a.ptr` as a term."""
+        if isinstance(node, ast.Attribute) and node.attr == "ptr":
+            return self.expression(node.value), "0"
+        if not isinstance(node, ast.BinOp) or not isinstance(node.op, (ast.Add, ast.Sub)):
+            return None
+        origin, term = self._split_pointer(node.left), node.right
+        if origin is None and isinstance(node.op, ast.Add):
+            origin, term = self._split_pointer(node.right), node.left
+        if origin is None:
+            return None
+        return origin[0], f"({origin[1]} {self.operator(node.op)} i64({self.expression(term)}))"
 
 
 def _item(owner: Any, key: Any) -> Any:

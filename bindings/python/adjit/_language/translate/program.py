@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -22,12 +23,21 @@ from adjit._types.structs import StructValue
 
 Capture = tuple[Callable[[], Any], Any]
 
+_MATH_FUNCTIONS = (
+    *("sqrt", "cbrt", "pow", "exp", "log", "log2", "log10", "erf", "erfc"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh"),
+    *("floor", "ceil", "trunc", "copysign", "degrees", "radians", "isnan", "isinf", "isfinite"),
+)
+
 # Functions of Python scope that have a meaning of their own in a kernel.
 _INTRINSICS: dict[Any, str] = {
     **{
         getattr(builtins, name): name
         for name in ("abs", "len", "max", "min", "pow", "print", "range", "reversed", "round")
     },
+    **{getattr(math, name): name for name in _MATH_FUNCTIONS if hasattr(math, name)},
+    math.fabs: "abs",
+    math.fmod: "mod",
     type: "typeof",
     adjit.zeros: "zeros",
     composites.vector: "vector",
@@ -75,8 +85,8 @@ class Program(Speller):
             return f"::{_INTRINSICS[value]}"
         if isinstance(value, type) and issubclass(value, adjit.array):
             raise ArgumentTypeError(
-                "a kernel cannot make an array or use a pointer; slice an array argument, or"
-                " make a local array with zeros()"
+                "a kernel can make an array only as a view, with array(ptr=a.ptr + bytes,"
+                " shape=...), or as a local array, with zeros()"
             )
         if callable(value) and hasattr(value, "__name__") and not isinstance(value, type):
             raise ArgumentTypeError(_uncallable(value))
