@@ -39,6 +39,7 @@ typedef struct aj_tape aj_tape;
 typedef struct aj_stream aj_stream;
 typedef struct aj_event aj_event;
 typedef struct aj_graph aj_graph;
+typedef struct aj_profile aj_profile;
 typedef struct aj_hash_grid aj_hash_grid;
 
 /* ------------------------------------------------------------------------- errors and logging */
@@ -543,8 +544,9 @@ AJ_API aj_status aj_launch(aj_kernel *kernel, const aj_launch_config *config, co
 enum {
     AJ_EMIT_SSA = 0,
     AJ_EMIT_C = 1,
-    AJ_EMIT_CUDA = 2,        /* needs no GPU */
-    AJ_EMIT_ADJOINT = 1 << 8 /* with one of the others: what backward would run */
+    AJ_EMIT_CUDA = 2,         /* needs no GPU */
+    AJ_EMIT_ADJOINT = 1 << 8, /* with one of the others: what backward would run */
+    AJ_EMIT_LATEST = 1 << 9   /* likewise: what ran last, with source in its device's language */
 };
 
 /* Gives the code that aj_launch() would compile for these arguments. With a NULL `config` there
@@ -553,6 +555,45 @@ enum {
 AJ_API aj_status aj_kernel_emit(aj_kernel *kernel, const aj_launch_config *config,
                                 const aj_arg *args, size_t count, uint32_t form, char **out);
 AJ_API void aj_text_release(char *text);
+
+/* ----------------------------------------------------------------------------------- profiles */
+
+typedef enum {
+    AJ_ACTIVITY_LAUNCH = 1,
+    AJ_ACTIVITY_OWN_LAUNCH = 2, /* of a kernel of the library's, as in a sort */
+    AJ_ACTIVITY_COPY = 3,
+    AJ_ACTIVITY_FILL = 4,
+    AJ_ACTIVITY_GRAPH = 5,  /* its steps are listed too */
+    AJ_ACTIVITY_COMPILE = 6 /* or a load from the cache */
+} aj_activity_kind;
+
+/* The library fills it. Its strings are never NULL, and last as long as the profile. */
+typedef struct {
+    uint32_t size;
+    uint32_t kind;
+    aj_device *device;
+    const char *name;
+    const char *purpose; /* of code: "kernel", "adjoint", "tangent" or "adjoint_tangent" */
+    double start;        /* in seconds since the profile began */
+    double seconds;
+} aj_activity;
+
+enum {
+    AJ_PROFILE_TABLE = 0, /* calls, time, share and compile time of each kernel and adjoint */
+    AJ_PROFILE_TRACE = 1  /* JSON in the Trace Event Format, which Perfetto opens */
+};
+
+/* Times the work of all threads, on all devices, until aj_profile_end(). That waits for the work,
+ * and ends the profile even if it fails. Profiles may overlap. */
+AJ_API aj_status aj_profile_begin(aj_profile **out);
+AJ_API aj_status aj_profile_end(aj_profile *profile);
+AJ_API void aj_profile_release(aj_profile *profile);
+
+/* For a profile that has ended. Free the text with aj_text_release(). */
+AJ_API aj_status aj_profile_report(const aj_profile *profile, uint32_t form, char **out);
+AJ_API aj_status aj_profile_list(const aj_profile *profile,
+                                 void (*visit)(const aj_activity *activity, void *context),
+                                 void *context);
 
 /* -------------------------------------------------------------------------------------- tapes */
 

@@ -3,6 +3,7 @@
 
 #include "codegen/emit/cuda_emitter.h"
 #include "codegen/emit/prelude.h"
+#include "codegen/ir/purpose.h"
 
 cuda_division cuda_divider(uint32_t divisor)
 {
@@ -236,7 +237,8 @@ static void emit_kernel(void *context)
     cuda_emitter *e = &job->emitter;
     e->plan = plan_cuda(e->memory, e->fn, job->block_dim, e->variant);
     *e->kernel = (cuda_kernel){
-        .entry = FORMAT(e, "kernel_%s", c_safe_name(e->memory, e->fn->name, "unnamed")),
+        .entry =
+            FORMAT(e, "%s_%s", ir_purpose(e->fn), c_safe_name(e->memory, e->fn->name, "unnamed")),
         .block = e->plan.block,
         .width = e->plan.width,
         .reduces = e->plan.reduces,

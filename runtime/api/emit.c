@@ -1,5 +1,6 @@
 /* aj_kernel_emit(): the code of a launch, as text. */
 #include "codegen/ir/print.h"
+#include "runtime/kernel/binary.h"
 #include "runtime/op/adjoint.h"
 #include "support/abi.h"
 
@@ -91,6 +92,30 @@ static void emit_adjoint(emission *job, aj_device *cpu)
         emit_function(job, &derived->stages[i], job->expected.roots, cpu);
 }
 
+static void emit_latest(void *context)
+{
+    emission *job = context;
+    bool wants_adjoint = job->form & AJ_EMIT_ADJOINT;
+    const kernel_binary *ran = job->kernel->latest[wants_adjoint];
+    const char *name = job->kernel->info->name;
+    if (!ran)
+        raise_error(AJ_ERR_STATE, "%skernel '%s' has not run yet",
+                    wants_adjoint ? "the adjoint of " : "", name);
+    if (ran->function->stored)
+        raise_error(AJ_ERR_STATE, "kernel '%s' ran from a bundle, which holds only binaries", name);
+    if (!ran->steps.count)
+        ir_print(&job->out, ran->fn ? ran->fn : ran->function->fn);
+    for (uint32_t i = 0; i < ran->steps.count; i++) {
+        const char *source = "";
+        if ((job->form & LANGUAGE_MASK) == AJ_EMIT_SSA)
+            ir_print(&job->out, ran->steps.items[i].of.fn);
+        else
+            or_raise(
+                ran->device->backend->emit_latest(ran->steps.items[i].code, &job->memory, &source));
+        text_puts(&job->out, source);
+    }
+}
+
 static void emit(void *context)
 {
     emission *job = context;
@@ -115,7 +140,7 @@ aj_status aj_kernel_emit(aj_kernel *kernel, const aj_launch_config *config, cons
 {
     REQUIRE_OUT(out);
     REQUIRE(kernel);
-    if ((wanted & ~(uint32_t)AJ_EMIT_ADJOINT) > AJ_EMIT_CUDA)
+    if ((wanted & ~(uint32_t)(AJ_EMIT_ADJOINT | AJ_EMIT_LATEST)) > AJ_EMIT_CUDA)
         return fail(AJ_ERR_ARGUMENT, "aj_kernel_emit has no form 0x%x", wanted);
     aj_device *cpu = NULL;
     TRY(device_cpu(&cpu));
@@ -127,7 +152,7 @@ aj_status aj_kernel_emit(aj_kernel *kernel, const aj_launch_config *config, cons
     if (config)
         status = call_bind(&job.launch, &room, kernel, config, args, count, target_of(&job, cpu));
     if (status == AJ_OK)
-        status = attempt(emit, &job);
+        status = attempt(wanted & AJ_EMIT_LATEST ? emit_latest : emit, &job);
     if (status == AJ_OK) {
         *out = mem_strdup(text_string(&job.out));
         status = *out ? AJ_OK : AJ_ERR_MEMORY;

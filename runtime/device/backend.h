@@ -51,6 +51,9 @@ typedef struct {
     aj_status (*emit)(aj_device *device, arena *memory, const ir_func *fn,
                       const build_options *options, const char **out);
 
+    /* The source of the variant that the latest launch ran. NULL if a bundle gave the code. */
+    aj_status (*emit_latest)(executable *code, arena *memory, const char **out);
+
     /* Emits, compiles through the cache, and loads. `fn` is specialised, and stays alive until
      * `unload`, which waits for the executable's queued launches. */
     aj_status (*build)(aj_device *device, const ir_func *fn, const build_options *options,

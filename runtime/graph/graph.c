@@ -1,5 +1,6 @@
 #include "runtime/graph/graph.h"
 
+#include "runtime/device/profile.h"
 #include "runtime/op/barrier.h"
 #include "runtime/op/elements.h"
 #include "support/interrupt.h"
@@ -25,7 +26,9 @@ static aj_status make_native_graphs(aj_graph *graph)
         if (!device)
             continue;
         native_graph *native = NULL;
+        profile_pauses++;
         aj_status status = device->backend->graph_new(device, issue_run, first, &native);
+        profile_pauses--;
         if (status == AJ_OK)
             first->native = native;
         else if (status != AJ_ERR_UNSUPPORTED)
@@ -42,12 +45,26 @@ aj_status graph_finish(aj_graph *graph)
     return graph->parent ? AJ_OK : make_native_graphs(graph);
 }
 
+/* A profile times the steps one by one. */
 static aj_status run_plan(const aj_graph *graph)
 {
+    bool is_timed = is_profiling();
     for (graph_step *first = graph ? graph->first : NULL; first; first = first->after_run)
-        TRY(first->native ? first->queued_on->backend->graph_launch(first->native)
-                          : issue_run(first));
+        TRY(first->native && !is_timed ? first->queued_on->backend->graph_launch(first->native)
+                                       : issue_run(first));
     return AJ_OK;
+}
+
+static aj_status run_timed(const aj_graph *graph)
+{
+    if (!is_profiling())
+        return run_plan(graph);
+    aj_device *device = graph->first ? graph->first->queued_on : NULL;
+    if (!device)
+        TRY(device_cpu(&device));
+    stopwatch timer;
+    stopwatch_start(&timer, AJ_ACTIVITY_GRAPH, device, "graph");
+    return stopwatch_stop(&timer, run_plan(graph));
 }
 
 /* ------------------------------------------------------------------------------------ launching */
@@ -97,7 +114,7 @@ aj_status graph_run(aj_graph *graph)
 
     tangent_mode *tangents = tangent_pause();
     recorder *tape = recorder_pause();
-    aj_status status = run_plan(graph);
+    aj_status status = run_timed(graph);
     recorder_resume(tape);
     tangent_resume(tangents);
     return status == AJ_OK ? renew(graph) : status;

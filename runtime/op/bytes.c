@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtime/device/profile.h"
 #include "runtime/op/capture.h"
 
 enum {
@@ -28,12 +29,14 @@ typedef struct {
 static aj_status zero(void *payload)
 {
     const byte_task *task = payload;
-    return task->to_device->backend->zero(task->to_device, task->to, task->bytes);
+    aj_device *device = task->to_device;
+    stopwatch timer;
+    stopwatch_start(&timer, AJ_ACTIVITY_FILL, device, "memset");
+    return stopwatch_stop(&timer, device->backend->zero(device, task->to, task->bytes));
 }
 
-static aj_status copy(void *payload)
+static aj_status move_bytes(const byte_task *task)
 {
-    const byte_task *task = payload;
     aj_device *to = task->to_device;
     aj_device *from = task->from_device;
     if (to == from)
@@ -45,6 +48,18 @@ static aj_status copy(void *payload)
     return from->backend->download(from, task->to, task->from, task->bytes);
 }
 
+static aj_status copy(void *payload)
+{
+    static const char *const names[2][2] = {{"memcpy DtoD", "memcpy DtoH"},
+                                            {"memcpy HtoD", "memcpy"}};
+    const byte_task *task = payload;
+    bool to_host = device_is_host(task->to_device);
+    stopwatch timer;
+    stopwatch_start(&timer, AJ_ACTIVITY_COPY, to_host ? task->from_device : task->to_device,
+                    names[device_is_host(task->from_device)][to_host]);
+    return stopwatch_stop(&timer, move_bytes(task));
+}
+
 static aj_status follow(void *payload)
 {
     const byte_task *task = payload;
@@ -54,8 +69,11 @@ static aj_status follow(void *payload)
 static aj_status fill(void *payload)
 {
     const fill_task *task = payload;
-    return task->device->backend->fill(task->device, task->memory, task->bytes, task->word,
-                                       task->width);
+    aj_device *device = task->device;
+    stopwatch timer;
+    stopwatch_start(&timer, AJ_ACTIVITY_FILL, device, "memset");
+    return stopwatch_stop(
+        &timer, device->backend->fill(device, task->memory, task->bytes, task->word, task->width));
 }
 
 aj_status bytes_zero(aj_device *device, void *memory, size_t bytes)

@@ -1,19 +1,37 @@
 /* From a function to its binary's launch, or to a step of the graph that is being captured. */
 #include <string.h>
 
+#include "runtime/device/profile.h"
 #include "runtime/kernel/interpreted.h"
 #include "runtime/op/capture.h"
 #include "runtime/op/staged.h"
 
 /* `step` is NULL for the interpreter. */
-static aj_status launch_now(const kernel_binary *found, const binary_step *step,
-                            const ir_arguments *arguments, const layout *const *roots)
+static aj_status execute(const kernel_binary *found, const binary_step *step,
+                         const ir_arguments *arguments, const layout *const *roots)
 {
     if (step)
         return found->device->backend->launch(step->code, arguments);
     if (found->checks_races)
         return run_checking_races(found->fn, found->device, arguments, roots);
     return run_interpreted(found->function->fn, found->rank, arguments);
+}
+
+static aj_status launch_now(const kernel_binary *found, const binary_step *step,
+                            const ir_arguments *arguments, const layout *const *roots)
+{
+    aj_kernel *kernel = found->function->prepared->typed->kernel;
+    _Atomic(const kernel_binary *) *latest = &kernel->latest[function_is_adjoint(found->function)];
+    if (atomic_load_explicit(latest, memory_order_relaxed) != found)
+        atomic_store(latest, found);
+    if (!is_profiling())
+        return execute(found, step, arguments, roots);
+
+    stopwatch timer;
+    stopwatch_start_for(&timer,
+                        kernel->module->is_own ? AJ_ACTIVITY_OWN_LAUNCH : AJ_ACTIVITY_LAUNCH,
+                        found->device, found->function->fn);
+    return stopwatch_stop(&timer, execute(found, step, arguments, roots));
 }
 
 typedef struct {

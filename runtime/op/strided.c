@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtime/device/profile.h"
 #include "runtime/kernel/bundle/load.h"
 #include "runtime/op/capture.h"
 
@@ -192,7 +193,12 @@ static aj_status run_walk(const walk *work, uint32_t axis, char *to, char *from)
 static aj_status run_whole_walk(void *payload)
 {
     const walk *work = payload;
-    return run_walk(work, 0, work->to, work->from);
+    if (work->by_kernel)
+        return run_walk(work, 0, work->to, work->from);
+    stopwatch timer;
+    stopwatch_start(&timer, AJ_ACTIVITY_COPY, work->device,
+                    work->kind == STRIDED_COPY ? "strided copy" : "add");
+    return stopwatch_stop(&timer, run_walk(work, 0, work->to, work->from));
 }
 
 /* Adds an axis outside the others, merged with the outermost if it continues that. */

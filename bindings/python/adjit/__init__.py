@@ -129,12 +129,14 @@ if _TYPE_CHECKING:
     from adjit._spatial.mesh import *
     from adjit._devices.peer import *
     from adjit._devices.pool import *
+    from adjit._devices.profile import *
     from adjit._devices.stream import *
     from adjit._devices.timer import *
 
 _LAZY_MODULES = ("autograd", "instrument", "optim", "utils")
 _LAZY_PARTS = (
     "_devices.timer",
+    "_devices.profile",
     "_devices.stream",
     "_run.graph",
     "_run.custom",

@@ -6,10 +6,12 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "codegen/ir/purpose.h"
 #include "runtime/device/cpu/memory.h"
 #include "runtime/device/cpu/run.h"
 #include "runtime/device/cpu/toolchain.h"
 #include "runtime/device/prebuilt.h"
+#include "runtime/device/profile.h"
 #include "support/memory.h"
 #include "support/pool.h"
 
@@ -17,6 +19,7 @@ enum {
     /* Times 16 lanes, this still fits a core's second-level cache. */
     CHECKPOINT_BYTES = 16 << 10,
     MOST_FLAGS = 24,
+    NAME_BYTES = 200,
 
     /* A deterministic launch is cut as for this many workers, however many there are. */
     NOMINAL_WORKERS = 16
@@ -57,6 +60,7 @@ struct executable {
 
     /* By `swap` and `defers_sums`. All but the first are compiled when a launch needs them. */
     _Atomic(variant *) variants[AJ_MAX_DIMS][2];
+    _Atomic(const variant *) latest;
 };
 
 /* -------------------------------------------------------------------------------------- devices */
@@ -197,7 +201,10 @@ static aj_status compile(variant *v, const cpu_level *level)
 {
     const char *flags[MOST_FLAGS];
     list_flags(level, flags);
-    TRY(toolchain_load(v->kernel.fn->name, v->kernel.source, flags, &v->code));
+    const ir_func *fn = v->kernel.fn;
+    char name[NAME_BYTES];
+    (void)snprintf(name, sizeof name, "%s_%s", ir_purpose(fn), fn->name);
+    TRY(toolchain_load_as(fn->name, name, v->kernel.source, flags, &v->code));
     return find_entry(v);
 }
 
@@ -207,10 +214,13 @@ static aj_status build_variant(const cpu_level *level, const ir_func *fn,
     variant *v = mem_alloc(sizeof *v);
     if (!v)
         return AJ_ERR_MEMORY;
+    stopwatch timer;
+    stopwatch_start_for(&timer, AJ_ACTIVITY_COMPILE, cpu_device_at((uint32_t)(level - cpu_levels)),
+                        fn);
     aj_status status = simd_emit(&v->memory, fn, options, &v->kernel);
     if (status == AJ_OK)
         status = compile(v, level);
-    if (status == AJ_OK)
+    if (stopwatch_stop(&timer, status) == AJ_OK)
         *out = v;
     else
         free_variant(v);
@@ -234,6 +244,14 @@ static aj_status get_variant(executable *code, uint32_t swap, bool defers_sums, 
             free_variant(built);
     }
     *out = known;
+    return AJ_OK;
+}
+
+static aj_status emit_latest(executable *code, arena *memory, const char **out)
+{
+    (void)memory;
+    const variant *v = atomic_load(&code->latest);
+    *out = code->binary ? NULL : (v ? v : atomic_load(&code->variants[0][false]))->kernel.source;
     return AJ_OK;
 }
 
@@ -364,6 +382,9 @@ static aj_status launch(executable *code, const ir_arguments *arguments)
         TRY(get_variant(code, swap, plan.defers_sums, &v));
     }
 
+    if (atomic_load_explicit(&code->latest, memory_order_relaxed) != v)
+        atomic_store(&code->latest, v);
+
     ir_fault fault;
     TRY(cpu_run(&v->kernel, v->entry, &plan, &swapped, &fault));
     swap_axes(fault.thread, rank, swap);
@@ -389,6 +410,7 @@ const backend cpu_backend = {
     .download = copy,
     .synchronize = synchronize,
     .emit = emit,
+    .emit_latest = emit_latest,
     .build = build,
     .adopt = adopt,
     .launch = launch,

@@ -56,6 +56,7 @@ static const struct {
 
 typedef struct {
     const char *source;
+    const char *name; /* of the loaded object */
     bool portable;
     const char *foreign; /* the triple of another architecture, or NULL */
     char target_flag[TRIPLE_TEXT_BYTES];
@@ -218,7 +219,7 @@ static aj_status set_up(compilation *job, const char *const *flags, cache_key *k
 static aj_status load_image(void *context, blob image)
 {
     compilation *job = context;
-    return image_load(image, &job->loaded);
+    return image_load(job->name, image, &job->loaded);
 }
 
 static aj_status name_failure(aj_status status, const char *verb, const char *label)
@@ -226,10 +227,10 @@ static aj_status name_failure(aj_status status, const char *verb, const char *la
     return status == AJ_OK ? AJ_OK : fail(status, "cannot %s %s: %s", verb, label, aj_last_error());
 }
 
-aj_status toolchain_load(const char *label, const char *source, const char *const *flags,
-                         loaded_code **out)
+aj_status toolchain_load_as(const char *label, const char *name, const char *source,
+                            const char *const *flags, loaded_code **out)
 {
-    compilation job = {.source = source};
+    compilation job = {.source = source, .name = name};
     cache_key key;
     aj_status status = set_up(&job, flags, &key);
     if (status == AJ_OK)
@@ -255,7 +256,7 @@ aj_status toolchain_load_portable(const char *label, blob image, loaded_code **o
     if (math)
         dlclose(math);
     void *handle = NULL;
-    aj_status status = image_load(image, &handle);
+    aj_status status = image_load(label, image, &handle);
     *out = handle;
     return name_failure(status, "load", label);
 }

@@ -8,9 +8,15 @@ typedef struct loaded_code loaded_code;
 
 /* Compiles `source`, which includes no headers, with `flags` (a NULL-terminated list, added to
  * those that every build needs), and loads it. The code may call the C and math libraries.
- * `label` names it in messages. Safe from several threads. */
-aj_status toolchain_load(const char *label, const char *source, const char *const *flags,
-                         loaded_code **out);
+ * `label` names it in messages, and `name` in profilers. Safe from several threads. */
+aj_status toolchain_load_as(const char *label, const char *name, const char *source,
+                            const char *const *flags, loaded_code **out);
+
+static inline aj_status toolchain_load(const char *label, const char *source,
+                                       const char *const *flags, loaded_code **out)
+{
+    return toolchain_load_as(label, label, source, flags, out);
+}
 
 /* The same in two steps, which may be on different machines. `foreign` is the triple of another
  * architecture, or NULL. The caller frees the image. */

@@ -47,9 +47,9 @@ static aj_status load_file(int file, void **out)
     return *out ? AJ_OK : fail(AJ_ERR_COMPILER, "%s", dlerror());
 }
 
-aj_status image_load(blob image, void **out)
+aj_status image_load(const char *name, blob image, void **out)
 {
-    int file = process_memory_file(image);
+    int file = process_memory_file(name, image);
     if (file < 0)
         return fail(AJ_ERR_MEMORY, "cannot make a file in memory: %s", strerror(errno));
     aj_status status = load_file(file, out);

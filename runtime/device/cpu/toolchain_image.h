@@ -5,4 +5,4 @@
 #include "cache/cache.h"
 
 /* Gives a handle for dlsym() and dlclose(). */
-aj_status image_load(blob image, void **out);
+aj_status image_load(const char *name, blob image, void **out);

@@ -3,8 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <signal.h>
 #include <spawn.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -26,9 +28,11 @@ enum {
 static const char *const hidden_variables[] = {
     "CCC_OVERRIDE_OPTIONS=", "GNUTARGET=", "LDEMULATION=", "LD_RUN_PATH="};
 
-int process_memory_file(blob contents)
+int process_memory_file(const char *name, blob contents)
 {
-    int file = memfd_create("adjit", MFD_CLOEXEC);
+    char shortened[NAME_MAX - sizeof "memfd:"];
+    (void)snprintf(shortened, sizeof shortened, "%s", name);
+    int file = memfd_create(shortened, MFD_CLOEXEC);
     if (file >= 0 && file < STREAMS) {
         /* The host has closed a standard stream, and redirecting the child's would clobber it. */
         int moved = fcntl(file, F_DUPFD_CLOEXEC, STREAMS);
@@ -163,7 +167,7 @@ aj_status process_filter(const char *const *command, blob input, blob *output)
     int streams[STREAMS];
     int opened = 0;
     for (; opened < STREAMS; opened++) {
-        streams[opened] = process_memory_file(opened == STDIN_FILENO ? input : (blob){0});
+        streams[opened] = process_memory_file("adjit", opened == STDIN_FILENO ? input : (blob){0});
         if (streams[opened] < 0)
             break;
     }

@@ -4,7 +4,7 @@
 #include "cache/cache.h"
 
 /* A file in memory that holds `contents`, or -1 with errno set. */
-int process_memory_file(blob contents);
+int process_memory_file(const char *name, blob contents);
 
 /* Runs the program at `command[0]` with `input` as its standard input, and gives its standard
  * output, which the caller frees. Both are seekable files. A program that cannot start, fails,

@@ -21,6 +21,7 @@ const backend cuda_backend = {
     .download = cuda_download,
     .synchronize = cuda_synchronize,
     .emit = cuda_emit,
+    .emit_latest = cuda_emit_latest,
     .build = cuda_build,
     .adopt = cuda_adopt,
     .launch = cuda_launch,

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/device/prebuilt.h"
+#include "runtime/device/profile.h"
 #include "support/memory.h"
 
 enum {
@@ -16,6 +17,17 @@ aj_status cuda_emit(aj_device *base, arena *memory, const ir_func *fn, const bui
     (void)base;
     cuda_kernel kernel;
     TRY(emit_cuda(memory, fn, options->block_dim, (cuda_variant){0}, &kernel));
+    *out = kernel.source;
+    return AJ_OK;
+}
+
+aj_status cuda_emit_latest(executable *code, arena *memory, const char **out)
+{
+    const loaded_variant *latest = atomic_load(&code->latest);
+    cuda_kernel kernel = {0};
+    if (!code->prebuilt)
+        TRY(emit_cuda(memory, code->fn, code->options.block_dim,
+                      (latest ? latest : code->plain)->key, &kernel));
     *out = kernel.source;
     return AJ_OK;
 }
@@ -148,7 +160,9 @@ aj_status cuda_find_variant(executable *code, cuda_variant key, const loaded_var
     if (!variant)
         return AJ_ERR_MEMORY;
     variant->key = key;
-    aj_status status = build_variant(code, variant);
+    stopwatch timer;
+    stopwatch_start_for(&timer, AJ_ACTIVITY_COMPILE, &code->device->base, code->fn);
+    aj_status status = stopwatch_stop(&timer, build_variant(code, variant));
     if (status != AJ_OK) {
         free_variant(variant);
         return status;

@@ -20,10 +20,12 @@ struct executable {
     bool prebuilt;               /* it has a variant for any launch, and builds no more */
     const loaded_variant *plain; /* the variant {0} */
     _Atomic(loaded_variant *) variants;
+    _Atomic(const loaded_variant *) latest;
 };
 
 aj_status cuda_emit(aj_device *base, arena *memory, const ir_func *fn, const build_options *options,
                     const char **out);
+aj_status cuda_emit_latest(executable *code, arena *memory, const char **out);
 aj_status cuda_build(aj_device *base, const ir_func *fn, const build_options *options,
                      executable **out);
 aj_status cuda_adopt(aj_device *base, const ir_func *fn, const prebuilt *binaries, uint32_t count,

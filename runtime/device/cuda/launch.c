@@ -213,6 +213,7 @@ aj_status cuda_launch(executable *code, const ir_arguments *arguments)
     };
     TRY(cuda_check_process());
     TRY(cuda_find_variant(code, key, &job.variant));
+    atomic_store_explicit(&code->latest, job.variant, memory_order_release);
     if (!job.variant->key.tables)
         job.shared_bytes = 0;
 

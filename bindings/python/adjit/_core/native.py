@@ -50,6 +50,10 @@ LAUNCH_ADJOINT = 1 << 1
 
 EVENT_TIMED = 1 << 0
 
+EMIT_FORMS = {"ssa": 0, "source": 1}
+EMIT_ADJOINT = 1 << 8
+EMIT_LATEST = 1 << 9
+
 # struct formats of aj_launch_config, aj_seed and aj_sort_options.
 LAUNCH_CONFIG_FORMAT = "=IIQiiqqqqQ"
 SEED_FORMAT = "=QQ"
@@ -66,7 +70,20 @@ _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__))
 Info = TypeVar("Info", bound=ctypes.Structure)
 Extents = c_int64 * MAX_DIMS
 StatusCallback = ctypes.CFUNCTYPE(c_int, c_void_p)
+ActivityCallback = ctypes.CFUNCTYPE(None, c_void_p, c_void_p)
 LossCallback = ctypes.CFUNCTYPE(c_int, c_void_p, ctypes.POINTER(c_void_p))
+
+
+class Activity(ctypes.Structure):
+    _fields_ = (
+        ("size", c_uint32),
+        ("kind", c_uint32),
+        ("device", c_void_p),
+        ("name", c_char_p),
+        ("purpose", c_char_p),
+        ("start", ctypes.c_double),
+        ("time", ctypes.c_double),
+    )
 
 
 class ArrayInfo(ctypes.Structure):
@@ -162,6 +179,13 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_event_synchronize": (_STATUS, _POINTER),
     "aj_event_is_done": (_STATUS, _POINTER, _POINTER),
     "aj_event_elapsed": (_STATUS, _POINTER, _POINTER, _POINTER),
+    "aj_profile_begin": (_STATUS, _POINTER),
+    "aj_profile_end": (_STATUS, _POINTER),
+    "aj_profile_release": (None, _POINTER),
+    "aj_profile_report": (_STATUS, _POINTER, c_uint32, _POINTER),
+    "aj_profile_list": (_STATUS, _POINTER, ActivityCallback, _POINTER),
+    "aj_kernel_emit": (_STATUS, _POINTER, _POINTER, _POINTER, c_size_t, c_uint32, _POINTER),
+    "aj_text_release": (None, _POINTER),
     "aj_capture_begin": (_STATUS,),
     "aj_capture_end": (_STATUS, _POINTER),
     "aj_is_capturing": (c_bool,),
@@ -405,6 +429,15 @@ def create(function: Any, *args: Any) -> int:
     handle = c_void_p()
     check(function(*args, ctypes.byref(handle)))
     return handle.value or 0
+
+
+def take_text(function: Any, *args: Any) -> str:
+    """Call a function whose last parameter receives a text, and release that."""
+    address = create(function, *args)
+    try:
+        return ctypes.string_at(address).decode(errors="replace")
+    finally:
+        lib.aj_text_release(address)
 
 
 class Owner:

@@ -10,6 +10,7 @@ from importlib import import_module
 from typing import Any
 
 from adjit._devices import device
+from adjit._devices.profile import TimingResult, timing_begin, timing_end, timing_print
 
 __all__ = ["ScopedTimer"]
 
@@ -29,7 +30,8 @@ class ScopedTimer:
     It prints the time and `extra_msg` if `print`, and appends the time to `dict[name]`. GPU work is
     only queued when its launch returns; with `synchronize`, the timer waits for it. `detailed`
     prints a profile of the block's Python, and `use_nvtx` marks the block for NVIDIA's profilers,
-    with the nvtx package. The last three arguments change nothing.
+    with the nvtx package. With TIMING_ flags in `cuda_filter`, `timing_results` lists that work,
+    and `report_func` prints it. `skip_tape` changes nothing.
     """
 
     enabled = True
@@ -57,6 +59,9 @@ class ScopedTimer:
         self._record = dict
         self._nvtx_color = color if use_nvtx else None
         self._synchronize = synchronize
+        self._filter = cuda_filter
+        self._report = report_func or timing_print
+        self.timing_results: list[TimingResult] = []
         if dict is not None:
             dict.setdefault(name, [])
 
@@ -64,8 +69,14 @@ class ScopedTimer:
         if self._synchronize:
             device.synchronize()
 
+    def _end_timing(self) -> None:
+        self.timing_results = timing_end()
+
     def _start_profilers(self) -> ExitStack:
         with ExitStack() as started:
+            if self._filter:
+                timing_begin(self._filter)
+                started.callback(self._end_timing)
             if self._nvtx_color is not None:
                 nvtx = import_module("nvtx")
                 started.enter_context(nvtx.annotate(self.name, color=self._nvtx_color))
@@ -93,5 +104,7 @@ class ScopedTimer:
         if self._record is not None:
             self._record.setdefault(self.name, []).append(self.elapsed)
         if self._print:
+            if self.timing_results:
+                self._report(self.timing_results, indent=_INDENT * _nesting.depth)
             report = f"{self.name} took {self.elapsed:.2f} ms {self.extra_msg}".rstrip()
             builtins.print(_INDENT * _nesting.depth + report)

@@ -10,7 +10,16 @@ from types import ModuleType
 from typing import Any
 
 from adjit._core.errors import ArgumentError, ArgumentTypeError
-from adjit._core.native import Owner, check, create, lib
+from adjit._core.native import (
+    EMIT_ADJOINT,
+    EMIT_FORMS,
+    EMIT_LATEST,
+    Owner,
+    check,
+    create,
+    lib,
+    take_text,
+)
 from adjit._language.arguments import Signature
 from adjit._language.definition import MISSING, Definition
 from adjit._language.launcher import make_launcher
@@ -83,6 +92,14 @@ class Kernel:
     def source(self) -> str:
         """The kernel IR that this kernel translates to, with all that it calls."""
         return self._load().source
+
+    def emit(self, form: str = "source", adjoint: bool = False) -> str:
+        """The code that the latest launch ran, or the latest adjoint: its "source" or its "ssa"."""
+        if form not in EMIT_FORMS:
+            raise ArgumentError(f"emit() gives 'source' or 'ssa', not {form!r}")
+        wanted = EMIT_FORMS[form] | EMIT_LATEST | (EMIT_ADJOINT if adjoint else 0)
+        loaded = self._loaded or self._load()
+        return take_text(lib.aj_kernel_emit, loaded._handle, None, None, 0, wanted)
 
     def _set_option(self, name: str, value: Any) -> None:
         if self._loaded:
