@@ -14,6 +14,7 @@
 typedef struct {
     bool fuse;                 /* form FMAs */
     uint32_t checkpoint_bytes; /* per thread, for the states of one loop in an adjoint */
+    uint32_t journal_bytes;    /* likewise for a nest's journal; with 0, no launch decides on one */
     bool keeps_branches;       /* so that only the side of an `if` that is taken runs */
 } codegen_target;
 

@@ -76,7 +76,7 @@ static void differentiate(void *context)
 
     if (has_extrema)
         add_stage(j, "counting winners", count_winners(scratch, &a));
-    add_stage(j, "reversing", reverse_function(scratch, &a, j->options->target.checkpoint_bytes));
+    add_stage(j, "reversing", reverse_function(scratch, &a, &j->options->target));
     if (has_extrema)
         add_stage(j, "settling extrema", settle_extrema(scratch, &a));
 }

@@ -11,9 +11,12 @@
 #include "codegen/passes/passes.h"
 
 enum {
-    CHECKPOINT_BYTES = 256, /* the target is not known yet, so this suits the smallest */
     LARGEST_UNROLLED = 6000 /* a Hessian's columns, times the instructions of the gradient */
 };
+
+/* The target is not known yet, so this suits the smallest. The code is part of a primal kernel, so
+ * its bits must not depend on a launch. */
+static const codegen_target any_target = {.checkpoint_bytes = 256};
 
 ir_func *gradient_begin(const ir_func *caller)
 {
@@ -59,7 +62,7 @@ static const ir_func *adjoint_of(ir_func *callee, ir_value result, uint32_t coun
     activity a = analyse_activity(memory, fn, differentiated, ACTIVITY_REVERSE);
     if (check_differentiable(memory, &a) != AJ_OK)
         raise_status(AJ_ERR_SOURCE);
-    return pass_dce(memory, pass_promote(memory, reverse_function(memory, &a, CHECKPOINT_BYTES)));
+    return pass_dce(memory, pass_promote(memory, reverse_function(memory, &a, &any_target)));
 }
 
 /* The adjoint accumulates into an f64 array what is wanted here as values. */

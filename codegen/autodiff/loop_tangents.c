@@ -87,6 +87,12 @@ static ir_value tangent_or_zero(const loop_tangents *t, const direction *d, ir_v
     return tangent ? tangent : ir_real(t->fn, original(t, value)->type, 0);
 }
 
+bool loop_tangents_apply(reverser *rv, ir_value loop)
+{
+    return find_inputs(
+        &(loop_tangents){.rv = rv, .loop = loop, .end = ir_end_of(rv->r.from, loop)});
+}
+
 loop_tangents *loop_tangents_begin(reverser *rv, ir_value loop)
 {
     loop_tangents *t = NEW(rv->r.to->memory, loop_tangents);

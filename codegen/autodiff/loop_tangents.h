@@ -7,8 +7,11 @@
 
 typedef struct loop_tangents loop_tangents;
 
-/* Starts the tangents, before the first trip. NULL if the loop has too many inputs, or if gradient
- * passes through anything in it but arithmetic and branches. */
+/* False if the loop has too many inputs, or if gradient passes through anything in it but
+ * arithmetic and branches. */
+bool loop_tangents_apply(reverser *rv, ir_value loop);
+
+/* Starts the tangents, before the first trip. NULL if they do not apply. */
 loop_tangents *loop_tangents_begin(reverser *rv, ir_value loop);
 
 /* Takes them through a trip that has just been replayed. */

@@ -1,6 +1,7 @@
 /* Running a block again inside the adjoint, and noting what its regions need to be replayed in
  * their turn: a loop's trip count, and the local arrays that change from there on. */
-#include "codegen/autodiff/reverser.h"
+#include "codegen/autodiff/journal.h"
+#include "codegen/autodiff/loop_tangents.h"
 #include "codegen/autodiff/rules.h"
 
 void copy_cells(ir_func *fn, ir_value to, ir_value to_offset, ir_value from, ir_value from_offset,
@@ -13,24 +14,32 @@ void copy_cells(ir_func *fn, ir_value to, ir_value to_offset, ir_value from, ir_
         ir_end(fn);
 }
 
-static bool has_snapshot(const snapshot *list, ir_value local)
+void take_snapshot(reverser *rv, snapshot **list, ir_value local)
 {
-    while (list && list->local != local)
-        list = list->next;
-    return list != NULL;
-}
+    for (const snapshot *earlier = *list; earlier; earlier = earlier->next) {
+        if (earlier->local == local)
+            return;
+    }
 
-static void take_snapshot(reverser *rv, ir_value opener, ir_value local)
-{
     ir_func *fn = rv->r.to;
     ir_inst declaration = *ir_at(rv->r.from, local);
     declaration.flags = IR_UNINITIALIZED;
 
     snapshot *taken = NEW(fn->memory, snapshot);
-    *taken = (snapshot){local, ir_emit(fn, declaration), rv->snapshots[opener]};
-    rv->snapshots[opener] = taken;
+    *taken = (snapshot){local, ir_emit(fn, declaration), *list};
+    *list = taken;
     ir_value zero = ir_int(fn, IR_I32, 0);
     copy_cells(fn, taken->copy, zero, rv->r.map[local], zero, (uint32_t)declaration.bits);
+}
+
+void restore_snapshots(reverser *rv, const snapshot *list)
+{
+    ir_func *fn = rv->r.to;
+    for (; list; list = list->next) {
+        ir_value zero = ir_int(fn, IR_I32, 0);
+        uint32_t cells = (uint32_t)ir_at(fn, list->copy)->bits;
+        copy_cells(fn, rv->r.map[list->local], zero, list->copy, zero, cells);
+    }
 }
 
 static void take_snapshots(reverser *rv, ir_value opener)
@@ -39,11 +48,9 @@ static void take_snapshots(reverser *rv, ir_value opener)
     for (ir_value v = opener; v < ir_end_of(rv->r.from, opener); v++) {
         const ir_inst *inst = ir_at(rv->r.from, v);
         ir_value local = inst->arg[0];
-        if (inst->op != IR_LOCAL_LOAD || local > opener || !rv->live.kept[local])
-            continue;
-        ir_value last_store = rv->live.next_store[local];
-        if (last_store > opener && !has_snapshot(rv->snapshots[opener], local))
-            take_snapshot(rv, opener, local);
+        if (inst->op == IR_LOCAL_LOAD && local < opener && rv->live.kept[local] &&
+            rv->live.next_store[local] > opener)
+            take_snapshot(rv, &rv->snapshots[opener], local);
     }
 }
 
@@ -89,13 +96,15 @@ static void replay_rule(reverser *rv, ir_value rule)
     }
 }
 
-static void replay_range(reverser *rv, ir_value first, ir_value last)
+void replay_range(reverser *rv, ir_value first, ir_value last)
 {
     for (ir_value v = first; v < last; v++) {
         const ir_inst *inst = ir_at(rv->r.from, v);
         if (inst->op == IR_RULE) {
             replay_rule(rv, v);
             v = inst->link;
+        } else if (rv->reading) {
+            v = journal_replay(rv, v);
         } else if (rv->live.kept[v]) {
             rewrite_copy(&rv->r, v);
         } else {
@@ -104,8 +113,14 @@ static void replay_range(reverser *rv, ir_value first, ir_value last)
     }
 }
 
-static void replay_and_count(reverser *rv, ir_value loop)
+static void replay_loop(reverser *rv, ir_value loop)
 {
+    rv->journals[loop] = loop_tangents_apply(rv, loop) ? NULL : journal_plan(rv, loop);
+    if (rv->journals[loop]) {
+        journal_write(rv, rv->journals[loop]);
+        return;
+    }
+
     ir_func *fn = rv->r.to;
     const ir_inst *inst = ir_at(rv->r.from, loop);
     ir_value body = ir_loop_body(rv->r.from, loop);
@@ -127,11 +142,11 @@ void replay_block(reverser *rv, ir_value first, ir_value last)
 {
     for (ir_value v = first; v < last; v = ir_next(rv->r.from, v)) {
         ir_op op = ir_at(rv->r.from, v)->op;
-        bool is_reversed = ir_opens_region(op) && rv->activity->has_adjoint[v];
+        bool is_reversed = ir_opens_region(op) && rv->activity->has_adjoint[v] && !rv->reading;
         if (is_reversed)
             take_snapshots(rv, v);
         if (is_reversed && op == IR_LOOP)
-            replay_and_count(rv, v);
+            replay_loop(rv, v);
         else
             replay_range(rv, v, ir_next(rv->r.from, v));
     }

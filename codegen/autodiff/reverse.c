@@ -4,9 +4,9 @@
 #include "codegen/autodiff/adjoint_roots.h"
 #include "codegen/autodiff/contests.h"
 #include "codegen/autodiff/extrema.h"
+#include "codegen/autodiff/journal.h"
 #include "codegen/autodiff/partials.h"
 #include "codegen/autodiff/refusals.h"
-#include "codegen/autodiff/reverser.h"
 #include "codegen/autodiff/rules.h"
 
 /* Adding it changes nothing, not even a zero's sign, so the builder folds the addition. */
@@ -164,7 +164,8 @@ static void reverse_branch(reverser *rv, ir_value branch, int side)
     const ir_func *from = rv->r.from;
     ir_value opener = side == 0 ? branch : ir_at(from, branch)->link;
     ir_value last = ir_at(from, opener)->link;
-    keep_adjoint_needs(&rv->live, rv->activity, opener + 1, last);
+    if (!rv->reading)
+        keep_adjoint_needs(&rv->live, rv->activity, opener + 1, last);
     replay_block(rv, opener + 1, last);
     begin_cotangents(rv, opener + 1, last);
 
@@ -231,14 +232,31 @@ static void run_rule(reverser *rv, ir_value rule)
     }
 }
 
-static void reverse_region(reverser *rv, ir_value opener)
+/* Whether a journal fits may be known only at the launch, which then keeps one of the sides. */
+static void reverse_nest(reverser *rv, const journal *j)
 {
     ir_func *fn = rv->r.to;
-    for (const snapshot *taken = rv->snapshots[opener]; taken; taken = taken->next) {
-        ir_value zero = ir_int(fn, IR_I32, 0);
-        uint32_t cells = (uint32_t)ir_at(fn, taken->copy)->bits;
-        copy_cells(fn, rv->r.map[taken->local], zero, taken->copy, zero, cells);
+    ir_if(fn, j->fits);
+    restore_snapshots(rv, j->final_arrays);
+    rv->reading = j;
+    reverse_loop(rv, j->nest);
+    rv->reading = NULL;
+    if (!ir_is_constant(fn, j->fits)) {
+        ir_else(fn);
+        restore_snapshots(rv, rv->snapshots[j->nest]);
+        reverse_loop(rv, j->nest);
     }
+    ir_end(fn);
+}
+
+static void reverse_region(reverser *rv, ir_value opener)
+{
+    if (!rv->reading && rv->journals[opener]) {
+        reverse_nest(rv, rv->journals[opener]);
+        return;
+    }
+    if (!rv->reading)
+        restore_snapshots(rv, rv->snapshots[opener]);
 
     ir_op op = ir_at(rv->r.from, opener)->op;
     if (op == IR_IF)
@@ -256,34 +274,38 @@ void sweep_block(reverser *rv, ir_value first, ir_value last)
         bool ends_region = inst->op == IR_END || inst->op == IR_PHI || inst->op == IR_RESULT;
         if (ends_region)
             v = inst->link;
-        if (!rv->activity->has_adjoint[v])
-            continue;
-        if (ends_region)
+        bool has_adjoint = rv->activity->has_adjoint[v];
+        bool has_undo = rv->reading && journal_at(rv->reading, v)->has_undo;
+        if (ends_region && (has_adjoint || has_undo))
             reverse_region(rv, v);
-        else
+        if (!ends_region && has_undo)
+            journal_undo(rv, v);
+        if (!ends_region && has_adjoint)
             reverse_instruction(rv, v);
     }
 }
 
-/* The region whose adjoint passes a cotangent to this operand. */
+/* The region whose adjoint passes a cotangent to this operand. A carry's first value counts as
+ * used in its loop, whose adjoint may stand in a branch. */
 static ir_value region_of_use(const ir_func *fn, const ir_inst *user, int operand)
 {
     if (user->op == IR_PHI)
         return operand == 0 ? user->link : ir_at(fn, user->link)->link;
     if (user->op == IR_RESULT)
         return user->link;
-    if (user->op == IR_CARRY && operand == 0)
-        return ir_at(fn, user->region)->region;
     return user->region;
 }
 
-ir_func *reverse_function(arena *memory, const activity *a, uint32_t checkpoint_bytes)
+ir_func *reverse_function(arena *memory, const activity *a, const codegen_target *target)
 {
     const ir_func *fn = a->fn;
     reverser rv = {.r = rewrite_begin(memory, fn), .activity = a};
     rv.r.to->flags = IR_REMOVABLE;
     rv.live = liveness_begin(memory, fn);
-    rv.checkpoint_bytes = checkpoint_bytes;
+    rv.target = target;
+    rv.journals = NEW_ARRAY(memory, journal *, fn->insts.count);
+    rv.journal_live = liveness_begin(memory, fn);
+    rv.journal_given = NEW_ARRAY(memory, bool, fn->insts.count);
     rv.used_elsewhere = NEW_ARRAY(memory, bool, fn->insts.count);
     rv.cotangent = NEW_ARRAY(memory, ir_value, fn->insts.count);
     rv.trips = NEW_ARRAY(memory, ir_value, fn->insts.count);

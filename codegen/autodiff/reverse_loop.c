@@ -4,11 +4,12 @@
  * changes. A loop that only sums has none. Otherwise states live in a fixed number of slots, used
  * as a stack. If the trips that remain after the top state fit in the free slots, each is stored
  * and they are reversed; if not, the state halfway along is pushed. A slot per bit of the trip
- * count is therefore always enough. A loop with few inputs needs no slots: see loop_tangents.h.
+ * count is therefore always enough. A loop with few inputs needs no slots (loop_tangents.h), and
+ * neither does one with a journal (journal.h).
  *
  * Threads that run in lockstep follow the schedule of the longest, and skip the trips they lack. */
+#include "codegen/autodiff/journal.h"
 #include "codegen/autodiff/loop_tangents.h"
-#include "codegen/autodiff/reverser.h"
 
 enum {
     MOST_SLOTS = 4096,
@@ -57,6 +58,8 @@ static ir_value backwards(const loop_reverser *l, ir_value total, ir_value step)
 static bool is_same_in_all_threads(const ir_func *fn, ir_value value, int depth)
 {
     const ir_inst *inst = ir_at(fn, value);
+    if (inst->op == IR_LOOP)
+        return true; /* in lockstep, which is all that matters here */
     if (inst->op == IR_TID || !(ir_ops[inst->op].traits & IR_OP_PURE) || depth > DEEPEST_TRIP_COUNT)
         return false;
     for (int i = 0; i < IR_MAX_OPERANDS; i++) {
@@ -125,7 +128,7 @@ static void make_slots(loop_reverser *l)
 
     uint64_t limit = trip_limit(l);
     uint64_t fewest = 65 - (uint64_t)__builtin_clzll(limit);
-    uint64_t slots = bytes ? l->rv->checkpoint_bytes / bytes : 0;
+    uint64_t slots = bytes ? l->rv->target->checkpoint_bytes / bytes : 0;
     slots = slots > MOST_SLOTS ? MOST_SLOTS : slots;
     slots = slots < fewest ? fewest : slots;
     l->slot_count = (uint32_t)(slots > limit ? limit : slots);
@@ -180,6 +183,8 @@ static void begin_trip(const loop_reverser *l, ir_value trip)
         if (l->state.items[i].value > l->loop)
             r->map[l->state.items[i].value] = ir_get(l->fn, l->state.items[i].current);
     }
+    if (l->rv->reading)
+        journal_begin_trip(l->rv, l->loop);
     replay_block(l->rv, l->body, l->end);
 }
 
@@ -327,8 +332,10 @@ void reverse_loop(reverser *rv, ir_value loop)
                    ir_binary(fn, IR_ADD, ir_get(fn, passed), get_cotangent(rv, result)));
     }
 
-    keep_adjoint_needs(&rv->live, rv->activity, loop + 1, l.end);
-    find_state(&l);
+    if (!rv->reading) {
+        keep_adjoint_needs(&rv->live, rv->activity, loop + 1, l.end);
+        find_state(&l);
+    }
     l.tangents = l.state.count ? loop_tangents_begin(rv, loop) : NULL;
     if (l.tangents) {
         carry_tangents(&l);

@@ -1,8 +1,9 @@
-/* What reverse.c and reverse_loop.c share. Values are those of the kernel, unless said otherwise.
+/* What the parts of reverse mode share. Values are those of the kernel, unless said otherwise.
  */
 #pragma once
 
 #include "codegen/autodiff/needs.h"
+#include "codegen/codegen.h"
 #include "codegen/ir/rewrite.h"
 
 /* A local array as a region found it, in the adjoint. */
@@ -16,7 +17,7 @@ typedef struct {
     rewriter r;
     const activity *activity;
     liveness live;
-    uint32_t checkpoint_bytes;
+    const codegen_target *target;
 
     /* A cotangent is summed as an SSA value, or in a local if other regions add to it. That of a
      * local is a local. */
@@ -25,6 +26,11 @@ typedef struct {
 
     ir_value *trips;      /* each loop: how many trips its latest replay took */
     snapshot **snapshots; /* each region */
+
+    struct journal **journals;     /* each loop: what its latest replay wrote, or NULL */
+    const struct journal *reading; /* that of the nest which is being reversed, or NULL */
+    liveness journal_live;         /* this and the next are for planning one */
+    bool *journal_given;
 } reverser;
 
 void add_cotangent(reverser *rv, ir_value value, ir_value amount);
@@ -32,7 +38,9 @@ void add_cotangent(reverser *rv, ir_value value, ir_value amount);
 /* Never 0: a cotangent that nothing added to is a constant. */
 ir_value get_cotangent(reverser *rv, ir_value value);
 
-/* Emits what rv->live keeps of a block. */
+/* Emits what rv->live, or else the journal that is being read, keeps of some instructions. The
+ * second also notes what it takes to reverse the regions of a block. */
+void replay_range(reverser *rv, ir_value first, ir_value last);
 void replay_block(reverser *rv, ir_value first, ir_value last);
 
 /* Declares the cotangents of a block's own values, which start at zero. */
@@ -41,6 +49,10 @@ void begin_cotangents(reverser *rv, ir_value first, ir_value last);
 void sweep_block(reverser *rv, ir_value first, ir_value last);
 
 void reverse_loop(reverser *rv, ir_value loop);
+
+/* Adds the array to the list, unless it is there. */
+void take_snapshot(reverser *rv, snapshot **list, ir_value local);
+void restore_snapshots(reverser *rv, const snapshot *list);
 
 /* Between locals of the adjoint. The offsets are i32 values there. */
 void copy_cells(ir_func *fn, ir_value to, ir_value to_offset, ir_value from, ir_value from_offset,

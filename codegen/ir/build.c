@@ -67,6 +67,10 @@ static uint32_t flags_for(const ir_inst *inst)
         return ir_is_float(inst->type) ? IR_ROUNDED : 0;
     case IR_SELECT:
         return IR_SKIPS_TERM;
+    case IR_LT:
+        return IR_AT_LAUNCH;
+    case IR_IF:
+        return IR_CALL;
     default:
         return ir_is_access(inst->op) || inst->op == IR_NATIVE ? IR_PASSIVE : 0;
     }

@@ -58,7 +58,9 @@ enum {
     IR_REMOVABLE = 1 << 3,     /* a check that has passed before, and is dropped if unused */
     IR_ROUNDED = 1 << 4,       /* an add or sub that must not be fused with a mul */
     IR_PROVEN = 1 << 5,        /* an index that is in range, and stands only to say so */
-    IR_SKIPS_TERM = 1 << 6 /* a select that keeps a term out of a sum; it may add zero instead */
+    IR_SKIPS_TERM = 1 << 6, /* a select that keeps a term out of a sum; it may add zero instead */
+    IR_AT_LAUNCH = 1 << 7,  /* an lt that becomes false unless the launch's test proves it */
+    IR_CALL = 1 << 8        /* an `if true` that holds a call: see codegen/passes/enclose_calls.c */
 };
 
 typedef struct {

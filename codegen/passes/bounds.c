@@ -4,7 +4,8 @@
  * if all its checks are proven.
  *
  * The test also tries to prove that a flat index of an accumulation or atomic neither wraps nor has
- * its low part out of range. That part then gets an IR_PROVEN index, for pass_own_cells(). */
+ * its low part out of range. That part then gets an IR_PROVEN index, for pass_own_cells(). A
+ * comparison that is IR_AT_LAUNCH becomes a constant: whether it was proven. */
 #include "codegen/passes/bounds.h"
 
 #include "codegen/ir/rewrite.h"
@@ -60,7 +61,7 @@ range_test *range_test_new(arena *memory, const ir_func *fn)
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         packed_index parts;
-        if (inst->op == IR_INDEX) {
+        if (inst->op == IR_INDEX || inst->flags & IR_AT_LAUNCH) {
             add_check(memory, test, v, inst->arg[0], inst->arg[1]);
         } else if (flat_extents[v] && find_packing(fn, v, &parts)) {
             uint32_t before = test->checks.count;
@@ -122,7 +123,9 @@ ir_func *pass_drop_checks(arena *memory, const ir_func *fn, uint64_t proven)
     rewriter r = rewrite_begin(memory, fn);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         packed_index parts;
-        if (!holds[v])
+        if (ir_at(fn, v)->flags & IR_AT_LAUNCH)
+            r.map[v] = ir_int(r.to, IR_BOOL, holds[v]);
+        else if (!holds[v])
             rewrite_copy(&r, v);
         else if (find_packing(fn, v, &parts))
             r.map[v] = mark_low_part(&r, v, parts);

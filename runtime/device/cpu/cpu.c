@@ -18,6 +18,9 @@
 enum {
     /* Times 16 lanes, this still fits a core's second-level cache. */
     CHECKPOINT_BYTES = 16 << 10,
+
+    /* Only workers have journals, and only the part that a launch writes takes memory. */
+    JOURNAL_BYTES = 512 << 10,
     MOST_FLAGS = 24,
     NAME_BYTES = 200,
 
@@ -71,7 +74,8 @@ static _Atomic(aj_device *) chosen_device;
 
 codegen_target cpu_target_of(const cpu_level *level)
 {
-    return (codegen_target){.fuse = level->fuses, .checkpoint_bytes = CHECKPOINT_BYTES};
+    return (codegen_target){
+        .fuse = level->fuses, .checkpoint_bytes = CHECKPOINT_BYTES, .journal_bytes = JOURNAL_BYTES};
 }
 
 static void describe_devices(void)
