@@ -16,6 +16,7 @@ typedef struct {
     uint32_t checkpoint_bytes; /* per thread, for the states of one loop in an adjoint */
     uint32_t journal_bytes;    /* likewise for a nest's journal; with 0, no launch decides on one */
     bool keeps_branches;       /* so that only the side of an `if` that is taken runs */
+    bool is_gpu;               /* for snippets that differ by device */
 } codegen_target;
 
 typedef struct {

@@ -75,10 +75,21 @@ static bool may_wait(arena *memory, const ir_func *fn)
     return false;
 }
 
-static bool prints(const ir_func *fn)
+static bool has_op(const ir_func *fn, ir_op op)
 {
     for (ir_value v = 1; v < fn->insts.count; v++) {
-        if (ir_at(fn, v)->op == IR_PRINT || ir_at(fn, v)->op == IR_NATIVE)
+        if (ir_at(fn, v)->op == op)
+            return true;
+    }
+    return false;
+}
+
+/* A native derivative adds to gradients with no atomics, and threads may share their cells. */
+static bool points_to_gradient(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op == IR_POINTER && fn->roots.items[inst->root].role == IR_ROOT_GRADIENT)
             return true;
     }
     return false;
@@ -259,14 +270,16 @@ void simd_plan(simd_emitter *e)
     if (e->options->swap)
         e->fn = simd_swap_axes(e->memory, e->fn, e->last_axis - e->options->swap, e->last_axis);
     e->waits = may_wait(e->memory, e->fn);
-    e->prints = prints(e->fn);
+    bool has_native = has_op(e->fn, IR_NATIVE);
+    e->prints = has_native || has_op(e->fn, IR_PRINT);
     e->is_light = is_light(e->fn);
-    e->in_order = e->options->serial || e->waits || e->prints;
-    if (!e->in_order) {
+    e->in_order =
+        e->options->serial || e->waits || has_op(e->fn, IR_PRINT) || points_to_gradient(e->fn);
+    if (!e->in_order && !has_native) {
         e->fn = simd_reshape(e->memory, e->fn, simd_is_avx512(e));
         plan_values(e);
     }
-    e->serial = e->in_order || e->options->one_lane || simd_prefers_scalars(e);
+    e->serial = e->in_order || has_native || e->options->one_lane || simd_prefers_scalars(e);
     if (e->serial)
         plan_values(e);
 }

@@ -26,7 +26,7 @@ typedef struct {
     uint32_t slots;
 } wrapper;
 
-static const char *c_type(lowering *l, ir_type scalar)
+static const char *c_type(ir_type scalar)
 {
     static const char *const names[IR_TYPE_COUNT] = {[IR_BOOL] = "unsigned char",
                                                      [IR_I8] = "signed char",
@@ -39,9 +39,6 @@ static const char *c_type(lowering *l, ir_type scalar)
                                                      [IR_U64] = "unsigned long long",
                                                      [IR_F32] = "float",
                                                      [IR_F64] = "double"};
-    if (!names[scalar])
-        lower_error(l, "native code takes numbers, vectors, matrices and 1D arrays of those, and "
-                       "no f16");
     return names[scalar];
 }
 
@@ -49,7 +46,7 @@ static const char *c_type(lowering *l, ir_type scalar)
 static const char *declare(lowering *l, const type *of, const char *name)
 {
     text out = {.memory = l->memory};
-    text_printf(&out, "%s %s", c_type(l, of->scalar), name);
+    text_printf(&out, "%s %s", c_type(of->scalar), name);
     for (uint32_t axis = 0; axis < of->ndim; axis++)
         text_printf(&out, "[%u]", of->shape[axis]);
     return text_string(&out);
@@ -65,7 +62,7 @@ static const char *pass_scalar(wrapper *w, ir_value scalar)
 {
     lowering *l = w->l;
     const char *name = arena_printf(l->memory, "a%u", w->arguments.count);
-    text_printf(&w->scalars, "%s %s, ", c_type(l, ir_type_of(l->fn, scalar)), name);
+    text_printf(&w->scalars, "%s %s, ", c_type(ir_type_of(l->fn, scalar)), name);
     PUSH(l->memory, &w->arguments, scalar);
     return name;
 }
@@ -73,7 +70,7 @@ static const char *pass_scalar(wrapper *w, ir_value scalar)
 static void return_scalar(wrapper *w, ir_type scalar, const char *expression)
 {
     text_printf(&w->after, "    *(%s *)((unsigned long long *)results + %u) = %s;\n",
-                c_type(w->l, scalar), w->slots++, expression);
+                c_type(scalar), w->slots++, expression);
 }
 
 static void pass_array(wrapper *w, const char *name, const array_view *view, bool is_writable)
@@ -128,43 +125,70 @@ static void pass_numeric(wrapper *w, const char *name, const value *given, const
     add_item(&w->passed, variable);
 }
 
-static void pass(wrapper *w, const char *name, const place *where, bool is_output, bool is_writable)
+static void pass(wrapper *w, const native_parameter *param)
 {
     static const char letters[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_0123456789";
     lowering *l = w->l;
+    const char *name = param->name;
     if (name[strspn(name, letters)] || !lexer_is_plain_name(name))
         lower_error(l, "native code needs a C name for its parameter '%s'", name);
-    const value *given = value_concrete(l, place_read(l, where));
+    const value *given = value_concrete(l, place_read(l, &param->where));
     if (given->kind == VALUE_ARRAY)
-        pass_array(w, name, given->view, is_writable);
-    else if (given->kind == VALUE_NUMERIC)
-        pass_numeric(w, name, given, is_output ? where : NULL);
+        pass_array(w, name, given->view, param->is_writable);
     else
-        lower_error(l, "native code cannot take %s; pass its parts", value_describe(l, given));
+        pass_numeric(w, name, given, param->is_output ? &param->where : NULL);
 }
 
-static void pass_parameters(wrapper *w)
+static bool has_floats(const type *of)
 {
-    lowering *l = w->l;
+    bool found = of->element && has_floats(of->element);
+    for (uint32_t i = 0; i < of->field_count; i++)
+        found |= has_floats(of->fields[i].type);
+    return found || (type_is_numeric(of) && ir_is_float(of->scalar));
+}
+
+native_parameters native_list_parameters(lowering *l)
+{
     const declaration *function = l->frame->function;
+    native_parameters list = {0};
     for (uint32_t i = 0; i < function->params.count; i++) {
         const parameter *param = &function->params.items[i];
-        pass(w, param->name, &scope_find(l, param->name)->place, param->is_inout,
-             function->kind == DECLARATION_FUNC);
+        native_parameter own = {param->name, scope_find(l, param->name)->place, param->is_inout,
+                                function->kind == DECLARATION_FUNC};
+        PUSH(l->memory, &list, own);
         slot *adjoint = table_get(&l->frame->adjoints, param->name);
         const value *model = adjoint ? slot_model(adjoint) : NULL;
-        if (!model || !model->type ||
-            !ir_is_float((model->type->element ? model->type->element : model->type)->scalar))
+        if (!model || !model->type || !has_floats(model->type))
             continue;
-        place where = place_of_slot(adjoint, param->name);
-        pass(w, arena_printf(l->memory, "adj_%s", param->name), &where, true, true);
+        native_parameter partner = {arena_printf(l->memory, "adj_%s", param->name),
+                                    place_of_slot(adjoint, param->name), true, true};
+        PUSH(l->memory, &list, partner);
     }
+    return list;
+}
+
+static bool is_in_c(const type *of)
+{
+    return type_is_numeric(of) && of->scalar != IR_F16;
+}
+
+bool native_can_call(lowering *l, const native_parameters *parameters)
+{
+    const type *result = l->frame->result_type;
+    bool fits = !result || (is_in_c(result) && result->kind == TYPE_SCALAR);
+    for (uint32_t i = 0; i < parameters->count && fits; i++) {
+        const value *given = place_read(l, &parameters->items[i].where);
+        const type *of = value_type_of(l, given);
+        fits = of &&
+               (given->kind == VALUE_ARRAY ? of->ndim == 1 && is_in_c(of->element) : is_in_c(of));
+    }
+    return fits;
 }
 
 static const char *whole_text(wrapper *w, const char *code, const type *result)
 {
     lowering *l = w->l;
-    const char *returned = result ? c_type(l, result->scalar) : "void";
+    const char *returned = result ? c_type(result->scalar) : "void";
     text out = {.memory = l->memory};
     text_puts(
         &out,
@@ -183,11 +207,9 @@ static const char *whole_text(wrapper *w, const char *code, const type *result)
     return text_string(&out);
 }
 
-const value *native_call(lowering *l, const char *code)
+const value *native_call(lowering *l, const native_parameters *parameters, const char *code)
 {
     const type *result = l->frame->result_type;
-    if (l->frame->function->result && (!result || result->kind != TYPE_SCALAR))
-        lower_error(l, "native code can return only a scalar; pass anything else as inout");
     text empty = {.memory = l->memory};
     wrapper w = {.l = l,
                  .parameters = empty,
@@ -197,7 +219,8 @@ const value *native_call(lowering *l, const char *code)
                  .before = empty,
                  .passed = empty,
                  .after = empty};
-    pass_parameters(&w);
+    for (uint32_t i = 0; i < parameters->count; i++)
+        pass(&w, &parameters->items[i]);
     const char *source = whole_text(&w, code, result);
     ir_value ran = ir_native(l->fn, source, w.arguments.items, w.arguments.count, w.slots);
     ir_name(l->fn, ir_at(l->fn, ran)->arg[0], l->frame->function->name); /* for refusals */

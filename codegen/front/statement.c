@@ -2,12 +2,12 @@
 
 #include "codegen/front/expression.h"
 #include "codegen/front/guards.h"
-#include "codegen/front/native.h"
 #include "codegen/front/operator.h"
 #include "codegen/front/print.h"
 #include "codegen/front/query_loop.h"
 #include "codegen/front/range.h"
 #include "codegen/front/scope.h"
+#include "codegen/front/snippet/snippet.h"
 
 /* ---------------------------------------------------------------------------------------- exits */
 
@@ -312,7 +312,7 @@ static outcome lower_statement(lowering *l, const node *statement)
     case NODE_RETURN:
         return plain_outcome(leave_function(l, lower_returned_value(l, statement)));
     case NODE_NATIVE:
-        return plain_outcome(leave_function(l, native_call(l, statement->text)));
+        return plain_outcome(leave_function(l, snippet_call(l, statement->text)));
     case NODE_ASSERT:
         lower_assert(l, statement);
         break;

@@ -21,7 +21,9 @@ aj_status subject_bind(call *out, scratch *room, aj_kernel *kernel, const aj_lau
     in_effect->of[OPTION_CHECK_RACES] = false;
     in_effect->of[OPTION_FAST_MATH] = false;
     in_effect->of[OPTION_VERIFY_FP] = false;
-    TRY(prepared_kernel_get(out->prepared->typed, &common_target, in_effect, &out->prepared));
+    codegen_target target = common_target;
+    target.is_gpu = out->spec.device->target.is_gpu;
+    TRY(prepared_kernel_get(out->prepared->typed, &target, in_effect, &out->prepared));
     return aj_device_synchronize(out->spec.device);
 }
 

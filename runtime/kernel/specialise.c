@@ -1,5 +1,6 @@
 #include "runtime/kernel/specialise.h"
 
+#include "codegen/passes/target.h"
 #include "runtime/kernel/bundle/select.h"
 #include "runtime/kernel/generics.h"
 #include "runtime/kernel/instrumented.h"
@@ -127,7 +128,8 @@ static void fill_prepared(void *entry, void *context)
     made->options = request->options;
 
     const ir_func *primal = NULL;
-    or_raise(codegen_prepare(memory, made->typed->lowered, &made->options, &made->fn));
+    const ir_func *lowered = pass_target(memory, made->typed->lowered, made->options.target.is_gpu);
+    or_raise(codegen_prepare(memory, lowered, &made->options, &made->fn));
     or_raise(codegen_forward(memory, made->fn, &primal));
     function_init(&made->primal, memory, primal, made, NULL);
     made->stored = request->stored;
@@ -147,10 +149,10 @@ static aj_status find_prepared(typed_kernel *of, const codegen_target *target,
         .serial = in_effect->of[OPTION_SERIAL],
     };
     options.target.fuse = target->fuse && in_effect->of[OPTION_FUSE_FP];
-    const uint64_t key[] = {options.target.fuse, options.target.checkpoint_bytes,
-                            options.max_unroll,  options.check_bounds,
-                            options.serial,      options.target.keeps_branches,
-                            (uintptr_t)stored};
+    const uint64_t key[] = {options.target.fuse,   options.target.checkpoint_bytes,
+                            options.max_unroll,    options.check_bounds,
+                            options.serial,        options.target.keeps_branches,
+                            options.target.is_gpu, (uintptr_t)stored};
 
     void *found = memo_find(&of->prepared_kernels, key, COUNT_OF(key));
     if (!found)

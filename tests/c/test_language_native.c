@@ -67,7 +67,7 @@ static void native_code_takes_values_and_changes_inout_ones(void **state)
                                 "native func f(a: mat<2, 3, f64>, up: bool, inout total: i64, "
                                 "inout p: vec2) -> f32 \"\"\"\n"
                                 "    total += (long long)a[1][2];\n"
-                                "    p[1] = p[0] * 2;\n"
+                                "    p[1] = *p * 2;\n"
                                 "    if (up == true) return 0.5f;\n"
                                 "    return 0.25f; \"\"\"\n"
                                 "kernel k(x: f32[], y: f32[]) {\n"
@@ -95,7 +95,7 @@ static void native_code_has_a_native_derivative(void **state)
 static void native_code_without_a_derivative_is_refused(void **state)
 {
     outcome result = run_kernel(*state,
-                                "native func f(a: f32) -> f32 \"return a * a;\"\n"
+                                "native func f(a: f32) -> f32 \"return *&a * a;\"\n"
                                 "kernel k(x: f32[], y: f32[]) { y[tid()] = f(x[tid()]) }",
                                 true);
     assert_int_equal(result.backward, AJ_ERR_GRADIENT);

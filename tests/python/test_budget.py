@@ -447,7 +447,7 @@ def test_a_grid_that_is_built_at_each_step_and_a_scan_are_followed(device):
 
 
 def test_what_native_code_writes_is_kept(device):
-    @wp.func_native("counts[0] += 1.0;")
+    @wp.func_native("*counts += 1.0;")
     def count(counts: Floats): ...
 
     @wp.kernel

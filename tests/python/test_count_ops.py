@@ -109,7 +109,7 @@ def test_an_adjoint_that_needs_overwritten_values_is_counted_too(device):
 
 
 def test_native_code_runs_and_is_reported_as_not_counted(device):
-    @wp.func_native("return 3.0f * x * x;")
+    @wp.func_native("float *p = &x; return 3.0f * *p * x;")
     def tripled_square(x: float) -> float: ...
 
     @wp.kernel

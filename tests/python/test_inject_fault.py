@@ -172,7 +172,7 @@ def test_mistakes_are_refused_and_change_nothing(device):
 
 
 def test_native_code_is_refused(device):
-    @wp.func_native("x[i] = 1.0f;")
+    @wp.func_native("*(x + i) = 1.0f;")
     def put(x: wp.array(dtype=float), i: int): ...
 
     @wp.kernel

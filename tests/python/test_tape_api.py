@@ -183,9 +183,9 @@ def test_an_adjoint_launch_changes_gradients_only(device):
 
 
 def test_native_code_is_differentiated_only_with_an_adjoint(device):
-    code = "return a * x[i];"
+    code = "return a * *(x + i);"
 
-    @wp.func_native(code, "adj_a += x[i] * adj_ret;\nadj_x[i] += a * adj_ret;")
+    @wp.func_native(code, "adj_a += x[i] * adj_ret;\n*(adj_x + i) += a * adj_ret;")
     def product(a: float, x: wp.array[float], i: int) -> float: ...
 
     @wp.func_native(code)

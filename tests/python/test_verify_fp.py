@@ -219,7 +219,7 @@ def test_a_graph_keeps_the_check(device, monkeypatch):
 
 
 def test_printing_is_allowed_but_native_code_is_given_no_nan(device, capfd):
-    @wp.func_native("return x - 1.0f;")
+    @wp.func_native("return *&x - 1.0f;")
     def lower(x: float) -> float: ...
 
     @wp.kernel(verify_fp=True)

@@ -3,6 +3,7 @@
 import ctypes
 import gc
 import math
+import pickle
 import weakref
 
 import numpy as np
@@ -182,3 +183,20 @@ def test_a_custom_derivative_takes_and_gives_a_references_adjoint(device):
     tape.backward(grads={out: wp.array([1, 10], float)})
     assert out.list() == [15, 3]
     assert a.grad.list() == [3 + 50, 0, 2, 5]
+
+
+def test_a_kernel_is_pickled_by_name():
+    @wp.kernel
+    def local(): ...
+
+    assert pickle.loads(pickle.dumps(store_flag)) is store_flag
+    with pytest.raises((pickle.PicklingError, AttributeError), match="local"):
+        pickle.dumps(local)
+
+
+def test_a_suggested_block_size_can_be_launched(device):
+    block_dim, blocks = wp.get_suggested_block_size(store_flag)
+    assert (block_dim, blocks) == (1, 1) if device == "cpu" else blocks >= wp.get_device().sm_count
+    out = wp.zeros(1, dtype=int)
+    wp.launch(store_flag, 1, [True, out], block_dim=block_dim)
+    assert out.list() == [2]

@@ -124,6 +124,7 @@ if _TYPE_CHECKING:
     from adjit._core.cache import *
     from adjit._run.custom import *
     from adjit._run.graph import *
+    from adjit._run.occupancy import *
     from adjit._spatial.hash_grid import *
     from adjit._interop.public import *
     from adjit._spatial.mesh import *
@@ -140,6 +141,7 @@ _LAZY_PARTS = (
     "_devices.stream",
     "_run.graph",
     "_run.custom",
+    "_run.occupancy",
     "_devices.pool",
     "_devices.peer",
     "_core.cache",

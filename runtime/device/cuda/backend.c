@@ -7,7 +7,8 @@
 
 /* Checkpoints live in local memory, which every resident thread has its own of and which spills
  * out of the caches: past this size, recomputing a state is cheaper than keeping it. */
-const codegen_target cuda_target = {.fuse = true, .checkpoint_bytes = 512, .journal_bytes = 2048};
+const codegen_target cuda_target = {
+    .fuse = true, .checkpoint_bytes = 512, .journal_bytes = 2048, .is_gpu = true};
 
 const backend cuda_backend = {
     .name = "cuda",

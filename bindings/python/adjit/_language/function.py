@@ -131,11 +131,11 @@ def func(
 def func_native(
     snippet: str, adj_snippet: str | None = None, replay_snippet: str | None = None
 ) -> Callable[[Any], Any]:
-    """Give a function a body in C, which is also compiled as CUDA, in place of its own.
+    """Give a function a body in C or C++, in place of its own.
 
     `adj_snippet` adds to `adj_x` for each parameter `x`, given `adj_ret`. Without it or a
-    @func_grad, a gradient through the function is refused. `replay_snippet` is never needed, since
-    tapes log what the function returned.
+    @func_grad, only a snippet that can be translated to kernel IR has a gradient.
+    `replay_snippet` is never needed, since tapes log what the function returned.
     """
     if not isinstance(snippet, str) or not isinstance(adj_snippet, (str, type(None))):
         raise ArgumentTypeError('@func_native needs C code as text: @func_native("...")')

@@ -54,6 +54,8 @@ class Kernel:
         self.func = func
         self.key: str = key or func.__name__
         self.__name__ = func.__name__
+        self.__qualname__ = func.__qualname__
+        self.__module__ = func.__module__
         self.__doc__ = func.__doc__
         if module == "unique":
             self.module = Module(f"{func.__module__}.{self.key}")
@@ -78,6 +80,15 @@ class Kernel:
 
     def __repr__(self) -> str:
         return f"<adjit kernel {self.key}>"
+
+    def __reduce__(self) -> str:
+        """Like a function, a kernel is pickled as its name, so it must be at a module's top level."""
+        return self.__qualname__
+
+    def __copy__(self) -> Kernel:
+        made = object.__new__(type(self))
+        vars(made).update(vars(self))
+        return made
 
     def __deepcopy__(self, memo: object) -> Kernel:
         """Like a function, a kernel is shared by the copies of what holds it."""
@@ -137,7 +148,7 @@ class TextKernel(Kernel):
     """A kernel that was written in kernel IR. Its arguments travel as the types that they have."""
 
     def __init__(self, module: Module, name: str) -> None:
-        self.key = self.__name__ = name
+        self.key = self.__name__ = self.__qualname__ = name
         self.module = module
         self.options = Options({}, self._set_option)
         handle = create(lib.aj_module_get_kernel, module._handle, name.encode())
