@@ -22,6 +22,13 @@ template <class T> AJ_INLINE T aj_lane_max(T a)
 #endif
 }
 
+//@ aj_team
+/* The lanes of this thread's team, whose size is a power of two. */
+template <int SIZE> AJ_INLINE u32 aj_team()
+{
+    return SIZE == 32 ? 0xffffffff : ((1ull << SIZE) - 1) << (threadIdx.x & (32 - SIZE));
+}
+
 //@ aj_add_nonzero
 /* A zero may stand for a cell that no thread reached, and that may not exist. */
 template <class T, class Value> AJ_INLINE void aj_add_nonzero(T *cell, Value value)

@@ -7,6 +7,8 @@
 enum {
     MAX_PRINTF_ARGUMENTS = 32, /* the GPU's printf drops later ones */
     UNROLLED_TRIPS = 16,
+    UNROLLED_TEAM_TRIPS = 4,
+    MAX_TEAM_TRIP = 160,   /* instructions */
     MAX_UNROLLED_WORK = 24 /* in one trip */
 };
 
@@ -118,11 +120,25 @@ static bool gains_from_unrolling(const cuda_emitter *e, ir_value loop)
     return loads && work <= MAX_UNROLLED_WORK;
 }
 
+/* Teams leave few warps to hide one another's loads, so each overlaps its own. */
+static bool is_short_team_loop(const cuda_emitter *e, ir_value loop)
+{
+    ir_value body = ir_loop_body(e->fn, loop);
+    ir_value end = ir_at(e->fn, loop)->link;
+    for (ir_value v = body; v < end; v++) {
+        if (ir_at(e->fn, v)->op == IR_LOOP)
+            return false;
+    }
+    return e->fn->team && end - body <= MAX_TEAM_TRIP && !ir_at(e->fn, loop)->region;
+}
+
 static void open_loop(cuda_emitter *e, ir_value loop)
 {
     const ir_inst *inst = ir_at(e->fn, loop);
     if (gains_from_unrolling(e, loop))
         write_line(&e->out, "#pragma unroll %d", UNROLLED_TRIPS);
+    else if (is_short_team_loop(e, loop))
+        write_line(&e->out, "#pragma unroll %d", UNROLLED_TEAM_TRIPS);
     const char *trip = cuda_value(e, loop);
     const char *test = inst->arg[0] ? FORMAT(e, " %s < %s", trip, cuda_value(e, inst->arg[0])) : "";
     write_line(&e->out, "for (;%s; %s++) {", test, trip);
@@ -307,6 +323,9 @@ static void emit_instruction(cuda_emitter *e, ir_value v)
     case IR_LOCAL_LOAD:
     case IR_LOCAL_STORE:
         emit_local(e, v);
+        break;
+    case IR_TEAM_SYNC:
+        write_line(&e->out, "__syncwarp(aj_team<%u>());", e->fn->team);
         break;
     case IR_PRINT:
         emit_print(e, inst);

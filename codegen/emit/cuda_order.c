@@ -55,6 +55,8 @@ static void flush(orderer *o, pending_writes *pending)
 static bool may_touch(const orderer *o, ir_value v, ir_value write)
 {
     const ir_inst *access = ir_at(o->fn, v);
+    if (access->op == IR_TEAM_SYNC)
+        return true;
     if (!ir_is_access(access->op) || alias_of(o, v) != alias_of(o, write))
         return false;
     return !misses_group(o->fn, o->plan, access, write);

@@ -146,6 +146,15 @@ static void find_alignment(planner *p)
     }
 }
 
+static bool shares_writes(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count && fn->team; v++) {
+        if (ir_at(fn, v)->op == IR_TEAM_SYNC)
+            return true;
+    }
+    return false;
+}
+
 static void find_sharing(planner *p)
 {
     uint32_t count = p->fn->roots.count;
@@ -159,7 +168,8 @@ static void find_sharing(planner *p)
     for (uint32_t i = 0; i < count; i++) {
         uint32_t alias = p->fn->roots.items[i].facts.alias;
         p->shared_usage[i] = class_usage[alias];
-        p->plan.exclusive[i] = class_size[alias] == 1 && !p->plan.keeps_order;
+        p->plan.exclusive[i] =
+            class_size[alias] == 1 && !p->plan.keeps_order && !shares_writes(p->fn);
     }
 }
 

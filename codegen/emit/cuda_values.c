@@ -216,6 +216,12 @@ static const char *pure_expression(cuda_emitter *e, const ir_inst *inst)
                       cuda_value(e, inst->arg[0]), inst->bits);
     case IR_LANE_MAX:
         return FORMAT(e, "aj_lane_max(%s)", cuda_value(e, inst->arg[0]));
+    case IR_TEAM_FIRST:
+        return FORMAT(e, "__shfl_sync(aj_team<%u>(), %s, 0, %u)", e->fn->team,
+                      cuda_value(e, inst->arg[0]), e->fn->team);
+    case IR_TEAM_SWAP:
+        return FORMAT(e, "__shfl_xor_sync(aj_team<%u>(), %s, %" PRIu64 ")", e->fn->team,
+                      cuda_value(e, inst->arg[0]), inst->bits);
     case IR_DIVISOR:
         return cuda_value(e, inst->arg[0]);
     default:

@@ -47,7 +47,10 @@ static void emit_row(simd_emitter *e)
         /* Unsigned, because the last step may pass the largest i32. */
         LINE(e, "for (tid%u = begin%u; (u32)tid%u < (u32)end%u; tid%u += AJ_LANES) {", axis, axis,
              axis, axis, axis);
-        LINE(e, "vbool mask = aj_iota < end%u - tid%u;", axis, axis);
+        if (e->fn->team)
+            LINE(e, "vbool mask = -1;");
+        else
+            LINE(e, "vbool mask = aj_iota < end%u - tid%u;", axis, axis);
         e->mask = "mask";
     }
     simd_emit_range(e, 1, e->fn->insts.count);

@@ -247,6 +247,7 @@ void simd_emit_instruction(simd_emitter *e, ir_value v)
     case IR_CONSTANT:
     case IR_TID:
     case IR_ARGUMENT:
+    case IR_TEAM_SYNC:
         break;
     case IR_INDEX:
     case IR_DIVISOR:

@@ -279,7 +279,8 @@ void simd_plan(simd_emitter *e)
         e->fn = simd_reshape(e->memory, e->fn, simd_is_avx512(e));
         plan_values(e);
     }
-    e->serial = e->in_order || has_native || e->options->one_lane || simd_prefers_scalars(e);
+    e->serial = e->in_order || has_native || e->options->one_lane ||
+                (!e->fn->team && simd_prefers_scalars(e));
     if (e->serial)
         plan_values(e);
 }

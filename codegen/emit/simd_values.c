@@ -164,6 +164,17 @@ static const char *lane_max(const simd_emitter *e, const ir_inst *inst)
                   e->mask);
 }
 
+static const char *team_swap(const simd_emitter *e, const ir_inst *inst)
+{
+    if (simd_is_scalar(e, inst->arg[0]))
+        return simd_name(e, inst->arg[0]);
+    int partners[SIMD_MAX_LANES] = {0};
+    for (uint32_t lane = 0; lane < e->lanes; lane++)
+        partners[lane] = (int)(lane ^ inst->bits);
+    const char *vector = simd_vector(e, inst->arg[0]);
+    return simd_shuffle(e, vector, vector, partners);
+}
+
 static const char *expression(const simd_emitter *e, ir_value v)
 {
     const ir_inst *inst = ir_at(e->fn, v);
@@ -189,6 +200,10 @@ static const char *expression(const simd_emitter *e, ir_value v)
                       simd_name(e, a), (unsigned)inst->bits);
     case IR_LANE_MAX:
         return lane_max(e, inst);
+    case IR_TEAM_FIRST:
+        return FORMAT(e, "(%s)[0]", simd_vector(e, a));
+    case IR_TEAM_SWAP:
+        return team_swap(e, inst);
     default:
         if (!ir_is_arithmetic(inst->op))
             raise_at(AJ_ERR_INTERNAL, inst->loc, "the CPU backend cannot run '%s'",

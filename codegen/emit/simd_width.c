@@ -83,6 +83,8 @@ uint32_t simd_choose_lanes(const simd_emitter *e)
 {
     const ir_func *fn = e->fn;
     uint32_t lanes = e->options->register_bytes / (uint32_t)sizeof(float);
+    if (fn->team)
+        return fn->team;
     if (e->serial || fn->insts.count > MAX_INSTRUCTIONS)
         return lanes;
     uint32_t *ready = NEW_ARRAY(e->memory, uint32_t, fn->insts.count);

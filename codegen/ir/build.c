@@ -20,6 +20,7 @@ ir_func *ir_new_like(arena *memory, const ir_func *model)
     fn->keeps_branches = model->keeps_branches;
     fn->mirrored = model->mirrored;
     fn->ordered_axes = model->ordered_axes;
+    fn->team = model->team;
     fn->origins = model->origins;
     for (uint32_t i = 0; i < model->params.count; i++)
         PUSH(memory, &fn->params, model->params.items[i]);

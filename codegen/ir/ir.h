@@ -177,6 +177,7 @@ typedef struct {
     bool keeps_branches; /* no small branch may become selects */
     bool mirrored; /* each thread stands for the one as far from the other end of the launch */
     uint8_t ordered_axes; /* threads must run in order along these; once specialised, they do */
+    uint8_t team; /* if not 0, the last axis has just this many threads, which run in lockstep */
     const struct fp_origins *origins; /* under the option verify_fp: codegen/instrument/origin.h */
     LIST(ir_param) params;
     LIST(ir_root) roots;

@@ -49,6 +49,7 @@ static uint8_t axes_of(analysis *a, ir_value v)
     case IR_RESULT:
         return axes | divergence(a, inst->link);
     case IR_LANE_MAX:
+    case IR_TEAM_FIRST:
         return a->lockstep ? axes & ~a->last_axis : axes;
     case IR_LOAD:
         return a->fn->roots.items[inst->root].constant ? axes : a->all_axes;
