@@ -26,6 +26,14 @@ static aj_status run_job(void (*work)(void *), job *j, const ir_func **out)
     return status;
 }
 
+static void tidy_small_values(pipeline *p)
+{
+    RUN(p, pass_promote_small);
+    RUN(p, pass_dce);
+    RUN(p, pass_simplify);
+    RUN(p, pass_dce);
+}
+
 static void prepare(void *context)
 {
     job *j = context;
@@ -38,13 +46,24 @@ static void prepare(void *context)
 
     if (!j->options->check_bounds)
         RUN(p, pass_uncheck);
-    pipeline_tidy(p);
-    RUN(p, pass_fuse); /* before unrolling, which then changes no result */
+    tidy_small_values(p);
+    RUN(p, pass_fuse); /* before unrolling and rolling, which then change no result */
     RUN_WITH(p, pass_unroll, j->options->max_unroll);
-    pipeline_tidy(p);
-    ir_func *prepared = pipeline_result(p, j->memory);
-    prepared->ordered_axes = (uint8_t)ir_racing_axes(pipeline_next_arena(p), prepared);
-    j->result = prepared;
+    tidy_small_values(p);
+
+    /* Rolling would hide that a load and a store have one address. */
+    ir_func *unrolled = ir_clone(pipeline_next_arena(p), p->fn);
+    ir_find_usage(unrolled);
+    unrolled->ordered_axes = (uint8_t)ir_racing_axes(unrolled->memory, unrolled);
+    p->fn = unrolled;
+    if (has_large_values(p->fn)) {
+        RUN(p, pass_roll);
+        RUN(p, pass_dce);
+        RUN(p, pass_forward_copies);
+        RUN(p, pass_dce);
+        pipeline_tidy(p);
+    }
+    j->result = pipeline_result(p, j->memory);
 }
 
 aj_status codegen_prepare(arena *memory, const ir_func *lowered, const codegen_options *options,

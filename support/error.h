@@ -16,7 +16,15 @@ typedef struct {
     const char *text; /* the line, ended by a newline or NUL; NULL if unknown */
     bool in_builtin;  /* the code is not the user's, but that of the builtin that is called here */
     bool in_python;   /* the user wrote it in Python, where programs mean what they do in Warp */
+    const struct source_call *call; /* through which a kernel got here, if any */
 } source_loc;
+
+/* One call of a function, in one kernel. */
+typedef struct source_call {
+    const char *function;
+    const source_loc *from;
+    bool is_builtin;
+} source_call;
 
 /* Sets the message. With a location it starts "file:line:column: " and ends with the source line
  * and a caret. aj_last_error() may be one of the arguments. */

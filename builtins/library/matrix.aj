@@ -41,14 +41,26 @@ func matrix_from_cols(*columns) {
 // `a`, with its rows as columns.
 func transpose(a: mat<R, C, T>) -> mat<C, R, T> {
     var result: mat<C, R, T>
-    static for row in 0..R { result[:, row] = a[row] }
+    static if R * C <= _MOST_UNROLLED_ENTRIES {
+        static for row in 0..R { result[:, row] = a[row] }
+    } else {
+        for row in 0..R {
+            for column in 0..C { result[column, row] = a[row, column] }
+        }
+    }
     return result
 }
 
 // The matrix whose entry `[i, j]` is `a[i] * b[j]`.
 func outer(a: vec<R, T>, b: vec<C, T>) -> mat<R, C, T> where T: Scalar {
     var result: mat<R, C, T>
-    static for row in 0..R { result[row] = a[row] * b }
+    static if R * C <= _MOST_UNROLLED_ENTRIES {
+        static for row in 0..R { result[row] = a[row] * b }
+    } else {
+        for row in 0..R {
+            for column in 0..C { result[row, column] = a[row] * b[column] }
+        }
+    }
     return result
 }
 
@@ -73,7 +85,16 @@ func ddot(a: mat<R, C, T>, b: mat<R, C, T>) -> T where T: Scalar {
 // `a * b` with a matrix: the matrix product. A vector is a column on the right, a row on the left.
 func mul(a: mat<R, C, T>, b: vec<C, T>) -> vec<R, T> where T: Scalar {
     var result: vec<R, T>
-    static for row in 0..R { result[row] = dot(a[row], b) }
+    static if R * C <= _MOST_UNROLLED_ENTRIES {
+        static for row in 0..R { result[row] = dot(a[row], b) }
+    } else {
+        var left, right = _widen(a), _widen(b)
+        for row in 0..R {
+            var sum = left[row, 0] * right[0]
+            for k in 1..C { sum += left[row, k] * right[k] }
+            result[row] = T(sum)
+        }
+    }
     return result
 }
 
@@ -86,22 +107,35 @@ func mul(a: mat<R, K, T>, b: mat<K, C, T>) -> mat<R, C, T> where T: Scalar {
     static if R * K * C <= _MOST_UNROLLED_PRODUCTS {
         static for row in 0..R { result[row] = _combine_rows(a[row], b) }
     } else {
-        var row = 0
-        while row < R {
-            result[row] = _combine_rows(a[row], b)
-            row += 1
+        for row in 0..R {
+            for column in 0..C {
+                var sum = a[row, 0] * b[0, column]
+                for k in 1..K { sum += a[row, k] * b[k, column] }
+                result[row, column] = sum
+            }
         }
     }
     return result
 }
 
-// A larger matrix product loops over its rows, to keep the code small.
+// Past these sizes the work is done in loops, to keep the code small.
 const _MOST_UNROLLED_PRODUCTS = 1000
+const _MOST_UNROLLED_ENTRIES = 144
 
 func _combine_rows(weights: vec<R, T>, rows: mat<R, C, T>) -> vec<C, T> {
-    var sum = weights[0] * rows[0]
-    static for row in 1..R { sum += weights[row] * rows[row] }
-    return sum
+    static if R * C <= _MOST_UNROLLED_ENTRIES {
+        var sum = weights[0] * rows[0]
+        static for row in 1..R { sum += weights[row] * rows[row] }
+        return sum
+    } else {
+        var result: vec<C, T>
+        for column in 0..C {
+            var sum = weights[0] * rows[0, column]
+            for row in 1..R { sum += weights[row] * rows[row, column] }
+            result[column] = sum
+        }
+        return result
+    }
 }
 
 // `a @ b`: the matrix product, as `mul` gives it.

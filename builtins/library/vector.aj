@@ -2,10 +2,17 @@
 
 // The sum of the products of matching components.
 func dot(a: vec<N, T>, b: vec<N, T>) -> T where T: Scalar {
-    let left, right = _widen(a), _widen(b)
-    var sum = left[0] * right[0]
-    static for k in 1..N { sum += left[k] * right[k] }
-    return T(sum)
+    return T(_sum_of_products(_widen(a), _widen(b)))
+}
+
+func _sum_of_products(a: vec<N, T>, b: vec<N, T>) -> T {
+    var sum = a[0] * b[0]
+    static if N <= _MOST_UNROLLED_ENTRIES {
+        static for k in 1..N { sum += a[k] * b[k] }
+    } else {
+        for k in 1..N { sum += a[k] * b[k] }
+    }
+    return sum
 }
 
 func dot(a: quat<T>, b: quat<T>) -> T {

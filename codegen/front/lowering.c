@@ -74,8 +74,20 @@ void lowering_restart(lowering *l)
 
 void lowering_at(lowering *l, const source_loc *loc)
 {
-    if (!lowering_in_library(l))
+    if (lowering_in_library(l))
+        return;
+    if (!l->frame->call) {
         l->fn->loc = loc;
+        return;
+    }
+
+    const source_loc *last = l->fn->loc;
+    if (last->call == l->frame->call && last->file == loc->file && last->line == loc->line &&
+        last->column == loc->column)
+        return;
+    source_loc *in_call = arena_copy(l->memory, loc, 1, sizeof *loc);
+    in_call->call = l->frame->call;
+    l->fn->loc = in_call;
 }
 
 void lowering_spend(lowering *l, uint64_t steps)
@@ -115,9 +127,19 @@ void frame_enter(lowering *l, frame *callee)
     callee->entry = anchor_here(l);
     callee->returned.cleared = callee->entry;
     l->frame = callee;
-    if (callee->function->in_library && l->fn->loc && !l->fn->loc->in_builtin) {
+
+    const declaration *function = callee->function;
+    if (!l->fn->loc || (function->in_library && l->fn->loc->in_builtin))
+        return;
+    callee->call = l->fn->loc->call;
+    if (function->kind == DECLARATION_FUNC || function->kind == DECLARATION_GRAD) {
+        source_call made = {function->name, l->fn->loc, function->in_library};
+        callee->call = arena_copy(l->memory, &made, 1, sizeof made);
+    }
+    if (function->in_library) {
         source_loc *inside = arena_copy(l->memory, l->fn->loc, 1, sizeof *inside);
         inside->in_builtin = true;
+        inside->call = callee->call;
         l->fn->loc = inside;
     }
 }

@@ -39,6 +39,7 @@ typedef struct frame {
     const declaration *function;
     struct frame *caller;
     const source_loc *called_at;
+    const source_call *call; /* that the locations in it get */
     anchor entry;
 
     table names;                      /* of binding */

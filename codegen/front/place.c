@@ -148,6 +148,13 @@ const value *place_read(lowering *l, const place *from)
     if (from->kind != PLACE_ELEMENT && !from->part.picks)
         return from->kind == PLACE_VALUE ? from->value : slot_read(l, from->slot);
 
+    if (from->kind == PLACE_VALUE && from->part.shift && value_is_indexable(from->value)) {
+        place in_memory = *from;
+        in_memory.kind = PLACE_SLOT;
+        in_memory.slot = slot_new(l, from->value, (slot_traits){.home = anchor_here(l)});
+        return place_read(l, &in_memory);
+    }
+
     ir_value *scalars = NEW_ARRAY(l->memory, ir_value, from->type->leaf_count);
     for (uint32_t i = 0; i < from->type->leaf_count; i++)
         scalars[i] = shifts_directly(from) ? load_scalar(l, from, pick(from, i), from->part.shift)

@@ -105,8 +105,18 @@ static steadiness steadiness_of(lowering *l, const char *name, uint32_t made_by)
     return uses->assignments > made_by ? STEADY_ARRAYS : STEADY_ALL;
 }
 
+static bool has_indexable_part(const value *v)
+{
+    bool found = value_is_indexable(v);
+    for (uint32_t i = 0; v->kind == VALUE_STRUCT && i < v->count; i++)
+        found |= has_indexable_part(v->items[i]);
+    return found;
+}
+
 static bool needs_slot(const value *first, steadiness steady)
 {
+    if (has_indexable_part(first))
+        return true;
     return steady < (first->kind == VALUE_ARRAY ? STEADY_ARRAYS : STEADY_ALL);
 }
 

@@ -4,8 +4,10 @@
 #include "codegen/front/view.h"
 
 enum {
-    /* Past a 6 by 6 matrix, a run-time index into memory beats a chain of selects. */
-    MOST_SEPARATE_SCALARS = 36
+    /* Past a 6 by 6 matrix, a run-time index into memory beats a chain of selects. A vector is
+     * mostly indexed for one scalar at a time, so there it does so sooner. */
+    MOST_SEPARATE_SCALARS = 36,
+    LONGEST_SEPARATE_VECTOR = 12
 };
 
 typedef struct {
@@ -30,9 +32,17 @@ struct slot {
     ir_value last_read;
 };
 
+bool value_is_indexable(const value *v)
+{
+    if (v->kind != VALUE_NUMERIC)
+        return false;
+    bool is_vector = v->type->kind == TYPE_VECTOR;
+    return v->type->leaf_count > (is_vector ? LONGEST_SEPARATE_VECTOR : MOST_SEPARATE_SCALARS);
+}
+
 bool slot_is_indexable(const slot *of)
 {
-    return of->model->kind == VALUE_NUMERIC && of->model->type->leaf_count > MOST_SEPARATE_SCALARS;
+    return value_is_indexable(of->model);
 }
 
 static bool is_current(const lowering *l, const slot *of, const cell *held)

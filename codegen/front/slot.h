@@ -35,6 +35,9 @@ bool slot_was_assigned(const slot *of);
 /* A field of a struct. */
 slot *slot_part(const slot *of, uint32_t index);
 
+/* Whether a slot would keep the value in memory, where a run-time index can reach into it. */
+bool value_is_indexable(const value *v);
+
 /* For a numeric: the scalar at `index`, plus the i32 `shift` if that is not 0. A shift needs
  * slot_is_indexable(). */
 bool slot_is_indexable(const slot *of);

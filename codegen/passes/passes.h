@@ -5,10 +5,14 @@
 #include "codegen/ir/ir.h"
 
 ir_func *pass_promote(arena *memory, const ir_func *fn);
+ir_func *pass_promote_small(arena *memory, const ir_func *fn);
 ir_func *pass_simplify(arena *memory, const ir_func *fn);
 ir_func *pass_dce(arena *memory, const ir_func *fn);
 ir_func *pass_fuse(arena *memory, const ir_func *fn);
 ir_func *pass_unroll(arena *memory, const ir_func *fn, uint32_t max_trips);
+ir_func *pass_roll(arena *memory, const ir_func *fn);
+bool has_large_values(const ir_func *fn); /* if not, there is nothing to roll */
+ir_func *pass_forward_copies(arena *memory, const ir_func *fn);
 ir_func *pass_uncheck(arena *memory, const ir_func *fn);
 ir_func *pass_drop_checks(arena *memory, const ir_func *fn, uint64_t proven);
 ir_func *pass_mirror(arena *memory, const ir_func *fn);

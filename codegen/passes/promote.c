@@ -1,6 +1,8 @@
 /* Promotion of locals to SSA values.
- * Leaves: no local whose indices are all constant; phis and carries stand in for their cells. */
+ * Leaves: no local whose indices are all constant; phis and carries stand in for their cells.
+ *         pass_promote_small() also leaves the large ones, for pass_roll(). */
 #include "codegen/ir/rewrite.h"
+#include "codegen/passes/cells.h"
 #include "codegen/passes/passes.h"
 
 /* A cell that a region writes and that outlives the region. */
@@ -19,19 +21,14 @@ typedef struct {
     ir_value *listed_for; /* the region whose escapes last took in each cell */
 } promoter;
 
-static bool accesses_local(const ir_inst *inst)
-{
-    return inst->op == IR_LOCAL_LOAD || inst->op == IR_LOCAL_STORE;
-}
-
-static void number_cells(promoter *p, arena *memory)
+static void number_cells(promoter *p, arena *memory, uint64_t most_cells)
 {
     const ir_func *fn = p->r.from;
     bool *stays = NEW_ARRAY(memory, bool, fn->insts.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         const ir_inst *index = ir_at(fn, inst->arg[1]);
-        if (accesses_local(inst))
+        if (is_local_access(inst))
             stays[inst->arg[0]] |=
                 index->op != IR_CONSTANT || index->bits >= ir_at(fn, inst->arg[0])->bits;
     }
@@ -39,7 +36,7 @@ static void number_cells(promoter *p, arena *memory)
     size_t cells = 1;
     p->first_cell = NEW_ARRAY(memory, uint32_t, fn->insts.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
-        if (ir_at(fn, v)->op == IR_LOCAL && !stays[v]) {
+        if (ir_at(fn, v)->op == IR_LOCAL && !stays[v] && ir_at(fn, v)->bits <= most_cells) {
             p->first_cell[v] = (uint32_t)cells;
             cells += ir_at(fn, v)->bits;
         }
@@ -51,7 +48,7 @@ static void number_cells(promoter *p, arena *memory)
 /* The promoted cell that an instruction reads or writes, or 0. */
 static uint32_t cell_of(const promoter *p, const ir_inst *inst)
 {
-    if (!accesses_local(inst) || !p->first_cell[inst->arg[0]])
+    if (!is_local_access(inst) || !p->first_cell[inst->arg[0]])
         return 0;
     return p->first_cell[inst->arg[0]] + (uint32_t)ir_at(p->r.from, inst->arg[1])->bits;
 }
@@ -168,10 +165,20 @@ static void promote_range(promoter *p, ir_value first, ir_value last)
     }
 }
 
-ir_func *pass_promote(arena *memory, const ir_func *fn)
+static ir_func *promote(arena *memory, const ir_func *fn, uint64_t most_cells)
 {
     promoter p = {.r = rewrite_begin(memory, fn)};
-    number_cells(&p, memory);
+    number_cells(&p, memory, most_cells);
     promote_range(&p, 1, fn->insts.count);
     return p.r.to;
+}
+
+ir_func *pass_promote(arena *memory, const ir_func *fn)
+{
+    return promote(memory, fn, UINT64_MAX);
+}
+
+ir_func *pass_promote_small(arena *memory, const ir_func *fn)
+{
+    return promote(memory, fn, MOST_SCALARS_UNROLLED);
 }

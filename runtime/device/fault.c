@@ -36,6 +36,15 @@ static void describe_index(char *out, size_t size, const ir_func *fn, const ir_f
                        shape ? spell_shape(shape, root->ndim).text : "");
 }
 
+static void name_callers(const source_loc *loc)
+{
+    for (const source_call *call = loc ? loc->call : NULL; call; call = call->from->call) {
+        if (!call->is_builtin)
+            set_error(NULL, "%s\n  in '%s', called at %s:%u", aj_last_error(), call->function,
+                      call->from->file, call->from->line);
+    }
+}
+
 aj_status report_fault(const ir_func *fn, const ir_fault *fault, const int64_t *shape)
 {
     if (fault->site >= fn->insts.count)
@@ -57,8 +66,10 @@ aj_status report_fault(const ir_func *fn, const ir_fault *fault, const int64_t *
     for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
         thread[axis] = fault->thread[axis];
     if (fn->rank <= 1)
-        return fail_at(status, loc, "%s (kernel '%s', thread %" PRId64 ")", cause, fn->name,
-                       thread[0]);
-    return fail_at(status, loc, "%s (kernel '%s', thread %s)", cause, fn->name,
-                   spell_shape(thread, fn->rank).text);
+        set_error(loc, "%s (kernel '%s', thread %" PRId64 ")", cause, fn->name, thread[0]);
+    else
+        set_error(loc, "%s (kernel '%s', thread %s)", cause, fn->name,
+                  spell_shape(thread, fn->rank).text);
+    name_callers(loc);
+    return status;
 }
