@@ -40,7 +40,7 @@ static aj_status run_transfer(recording *work, entry *step)
     return op_run(&step->op);
 }
 
-static aj_status record_transfer(recording *work, const op *transfer)
+aj_status record_transfer(recording *work, const op *transfer)
 {
     entry *step = entry_new(transfer);
     if (!step)

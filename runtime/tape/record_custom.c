@@ -53,7 +53,7 @@ static aj_status run_custom(recording *work, entry *step)
     return keep_saved(work, step, USE_SAVED_AFTER);
 }
 
-aj_status record_custom(recording *work, const op *custom_op)
+static aj_status record_as_it_is(recording *work, const op *custom_op)
 {
     entry *step = entry_new(custom_op);
     if (!step)
@@ -62,6 +62,47 @@ aj_status record_custom(recording *work, const op *custom_op)
     if (status == AJ_OK)
         return entry_close(work, step);
     entry_free(step);
+    return status;
+}
+
+static bool writes_part_of_buffer(const op *work, uint32_t index)
+{
+    const aj_array *array = work->arrays[index];
+    return op_writes(work, index) && array->layout.count &&
+           layout_bytes(&array->layout) < array->buffer->high - array->buffer->low;
+}
+
+static aj_status record_through(recording *work, const op *custom_op, aj_array **arrays)
+{
+    for (uint32_t i = 0; i < custom_op->count; i++) {
+        aj_array *given = custom_op->arrays[i];
+        if (writes_part_of_buffer(custom_op, i))
+            TRY(array_like(given, given->device, false, &arrays[i]));
+        else
+            arrays[i] = aj_array_retain(given);
+    }
+    op moved = *custom_op;
+    moved.arrays = arrays;
+    TRY(record_as_it_is(work, &moved));
+    for (uint32_t i = 0; i < custom_op->count; i++) {
+        aj_array *pair[] = {custom_op->arrays[i], arrays[i]};
+        if (pair[0] != pair[1])
+            TRY(record_transfer(work, &(op){OP_COPY, 2, pair, {NULL}}));
+    }
+    return AJ_OK;
+}
+
+/* A budget keeps what it cannot compute again, along with all that lies in one piece with it. So
+ * the op writes to arrays of their own, which are then copied. */
+aj_status record_custom(recording *work, const op *custom_op)
+{
+    if (!work->history || custom_op->kind != OP_CUSTOM)
+        return record_as_it_is(work, custom_op);
+    aj_array **arrays = (aj_array **)mem_alloc(custom_op->count * sizeof *arrays);
+    aj_status status = arrays ? record_through(work, custom_op, arrays) : AJ_ERR_MEMORY;
+    for (uint32_t i = 0; arrays && i < custom_op->count; i++)
+        aj_array_release(arrays[i]);
+    mem_free((void *)arrays);
     return status;
 }
 

@@ -444,7 +444,7 @@ aj_status entry_close(recording *work, entry *step)
         used->use->differentiated |= used->differentiated;
         used->use->buffer->version = used->use->array->buffer->version;
         used->use->buffer->last_entry = step;
-        used->use->buffer->in_callers_step |= op_is_custom(&step->op);
+        used->use->buffer->in_callers_step |= op_is_custom(&step->op) && !step->op.as.custom->run;
         if (used->differentiated && used->written)
             activate(work, used->use);
     }

@@ -244,6 +244,7 @@ aj_status announce_rows(const call *launch, const row_span *written);
 /* Has the entry's `kept` at `index` follow the present values in `part` of the use's array. */
 aj_status keep_values(recording *work, entry *step, uint32_t index, use *seen, const layout *part);
 
-/* tape_record() for these two kinds. */
+/* tape_record() for each kind. */
+aj_status record_transfer(recording *work, const op *transfer);
 aj_status record_launch(aj_tape *tape, const call *launch);
 aj_status record_custom(recording *work, const op *custom_op);

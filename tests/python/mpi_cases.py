@@ -193,14 +193,30 @@ def case_mistakes_are_found_before_anything_is_sent():
     frozen.flags.writeable = False
     with pytest.raises(ValueError, match="read-only"):
         allreduce(wp.array(frozen, device="cpu", copy=False))
-    with wp.ScopedCapture(), pytest.raises(wp.Error, match="a graph cannot hold"):
-        allreduce(x)
-    with pytest.raises(wp.GradientError, match="carry no tangents"):
-        wp.autograd.jvp(lambda given: allreduce(given) or given, [x], [x])
-    with wp.Tape() as tape:
-        allreduce(wp.ones(2, dtype=int))
-    with pytest.raises(wp.Error, match="cannot replay"):
-        tape.replay()
+
+
+def case_graphs_replay_tangents_and_hessian_products_communicate():
+    def loss_of(x):
+        u = wp.clone(x)
+        sendrecv(u, NEXT, u, PREVIOUS)
+        allreduce(u[:1])
+        return wp.utils.array_inner(u, u, out=wp.zeros(1))
+
+    x = wp.full(2, RANK + 1.0, requires_grad=True)
+    first = SIZE * (SIZE + 1) / 2
+    with wp.ScopedCapture() as capture:
+        with wp.Tape() as tape:
+            loss = loss_of(x)
+        tape.backward(loss)
+    wp.capture_launch(capture.graph)
+    assert x.grad.list() == [2 * SIZE * first, 2 * (RANK + 1)]
+    x.zero_()
+    tape.replay()
+    assert loss.list() == [0]
+
+    x, ones = wp.full(2, RANK + 1.0), wp.ones(2)
+    assert wp.autograd.jvp(loss_of, [x], [ones])[1].list() == [2 * (SIZE * first + PREVIOUS + 1)]
+    assert wp.autograd.hvp(loss_of, [x], [ones])[0].list() == [2 * SIZE * SIZE, 2]
 
 
 def case_heat_flow_has_one_gradient_on_any_number_of_ranks():

@@ -24,7 +24,7 @@ def run_python(code, **variables):
 
 
 def c_type(declaration):
-    if "*" in declaration or "_visitor " in declaration or "_callback " in declaration:
+    if "*" in declaration or re.search("_(visitor|callback|hook) ", declaration):
         return "pointer"
     names = {"void": None, "aj_status": ctypes.c_int}
     word = declaration.split()[0]
@@ -72,7 +72,7 @@ def test_struct_layouts_are_the_librarys():
     for kind in (Inner, Outer, wp.transformh, wp.spatial_matrixd):
         described = wp.zeros(1, kind, "cpu")._describe()
         assert described.element_size == wp.types.type_size_in_bytes(kind)
-    assert struct.calcsize(native.LAUNCH_CONFIG_FORMAT) == 56
+    assert struct.calcsize(native.LAUNCH_CONFIG_FORMAT) == 64
 
 
 def test_importing_loads_no_optional_part():

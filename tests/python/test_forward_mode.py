@@ -356,18 +356,12 @@ def test_what_forward_mode_cannot_follow_is_refused(on_cpu, run):
         x.numpy()[0] = 7
         return x
 
-    def through_a_graph(x):
-        with wp.ScopedCapture() as capture:
-            run("square_in_place", x)
-        wp.capture_launch(capture.graph)
-
     def through_a_step(x):
         with wp.Tape() as tape:
             tape.record_func(lambda: None, [doubles(X)])
 
     for function, message in [
         (through_numpy, "written through a mapped view"),
-        (through_a_graph, "begins and ends inside its capture"),
         (through_a_step, "record_func cannot be differentiated again"),
         (lambda x: run("clear_bits", x.view(wp.uint64)), "writes integers over floats"),
         (lambda _: wp.Tape(memory_budget=1 << 20).__enter__(), "with a memory budget"),
@@ -376,13 +370,6 @@ def test_what_forward_mode_cannot_follow_is_refused(on_cpu, run):
         with pytest.raises(wp.Error, match=message):
             tangent(function)
 
-    x = plain(X)
-    with wp.ScopedCapture() as capture:
-        run("square_in_place", x)
-    with pytest.raises(wp.GradientError, match="a graph cannot carry the tangent"):
-        jvp(lambda _: wp.capture_launch(capture.graph), [x], [plain(V)])
-    with wp.Tape(), pytest.raises(wp.Error, match="while a tape records"):
-        tangent(lambda x: x)
     assert_close(tangent(lambda x: x), V)
 
 

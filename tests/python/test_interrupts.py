@@ -15,7 +15,6 @@ import pytest
 import adjit as wp
 from adjit import instrument
 from adjit._core import native
-from adjit._core.callbacks import Callbacks
 
 PREAMBLE = """
 import signal
@@ -82,6 +81,61 @@ except KeyboardInterrupt:
     assert printed_by(code) == ["interrupted", "0.0"]
 
 
+@pytest.mark.parametrize("threads", [1, 1000])
+@pytest.mark.parametrize("interpret", [False, True])
+def test_ctrl_c_stops_an_endless_kernel(threads, interpret):
+    code = f"""
+text = "kernel k(x: f32[]) {{ var a = x[tid()]; while a >= 0 {{ a = abs(sin(a)) }}; x[tid()] = a }}"
+spin = wp.Module("spin", text).get_kernel("k")
+spin.options["interpret"] = {interpret}
+wp.launch(spin, {threads}, [wp.full({threads}, -1.0)])
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    wp.launch(spin, {threads}, [wp.ones({threads})])
+except KeyboardInterrupt:
+    wp.launch(kernel, 1, [x])
+    print("interrupted", x.list()[0])
+"""
+    assert printed_by(code) == ["interrupted", "1.0"]
+
+
+def test_ctrl_c_stops_a_graphs_endless_loop():
+    code = """
+with wp.ScopedCapture() as capture:
+    wp.capture_while(wp.ones(1, dtype=int), x.zero_)
+signal.signal(signal.SIGALRM, signal.default_int_handler)
+try:
+    signal.setitimer(signal.ITIMER_REAL, 0.05)
+    wp.capture_launch(capture.graph)
+except KeyboardInterrupt:
+    print("interrupted")
+"""
+    assert printed_by(code) == ["interrupted"]
+
+
+def test_large_values_compile_run_and_differentiate_on_a_small_stack():
+    code = """
+import threading
+large = wp.Module("large", '''kernel k(x: vec<256, f64>[], l: f64[]) {
+    var m = x[tid()]
+    for j in 0..len(x) { m[j] = m[(j + tid()) % 256] * 2 }
+    l[0] += m[tid()] }''').get_kernel("k")
+values = wp.ones(4, dtype=wp.types.vector(256, wp.float64), requires_grad=True)
+loss = wp.zeros(1, dtype=wp.float64, requires_grad=True)
+def work():
+    with wp.Tape() as tape:
+        wp.launch(large, 4, [values, loss])
+    tape.backward(loss)
+threading.stack_size(128 << 10)
+thread = threading.Thread(target=work)
+thread.start()
+thread.join()
+print(loss.numpy()[0], values.grad.numpy().sum())
+"""
+    assert printed_by(code) == ["8.0", "8.0"]
+
+
 @pytest.fixture
 def ctrl_c():
     before = signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -95,22 +149,23 @@ def like_the_library(*steps):
 
 
 def test_a_callback_that_is_interrupted_before_its_first_line_fails(ctrl_c):
-    callbacks = Callbacks()
     entered = []
-    callback = callbacks.make(native.StatusCallback, lambda _: entered.append(1) or native.OK)
+    callback = native.callback(native.StatusCallback, lambda _: entered.append(1) or native.OK)
     assert like_the_library(ctrl_c, partial(callback, None))() == [None, native.ERR_STATE]
     assert not entered
-    assert callbacks.have_raised()
+    assert native.has_raised()
     with ThreadPoolExecutor() as other_thread:
-        assert not other_thread.submit(callbacks.have_raised).result()
+        assert not other_thread.submit(native.has_raised).result()
+    with pytest.raises(KeyboardInterrupt):
+        native.check(native.ERR_STATE)
 
 
 def test_ctrl_c_after_a_callback_has_raised_leaves_nothing_behind(ctrl_c):
-    callbacks = Callbacks()
-    callback = callbacks.make(native.StatusCallback, lambda _: 1 // 0)
+    callback = native.callback(native.StatusCallback, lambda _: 1 // 0)
     with pytest.raises(KeyboardInterrupt):
-        callbacks.call(like_the_library(partial(callback, None), ctrl_c))
-    assert not callbacks.have_raised()
+        like_the_library(partial(callback, None), ctrl_c)()
+    native.check(native.OK)
+    assert not native.has_raised()
 
 
 def test_ctrl_c_on_both_sides_of_a_warning_is_raised_once_and_the_warning_is_kept(ctrl_c):

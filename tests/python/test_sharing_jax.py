@@ -2,11 +2,14 @@
 
 import math
 import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 
 import adjit as wp
+import small_kernels as small
 from sharing_kernels import SLOW, fill_slowly, simulate, simulate_in_numpy, squared, tangled
 
 # JAX would otherwise take most of a GPU's memory, in each process.
@@ -167,3 +170,49 @@ def test_mistakes_are_named(device):
         wp.jax_function(squared, outputs=3)(x)
     with pytest.raises(TypeError, match=r"'steps' of simulate\(\) takes a constant"):
         jax.jit(simulation)(doubles(4, 3), 0.7, 5)
+
+
+def test_jaxs_work_on_a_differentiated_array_is_refused(device):
+    with pytest.raises(wp.GradientError, match="stop_gradient"):
+        small.gradient(lambda x: small.inner(wp.from_jax(wp.to_jax(small.squared(x)) * 2), x))
+
+
+def test_backward_refuses_if_what_the_function_uses_has_changed(device):
+    weights = small.leaf()
+    function = wp.jax_function(lambda x: small.inner(x, weights), outputs=np.zeros(1, np.float32))
+    value, pull = jax.vjp(
+        function, jax.device_put(np.ones(3, np.float32), wp.device_to_jax(device))
+    )
+    small.expect(pull(value / value)[0], [1, 2, 3])
+    weights.zero_()
+    with pytest.raises(jax.errors.JaxRuntimeError, match="has changed"):
+        jax.block_until_ready(pull(value))
+
+
+def test_a_kept_view_of_an_argument_is_refused():
+    kept = []
+    function = wp.jax_function(lambda x: kept.append(x[1:]) or wp.clone(x))
+    with pytest.raises(jax.errors.JaxRuntimeError, match="or a view of it"):
+        jax.block_until_ready(function(jax.numpy.ones(3)))
+
+
+def test_replicated_weights_under_shard_map_get_every_shards_gradient():
+    code = """
+import jax, numpy as np, adjit as wp
+text = "kernel k(w: f32[], at: i32[], y: f32[]) { y[tid()] = w[at[tid()]] ** 2 }"
+pick = wp.Module("pick", text).get_kernel("k")
+
+@wp.jax_function(outputs=lambda w, at: jax.ShapeDtypeStruct(at.shape, w.dtype))
+def picked(w, at):
+    y = wp.zeros(len(at))
+    wp.launch(pick, len(at), [w, at, y])
+    return y
+
+spec, mesh = jax.sharding.PartitionSpec, jax.sharding.Mesh(np.array(jax.devices()), ("i",))
+part = lambda w, at: jax.lax.psum(picked(w, at).sum(), "i")
+loss = jax.shard_map(part, mesh=mesh, in_specs=(spec(), spec("i")), out_specs=spec())
+print(jax.jit(jax.grad(loss))(np.arange(1.0, 5.0), np.arange(4)))
+"""
+    two_cpus = {"XLA_FLAGS": "--xla_force_host_platform_device_count=2", "JAX_PLATFORMS": "cpu"}
+    printed = subprocess.check_output([sys.executable, "-c", code], env={**os.environ, **two_cpus})
+    assert printed == b"[2. 4. 6. 8.]\n"

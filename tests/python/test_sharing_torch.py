@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 
 import adjit as wp
+import small_kernels as small
 from adjit._interop import streams, torch_arrays
 from sharing_kernels import (
     SLOW,
@@ -169,7 +170,7 @@ def test_calls_that_share_a_buffer_keep_their_own_values(device):
     assert (total.item(), x.grad.tolist()) == (2 * 17 + 97, [8 + 32, 64 + 108])
 
 
-def test_an_operation_keeps_nothing_once_its_results_are_gone(device):
+def test_an_operation_keeps_nothing_after_backward(device):
     seen = []
 
     @wp.torch_function
@@ -182,10 +183,11 @@ def test_an_operation_keeps_nothing_once_its_results_are_gone(device):
     try:
         result = x * 1
         result += remember(result)
-        result.sum().backward()
+        result.sum().backward(retain_graph=True)
         assert x.grad.tolist() == [3, 3]
         assert seen[0]() is not None
-        del result
+        result.sum().backward()
+        assert seen[0]() is None
         with torch.no_grad():
             result = remember(x)
         assert [kept() for kept in seen] == [None, None]
@@ -414,3 +416,99 @@ def test_streams_convert_both_ways(device, side_stream):
         assert streams.Handle(ours.device).native == torch.cuda.current_stream().cuda_stream
         wp.launch(fill_slowly, 1, [out, 4.0, SLOW])
         assert tensor.tolist() == [4]
+
+
+def test_pytorchs_work_on_a_differentiated_array_is_refused(device):
+    def doubled_in_place(y):
+        wp.to_torch(y, requires_grad=False).mul_(2)
+        return y
+
+    def copied_into_a_tensor(y):
+        target = torch.zeros(3, device=device)
+        shared = wp.from_torch(target)
+        target.copy_(wp.to_torch(y))
+        return shared
+
+    for detour in (
+        lambda y: wp.to_torch(y) * 2,
+        lambda y: wp.from_torch(torch.cat([wp.to_torch(y).sin()])),
+        lambda y: torch.from_dlpack(y) * 2,
+        lambda y: wp.full(3, wp.to_torch(y).sum().item()),
+        doubled_in_place,
+        copied_into_a_tensor,
+    ):
+        with pytest.raises(wp.GradientError, match="stop_gradient"):
+            small.gradient(lambda x, detour=detour: small.inner(detour(small.squared(x)), x))
+
+
+def test_detach_gives_a_constant(device):
+    for constant in (
+        lambda y: wp.to_torch(y).detach(),
+        lambda y: wp.to_torch(y).detach() * 1,
+        lambda y: wp.from_torch(wp.to_torch(y).data),
+        lambda y: wp.from_torch(wp.to_torch(y), requires_grad=False),
+    ):
+
+        def loss_of(x, constant=constant):
+            y = small.squared(x)
+            return small.inner(y, constant(y))
+
+        small.expect(small.gradient(loss_of), [2, 16, 54])
+
+
+@pytest.mark.parametrize("owner", ["torch", "adjit"])
+def test_training_goes_on_after_zero_grad(device, owner):
+    if owner == "torch":
+        tensor = torch.tensor([1.0, 2.0, 3.0], device=device, requires_grad=True)
+        x = wp.from_torch(tensor)
+    else:
+        x = small.leaf()
+        tensor = wp.to_torch(x)
+    optimiser = torch.optim.SGD([tensor], lr=0.25)
+    for _ in range(3):
+        optimiser.zero_grad()
+        small.gradient(lambda x: small.inner(x, x), x)
+        optimiser.step()
+    small.expect(x, [1 / 8, 2 / 8, 3 / 8])
+
+
+def test_pytorch_notices_that_a_tensor_it_saved_was_overwritten(device):
+    weights = torch.ones(3, device=device, requires_grad=True)
+    theirs, ours = torch.ones(3, device=device), wp.ones(3)
+    for saved, written in ((theirs, theirs), (wp.to_torch(ours), ours)):
+        loss = (weights * saved).sum()
+        small.run("square", written, written)
+        with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+            loss.backward()
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_tracing_is_refused():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    function, x = wp.torch_function(squared), torch.ones(2, requires_grad=True)
+    for trace in (
+        lambda: make_fx(lambda x: function(x))(x),
+        lambda: torch.jit.trace(lambda x: function(x), x),
+    ):
+        with pytest.raises(wp.Error, match="cannot see adjit's work"):
+            trace()
+
+
+def test_a_reversed_view_is_refused(device):
+    with pytest.raises(BufferError, match="negative strides"):
+        torch.from_dlpack(wp.ones(3)[::-1])
+    with pytest.raises(wp.ArgumentError, match="negative strides"):
+        wp.to_dlpack(wp.ones(3)[::-1])
+
+
+def test_work_inside_a_capture_of_pytorchs_is_refused(device):
+    if device == "cpu":
+        pytest.skip("only a GPU has streams")
+    x = torch.full((3,), 2.0, device=device)
+    small.run("square", x, x)
+    with pytest.raises(wp.Error, match="captur"), torch.cuda.graph(torch.cuda.CUDAGraph()):
+        x += 0
+        small.run("square", x, x)
+    small.run("square", x, x)
+    assert x.tolist() == [16] * 3

@@ -37,7 +37,10 @@ enum {
     SLOT_GET_BUFFER = 1,
     BUFFER_FORMAT = 1 << 2,
     BASE_TYPE = 1 << 10,
-    RAISED = 0 /* in place of the level of a pending message: an exception */
+
+    /* In place of the level of a pending message: an exception. The second also failed the call. */
+    RAISED = 0,
+    FAILED = -1
 };
 
 #define PYTHON_FUNCTIONS(FUNCTION)                                                          \
@@ -192,9 +195,9 @@ static void *take_exception(void)
     return exception;
 }
 
-static void keep_pending_exception(void *pending)
+static void keep_pending_exception(int level, void *pending)
 {
-    keep_pending(python.Py_BuildValue("(iN)", RAISED, take_exception()), pending);
+    keep_pending(python.Py_BuildValue("(iN)", level, take_exception()), pending);
     python.PyErr_Clear();
 }
 
@@ -204,8 +207,9 @@ static void *call_guarded(void *guard, void *arguments)
         python.PyObject_CallObject(python.PyTuple_GetItem(guard, GUARD_FUNCTION), arguments);
     if (result)
         return result;
-    keep_pending_exception(python.PyTuple_GetItem(guard, GUARD_PENDING));
     void *failure = python.PyTuple_GetItem(guard, GUARD_FAILURE);
+    keep_pending_exception(python.PyObject_IsTrue(failure) ? FAILED : RAISED,
+                           python.PyTuple_GetItem(guard, GUARD_PENDING));
     python.Py_IncRef(failure);
     return failure;
 }
@@ -233,7 +237,7 @@ AJ_API bool aj_python_check_signals(void *pending)
     int state = python.PyGILState_Ensure();
     bool raised = python.PyErr_CheckSignals() != 0;
     if (raised)
-        keep_pending_exception(pending);
+        keep_pending_exception(RAISED, pending);
     python.PyGILState_Release(state);
     return raised;
 }
@@ -252,7 +256,7 @@ AJ_API bool aj_python_hook(void *hook, aj_hook_event event)
         if (answer)
             stays = python.PyObject_IsTrue(answer);
         else
-            keep_pending_exception(python.PyTuple_GetItem(hook, 1));
+            keep_pending_exception(RAISED, python.PyTuple_GetItem(hook, 1));
         python.Py_DecRef(answer);
     }
     if (!stays)

@@ -35,7 +35,7 @@ def make_argument(spelling, arrays):
 
 def launch_once(kernel):
     layout = struct.Struct(native.LAUNCH_CONFIG_FORMAT)
-    config = layout.pack(layout.size, 0, wp.get_device("cpu")._handle, 1, 0, 1, 0, 0, 0)
+    config = layout.pack(layout.size, 0, wp.get_device("cpu")._handle, 1, 0, 1, 0, 0, 0, 0)
     arrays = []
     try:
         arguments = [make_argument(each, arrays) for each in parameter_types(kernel)]

@@ -63,7 +63,7 @@ SORT_OPTIONS_FORMAT = "=IIIIQQ"
 ARG_UNION_FORMATS = {ARG_ARRAY: "Q", ARG_INT: "q", ARG_UINT: "Q", ARG_FLOAT: "d", ARG_VALUE: "Q"}
 pack_array_argument = partial(struct.Struct("=I4xQ16x").pack, ARG_ARRAY)
 
-_RAISED = 0  # in place of a log level
+_FAILED, _RAISED = -1, 0  # in place of a log level: see helper/python.c
 _LOG_WARNING = 2
 _PACKAGE_FOLDER = os.path.dirname(os.path.dirname(__file__))
 
@@ -382,7 +382,7 @@ def callback(prototype: Any, function: Callable[..., int | None]) -> Any:
 
 def has_raised() -> bool:
     """Whether a callback has, during this thread's present call."""
-    return any(level == _RAISED for level, _ in pending_log.get(get_ident(), ()))
+    return any(level <= _RAISED for level, _ in pending_log.get(get_ident(), ()))
 
 
 def add_write_hook(array: int, function: Callable[[bool], bool]) -> None:
@@ -414,11 +414,12 @@ def check(status: int) -> None:
     failure = lib.aj_last_error().decode(errors="replace") if status else ""
     if pending_log:
         for level, item in pending_log.pop(get_ident(), ()):
-            if level == _RAISED:
+            # If the status is good, Ctrl-C has kept the call that failed from being checked.
+            if level == _RAISED or (level == _FAILED and status):
                 raise item
             if level == _LOG_WARNING:
                 warn(item.decode(errors="replace"))
-            elif verbose:
+            elif verbose and level > _RAISED:
                 print(item.decode(errors="replace"))
     if status:
         raise _EXCEPTIONS.get(status, errors.Error)(failure)

@@ -1,7 +1,7 @@
 """Values that were read from a differentiated array, and what is computed from them on the host.
 
 No derivative can follow such a value. So it carries its Origin through Python's and NumPy's
-arithmetic, and if it reaches an array or a launch, the library is told. Reading alone changes nothing.
+arithmetic, and the library is told if it reaches an array or a launch. Reading changes nothing.
 """
 
 from __future__ import annotations
@@ -59,9 +59,9 @@ class Origin(NamedTuple):
 
     def cause(self) -> bytearray:
         message = (
-            f"{self.place}: values were read here from an array with a derivative, and what the host"
-            f" made of them was used at {_place()}, so no derivative can follow; compute it in a"
-            " kernel or a CustomOp, or if it is meant as a constant, pass it through stop_gradient()"
+            f"{self.place}: values were read here from an array with a derivative, and what the"
+            f" host made of them was used at {_place()}, so no derivative can follow; compute it"
+            " in a kernel or a CustomOp, or if it is a constant, pass it through stop_gradient()"
         )
         return bytearray(message.encode(errors="replace") + b"\0")
 

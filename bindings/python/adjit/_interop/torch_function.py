@@ -97,6 +97,7 @@ class _Call:
         with in_order_with(self.device, self._stream()):
             for name, tensor in zip(self._shapes, plain, strict=True):
                 self._inputs[name] = self._function.share(name, _share_input, tensor)
+                self._inputs[name].grad = None  # The memory may be that of one of adjit's arrays.
                 self._inputs[name].requires_grad = name in self._wanted
             with self._tape if self._wanted else nullcontext():
                 results, self.is_bare = self._run()

@@ -1,7 +1,8 @@
 """Gradients that an array and a tensor have in common.
 
-They stay tied after PyTorch's zero_grad(), and out of reach of the tape of a torch_function(): PyTorch
-would not know that the results depend on such a tensor, and backward would overwrite its `grad`.
+They stay tied after PyTorch's zero_grad(). They also stay out of reach of the tape of a
+torch_function(): PyTorch would not know that the results depend on such a tensor, and backward
+would overwrite its `grad`.
 """
 
 from __future__ import annotations

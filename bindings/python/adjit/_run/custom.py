@@ -42,7 +42,7 @@ class _Description(ctypes.Structure):
 
 
 class _Call:
-    """One use of an op. It holds no array, so that a tape can tell which ones only it still owns."""
+    """One use of an op. It holds no array, so a tape can tell which ones only it still owns."""
 
     def __init__(self, op: CustomOp, inputs: Sequence[array], outputs: Sequence[array]) -> None:
         self.op = op

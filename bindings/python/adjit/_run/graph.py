@@ -114,7 +114,7 @@ def capture_if(
 def capture_while(
     condition: array, while_body: _Body, stream: Stream | None = None, **kwargs: Any
 ) -> None:
-    """Repeat the work of `while_body` until the condition is zero. The rest is as for capture_if()."""
+    """Repeat the work of `while_body` until the condition is zero. See capture_if()."""
     if while_body is None:
         raise ArgumentTypeError("`while_body` needs a function or a Graph, not None")
     _control(lib.aj_while, condition, stream, _as_callback(while_body, "while_body", kwargs))

@@ -154,7 +154,7 @@ def infer_element_type(data: Any) -> Any:
         found = np.asarray(data).dtype
     except ValueError as error:
         raise ArgumentError(f"cannot make an array of the data: {error}") from None
-    return dtype_from_numpy(found.str)
+    return dtype_from_numpy(found)
 
 
 def _struct_records(data: Any, dtype: Any) -> Any:

@@ -1,0 +1,276 @@
+"""Values that leave a tape's sight and come back are followed or refused, and no others are."""
+
+import copy
+import pickle
+import threading
+
+import numpy as np
+import pytest
+
+import adjit as wp
+from adjit.autograd import hvp, jvp
+from small_kernels import expect, gradient, inner, leaf, run, squared, total, zeros
+
+
+@wp.struct
+class Scale:
+    factor: float
+
+
+@wp.kernel
+def scaled_by_field(x: wp.array[float], scale: Scale, loss: wp.array[float]):
+    loss[0] += scale.factor * x[wp.tid()]
+
+
+def upload(values):
+    return wp.array(values, dtype=float)
+
+
+def assigned(values):
+    result = wp.zeros(3)
+    result.assign(values)
+    return result
+
+
+def in_place(values):
+    result = np.zeros(3, np.float32)
+    result += values
+    return result
+
+
+def on_a_thread(x):
+    y = zeros(3)
+    helper = threading.Thread(target=run, args=("square", x, y), kwargs={"device": x.device})
+    helper.start()
+    helper.join()
+    return y
+
+
+def through_integers(x):
+    y = zeros(3)
+    wp.copy(y.view(wp.int32), x.view(wp.int32))
+    return y
+
+
+def with_value(name, x, value):
+    loss = zeros()
+    run(name, x, value, loss)
+    return loss
+
+
+def with_struct(x, factor):
+    loss = zeros()
+    wp.launch(scaled_by_field, 3, [x, Scale(factor), loss])
+    return loss
+
+
+ON_THE_HOST = {
+    "copy": lambda x: upload(x.numpy()),
+    "arithmetic": lambda x: upload(2 * np.sin(x.numpy()) + 1),
+    "function": lambda x: upload(np.linalg.solve(np.eye(3), np.cumsum(x.numpy()))),
+    "method": lambda x: upload(x.numpy().astype(np.float64).reshape(3, 1).T.copy()[0]),
+    "array": lambda x: upload(np.array(x.numpy())),
+    "asarray": lambda x: upload(np.asarray(x) * 2),
+    "list": lambda x: upload([value**2 for value in x.list()]),
+    "tolist": lambda x: upload(x.numpy().tolist()),
+    "iteration": lambda x: upload([value / 2 for value in x.numpy()]),
+    "assign": lambda x: assigned(x.numpy()[::-1]),
+    "in place": lambda x: upload(in_place(x.numpy())),
+    "fill": lambda x: wp.full(3, x.numpy().max()),
+    "item": lambda x: wp.full(3, x.numpy()[1].item() + 1),
+    "float": lambda x: wp.full(3, float(x.numpy()[1])),
+    "typed scalar": lambda x: wp.full(3, wp.float32(x[0]) * 2.0),
+    "builtin": lambda x: wp.full(3, wp.length(wp.vec2(x[0], 1.0))),
+    "deep copy": lambda x: upload(copy.deepcopy(x.numpy())),
+}
+
+
+@pytest.mark.parametrize("detour", ON_THE_HOST)
+def test_what_the_host_computes_is_refused_with_its_line(device, detour):
+    def loss_of(x):
+        return inner(ON_THE_HOST[detour](squared(x)), x)
+
+    x = leaf()
+    x.grad.fill_(7.0)
+    with pytest.raises(wp.GradientError, match=r"test_lost_paths.py:\d+: .*stop_gradient"):
+        gradient(loss_of, x)
+    expect(x.grad, [7, 7, 7])
+    for product in (jvp, hvp):
+        with pytest.raises(wp.GradientError, match="stop_gradient"):
+            product(loss_of, [x], [wp.ones(3)])
+
+
+@pytest.mark.parametrize(
+    "loss_of",
+    [
+        lambda x: with_value("scaled", x, 1 / wp.utils.array_sum(x)),
+        lambda x: with_value("scaled", x, float(x[0])),
+        lambda x: with_value("along", x, wp.vec3(x[0], 1.0, 2.0) * 2.0),
+        lambda x: with_value("along", x, x.view(wp.vec3)[0]),
+        lambda x: with_struct(x, x[0]),
+        lambda x: total(on_a_thread(x)),
+        lambda x: inner(through_integers(x), x),
+    ],
+)
+def test_other_detours_are_refused(device, loss_of):
+    with pytest.raises(wp.GradientError):
+        gradient(loss_of)
+
+
+def test_a_write_through_numpy_is_refused_if_it_depends_on_what_was_there():
+    def loss_of(x):
+        y = squared(x)
+        y.numpy()[:] += 1
+        return total(y)
+
+    with wp.ScopedDevice("cpu"), pytest.raises(wp.GradientError, match="stop_gradient"):
+        gradient(loss_of)
+
+
+def test_a_gradient_that_is_computed_while_a_tape_records_is_refused(device):
+    x = leaf()
+    with wp.Tape() as first:
+        loss = inner(x, x)
+    with wp.Tape() as second:
+        first.backward(loss)
+        penalty = inner(wp.clone(x.grad), x)
+    with pytest.raises(wp.GradientError, match="hvp"):
+        second.backward(penalty)
+
+
+@pytest.mark.parametrize(
+    ("loss_of", "expected"),
+    [
+        (lambda x: with_value("scaled", x, x[1]), [2, 8, 2]),
+        (lambda x: with_value("scaled", x, wp.utils.array_sum(x)), [12, 12, 12]),
+        (lambda x: total(wp.array([x, x], dtype=float).flatten()), [2, 2, 2]),
+        (lambda x: inner(wp.array(ptr=x.ptr, shape=3, dtype=float), x), [2, 4, 6]),
+        (lambda x: inner(wp.stop_gradient(x), x), [1, 2, 3]),
+        (lambda x: inner(wp.stop_gradient(squared(x)), x), [1, 4, 9]),
+        (lambda x: inner(upload(wp.stop_gradient(x.numpy() * 2)), x), [2, 4, 6]),
+        (lambda x: with_value("scaled", x, wp.stop_gradient(x[1] * 2)), [4, 4, 4]),
+        (lambda x: inner(upload(np.ones_like(x.numpy())), x), [1, 1, 1]),
+        (lambda x: inner(upload(np.full(3, 2, x.numpy().dtype)), x), [2, 2, 2]),
+        (lambda x: inner(upload(x.numpy() > 1.5), x), [0, 1, 1]),
+        (lambda x: (upload(x.numpy()), total(x))[1], [1, 1, 1]),
+    ],
+)
+def test_what_can_be_followed_or_is_constant_is_right(device, loss_of, expected):
+    expect(gradient(loss_of), expected)
+
+
+def test_printing_uploading_and_using_an_earlier_loss_are_not_refused(device, capsys):
+    x, rate = leaf(), 1.0
+    for expected in ([1, 1, 1], [6, 6, 6]):
+        x.grad.zero_()
+        with wp.Tape() as tape:
+            loss = with_value("scaled", x, rate)
+            rate = loss.numpy()[0]
+            print(f"{rate:.1f}", loss[0], loss.numpy(), repr(loss.numpy()), float(rate))
+            run("inner", x, upload(np.zeros(3)), loss)
+        tape.backward(loss)
+        expect(x.grad, expected)
+    assert capsys.readouterr().out.startswith("6.0 6.0 [6.] array([6.], dtype=float32) 6.0\n")
+    assert type(pickle.loads(pickle.dumps(rate))) is np.float32
+
+
+def test_a_replay_refuses_an_element_that_was_passed_by_value(device):
+    x = leaf()
+    with wp.Tape() as tape:
+        with_value("scaled", x, x[0])
+    with pytest.raises(wp.GradientError, match="index it in the kernel"):
+        tape.replay()
+
+
+def test_a_view_follows_a_gradient_that_its_base_gets_later(device):
+    x = upload([1, 2, 3])
+    view = x[:]
+    x.requires_grad = True
+    expect(gradient(lambda _: inner(view, view), x), [2, 4, 6])
+
+
+def test_a_write_through_an_alias_leaves_the_tape_its_values():
+    with wp.ScopedDevice("cpu"):
+        x = leaf()
+        alias = wp.array(ptr=x.ptr, shape=3, dtype=float).numpy()
+        with wp.Tape() as tape:
+            loss = inner(x, x)
+    alias[:] = 0
+    tape.backward(loss)
+    expect(x.grad, [2, 4, 6])
+
+
+def test_an_input_and_an_output_cannot_share_a_gradient(device):
+    x, y = leaf(), zeros(3)
+    y.grad = x.grad
+    with pytest.raises(wp.GradientError, match="one gradient"):
+        gradient(lambda _: run("square", x, y) or inner(y, x), x)
+
+
+def test_what_an_earlier_tape_left_is_no_seed_but_what_the_user_writes_is(device):
+    x, force, loss = leaf(), zeros(3), zeros()
+    for seed in (None, None, None, 1.0):
+        for each in (force, loss, x.grad):
+            each.zero_()
+        with wp.Tape() as tape:
+            run("add_square", x, force)
+            run("total", force, loss)
+        if seed:
+            force.grad.fill_(seed)
+        tape.backward(loss)
+        expect(x.grad, [4, 8, 12] if seed else [2, 4, 6])
+
+
+def test_tapes_of_successive_segments_pass_a_gradient_back(device):
+    x, y = leaf(), zeros(3)
+    with wp.Tape() as first:
+        run("square", x, y)
+    with wp.Tape() as second:
+        loss = inner(y, y)
+    second.backward(loss)
+    first.backward()
+    expect(x.grad, [4, 32, 108])
+
+
+def test_threads_that_share_a_weight_lose_no_update(device):
+    weight = wp.ones(100_000, requires_grad=True)
+
+    def work():
+        for _ in range(50):
+            gradient(total, weight)
+
+    threads = [threading.Thread(target=work) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    assert set(weight.grad.list()) == {150}
+
+
+def test_a_record_func_callback_sees_its_arrays_as_they_were(device):
+    def step_back():
+        before.grad.assign(before.grad.numpy() + 2 * before.numpy() * x.grad.numpy())
+        x.grad.zero_()
+
+    for budget in (None, 4096):
+        start, before, x = leaf([3]), zeros(), zeros()
+        with wp.Tape(memory_budget=budget) as tape:
+            wp.copy(x, start)
+            for _ in range(2):
+                wp.copy(before, x)
+                x.assign(before.numpy() ** 2)
+                tape.record_func(step_back, [before, x])
+        tape.backward(x)
+        expect(start.grad, [108])
+        expect(x, [81])
+
+
+def test_a_graph_refuses_a_parameter_that_has_changed(device):
+    parameter, x = wp.Parameter(2.0), leaf()
+    with wp.ScopedCapture() as capture:
+        loss = with_value("scaled", x, parameter)
+    wp.capture_launch(capture.graph)
+    expect(loss, [12])
+    parameter.value = 3.0
+    with pytest.raises(wp.GradientError, match="capture it again"):
+        wp.capture_launch(capture.graph)
