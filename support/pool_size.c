@@ -1,5 +1,5 @@
 /* How many threads the pool may use. */
-#include "runtime/device/cpu/pool_size.h"
+#include "support/pool_size.h"
 
 #include <limits.h>
 #include <sched.h>

@@ -5,6 +5,11 @@
 
 #include "codegen/ir/evaluate.h"
 #include "codegen/ir/format.h"
+#include "support/interrupt.h"
+
+enum {
+    TRIPS_BETWEEN_ASKING = 4096
+};
 
 typedef struct {
     arena memory;
@@ -17,6 +22,8 @@ typedef struct {
     ir_bits *values;
     ir_bits **cells; /* of each local */
     ir_bits *staged; /* carries take their next values all at once */
+    uint64_t trips;
+    interrupt_timer timer;
 } machine;
 
 static ir_bits element_address(const machine *m, const ir_inst *inst)
@@ -143,6 +150,12 @@ static ir_value start_trip(machine *m, ir_value loop, int from, bool go_on)
 }
 
 /* Runs one instruction, and gives the position of the next. */
+static void count_trip(machine *m)
+{
+    if (++m->trips % TRIPS_BETWEEN_ASKING == 0 && interrupt_is_asked(&m->timer))
+        raise_error(AJ_ERR_INTERRUPTED, "kernel '%s' was interrupted", m->fn->name);
+}
+
 static ir_value step(machine *m, ir_value v)
 {
     const ir_inst *inst = ir_at(m->fn, v);
@@ -158,6 +171,7 @@ static ir_value step(machine *m, ir_value v)
     case IR_END:
         if (ir_at(m->fn, inst->link)->op != IR_LOOP)
             return v + 1;
+        count_trip(m);
         return start_trip(m, inst->link, 1, !inst->arg[0] || m->values[inst->arg[0]]);
     default:
         m->values[v] = execute(m, v);

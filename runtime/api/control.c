@@ -203,7 +203,7 @@ static void add_array(control *state, aj_array *array, bool is_written)
 
 static void add_body(control *state, const aj_graph *body)
 {
-    if (body->has_derivatives)
+    if (body->has_derivatives || body->recorded_by)
         state->custom.refusal =
             "the body of a captured if or while holds a tape's work or tangents, "
             "so it has no gradient";

@@ -1,6 +1,7 @@
 #include "runtime/api/graph.h"
 
 #include "runtime/op/untracked.h"
+#include "runtime/tape/tape.h"
 #include "support/abi.h"
 #include "support/thread_exit.h"
 
@@ -27,9 +28,19 @@ aj_status aj_capture_begin(void)
         return fail(AJ_ERR_STATE, "this thread is already capturing a graph; end that first");
     static _Thread_local exit_hook hook = {.run = discard_capture};
     TRY(at_thread_exit(&hook));
-    thread_modes.graph = graph_new();
-    open_modes += thread_modes.graph != NULL;
-    return thread_modes.graph ? AJ_OK : AJ_ERR_MEMORY;
+    aj_graph *graph = graph_new();
+    if (!graph)
+        return AJ_ERR_MEMORY;
+
+    /* The modes around the capture take the work when the graph is launched. But a plain tape
+     * records it now, so that it can follow launches that come after it has ended. */
+    recorder *tape = recorder_current();
+    graph->paused_tangents = tangent_pause();
+    if (tape && (tape->has_budget || graph->paused_tangents))
+        graph->paused_tape = recorder_pause();
+    thread_modes.graph = graph;
+    open_modes++;
+    return AJ_OK;
 }
 
 /* Gives the graph, or releases it. */
@@ -56,6 +67,10 @@ aj_status aj_capture_end(aj_graph **out)
         return fail(AJ_ERR_STATE, "a capture cannot end inside a condition's body or a custom op");
     thread_modes.graph = NULL;
     open_modes--;
+    if (graph->paused_tape)
+        recorder_resume(graph->paused_tape);
+    if (graph->paused_tangents)
+        tangent_resume(graph->paused_tangents);
     return finish(graph, AJ_OK, out);
 }
 
@@ -128,11 +143,25 @@ static aj_status run_untracked(aj_graph *graph)
     return status;
 }
 
+/* Its first launch does the work that the tape recorded last. */
+static aj_status run_as_recorded(aj_graph *graph)
+{
+    aj_tape *tape = (aj_tape *)recorder_current();
+    TRY(run_whole(graph));
+    for (const graph_link *link = graph->writes.first; link; link = link->next)
+        tape_accept_writes(tape, link->item);
+    return AJ_OK;
+}
+
 aj_status graph_submit(const aj_graph *graph, const array_map *map)
 {
     if (!graph)
         return AJ_OK;
-    if (graph->has_derivatives)
+    bool is_recorded = graph->recorded_by && graph->recorded_by == recording_serial();
+    if (is_recorded && !graph->has_run && !graph->has_derivatives && !tangent_current() &&
+        !capture_current() && tape_ends_in((aj_tape *)recorder_current(), graph))
+        return run_as_recorded((aj_graph *)graph);
+    if (graph->has_derivatives || (graph->recorded_by && !(is_recorded && graph->has_run)))
         return run_untracked((aj_graph *)graph);
     TRY(graph_check(graph));
     for (const graph_op *listed = graph->first_op; listed; listed = listed->next)

@@ -201,7 +201,7 @@ static aj_status adopt_body(aj_graph *body)
     TRY(graph_check(body));
     for (const graph_link *link = body->writes.first; link; link = link->next)
         TRY(link->is_seed ? before_write(link->item) : before_backward_write(link->item));
-    thread_modes.graph->has_derivatives |= body->has_derivatives;
+    thread_modes.graph->has_derivatives |= body->has_derivatives || body->recorded_by;
     return AJ_OK;
 }
 

@@ -70,9 +70,11 @@ static inline aj_status announce(aj_array *array, const layout *part, cause why)
     if (!part->count)
         return AJ_OK;
     /* Two threads may count as one write, which is still a change. */
+    const aj_graph *graph = capture_current();
     uint64_t version = atomic_load_explicit(&memory->version, memory_order_relaxed);
-    atomic_store_explicit(&memory->version, version + 1, memory_order_relaxed);
-    if (capture_current())
+    if (!graph || !(graph->parent || graph->paused_tape)) /* else a tape hears of it later */
+        atomic_store_explicit(&memory->version, version + 1, memory_order_relaxed);
+    if (graph)
         TRY(capture_note_write(array, why.is_seed));
     else
         TRY(stale_note_write(array, why.kind));

@@ -102,7 +102,10 @@ aj_status capture_close_op(aj_graph *graph, const op *work, aj_status status)
 {
     if (--graph->open_ops || status != AJ_OK)
         return status;
-    graph->has_derivatives |= thread_modes.tape || thread_modes.tangents;
+    uint64_t tape = recording_serial();
+    graph->has_derivatives |=
+        thread_modes.tangents || (graph->first_op && graph->recorded_by != tape);
+    graph->recorded_by = tape;
     graph_op *listed = mem_alloc(sizeof *listed + op_bytes(work));
     if (!listed)
         return AJ_ERR_MEMORY;

@@ -48,7 +48,8 @@ struct aj_graph {
     _Atomic bool has_run;
     graph_op *first_op;
     graph_op *last_op;
-    bool has_derivatives; /* the plan has work of a tape or of tangents, which no listed op gives */
+    bool has_derivatives; /* the plan has adjoints or tangents, which no listed op gives */
+    uint64_t recorded_by; /* the serial number of the tape that recorded its ops, or 0 */
     bool is_planned;      /* its steps are in runs */
     graph_step *first;
     graph_step *last;
@@ -63,7 +64,9 @@ struct aj_graph {
     dependency_set objects;
 
     /* While it is being captured. */
-    aj_graph *parent;  /* if it is the body of a condition */
+    aj_graph *parent; /* if it is the body of a condition */
+    recorder *paused_tape;
+    tangent_mode *paused_tangents;
     uint32_t open_ops; /* the work of an op is not listed again */
 };
 

@@ -332,6 +332,7 @@ aj_status admit_untracked(recording *work, aj_array *array)
     TRY(use_get(work, array, &seen));
     if (seen->stamp_time == array->buffer->untracked.time)
         return AJ_OK;
+    TRY(settle_mapped_copies(work, array));
     char *cause = stamp_cause(array->buffer);
     entry *step = cause ? entry_add_outside(work, OP_UNTRACKED, seen) : NULL;
     if (!step) {
@@ -437,6 +438,8 @@ aj_status entry_close(recording *work, entry *step)
         aj_graph_release(work->graph);
         work->graph = aj_graph_retain(graph);
     }
+    if (graph)
+        work->last_captured = step;
     for (uint32_t i = 0; i < step->op.count; i++) {
         const operand *used = &step->operands[i];
         if (!used->use)

@@ -152,6 +152,7 @@ typedef struct recording {
     interval_set buffers;
 
     aj_graph *graph; /* the last that any entry was captured in */
+    const entry *last_captured;
     watch_set needs;
     bool needs_disposable;
     log_pool *pools;

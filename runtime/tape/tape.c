@@ -247,6 +247,16 @@ aj_array *aj_tape_array_at(const aj_tape *tape, size_t index)
     return tape && index < tape->work->listed_count ? tape->work->listed[index]->array : NULL;
 }
 
+bool tape_ends_in(const aj_tape *tape, const aj_graph *graph)
+{
+    return tape->work->graph == graph && tape->work->last == tape->work->last_captured;
+}
+
+void tape_accept_writes(const aj_tape *tape, const aj_array *array)
+{
+    accept_writes(tape->work, array->buffer);
+}
+
 aj_status tape_launch_adjoint(call *launch)
 {
     for (uint32_t i = 0; i < launch->prepared->primal.fn->roots.count; i++) {

@@ -22,3 +22,9 @@ aj_status tape_launch_adjoint(call *launch);
 /* Records an op whose work the caller has just done, with launches that no gradient flows through
  * or with outside code. */
 aj_status tape_record_after(aj_tape *tape, const op *work);
+
+/* Whether its last entry was recorded during the graph's capture. */
+bool tape_ends_in(const aj_tape *tape, const aj_graph *graph);
+
+/* The latest writes to the array are recorded work. */
+void tape_accept_writes(const aj_tape *tape, const aj_array *array);

@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "runtime/device/cpu/pool_size.h"
 #include "support/pool.h"
+#include "support/pool_size.h"
 #include "support/system.h"
 #include "tests/c/helpers/sandbox.h"
 

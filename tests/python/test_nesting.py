@@ -155,6 +155,18 @@ def test_a_graph_decides_at_each_launch_and_so_does_its_gradient(device):
         expect(x.grad, [power * value ** (power - 1)])
 
 
+def test_a_tape_follows_each_launch_of_a_graph_that_was_captured_inside_it(device):
+    def loss_of(x):
+        y = wp.clone(x)
+        graph, _ = captured(square_in_place, y)
+        for _ in range(3):
+            wp.capture_launch(graph)
+        return total(y)
+
+    expect(gradient(loss_of, leaf(X)), 8 * X**7)
+    expect(gradient(loss_of, leaf(X), memory_budget=4096), 8 * X**7)
+
+
 def test_a_graph_is_a_body(device):
     y, left = leaf([2]), wp.full(1, 2)
     body, _ = captured(lambda: square_in_place(y) or run("count_down", left))

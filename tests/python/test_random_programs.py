@@ -14,7 +14,7 @@ FORWARD_MODE_SEEDS = (30, 90)  # in f64 and f32; each compiles several more kern
 @pytest.mark.parametrize("family", FAMILIES)
 def test_values_and_gradients_are_right_also_within_a_budget(device, family):
     for seed in range(family * FAMILY_SIZE, family * FAMILY_SIZE + PROGRAMS_PER_FAMILY):
-        verdict = check(make_program(seed), device, ("gradient", "budget"))
+        verdict = check(make_program(seed), device, ("gradient", "budget", "nesting"))
         assert verdict.kind == "right", f"{verdict}\n{make_program(seed)}"
 
 

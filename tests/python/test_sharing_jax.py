@@ -185,7 +185,7 @@ def test_backward_refuses_if_what_the_function_uses_has_changed(device):
     )
     small.expect(pull(value / value)[0], [1, 2, 3])
     weights.zero_()
-    with pytest.raises(jax.errors.JaxRuntimeError, match="has changed"):
+    with pytest.raises((jax.errors.JaxRuntimeError, ValueError), match="has changed"):
         jax.block_until_ready(pull(value))
 
 

@@ -437,7 +437,7 @@ def test_pytorchs_work_on_a_differentiated_array_is_refused(device):
         doubled_in_place,
         copied_into_a_tensor,
     ):
-        with pytest.raises(wp.GradientError, match="stop_gradient"):
+        with pytest.raises(wp.GradientError, match=r"stop_gradient|another library wrote"):
             small.gradient(lambda x, detour=detour: small.inner(detour(small.squared(x)), x))
 
 
@@ -487,10 +487,10 @@ def test_tracing_is_refused():
     from torch.fx.experimental.proxy_tensor import make_fx
 
     function, x = wp.torch_function(squared), torch.ones(2, requires_grad=True)
-    for trace in (
-        lambda: make_fx(lambda x: function(x))(x),
-        lambda: torch.jit.trace(lambda x: function(x), x),
-    ):
+    tracers = [lambda: make_fx(lambda x: function(x))(x)]
+    if hasattr(torch.jit, "trace"):
+        tracers.append(lambda: torch.jit.trace(lambda x: function(x), x))
+    for trace in tracers:
         with pytest.raises(wp.Error, match="cannot see adjit's work"):
             trace()
 

@@ -191,7 +191,7 @@ class _Total(_Step):
             if header != headers[0]:
                 raise GradientError(
                     f"a tape records allreduce(), or forward mode is on, on only one of the ranks 0"
-                    f" and {rank}; use the same modes on all"
+                    f" and {rank}; record on all, or use forward mode on all"
                 )
         made._write(_messages.total(self._comm, given._read()))
 

@@ -1,12 +1,12 @@
 """Holding a program's derivatives against differences, and a device against the interpreter."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 import adjit as wp
-from random_programs.programs import Run, input_shapes, make_program
+from random_programs.programs import Read, Run, input_shapes, make_program
 
 # Relative to the largest entry. In f32, devices differ only in the order of their sums.
 DEVICE_TOLERANCE = {"f32": 1e-3, "f64": 1e-8}
@@ -150,11 +150,38 @@ def check_budget(trial):
     return Verdict("right")
 
 
+TAPE_NESTINGS = (
+    "tape in graph",
+    "graph on tape",
+    "graph in graph on tape",
+    "graph on replayed tape",
+)
+TANGENT_NESTINGS = ("jvp in graph", "graph in jvp")
+
+
+def check_nesting(trial):
+    """A graph holds no host reads, so they are left out."""
+    steps = tuple(step for step in trial.program.steps if not isinstance(step, Read))
+    trial = Trial(replace(trial.program, steps=steps), trial.device)
+    nestings = TAPE_NESTINGS + TANGENT_NESTINGS
+    nesting = nestings[trial.program.seed % len(nestings)]
+    if nesting in TAPE_NESTINGS:
+        _, expected = trial.compiled().differentiate(trial.weights)
+        got = trial.compiled().differentiate_nested(trial.weights, nesting)
+    else:
+        _, expected = trial.compiled().push(trial.array_direction)
+        got = trial.compiled().push_nested(trial.array_direction, nesting)
+    if not (error := mismatch(got, expected)) <= ROUNDING[trial.program.scalar]:
+        return Verdict("wrong", f"a {nesting} changes the derivative by {error:.3g}")
+    return Verdict("right")
+
+
 CHECKS = {
     "gradient": check_gradient,
     "tangent": check_tangent,
     "hessian": check_hessian,
     "budget": check_budget,
+    "nesting": check_nesting,
 }
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from random_programs.programs import ROW_COUNTS, Launch
+from random_programs.programs import ROW_COUNTS, Launch, all_steps
 
 
 def without(items, position):
@@ -24,15 +24,24 @@ def smaller_blocks(block):
                 yield replacing(block, position, replace(statement, bodies=bodies))
 
 
+def fewer_steps(steps):
+    for position, step in enumerate(steps):
+        yield without(steps, position)
+        if inner := getattr(step, "steps", ()):
+            yield replacing(steps, position, *inner)
+            for fewer in fewer_steps(inner):
+                yield replacing(steps, position, replace(step, steps=fewer))
+
+
 def smaller_programs(program):
-    for position in range(len(program.steps)):
-        yield replace(program, steps=without(program.steps, position))
+    for steps in fewer_steps(program.steps):
+        yield replace(program, steps=steps)
     if program.clobber:
         yield replace(program, clobber="")
     for rows in ROW_COUNTS[: ROW_COUNTS.index(program.rows)]:
         yield replace(program, rows=rows)
 
-    launched = {step.kernel for step in program.steps if isinstance(step, Launch)}
+    launched = {step.kernel for step in all_steps(program.steps) if isinstance(step, Launch)}
     for number, block in enumerate(program.kernels):
         for smaller in smaller_blocks(block) if number in launched else [()] * bool(block):
             yield replace(program, kernels=replacing(program.kernels, number, smaller))
