@@ -1,6 +1,7 @@
 /* The order of the passes. */
 #include "codegen/codegen.h"
 
+#include "codegen/block/block.h"
 #include "codegen/ir/collisions.h"
 #include "codegen/ir/rewrite.h"
 #include "codegen/ir/verify.h"
@@ -28,7 +29,10 @@ static aj_status run_job(void (*work)(void *), job *j, const ir_func **out)
 
 static void tidy_small_values(pipeline *p)
 {
-    RUN(p, pass_promote_small);
+    if (p->fn->block.form == IR_ONE_THREAD)
+        RUN(p, pass_promote_small);
+    else
+        RUN(p, pass_promote);
     RUN(p, pass_dce);
     RUN(p, pass_simplify);
     RUN(p, pass_dce);
@@ -56,7 +60,7 @@ static void prepare(void *context)
     ir_find_usage(unrolled);
     unrolled->ordered_axes = (uint8_t)ir_racing_axes(unrolled->memory, unrolled);
     p->fn = unrolled;
-    if (has_large_values(p->fn)) {
+    if (p->fn->block.form == IR_ONE_THREAD && has_large_values(p->fn)) {
         RUN(p, pass_roll);
         RUN(p, pass_dce);
         RUN(p, pass_forward_copies);
@@ -107,6 +111,8 @@ static void specialise(void *context)
     pipeline *p = &j->passes;
     RUN_WITH(p, pass_drop_checks, j->proven);
     RUN_WITH(p, pass_specialise, j->facts, j->rank);
+    if (p->fn->block.form == IR_PARALLEL_BLOCK)
+        RUN(p, pass_serialise);
     unsigned ordered_axes = p->fn->ordered_axes & ((1U << j->rank) - 1);
     if (ordered_axes)
         RUN_WITH(p, pass_order_threads, ordered_axes);

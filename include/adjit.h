@@ -519,7 +519,10 @@ enum {
 
     /* Runs only the kernel's adjoint, as backward would if a tape held just this launch. No tape
      * records it. A kernel whose adjoint needs values that it overwrites is refused. */
-    AJ_LAUNCH_ADJOINT = 1 << 1
+    AJ_LAUNCH_ADJOINT = 1 << 1,
+
+    /* Each index below `dim` is a block of `block_dim` threads, which are one more axis. */
+    AJ_LAUNCH_TILED = 1 << 2
 };
 
 typedef struct {

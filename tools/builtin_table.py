@@ -32,6 +32,12 @@ SOURCES = [
     "library/mesh.aj",
     "library/mesh_ray.aj",
     "library/mesh_point.aj",
+    "intrinsics/tiles.txt",
+    "library/tile.aj",
+    "library/tile_reduce.aj",
+    "library/tile_algebra.aj",
+    "library/tile_factor.aj",
+    "library/tile_stack.aj",
     "intrinsics/atomics.txt",
     "intrinsics/threads.txt",
     "library/expect.aj",
@@ -104,7 +110,7 @@ def parameters(signature: str) -> list[tuple[str, bool]]:
     inside = signature[signature.index("(") + 1 : signature.index(")")]
     without_commas_in_types = re.sub(r"<[^>]*>|\[[^]]*\]", "", inside)
     return [
-        (re.split("[:=]", parameter)[0].split()[-1], "=" in parameter)
+        (re.split("[:=]", parameter)[0].split()[-1].strip("`"), "=" in parameter)
         for parameter in without_commas_in_types.split(",")
         if parameter.strip()
     ]

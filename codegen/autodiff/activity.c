@@ -36,6 +36,8 @@ bool flows_from(const ir_inst *inst, unsigned operand)
     case IR_BITCAST:
     case IR_RESULT:
     case IR_LOCAL_LOAD:
+    case IR_MATRIX:
+    case IR_HELD:
     case IR_MASKED:
     case IR_REPLAYED:
     case IR_OPAQUE:
@@ -89,6 +91,8 @@ static bool is_varied(const activity *a, const ir_inst *inst)
         return a->has_gradient[log_behind(a->fn, inst)];
     if (a->mode == ACTIVITY_TANGENT && inst->op == IR_OPAQUE)
         return inst->bits == OPAQUE_UNTRACED || a->varied[inst->arg[0]] || a->varied[inst->arg[1]];
+    if (inst->op == IR_HELD && a->mode == ACTIVITY_REVERSE)
+        return false;
     if (inst->op == IR_PARAM)
         return a->differentiated_params && a->differentiated_params[inst->bits];
     if (inst->op == IR_POINTER)
@@ -124,6 +128,11 @@ static void vary_native(activity *a, const ir_inst *call, bool *changed)
     }
 }
 
+static bool has_varied_factor(const activity *a, const ir_inst *product)
+{
+    return a->varied[product->arg[IR_PRODUCT_LEFT]] || a->varied[product->arg[IR_PRODUCT_RIGHT]];
+}
+
 static bool spread_varied(activity *a)
 {
     bool changed = false;
@@ -136,6 +145,8 @@ static bool spread_varied(activity *a)
         }
         if (inst->op == IR_LOCAL_STORE)
             raise_flag(&a->varied[inst->arg[0]], a->varied[inst->arg[2]], &changed);
+        if (inst->op == IR_PRODUCT)
+            raise_flag(&a->varied[inst->arg[0]], has_varied_factor(a, inst), &changed);
         if (inst->op == IR_NATIVE && a->varied[v])
             vary_native(a, inst, &changed);
         if (writes_varied_value(a, inst))
@@ -182,6 +193,9 @@ static bool spread_useful(activity *a)
             use_rule(a, v, &changed);
         } else if (inst->op == IR_LOCAL_STORE) {
             raise_flag(&a->useful[inst->arg[2]], a->useful[inst->arg[0]], &changed);
+        } else if (inst->op == IR_PRODUCT) {
+            for (int i = IR_PRODUCT_LEFT; i <= IR_PRODUCT_RIGHT; i++)
+                raise_flag(&a->useful[inst->arg[i]], a->useful[inst->arg[0]], &changed);
         } else if (logged_float(a->fn, inst)) {
             raise_flag(&a->useful[logged_float(a->fn, inst)], true, &changed);
         } else if (ir_usage_of(inst->op) & IR_WRITES) {
@@ -203,6 +217,10 @@ static bool needs_adjoint(const activity *a, ir_value v)
         return a->useful[v] && (a->varied[v] || rule_has_effects(a->fn, v));
     if (inst->op == IR_LOCAL_STORE)
         return is_active(a, inst->arg[0]);
+    if (inst->op == IR_PRODUCT)
+        return is_active(a, inst->arg[0]) && has_varied_factor(a, inst);
+    if (inst->op == IR_MATRIX)
+        return false;
     if (inst->op == IR_ACCUMULATE || inst->op == IR_ATOMIC_ADD)
         return passes_gradient(a, inst) && a->varied[inst->arg[1]];
     if (ir_usage_of(inst->op) & IR_WRITES)

@@ -28,6 +28,8 @@ static bool takes_any_float(ir_op op)
     case IR_LOCAL:
     case IR_LOCAL_LOAD:
     case IR_LOCAL_STORE:
+    case IR_MATRIX:
+    case IR_PRODUCT:
     case IR_PHI:
     case IR_CARRY:
     case IR_RESULT:

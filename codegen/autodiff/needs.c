@@ -28,6 +28,17 @@ static void keep_rule_inputs(liveness *live, const ir_func *fn, ir_value rule)
     }
 }
 
+/* Each factor's cotangent takes the other factor. */
+static void keep_product_inputs(liveness *live, const activity *a, const ir_inst *product)
+{
+    for (int i = IR_PRODUCT_OUT; i <= IR_PRODUCT_RIGHT; i++)
+        liveness_keep(live, ir_at(a->fn, product->arg[i])->arg[1]);
+    if (is_active(a, product->arg[IR_PRODUCT_LEFT]))
+        liveness_keep(live, product->arg[IR_PRODUCT_RIGHT]);
+    if (is_active(a, product->arg[IR_PRODUCT_RIGHT]))
+        liveness_keep(live, product->arg[IR_PRODUCT_LEFT]);
+}
+
 static void keep_needs_of(liveness *live, const activity *a, ir_value v)
 {
     const ir_inst *inst = ir_at(a->fn, v);
@@ -42,6 +53,9 @@ static void keep_needs_of(liveness *live, const activity *a, ir_value v)
     case IR_IF:
     case IR_LOOP:
         liveness_keep(live, v);
+        break;
+    case IR_PRODUCT:
+        keep_product_inputs(live, a, inst);
         break;
     case IR_RULE:
         keep_rule_inputs(live, a->fn, v);

@@ -3,11 +3,15 @@
 #include "codegen/autodiff/journal.h"
 #include "codegen/autodiff/loop_tangents.h"
 #include "codegen/autodiff/rules.h"
+#include "codegen/block/block.h"
 
 void copy_cells(ir_func *fn, ir_value to, ir_value to_offset, ir_value from, ir_value from_offset,
                 uint32_t count)
 {
-    ir_value cell = count == 1 ? ir_int(fn, IR_I32, 0) : ir_loop(fn, ir_int(fn, IR_I32, count));
+    bool is_shared = fn->block.form == IR_PARALLEL_BLOCK && !block_loop_around(fn, fn->region);
+    ir_value cell = ir_int(fn, IR_I32, 0);
+    if (count != 1)
+        cell = is_shared ? block_parallel_loop(fn, count) : ir_loop(fn, ir_int(fn, IR_I32, count));
     ir_value value = ir_local_load(fn, from, ir_binary(fn, IR_ADD, from_offset, cell));
     ir_local_store(fn, to, ir_binary(fn, IR_ADD, to_offset, cell), value);
     if (count != 1)
@@ -22,6 +26,8 @@ void take_snapshot(reverser *rv, snapshot **list, ir_value local)
     }
 
     ir_func *fn = rv->r.to;
+    if (rv->r.map[local] < block_loop_around(fn, fn->region))
+        return; /* see reverses_in_parallel() */
     ir_inst declaration = *ir_at(rv->r.from, local);
     declaration.flags = IR_UNINITIALIZED;
 
@@ -48,9 +54,20 @@ static void take_snapshots(reverser *rv, ir_value opener)
     for (ir_value v = opener; v < ir_end_of(rv->r.from, opener); v++) {
         const ir_inst *inst = ir_at(rv->r.from, v);
         ir_value local = inst->arg[0];
-        if (inst->op == IR_LOCAL_LOAD && local < opener && rv->live.kept[local] &&
+        bool is_read = inst->op == IR_LOCAL_LOAD || inst->op == IR_MATRIX;
+        if (is_read && local < opener && rv->live.kept[local] &&
             rv->live.next_store[local] > opener)
             take_snapshot(rv, &rv->snapshots[opener], local);
+    }
+}
+
+static void keep_factors(reverser *rv, ir_value product)
+{
+    rv->snapshots[product] = NULL;
+    for (int i = IR_PRODUCT_LEFT; i <= IR_PRODUCT_RIGHT; i++) {
+        ir_value local = ir_at(rv->r.from, ir_at(rv->r.from, product)->arg[i])->arg[0];
+        if (rv->live.kept[local] && rv->live.next_store[local] > product)
+            take_snapshot(rv, &rv->snapshots[product], local);
     }
 }
 
@@ -115,7 +132,8 @@ void replay_range(reverser *rv, ir_value first, ir_value last)
 
 static void replay_loop(reverser *rv, ir_value loop)
 {
-    rv->journals[loop] = loop_tangents_apply(rv, loop) ? NULL : journal_plan(rv, loop);
+    bool needs_none = block_has_shared_work(rv->r.from, loop) || loop_tangents_apply(rv, loop);
+    rv->journals[loop] = needs_none ? NULL : journal_plan(rv, loop);
     if (rv->journals[loop]) {
         journal_write(rv, rv->journals[loop]);
         return;
@@ -145,6 +163,8 @@ void replay_block(reverser *rv, ir_value first, ir_value last)
         bool is_reversed = ir_opens_region(op) && rv->activity->has_adjoint[v] && !rv->reading;
         if (is_reversed)
             take_snapshots(rv, v);
+        if (op == IR_PRODUCT && rv->activity->has_adjoint[v])
+            keep_factors(rv, v);
         if (is_reversed && op == IR_LOOP)
             replay_loop(rv, v);
         else

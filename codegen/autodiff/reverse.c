@@ -8,6 +8,7 @@
 #include "codegen/autodiff/partials.h"
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/rules.h"
+#include "codegen/block/block.h"
 
 /* Adding it changes nothing, not even a zero's sign, so the builder folds the addition. */
 static ir_value no_cotangent(ir_func *fn, ir_type type)
@@ -116,11 +117,16 @@ static void reverse_local_access(reverser *rv, ir_value v, ir_value index)
     ir_func *fn = rv->r.to;
     const ir_inst *inst = ir_at(rv->r.from, v);
     ir_value cells = rv->cotangent[inst->arg[0]];
+    if (inst->op == IR_LOCAL_LOAD && cells < block_loop_around(fn, fn->region)) {
+        block_update(fn, IR_ADD, cells, index, get_cotangent(rv, v));
+        return;
+    }
     ir_value held = ir_local_load(fn, cells, index);
     if (inst->op == IR_LOCAL_LOAD) {
         ir_local_store(fn, cells, index, ir_binary(fn, IR_ADD, held, get_cotangent(rv, v)));
     } else {
-        ir_local_store(fn, cells, index, ir_real(fn, inst->type, 0));
+        if (!inst->bits)
+            ir_local_store(fn, cells, index, ir_real(fn, inst->type, 0));
         add_cotangent(rv, inst->arg[2], held);
     }
 }
@@ -149,6 +155,8 @@ static void reverse_instruction(reverser *rv, ir_value v)
         reverse_access(rv, v, &mapped);
     else if (mapped.op == IR_LOCAL_LOAD || mapped.op == IR_LOCAL_STORE)
         reverse_local_access(rv, v, mapped.arg[1]);
+    else if (mapped.op == IR_PRODUCT)
+        reverse_product(rv, v);
     else if (mapped.op == IR_PARAM)
         reverse_param(rv, v);
     else if (mapped.op != IR_PHI && mapped.op != IR_CARRY && flows_from(&mapped, 0))
@@ -261,6 +269,8 @@ static void reverse_region(reverser *rv, ir_value opener)
     ir_op op = ir_at(rv->r.from, opener)->op;
     if (op == IR_IF)
         reverse_if(rv, opener);
+    else if (reverses_in_parallel(rv, opener))
+        reverse_parallel_loop(rv, opener);
     else if (op == IR_LOOP)
         reverse_loop(rv, opener);
     else

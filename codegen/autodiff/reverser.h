@@ -57,3 +57,8 @@ void restore_snapshots(reverser *rv, const snapshot *list);
 /* Between locals of the adjoint. The offsets are i32 values there. */
 void copy_cells(ir_func *fn, ir_value to, ir_value to_offset, ir_value from, ir_value from_offset,
                 uint32_t count);
+
+/* reverse_block.c */
+bool reverses_in_parallel(const reverser *rv, ir_value loop);
+void reverse_parallel_loop(reverser *rv, ir_value loop);
+void reverse_product(reverser *rv, ir_value v);

@@ -8,6 +8,7 @@
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/tangent_extrema.h"
 #include "codegen/autodiff/tangent_sweep.h"
+#include "codegen/block/block.h"
 
 ir_value get_tangent(tangent_sweep *ts, ir_value value)
 {
@@ -81,6 +82,13 @@ static ir_value push_bits(tangent_sweep *ts, ir_value v)
     return ir_emit(ts->r.to, inst);
 }
 
+static block_matrix tangent_matrix(const tangent_sweep *ts, ir_value matrix)
+{
+    block_matrix found = block_matrix_of(ts->r.to, ts->r.map[matrix]);
+    found.local = ts->tangent[ir_at(ts->r.from, matrix)->arg[0]];
+    return found;
+}
+
 static ir_value push_value(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
 {
     ir_func *fn = ts->r.to;
@@ -91,7 +99,10 @@ static ir_value push_value(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
     case IR_REFUSED:
         refuse_if(fn, mapped->arg[1], inst->text);
         return get_tangent(ts, inst->arg[0]);
+    case IR_MATRIX:
+        return block_emit_matrix(fn, tangent_matrix(ts, v));
     case IR_CAST:
+    case IR_HELD:
     case IR_UNIT:
     case IR_NEARBY:
         return ir_cast(fn, inst->type, get_tangent(ts, inst->arg[0]));
@@ -139,6 +150,19 @@ static void push_write(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
         offer_tangent(fn, ts->r.map[v], tangent);
 }
 
+static void push_product(tangent_sweep *ts, const ir_inst *product, const ir_inst *mapped)
+{
+    ir_value out = block_emit_matrix(ts->r.to, tangent_matrix(ts, product->arg[IR_PRODUCT_OUT]));
+    for (int factor = IR_PRODUCT_LEFT; factor <= IR_PRODUCT_RIGHT; factor++) {
+        ir_inst term = *mapped;
+        term.arg[0] = ts->tangent[product->arg[0]];
+        term.arg[IR_PRODUCT_OUT] = out;
+        term.arg[factor] = ts->tangent[product->arg[factor]];
+        if (term.arg[factor])
+            ir_emit(ts->r.to, term);
+    }
+}
+
 static void push_instruction(tangent_sweep *ts, ir_value v)
 {
     const ir_inst *inst = ir_at(ts->r.from, v);
@@ -149,8 +173,10 @@ static void push_instruction(tangent_sweep *ts, ir_value v)
     if (ir_usage_of(inst->op) & IR_WRITES)
         push_write(ts, v, &mapped);
     if (inst->op == IR_LOCAL_STORE && ts->tangent[inst->arg[0]])
-        ir_local_store(ts->r.to, ts->tangent[inst->arg[0]], mapped.arg[1],
-                       get_tangent(ts, inst->arg[2]));
+        block_update(ts->r.to, (ir_op)inst->bits, ts->tangent[inst->arg[0]], mapped.arg[1],
+                     get_tangent(ts, inst->arg[2]));
+    if (inst->op == IR_PRODUCT && ts->tangent[inst->arg[0]])
+        push_product(ts, inst, &mapped);
     ts->tangent[v] = is_active(ts->activity, v) ? push_value(ts, v, &mapped) : 0;
 }
 

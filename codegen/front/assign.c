@@ -7,6 +7,7 @@
 #include "codegen/front/operator.h"
 #include "codegen/front/scope.h"
 #include "codegen/front/statement.h"
+#include "codegen/front/tile.h"
 
 static void bind_name(lowering *l, const node *name, const value *given, binding_mode mode)
 {
@@ -43,7 +44,10 @@ void assign_targets(lowering *l, const node *target, const value *given, binding
     } else if (target->kind != NODE_NAME || target->is_builtin) {
         place where = lower_place(l, target);
         l->fn->loc = statement;
-        place_write(l, &where, given);
+        if (where.kind == PLACE_VALUE && value_is_tile(where.value) && target->kind == NODE_INDEX)
+            tile_fill(l, where.value, given);
+        else
+            place_write(l, &where, given);
     } else if (target->is_quoted || strcmp(target->text, "_") != 0) {
         bind_name(l, target, given, mode);
     }
@@ -52,9 +56,10 @@ void assign_targets(lowering *l, const node *target, const value *given, binding
 static const value *lower_right_side(lowering *l, const node *statement)
 {
     const node *targets = statement->left;
+    ir_value start = l->fn->insts.count;
     if (statement->right->kind == NODE_CALL && targets->kind == NODE_TUPLE)
-        return lower_call(l, statement->right, targets->items.count);
-    return lower_expression(l, statement->right);
+        return tile_take(l, lower_call(l, statement->right, targets->items.count), start);
+    return tile_take(l, lower_expression(l, statement->right), start);
 }
 
 static void lower_declaration(lowering *l, const node *statement)
@@ -81,7 +86,9 @@ static void lower_update(lowering *l, const node *statement)
     if (target.part.picks && target.type->kind != TYPE_SCALAR && value_is_scalar(operand) &&
         (statement->op == OPERATOR_ADD || statement->op == OPERATOR_SUB))
         operand = value_fill(l, target.type, operand);
-    if (is_atomic)
+    if (value_is_tile(before))
+        tile_update(l, before, statement->op, operand);
+    else if (is_atomic)
         atomic_update(l, &target, statement->op, operand);
     else
         place_write(l, &target, operator_apply(l, statement->op, before, operand));

@@ -1,6 +1,7 @@
 #include "codegen/front/atomic.h"
 
 #include "codegen/front/operator.h"
+#include "codegen/front/tile.h"
 
 static ir_op instruction_for(operator_id op)
 {
@@ -69,12 +70,18 @@ static const value *apply_alone(lowering *l, const place *target, ir_op op, cons
 static const value *apply(lowering *l, const place *target, ir_op op, const value *expected,
                           const value *operand, bool needs_result)
 {
-    if (!place_is_shared(target))
+    if (place_is_in_tile(target) && needs_result)
+        lower_error(l, "atomics do not work on a tile; use +=, -=, &=, |= or ^= on its element");
+    if (!place_is_shared(target) && !place_is_in_tile(target))
         return apply_alone(l, target, op, expected, operand);
     if (op == IR_SUB) {
         operand = value_convert(l, operand, target->type, "this element");
         operand = operator_native(l, OPERATOR_NEG, operand, NULL);
         op = IR_ATOMIC_ADD;
+    }
+    if (place_is_in_tile(target)) {
+        tile_update_element(l, target, arithmetic_of(op), operand);
+        return &value_nothing;
     }
     if (op == IR_ATOMIC_ADD && target->element->is_gradient && !needs_result)
         op = IR_ACCUMULATE;
@@ -83,7 +90,7 @@ static const value *apply(lowering *l, const place *target, ir_op op, const valu
 
 bool atomic_is_update(const place *target, operator_id op)
 {
-    return place_is_shared(target) && type_is_numeric(target->type) &&
+    return (place_is_shared(target) || place_is_in_tile(target)) && type_is_numeric(target->type) &&
            instruction_for(op) != IR_NONE;
 }
 

@@ -4,6 +4,7 @@
 
 #include "codegen/front/expression.h"
 #include "codegen/front/operator.h"
+#include "codegen/front/tile.h"
 #include "support/suggest.h"
 
 /* ---------------------------------------------------------------------------------------- types */
@@ -20,6 +21,8 @@ type_kind construct_generic_kind(lowering *l, const node *generic)
                  {"quat", TYPE_QUATERNION, 1, "f32"},
                  {"transform", TYPE_TRANSFORM, 1, "f32"},
                  {"array", TYPE_ARRAY, 2, "f32, 2"}};
+    if (strcmp(generic->text, "Tile") == 0 && generic->items.count)
+        return TYPE_TILE;
     size_t i = 0;
     while (i + 1 < COUNT_OF(forms) && strcmp(forms[i].name, generic->text) != 0)
         i++;
@@ -50,6 +53,12 @@ static const type *generic_type(lowering *l, const node *written)
         const type *element = lower_type(l, items[0]);
         int64_t ndim = lower_size(l, items[1]);
         return intern_array(l->fn->loc, element, ndim);
+    }
+    if (kind == TYPE_TILE) {
+        value_list items_given = lower_items(l, &written->items);
+        tile_layout shape =
+            tile_shape_of(l, value_tuple(l, items_given.items + 1, items_given.count - 1));
+        return intern_tile(l->fn->loc, lower_type(l, items[0]), shape.shape, shape.ndim);
     }
     int64_t sizes[2] = {0};
     uint32_t last = written->items.count - 1;
@@ -280,6 +289,8 @@ const value *construct_value(lowering *l, const type *of, const call *made)
     }
     if (!of->element)
         return construct_record(l, of, made);
+    if (of->kind == TYPE_TILE)
+        lower_error(l, "make a %s with tile_zeros() or the like", of->name);
     if (made->count)
         lower_error(l, "%s takes no arguments; assign its elements afterwards", of->name);
     return value_zero(l, of);

@@ -52,6 +52,11 @@ const kernel_info *program_kernel(const program *parsed, uint32_t index);
 aj_status front_lower(arena *memory, const program *parsed, const kernel_info *kernel,
                       const type *const *types, const ir_func **out);
 
+/* front_lower() takes blocks of 256 threads, whose lanes tid() does not reach. This takes any.
+ * Given a size of 0, it sets `*out` to NULL for a kernel that depends on its blocks. */
+aj_status front_lower_in_blocks(arena *memory, const program *parsed, const kernel_info *kernel,
+                                const type *const *types, ir_block block, const ir_func **out);
+
 /* Lowers a call of the function `name`, with no arguments, for one thread. The function stores the
  * result in element 0 of its only root. If there is no result, it has no root and `*result` is
  * NULL. */

@@ -13,6 +13,9 @@ const type *intern_array(const source_loc *loc, const type *element, int64_t ndi
 const type *intern_fixed_array(const source_loc *loc, const type *element, const int64_t *shape,
                                uint32_t ndim);
 
+const type *intern_tile(const source_loc *loc, const type *element, const int64_t *shape,
+                        uint32_t ndim);
+
 /* A struct, or a tuple if `name` is NULL. The fields' offsets are ignored. */
 const type *intern_record(const source_loc *loc, const char *name, const type_field *fields,
                           uint32_t count);

@@ -9,20 +9,12 @@
 #include "codegen/front/print.h"
 #include "codegen/front/range.h"
 #include "codegen/front/scope.h"
+#include "codegen/front/tile.h"
 #include "codegen/front/view.h"
 
 enum {
     MOST_OPERANDS = 3,
     BITS_PER_BYTE = 8
-};
-
-/* `which` tells apart the intrinsics that share a handler. */
-typedef const value *intrinsic_handler(lowering *l, const call *made, int which);
-
-struct intrinsic {
-    const char *name;
-    intrinsic_handler *handler;
-    int which;
 };
 
 /* Operands go by the names a, b and c, or x, y and z. */
@@ -386,13 +378,14 @@ const intrinsic *intrinsic_find_private(const char *name)
         {"_lookup", call_lookup, 0},         {"_unset", call_unset, 0},
         {"_norm", call_arithmetic, IR_NORM}, {"_rejoin", call_mark, IR_REJOIN},
         {"_refused", call_mark, IR_REFUSED}, {"_unit", call_mark, IR_UNIT},
-        {"_nearby", call_mark, IR_NEARBY},
+        {"_nearby", call_mark, IR_NEARBY},   {"_held", call_mark, IR_HELD},
     };
     for (size_t i = 0; i < COUNT_OF(private); i++) {
         if (strcmp(name, private[i].name) == 0)
             return &private[i];
     }
-    return intrinsic_find(name + 1);
+    const intrinsic *of_tiles = tile_find_intrinsic(name);
+    return of_tiles ? of_tiles : intrinsic_find(name + 1);
 }
 
 const intrinsic *intrinsic_find(const char *name)
@@ -402,7 +395,7 @@ const intrinsic *intrinsic_find(const char *name)
             is_callable(entry))
             return entry;
     }
-    return NULL;
+    return name[0] == '_' ? NULL : tile_find_intrinsic(name);
 }
 
 const char *intrinsic_name(uint32_t index)
@@ -411,7 +404,7 @@ const char *intrinsic_name(uint32_t index)
         if (is_callable(entry) && index-- == 0)
             return entry->name;
     }
-    return NULL;
+    return tile_intrinsic_name(index);
 }
 
 const value *intrinsic_call(lowering *l, const intrinsic *which, const call *made)

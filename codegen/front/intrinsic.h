@@ -3,7 +3,14 @@
 
 #include "codegen/front/call.h"
 
-typedef struct intrinsic intrinsic;
+/* `which` tells apart the intrinsics that share a handler. */
+typedef const value *intrinsic_handler(lowering *l, const call *made, int which);
+
+typedef struct intrinsic {
+    const char *name;
+    intrinsic_handler *handler;
+    int which;
+} intrinsic;
 
 /* NULL if there is none of that name. */
 const intrinsic *intrinsic_find(const char *name);

@@ -2,8 +2,11 @@
 #include "codegen/front/program.h"
 #include "codegen/front/scope.h"
 
+#include "codegen/block/block.h"
 #include "codegen/front/call.h"
 #include "codegen/front/lookup.h"
+#include "codegen/ir/verify.h"
+#include "codegen/passes/passes.h"
 
 typedef struct {
     const kernel_info *kernel;
@@ -11,6 +14,8 @@ typedef struct {
     const char *function;
     const ir_func *lowered;
     const type *result;
+    ir_block block;
+    bool needs_block;
 } lowering_request;
 
 /* A part of a launch's argument. */
@@ -49,6 +54,8 @@ static const value *receive_numeric(lowering *l, argument_part part)
 static const value *receive(lowering *l, argument_part part)
 {
     const type *of = part.type;
+    if (of->kind == TYPE_TILE)
+        raise_error(AJ_ERR_TYPE, "'%s' cannot be a tile; pass an array, and load it", part.name);
     if (of->kind == TYPE_FIXED_ARRAY)
         raise_error(AJ_ERR_TYPE, "'%s' cannot be a fixed array; pass an array", part.name);
     if (of->kind == TYPE_ARRAY)
@@ -73,6 +80,10 @@ static void lower_kernel(lowering *l, void *context)
     const kernel_info *kernel = request->kernel;
     l->fn->loc = kernel->loc;
     l->is_kernel = true;
+    l->block = l->fn->block = request->block;
+    l->needs_block = &request->needs_block;
+    for (uint32_t axis = 0; axis < l->block.flat_rank; axis++)
+        ir_add_param(l->fn, (ir_param){.name = "extent", .type = IR_I32});
     argument *arguments = NEW_ARRAY(l->memory, argument, kernel->param_count);
     for (uint32_t i = 0; i < kernel->param_count; i++) {
         const kernel_param *param = &kernel->params[i];
@@ -93,14 +104,35 @@ static void lower_kernel(lowering *l, void *context)
     request->lowered = l->fn;
 }
 
+static void form_block(void *context)
+{
+    lowering_request *request = context;
+    const ir_func *threads = request->lowered;
+    arena *memory = threads->memory;
+    ir_verify(threads, "lowering");
+    ir_func *block = pass_fission(memory, pass_dce(memory, pass_promote(memory, threads)));
+    block->lookups = threads->lookups;
+    request->lowered = block;
+}
+
+aj_status front_lower_in_blocks(arena *memory, const program *parsed, const kernel_info *kernel,
+                                const type *const *types, ir_block block, const ir_func **out)
+{
+    lowering_request request = {.kernel = kernel, .types = types, .block = block};
+    aj_status status =
+        lowering_run(memory, &parsed->declarations, kernel->name, lower_kernel, &request);
+    if (status == AJ_OK && block.threads && block_has_collectives(request.lowered))
+        status = attempt(form_block, &request);
+    *out = status == AJ_OK ? request.lowered : NULL;
+    return request.needs_block ? AJ_OK : status;
+}
+
 aj_status front_lower(arena *memory, const program *parsed, const kernel_info *kernel,
                       const type *const *types, const ir_func **out)
 {
-    lowering_request request = {.kernel = kernel, .types = types};
-    aj_status status =
-        lowering_run(memory, &parsed->declarations, kernel->name, lower_kernel, &request);
-    *out = status == AJ_OK ? request.lowered : NULL;
-    return status;
+    const ir_block usual = {.threads = 256, .lane_axis = AJ_MAX_DIMS};
+    TRY(front_lower_in_blocks(memory, parsed, kernel, types, (ir_block){0}, out));
+    return *out ? AJ_OK : front_lower_in_blocks(memory, parsed, kernel, types, usual, out);
 }
 
 static void lower_one_call(lowering *l, void *context)

@@ -56,6 +56,7 @@ aj_status lowering_run(arena *memory, const declaration_index *declarations, con
                                .work = job.state.work,
                                .ids_change = job.state.ids_change,
                                .root_sets = job.state.root_sets,
+                               .tile_holdings = job.state.tile_holdings,
                                .outlives_trip = job.state.outlives_trip};
         status = attempt(run_job, &job);
     }

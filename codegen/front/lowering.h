@@ -97,6 +97,15 @@ typedef struct {
      * read it. This outlives a restart. */
     LIST(bool) outlives_trip;
     uint32_t fixed_arrays_made;
+
+    /* The launch's blocks. If their size is 0 and the kernel asks, lowering sets the flag and ends.
+     */
+    ir_block block;
+    bool *needs_block;
+
+    /* For each variable that holds a tile: how it does. This outlives a restart. */
+    LIST(uint8_t) tile_holdings;
+    uint32_t tile_variables_made;
     bool restarts;
 } lowering;
 

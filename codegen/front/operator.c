@@ -6,6 +6,7 @@
 #include "codegen/front/call.h"
 #include "codegen/front/overflow.h"
 #include "codegen/front/scope.h"
+#include "codegen/front/tile.h"
 
 enum {
     MOST_OPERANDS = 3,
@@ -338,6 +339,8 @@ static const value *shift_count(lowering *l, const value *shifted, const value *
 
 const value *operator_native(lowering *l, operator_id op, const value *left, const value *right)
 {
+    if (value_is_tile(left) || value_is_tile(right))
+        return tile_operator(l, op, left, right);
     const value *folded = fold_literals(l, op, left, right ? right : left);
     if (folded)
         return folded;

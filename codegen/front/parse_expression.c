@@ -109,7 +109,7 @@ static const node *parse_struct(parser *p)
 
 static bool takes_type_arguments(const char *name)
 {
-    static const char *const names[] = {"vec", "mat", "quat", "transform", "array"};
+    static const char *const names[] = {"vec", "mat", "quat", "transform", "array", "Tile"};
     for (size_t i = 0; i < COUNT_OF(names); i++) {
         if (strcmp(names[i], name) == 0)
             return true;

@@ -61,6 +61,12 @@ bool pattern_takes_anything(lowering *l, const node *pattern)
     return !pattern || class_of(l, pattern) == CLASS_ANY;
 }
 
+static bool is_tile_of_any_shape(const node *pattern)
+{
+    return pattern->kind == NODE_GENERIC && pattern->items.count == 1 &&
+           strcmp(pattern->text, "Tile") == 0;
+}
+
 bool pattern_is_open(lowering *l, const node *pattern)
 {
     if (pattern->kind == NODE_NAME)
@@ -68,6 +74,8 @@ bool pattern_is_open(lowering *l, const node *pattern)
     bool has_element = pattern->kind == NODE_ARRAY_TYPE || pattern->kind == NODE_INDEX;
     if (!has_element && pattern->kind != NODE_GENERIC && pattern->kind != NODE_TUPLE)
         return false;
+    if (is_tile_of_any_shape(pattern))
+        return true;
     bool is_open = has_element && pattern_is_open(l, pattern->left);
     for (uint32_t i = 0; i < pattern->items.count && !is_open; i++)
         is_open = pattern_is_open(l, pattern->items.items[i]);
@@ -136,6 +144,14 @@ static bool match_generic(lowering *l, const node *pattern, const type *actual,
     if (kind != actual->kind)
         return false;
     uint32_t sizes = pattern->items.count - 1;
+    if (kind == TYPE_TILE) {
+        bool matches = (!sizes || sizes == actual->ndim) &&
+                       pattern_match(l, items[0], actual->element, specificity);
+        *specificity += WEIGHT_KIND;
+        for (uint32_t axis = 0; matches && axis < sizes; axis++)
+            matches = match_size(l, items[1 + axis], actual->shape[axis], specificity);
+        return matches;
+    }
     for (uint32_t axis = 0; axis < sizes; axis++) {
         if (!match_size(l, items[axis], actual->shape[axis], specificity))
             return false;

@@ -1,6 +1,8 @@
 /* Reading and writing places. subscript.c narrows them. */
 #include "codegen/front/place.h"
 
+#include "codegen/front/tile.h"
+
 static const type *placeable_type(const value *v)
 {
     return v->kind == VALUE_NUMERIC || v->kind == VALUE_STRUCT ? v->type : NULL;
@@ -78,10 +80,10 @@ static void store_scalar(lowering *l, const place *to, uint32_t number, ir_value
                        view_cell(l, to->element), scalar);
 }
 
-static ir_value shift_is(lowering *l, const selection *part, uint32_t candidate)
+static ir_value shift_is(lowering *l, const selection *part, uint32_t choice)
 {
     lowering_spend(l, 1);
-    return ir_binary(l->fn, IR_EQ, part->shift, ir_int(l->fn, IR_I32, part->shifts[candidate]));
+    return ir_binary(l->fn, IR_EQ, part->shift, ir_int(l->fn, IR_I32, part->shifts[choice]));
 }
 
 static ir_value load_by_selects(lowering *l, const place *from, uint32_t number)
@@ -89,8 +91,8 @@ static ir_value load_by_selects(lowering *l, const place *from, uint32_t number)
     const selection *part = &from->part;
     ir_value chosen = load_scalar(l, from, number + (uint32_t)part->shifts[0], 0);
     for (uint32_t i = 1; i < part->shift_count; i++) {
-        ir_value candidate = load_scalar(l, from, number + (uint32_t)part->shifts[i], 0);
-        chosen = ir_ternary(l->fn, IR_SELECT, shift_is(l, part, i), candidate, chosen);
+        ir_value choice = load_scalar(l, from, number + (uint32_t)part->shifts[i], 0);
+        chosen = ir_ternary(l->fn, IR_SELECT, shift_is(l, part, i), choice, chosen);
     }
     return chosen;
 }
@@ -98,10 +100,10 @@ static ir_value load_by_selects(lowering *l, const place *from, uint32_t number)
 static void store_by_selects(lowering *l, const place *to, uint32_t number, ir_value scalar)
 {
     for (uint32_t i = 0; i < to->part.shift_count; i++) {
-        uint32_t candidate = number + (uint32_t)to->part.shifts[i];
-        ir_value before = load_scalar(l, to, candidate, 0);
+        uint32_t choice = number + (uint32_t)to->part.shifts[i];
+        ir_value before = load_scalar(l, to, choice, 0);
         ir_value after = ir_ternary(l->fn, IR_SELECT, shift_is(l, &to->part, i), scalar, before);
-        store_scalar(l, to, candidate, 0, after);
+        store_scalar(l, to, choice, 0, after);
     }
 }
 
@@ -178,6 +180,8 @@ void place_write(lowering *l, const place *to, const value *given)
     if (to->kind == PLACE_VALUE)
         lower_error(l, "this is not a variable, an array's element or a part of one, so it cannot "
                        "be assigned");
+    if (to->kind == PLACE_ELEMENT)
+        tile_check_writable(l, to->element);
     if (has_many_roots(to)) {
         access_each_root(l, to, IR_STORE, NULL, given);
         return;

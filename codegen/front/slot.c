@@ -1,6 +1,7 @@
 #include "codegen/front/slot.h"
 
 #include "codegen/front/operator.h"
+#include "codegen/front/tile.h"
 #include "codegen/front/view.h"
 
 enum {
@@ -22,6 +23,7 @@ struct slot {
     slot_traits traits;
     cell *cells;
     slot **parts;
+    tile_variable *tile;
     bool is_part;
     bool was_assigned;
     root_set *roots; /* of an array */
@@ -173,6 +175,10 @@ slot *slot_new(lowering *l, const value *first, slot_traits traits)
     slot *made = NEW(l->memory, slot);
     made->traits = traits;
     made->model = first;
+    if (value_is_tile(first)) {
+        made->tile = tile_variable_new(l, first, traits);
+        return made;
+    }
     if (!value_has_items(first)) {
         remodel(l, made, value_concrete(l, first));
         made->was_assigned = false;
@@ -258,6 +264,8 @@ static const value *read_array(lowering *l, slot *from)
 const value *slot_read(lowering *l, slot *from)
 {
     const value *model = from->model;
+    if (from->tile)
+        return tile_variable_read(l, from->tile);
     if (model->kind == VALUE_NUMERIC) {
         ir_value *scalars = NEW_ARRAY(l->memory, ir_value, model->type->leaf_count);
         for (uint32_t i = 0; i < model->type->leaf_count; i++)
@@ -310,6 +318,12 @@ static void write_compile_time(lowering *l, slot *to, const value *given)
 void slot_write(lowering *l, slot *to, const value *given, const char *subject)
 {
     const value *model = to->model;
+    if (to->tile) {
+        tile_variable_write(l, to->tile, given, subject);
+        return;
+    }
+    if (value_is_tile(given))
+        lower_error(l, "%s holds %s, so it cannot take a tile", subject, value_describe(l, model));
     if (model->kind == VALUE_ARRAY && (to->is_part || !to->traits.name))
         given = value_convert(
             l, given, intern_array(l->fn->loc, model->type->element, model->type->ndim), subject);

@@ -8,6 +8,7 @@
 #include "codegen/front/range.h"
 #include "codegen/front/scope.h"
 #include "codegen/front/snippet/snippet.h"
+#include "codegen/front/tile.h"
 
 /* ---------------------------------------------------------------------------------------- exits */
 
@@ -204,6 +205,10 @@ static flow lower_unrolled_loop(lowering *l, const node *statement, const value 
 
 static flow lower_for(lowering *l, const node *statement)
 {
+    if (tile_is_parallel_for(l, statement)) {
+        tile_lower_parallel_for(l, statement);
+        return FLOW_NEXT;
+    }
     const value *over = lower_expression(l, statement->condition);
     lowering_at(l, &statement->condition->loc);
     if (over->kind == VALUE_RANGE && !statement->is_static)

@@ -14,6 +14,7 @@ typedef enum {
     TYPE_STRUCT,
     TYPE_TUPLE,
     TYPE_FIXED_ARRAY,
+    TYPE_TILE,
     TYPE_ARRAY /* held in a struct as an aj_array pointer */
 } type_kind;
 

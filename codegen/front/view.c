@@ -78,6 +78,8 @@ static void make_fixed_array(lowering *l, array_view *view)
 
 const value *view_zero(lowering *l, const type *of)
 {
+    if (of->kind == TYPE_TILE)
+        lower_error(l, "this needs a tile to start from, such as tile_zeros() gives");
     array_view *view = whole_view(l, of);
     if (of->kind == TYPE_FIXED_ARRAY)
         make_fixed_array(l, view);

@@ -27,6 +27,12 @@ typedef struct array_view {
     uint32_t merged_axes; /* so many of the storage's last axes count as one, whose start is the
                              last and is checked at each access; 0 unless view_at() made it */
     uint32_t ndim;        /* 0 once it names one element */
+
+    /* Of a tile. */
+    bool is_tile_view;  /* it is not the tile that its storage was made for */
+    bool is_flat;       /* it takes one index */
+    bool is_frozen;     /* it stands for a view, but is a copy */
+    bool is_of_threads; /* its last axis is the block's threads, of which some may not exist */
 } array_view;
 
 /* The indices that a slice picks from an axis, in i64. */

@@ -2,6 +2,7 @@
  * Needs:  a function that has none of the instructions that serve only differentiation.
  * Leaves: what the tool adds. Bounds checks, ownership of cells and all else that is proven later
  *         are proven of the instrumented code, so a tool may change any value. */
+#include "codegen/block/block.h"
 #include "codegen/front/type.h"
 #include "codegen/instrument/tool.h"
 #include "codegen/passes/pipeline.h"
@@ -100,6 +101,8 @@ static ir_func *pass_instrument(arena *memory, const ir_func *fn, instrumenter *
 static void instrument(void *context)
 {
     job *j = context;
+    if (j->passes.fn->block.form == IR_PARALLEL_BLOCK)
+        RUN(&j->passes, pass_serialise);
     RUN_WITH(&j->passes, pass_instrument, &j->in);
     pipeline_tidy(&j->passes);
     j->in.out->fn = pipeline_result(&j->passes, j->in.lasting);

@@ -22,6 +22,7 @@ ir_func *ir_new_like(arena *memory, const ir_func *model)
     fn->ordered_axes = model->ordered_axes;
     fn->team = model->team;
     fn->origins = model->origins;
+    fn->block = model->block;
     for (uint32_t i = 0; i < model->params.count; i++)
         PUSH(memory, &fn->params, model->params.items[i]);
     for (uint32_t i = 0; i < model->roots.count; i++)
@@ -58,7 +59,7 @@ static uint32_t flags_for(const ir_inst *inst)
 {
     switch (inst->op) {
     case IR_LOCAL:
-        return IR_UNINITIALIZED;
+        return IR_UNINITIALIZED | IR_TILE_CELLS;
     case IR_INDEX:
         return IR_UNCHECKED | IR_REMOVABLE | IR_PROVEN;
     case IR_DIVISOR:
@@ -69,7 +70,7 @@ static uint32_t flags_for(const ir_inst *inst)
     case IR_SELECT:
         return IR_SKIPS_TERM;
     case IR_LT:
-        return IR_AT_LAUNCH;
+        return IR_AT_LAUNCH | IR_PROVABLE;
     case IR_IF:
         return IR_CALL;
     default:

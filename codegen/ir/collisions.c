@@ -2,8 +2,11 @@
 
 #include <string.h>
 
+#include "codegen/block/block.h"
+
 enum {
     ALL_AXES = (1 << AJ_MAX_DIMS) - 1,
+    TRIP_AXIS = 1 << AJ_MAX_DIMS, /* the trips of a parallel loop count as one more */
     ROOT_BITS = 64
 };
 
@@ -51,6 +54,15 @@ static telling blurred(telling t)
     t.whole = 0;
     t.coarse &= (uint8_t)~t.unknown;
     t.fine &= (uint8_t)~t.unknown;
+    return t;
+}
+
+static telling without_trips(telling t)
+{
+    t.whole &= ALL_AXES;
+    t.unknown &= ALL_AXES;
+    t.coarse &= ALL_AXES;
+    t.fine &= ALL_AXES;
     return t;
 }
 
@@ -112,7 +124,9 @@ static telling telling_of(const analysis *a, const ir_inst *inst)
     case IR_IF:
         return a->of[inst->arg[0]];
     case IR_LOOP:
-        return (telling){.reads = t.reads, .is_fleeting = t.is_fleeting};
+        return (telling){.reads = t.reads,
+                         .whole = inst->bits == IR_PARALLEL ? TRIP_AXIS : 0,
+                         .is_fleeting = t.is_fleeting};
     case IR_INDEX:
         return a->of[inst->arg[0]];
     case IR_LOAD:
@@ -129,7 +143,11 @@ static telling telling_of(const analysis *a, const ir_inst *inst)
     case IR_MIN:
     case IR_MAX:
     case IR_ABS:
+        return blurred(t);
     case IR_LOCAL_LOAD:
+        /* A tile holds what all trips stored, so only the index tells which trip this is. */
+        if (ir_at(a->fn, inst->arg[0])->flags & IR_TILE_CELLS)
+            t = either(without_trips(a->of[inst->arg[0]]), a->of[inst->arg[1]]);
         return blurred(t);
     case IR_DIV:
     case IR_SHR:
@@ -148,7 +166,7 @@ static analysis analyse(arena *memory, const ir_func *fn)
         changed = false;
         for (ir_value v = 1; v < fn->insts.count; v++) {
             const ir_inst *inst = ir_at(fn, v);
-            ir_value target = inst->op == IR_LOCAL_STORE ? inst->arg[0] : v;
+            ir_value target = ir_writes_local(inst->op) ? inst->arg[0] : v;
             telling t = either(a.of[target], telling_of(&a, inst));
             if (inst->op == IR_IF)
                 memcpy(t.pins, a.of[inst->arg[0]].pins, sizeof t.pins);
@@ -228,10 +246,11 @@ const bool *ir_contested_roots(arena *memory, const ir_func *fn, bool repeatable
         telling cell = a.of[store->arg[0]];
         telling value = a.of[store->arg[1]];
         telling control = control_of(&a, store);
-        unsigned shared = a.axes & ~(surely_apart(cell) | control.pins[true]);
+        unsigned axes = a.axes | (block_loop_around(fn, store->region) ? TRIP_AXIS : 0);
+        unsigned shared = axes & ~(surely_apart(cell) | control.pins[true]);
         first[store->root] = first[store->root] ? first[store->root] : store;
         bool has_rival = first[store->root]->region != store->region;
-        contested[store->root] |= shared & (has_rival ? ALL_AXES : varying(value));
+        contested[store->root] |= shared & (has_rival ? axes : varying(value));
 
         telling all = either(control, either(cell, value));
         excluded[store->root] |= repeatable && (all.reads || all.is_fleeting);

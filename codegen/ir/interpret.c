@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "codegen/block/block.h"
 #include "codegen/ir/evaluate.h"
 #include "codegen/ir/format.h"
 #include "support/interrupt.h"
@@ -112,7 +113,12 @@ static ir_bits execute(machine *m, ir_value v)
     case IR_LOCAL_LOAD:
         return m->cells[inst->arg[0]][b];
     case IR_LOCAL_STORE:
+        if (inst->bits)
+            c = ir_evaluate_op((ir_op)inst->bits, inst->type, m->cells[inst->arg[0]][b], c, 0);
         m->cells[inst->arg[0]][b] = c;
+        return 0;
+    case IR_PRODUCT:
+        block_evaluate_product(m->fn, inst, m->values, m->cells);
         return 0;
     case IR_PHI:
         return m->values[inst->link] ? a : b;

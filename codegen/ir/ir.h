@@ -60,7 +60,20 @@ enum {
     IR_PROVEN = 1 << 5,        /* an index that is in range, and stands only to say so */
     IR_SKIPS_TERM = 1 << 6, /* a select that keeps a term out of a sum; it may add zero instead */
     IR_AT_LAUNCH = 1 << 7,  /* an lt that becomes false unless the launch's test proves it */
-    IR_CALL = 1 << 8        /* an `if true` that holds a call: see codegen/passes/enclose_calls.c */
+    IR_TILE_CELLS = 1 << 8, /* a local that a block's threads share */
+    IR_PROVABLE = 1 << 9,   /* an unsigned `index < extent`, which a launch may find to hold */
+    IR_CALL = 1 << 10       /* an `if true` that holds a call: see codegen/passes/enclose_calls.c */
+};
+
+enum {
+    IR_PARALLEL = 1,     /* the `bits` of a loop: see codegen/block/block.h */
+    IR_PRODUCT_TF32 = 1, /* the `bits` of a product that may round f32 operands to 10 bits */
+
+    /* The operands of a product. */
+    IR_PRODUCT_OUT = 1,
+    IR_PRODUCT_LEFT,
+    IR_PRODUCT_RIGHT,
+    IR_PRODUCT_SCALE
 };
 
 typedef struct {
@@ -169,6 +182,24 @@ typedef struct {
     const source_loc *loc;
 } ir_lookup;
 
+/* What one thread of a launch runs. */
+enum {
+    IR_ONE_THREAD,
+    IR_PARALLEL_BLOCK,
+    IR_SERIAL_BLOCK /* with no parallel loop, product or update left */
+};
+
+/* How the kernel's threads form blocks. All is zero if the kernel never asks. */
+typedef struct {
+    uint16_t threads;
+    uint8_t lane_axis; /* of the kernel's launch: one block long, or past the last */
+
+    /* If not 0, blocks are cut in row-major order from a launch of this many axes instead. Its
+     * extents are the function's first parameters. */
+    uint8_t flat_rank;
+    uint8_t form;
+} ir_block;
+
 typedef struct {
     arena *memory;
     const char *name;
@@ -179,6 +210,7 @@ typedef struct {
     uint8_t ordered_axes; /* threads must run in order along these; once specialised, they do */
     uint8_t team; /* if not 0, the last axis has just this many threads, which run in lockstep */
     const struct fp_origins *origins; /* under the option verify_fp: codegen/instrument/origin.h */
+    ir_block block;
     LIST(ir_param) params;
     LIST(ir_root) roots;
     LIST(ir_inst) insts;     /* items[0] is IR_NONE */
@@ -228,6 +260,12 @@ static inline bool ir_is_atomic(ir_op op)
 static inline bool ir_is_access(ir_op op)
 {
     return op >= IR_LOAD && op <= IR_ATOMIC_CAS;
+}
+
+/* Its first operand is a local that it writes. */
+static inline bool ir_writes_local(ir_op op)
+{
+    return op == IR_LOCAL_STORE || op == IR_PRODUCT;
 }
 
 static inline bool ir_opens_region(ir_op op)

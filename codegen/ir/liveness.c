@@ -9,7 +9,7 @@ liveness liveness_begin(arena *memory, const ir_func *fn)
     live.found = NEW_ARRAY(memory, ir_value, fn->insts.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
-        if (inst->op == IR_LOCAL_STORE) {
+        if (ir_writes_local(inst->op)) {
             live.next_store[v] = live.next_store[inst->arg[0]];
             live.next_store[inst->arg[0]] = v;
         }

@@ -57,6 +57,12 @@ static void print_details(text *out, const ir_func *fn, const ir_inst *inst)
         text_printf(out, " axis %" PRIu64, inst->bits);
     else if (inst->op == IR_LOCAL)
         text_printf(out, " [%" PRIu64 "]", inst->bits);
+    else if (inst->op == IR_LOCAL_STORE && inst->bits)
+        text_printf(out, " by %s", ir_ops[inst->bits].name);
+    else if (inst->op == IR_LOOP && inst->bits)
+        text_puts(out, " parallel");
+    else if (inst->op == IR_MATRIX)
+        text_printf(out, " [%d, %d]", (int)(inst->bits >> 32), (int)(inst->bits & INT32_MAX));
     else if (ir_is_access(inst->op) && inst->bits)
         text_printf(out, " at +%" PRIu64, inst->bits);
 
@@ -74,7 +80,7 @@ static void print_details(text *out, const ir_func *fn, const ir_inst *inst)
 static bool has_result(const ir_inst *inst)
 {
     return inst->type != IR_VOID && inst->op != IR_STORE && inst->op != IR_ACCUMULATE &&
-           inst->op != IR_LOCAL_STORE && inst->op != IR_PROPAGATE;
+           !ir_writes_local(inst->op) && inst->op != IR_PROPAGATE;
 }
 
 static void print_instruction(text *out, const ir_func *fn, ir_value v)

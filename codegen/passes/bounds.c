@@ -63,6 +63,9 @@ range_test *range_test_new(arena *memory, const ir_func *fn)
         packed_index parts;
         if (inst->op == IR_INDEX || inst->flags & IR_AT_LAUNCH) {
             add_check(memory, test, v, inst->arg[0], inst->arg[1]);
+        } else if (inst->flags & IR_PROVABLE) {
+            add_check(memory, test, v, without_cast(fn, inst->arg[0]),
+                      without_cast(fn, inst->arg[1]));
         } else if (flat_extents[v] && find_packing(fn, v, &parts)) {
             uint32_t before = test->checks.count;
             if (!add_check(memory, test, v, v, flat_extents[v]) ||
@@ -127,6 +130,8 @@ ir_func *pass_drop_checks(arena *memory, const ir_func *fn, uint64_t proven)
             r.map[v] = ir_int(r.to, IR_BOOL, holds[v]);
         else if (!holds[v])
             rewrite_copy(&r, v);
+        else if (ir_at(fn, v)->flags & IR_PROVABLE)
+            r.map[v] = ir_int(r.to, IR_BOOL, true);
         else if (find_packing(fn, v, &parts))
             r.map[v] = mark_low_part(&r, v, parts);
         else

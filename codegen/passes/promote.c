@@ -1,6 +1,7 @@
 /* Promotion of locals to SSA values.
  * Leaves: no local whose indices are all constant; phis and carries stand in for their cells.
  *         pass_promote_small() also leaves the large ones, for pass_roll(). */
+#include "codegen/block/block.h"
 #include "codegen/ir/rewrite.h"
 #include "codegen/passes/cells.h"
 #include "codegen/passes/passes.h"
@@ -21,6 +22,16 @@ typedef struct {
     ir_value *listed_for; /* the region whose escapes last took in each cell */
 } promoter;
 
+/* What one thread or trip stores in a tile, the others must see. */
+static bool keeps_local_in_memory(const ir_func *fn, const ir_inst *inst)
+{
+    if (inst->op != IR_LOCAL_STORE)
+        return inst->op == IR_MATRIX;
+    bool is_tile = ir_at(fn, inst->arg[0])->flags & IR_TILE_CELLS;
+    return inst->bits ||
+           (is_tile && (fn->block.form == IR_ONE_THREAD || block_shares_local(fn, inst)));
+}
+
 static void number_cells(promoter *p, arena *memory, uint64_t most_cells)
 {
     const ir_func *fn = p->r.from;
@@ -28,7 +39,9 @@ static void number_cells(promoter *p, arena *memory, uint64_t most_cells)
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         const ir_inst *index = ir_at(fn, inst->arg[1]);
-        if (is_local_access(inst))
+        if (keeps_local_in_memory(fn, inst))
+            stays[inst->arg[0]] = true;
+        else if (is_local_access(inst))
             stays[inst->arg[0]] |=
                 index->op != IR_CONSTANT || index->bits >= ir_at(fn, inst->arg[0])->bits;
     }

@@ -85,6 +85,8 @@ static void add_kernel(bundle_plan *plan, aj_kernel *kernel, bool own)
                     "its source; give it types, or launch it with each before saving",
                     held.name);
     for (memo_entry *entry = kernel->typed_kernels.first; entry; entry = entry->next) {
+        if (!((typed_kernel *)entry)->lowered || ((typed_kernel *)entry)->lowered->block.threads)
+            continue;
         stored_types spellings = spell_types(&contents->memory, (typed_kernel *)entry);
         PUSH(&contents->memory, &held.typings, spellings);
         for (uint32_t target = 0; target < contents->targets.count; target++) {

@@ -36,6 +36,7 @@ static void bind_stand_ins(emission *job, aj_device *cpu)
                     info->name);
     typed_kernel *of = NULL;
     or_raise(typed_kernel_get(job->kernel, NULL, &of));
+    or_raise(typed_kernel_in_usual_blocks(&of));
     const ir_func *fn = of->lowered;
 
     const int64_t shape[] = {STAND_IN_EXTENT, STAND_IN_EXTENT, STAND_IN_EXTENT, STAND_IN_EXTENT};

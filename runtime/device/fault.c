@@ -65,6 +65,9 @@ aj_status report_fault(const ir_func *fn, const ir_fault *fault, const int64_t *
     int64_t thread[AJ_MAX_DIMS];
     for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
         thread[axis] = fault->thread[axis];
+    if (fn->block.form != IR_ONE_THREAD)
+        return fail_at(status, loc, "%s (kernel '%s', block %s of %u threads)", cause, fn->name,
+                       spell_shape(thread, fn->rank ? fn->rank : 1).text, fn->block.threads);
     if (fn->rank <= 1)
         set_error(loc, "%s (kernel '%s', thread %" PRId64 ")", cause, fn->name, thread[0]);
     else

@@ -224,6 +224,16 @@ void typed_kernels_free(aj_kernel *kernel)
     memo_clear(&kernel->typed_kernels, clean_typed);
 }
 
+static void lower_typed(typed_kernel *made, ir_block block)
+{
+    arena *memory = &made->entry.memory;
+    const aj_kernel *kernel = made->kernel;
+    or_raise(front_lower_in_blocks(memory, kernel->program, kernel->info, made->types, block,
+                                   &made->lowered));
+    if (kernel->stored && made->lowered)
+        made->stored = stored_prepared_of(memory, made);
+}
+
 static void fill_typed(void *entry, void *context)
 {
     typed_kernel *made = entry;
@@ -242,9 +252,43 @@ static void fill_typed(void *entry, void *context)
             or_raise(type_array(generic->type, generic->ndim, &made->types[i]));
         generic++;
     }
-    or_raise(front_lower(memory, made->kernel->program, info, made->types, &made->lowered));
-    if (made->kernel->stored)
-        made->stored = stored_prepared_of(memory, made);
+    lower_typed(made, (ir_block){0});
+}
+
+typedef struct {
+    const typed_kernel *of;
+    ir_block block;
+} block_request;
+
+static void fill_in_blocks(void *entry, void *context)
+{
+    typed_kernel *made = entry;
+    const block_request *request = context;
+    made->kernel = request->of->kernel;
+    made->types = request->of->types;
+    lower_typed(made, request->block);
+}
+
+aj_status typed_kernel_in_blocks(typed_kernel **of, ir_block block)
+{
+    static const memo_kind kind = {sizeof(typed_kernel), fill_in_blocks, clean_typed};
+    memo *known = &(*of)->kernel->typed_kernels;
+    const uint64_t key[] = {(uintptr_t)*of, block.threads, block.lane_axis, block.flat_rank};
+    void *found = memo_find(known, key, COUNT_OF(key));
+    if (!found)
+        TRY(memo_add(known, &kind, key, COUNT_OF(key), &(block_request){*of, block}, &found));
+    *of = found;
+    return AJ_OK;
+}
+
+aj_status typed_kernel_in_usual_blocks(typed_kernel **of)
+{
+    if ((*of)->lowered)
+        return AJ_OK;
+    settings in_effect;
+    options_resolve(&(*of)->kernel->options, &in_effect);
+    uint16_t threads = (uint16_t)in_effect.of[OPTION_BLOCK_DIM];
+    return typed_kernel_in_blocks(of, (ir_block){.threads = threads, .lane_axis = AJ_MAX_DIMS});
 }
 
 /* One of these has an entry for each parameter. */

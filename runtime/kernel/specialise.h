@@ -13,8 +13,8 @@
 typedef struct typed_kernel {
     memo_entry entry;
     aj_kernel *kernel;
-    const type **types; /* one per parameter */
-    const ir_func *lowered;
+    const type **types;     /* one per parameter */
+    const ir_func *lowered; /* NULL if the kernel depends on its blocks, and none are given */
     const struct stored_prepared **stored; /* for a kernel of a bundle: one per target, or NULL */
     memo prepared_kernels;
 } typed_kernel;
@@ -61,6 +61,12 @@ static inline bool function_is_adjoint(const kernel_function *code)
 /* `args` has one argument per parameter, and may be NULL if none is generic. */
 aj_status typed_kernel_get(aj_kernel *kernel, const aj_arg *args, typed_kernel **out);
 aj_status typed_kernel_for_types(aj_kernel *kernel, const type *const *types, typed_kernel **out);
+
+/* Replaces a typed kernel that has no function by the one for these blocks. */
+aj_status typed_kernel_in_blocks(typed_kernel **of, ir_block block);
+
+/* The same where there is no launch: for the option block_dim, with no tid() on the lanes. */
+aj_status typed_kernel_in_usual_blocks(typed_kernel **of);
 void typed_kernels_free(aj_kernel *kernel);
 
 aj_status prepared_kernel_get(typed_kernel *of, const codegen_target *target,

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "runtime/kernel/generics.h"
+#include "runtime/op/blocks.h"
 #include "runtime/op/lookup.h"
 #include "support/abi.h"
 
@@ -191,7 +192,8 @@ static aj_status read_config(call *out, const aj_launch_config *theirs)
     else
         TRY(abi_read(&config, sizeof config, theirs, "aj_launch_config"));
     if (config.flags)
-        TRY(abi_check_flags(config.flags, AJ_LAUNCH_UNRECORDED | AJ_LAUNCH_ADJOINT,
+        TRY(abi_check_flags(config.flags,
+                            AJ_LAUNCH_UNRECORDED | AJ_LAUNCH_ADJOINT | AJ_LAUNCH_TILED,
                             "aj_launch_config"));
     if (config.ndim < 0 || config.ndim > AJ_MAX_DIMS)
         return fail(AJ_ERR_ARGUMENT, "a launch has 1 to %d dimensions, not %d", AJ_MAX_DIMS,
@@ -283,7 +285,8 @@ static aj_status read_arguments(call *out, scratch *room, const typed_kernel *of
             out->value_grads = grads;
     }
     const ir_lookup *added = fn->lookups.count ? fn->lookups.items : NULL;
-    for (uint32_t i = 0; i < (added ? added->first_param : fn->params.count); i++) {
+    for (uint32_t i = fn->block.flat_rank; i < (added ? added->first_param : fn->params.count);
+         i++) {
         const ir_param *param = &fn->params.items[i];
         params[i] = argument_scalar(&args[param->argument], param->type, param->offset);
     }
@@ -324,7 +327,11 @@ aj_status call_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch
 
     typed_kernel *of = NULL;
     TRY(typed_kernel_get(kernel, args, &of));
+    if (!of->lowered || (out->flags & AJ_LAUNCH_TILED))
+        TRY(blocks_choose(out, &of, args, count));
     TRY(read_arguments(out, room, of, args, count));
+    if (of->lowered->block.threads)
+        TRY(blocks_arrange(out, of->lowered));
     TRY(call_settle(out, of, target));
     if (out->held_count)
         TRY(finish_ids(out));

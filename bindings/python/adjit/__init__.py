@@ -117,6 +117,13 @@ from adjit._types.scalars import (
 )
 from adjit._types.structs import struct as struct
 from adjit._run.tape import Tape as Tape
+from adjit._run.launch import launch_tiled as launch_tiled
+from adjit._language.tiles import (  # type: ignore[assignment]
+    BvhQueryTiled as BvhQueryTiled,
+    MeshQueryAABBTiled as MeshQueryAABBTiled,
+    tile as tile,
+    tile_stack as tile_stack,
+)
 
 # Optional parts are imported on first use, which keeps `import adjit` quick.
 if _TYPE_CHECKING:

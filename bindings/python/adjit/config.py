@@ -14,6 +14,7 @@ from adjit._core import native as _native
 from adjit._language import options as _options
 
 enable_backward: bool
+enable_cpu_blocks: bool
 fast_math: bool
 max_unroll: int
 block_dim: int

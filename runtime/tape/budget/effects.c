@@ -94,7 +94,7 @@ static bool spread_sources(const ir_func *fn, uint64_t *sources, root_effects *r
 
         if (inst->op == IR_END)
             grew |= add_sources(&sources[inst->link], found);
-        else if (inst->op == IR_LOCAL_STORE)
+        else if (ir_writes_local(inst->op))
             grew |= add_sources(&sources[inst->arg[0]], found);
         else if (ir_usage_of(inst->op) & IR_WRITES)
             grew |= add_sources(&roots[inst->root].sources, found);

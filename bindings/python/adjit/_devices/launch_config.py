@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from adjit._core.errors import ArgumentError
-from adjit._core.native import LAUNCH_CONFIG_FORMAT, MAX_DIMS, address_of
+from adjit._core.native import LAUNCH_CONFIG_FORMAT, LAUNCH_TILED, MAX_DIMS, address_of
 from adjit._types.layout import ShapeLike, as_shape
 
 if TYPE_CHECKING:
@@ -19,6 +19,10 @@ _MOST_KEPT = 1024
 _EXTENT_BYTES = 8
 _CAUSE = struct.Struct("=Q")  # the last field
 _START_BYTES = _CONFIG.size - MAX_DIMS * _EXTENT_BYTES - _CAUSE.size
+
+
+class Blocks(tuple[int, ...]):
+    """A dim that counts blocks, not threads."""
 
 
 def _pack(device: int, flags: int, block_dim: int, extents: tuple[int, ...]) -> bytes:
@@ -42,6 +46,8 @@ def plain_packers(device: int) -> dict[int, Callable[..., bytes]]:
 
 def launch_config(dim: ShapeLike, device: Device, flags: int, block_dim: int | None) -> bytes:
     block_dim = 0 if block_dim is None else block_dim
+    if type(dim) is Blocks:
+        flags |= LAUNCH_TILED
     if not flags and type(block_dim) is int and not block_dim and isinstance(dim, (tuple, list)):
         try:
             return device._plain_packers[len(dim)](*dim)

@@ -7,40 +7,55 @@ from adjit._language.builtin import Builtin
 __all__ = [
     "abs", "acos", "add", "argmax", "argmin", "asin", "atan", "atan2", "atomic_add", "atomic_and",
     "atomic_cas", "atomic_exch", "atomic_max", "atomic_min", "atomic_or", "atomic_sub",
-    "atomic_xor", "bit_and", "bit_count", "bit_or", "bit_xor", "bvh_get_group_root",
-    "bvh_query_aabb", "bvh_query_capsule", "bvh_query_next", "bvh_query_ray", "bvh_query_sphere",
-    "cast", "cbrt", "ceil", "clamp", "closest_point_edge_edge", "copysign", "cos", "cosh", "cross",
-    "curlnoise", "cw_div", "cw_mul", "ddot", "degrees", "determinant", "diag", "div", "div_approx",
-    "dot", "eig3", "erf", "erfc", "erfcinv", "erfinv", "exp", "expect_eq", "expect_near",
-    "expect_neq", "floor", "floordiv", "fma", "frac", "get_diag", "hash_grid_point_id",
-    "hash_grid_query", "hash_grid_query_next", "identity", "intersect_tri_tri", "inverse",
-    "inverse_approx", "invert", "isfinite", "isinf", "isnan", "iter_next", "len", "length",
-    "length_sq", "lerp", "log", "log10", "log2", "lower_bound", "lshift", "matmul",
-    "matrix_from_cols", "matrix_from_rows", "max", "mesh_eval_face_normal", "mesh_eval_position",
-    "mesh_eval_velocity", "mesh_get", "mesh_get_bvh", "mesh_get_group_root", "mesh_get_index",
-    "mesh_get_point", "mesh_get_velocity", "mesh_query_aabb", "mesh_query_aabb_next",
-    "mesh_query_furthest_point_no_sign", "mesh_query_next", "mesh_query_point",
-    "mesh_query_point_no_sign", "mesh_query_point_sign_normal", "mesh_query_point_sign_parity",
-    "mesh_query_point_sign_winding_number", "mesh_query_ray", "mesh_query_ray_anyhit",
-    "mesh_query_ray_count_intersections", "mesh_query_sphere", "min", "mod", "mul", "neg", "noise",
-    "nonzero", "norm_huber", "norm_l1", "norm_l2", "norm_pseudo_huber", "normalize", "outer",
-    "pnoise", "poisson", "polar2", "polar3", "pos", "pow", "print", "printf", "qr3",
-    "quat_between_vectors", "quat_from_axis_angle", "quat_from_euler", "quat_from_matrix",
-    "quat_identity", "quat_inverse", "quat_rotate", "quat_rotate_inv", "quat_rpy", "quat_slerp",
-    "quat_to_axis_angle", "quat_to_euler", "quat_to_matrix", "quat_to_rpy", "quat_twist",
-    "quat_twist_angle", "quat_twist_angle_signed", "radians", "rand_init", "randf", "randi",
-    "randn", "randu", "rint", "round", "rshift", "sample_cdf", "sample_triangle",
-    "sample_unit_cube", "sample_unit_disk", "sample_unit_hemisphere",
-    "sample_unit_hemisphere_surface", "sample_unit_ring", "sample_unit_sphere",
-    "sample_unit_sphere_surface", "sample_unit_square", "sign", "sin", "sinh", "skew",
-    "smooth_normalize", "smoothstep", "spatial_adjoint", "spatial_bottom", "spatial_cross",
+    "atomic_xor", "bit_and", "bit_count", "bit_or", "bit_xor", "block_barrier", "block_dim",
+    "block_thread", "bvh_get_group_root", "bvh_query_aabb", "bvh_query_aabb_tiled",
+    "bvh_query_capsule", "bvh_query_next", "bvh_query_next_tiled", "bvh_query_ray",
+    "bvh_query_ray_tiled", "bvh_query_sphere", "cast", "cbrt", "ceil", "clamp",
+    "closest_point_edge_edge", "copysign", "cos", "cosh", "cross", "curlnoise", "cw_div", "cw_mul",
+    "ddot", "degrees", "determinant", "diag", "div", "div_approx", "dot", "eig3", "erf", "erfc",
+    "erfcinv", "erfinv", "exp", "expect_eq", "expect_near", "expect_neq", "floor", "floordiv",
+    "fma", "frac", "get_diag", "hash_grid_point_id", "hash_grid_query", "hash_grid_query_next",
+    "identity", "intersect_tri_tri", "inverse", "inverse_approx", "invert", "isfinite", "isinf",
+    "isnan", "iter_next", "len", "length", "length_sq", "lerp", "log", "log10", "log2",
+    "lower_bound", "lshift", "matmul", "matrix_from_cols", "matrix_from_rows", "max",
+    "mesh_eval_face_normal", "mesh_eval_position", "mesh_eval_velocity", "mesh_get", "mesh_get_bvh",
+    "mesh_get_group_root", "mesh_get_index", "mesh_get_point", "mesh_get_velocity",
+    "mesh_query_aabb", "mesh_query_aabb_next", "mesh_query_aabb_next_tiled",
+    "mesh_query_aabb_tiled", "mesh_query_furthest_point_no_sign", "mesh_query_next",
+    "mesh_query_point", "mesh_query_point_no_sign", "mesh_query_point_sign_normal",
+    "mesh_query_point_sign_parity", "mesh_query_point_sign_winding_number", "mesh_query_ray",
+    "mesh_query_ray_anyhit", "mesh_query_ray_count_intersections", "mesh_query_sphere", "min",
+    "mod", "mul", "neg", "noise", "nonzero", "norm_huber", "norm_l1", "norm_l2",
+    "norm_pseudo_huber", "normalize", "outer", "pnoise", "poisson", "polar2", "polar3", "pos",
+    "pow", "print", "printf", "qr3", "quat_between_vectors", "quat_from_axis_angle",
+    "quat_from_euler", "quat_from_matrix", "quat_identity", "quat_inverse", "quat_rotate",
+    "quat_rotate_inv", "quat_rpy", "quat_slerp", "quat_to_axis_angle", "quat_to_euler",
+    "quat_to_matrix", "quat_to_rpy", "quat_twist", "quat_twist_angle", "quat_twist_angle_signed",
+    "radians", "rand_init", "randf", "randi", "randn", "randu", "rint", "round", "rshift",
+    "sample_cdf", "sample_triangle", "sample_unit_cube", "sample_unit_disk",
+    "sample_unit_hemisphere", "sample_unit_hemisphere_surface", "sample_unit_ring",
+    "sample_unit_sphere", "sample_unit_sphere_surface", "sample_unit_square", "sign", "sin", "sinh",
+    "skew", "smooth_normalize", "smoothstep", "spatial_adjoint", "spatial_bottom", "spatial_cross",
     "spatial_cross_dual", "spatial_dot", "spatial_top", "sqrt", "step", "stop_gradient", "sub",
-    "svd2", "svd3", "tan", "tanh", "tid", "trace", "transform_compose", "transform_decompose",
-    "transform_from_matrix", "transform_get_rotation", "transform_get_translation",
-    "transform_identity", "transform_inverse", "transform_multiply", "transform_point",
-    "transform_set_rotation", "transform_set_translation", "transform_to_matrix", "transform_twist",
-    "transform_vector", "transform_wrench", "transpose", "trunc", "unot", "velocity_at_point",
-    "where",
+    "svd2", "svd3", "tan", "tanh", "tid", "tile", "tile_arange", "tile_argmax", "tile_argmin",
+    "tile_assign", "tile_astype", "tile_atomic_add", "tile_atomic_add_indexed", "tile_axpy",
+    "tile_broadcast", "tile_bvh_query_aabb", "tile_bvh_query_next", "tile_bvh_query_ray",
+    "tile_cholesky", "tile_cholesky_inplace", "tile_cholesky_solve", "tile_cholesky_solve_inplace",
+    "tile_copy", "tile_diag_add", "tile_dot", "tile_empty", "tile_extract", "tile_fft", "tile_fill",
+    "tile_from_thread", "tile_full", "tile_ifft", "tile_ldlt", "tile_load", "tile_load_indexed",
+    "tile_lower_solve", "tile_lower_solve_inplace", "tile_lu", "tile_map", "tile_matmul",
+    "tile_max", "tile_mesh_query_aabb", "tile_mesh_query_aabb_next", "tile_min", "tile_ones",
+    "tile_query_valid", "tile_randf", "tile_randi", "tile_reduce", "tile_reshape",
+    "tile_scan_exclusive", "tile_scan_inclusive", "tile_scan_max_inclusive",
+    "tile_scan_min_inclusive", "tile_scatter_add", "tile_scatter_masked", "tile_slice_indexed",
+    "tile_sort", "tile_squeeze", "tile_stack", "tile_stack_clear", "tile_stack_count",
+    "tile_stack_pop", "tile_stack_push", "tile_store", "tile_store_indexed", "tile_sum",
+    "tile_take", "tile_transpose", "tile_upper_solve", "tile_upper_solve_inplace", "tile_view",
+    "tile_zeros", "trace", "transform_compose", "transform_decompose", "transform_from_matrix",
+    "transform_get_rotation", "transform_get_translation", "transform_identity",
+    "transform_inverse", "transform_multiply", "transform_point", "transform_set_rotation",
+    "transform_set_translation", "transform_to_matrix", "transform_twist", "transform_vector",
+    "transform_wrench", "transpose", "trunc", "unot", "untile", "velocity_at_point", "where",
 ]
 
 abs = Builtin('abs', 'The absolute value. Its gradient at zero is zero.\n\n    abs(x: T) -> T where T: Scalar')
@@ -64,11 +79,17 @@ bit_and = Builtin('bit_and', '`a & b`.\n\n    bit_and(a, b)')
 bit_count = Builtin('bit_count', 'How many of the bits of `x` are set.\n\n    bit_count(x: T) -> i32 where T: Int')
 bit_or = Builtin('bit_or', '`a | b`.\n\n    bit_or(a, b)')
 bit_xor = Builtin('bit_xor', '`a ^ b`.\n\n    bit_xor(a, b)')
+block_barrier = Builtin('block_barrier', "Waits for the block's other threads, and makes what they wrote to arrays visible.\n\n    block_barrier()")
+block_dim = Builtin('block_dim', 'How many threads a block has. It is a constant.\n\n    block_dim()')
+block_thread = Builtin('block_thread', "This thread's number within its block.\n\n    block_thread()")
 bvh_get_group_root = Builtin('bvh_get_group_root', 'The `root` that confines a query to the items of `group`. If there are none, it is -1, which\nstands for all items.\n\n    bvh_get_group_root(id: u64, group: i32) -> i32')
 bvh_query_aabb = Builtin('bvh_query_aabb', 'Starts a query for the box from `low` to `high`.\n\n    bvh_query_aabb(id: u64, low: vec3, high: vec3, root: i32 = -1) -> BvhQuery')
+bvh_query_aabb_tiled = Builtin('bvh_query_aabb_tiled', 'The same as `tile_bvh_query_aabb`.\n\n    bvh_query_aabb_tiled(id: u64, low: vec3, high: vec3)')
 bvh_query_capsule = Builtin('bvh_query_capsule', 'Starts a ray query in which each box is larger by `radius` on every side. So it lists all\nboxes within `radius` of the ray, and some more near corners.\n\n    bvh_query_capsule(id: u64, start: vec3, dir: vec3, radius: f32, root: i32 = -1) -> BvhQuery')
 bvh_query_next = Builtin('bvh_query_next', "Sets `index` to the query's next item, or returns false. A ray or capsule ends at t =\n`max_dist`, which may shrink from call to call.\n\n    bvh_query_next(inout query: BvhQuery, inout index: i32, max_dist: f32 = inf) -> bool")
+bvh_query_next_tiled = Builtin('bvh_query_next_tiled', 'The same as `tile_bvh_query_next`.\n\n    bvh_query_next_tiled(inout query: BvhQueryTiled)')
 bvh_query_ray = Builtin('bvh_query_ray', 'Starts a query for the points `start + t * dir` with t >= 0. It also lists a box that the\nray misses by a millionth of its distance, so rounding never loses one.\n\n    bvh_query_ray(id: u64, start: vec3, dir: vec3, root: i32 = -1) -> BvhQuery')
+bvh_query_ray_tiled = Builtin('bvh_query_ray_tiled', 'The same as `tile_bvh_query_ray`.\n\n    bvh_query_ray_tiled(id: u64, start: vec3, dir: vec3)')
 bvh_query_sphere = Builtin('bvh_query_sphere', 'Starts a query for a sphere. A negative radius counts as 0.\n\n    bvh_query_sphere(id: u64, center: vec3, radius: f32, root: i32 = -1) -> BvhQuery')
 cast = Builtin('cast', 'The bits of `a`, read as `dtype`, which has the same size.\n\n    cast(a, dtype)')
 cbrt = Builtin('cbrt', 'The cube root.\n\n    cbrt(x: T) -> T where T: Float')
@@ -139,6 +160,8 @@ mesh_get_point = Builtin('mesh_get_point', '`points[indices[index]]`.\n\n    mes
 mesh_get_velocity = Builtin('mesh_get_velocity', '`velocities[indices[index]]`, or zero for a mesh without velocities.\n\n    mesh_get_velocity(id: u64, index: i32) -> vec3')
 mesh_query_aabb = Builtin('mesh_query_aabb', 'Starts a query for the faces whose bounding boxes meet the box from `low` to `high`.\n\n    mesh_query_aabb(id: u64, low: vec3, high: vec3) -> MeshQuery')
 mesh_query_aabb_next = Builtin('mesh_query_aabb_next', 'Another name for `mesh_query_next`.\n\n    mesh_query_aabb_next(inout query: MeshQuery, inout index: i32) -> bool')
+mesh_query_aabb_next_tiled = Builtin('mesh_query_aabb_next_tiled', 'The same as `tile_mesh_query_aabb_next`.\n\n    mesh_query_aabb_next_tiled(inout query: MeshQueryAABBTiled)')
+mesh_query_aabb_tiled = Builtin('mesh_query_aabb_tiled', 'The same as `tile_mesh_query_aabb`.\n\n    mesh_query_aabb_tiled(id: u64, low: vec3, high: vec3)')
 mesh_query_furthest_point_no_sign = Builtin('mesh_query_furthest_point_no_sign', "The mesh's furthest point that is further than `min_dist`, with a `sign` of 0.\n\n    mesh_query_furthest_point_no_sign(id: u64, point: vec3, min_dist: f32) -> MeshQueryPoint\n    mesh_query_furthest_point_no_sign(id: u64, point: vec3, min_dist: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32) -> bool")
 mesh_query_next = Builtin('mesh_query_next', "Sets `index` to the query's next face, or returns false.\n\n    mesh_query_next(inout query: MeshQuery, inout index: i32) -> bool")
 mesh_query_point = Builtin('mesh_query_point', 'The closest point. `point` is inside if most of the rays along the three axes leave the mesh\nmore often than they enter it.\n\n    mesh_query_point(id: u64, point: vec3, max_dist: f32) -> MeshQueryPoint\n    mesh_query_point(id: u64, point: vec3, max_dist: f32, inout inside: f32, inout face: i32, inout bary_u: f32, inout bary_v: f32) -> bool')
@@ -228,6 +251,74 @@ svd3 = Builtin('svd3', 'The singular value decomposition `A = U * diag(sigma) * 
 tan = Builtin('tan', 'The tangent of an angle in radians.\n\n    tan(x: T) -> T where T: Float')
 tanh = Builtin('tanh', 'The hyperbolic tangent.\n\n    tanh(x: T) -> T where T: Float')
 tid = Builtin('tid', "This thread's index in the launch: as many `i32` values, 1 to 4, as it is unpacked into.\n\n    tid()")
+tile = Builtin('tile', "A tile of each thread's `x`, along a last axis of `block_dim()`. The axes of a vector or\nmatrix come before that, unless `preserve_type`.\n\n    tile(x, preserve_type = false)")
+tile_arange = Builtin('tile_arange', 'The numbers from `start` up to but not including `stop`, for the constants `(stop)`,\n`(start, stop)` or `(start, stop, step)`.\n\n    tile_arange(*args, dtype = f32, storage = "register")')
+tile_argmax = Builtin('tile_argmax', 'The index of the first greatest, likewise.\n\n    tile_argmax(a: Tile<Scalar>)')
+tile_argmin = Builtin('tile_argmin', 'The index of the first least element that is not NaN, or 0 if all are NaN.\n\n    tile_argmin(a: Tile<Scalar>)')
+tile_assign = Builtin('tile_assign', 'Copies `src` into `dst` from `offset` on, converting its scalars. The two may overlap.\n\n    tile_assign(dst: Tile<T>, src: Tile<T2>, offset = 0)')
+tile_astype = Builtin('tile_astype', 'The tile, converted to another scalar type.\n\n    tile_astype(t: Tile<T>, dtype)')
+tile_atomic_add = Builtin('tile_atomic_add', 'Adds `t` to `a` from `offset` on, each scalar atomically, and gives the values before.\n\n    tile_atomic_add(a: array<T, N>, t: Tile<T>, offset = 0, bounds_check = true)')
+tile_atomic_add_indexed = Builtin('tile_atomic_add_indexed', 'As `tile_atomic_add`, with `indices` for the coordinates on `axis`. They may repeat.\n\n    tile_atomic_add_indexed(a: array<T, N>, indices: Tile<i32, _>, t: Tile<T>, offset = 0, axis = 0)')
+tile_axpy = Builtin('tile_axpy', 'Adds `alpha * src` to `dest`.\n\n    tile_axpy(alpha, src: Tile<T>, dest: Tile<T>)')
+tile_broadcast = Builtin('tile_broadcast', 'A view that repeats `a` along new leading axes, and along those of length 1.\n\n    tile_broadcast(a, shape)')
+tile_bvh_query_aabb = Builtin('tile_bvh_query_aabb', "Starts a query of the block's for a box. The arguments must be the same in all its threads.\n\n    tile_bvh_query_aabb(id: u64, low: vec3, high: vec3) -> BvhQueryTiled")
+tile_bvh_query_next = Builtin('tile_bvh_query_next', "A tile with the query's next item for each thread, or -1 where there is none.\n\n    tile_bvh_query_next(inout query: BvhQueryTiled)")
+tile_bvh_query_ray = Builtin('tile_bvh_query_ray', 'The same for a ray.\n\n    tile_bvh_query_ray(id: u64, start: vec3, dir: vec3) -> BvhQueryTiled')
+tile_cholesky = Builtin('tile_cholesky', 'The lower `L` with `L @ L.T == A` or the upper `U` with `U.T @ U == A`, for a positive\ndefinite `A`.\n\n    tile_cholesky(A: Tile<T, N, N>, fill_mode = "lower")')
+tile_cholesky_inplace = Builtin('tile_cholesky_inplace', 'The same, into `A`. Without `zero_opposite`, its other triangle stays.\n\n    tile_cholesky_inplace(A: Tile<T, N, N>, fill_mode = "lower", zero_opposite = true)')
+tile_cholesky_solve = Builtin('tile_cholesky_solve', 'The x with `A @ x == y`, given the Cholesky factor of `A`.\n\n    tile_cholesky_solve(L: Tile<T, N, N>, y: Tile<T>, fill_mode = "lower")')
+tile_cholesky_solve_inplace = Builtin('tile_cholesky_solve_inplace', 'The same, into `y`.\n\n    tile_cholesky_solve_inplace(L: Tile<T, N, N>, y: Tile<T>, fill_mode = "lower")')
+tile_copy = Builtin('tile_copy', 'A new tile with the elements of a tile or view.\n\n    tile_copy(t)')
+tile_diag_add = Builtin('tile_diag_add', '`a` with the elements of `d` added to its diagonal.\n\n    tile_diag_add(a: Tile<T, N, N>, d: Tile<T, N>)')
+tile_dot = Builtin('tile_dot', 'The sum of the products of all the components.\n\n    tile_dot(a: Tile<T>, b: Tile<T>)')
+tile_empty = Builtin('tile_empty', 'The same as `tile_zeros`.\n\n    tile_empty(shape, dtype = f32, storage = "register")')
+tile_extract = Builtin('tile_extract', '`a[i, ...]`. Further indices pick a component or a row of the element.\n\n    tile_extract(a: Tile<T>, i: Int, *more)')
+tile_fft = Builtin('tile_fft', 'Replaces each row by its discrete Fourier transform. An element is a complex number, and a\nrow may have any length.\n\n    tile_fft(`inout`: Tile<vec<2, Float>>)')
+tile_fill = Builtin('tile_fill', 'What `dst[:] = value` does: sets each element to `value`, or broadcasts a tile over `dst`.\n\n    tile_fill(dst: Tile<T>, value)')
+tile_from_thread = Builtin('tile_from_thread', 'A tile with the `value` of thread `thread_idx` in each element.\n\n    tile_from_thread(shape, value, thread_idx: Int, storage = "register")')
+tile_full = Builtin('tile_full', 'A tile with `value` in each element, converted to `dtype` if that is a scalar type.\n\n    tile_full(shape, value, dtype = typeof(value), storage = "register")')
+tile_ifft = Builtin('tile_ifft', 'The inverse, times the length of a row.\n\n    tile_ifft(`inout`: Tile<vec<2, Float>>)')
+tile_ldlt = Builtin('tile_ldlt', '`(ld, pivots, info)` for a symmetric `A`, with `P @ A @ P.T == L @ D @ L.T`. `ld` holds D,\nwhose blocks are 1 by 1 or 2 by 2, and L below it; or for "upper" their transposes. A\n`pivots[k]` that is not negative was swapped with k. Two that are `-p - 1` mark a 2 by 2\nblock whose second row was p.\n\n    tile_ldlt(A: Tile<T, N, N>, fill_mode = "lower")')
+tile_load = Builtin('tile_load', 'The elements of `a` from `offset` on. Those outside the array are zero; without\n`bounds_check` they are a fault, as any index out of range is.\n\n    tile_load(a: array<T, N>, shape, offset = 0, storage = "register", bounds_check = true, aligned = false)')
+tile_load_indexed = Builtin('tile_load_indexed', 'As `tile_load`, with `indices` for the coordinates on `axis`. A negative one is outside the\narray.\n\n    tile_load_indexed(a: array<T, N>, indices: Tile<i32, _>, shape, offset = 0, axis = 0, storage = "register")')
+tile_lower_solve = Builtin('tile_lower_solve', 'The z with `L @ z == y`, for a lower-triangular `L`.\n\n    tile_lower_solve(L: Tile<T, N, N>, y: Tile<T>)')
+tile_lower_solve_inplace = Builtin('tile_lower_solve_inplace', 'The same, into `y`.\n\n    tile_lower_solve_inplace(L: Tile<T, N, N>, y: Tile<T>)')
+tile_lu = Builtin('tile_lu', '`(lu, pivots, info)`, by partial pivoting. `lu` holds U, and L below its diagonal of ones.\nRow k was swapped with row `pivots[k]`, in that order. `info[0]` is 0, or 1 more than the\nfirst zero pivot.\n\n    tile_lu(A: Tile<T, N, N>)')
+tile_map = Builtin('tile_map', 'A tile of `op(...)` for each element. The tiles among `args` have one shape; any other\nargument goes to each call.\n\n    tile_map(op, *args)')
+tile_matmul = Builtin('tile_matmul', '`alpha * a @ b`; or with `out`, sets that to `alpha * a @ b + beta * out`. Sums are kept in\nat least `f32`. With `precision` "tf32", a GPU may round `f32` operands to 10 bits of\nfraction.\n\n    tile_matmul(a: Tile<T, M, K>, b: Tile<T2, K, N>, alpha: Float = 1.0, precision = "default") where T: Float, T2: Float\n    tile_matmul(a: Tile<T, M, K>, b: Tile<T2, K, N>, out: Tile<T3, M, N>, alpha = 1.0, beta = 1.0, precision = "default") where T: Float, T2: Float, T3: Float')
+tile_max = Builtin('tile_max', 'The greatest, likewise.\n\n    tile_max(a: Tile<Scalar>)')
+tile_mesh_query_aabb = Builtin('tile_mesh_query_aabb', 'The same for the faces of a mesh.\n\n    tile_mesh_query_aabb(id: u64, low: vec3, high: vec3) -> MeshQueryAABBTiled')
+tile_mesh_query_aabb_next = Builtin('tile_mesh_query_aabb_next', 'The same, with faces.\n\n    tile_mesh_query_aabb_next(inout query: MeshQueryAABBTiled)')
+tile_min = Builtin('tile_min', 'The least element that is not NaN. Those that tie share its gradient evenly.\n\n    tile_min(a: Tile<Scalar>)')
+tile_ones = Builtin('tile_ones', 'A tile with `dtype(1)` in each element.\n\n    tile_ones(shape, dtype = f32, storage = "register")')
+tile_query_valid = Builtin('tile_query_valid', 'False once a step of the query has found nothing.\n\n    tile_query_valid(query) -> bool')
+tile_randf = Builtin('tile_randf', 'The same, as from `randf`.\n\n    tile_randf(shape, rng: u32, storage = "register")\n    tile_randf(shape, rng: u32, min: f32, max: f32, storage = "register")')
+tile_randi = Builtin('tile_randi', 'A tile of random numbers, as from `randi`. Each element draws from a stream of its own,\nwhich starts from its index and `rng`.\n\n    tile_randi(shape, rng: u32, storage = "register")\n    tile_randi(shape, rng: u32, min: i32, max: i32, storage = "register")')
+tile_reduce = Builtin('tile_reduce', 'The elements, combined by `op` in an order of its own: all of them, or those along `axis`.\n\n    tile_reduce(op, a: Tile<T>)\n    tile_reduce(op, a: Tile<T>, axis: Int)')
+tile_reshape = Builtin('tile_reshape', 'A view with another shape, of which one extent may be -1. `t` must lie in row-major order.\n\n    tile_reshape(t, shape)')
+tile_scan_exclusive = Builtin('tile_scan_exclusive', 'Element i is the sum of the elements before i.\n\n    tile_scan_exclusive(a: Tile<T>)')
+tile_scan_inclusive = Builtin('tile_scan_inclusive', 'Element i is the sum of the elements up to and including i.\n\n    tile_scan_inclusive(a: Tile<T>)')
+tile_scan_max_inclusive = Builtin('tile_scan_max_inclusive', 'Element i is the greatest of the elements up to and including i. At a tie it is the first.\n\n    tile_scan_max_inclusive(a: Tile<Scalar>)')
+tile_scan_min_inclusive = Builtin('tile_scan_min_inclusive', 'Element i is the least, likewise.\n\n    tile_scan_min_inclusive(a: Tile<Scalar>)')
+tile_scatter_add = Builtin('tile_scatter_add', 'Each thread that `has_value` adds `value` to `a[i, ...]`. No add is lost, whatever `atomic`\nsays.\n\n    tile_scatter_add(a: Tile<T>, i: Int, value: T, has_value: bool, atomic = true)\n    tile_scatter_add(a: Tile<T>, i: Int, j: Int, value: T, has_value: bool, atomic = true)\n    tile_scatter_add(a: Tile<T>, i: Int, j: Int, k: Int, value: T, has_value: bool, atomic = true)\n    tile_scatter_add(a: Tile<T>, i: Int, j: Int, k: Int, l: Int, value: T, has_value: bool, atomic = true)')
+tile_scatter_masked = Builtin('tile_scatter_masked', 'Each thread that `has_value` stores `value` in `a[i, ...]`.\n\n    tile_scatter_masked(a: Tile<T>, i: Int, value: T, has_value)\n    tile_scatter_masked(a: Tile<T>, i: Int, j: Int, value: T, has_value)\n    tile_scatter_masked(a: Tile<T>, i: Int, j: Int, k: Int, value: T, has_value)\n    tile_scatter_masked(a: Tile<T>, i: Int, j: Int, k: Int, l: Int, value: T, has_value)')
+tile_slice_indexed = Builtin('tile_slice_indexed', '`t[indices]`, for a tuple with one tile of indices.\n\n    tile_slice_indexed(t: Tile<T>, indices)')
+tile_sort = Builtin('tile_sort', 'Sorts `keys` in ascending order, with NaN last, and moves `values` with them. Equal keys\nkeep their order. The work grows with the square of the size.\n\n    tile_sort(keys: Tile<T>, values: Tile<T2>) where T: Scalar')
+tile_squeeze = Builtin('tile_squeeze', 'A view without the axes of length 1, or without those of them that `axis` names.\n\n    tile_squeeze(t, axis = ())')
+tile_stack = Builtin('tile_stack', 'An empty stack that the block shares, with room for a constant `capacity`.\n\n    tile_stack(capacity: Int, dtype)')
+tile_stack_clear = Builtin('tile_stack_clear', 'Empties the stack.\n\n    tile_stack_clear(s)')
+tile_stack_count = Builtin('tile_stack_count', 'How many values the stack holds.\n\n    tile_stack_count(s) -> i32')
+tile_stack_pop = Builtin('tile_stack_pop', 'Pops a value for each thread, as far as there are any. Gives `(value, slot)`, or a zero and\n-1.\n\n    tile_stack_pop(s)')
+tile_stack_push = Builtin('tile_stack_push', 'Pushes the `value` of each thread that `has_value`. Gives its slot, or -1 if it has none or\nthe stack is full.\n\n    tile_stack_push(s, value, has_value) -> i32')
+tile_store = Builtin('tile_store', 'Stores `t` in `a` from `offset` on. Elements outside the array are left out, or as above a\nfault.\n\n    tile_store(a: array<T, N>, t: Tile<T>, offset = 0, bounds_check = true, aligned = false)')
+tile_store_indexed = Builtin('tile_store_indexed', 'As `tile_store`, with `indices` for the coordinates on `axis`.\n\n    tile_store_indexed(a: array<T, N>, indices: Tile<i32, _>, t: Tile<T>, offset = 0, axis = 0)')
+tile_sum = Builtin('tile_sum', 'The sum of all the elements, or of those along `axis`.\n\n    tile_sum(a: Tile<T>)\n    tile_sum(a: Tile<T>, axis: Int)')
+tile_take = Builtin('tile_take', 'A copy of the parts of `t` at `indices` along `axis`: what `t[indices, :]` gives for axis 0.\n\n    tile_take(t: Tile<T>, indices: Tile<Int, N>, axis = 0)')
+tile_transpose = Builtin('tile_transpose', 'A view of a 2D tile with its axes swapped.\n\n    tile_transpose(a)')
+tile_upper_solve = Builtin('tile_upper_solve', 'The x with `U @ x == z`, for an upper-triangular `U`.\n\n    tile_upper_solve(U: Tile<T, N, N>, z: Tile<T>)')
+tile_upper_solve_inplace = Builtin('tile_upper_solve_inplace', 'The same, into `z`.\n\n    tile_upper_solve_inplace(U: Tile<T, N, N>, z: Tile<T>)')
+tile_view = Builtin('tile_view', 'A view of `shape` elements from `offset` on. Without `shape`, it is `t[offset]`.\n\n    tile_view(t, offset, shape = ())')
+tile_zeros = Builtin('tile_zeros', 'A tile of zeros.\n\n    tile_zeros(shape, dtype = f32, storage = "register")')
 trace = Builtin('trace', 'The sum of the diagonal.\n\n    trace(a: mat<N, N, T>) -> T where T: Scalar')
 transform_compose = Builtin('transform_compose', 'The matrix that scales along each axis, then rotates, then moves.\n\n    transform_compose(position: vec<3, T>, rotation: quat<T>, scale: vec<3, T>) -> mat<4, 4, T>')
 transform_decompose = Builtin('transform_decompose', 'The `position, rotation, scale` from which `transform_compose` makes `m`, which must neither\nshear nor mirror.\n\n    transform_decompose(m: mat<4, 4, T>) where T: Float')
@@ -247,5 +338,6 @@ transform_wrench = Builtin('transform_wrench', 'The wrench `x`, expressed in the
 transpose = Builtin('transpose', '`a`, with its rows as columns.\n\n    transpose(a: mat<R, C, T>) -> mat<C, R, T>')
 trunc = Builtin('trunc', '`x` without the part after its point.\n\n    trunc(x: T) -> T where T: Float')
 unot = Builtin('unot', '`not a`.\n\n    unot(a: Scalar) -> bool\n    unot(a: bool) -> bool')
+untile = Builtin('untile', "This thread's part of a tile whose last axis is `block_dim()` long: an element, a vector or\na matrix.\n\n    untile(a: Tile<T>)")
 velocity_at_point = Builtin('velocity_at_point', 'The velocity of the point at `r` from the origin of a body that has the twist `qd`.\n\n    velocity_at_point(qd: vec<6, T>, r: vec<3, T>) -> vec<3, T> where T: Float')
 where = Builtin('where', '`value_if_true` if `cond` is not zero, else `value_if_false`. Both are evaluated, and no\ngradient reaches the other, even if it is infinite or NaN.\n\n    where(cond, value_if_true, value_if_false)')

@@ -249,6 +249,24 @@ def bit_xor(a: Any, b: Any) -> Any:
         bit_xor(a, b)
     """
 
+def block_barrier() -> Any:
+    """Waits for the block's other threads, and makes what they wrote to arrays visible.
+
+        block_barrier()
+    """
+
+def block_dim() -> Any:
+    """How many threads a block has. It is a constant.
+
+        block_dim()
+    """
+
+def block_thread() -> Any:
+    """This thread's number within its block.
+
+        block_thread()
+    """
+
 def bvh_get_group_root(id: Any, group: Any) -> Any:
     """The `root` that confines a query to the items of `group`. If there are none, it is -1, which
     stands for all items.
@@ -260,6 +278,12 @@ def bvh_query_aabb(id: Any, low: Any, high: Any, root: Any = ...) -> Any:
     """Starts a query for the box from `low` to `high`.
 
         bvh_query_aabb(id: u64, low: vec3, high: vec3, root: i32 = -1) -> BvhQuery
+    """
+
+def bvh_query_aabb_tiled(id: Any, low: Any, high: Any) -> Any:
+    """The same as `tile_bvh_query_aabb`.
+
+        bvh_query_aabb_tiled(id: u64, low: vec3, high: vec3)
     """
 
 def bvh_query_capsule(id: Any, start: Any, dir: Any, radius: Any, root: Any = ...) -> Any:
@@ -276,11 +300,23 @@ def bvh_query_next(query: Any, index: Any, max_dist: Any = ...) -> Any:
         bvh_query_next(inout query: BvhQuery, inout index: i32, max_dist: f32 = inf) -> bool
     """
 
+def bvh_query_next_tiled(query: Any) -> Any:
+    """The same as `tile_bvh_query_next`.
+
+        bvh_query_next_tiled(inout query: BvhQueryTiled)
+    """
+
 def bvh_query_ray(id: Any, start: Any, dir: Any, root: Any = ...) -> Any:
     """Starts a query for the points `start + t * dir` with t >= 0. It also lists a box that the
     ray misses by a millionth of its distance, so rounding never loses one.
 
         bvh_query_ray(id: u64, start: vec3, dir: vec3, root: i32 = -1) -> BvhQuery
+    """
+
+def bvh_query_ray_tiled(id: Any, start: Any, dir: Any) -> Any:
+    """The same as `tile_bvh_query_ray`.
+
+        bvh_query_ray_tiled(id: u64, start: vec3, dir: vec3)
     """
 
 def bvh_query_sphere(id: Any, center: Any, radius: Any, root: Any = ...) -> Any:
@@ -772,6 +808,18 @@ def mesh_query_aabb_next(query: Any, index: Any) -> Any:
     """Another name for `mesh_query_next`.
 
         mesh_query_aabb_next(inout query: MeshQuery, inout index: i32) -> bool
+    """
+
+def mesh_query_aabb_next_tiled(query: Any) -> Any:
+    """The same as `tile_mesh_query_aabb_next`.
+
+        mesh_query_aabb_next_tiled(inout query: MeshQueryAABBTiled)
+    """
+
+def mesh_query_aabb_tiled(id: Any, low: Any, high: Any) -> Any:
+    """The same as `tile_mesh_query_aabb`.
+
+        mesh_query_aabb_tiled(id: u64, low: vec3, high: vec3)
     """
 
 @overload
@@ -1464,6 +1512,485 @@ def tid() -> Any:
         tid()
     """
 
+def tile(x: Any, preserve_type: Any = ...) -> Any:
+    """A tile of each thread's `x`, along a last axis of `block_dim()`. The axes of a vector or
+    matrix come before that, unless `preserve_type`.
+
+        tile(x, preserve_type = false)
+    """
+
+def tile_arange(*args: Any, dtype: Any = ..., storage: Any = ...) -> Any:
+    """The numbers from `start` up to but not including `stop`, for the constants `(stop)`,
+    `(start, stop)` or `(start, stop, step)`.
+
+        tile_arange(*args, dtype = f32, storage = "register")
+    """
+
+def tile_argmax(a: Any) -> Any:
+    """The index of the first greatest, likewise.
+
+        tile_argmax(a: Tile<Scalar>)
+    """
+
+def tile_argmin(a: Any) -> Any:
+    """The index of the first least element that is not NaN, or 0 if all are NaN.
+
+        tile_argmin(a: Tile<Scalar>)
+    """
+
+def tile_assign(dst: Any, src: Any, offset: Any = ...) -> Any:
+    """Copies `src` into `dst` from `offset` on, converting its scalars. The two may overlap.
+
+        tile_assign(dst: Tile<T>, src: Tile<T2>, offset = 0)
+    """
+
+def tile_astype(t: Any, dtype: Any) -> Any:
+    """The tile, converted to another scalar type.
+
+        tile_astype(t: Tile<T>, dtype)
+    """
+
+def tile_atomic_add(a: Any, t: Any, offset: Any = ..., bounds_check: Any = ...) -> Any:
+    """Adds `t` to `a` from `offset` on, each scalar atomically, and gives the values before.
+
+        tile_atomic_add(a: array<T, N>, t: Tile<T>, offset = 0, bounds_check = true)
+    """
+
+def tile_atomic_add_indexed(a: Any, indices: Any, t: Any, offset: Any = ..., axis: Any = ...) -> Any:
+    """As `tile_atomic_add`, with `indices` for the coordinates on `axis`. They may repeat.
+
+        tile_atomic_add_indexed(a: array<T, N>, indices: Tile<i32, _>, t: Tile<T>, offset = 0, axis = 0)
+    """
+
+def tile_axpy(alpha: Any, src: Any, dest: Any) -> Any:
+    """Adds `alpha * src` to `dest`.
+
+        tile_axpy(alpha, src: Tile<T>, dest: Tile<T>)
+    """
+
+def tile_broadcast(a: Any, shape: Any) -> Any:
+    """A view that repeats `a` along new leading axes, and along those of length 1.
+
+        tile_broadcast(a, shape)
+    """
+
+def tile_bvh_query_aabb(id: Any, low: Any, high: Any) -> Any:
+    """Starts a query of the block's for a box. The arguments must be the same in all its threads.
+
+        tile_bvh_query_aabb(id: u64, low: vec3, high: vec3) -> BvhQueryTiled
+    """
+
+def tile_bvh_query_next(query: Any) -> Any:
+    """A tile with the query's next item for each thread, or -1 where there is none.
+
+        tile_bvh_query_next(inout query: BvhQueryTiled)
+    """
+
+def tile_bvh_query_ray(id: Any, start: Any, dir: Any) -> Any:
+    """The same for a ray.
+
+        tile_bvh_query_ray(id: u64, start: vec3, dir: vec3) -> BvhQueryTiled
+    """
+
+def tile_cholesky(A: Any, fill_mode: Any = ...) -> Any:
+    """The lower `L` with `L @ L.T == A` or the upper `U` with `U.T @ U == A`, for a positive
+    definite `A`.
+
+        tile_cholesky(A: Tile<T, N, N>, fill_mode = "lower")
+    """
+
+def tile_cholesky_inplace(A: Any, fill_mode: Any = ..., zero_opposite: Any = ...) -> Any:
+    """The same, into `A`. Without `zero_opposite`, its other triangle stays.
+
+        tile_cholesky_inplace(A: Tile<T, N, N>, fill_mode = "lower", zero_opposite = true)
+    """
+
+def tile_cholesky_solve(L: Any, y: Any, fill_mode: Any = ...) -> Any:
+    """The x with `A @ x == y`, given the Cholesky factor of `A`.
+
+        tile_cholesky_solve(L: Tile<T, N, N>, y: Tile<T>, fill_mode = "lower")
+    """
+
+def tile_cholesky_solve_inplace(L: Any, y: Any, fill_mode: Any = ...) -> Any:
+    """The same, into `y`.
+
+        tile_cholesky_solve_inplace(L: Tile<T, N, N>, y: Tile<T>, fill_mode = "lower")
+    """
+
+def tile_copy(t: Any) -> Any:
+    """A new tile with the elements of a tile or view.
+
+        tile_copy(t)
+    """
+
+def tile_diag_add(a: Any, d: Any) -> Any:
+    """`a` with the elements of `d` added to its diagonal.
+
+        tile_diag_add(a: Tile<T, N, N>, d: Tile<T, N>)
+    """
+
+def tile_dot(a: Any, b: Any) -> Any:
+    """The sum of the products of all the components.
+
+        tile_dot(a: Tile<T>, b: Tile<T>)
+    """
+
+def tile_empty(shape: Any, dtype: Any = ..., storage: Any = ...) -> Any:
+    """The same as `tile_zeros`.
+
+        tile_empty(shape, dtype = f32, storage = "register")
+    """
+
+def tile_extract(a: Any, i: Any, *more: Any) -> Any:
+    """`a[i, ...]`. Further indices pick a component or a row of the element.
+
+        tile_extract(a: Tile<T>, i: Int, *more)
+    """
+
+def tile_fft(inout: Any) -> Any:
+    """Replaces each row by its discrete Fourier transform. An element is a complex number, and a
+    row may have any length.
+
+        tile_fft(`inout`: Tile<vec<2, Float>>)
+    """
+
+def tile_fill(dst: Any, value: Any) -> Any:
+    """What `dst[:] = value` does: sets each element to `value`, or broadcasts a tile over `dst`.
+
+        tile_fill(dst: Tile<T>, value)
+    """
+
+def tile_from_thread(shape: Any, value: Any, thread_idx: Any, storage: Any = ...) -> Any:
+    """A tile with the `value` of thread `thread_idx` in each element.
+
+        tile_from_thread(shape, value, thread_idx: Int, storage = "register")
+    """
+
+def tile_full(shape: Any, value: Any, dtype: Any = ...) -> Any:
+    """A tile with `value` in each element, converted to `dtype` if that is a scalar type.
+
+        tile_full(shape, value, dtype = typeof(value), storage = "register")
+    """
+
+def tile_ifft(inout: Any) -> Any:
+    """The inverse, times the length of a row.
+
+        tile_ifft(`inout`: Tile<vec<2, Float>>)
+    """
+
+def tile_ldlt(A: Any, fill_mode: Any = ...) -> Any:
+    """`(ld, pivots, info)` for a symmetric `A`, with `P @ A @ P.T == L @ D @ L.T`. `ld` holds D,
+    whose blocks are 1 by 1 or 2 by 2, and L below it; or for "upper" their transposes. A
+    `pivots[k]` that is not negative was swapped with k. Two that are `-p - 1` mark a 2 by 2
+    block whose second row was p.
+
+        tile_ldlt(A: Tile<T, N, N>, fill_mode = "lower")
+    """
+
+def tile_load(a: Any, shape: Any, offset: Any = ..., storage: Any = ..., bounds_check: Any = ..., aligned: Any = ...) -> Any:
+    """The elements of `a` from `offset` on. Those outside the array are zero; without
+    `bounds_check` they are a fault, as any index out of range is.
+
+        tile_load(a: array<T, N>, shape, offset = 0, storage = "register", bounds_check = true, aligned = false)
+    """
+
+def tile_load_indexed(a: Any, indices: Any, shape: Any, offset: Any = ..., axis: Any = ..., storage: Any = ...) -> Any:
+    """As `tile_load`, with `indices` for the coordinates on `axis`. A negative one is outside the
+    array.
+
+        tile_load_indexed(a: array<T, N>, indices: Tile<i32, _>, shape, offset = 0, axis = 0, storage = "register")
+    """
+
+def tile_lower_solve(L: Any, y: Any) -> Any:
+    """The z with `L @ z == y`, for a lower-triangular `L`.
+
+        tile_lower_solve(L: Tile<T, N, N>, y: Tile<T>)
+    """
+
+def tile_lower_solve_inplace(L: Any, y: Any) -> Any:
+    """The same, into `y`.
+
+        tile_lower_solve_inplace(L: Tile<T, N, N>, y: Tile<T>)
+    """
+
+def tile_lu(A: Any) -> Any:
+    """`(lu, pivots, info)`, by partial pivoting. `lu` holds U, and L below its diagonal of ones.
+    Row k was swapped with row `pivots[k]`, in that order. `info[0]` is 0, or 1 more than the
+    first zero pivot.
+
+        tile_lu(A: Tile<T, N, N>)
+    """
+
+def tile_map(op: Any, *args: Any) -> Any:
+    """A tile of `op(...)` for each element. The tiles among `args` have one shape; any other
+    argument goes to each call.
+
+        tile_map(op, *args)
+    """
+
+@overload
+def tile_matmul(a: Any, b: Any, alpha: Any = ..., precision: Any = ...) -> Any:
+    """`alpha * a @ b`; or with `out`, sets that to `alpha * a @ b + beta * out`. Sums are kept in
+    at least `f32`. With `precision` "tf32", a GPU may round `f32` operands to 10 bits of
+    fraction.
+
+        tile_matmul(a: Tile<T, M, K>, b: Tile<T2, K, N>, alpha: Float = 1.0, precision = "default") where T: Float, T2: Float
+        tile_matmul(a: Tile<T, M, K>, b: Tile<T2, K, N>, out: Tile<T3, M, N>, alpha = 1.0, beta = 1.0, precision = "default") where T: Float, T2: Float, T3: Float
+    """
+
+@overload
+def tile_matmul(a: Any, b: Any, out: Any, alpha: Any = ..., beta: Any = ..., precision: Any = ...) -> Any: ...
+
+def tile_max(a: Any) -> Any:
+    """The greatest, likewise.
+
+        tile_max(a: Tile<Scalar>)
+    """
+
+def tile_mesh_query_aabb(id: Any, low: Any, high: Any) -> Any:
+    """The same for the faces of a mesh.
+
+        tile_mesh_query_aabb(id: u64, low: vec3, high: vec3) -> MeshQueryAABBTiled
+    """
+
+def tile_mesh_query_aabb_next(query: Any) -> Any:
+    """The same, with faces.
+
+        tile_mesh_query_aabb_next(inout query: MeshQueryAABBTiled)
+    """
+
+def tile_min(a: Any) -> Any:
+    """The least element that is not NaN. Those that tie share its gradient evenly.
+
+        tile_min(a: Tile<Scalar>)
+    """
+
+def tile_ones(shape: Any, dtype: Any = ..., storage: Any = ...) -> Any:
+    """A tile with `dtype(1)` in each element.
+
+        tile_ones(shape, dtype = f32, storage = "register")
+    """
+
+def tile_query_valid(query: Any) -> Any:
+    """False once a step of the query has found nothing.
+
+        tile_query_valid(query) -> bool
+    """
+
+@overload
+def tile_randf(shape: Any, rng: Any, storage: Any = ...) -> Any:
+    """The same, as from `randf`.
+
+        tile_randf(shape, rng: u32, storage = "register")
+        tile_randf(shape, rng: u32, min: f32, max: f32, storage = "register")
+    """
+
+@overload
+def tile_randf(shape: Any, rng: Any, min: Any, max: Any, storage: Any = ...) -> Any: ...
+
+@overload
+def tile_randi(shape: Any, rng: Any, storage: Any = ...) -> Any:
+    """A tile of random numbers, as from `randi`. Each element draws from a stream of its own,
+    which starts from its index and `rng`.
+
+        tile_randi(shape, rng: u32, storage = "register")
+        tile_randi(shape, rng: u32, min: i32, max: i32, storage = "register")
+    """
+
+@overload
+def tile_randi(shape: Any, rng: Any, min: Any, max: Any, storage: Any = ...) -> Any: ...
+
+@overload
+def tile_reduce(op: Any, a: Any) -> Any:
+    """The elements, combined by `op` in an order of its own: all of them, or those along `axis`.
+
+        tile_reduce(op, a: Tile<T>)
+        tile_reduce(op, a: Tile<T>, axis: Int)
+    """
+
+@overload
+def tile_reduce(op: Any, a: Any, axis: Any) -> Any: ...
+
+def tile_reshape(t: Any, shape: Any) -> Any:
+    """A view with another shape, of which one extent may be -1. `t` must lie in row-major order.
+
+        tile_reshape(t, shape)
+    """
+
+def tile_scan_exclusive(a: Any) -> Any:
+    """Element i is the sum of the elements before i.
+
+        tile_scan_exclusive(a: Tile<T>)
+    """
+
+def tile_scan_inclusive(a: Any) -> Any:
+    """Element i is the sum of the elements up to and including i.
+
+        tile_scan_inclusive(a: Tile<T>)
+    """
+
+def tile_scan_max_inclusive(a: Any) -> Any:
+    """Element i is the greatest of the elements up to and including i. At a tie it is the first.
+
+        tile_scan_max_inclusive(a: Tile<Scalar>)
+    """
+
+def tile_scan_min_inclusive(a: Any) -> Any:
+    """Element i is the least, likewise.
+
+        tile_scan_min_inclusive(a: Tile<Scalar>)
+    """
+
+@overload
+def tile_scatter_add(a: Any, i: Any, value: Any, has_value: Any, atomic: Any = ...) -> Any:
+    """Each thread that `has_value` adds `value` to `a[i, ...]`. No add is lost, whatever `atomic`
+    says.
+
+        tile_scatter_add(a: Tile<T>, i: Int, value: T, has_value: bool, atomic = true)
+        tile_scatter_add(a: Tile<T>, i: Int, j: Int, value: T, has_value: bool, atomic = true)
+        tile_scatter_add(a: Tile<T>, i: Int, j: Int, k: Int, value: T, has_value: bool, atomic = true)
+        tile_scatter_add(a: Tile<T>, i: Int, j: Int, k: Int, l: Int, value: T, has_value: bool, atomic = true)
+    """
+
+@overload
+def tile_scatter_add(a: Any, i: Any, j: Any, value: Any, has_value: Any, atomic: Any = ...) -> Any: ...
+
+@overload
+def tile_scatter_add(a: Any, i: Any, j: Any, k: Any, value: Any, has_value: Any, atomic: Any = ...) -> Any: ...
+
+@overload
+def tile_scatter_add(a: Any, i: Any, j: Any, k: Any, l: Any, value: Any, has_value: Any, atomic: Any = ...) -> Any: ...
+
+@overload
+def tile_scatter_masked(a: Any, i: Any, value: Any, has_value: Any) -> Any:
+    """Each thread that `has_value` stores `value` in `a[i, ...]`.
+
+        tile_scatter_masked(a: Tile<T>, i: Int, value: T, has_value)
+        tile_scatter_masked(a: Tile<T>, i: Int, j: Int, value: T, has_value)
+        tile_scatter_masked(a: Tile<T>, i: Int, j: Int, k: Int, value: T, has_value)
+        tile_scatter_masked(a: Tile<T>, i: Int, j: Int, k: Int, l: Int, value: T, has_value)
+    """
+
+@overload
+def tile_scatter_masked(a: Any, i: Any, j: Any, value: Any, has_value: Any) -> Any: ...
+
+@overload
+def tile_scatter_masked(a: Any, i: Any, j: Any, k: Any, value: Any, has_value: Any) -> Any: ...
+
+@overload
+def tile_scatter_masked(a: Any, i: Any, j: Any, k: Any, l: Any, value: Any, has_value: Any) -> Any: ...
+
+def tile_slice_indexed(t: Any, indices: Any) -> Any:
+    """`t[indices]`, for a tuple with one tile of indices.
+
+        tile_slice_indexed(t: Tile<T>, indices)
+    """
+
+def tile_sort(keys: Any, values: Any) -> Any:
+    """Sorts `keys` in ascending order, with NaN last, and moves `values` with them. Equal keys
+    keep their order. The work grows with the square of the size.
+
+        tile_sort(keys: Tile<T>, values: Tile<T2>) where T: Scalar
+    """
+
+def tile_squeeze(t: Any, axis: Any = ...) -> Any:
+    """A view without the axes of length 1, or without those of them that `axis` names.
+
+        tile_squeeze(t, axis = ())
+    """
+
+def tile_stack(capacity: Any, dtype: Any) -> Any:
+    """An empty stack that the block shares, with room for a constant `capacity`.
+
+        tile_stack(capacity: Int, dtype)
+    """
+
+def tile_stack_clear(s: Any) -> Any:
+    """Empties the stack.
+
+        tile_stack_clear(s)
+    """
+
+def tile_stack_count(s: Any) -> Any:
+    """How many values the stack holds.
+
+        tile_stack_count(s) -> i32
+    """
+
+def tile_stack_pop(s: Any) -> Any:
+    """Pops a value for each thread, as far as there are any. Gives `(value, slot)`, or a zero and
+    -1.
+
+        tile_stack_pop(s)
+    """
+
+def tile_stack_push(s: Any, value: Any, has_value: Any) -> Any:
+    """Pushes the `value` of each thread that `has_value`. Gives its slot, or -1 if it has none or
+    the stack is full.
+
+        tile_stack_push(s, value, has_value) -> i32
+    """
+
+def tile_store(a: Any, t: Any, offset: Any = ..., bounds_check: Any = ..., aligned: Any = ...) -> Any:
+    """Stores `t` in `a` from `offset` on. Elements outside the array are left out, or as above a
+    fault.
+
+        tile_store(a: array<T, N>, t: Tile<T>, offset = 0, bounds_check = true, aligned = false)
+    """
+
+def tile_store_indexed(a: Any, indices: Any, t: Any, offset: Any = ..., axis: Any = ...) -> Any:
+    """As `tile_store`, with `indices` for the coordinates on `axis`.
+
+        tile_store_indexed(a: array<T, N>, indices: Tile<i32, _>, t: Tile<T>, offset = 0, axis = 0)
+    """
+
+@overload
+def tile_sum(a: Any) -> Any:
+    """The sum of all the elements, or of those along `axis`.
+
+        tile_sum(a: Tile<T>)
+        tile_sum(a: Tile<T>, axis: Int)
+    """
+
+@overload
+def tile_sum(a: Any, axis: Any) -> Any: ...
+
+def tile_take(t: Any, indices: Any, axis: Any = ...) -> Any:
+    """A copy of the parts of `t` at `indices` along `axis`: what `t[indices, :]` gives for axis 0.
+
+        tile_take(t: Tile<T>, indices: Tile<Int, N>, axis = 0)
+    """
+
+def tile_transpose(a: Any) -> Any:
+    """A view of a 2D tile with its axes swapped.
+
+        tile_transpose(a)
+    """
+
+def tile_upper_solve(U: Any, z: Any) -> Any:
+    """The x with `U @ x == z`, for an upper-triangular `U`.
+
+        tile_upper_solve(U: Tile<T, N, N>, z: Tile<T>)
+    """
+
+def tile_upper_solve_inplace(U: Any, z: Any) -> Any:
+    """The same, into `z`.
+
+        tile_upper_solve_inplace(U: Tile<T, N, N>, z: Tile<T>)
+    """
+
+def tile_view(t: Any, offset: Any, shape: Any = ...) -> Any:
+    """A view of `shape` elements from `offset` on. Without `shape`, it is `t[offset]`.
+
+        tile_view(t, offset, shape = ())
+    """
+
+def tile_zeros(shape: Any, dtype: Any = ..., storage: Any = ...) -> Any:
+    """A tile of zeros.
+
+        tile_zeros(shape, dtype = f32, storage = "register")
+    """
+
 def trace(a: Any) -> Any:
     """The sum of the diagonal.
 
@@ -1588,6 +2115,13 @@ def unot(a: Any) -> Any:
 
         unot(a: Scalar) -> bool
         unot(a: bool) -> bool
+    """
+
+def untile(a: Any) -> Any:
+    """This thread's part of a tile whose last axis is `block_dim()` long: an element, a vector or
+    a matrix.
+
+        untile(a: Tile<T>)
     """
 
 def velocity_at_point(qd: Any, r: Any) -> Any:

@@ -13,7 +13,7 @@ from adjit._core.native import LAUNCH_ADJOINT, LAUNCH_UNRECORDED, check, lib, pe
 from adjit._core.recording import recording
 from adjit._core.untracked import reading_scopes
 from adjit._devices.device import Device, DeviceLike, get_device, known_devices
-from adjit._devices.launch_config import launch_config, plain_config, with_untracked
+from adjit._devices.launch_config import Blocks, launch_config, plain_config, with_untracked
 from adjit._language.kernel import Kernel
 from adjit._types.layout import Shape, ShapeLike, as_shape
 
@@ -93,6 +93,16 @@ def launch(
     return None
 
 
+def launch_tiled(kernel: Kernel, dim: ShapeLike, *args: Any, **kwargs: Any) -> Any:
+    """Run a block of `block_dim` threads for each index below `dim`. The rest is as for launch().
+
+    The threads are one more axis, so a further index from tid() is the thread's in its block.
+    """
+    return launch(
+        kernel, Blocks((dim,) if type(dim) is int else as_shape(dim, "dim")), *args, **kwargs
+    )
+
+
 class Launch:
     """A launch that can be changed and repeated. `launch(..., record_cmd=True)` makes one.
 
@@ -112,7 +122,7 @@ class Launch:
         self._gradients: list[Any] = [None] * len(self._args)
 
     def set_dim(self, dim: ShapeLike) -> None:
-        self._dim = as_shape(dim, "dim")
+        self._dim = dim if type(dim) is Blocks else as_shape(dim, "dim")
 
     def set_params(self, values: Sequence[Any]) -> None:
         """Set the first arguments, in order."""

@@ -1,0 +1,202 @@
+// Linear algebra on tiles
+//
+// A right-hand side is a 1D tile, or a 2D one with a column for each system. A factorisation or a
+// solve reads only its own triangle, so only that has a gradient.
+
+// `a` with the elements of `d` added to its diagonal.
+func tile_diag_add(a: Tile<T, N, N>, d: Tile<T, N>) {
+    let sum = tile_copy(a)
+    for i in _parallel(N) { sum[i, i] = _plus(a[i, i], d[i]) }
+    return sum
+}
+
+// `alpha * a @ b`; or with `out`, sets that to `alpha * a @ b + beta * out`. Sums are kept in at
+// least `f32`. With `precision` "tf32", a GPU may round `f32` operands to 10 bits of fraction.
+func tile_matmul(a: Tile<T, M, K>, b: Tile<T2, K, N>, alpha: Float = 1.0, precision = "default") where T: Float, T2: Float {
+    let out = tile_zeros((M, N), T)
+    tile_matmul(a, b, out, alpha, 1.0, precision)
+    return out
+}
+
+func tile_matmul(a: Tile<T, M, K>, b: Tile<T2, K, N>, out: Tile<T3, M, N>, alpha = 1.0, beta = 1.0,
+                 precision = "default") where T: Float, T2: Float, T3: Float {
+    static assert precision == "default" or precision == "tf32",
+        "precision is \"default\" or \"tf32\", not ", precision
+    let is_tf32 = precision == "tf32"
+    static assert not is_tf32 or (T is f32 and T2 is f32 and T3 is f32), "tf32 is for tiles of f32"
+    const Sum = f64 if T3 is f64 else f32
+    const Operand = T if T == T2 and not (T is f64 or Sum is f64) else Sum
+    let left = _apart(out, _tile_of(a, Operand))
+    let right = _apart(out, _tile_of(b, Operand))
+    static if T3 == Sum and _is_literal(alpha) {
+        static if not _is_literal(beta) or _literal(beta if _is_literal(beta) else 0) != 1 {
+            for i in _parallel(out.size) { out.flat[i] = _scaled(out.flat[i], beta) }
+        }
+        _product(out, left, right, alpha, is_tf32)
+    } else {
+        let product = tile_zeros((M, N), Sum)
+        _product(product, left, right, 1.0, is_tf32)
+        for i in _parallel(out.size) {
+            out.flat[i] = T3(Sum(alpha) * product.flat[i] + _scaled(Sum(out.flat[i]), beta))
+        }
+    }
+}
+
+func _tile_of(t, dtype) {
+    static if t.dtype == dtype { return t } else { return tile_astype(t, dtype) }
+}
+
+// A factor of zero also clears what is not finite.
+func _scaled(x: T, factor) {
+    static if _is_literal(factor) {
+        static if _literal(factor) == 0 { return T(0) } else { return T(factor) * x }
+    } else {
+        return T(factor) * where(isfinite(x) | (factor != 0), x, 0)
+    }
+}
+
+// ------------------------------------------------------------------------------------------ solves
+//
+// The reverse derivative of a solve or a factorisation is not that of its steps. The result is held,
+// and rejoined with one correction, which is linear in the inputs and zero but for rounding.
+
+func _hold(x) { return _held(x) }
+func _corrected(x, correction) { return _rejoin(x, correction) }
+
+// From this many columns on, each thread solves for one of its own.
+const _MANY_COLUMNS = 4
+
+// Solves for a lower-triangular matrix, by forward substitution.
+func _substitute(lower: Tile<T, N, N>, b: Tile<T, N, M>) {
+    static if M >= _MANY_COLUMNS {
+        let x = _new_tile((N, M), T)
+        for j in _parallel(M) {
+            let column = _unset(N, T)
+            for i in 0..N {
+                var rest = b[i, j]
+                for k in 0..i { rest -= lower[i, k] * column[k] }
+                column[i] = rest / lower[i, i]
+            }
+            for i in 0..N { x[i, j] = column[i] }
+        }
+        return x
+    } else {
+        let x = tile_copy(b)
+        static for j in 0..M {
+            for k in 0..N {
+                let found = x[k, j] / lower[k, k]
+                for i in _parallel(N) {
+                    let own = x[i, j]
+                    x[i, j] = where(i > k, own - lower[i, k] * found, where(i == k, found, own))
+                }
+            }
+        }
+        return x
+    }
+}
+
+func _lower_triangle(a: Tile<T, N, N>) {
+    let lower = _new_tile((N, N), T)
+    for i in _parallel(N * N) { lower.flat[i] = where(i % N <= i / N, a.flat[i], 0) }
+    return lower
+}
+
+func _solve_lower(lower: Tile<T, N, N>, b: Tile<T, N, M>) {
+    let held = tile_map(_hold, lower)
+    let x = _substitute(held, tile_map(_hold, b))
+    let residual = tile_copy(b)
+    tile_matmul(_lower_triangle(lower), x, residual, -1.0)
+    return tile_map(_corrected, x, _substitute(held, residual))
+}
+
+func _solve_upper(upper, b) {
+    return tile_copy(_solve_lower(upper[::-1, ::-1], b[::-1, :])[::-1, :])
+}
+
+func _solve_columns(solve, matrix: Tile<T, N, N>, b: Tile<T>) {
+    static assert T is f32 or T is f64, "a solve needs f32 or f64, not ", T
+    static assert b.ndim <= 2 and b.shape[0] == N, "a ", typeof(matrix), " cannot be solved for a ", typeof(b)
+    static if b.ndim == 2 { return solve(matrix, b) }
+    return tile_copy(solve(matrix, tile_transpose(tile_broadcast(b, (1, N))))[:, 0])
+}
+
+// The z with `L @ z == y`, for a lower-triangular `L`.
+func tile_lower_solve(L: Tile<T, N, N>, y: Tile<T>) { return _solve_columns(_solve_lower, L, y) }
+
+// The same, into `y`.
+func tile_lower_solve_inplace(L: Tile<T, N, N>, y: Tile<T>) { tile_assign(y, tile_lower_solve(L, y)) }
+
+// The x with `U @ x == z`, for an upper-triangular `U`.
+func tile_upper_solve(U: Tile<T, N, N>, z: Tile<T>) { return _solve_columns(_solve_upper, U, z) }
+
+// The same, into `z`.
+func tile_upper_solve_inplace(U: Tile<T, N, N>, z: Tile<T>) { tile_assign(z, tile_upper_solve(U, z)) }
+
+// ---------------------------------------------------------------------------------------- Cholesky
+
+// A view in which the triangle that `fill_mode` names is the lower one.
+func _as_lower(a, fill_mode) {
+    static assert fill_mode == "lower" or fill_mode == "upper",
+        "fill_mode is \"lower\" or \"upper\", not ", fill_mode
+    static if fill_mode == "lower" { return a } else { return tile_transpose(a) }
+}
+
+// The upper factor, row by row, from the upper triangle.
+func _factor_rows(a: Tile<T, N, N>) {
+    let upper = _new_tile((N, N), T)
+    let row = _new_tile(N, T)
+    for k in 0..N {
+        for j in _parallel(N) {
+            var rest = a[k, j]
+            for p in 0..k { rest -= upper[p, k] * upper[p, j] }
+            row[j] = rest
+        }
+        let root = sqrt(row[k])
+        for j in _parallel(N) { upper[k, j] = where(j > k, row[j] / root, where(j == k, root, 0)) }
+    }
+    return upper
+}
+
+// The lower factor. A change dA in the matrix changes it by L @ half(inverse(L) @ dA @ inverse(L).T),
+// where half() keeps the lower triangle with half of the diagonal.
+func _cholesky(a: Tile<T, N, N>) {
+    static assert T is f32 or T is f64, "a factorisation needs f32 or f64, not ", T
+    let lower = tile_transpose(_factor_rows(tile_map(_hold, tile_transpose(a))))
+    let residual = _new_tile((N, N), T)
+    for i in _parallel(N * N) {
+        residual.flat[i] = where(i % N <= i / N, a[i / N, i % N], a[i % N, i / N])
+    }
+    tile_matmul(lower, tile_transpose(lower), residual, -1.0)
+    let inner = _substitute(lower, tile_transpose(_substitute(lower, residual)))
+    let half = _new_tile((N, N), T)
+    for i in _parallel(N * N) {
+        half.flat[i] = where(i % N < i / N, inner.flat[i], where(i % N == i / N, inner.flat[i] / 2, 0))
+    }
+    let correction = _lower_triangle(tile_matmul(lower, half))
+    return tile_transpose(tile_map(_corrected, tile_transpose(lower), tile_transpose(correction)))
+}
+
+// The lower `L` with `L @ L.T == A` or the upper `U` with `U.T @ U == A`, for a positive definite `A`.
+func tile_cholesky(A: Tile<T, N, N>, fill_mode = "lower") {
+    return tile_copy(_as_lower(_cholesky(_as_lower(A, fill_mode)), fill_mode))
+}
+
+// The same, into `A`. Without `zero_opposite`, its other triangle stays.
+func tile_cholesky_inplace(A: Tile<T, N, N>, fill_mode = "lower", zero_opposite = true) {
+    let factor = _as_lower(_cholesky(_as_lower(A, fill_mode)), fill_mode)
+    for i in _parallel(N * N) {
+        let is_own = i % N <= i / N if fill_mode == "lower" else i % N >= i / N
+        A.flat[i] = factor.flat[i] if zero_opposite else where(is_own, factor.flat[i], A.flat[i])
+    }
+}
+
+// The x with `A @ x == y`, given the Cholesky factor of `A`.
+func tile_cholesky_solve(L: Tile<T, N, N>, y: Tile<T>, fill_mode = "lower") {
+    let lower = _as_lower(L, fill_mode)
+    return tile_upper_solve(tile_transpose(lower), tile_lower_solve(lower, y))
+}
+
+// The same, into `y`.
+func tile_cholesky_solve_inplace(L: Tile<T, N, N>, y: Tile<T>, fill_mode = "lower") {
+    tile_assign(y, tile_cholesky_solve(L, y, fill_mode))
+}

@@ -1,0 +1,203 @@
+// Reducing, scanning and sorting tiles
+//
+// These take a tile's elements in row-major order. The order in which they are combined depends on
+// the shape alone, so it is the same on each device. A result of one element is a tile too.
+
+// How many elements one thread combines.
+const _FAN_IN = 16
+
+// The elements, combined by `op` as a tree.
+func _fold(op, a) {
+    const n = a.size
+    static if n <= _FAN_IN {
+        var total = a.flat[0]
+        for k in 1..n { total = op(total, a.flat[k]) }
+        return total
+    } else {
+        const width = _largest_power_below(n, _FAN_IN)
+        const rounds = n ~/ width
+        let partial = _new_tile(width, a.dtype)
+        for i in _parallel(width) {
+            var total = a.flat[i]
+            for k in 1..rounds { total = op(total, a.flat[i + k * width]) }
+            static if n % width != 0 {
+                if i < n % width { total = op(total, a.flat[i + rounds * width]) }
+            }
+            partial[i] = total
+        }
+        return _fold(op, partial)
+    }
+}
+
+func _largest_power_below(n, power) {
+    static if power * _FAN_IN < n { return _largest_power_below(n, power * _FAN_IN) } else { return power }
+}
+
+// The same, without the threads that a launch's last block lacks.
+func _fold_live(op, a) {
+    let live = _live(a)
+    static if _is_literal(live) { return _fold(op, a) }
+    const threads = a.shape[a.ndim - 1]
+    if live == threads { return _fold(op, a) }
+    var total = a.flat[0]
+    for k in 1..a.size {
+        if k % threads < live { total = op(total, a.flat[k]) }
+    }
+    return total
+}
+
+// The elements, combined by `op` in an order of its own: all of them, or those along `axis`.
+func tile_reduce(op, a: Tile<T>) {
+    static if T is Float and (op == min or op == max) {
+        return tile_full(1, _extreme_of_tile(op, a))
+    } else {
+        return tile_full(1, _fold_live(op, a))
+    }
+}
+
+func tile_reduce(op, a: Tile<T>, axis: Int) {
+    const along = _literal(axis)
+    static assert along >= 0 and along < a.ndim, typeof(a), " has no axis ", along
+    static if a.ndim == 1 { return tile_reduce(op, a) }
+    let count = _live(a) if along == a.ndim - 1 else a.shape[along]
+    let totals = _new_tile((*a.shape[:along], *a.shape[along + 1:]), T)
+    for i in _parallel(totals.size) {
+        let others = (*_unravel(i, totals.shape),)
+        var total = a[*others[:along], 0, *others[along:]]
+        for k in 1..count { total = op(total, a[*others[:along], k, *others[along:]]) }
+        totals.flat[i] = total
+    }
+    return totals
+}
+
+// The sum of all the elements, or of those along `axis`.
+func tile_sum(a: Tile<T>) {
+    static if T is Float and not (T is f32 or T is f64) {
+        return tile_astype(tile_sum(tile_astype(a, f32)), T)
+    } else {
+        return tile_reduce(_sum_of_two, a)
+    }
+}
+
+func tile_sum(a: Tile<T>, axis: Int) {
+    return tile_reduce(_sum_of_two, a, axis)
+}
+
+func _sum_of_two(a, b) { return _plus(a, b) }
+
+// The sum of the products of all the components.
+func tile_dot(a: Tile<T>, b: Tile<T>) {
+    return tile_sum(tile_map(_contract, a, b))
+}
+
+func _contract(a, b) {
+    static if a is Scalar { return a * b }
+    static if a is mat<_, _, _> { return ddot(a, b) } else { return dot(a, b) }
+}
+
+// Adds `alpha * src` to `dest`.
+func tile_axpy(alpha, src: Tile<T>, dest: Tile<T>) {
+    static assert typeof(src) == typeof(dest), "these need one shape: ", typeof(src), ", ", typeof(dest)
+    let from = _apart(dest, src)
+    for i in _parallel(dest.size) { dest.flat[i] = dest.flat[i] + alpha * from.flat[i] }
+}
+
+// The least element that is not NaN. Those that tie share its gradient evenly.
+func tile_min(a: Tile<Scalar>) { return tile_reduce(min, a) }
+
+// The greatest, likewise.
+func tile_max(a: Tile<Scalar>) { return tile_reduce(max, a) }
+
+// Its derivative is that of the mean of the elements that tie. Only derivatives compute that.
+func _extreme_of_tile(pick, a) {
+    let best = _fold_live(pick, tile_map(_constant, a))
+    let count = _fold_live(_sum_of_two, tile_map(_count_if_equal, a, best))
+    let total = _fold_live(_sum_of_two, tile_map(_keep_if_equal, a, best))
+    return _rejoin(best, total / typeof(best)(max(count, 1)))
+}
+
+func _constant(x) { return stop_gradient(x) }
+func _count_if_equal(x, best) { return i32(x == best) }
+func _keep_if_equal(x, best) { return where(x == best, x, 0) }
+
+// The index of the first least element that is not NaN, or 0 if all are NaN.
+func tile_argmin(a: Tile<Scalar>) { return _first_of_tile(min, a) }
+
+// The index of the first greatest, likewise.
+func tile_argmax(a: Tile<Scalar>) { return _first_of_tile(max, a) }
+
+func _first_of_tile(pick, a) {
+    let best = _fold_live(pick, tile_map(_constant, a))
+    let live = _live(a)
+    let indices = _new_tile(a.size, i32)
+    for i in _parallel(a.size) {
+        indices[i] = where((a.flat[i] == best) & (i % a.shape[a.ndim - 1] < live), i, a.size)
+    }
+    return tile_full(1, _fold(min, indices) % a.size)
+}
+
+// Each step doubles the `reach` of the elements that a result covers.
+func _scan(op, a, reach) {
+    let wider = _new_tile(a.shape, a.dtype)
+    for i in _parallel(a.size) {
+        var total = a.flat[i]
+        if i >= reach { total = op(a.flat[i - reach], total) }
+        wider.flat[i] = total
+    }
+    static if 2 * reach < a.size { return _scan(op, wider, 2 * reach) } else { return wider }
+}
+
+// Element i is the sum of the elements up to and including i.
+func tile_scan_inclusive(a: Tile<T>) { return _scan(_sum_of_two, a, 1) }
+
+// Element i is the sum of the elements before i.
+func tile_scan_exclusive(a: Tile<T>) {
+    let shifted = _new_tile(a.shape, T)
+    for i in _parallel(a.size) {
+        var before: T
+        if i > 0 { before = a.flat[i - 1] }
+        shifted.flat[i] = before
+    }
+    return tile_scan_inclusive(shifted)
+}
+
+// Element i is the greatest of the elements up to and including i. At a tie it is the first.
+func tile_scan_max_inclusive(a: Tile<Scalar>) { return _scan(_first_greatest, a, 1) }
+
+// Element i is the least, likewise.
+func tile_scan_min_inclusive(a: Tile<Scalar>) { return _scan(_first_least, a, 1) }
+
+func _first_greatest(a, b) { return where((b > a) | (a != a), b, a) }
+func _first_least(a, b) { return where((b < a) | (a != a), b, a) }
+
+// Sorts `keys` in ascending order, with NaN last, and moves `values` with them. Equal keys keep
+// their order. The work grows with the square of the size.
+func tile_sort(keys: Tile<T>, values: Tile<T2>) where T: Scalar {
+    static assert keys.size == values.size, "each key needs a value: ", typeof(keys), ", ", typeof(values)
+    const n = keys.size
+    let old_keys = tile_copy(keys)
+    let old_values = tile_copy(values)
+    let ordinals = tile_map(_ordinal, keys)
+    let order = _new_tile(n, i32)
+    for i in _parallel(n) {
+        let own = ordinals.flat[i]
+        var rank = 0
+        for k in 0..n {
+            let other = ordinals.flat[k]
+            rank += i32((other < own) | ((other == own) & (k < i)))
+        }
+        order[rank] = i
+    }
+    for i in _parallel(n) { keys.flat[i] = old_keys.flat[order[i]] }
+    for i in _parallel(n) { values.flat[i] = old_values.flat[order[i]] }
+}
+
+// An integer that sorts as the key should.
+func _ordinal(key: Int) { return key }
+func _ordinal(key: f64) { return _ordinal_of_float(key, i64, 0x7fffffffffffffff) }
+func _ordinal(key: Float) { return _ordinal_of_float(f32(key), i32, 0x7fffffff) }
+
+func _ordinal_of_float(key, integer, largest) {
+    let size = cast(abs(stop_gradient(key)), integer)
+    return where(key != key, integer(largest), where(key < 0, -size, size))
+}
