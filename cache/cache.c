@@ -75,6 +75,13 @@ static void warn_once(const cache_folder *folder)
                 folder->path, folder->problem);
 }
 
+static atomic_bool latest_missed;
+
+bool cache_is_cold(void)
+{
+    return latest_missed;
+}
+
 static aj_status serve(request wanted, blob *out)
 {
     double start = system_seconds();
@@ -91,6 +98,7 @@ static aj_status serve(request wanted, blob *out)
     if (status != AJ_OK)
         return status;
 
+    latest_missed = wanted.built;
     if (folder.problem)
         warn_once(&folder);
     if (wanted.built)

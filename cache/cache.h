@@ -30,3 +30,6 @@ typedef aj_status (*cache_loader)(void *context, blob contents);
 /* The same, but hands the bytes to `load`. An entry that fails there is a miss. */
 aj_status cache_load(cache_key key, const char *label, cache_builder build, cache_loader load,
                      void *context);
+
+/* Whether the latest entry that this process asked for had to be built. */
+bool cache_is_cold(void);

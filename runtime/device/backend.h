@@ -63,6 +63,9 @@ typedef struct {
      * instructions but those that they name. Launches then never compile. */
     aj_status (*adopt)(aj_device *device, const ir_func *fn, const prebuilt *binaries,
                        uint32_t count, executable **out);
+
+    /* Compiles what `launch` would have to for these arguments, and reads none of their memory. */
+    aj_status (*prepare)(executable *code, const ir_arguments *arguments);
     aj_status (*launch)(executable *code, const ir_arguments *arguments);
     void (*unload)(executable *code);
 

@@ -42,7 +42,10 @@ aj_status graph_finish(aj_graph *graph)
 {
     for (const graph_link *link = graph->renewed.first; link; link = link->next)
         watch_mark_renewable(link->item);
-    return graph->parent ? AJ_OK : make_native_graphs(graph);
+    if (graph->parent)
+        return AJ_OK;
+    TRY(capture_compile(graph));
+    return make_native_graphs(graph);
 }
 
 /* A profile times the steps one by one. */

@@ -1,26 +1,11 @@
 #include "runtime/kernel/binary.h"
 
-#include <string.h>
+#include <stdatomic.h>
 
 #include "runtime/kernel/bundle/select.h"
+#include "runtime/kernel/side_by_side.h"
 #include "runtime/kernel/specialise.h"
-#include "support/log.h"
 #include "support/memory.h"
-#include "support/pool.h"
-
-typedef struct held_message {
-    struct held_message *next;
-    aj_log_level level;
-    char text[];
-} held_message;
-
-/* A build on another thread keeps its messages, which belong to the thread that asked for it. */
-typedef struct {
-    kernel_binary *binary;
-    aj_status status;
-    char *error;
-    held_message *messages;
-} build_job;
 
 build_options build_options_of(const settings *in_effect)
 {
@@ -58,6 +43,18 @@ static void check_cuda(void *context)
                                   (int)made->settings.of[OPTION_CHECK_CUDA]));
 }
 
+aj_status binary_compile_step(const kernel_binary *of, const binary_step *step)
+{
+    if (step->code)
+        return AJ_OK;
+    build_options options = build_options_of(&of->settings);
+    executable *built = NULL;
+    TRY(of->device->backend->build(of->device, step->of.fn, &options, &built));
+    if (!atomic_compare_exchange_strong(&((binary_step *)step)->code, &(executable *){NULL}, built))
+        of->device->backend->unload(built);
+    return AJ_OK;
+}
+
 /* The host's workers keep sums in order by themselves. */
 static void build_steps(void *context)
 {
@@ -69,8 +66,8 @@ static void build_steps(void *context)
     or_raise(codegen_stage_sums(memory, made->fn, order_free, &steps));
     for (uint32_t i = 0; i < steps.count; i++) {
         PUSH(memory, &made->steps, ((binary_step){steps.items[i], NULL}));
-        or_raise(made->device->backend->build(made->device, steps.items[i].fn, &options,
-                                              &made->steps.items[i].code));
+        if (!made->is_deferred)
+            or_raise(binary_compile_step(made, &made->steps.items[i]));
     }
 }
 
@@ -96,44 +93,12 @@ static aj_status build(kernel_binary *made)
     return status;
 }
 
-static void hold_message(aj_log_level level, const char *message, void *context)
+static aj_status build_queued(void *binaries, uint32_t index)
 {
-    size_t bytes = strlen(message) + 1;
-    held_message *held = mem_alloc(sizeof *held + bytes);
-    if (!held)
-        return;
-    held->level = level;
-    memcpy(held->text, message, bytes);
-    held_message **end = &((build_job *)context)->messages;
-    while (*end)
-        end = &(*end)->next;
-    *end = held;
-}
-
-static void run_job(void *context, uint64_t index, uint32_t worker)
-{
-    (void)worker;
-    build_job *job = (build_job *)context + index;
-    log_redirect(hold_message, job);
-    job->status = build(job->binary);
-    log_redirect(NULL, NULL);
-    if (job->status != AJ_OK)
-        job->error = mem_strdup(aj_last_error());
-}
-
-static void publish(build_job *job)
-{
-    kernel_binary *made = job->binary;
-    if (job->status == AJ_OK)
-        memo_publish(&made->function->binaries, made, binary_clean);
-    else
-        memo_entry_free(made, binary_clean);
-    while (job->messages) {
-        held_message *held = job->messages;
-        job->messages = held->next;
-        log_message(held->level, "%s", held->text);
-        mem_free(held);
-    }
+    kernel_binary *made = ((kernel_binary **)binaries)[index];
+    aj_status status = build(made);
+    made->is_built = status == AJ_OK;
+    return made->optional ? AJ_OK : status;
 }
 
 void build_queue_discard(build_queue *queue)
@@ -147,44 +112,29 @@ void build_queue_discard(build_queue *queue)
     queue->count = 0;
 }
 
-/* Returns the first job that had to succeed and did not, or NULL. */
-static const build_job *run_jobs(build_job *jobs, uint32_t count)
-{
-    uint32_t workers = count == 1 || count < pool_size() ? count : pool_size();
-    if (jobs[0].binary->settings.of[OPTION_INTERPRET])
-        workers = 1;
-    pool_run(workers, count, run_job, jobs);
-
-    const build_job *failed = NULL;
-    for (uint32_t i = 0; i < count; i++) {
-        if (!failed && jobs[i].status != AJ_OK && !jobs[i].binary->optional)
-            failed = &jobs[i];
-        publish(&jobs[i]);
-    }
-    return failed;
-}
-
 aj_status build_queue_run(build_queue *queue)
 {
     uint32_t count = queue->count;
     if (!count)
         return AJ_OK;
-    build_job *jobs = mem_alloc(count * sizeof *jobs);
-    if (!jobs) {
+    kernel_binary **binaries = (kernel_binary **)mem_alloc(count * sizeof *binaries);
+    if (!binaries) {
         build_queue_discard(queue);
         return AJ_ERR_MEMORY;
     }
     kernel_binary *made = queue->first;
     for (uint32_t i = count; i-- > 0; made = made->next_queued)
-        jobs[i].binary = made;
+        binaries[i] = made;
     *queue = (build_queue){0};
 
-    aj_status status = AJ_OK;
-    const build_job *failed = run_jobs(jobs, count);
-    if (failed)
-        status = fail(failed->status, "%s", failed->error ? failed->error : "out of host memory");
-    for (uint32_t i = 0; i < count; i++)
-        mem_free(jobs[i].error);
-    mem_free(jobs);
+    bool alone = binaries[0]->settings.of[OPTION_INTERPRET];
+    aj_status status = run_side_by_side(count, alone, build_queued, (void *)binaries);
+    for (uint32_t i = 0; i < count; i++) {
+        if (binaries[i]->is_built)
+            memo_publish(&binaries[i]->function->binaries, binaries[i], binary_clean);
+        else
+            memo_entry_free(binaries[i], binary_clean);
+    }
+    mem_free((void *)binaries);
     return status;
 }

@@ -5,7 +5,7 @@
 
 typedef struct {
     launch_step of;
-    executable *code;
+    executable *_Atomic code; /* NULL while its compiling is deferred */
 } binary_step;
 
 typedef struct kernel_binary {
@@ -27,6 +27,8 @@ typedef struct kernel_binary {
     /* While it is in a queue. */
     struct kernel_binary *next_queued;
     bool optional;
+    bool is_deferred; /* its steps are left for binary_compile_step() */
+    bool is_built;
 } kernel_binary;
 
 static inline bool is_interpreted(const aj_device *device, const settings *in_effect)
@@ -36,6 +38,9 @@ static inline bool is_interpreted(const aj_device *device, const settings *in_ef
 
 /* A memo_cleanup. */
 void binary_clean(void *entry);
+
+/* Compiles the step, unless that is done. */
+aj_status binary_compile_step(const kernel_binary *of, const binary_step *step);
 
 /* Compiles all the queue's binaries at once, adds them to their functions, and empties it. */
 aj_status build_queue_run(build_queue *queue);

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "codegen/passes/bounds.h"
 #include "runtime/kernel/binary.h"
 #include "runtime/kernel/instrumented.h"
 #include "runtime/kernel/specialise.h"
@@ -266,6 +267,7 @@ static aj_status enqueue(const lookup *find, bool optional, build_queue *queue)
     }
     find->code->proven_binaries += made->proven != 0;
     made->optional = optional;
+    made->is_deferred = queue->defers && !find->code->prepared->typed->stored;
     made->next_queued = queue->first;
     queue->first = made;
     queue->count++;
@@ -277,6 +279,8 @@ aj_status function_request(kernel_function *code, const launch_spec *spec,
 {
     lookup find;
     TRY(start_lookup(&find, code, spec, roots));
+    if (queue->guesses)
+        find.key[KEY_PROVEN] = range_test_all(find.code->test);
     aj_status status = find_binary(&find, queue) ? AJ_OK : enqueue(&find, optional, queue);
     scratch_free(&find.room);
     return status;
@@ -297,9 +301,9 @@ aj_status function_specialise(kernel_function *code, const launch_spec *spec,
 
 /* ------------------------------------------------------------------------------------ launching */
 
-static aj_status run(lookup *find, const layout *const *roots, binary_launcher launch)
+static aj_status run(lookup *find, const layout *const *roots, bool defers, binary_launcher launch)
 {
-    build_queue queue = {0};
+    build_queue queue = {.defers = defers};
     const kernel_binary *found = find_binary(find, &queue);
     if (!found) {
         TRY(enqueue(find, false, &queue));
@@ -310,11 +314,11 @@ static aj_status run(lookup *find, const layout *const *roots, binary_launcher l
 }
 
 aj_status function_dispatch(kernel_function *code, const launch_spec *spec,
-                            const layout *const *roots, binary_launcher launch)
+                            const layout *const *roots, bool defers, binary_launcher launch)
 {
     lookup find;
     TRY(start_lookup(&find, code, spec, roots));
-    aj_status status = run(&find, roots, launch);
+    aj_status status = run(&find, roots, defers, launch);
     scratch_free(&find.room);
     return status;
 }

@@ -52,6 +52,8 @@ typedef struct observer {
 typedef struct {
     struct kernel_binary *first;
     uint32_t count;
+    bool defers;  /* the compiler is to run later, when a capture ends */
+    bool guesses; /* the launches are yet to come, and their indices are taken to be in range */
 } build_queue;
 
 /* Raises. */
@@ -62,9 +64,10 @@ void function_free(kernel_function *code);
 typedef aj_status (*binary_launcher)(const struct kernel_binary *found,
                                      const ir_arguments *arguments, const layout *const *roots);
 
-/* Compiles the binary if need be, and hands it to `launch`. `roots` has one layout per root. */
+/* Builds the binary if need be, and hands it to `launch`. `roots` has one layout per root, and
+ * `defers` is as in a build_queue. */
 aj_status function_dispatch(kernel_function *code, const launch_spec *spec,
-                            const layout *const *roots, binary_launcher launch);
+                            const layout *const *roots, bool defers, binary_launcher launch);
 
 /* Queues the binary that function_dispatch() would need, unless it exists. Reads no memory of
  * `roots`. The failure of an `optional` build is left for function_dispatch() to meet. */

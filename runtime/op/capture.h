@@ -113,3 +113,6 @@ aj_status capture_note_watch(struct watch *on);
 
 /* The graph will read the watch's array itself, so a launch must find its values unchanged. */
 aj_status capture_rely_on(struct watch *on);
+
+/* Compiles, side by side, the kernels that were first launched in the graph or in its children. */
+aj_status capture_compile(const aj_graph *graph);

@@ -3,6 +3,7 @@
 
 #include "runtime/device/profile.h"
 #include "runtime/kernel/interpreted.h"
+#include "runtime/kernel/side_by_side.h"
 #include "runtime/op/capture.h"
 #include "runtime/op/staged.h"
 
@@ -20,6 +21,9 @@ static aj_status execute(const kernel_binary *found, const binary_step *step,
 static aj_status launch_now(const kernel_binary *found, const binary_step *step,
                             const ir_arguments *arguments, const layout *const *roots)
 {
+    for (uint32_t i = 0; found->is_deferred && i < found->steps.count; i++)
+        TRY(binary_compile_step(found, &found->steps.items[i]));
+
     aj_kernel *kernel = found->function->prepared->typed->kernel;
     _Atomic(const kernel_binary *) *latest = &kernel->latest[function_is_adjoint(found->function)];
     if (atomic_load_explicit(latest, memory_order_relaxed) != found)
@@ -67,6 +71,53 @@ static aj_status capture(const kernel_binary *found, const binary_step *step,
     return AJ_OK;
 }
 
+/* One launch for each step that is not compiled yet. */
+typedef struct {
+    arena memory;
+    const aj_graph *graph;
+    LIST(const captured_launch *) launches;
+} deferred_launches;
+
+static void list_deferred(deferred_launches *list, const aj_graph *graph)
+{
+    for (const graph_step *each = graph->first; each; each = each->next) {
+        const captured_launch *kept = (const captured_launch *)each->payload;
+        if (each->task != run_captured || !kept->step || kept->step->code)
+            continue;
+        uint32_t i = 0;
+        while (i < list->launches.count && list->launches.items[i]->step != kept->step)
+            i++;
+        if (i == list->launches.count)
+            PUSH(&list->memory, &list->launches, kept);
+    }
+    for (const graph_link *link = graph->children.first; link; link = link->next)
+        list_deferred(list, link->item);
+}
+
+static void find_deferred(void *context)
+{
+    deferred_launches *list = context;
+    list_deferred(list, list->graph);
+}
+
+static aj_status compile_captured(void *launches, uint32_t index)
+{
+    const captured_launch *kept = ((const captured_launch **)launches)[index];
+    TRY(binary_compile_step(kept->binary, kept->step));
+    return kept->binary->device->backend->prepare(kept->step->code, &kept->arguments);
+}
+
+aj_status capture_compile(const aj_graph *graph)
+{
+    deferred_launches list = {.graph = graph};
+    aj_status status = attempt(find_deferred, &list);
+    if (status == AJ_OK && list.launches.count)
+        status = run_side_by_side(list.launches.count, false, compile_captured,
+                                  (void *)list.launches.items);
+    arena_free(&list.memory);
+    return status;
+}
+
 aj_status binary_launch_step(const kernel_binary *found, const binary_step *step,
                              const ir_arguments *arguments)
 {
@@ -92,7 +143,7 @@ aj_status function_run(kernel_function *code, const launch_spec *spec, const lay
         return tangents->run(code, spec, roots);
     if (spec->observer)
         return spec->observer->run(spec->observer, code, spec, roots);
-    return function_dispatch(code, spec, roots, binary_launch);
+    return function_dispatch(code, spec, roots, capture_current() != NULL, binary_launch);
 }
 
 aj_status function_expect(kernel_function *code, const launch_spec *spec,
@@ -100,5 +151,6 @@ aj_status function_expect(kernel_function *code, const launch_spec *spec,
 {
     if (spec->observer || tangent_current())
         return AJ_OK;
+    queue->defers = capture_current() != NULL;
     return function_request(code, spec, roots, optional, queue);
 }

@@ -180,6 +180,20 @@ static void test_a_hanging_compiler_is_stopped_with_its_children(void **state)
     close(held);
 }
 
+static void test_the_time_limit_counts_cpu_time(void **state)
+{
+    (void)state;
+    setenv("ADJIT_COMPILE_TIMEOUT", "1", 1);
+    use_as_compiler("while :; do :; done");
+    assert_refused(SEVEN, "did not finish in 1 seconds");
+
+    /* Like a compiler on a busy machine, this outlasts the limit but gets little of a core. */
+    use_as_compiler("for round in 1 2 3 4 5 6 7 8; do\n"
+                    "    n=0; while [ $n -lt 20000 ]; do n=$((n + 1)); done; sleep 0.2\n"
+                    "done; echo ran to its end >&2; exit 1");
+    assert_refused(SEVEN, "ran to its end");
+}
+
 static void test_the_newest_versioned_clang_is_the_fallback(void **state)
 {
     (void)state;
@@ -322,6 +336,7 @@ int main(void)
         sandbox_test(test_a_missing_compiler_is_named),
         sandbox_test(test_a_broken_compiler_is_described),
         sandbox_test(test_a_hanging_compiler_is_stopped_with_its_children),
+        sandbox_test(test_the_time_limit_counts_cpu_time),
         sandbox_test(test_the_newest_versioned_clang_is_the_fallback),
         sandbox_test(test_a_clang_that_is_too_old_is_passed_over),
         sandbox_test(test_lld_may_be_installed_as_ld),

@@ -367,31 +367,51 @@ static void swap_axes(int32_t *by_axis, uint32_t rank, uint32_t swap)
     by_axis[rank - 1 - swap] = last;
 }
 
-static aj_status launch(executable *code, const ir_arguments *arguments)
+/* How a launch runs. */
+typedef struct {
+    const variant *variant;
+    uint32_t swap;
+    ir_arguments swapped;
+    schedule plan;
+} launch_choice;
+
+static aj_status choose(executable *code, const ir_arguments *arguments, launch_choice *out)
 {
     const variant *v = atomic_load(&code->variants[0][false]);
-    uint32_t rank = v->kernel.fn->rank;
-    uint32_t swap = code->binary ? code->binary->swap : schedule_swap(&v->kernel, arguments);
-    ir_arguments swapped = *arguments;
-    swap_axes(swapped.dim, rank, swap);
+    out->swap = code->binary ? code->binary->swap : schedule_swap(&v->kernel, arguments);
+    out->swapped = *arguments;
+    swap_axes(out->swapped.dim, v->kernel.fn->rank, out->swap);
     uint32_t workers = pool_size();
     if (code->deterministic)
         workers = v->kernel.counts ? 1 : NOMINAL_WORKERS;
-    schedule plan;
     if (code->binary) {
-        plan = schedule_as_compiled(&v->kernel, &swapped, workers);
+        out->plan = schedule_as_compiled(&v->kernel, &out->swapped, workers);
     } else {
-        TRY(get_variant(code, swap, false, &v));
-        plan = schedule_launch(&v->kernel, &swapped, workers);
-        TRY(get_variant(code, swap, plan.defers_sums, &v));
+        TRY(get_variant(code, out->swap, false, &v));
+        out->plan = schedule_launch(&v->kernel, &out->swapped, workers);
+        TRY(get_variant(code, out->swap, out->plan.defers_sums, &v));
     }
+    out->variant = v;
+    return AJ_OK;
+}
 
+static aj_status prepare(executable *code, const ir_arguments *arguments)
+{
+    launch_choice unused;
+    return choose(code, arguments, &unused);
+}
+
+static aj_status launch(executable *code, const ir_arguments *arguments)
+{
+    launch_choice chosen;
+    TRY(choose(code, arguments, &chosen));
+    const variant *v = chosen.variant;
     if (atomic_load_explicit(&code->latest, memory_order_relaxed) != v)
         atomic_store(&code->latest, v);
 
     ir_fault fault;
-    TRY(cpu_run(&v->kernel, v->entry, &plan, &swapped, &fault));
-    swap_axes(fault.thread, rank, swap);
+    TRY(cpu_run(&v->kernel, v->entry, &chosen.plan, &chosen.swapped, &fault));
+    swap_axes(fault.thread, v->kernel.fn->rank, chosen.swap);
     if (v->kernel.prints)
         (void)fflush(stdout);
     if (!fault.site)
@@ -417,6 +437,7 @@ const backend cpu_backend = {
     .emit_latest = emit_latest,
     .build = build,
     .adopt = adopt,
+    .prepare = prepare,
     .launch = launch,
     .unload = unload,
 };

@@ -13,6 +13,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "runtime/device/cpu/toolchain_clock.h"
 #include "support/arena.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -101,15 +102,15 @@ static int spawn(const char *const *command, char **variables, const int streams
  * status away, and then `status` stays as it was. */
 static bool await_child(pid_t child, uint64_t seconds, int *status)
 {
-    double start = system_seconds();
+    tool_clock clock = tool_clock_start(child, (double)seconds);
     while (waitpid(child, status, WNOHANG) == 0) {
-        if (system_seconds() - start > (double)seconds) {
+        if (tool_clock_has_run_out(&clock)) {
             kill(-child, SIGKILL);
             while (waitpid(child, status, 0) < 0 && errno == EINTR)
                 continue;
             return false;
         }
-        system_pause(start);
+        system_pause(clock.start);
     }
     return true;
 }

@@ -25,6 +25,7 @@ const backend cuda_backend = {
     .emit_latest = cuda_emit_latest,
     .build = cuda_build,
     .adopt = cuda_adopt,
+    .prepare = cuda_prepare,
     .launch = cuda_launch,
     .unload = cuda_unload,
     .describe = cuda_describe,

@@ -30,6 +30,7 @@ aj_status cuda_build(aj_device *base, const ir_func *fn, const build_options *op
                      executable **out);
 aj_status cuda_adopt(aj_device *base, const ir_func *fn, const prebuilt *binaries, uint32_t count,
                      executable **out);
+aj_status cuda_prepare(executable *code, const ir_arguments *arguments);
 aj_status cuda_launch(executable *code, const ir_arguments *arguments);
 void cuda_unload(executable *code);
 

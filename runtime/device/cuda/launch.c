@@ -200,19 +200,31 @@ static aj_status launch_in_order(launch *job, cut by)
     return peer_hold_back(device, owners);
 }
 
+static aj_status choose_variant(launch *job, executable *code, cut by)
+{
+    uint32_t threads = by.rows * by.row;
+    cuda_variant key = {
+        .misaligned = is_misaligned(job),
+        .large = threads >= LARGE_LAUNCH && code->plain->kernel.gains_if_large,
+        .tables = choose_tables(job, threads),
+    };
+    TRY(cuda_check_process());
+    return cuda_find_variant(code, key, &job->variant);
+}
+
+aj_status cuda_prepare(executable *code, const ir_arguments *arguments)
+{
+    table_place tables[CUDA_TABLE_ROOTS];
+    launch job = {.code = code, .arguments = arguments, .tables = tables};
+    return choose_variant(&job, code, cut_of(arguments->dim));
+}
+
 aj_status cuda_launch(executable *code, const ir_arguments *arguments)
 {
     table_place tables[CUDA_TABLE_ROOTS];
     launch job = {.code = code, .arguments = arguments, .tables = tables};
     cut by = cut_of(arguments->dim);
-    uint32_t threads = by.rows * by.row;
-    cuda_variant key = {
-        .misaligned = is_misaligned(&job),
-        .large = threads >= LARGE_LAUNCH && code->plain->kernel.gains_if_large,
-        .tables = choose_tables(&job, threads),
-    };
-    TRY(cuda_check_process());
-    TRY(cuda_find_variant(code, key, &job.variant));
+    TRY(choose_variant(&job, code, by));
     atomic_store_explicit(&code->latest, job.variant, memory_order_release);
     if (!job.variant->key.tables)
         job.shared_bytes = 0;

@@ -168,8 +168,10 @@ static void load_variant(void *context)
             fn->rank = made->rank;
         PUSH(&made->entry.memory, &made->steps, ((binary_step){step->of, NULL}));
         made->steps.items[i].of.fn = fn;
+        executable *adopted = NULL;
         or_raise(made->device->backend->adopt(made->device, fn, step->binaries.items,
-                                              step->binaries.count, &made->steps.items[i].code));
+                                              step->binaries.count, &adopted));
+        made->steps.items[i].code = adopted;
     }
 
     const prepared_kernel *of = made->function->prepared;
