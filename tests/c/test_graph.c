@@ -192,7 +192,7 @@ static void test_a_launch_of_a_graph_is_a_write(void **state)
     assert_ok(aj_graph_launch(graph));
     apply("square", x, y);
     assert_ok(backward_of_sum(y));
-    assert_floats(grad_of(x), 2, 4);
+    assert_floats(grad_of(x), 0, 0); /* the fill ends its path */
     aj_graph_release(graph);
     finish();
 }
