@@ -337,6 +337,10 @@ AJ_API void aj_array_release(aj_array *array);
 /* Fills `info`, whose `size` the caller has set. */
 AJ_API aj_status aj_array_describe(const aj_array *array, aj_array_info *info);
 
+/* An element may be a struct with arrays, as handles. The array keeps alive those that are written,
+ * filled or copied into it. This tells whether `member`, which may be any pointer, is one. */
+AJ_API bool aj_array_holds(const aj_array *array, const aj_array *member);
+
 /* Gives the array's gradient, or NULL if it has none. */
 AJ_API aj_status aj_array_get_grad(aj_array *array, aj_array **out);
 
@@ -421,6 +425,22 @@ AJ_API aj_status aj_sort_pairs(aj_array *keys, aj_array *values, const aj_sort_o
  * are at least as long, and get an element for each run. `run_count` (i32) gets their number. */
 AJ_API aj_status aj_runlength_encode(aj_array *values, aj_array *run_values, aj_array *run_lengths,
                                      aj_array *run_count);
+
+/* Which node is coloured next: the one with the most coloured neighbours, or the most in all. */
+typedef enum {
+    AJ_COLORING_MCS,
+    AJ_COLORING_GREEDY
+} aj_coloring;
+
+/* Gives each node a colour from 0 that none of its neighbours has. `edges` has the shape (n, 2) and
+ * `colors` an element for each node, both of i32. The host does the work, and waits for them. */
+AJ_API aj_status aj_coloring_assign(aj_array *edges, aj_array *colors, aj_coloring algorithm,
+                                    int32_t *color_count);
+
+/* Recolours nodes until the largest group has at most `target_ratio` times the nodes of the
+ * smallest, none can move, or `*moves` is counted down to 0. */
+AJ_API aj_status aj_coloring_balance(aj_array *edges, aj_array *colors, int32_t color_count,
+                                     double target_ratio, int64_t *moves, double *ratio);
 
 /* ------------------------------------------------------------------------------------ sharing */
 

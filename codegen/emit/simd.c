@@ -1,6 +1,9 @@
 /* The frame of a CPU kernel: its arguments, and the loops over a task's threads. */
+#include <string.h>
+
 #include "codegen/emit/prelude.h"
 #include "codegen/emit/simd_internal.h"
+#include "codegen/ir/rewrite.h"
 
 enum {
     /* Past this many, expanding each in place costs more at compile time than it saves. */
@@ -130,6 +133,7 @@ static const char *assemble(const simd_emitter *e)
 typedef struct {
     simd_emitter emitter;
     simd_kernel *out;
+    arena *kept;
 } emit_job;
 
 static void emit_kernel(void *context)
@@ -156,11 +160,39 @@ static void emit_kernel(void *context)
     };
 }
 
+static simd_cost *copy_cost(arena *memory, const simd_cost *cost)
+{
+    simd_cost *first = NULL;
+    for (simd_cost **link = &first; cost; cost = cost->next, link = &(*link)->next) {
+        *link = arena_copy(memory, cost, 1, sizeof *cost);
+        (*link)->first_loop = copy_cost(memory, cost->first_loop);
+    }
+    return first;
+}
+
+/* The emitter's own memory is many times that of its result, which lives as long as the kernel. */
+static void emit_and_keep(void *context)
+{
+    emit_job *job = context;
+    emit_kernel(job);
+    simd_kernel *out = job->out;
+    out->fn = ir_clone(job->kept, out->fn);
+    out->source = arena_strndup(job->kept, out->source, strlen(out->source));
+    out->sums = arena_copy(job->kept, out->sums, out->fn->roots.count, sizeof *out->sums);
+    out->cost = copy_cost(job->kept, out->cost);
+}
+
 aj_status simd_emit(arena *memory, const ir_func *fn, const simd_options *options, simd_kernel *out)
 {
+    arena scratch = {0};
     emit_job job = {
-        .emitter = {.memory = memory, .fn = fn, .options = options, .out.body.memory = memory},
+        .emitter = {.memory = &scratch, .fn = fn, .options = options, .out.body.memory = &scratch},
+        .kept = memory,
         .out = out,
     };
-    return attempt(emit_kernel, &job);
+    aj_status status = attempt(emit_and_keep, &job);
+    arena_free(&scratch);
+    if (status != AJ_OK)
+        *out = (simd_kernel){0};
+    return status;
 }

@@ -1,5 +1,6 @@
 #include "codegen/front/atomic.h"
 
+#include "codegen/front/indexed.h"
 #include "codegen/front/operator.h"
 #include "codegen/front/tile.h"
 
@@ -114,7 +115,9 @@ const value *atomic_call(lowering *l, ir_op op, const call *made)
     const value *sorted[1 + AJ_MAX_DIMS + 2];
     call_sort_arguments(l, made, names, 1 + given + operands, sorted);
 
-    const value *array = sorted[0];
+    const value *array = type_is_indexed(sorted[0]->type) && sorted[0]->kind == VALUE_STRUCT
+                             ? sorted[0]->items[0]
+                             : sorted[0];
     if (array->kind != VALUE_ARRAY)
         lower_error(l, "'%s' needs an array first, not %s", made->name, value_describe(l, array));
     if (array->type->ndim != given)
@@ -124,7 +127,7 @@ const value *atomic_call(lowering *l, ir_op op, const call *made)
         value_expect_integer(l, sorted[1 + axis], "an index");
     check_element_type(l, made->name, op, array->type->element);
 
-    place target = place_subscript(l, place_of_value(array, NULL), sorted + 1, given);
+    place target = place_subscript(l, place_of_value(sorted[0], NULL), sorted + 1, given);
     const value *expected = op == IR_ATOMIC_CAS ? sorted[1 + given] : NULL;
     return apply(l, &target, op, expected, sorted[given + operands], true);
 }

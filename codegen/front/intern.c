@@ -233,9 +233,9 @@ static type array_model(const source_loc *loc, type_kind kind, const type *eleme
     if (type_is_numeric(element) && !element->size)
         raise_at(AJ_ERR_SOURCE, loc, "an array's elements cannot be empty, as %s is",
                  element->name);
-    if (element->holds_arrays)
+    if (element->element || (element->holds_arrays && kind != TYPE_ARRAY))
         raise_at(AJ_ERR_SOURCE, loc,
-                 "an array's elements cannot hold arrays, as %s does; store an index instead",
+                 "these elements cannot hold arrays, as %s does; only structs in a launch's array can",
                  element->name);
     return (type){.kind = kind, .element = element, .ndim = (uint32_t)ndim, .holds_arrays = true};
 }

@@ -185,9 +185,30 @@ static ir_value open_directory(lowering *l, reader *from, ir_lookup lookup, cons
     int32_t root = (int32_t)lookup.first_root;
     const argument given[] = {{.value = view_of_root(l, directory_type(l), root)}, {.value = id}};
     call search = {.name = "_row_of_id", .arguments = given, .count = COUNT_OF(given)};
-    const value *row = call_function(l, scope_find_function(l, search.name, true), &search);
+    overloads function = {.name = search.name, .library = library_find(search.name)};
+    const value *row = call_function(l, &function, &search);
     *from = (reader){lookup.first_root + 1, 1, root, value_cast(l, row, IR_I64)};
     return ir_binary(l->fn, IR_LE, ir_int(l->fn, IR_I64, 0), from->row);
+}
+
+static const value *read_fields(lowering *l, ir_lookup lookup, const value *id, const char *unknown)
+{
+    const type *of = lookup.type;
+    reader from;
+    ir_value found = lookup.source == IR_ID_ANY ? open_directory(l, &from, lookup, id)
+                                                : open_parameters(l, &from, lookup, id->scalars[0]);
+    ir_assert(l->fn, found, unknown);
+    if (from.row) /* unlike an assertion, this gives the loads an operand that keeps them after it
+                   */
+        from.row = ir_index(l->fn, from.row, ir_shape(l->fn, from.directory, 0), from.directory, 0);
+
+    const value **items = NEW_ARRAY(l->memory, const value *, of->field_count);
+    for (uint32_t i = 0; i < of->field_count; i++) {
+        const type *field = of->fields[i].type;
+        items[i] =
+            field->kind == TYPE_ARRAY ? read_array(l, &from, field) : read_numeric(l, &from, field);
+    }
+    return value_record(l, of, items);
 }
 
 const value *lookup_call(lowering *l, const call *made)
@@ -201,21 +222,17 @@ const value *lookup_call(lowering *l, const call *made)
 
     bool may_change = l->ids_change && ir_at(l->fn, id->scalars[0])->op == IR_LOCAL_LOAD;
     ir_lookup lookup = find_lookup(l, of, may_change ? 0 : origin_of(l, id->scalars[0]));
-    reader from;
-    ir_value found = lookup.source == IR_ID_ANY ? open_directory(l, &from, lookup, id)
-                                                : open_parameters(l, &from, lookup, id->scalars[0]);
-    ir_assert(l->fn, found,
-              arena_printf(l->memory, "this is not the id of a %s that exists on this device",
-                           type_public_name(of->name)));
-    if (from.row) /* unlike an assertion, this gives the loads an operand that keeps them after it
-                   */
-        from.row = ir_index(l->fn, from.row, ir_shape(l->fn, from.directory, 0), from.directory, 0);
+    return read_fields(l, lookup, id,
+                       arena_printf(l->memory,
+                                    "this is not the id of a %s that exists on this device",
+                                    type_public_name(of->name)));
+}
 
-    const value **items = NEW_ARRAY(l->memory, const value *, of->field_count);
-    for (uint32_t i = 0; i < of->field_count; i++) {
-        const type *field = of->fields[i].type;
-        items[i] =
-            field->kind == TYPE_ARRAY ? read_array(l, &from, field) : read_numeric(l, &from, field);
-    }
-    return value_record(l, of, items);
+const value *lookup_held(lowering *l, const type *of, ir_value handle)
+{
+    const type *holder = intern_record(l->fn->loc, "_Held", &(type_field){"array", of, 0}, 1);
+    return read_fields(l, find_lookup(l, holder, 0), value_scalar(l, handle),
+                       "this element holds an array that the launch does not know; set elements "
+                       "from structs on the host, before a graph is captured")
+        ->items[0];
 }

@@ -1,6 +1,8 @@
 /* Reading and writing places. subscript.c narrows them. */
 #include "codegen/front/place.h"
 
+#include "codegen/front/held.h"
+
 #include "codegen/front/tile.h"
 
 static const type *placeable_type(const value *v)
@@ -147,6 +149,8 @@ const value *place_read(lowering *l, const place *from)
 {
     if (has_many_roots(from))
         return access_each_root(l, from, IR_LOAD, NULL, NULL);
+    if (from->kind == PLACE_ELEMENT && from->type->holds_arrays)
+        return held_read(l, from);
     if (from->kind != PLACE_ELEMENT && !from->part.picks)
         return from->kind == PLACE_VALUE ? from->value : slot_read(l, from->slot);
 
@@ -182,6 +186,9 @@ void place_write(lowering *l, const place *to, const value *given)
                        "be assigned");
     if (to->kind == PLACE_ELEMENT)
         tile_check_writable(l, to->element);
+    if (to->kind == PLACE_ELEMENT && to->type->holds_arrays)
+        lower_error(l, "only the host can set which arrays an element holds; assign its other "
+                       "fields one by one");
     if (has_many_roots(to)) {
         access_each_root(l, to, IR_STORE, NULL, given);
         return;

@@ -26,6 +26,7 @@ typedef struct {
     slot *slot;
     const array_view *element;
     uint32_t first_leaf; /* within the element */
+    uint32_t offset;     /* likewise, in bytes */
     selection part;      /* all of it, if there are no picks */
 } place;
 

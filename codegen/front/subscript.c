@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "codegen/front/construct.h"
+#include "codegen/front/indexed.h"
 #include "codegen/front/place.h"
 #include "support/suggest.h"
 
@@ -171,6 +172,8 @@ place place_subscript(lowering *l, place base, const value *const *subscripts, u
     if (whole->kind == VALUE_TYPE)
         return place_of_value(
             value_type(l, construct_fixed_type(l, whole->type, subscripts, count)), NULL);
+    if (type_is_indexed(whole->type))
+        return indexed_subscript(l, whole, subscripts, count);
     if (whole->kind == VALUE_TUPLE && count == 1)
         return place_of_value(subscript_tuple(l, whole, subscripts[0]), NULL);
     if (whole->kind != VALUE_ARRAY)
@@ -197,6 +200,7 @@ static place struct_field(lowering *l, place base, const char *name)
         }
         if (base.kind == PLACE_ELEMENT) {
             base.type = field->type;
+            base.offset += field->offset;
             return base;
         }
         const char *path = base.name;
@@ -275,6 +279,8 @@ static const value *attribute_of(lowering *l, const value *v, const char *name)
 
 place place_field(lowering *l, place base, const char *name)
 {
+    if (type_is_indexed(base.type) && (strcmp(name, "dtype") == 0 || strcmp(name, "ndim") == 0))
+        base = struct_field(l, base, "data");
     if (base.type && base.type->kind == TYPE_STRUCT)
         return struct_field(l, base, name);
     if (narrow_to_component(l, &base, name))

@@ -27,8 +27,9 @@ aj_status aj_type_layout(const char *spelling, size_t *size, size_t *alignment)
 static aj_status parse_element(const char *dtype, const type **out)
 {
     TRY(type_parse(dtype, out));
-    if ((*out)->kind == TYPE_ARRAY || (*out)->holds_arrays)
-        return fail(AJ_ERR_TYPE, "the elements of an array cannot hold arrays, as %s does",
+    if ((*out)->element)
+        return fail(AJ_ERR_TYPE,
+                    "only structs can hold arrays in an array's elements, and %s is none",
                     (*out)->name);
     return AJ_OK;
 }

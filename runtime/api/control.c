@@ -101,7 +101,7 @@ static aj_status record_again(aj_tape *tape, const op *work, aj_array **stand_in
         if (gradients[i])
             TRY(tape_add_source(tape, stand_ins[i], gradients[i]));
     }
-    array_map map = {state->arrays.items, stand_ins, work->count};
+    array_map map = {state->arrays.items, stand_ins, work->count, false};
     TRY(aj_tape_begin(tape));
     TRY(control_submit(work->kind, stand_ins[0], state->bodies, &map));
     TRY(aj_tape_end(tape));
@@ -169,7 +169,7 @@ static aj_status run(const op *work)
     const control *state = (control *)work->as.custom;
     if (!capture_current()) { /* as in a replay */
         recorder *tape = recorder_pause();
-        array_map map = {state->arrays.items, work->arrays, work->count};
+        array_map map = {state->arrays.items, work->arrays, work->count, false};
         aj_status status = control_submit(work->kind, work->arrays[0], state->bodies, &map);
         recorder_resume(tape);
         return status;

@@ -1,5 +1,6 @@
 #include "runtime/api/graph.h"
 
+#include "runtime/op/lookup.h"
 #include "runtime/op/untracked.h"
 #include "runtime/tape/tape.h"
 #include "support/abi.h"
@@ -106,8 +107,8 @@ static aj_status submit_again(const op *work, const array_map *map)
     if (work->kind == OP_IF || work->kind == OP_WHILE)
         return control_submit(work->kind, stand_in_for(map, work->arrays[0]), control_bodies(work),
                               map);
-    if (!map)
-        return op_submit(work);
+    if (!map || map->rebinds)
+        return map ? lookups_submit_rebound(work) : op_submit(work);
     scratch room;
     aj_array **arrays = (aj_array **)scratch_get(&room, work->count * sizeof *arrays);
     for (uint32_t i = 0; arrays && i < work->count; i++)
@@ -163,15 +164,53 @@ aj_status graph_submit(const aj_graph *graph, const array_map *map)
         return run_as_recorded((aj_graph *)graph);
     if (graph->has_derivatives || (graph->recorded_by && !(is_recorded && graph->has_run)))
         return run_untracked((aj_graph *)graph);
-    TRY(graph_check(graph));
+    TRY(map && map->rebinds ? dependencies_pass_on(&graph->objects) : graph_check(graph));
     for (const graph_op *listed = graph->first_op; listed; listed = listed->next)
         TRY(submit_again(&listed->work, map));
+    return AJ_OK;
+}
+
+static bool can_rebind(const aj_graph *graph)
+{
+    if (graph && (graph->has_derivatives || graph->recorded_by))
+        return false;
+    for (const graph_op *listed = graph ? graph->first_op : NULL; listed; listed = listed->next) {
+        const op *work = &listed->work;
+        bool has_bodies = op_is_custom(work) && work->kind != OP_CUSTOM;
+        if (work->kind == OP_CUSTOM || !lookups_can_rebind(work) ||
+            (has_bodies &&
+             !(can_rebind(control_bodies(work)[0]) && can_rebind(control_bodies(work)[1]))))
+            return false;
+    }
+    return true;
+}
+
+/* A graph that only queries a grid or mesh follows it to new arrays, by capturing its ops again.
+ * One that is part of another graph stays as it is. */
+static aj_status follow_objects(aj_graph *graph)
+{
+    if (!dependencies_need_rebinding(&graph->objects) || graph->references != 1 || modes_name() ||
+        !can_rebind(graph))
+        return AJ_OK;
+    TRY(aj_capture_begin());
+    aj_status status = graph_submit(graph, &(array_map){.rebinds = true});
+    aj_graph *fresh = NULL;
+    if (status != AJ_OK) {
+        (void)aj_capture_end(NULL);
+        return status;
+    }
+    TRY(aj_capture_end(&fresh));
+    aj_graph old = *graph;
+    *graph = *fresh;
+    *fresh = old;
+    aj_graph_release(fresh);
     return AJ_OK;
 }
 
 aj_status aj_graph_launch(aj_graph *graph)
 {
     REQUIRE(graph);
+    TRY(follow_objects(graph));
     if (recorder_current() || tangent_current())
         return graph_submit(graph, NULL);
 

@@ -11,6 +11,7 @@ typedef struct {
     aj_array *const *originals;
     aj_array *const *stand_ins;
     uint32_t count;
+    bool rebinds; /* ids stand for their objects' present arrays */
 } array_map;
 
 /* Submits the graph's ops again. Either may be NULL. */

@@ -1,6 +1,7 @@
 /* The public calls that read, write and map an array's elements. */
 #include "runtime/device/deferred.h"
 #include "runtime/memory/checksum.h"
+#include "runtime/memory/members.h"
 #include "runtime/op/barrier.h"
 #include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
@@ -40,6 +41,7 @@ aj_status aj_array_write(aj_array *array, const void *host, size_t bytes)
     REQUIRE(array);
     TRY(check_writable(array));
     TRY(check_host_memory(array, host, bytes));
+    TRY(members_note_write(array, host, (size_t)array->layout.count));
     return bytes ? op_submit(&(op){OP_WRITE, 1, &array, {.data = host}}) : AJ_OK;
 }
 
@@ -49,6 +51,7 @@ aj_status aj_array_copy(aj_array *to, aj_array *from)
     REQUIRE(from);
     TRY(check_writable(to));
     TRY(array_check_like(from, to, "the source of the copy"));
+    TRY(members_note_copy(to, from));
     return to->layout.count ? op_submit(&(op){OP_COPY, 2, (aj_array *[]){to, from}, {NULL}})
                             : AJ_OK;
 }
@@ -60,6 +63,7 @@ aj_status aj_array_fill(aj_array *array, const void *element, size_t bytes)
     if (element && bytes != array->type->size)
         return fail(AJ_ERR_ARGUMENT, "an element of type %s has %u bytes, not %zu",
                     array->type->name, array->type->size, bytes);
+    TRY(members_note_write(array, element, element != NULL));
     return array->layout.count ? op_submit(&(op){OP_FILL, 1, &array, {.element = element}}) : AJ_OK;
 }
 

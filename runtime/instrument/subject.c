@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "runtime/op/elements.h"
+#include "runtime/op/held.h"
 #include "runtime/op/modes.h"
 
 /* A GPU's room for checkpoints, which every device can afford. */
@@ -15,6 +16,10 @@ aj_status subject_bind(call *out, scratch *room, aj_kernel *kernel, const aj_lau
     const char *mode = modes_name();
     if (mode)
         return fail(AJ_ERR_STATE, "cannot %s %s; end that first", action, mode);
+
+    if (held_are_written(out))
+        return fail(AJ_ERR_UNSUPPORTED,
+                    "cannot %s in a kernel that writes arrays that elements hold", action);
 
     settings *in_effect = &out->spec.settings;
     in_effect->of[OPTION_CHECK_BOUNDS] = true;

@@ -30,6 +30,7 @@ enum {
     NOTES_OF_TANGENTS,
     NOTES_OF_STALE_PARTS,
     NOTES_OF_HOOKS,
+    NOTES_OF_MEMBERS,
     BUFFER_NOTES
 };
 
@@ -59,6 +60,7 @@ typedef struct buffer {
     /* Layers above keep notes on it. Each sets its function, which runs before the memory goes. */
     void (*_Atomic forget[BUFFER_NOTES])(struct buffer *memory);
     struct write_hook *_Atomic hooks; /* see op/barrier.h */
+    struct member_list *members;      /* see members.h; changes under the runtime's lock */
     interval_set stale_parts;         /* see op/stale.h */
     _Atomic bool ever_seeded;
     untracked_stamp untracked;

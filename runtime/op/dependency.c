@@ -9,6 +9,7 @@
 struct id_binding {
     _Atomic size_t references;
     _Atomic uint64_t stamp; /* a hash of the fields, so it returns if they do */
+    _Atomic bool is_dropped;
     const char *advice;
 };
 
@@ -17,6 +18,7 @@ typedef struct dependency {
     struct dependency *next;
     id_binding *on;
     bool is_used;
+    bool is_built;
     bool queries_first; /* before any build, so it needs the object as it was at `start` */
     bool has_gap;       /* the object changed in the midst of the work, unrecorded */
     uint64_t start;
@@ -38,6 +40,12 @@ id_binding *binding_retain(id_binding *of)
     if (of)
         of->references++;
     return of;
+}
+
+void binding_drop(id_binding *of)
+{
+    if (of)
+        of->is_dropped = true;
 }
 
 void binding_release(id_binding *of)
@@ -87,6 +95,8 @@ static aj_status find_in_recorders(id_binding *on, dependency *out[RECORDERS])
 
 static void note_use(dependency *in, object_use how)
 {
+    if (in && how == USE_BUILD)
+        in->is_built = true;
     if (!in || in->is_used)
         return;
     in->is_used = true;
@@ -149,9 +159,33 @@ aj_status dependencies_check(const dependency_set *set, const char *refusal)
                         "run would not start as the first did; record a refit or build before the "
                         "first query",
                         refusal);
-        TRY(binding_note_use(each->on, each->queries_first ? USE_QUERY : USE_BUILD));
+    }
+    return dependencies_pass_on(set);
+}
+
+aj_status dependencies_pass_on(const dependency_set *set)
+{
+    for (const dependency *each = set->first; each; each = each->next) {
+        if (each->is_used && each->queries_first)
+            TRY(binding_note_use(each->on, USE_QUERY));
+        if (each->is_built)
+            TRY(binding_note_use(each->on, USE_BUILD));
     }
     return AJ_OK;
+}
+
+bool dependencies_need_rebinding(const dependency_set *set)
+{
+    bool any_changed = false;
+    for (const dependency *each = set->first; each; each = each->next) {
+        bool has_changed = each->end != each->on->stamp;
+        bool is_steady = !each->has_gap && (!each->queries_first || each->start == each->end);
+        if (each->is_used &&
+            (!is_steady || (has_changed && (each->is_built || each->on->is_dropped))))
+            return false;
+        any_changed |= each->is_used && has_changed;
+    }
+    return any_changed;
 }
 
 void dependencies_clear(dependency_set *set)

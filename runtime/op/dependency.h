@@ -13,6 +13,7 @@ typedef struct id_binding id_binding;
  * set. */
 id_binding *binding_new(const char *advice);
 id_binding *binding_retain(id_binding *of);
+void binding_drop(id_binding *of); /* its object is gone */
 void binding_release(id_binding *of);
 
 typedef enum {
@@ -34,5 +35,11 @@ typedef struct {
 /* Fails if the work is out of date, with a message that starts with `refusal`. Otherwise the
  * thread's tape and graph come to rely on the same. */
 aj_status dependencies_check(const dependency_set *set, const char *refusal);
+
+/* The second half of that alone. */
+aj_status dependencies_pass_on(const dependency_set *set);
+
+/* Whether the work is out of date only in live objects that it merely queries. */
+bool dependencies_need_rebinding(const dependency_set *set);
 
 void dependencies_clear(dependency_set *set);

@@ -139,6 +139,16 @@ static aj_status fill_directory(directory *made, aj_array **out)
     return aj_array_write(*out, made->rows, bytes);
 }
 
+aj_status id_directory_of(const type *of, uint64_t wanted, aj_device *device, id_record **records,
+                          size_t count, aj_array **out)
+{
+    directory made = {
+        .type = of, .wanted = wanted, .device = device, .records = records, .count = count};
+    aj_status status = fill_directory(&made, out);
+    mem_free(made.rows);
+    return status;
+}
+
 aj_status id_directory_make(const type *of, uint64_t wanted, aj_device *device, aj_array **out)
 {
     directory made = {.type = of, .wanted = wanted, .device = device};

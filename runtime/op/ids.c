@@ -34,8 +34,7 @@ void id_record_release(id_record *record)
 }
 
 /* The bytes of the values follow the fields. */
-static id_record *record_new(aj_device *device, const char *kind, const aj_arg *fields,
-                             size_t count)
+id_record *id_record_new(aj_device *device, const char *kind, const aj_arg *fields, size_t count)
 {
     size_t bytes = sizeof(id_record) + count * sizeof *fields;
     for (size_t i = 0; i < count; i++)
@@ -101,7 +100,7 @@ static aj_status make_room(void)
 aj_status id_create(aj_device *device, const char *kind, const char *advice, uint64_t *out)
 {
     *out = 0;
-    id_record *record = record_new(device, kind, NULL, 0);
+    id_record *record = id_record_new(device, kind, NULL, 0);
     if (!record)
         return AJ_ERR_MEMORY;
     record->binding = advice ? binding_new(advice) : NULL;
@@ -122,7 +121,7 @@ aj_status id_update(uint64_t id, const aj_arg *fields, size_t count)
     id_record *old = id_find(id);
     if (!old)
         return fail(AJ_ERR_INTERNAL, "an id was updated after it was dropped");
-    id_record *record = record_new(old->device, old->kind, fields, count);
+    id_record *record = id_record_new(old->device, old->kind, fields, count);
     aj_status status = record ? binding_change(old->binding, fields, count) : AJ_ERR_MEMORY;
     if (status == AJ_OK) {
         record->id = id;
@@ -163,6 +162,8 @@ void id_drop(uint64_t id)
         memmove((void *)place, (void *)(place + 1), after * sizeof *place);
     }
     runtime_unlock();
+    if (old)
+        binding_drop(old->binding);
     id_record_release(old);
 }
 

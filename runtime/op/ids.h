@@ -29,6 +29,9 @@ typedef struct {
     aj_arg fields[];
 } id_record;
 
+/* A record that is in no table, and has no id yet. NULL with the error set. */
+id_record *id_record_new(aj_device *device, const char *kind, const aj_arg *fields, size_t count);
+
 /* NULL if the id is not in the table. The caller releases the record. */
 id_record *id_find(uint64_t id);
 

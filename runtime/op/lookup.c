@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "codegen/front/intern.h"
+#include "runtime/op/held.h"
 #include "runtime/op/id_directory.h"
 
 static uint64_t id_of(const ir_lookup *lookup, const ir_bits *params)
@@ -123,7 +124,12 @@ static aj_status check_only_read(const call *launch, const ir_lookup *lookup, ui
     const ir_root *root = &fn->roots.items[index];
     bool lacks_tape = (launch->flags & AJ_LAUNCH_ADJOINT) && type_is_numeric(root->element) &&
                       type_has_floats(root->element);
-    if (!(root->usage & IR_WRITES) && !lacks_tape)
+    if (lookup_is_held(lookup) && lacks_tape)
+        return fail_at(
+            AJ_ERR_GRADIENT, lookup->loc,
+            "kernel '%s' reads arrays that elements hold, so only a tape can run its adjoint",
+            fn->name);
+    if (lookup_is_held(lookup) || (!(root->usage & IR_WRITES) && !lacks_tape))
         return AJ_OK;
     return fail_at(lacks_tape ? AJ_ERR_GRADIENT : AJ_ERR_UNSUPPORTED, lookup->loc,
                    "kernel '%s' reaches '%s' through an id that it loads or chooses as it runs, "
@@ -146,6 +152,8 @@ static aj_status bind_directory(const call *launch, const ir_lookup *lookup, aj_
         }
         root++;
     }
+    if (lookup_is_held(lookup))
+        return held_directory_make(launch, lookup, wanted, arrays + lookup->first_root);
     return id_directory_make(of, wanted, launch->spec.device, arrays + lookup->first_root);
 }
 
@@ -157,4 +165,58 @@ aj_status lookups_bind_directories(const call *launch, aj_array **arrays)
             TRY(bind_directory(launch, &fn->lookups.items[i], arrays));
     }
     return AJ_OK;
+}
+
+/* ------------------------------------------------------------------------------- binding again */
+
+bool lookups_can_rebind(const op *work)
+{
+    const ir_func *fn = work->kind == OP_LAUNCH ? work->as.launch->prepared->typed->lowered : NULL;
+    for (uint32_t i = 0; fn && i < fn->lookups.count; i++) {
+        if (fn->lookups.items[i].source == IR_ID_ANY && !lookup_is_held(&fn->lookups.items[i]))
+            return false;
+    }
+    return true;
+}
+
+/* Leaves the arrays of a released object NULL. */
+static aj_status bind_live(const ir_func *fn, ir_bits *params, aj_array **found)
+{
+    for (uint32_t i = 0; i < fn->lookups.count; i++) {
+        const ir_lookup *lookup = &fn->lookups.items[i];
+        id_record *record = lookup->source == IR_ID_ANY ? NULL : id_find(id_of(lookup, params));
+        aj_status status = AJ_OK;
+        if (record && is_of_kind(record, lookup))
+            status = bind_fields(lookup, record, params, found);
+        id_record_release(record);
+        TRY(status);
+    }
+    return AJ_OK;
+}
+
+aj_status lookups_submit_rebound(const op *work)
+{
+    if (work->kind != OP_LAUNCH)
+        return op_submit(work);
+    call launch = *work->as.launch;
+    const ir_func *fn = launch.prepared->typed->lowered;
+    size_t param_bytes = fn->params.count * sizeof(ir_bits);
+    ir_bits *params = mem_alloc(param_bytes + 2 * (size_t)work->count * sizeof(aj_array *) + 1);
+    if (!params)
+        return AJ_ERR_MEMORY;
+    aj_array **found = (aj_array **)(params + fn->params.count);
+    aj_array **arrays = found + work->count;
+    launch.spec.params = memcpy(params, launch.spec.params, param_bytes);
+    op rebound = *work;
+    rebound.as.launch = &launch;
+
+    aj_status status = bind_live(fn, params, found);
+    for (uint32_t i = 0; i < work->count; i++)
+        arrays[i] = found[i] ? found[i] : work->arrays[i];
+    if (status == AJ_OK)
+        status = op_submit_on(&rebound, arrays, op_submit);
+    for (uint32_t i = 0; i < work->count; i++)
+        aj_array_release(found[i]);
+    mem_free(params);
+    return status;
 }

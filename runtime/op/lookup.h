@@ -2,7 +2,7 @@
  * they stand for. */
 #pragma once
 
-#include "runtime/op/arguments.h"
+#include "runtime/op/op.h"
 
 /* These fill in the parameters and arrays that the lookups add, which must start as zeros. The
  * caller releases those arrays, also after a failure. */
@@ -13,3 +13,8 @@ aj_status lookups_bind(const typed_kernel *of, aj_device **device, ir_bits *para
 
 /* For the others, once the launch has its prepared kernel. */
 aj_status lookups_bind_directories(const call *launch, aj_array **arrays);
+
+/* Submits a kept launch again, with the arrays that its live ids stand for now. It must have no
+ * directory of ids, whose copies are work of their own. */
+bool lookups_can_rebind(const op *work);
+aj_status lookups_submit_rebound(const op *work);

@@ -25,7 +25,13 @@ VALUE_EPSILONS = 16
 GRADIENT_EPSILONS = 64
 
 # These have state, effects or no reference, so OWN_TESTS test them one by one.
-OWN_TESTS = ["test_builtins_*.py", "test_hash_grid.py", "test_bvh.py", "test_mesh*.py"]
+OWN_TESTS = [
+    "test_builtins_*.py",
+    "test_hash_grid.py",
+    "test_bvh.py",
+    "test_mesh*.py",
+    "test_textures.py",
+]
 CHAPTERS_WITH_OWN_TESTS = {
     "Random numbers",
     "Noise",
@@ -33,6 +39,7 @@ CHAPTERS_WITH_OWN_TESTS = {
     "Hash grids",
     "Bounding volume hierarchies",
     "Meshes",
+    "Textures",
     "Rays and meshes",
     "Points and meshes",
     "Atomics",

@@ -73,7 +73,7 @@ class Scene:
 
 
 @pytest.mark.parametrize("work", ["query", "listed query", "refit"])
-def test_work_waits_for_a_mesh_to_have_its_points_back(record, work):
+def test_work_follows_a_mesh_or_waits_for_it_to_have_its_points_back(record, work):
     scene = Scene()
     ids = wp.array([scene.mesh.id], dtype=wp.uint64)
     again = record(
@@ -84,8 +84,12 @@ def test_work_waits_for_a_mesh_to_have_its_points_back(record, work):
         }[work]
     )
     scene.mesh.points = floor(2)
-    with pytest.raises(wp.Error, match=ASSIGNED):
+    if record is as_graph and work == "query":
         again()
+        assert scene.result() == 2
+    else:
+        with pytest.raises(wp.Error, match=ASSIGNED):
+            again()
 
     scene.first.assign(corners(3))
     scene.mesh.points = scene.first[:]

@@ -200,3 +200,15 @@ def test_a_suggested_block_size_can_be_launched(device):
     out = wp.zeros(1, dtype=int)
     wp.launch(store_flag, 1, [True, out], block_dim=block_dim)
     assert out.list() == [2]
+
+
+def test_a_graph_that_only_queries_follows_a_grid_that_grows(device):
+    grid, counts, once = wp.HashGrid(16, 16, 16), wp.zeros(1, dtype=int), wp.ones(1, dtype=int)
+    with wp.ScopedCapture() as capture:
+        wp.launch(count_candidates, 1, [grid.id, counts])
+        wp.capture_if(once, lambda: wp.launch(count_candidates, 1, [grid.id, counts]))
+    for points, expected in ((points_along_x()[:4], 2), (points_along_x(), 6)):
+        grid.build(points, 2.0)
+        counts.zero_()
+        wp.capture_launch(capture.graph)
+        assert counts.list() == [2 * expected]

@@ -135,6 +135,8 @@ if _TYPE_CHECKING:
     from adjit._spatial.hash_grid import *
     from adjit._interop.public import *
     from adjit._spatial.mesh import *
+    from adjit._spatial.texture import *
+    from adjit._run.indexed import *
     from adjit._devices.peer import *
     from adjit._devices.pool import *
     from adjit._devices.profile import *
@@ -156,6 +158,8 @@ _LAZY_PARTS = (
     "_spatial.hash_grid",
     "_interop.public",
     "_spatial.mesh",
+    "_spatial.texture",
+    "_run.indexed",
 )
 
 

@@ -9,14 +9,24 @@ from adjit._arrays.array import allocate, array, require_array
 from adjit._core import native as _native
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import check, lib
+from adjit._spatial.coloring import (
+    GraphColoringAlgorithm,
+    graph_coloring_assign,
+    graph_coloring_balance,
+    graph_coloring_get_groups,
+)
 from adjit._types import layout as _layout
 from adjit._types.scalars import dtype_from_numpy, int32
 
 __all__ = [
+    "GraphColoringAlgorithm",
     "array_cast",
     "array_inner",
     "array_scan",
     "array_sum",
+    "graph_coloring_assign",
+    "graph_coloring_balance",
+    "graph_coloring_get_groups",
     "radix_sort_pairs",
     "runlength_encode",
     "segmented_sort_pairs",

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 
 import numpy as np
 
-from adjit._arrays import protocols, sharing
+from adjit._arrays import held, protocols, sharing
 from adjit._core import native, untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import Extents, check, create, lib
@@ -231,7 +231,14 @@ class array(protocols.Shareable, Generic[Element]):
         host = host.reshape(extents + dtype._shape_)
         rank = len(extents)
         packed = layout.is_row_major(dtype._shape_, host.strides[rank:], host.itemsize)
-        if copy or not device.is_cpu or not packed or not host.flags.aligned or not host.size:
+        if (
+            copy
+            or not device.is_cpu
+            or not packed
+            or not host.flags.aligned
+            or not host.size
+            or held.holds_arrays(dtype)
+        ):
             self._allocate(dtype, extents, device, native.UNINITIALIZED)._write(host)
             self._depend_on(data)
             return
@@ -353,6 +360,10 @@ class array(protocols.Shareable, Generic[Element]):
 
     def __reduce__(self) -> tuple[Any, ...]:
         """A pickle holds the elements, never the handle."""
+        if held.holds_arrays(self.dtype):
+            raise ArgumentTypeError(
+                "an array that holds arrays cannot be pickled; pickle its list()"
+            )
         return _restore, (self._read(), self.dtype, self.device.alias, self.requires_grad)
 
     def __deepcopy__(self, memo: object = None) -> array:
@@ -416,8 +427,19 @@ class array(protocols.Shareable, Generic[Element]):
 
     # ---------------------------------------------------------------------------------- contents
 
-    def _write(self, host: np.ndarray[Any, Any]) -> None:
+    def _write(self, host: np.ndarray[Any, Any], source: array | None = None) -> None:
+        """`source` is an array that some of the elements were read from."""
         host = np.ascontiguousarray(host)
+        if held.holds_arrays(self.dtype):
+            holders = [each._array_handle for each in (self, source) if each is not None]
+            held.check_handles(
+                self.dtype,
+                host,
+                lambda handle: (
+                    handle in live_arrays
+                    or any(lib.aj_array_holds(each, handle) for each in holders)
+                ),
+            )
         check(lib.aj_array_write(self._array_handle, host.ctypes.data, host.nbytes))
 
     def _read(self) -> np.ndarray[Any, Any]:
@@ -452,7 +474,23 @@ class array(protocols.Shareable, Generic[Element]):
         if issubclass(self.dtype, ScalarValue):
             return builtins.list(self._marked(elements.tolist()))
         origin = untracked.origin_of_read(self._array_handle)
-        return [untracked.mark(self.dtype._unpack_(element), origin) for element in elements]
+        values = [untracked.mark(self.dtype._unpack_(element), origin) for element in elements]
+        if held.holds_arrays(self.dtype):
+            for value, element in zip(values, elements, strict=True):
+                held.attach_arrays(value, element, self._member)
+        return values
+
+    def _member(self, handle: int, kind: ArrayType) -> array | None:
+        """The array that an element holds."""
+        if not lib.aj_array_holds(self._array_handle, handle):
+            return None
+        found = live_arrays.get(handle)
+        if found is None:
+            found = array.__new__(array)._adopt(
+                lib.aj_array_retain(handle), kind.dtype, self.device
+            )
+            found._device = get_device(lib.aj_device_name(found._describe().device).decode())
+        return found
 
     def cptr(self) -> np.ndarray[Any, Any]:
         """A flat view of a contiguous CPU array, in which a struct's fields are attributes."""
@@ -505,7 +543,12 @@ class array(protocols.Shareable, Generic[Element]):
     # ------------------------------------------------------------------------------------- views
 
     def __getitem__(self, key: Any) -> Any:
-        """A view. With an integer for every axis, a copy of that element."""
+        """A view. With an integer for every axis, a copy of that element.
+
+        With an array of indices for some axes, an indexed array.
+        """
+        if any(isinstance(part, array) for part in (key if isinstance(key, tuple) else (key,))):
+            return protocols.pick(self, key)
         offset, shape, strides = layout.select(key, self.shape, self.strides)
         if shape:
             return self._view(offset, shape, strides)

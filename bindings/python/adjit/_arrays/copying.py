@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from adjit._arrays.array import array, require_array
 from adjit._arrays.creation import allocate_like
@@ -43,15 +43,31 @@ def _check_stream(stream: Stream, dest: array, src: array) -> None:
         )
 
 
+def _copy_indexed(dest: Any, src: Any, has_options: bool) -> None:
+    for each in (dest, src):
+        require_array(getattr(each, "data", each), "each side of a copy")
+    if has_options or (dest.shape, dest.dtype._spelling_) != (src.shape, src.dtype._spelling_):
+        raise ArgumentError(
+            f"an indexed array is copied whole, between equal shapes and types, not from {src!r}"
+            f" to {dest!r}"
+        )
+    if isinstance(src, array):
+        dest._copy_from_(src)
+    else:
+        src._copy_to_(dest)
+
+
 def copy(
-    dest: array,
-    src: array,
+    dest: Any,
+    src: Any,
     dest_offset: int = 0,
     src_offset: int = 0,
     count: int = 0,
     stream: Stream | None = None,
 ) -> None:
     """Copy `count` elements, by default all of `src`, between any devices. A tape records it."""
+    if hasattr(src, "_copy_to_") or hasattr(dest, "_copy_from_"):
+        return _copy_indexed(dest, src, bool(dest_offset or src_offset or count or stream))
     require_array(dest, "the destination")
     require_array(src, "the source")
     if stream is not None:
@@ -76,7 +92,7 @@ def copy(
 
 
 def clone(
-    src: array,
+    src: Any,
     device: DeviceLike = None,
     requires_grad: bool | None = None,
     pinned: bool | None = None,

@@ -36,7 +36,7 @@ def allocate_like(
     flags: int,
 ) -> array:
     """What is None is as in `src`."""
-    require_array(src, "the source")
+    require_array(getattr(src, "data", src), "the source")
     target = get_device(device or src.device)
     requires_grad = src.requires_grad if requires_grad is None else requires_grad
     pinned = src.pinned if pinned is None else pinned

@@ -1,4 +1,4 @@
-"""The protocols of other libraries' arrays. What implements them is loaded on first use."""
+"""The protocols of other kinds of array. What implements them is loaded on first use."""
 
 from __future__ import annotations
 
@@ -24,6 +24,11 @@ def is_array(value: Any) -> bool:
 def borrow(value: Any, dtype: Any = None) -> Any:
     """A Loan of another library's array."""
     return _load("foreign").borrow(value, dtype)
+
+
+def pick(data: Any, key: Any) -> Any:
+    """The indexed array `data[key]`."""
+    return import_module("adjit._run.indexed").pick(data, key)
 
 
 class Shareable:

@@ -37,25 +37,26 @@ __all__ = [
     "sample_unit_sphere", "sample_unit_sphere_surface", "sample_unit_square", "sign", "sin", "sinh",
     "skew", "smooth_normalize", "smoothstep", "spatial_adjoint", "spatial_bottom", "spatial_cross",
     "spatial_cross_dual", "spatial_dot", "spatial_top", "sqrt", "step", "stop_gradient", "sub",
-    "svd2", "svd3", "tan", "tanh", "tid", "tile", "tile_arange", "tile_argmax", "tile_argmin",
-    "tile_assign", "tile_astype", "tile_atomic_add", "tile_atomic_add_indexed", "tile_axpy",
-    "tile_broadcast", "tile_bvh_query_aabb", "tile_bvh_query_next", "tile_bvh_query_ray",
-    "tile_cholesky", "tile_cholesky_inplace", "tile_cholesky_solve", "tile_cholesky_solve_inplace",
-    "tile_copy", "tile_diag_add", "tile_dot", "tile_empty", "tile_extract", "tile_fft", "tile_fill",
-    "tile_from_thread", "tile_full", "tile_ifft", "tile_ldlt", "tile_load", "tile_load_indexed",
-    "tile_lower_solve", "tile_lower_solve_inplace", "tile_lu", "tile_map", "tile_matmul",
-    "tile_max", "tile_mesh_query_aabb", "tile_mesh_query_aabb_next", "tile_min", "tile_ones",
-    "tile_query_valid", "tile_randf", "tile_randi", "tile_reduce", "tile_reshape",
-    "tile_scan_exclusive", "tile_scan_inclusive", "tile_scan_max_inclusive",
-    "tile_scan_min_inclusive", "tile_scatter_add", "tile_scatter_masked", "tile_slice_indexed",
-    "tile_sort", "tile_squeeze", "tile_stack", "tile_stack_clear", "tile_stack_count",
-    "tile_stack_pop", "tile_stack_push", "tile_store", "tile_store_indexed", "tile_sum",
-    "tile_take", "tile_transpose", "tile_upper_solve", "tile_upper_solve_inplace", "tile_view",
-    "tile_zeros", "trace", "transform_compose", "transform_decompose", "transform_from_matrix",
-    "transform_get_rotation", "transform_get_translation", "transform_identity",
-    "transform_inverse", "transform_multiply", "transform_point", "transform_set_rotation",
-    "transform_set_translation", "transform_to_matrix", "transform_twist", "transform_vector",
-    "transform_wrench", "transpose", "trunc", "unot", "untile", "velocity_at_point", "where",
+    "svd2", "svd3", "tan", "tanh", "texture_sample", "tid", "tile", "tile_arange", "tile_argmax",
+    "tile_argmin", "tile_assign", "tile_astype", "tile_atomic_add", "tile_atomic_add_indexed",
+    "tile_axpy", "tile_broadcast", "tile_bvh_query_aabb", "tile_bvh_query_next",
+    "tile_bvh_query_ray", "tile_cholesky", "tile_cholesky_inplace", "tile_cholesky_solve",
+    "tile_cholesky_solve_inplace", "tile_copy", "tile_diag_add", "tile_dot", "tile_empty",
+    "tile_extract", "tile_fft", "tile_fill", "tile_from_thread", "tile_full", "tile_ifft",
+    "tile_ldlt", "tile_load", "tile_load_indexed", "tile_lower_solve", "tile_lower_solve_inplace",
+    "tile_lu", "tile_map", "tile_matmul", "tile_max", "tile_mesh_query_aabb",
+    "tile_mesh_query_aabb_next", "tile_min", "tile_ones", "tile_query_valid", "tile_randf",
+    "tile_randi", "tile_reduce", "tile_reshape", "tile_scan_exclusive", "tile_scan_inclusive",
+    "tile_scan_max_inclusive", "tile_scan_min_inclusive", "tile_scatter_add", "tile_scatter_masked",
+    "tile_slice_indexed", "tile_sort", "tile_squeeze", "tile_stack", "tile_stack_clear",
+    "tile_stack_count", "tile_stack_pop", "tile_stack_push", "tile_store", "tile_store_indexed",
+    "tile_sum", "tile_take", "tile_transpose", "tile_upper_solve", "tile_upper_solve_inplace",
+    "tile_view", "tile_zeros", "trace", "transform_compose", "transform_decompose",
+    "transform_from_matrix", "transform_get_rotation", "transform_get_translation",
+    "transform_identity", "transform_inverse", "transform_multiply", "transform_point",
+    "transform_set_rotation", "transform_set_translation", "transform_to_matrix", "transform_twist",
+    "transform_vector", "transform_wrench", "transpose", "trunc", "unot", "untile",
+    "velocity_at_point", "where",
 ]
 
 abs = Builtin('abs', 'The absolute value. Its gradient at zero is zero.\n\n    abs(x: T) -> T where T: Scalar')
@@ -250,6 +251,7 @@ svd2 = Builtin('svd2', 'The singular value decomposition `A = U * diag(sigma) * 
 svd3 = Builtin('svd3', 'The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`. `U`\nand `V` are rotations, and `sigma` falls in size. Its last entry is negative if `A` mirrors.\n\n    svd3(A: mat<3, 3, T>) where T: Float\n    svd3(A: mat<3, 3, T>, inout U: mat<3, 3, T>, inout sigma: vec<3, T>, inout V: mat<3, 3, T>)')
 tan = Builtin('tan', 'The tangent of an angle in radians.\n\n    tan(x: T) -> T where T: Float')
 tanh = Builtin('tanh', 'The hyperbolic tangent.\n\n    tanh(x: T) -> T where T: Float')
+texture_sample = Builtin('texture_sample', 'The filtered value at a point, as a `dtype`: `f32`, `vec2` or `vec4`. Channels that the\ntexture lacks are zero. `lod` chooses among its mip levels.\n\n    texture_sample(tex: Texture1D, u: f32, dtype, lod: f32 = -1)\n    texture_sample(tex: Texture2D, uv: vec2, dtype, lod: f32 = -1)\n    texture_sample(tex: Texture2D, u: f32, v: f32, dtype, lod: f32 = -1)\n    texture_sample(tex: Texture3D, uvw: vec3, dtype, lod: f32 = -1)\n    texture_sample(tex: Texture3D, u: f32, v: f32, w: f32, dtype, lod: f32 = -1)')
 tid = Builtin('tid', "This thread's index in the launch: as many `i32` values, 1 to 4, as it is unpacked into.\n\n    tid()")
 tile = Builtin('tile', "A tile of each thread's `x`, along a last axis of `block_dim()`. The axes of a vector or\nmatrix come before that, unless `preserve_type`.\n\n    tile(x, preserve_type = false)")
 tile_arange = Builtin('tile_arange', 'The numbers from `start` up to but not including `stop`, for the constants `(stop)`,\n`(start, stop)` or `(start, stop, step)`.\n\n    tile_arange(*args, dtype = f32, storage = "register")')

@@ -1506,6 +1506,30 @@ def tanh(x: Any) -> Any:
         tanh(x: T) -> T where T: Float
     """
 
+@overload
+def texture_sample(tex: Any, u: Any, dtype: Any, lod: Any = ...) -> Any:
+    """The filtered value at a point, as a `dtype`: `f32`, `vec2` or `vec4`. Channels that the
+    texture lacks are zero. `lod` chooses among its mip levels.
+
+        texture_sample(tex: Texture1D, u: f32, dtype, lod: f32 = -1)
+        texture_sample(tex: Texture2D, uv: vec2, dtype, lod: f32 = -1)
+        texture_sample(tex: Texture2D, u: f32, v: f32, dtype, lod: f32 = -1)
+        texture_sample(tex: Texture3D, uvw: vec3, dtype, lod: f32 = -1)
+        texture_sample(tex: Texture3D, u: f32, v: f32, w: f32, dtype, lod: f32 = -1)
+    """
+
+@overload
+def texture_sample(tex: Any, uv: Any, dtype: Any, lod: Any = ...) -> Any: ...
+
+@overload
+def texture_sample(tex: Any, u: Any, v: Any, dtype: Any, lod: Any = ...) -> Any: ...
+
+@overload
+def texture_sample(tex: Any, uvw: Any, dtype: Any, lod: Any = ...) -> Any: ...
+
+@overload
+def texture_sample(tex: Any, u: Any, v: Any, w: Any, dtype: Any, lod: Any = ...) -> Any: ...
+
 def tid() -> Any:
     """This thread's index in the launch: as many `i32` values, 1 to 4, as it is unpacked into.
 
