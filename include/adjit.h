@@ -631,9 +631,14 @@ AJ_API void aj_tape_release(aj_tape *tape);
 #define AJ_NO_BUDGET UINT64_MAX
 AJ_API aj_status aj_tape_set_memory_budget(aj_tape *tape, uint64_t bytes);
 
+/* Has the tape differentiate the kernels that it records from now on, whatever their option
+ * enable_backward says. */
+AJ_API aj_status aj_tape_force_backward(aj_tape *tape, bool force);
+
 /* Between these calls, the tape records this thread's launches, copies, fills and writes. */
 AJ_API aj_status aj_tape_begin(aj_tape *tape);
 AJ_API aj_status aj_tape_end(aj_tape *tape);
+AJ_API bool aj_is_recording(void);
 
 /* Records a step whose derivative is the caller's: backward calls `backward(context)` at this
  * point, to read and update the gradients of `arrays`. For that time they hold the values that they

@@ -10,6 +10,7 @@
 typedef struct {
     custom custom; /* first, so that an op's state is its control */
     aj_graph *bodies[2];
+    bool forces_backward; /* as the tape that recorded it does */
     arena memory;
     LIST(aj_array *) arrays; /* as the bodies know them; the condition is the first */
     LIST(uint8_t) usage;
@@ -102,6 +103,7 @@ static aj_status record_again(aj_tape *tape, const op *work, aj_array **stand_in
             TRY(tape_add_source(tape, stand_ins[i], gradients[i]));
     }
     array_map map = {state->arrays.items, stand_ins, work->count, false};
+    TRY(aj_tape_force_backward(tape, state->forces_backward));
     TRY(aj_tape_begin(tape));
     TRY(control_submit(work->kind, stand_ins[0], state->bodies, &map));
     TRY(aj_tape_end(tape));
@@ -244,6 +246,8 @@ static aj_status submit_as_op(op_kind kind, aj_array *condition, aj_graph *const
     if (!state)
         return AJ_ERR_MEMORY;
     state->custom = (custom){1, "a captured if or while", .run = run, .destroy = destroy};
+    const recorder *tape = recorder_current();
+    state->forces_backward = tape && tape->forces_backward;
     state->bodies[0] = aj_graph_retain(bodies[0]);
     state->bodies[1] = aj_graph_retain(bodies[1]);
     aj_status status = attempt(list_arrays, &(survey){state, condition});

@@ -41,6 +41,7 @@ static aj_status add_input(const product *task, aj_tape *tape, size_t index)
 
 static aj_status record(const product *task, aj_tape *tape, aj_array **loss)
 {
+    TRY(aj_tape_force_backward(tape, true));
     TRY(aj_tape_begin(tape));
     aj_status status = task->function(task->context, loss);
     if (status != AJ_OK)

@@ -12,6 +12,7 @@ typedef struct recorder {
     _Atomic bool released; /* perhaps on another thread, by a garbage collector */
     uint64_t serial;       /* differs between any two recordings, and is never 0 */
     bool has_budget;
+    bool forces_backward; /* whatever a kernel's option enable_backward says */
     dependency_set objects;
 } recorder;
 

@@ -47,12 +47,13 @@ static bool is_lost_source(const aj_array *array, const recorder *tape)
     return !type_has_floats(array->type) && tape->calls->differentiates(tape, array);
 }
 
-static bool is_cut(const op *work)
+static bool is_cut(const op *work, const recorder *tape)
 {
     if (work->kind != OP_LAUNCH)
         return false;
     const launch_spec *spec = &work->as.launch->spec;
-    return spec->unrecorded || !spec->settings.of[OPTION_ENABLE_BACKWARD];
+    return spec->unrecorded ||
+           !(spec->settings.of[OPTION_ENABLE_BACKWARD] || (tape && tape->forces_backward));
 }
 
 static aj_status declare_results(const op *work, const char *cause)
@@ -68,7 +69,7 @@ aj_status untracked_spread(const op *work, const recorder *tape)
 {
     if (work->kind >= OP_COPY && work->kind <= OP_WRITE)
         stamp_clear(work->arrays[0]);
-    if (is_cut(work))
+    if (is_cut(work, tape))
         return AJ_OK;
     if (work->kind == OP_LAUNCH && work->as.launch->untracked)
         return declare_results(work, work->as.launch->untracked);

@@ -255,6 +255,12 @@ static aj_status run_unrecorded(const recording *work, const call *launch)
 
 aj_status record_launch(aj_tape *tape, const call *launch)
 {
+    call forced;
+    if (tape->recorder.forces_backward) {
+        forced = *launch;
+        forced.spec.settings.of[OPTION_ENABLE_BACKWARD] = true;
+        launch = &forced;
+    }
     recording *work = tape->work;
     if (leaves_no_trace(work, launch))
         return run_unrecorded(work, launch);

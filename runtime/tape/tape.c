@@ -159,6 +159,19 @@ aj_status aj_tape_set_memory_budget(aj_tape *tape, uint64_t bytes)
     return AJ_OK;
 }
 
+bool aj_is_recording(void)
+{
+    return tape_current() != NULL;
+}
+
+aj_status aj_tape_force_backward(aj_tape *tape, bool force)
+{
+    REQUIRE(tape);
+    TRY(tape_check_idle(tape));
+    tape->recorder.forces_backward = force;
+    return AJ_OK;
+}
+
 static void end_recording(void)
 {
     if (tape_current())

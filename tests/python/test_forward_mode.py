@@ -300,7 +300,7 @@ func outer(x: f64) { return x * x }
 grad func outer(x: f64, g: f64) { adjoint[x] += inner(x) * g }
 
 func snippet(x: f64) { return x * x }
-native grad func snippet(x: f64, adj_ret: f64) \"\"\"adj_x += 2 * x * adj_ret;\"\"\"
+native grad func snippet(x: f64, adj_ret: f64) \"\"\"*&adj_x += 2 * x * adj_ret;\"\"\"
 """
 CULPRITS = {"guarded": "guarded", "outer": "inner", "snippet": "snippet"}
 

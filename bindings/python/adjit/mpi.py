@@ -14,7 +14,6 @@ from adjit._arrays.array import array as Array
 from adjit._arrays.array import require_array
 from adjit._core.errors import ArgumentError, ArgumentTypeError, GradientError
 from adjit._core.native import lib
-from adjit._core.recording import recording
 from adjit._interop import messages as _messages
 from adjit._interop.messages import MPI, Header, Host
 from adjit._run.custom import CustomOp
@@ -36,7 +35,7 @@ def sendrecv(
     send = None if to == MPI.PROC_NULL else _checked(send, "`send`")
     recv = None if origin == MPI.PROC_NULL else _checked(recv, "`recv`", written=True)
     if send is not None or recv is not None:
-        _Exchange(comm, _messages.VALUES, to, origin, recording.tape() is not None).run(send, recv)
+        _Exchange(comm, _messages.VALUES, to, origin).run(send, recv)
 
 
 def allreduce(array: Array, comm: Any = None) -> None:
@@ -45,7 +44,7 @@ def allreduce(array: Array, comm: Any = None) -> None:
     array = _checked(array, "`array`", written=True)
     if array.dtype._numpy_.kind not in "fiu":
         raise ArgumentTypeError(f"allreduce() sums numbers, not {array.dtype.__name__}")
-    _Total(comm, recording.tape() is not None).run(array, array)
+    _Total(comm).run(array, array)
 
 
 # ---------------------------------------------------------------------------------------- arguments
@@ -92,9 +91,9 @@ class _Step:
 
     name: str
 
-    def __init__(self, comm: Any, is_recorded: bool) -> None:
+    def __init__(self, comm: Any) -> None:
         self._comm = comm
-        self._is_recorded = is_recorded
+        self._is_recorded = bool(lib.aj_is_recording())
         self._has_tangents = bool(lib.aj_is_forward())
 
     def run(self, given: Array | None, made: Array | None) -> None:
@@ -133,8 +132,8 @@ def _read_tangent(tangent: Array | None, values: Array) -> Host:
 class _Exchange(_Step):
     name = "sendrecv"
 
-    def __init__(self, comm: Any, tag: int, to: int, origin: int, is_recorded: bool) -> None:
-        super().__init__(comm, is_recorded)
+    def __init__(self, comm: Any, tag: int, to: int, origin: int) -> None:
+        super().__init__(comm)
         self._tag, self._to, self._origin = tag, to, origin
         self._received = Header.of("", 0, 0, False, False)
 
@@ -167,7 +166,7 @@ class _Exchange(_Step):
         to = MPI.PROC_NULL if back is None else self._origin
         origin = MPI.PROC_NULL if given_gradient is None else self._to
         if back is not None or given_gradient is not None:
-            _Exchange(self._comm, _messages.GRADIENTS, to, origin, False).run(back, given_gradient)
+            _Exchange(self._comm, _messages.GRADIENTS, to, origin).run(back, given_gradient)
 
     def _jvp(self, given_tangent: Any, made_tangent: Any, given: Any) -> None:
         outgoing = None
@@ -197,7 +196,7 @@ class _Total(_Step):
 
     def _vjp(self, given_gradient: Any, made_gradient: Any) -> None:
         if made_gradient is not None:
-            _Total(self._comm, False).run(made_gradient, given_gradient)
+            _Total(self._comm).run(made_gradient, given_gradient)
 
     def _jvp(self, given_tangent: Any, made_tangent: Any, given: Any) -> None:
         if made_tangent is not None:

@@ -56,12 +56,16 @@ class Tape(Owner):
     """Records this thread's launches, copies and fills inside a `with` block.
 
     With `memory_budget`, it holds at most that many bytes, and backward computes the rest again.
+    With `force_backward`, it differentiates every kernel, whatever its option `enable_backward`.
     """
 
-    def __init__(self, memory_budget: int | None = None) -> None:
+    def __init__(self, memory_budget: int | None = None, *, force_backward: bool = False) -> None:
         self._own(create(lib.aj_tape_create), lib.aj_tape_release)
         if memory_budget is not None:
             check(lib.aj_tape_set_memory_budget(self._handle, _whole_bytes(memory_budget)))
+        self._forces_backward = bool(force_backward)
+        if force_backward:
+            check(lib.aj_tape_force_backward(self._handle, True))
         self._scope = untracked.Scope()
         self._recorded_functions: list[Any] = []
         self._parameters: dict[Parameter, str] = {}
@@ -187,6 +191,10 @@ class Tape(Owner):
     def log_bytes(self) -> int:
         """The size of the values that kernels saved for their adjoints."""
         return int(self._describe().log_bytes)
+
+    @property
+    def force_backward(self) -> bool:
+        return self._forces_backward
 
     @property
     def memory_budget(self) -> int | None:
