@@ -69,3 +69,12 @@ bool block_has_collectives(const ir_func *fn)
     }
     return false;
 }
+
+bool block_is_worth_sharing(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        if (ir_at(fn, v)->op == IR_PRODUCT || block_is_parallel(fn, v))
+            return true;
+    }
+    return false;
+}

@@ -69,6 +69,10 @@ bool block_owns_cell(const ir_func *fn, ir_value loop, const ir_inst *access);
 /* Whether no two trips compute the same IR_ELEMENT. */
 bool block_owns_element(const ir_func *fn, ir_value loop, ir_value element);
 
+/* If the trips walk an array's rows in order, each from one fixed column on: their length. Else 0.
+ */
+uint32_t block_row_of(const ir_func *fn, ir_value loop, ir_value element);
+
 /* Whether the index is the loop's counter plus a multiple of `period`. */
 bool block_follows_counter(const ir_func *fn, ir_value loop, ir_value index, uint32_t period);
 
@@ -76,6 +80,9 @@ bool block_follows_counter(const ir_func *fn, ir_value loop, ir_value index, uin
 
 /* Whether a function of threads has anything that its block's threads do together. */
 bool block_has_collectives(const ir_func *fn);
+
+/* Whether a block function has a parallel loop or a product. */
+bool block_is_worth_sharing(const ir_func *fn);
 
 ir_func *pass_fission(arena *memory, const ir_func *fn);
 ir_func *pass_settle_updates(arena *memory, const ir_func *fn);

@@ -194,6 +194,25 @@ bool block_owns_element(const ir_func *fn, ir_value loop, ir_value element)
     return count && tell_counter(forms, count);
 }
 
+uint32_t block_row_of(const ir_func *fn, ir_value loop, ir_value element)
+{
+    const ir_inst *inst = ir_at(fn, element);
+    uint32_t last = fn->roots.items[inst->root].ndim - 1;
+    index_form columns = form_of(fn, loop, inst->arg[last]);
+    const digit *column = columns.digits;
+    if (columns.period || columns.digit_count != 1 || column->divisor != 1 || column->scale != 1)
+        return 0;
+    int64_t walked = column->extent;
+    for (uint32_t axis = 0; axis < last; axis++) {
+        index_form rows = form_of(fn, loop, inst->arg[axis]);
+        if (rows.period || rows.digit_count > 1 ||
+            (rows.digit_count && rows.digits->divisor != column->extent))
+            return 0;
+        walked *= rows.digit_count ? rows.digits->extent : 1;
+    }
+    return walked == trips_of(fn, loop) ? (uint32_t)column->extent : 0;
+}
+
 bool block_follows_counter(const ir_func *fn, ir_value loop, ir_value index, uint32_t period)
 {
     index_form form = form_of(fn, loop, index);

@@ -1,6 +1,7 @@
 /* Types are interned by their spelling, and laid out as C would. */
 #include "codegen/front/intern.h"
 
+#include <inttypes.h>
 #include <string.h>
 
 #include "codegen/front/lexer.h"
@@ -12,6 +13,7 @@ enum {
     MOST_SCALARS = 1 << 16, /* in one value */
     LONGEST_SPELLING = 1 << 16,
     MOST_FIXED_BYTES = 1 << 20,
+    MOST_TILE_BYTES = 4 << 20,
     QUATERNION_LENGTH = 4,
     TRANSFORM_LENGTH = 7
 };
@@ -112,6 +114,11 @@ static void spell(text *out, const type *of, bool in_full)
 {
     if (type_is_numeric(of)) {
         spell_numeric(out, of);
+    } else if (of->kind == TYPE_TILE) {
+        text_printf(out, "Tile<%s", in_full ? of->element->spelling : of->element->name);
+        for (uint32_t axis = 0; axis < of->ndim; axis++)
+            text_printf(out, ", %u", of->shape[axis]);
+        text_puts(out, ">");
     } else if (of->element) {
         spell_array(out, of, in_full);
     } else if (of->kind == TYPE_TUPLE) {
@@ -234,9 +241,10 @@ static type array_model(const source_loc *loc, type_kind kind, const type *eleme
         raise_at(AJ_ERR_SOURCE, loc, "an array's elements cannot be empty, as %s is",
                  element->name);
     if (element->element || (element->holds_arrays && kind != TYPE_ARRAY))
-        raise_at(AJ_ERR_SOURCE, loc,
-                 "these elements cannot hold arrays, as %s does; only structs in a launch's array can",
-                 element->name);
+        raise_at(
+            AJ_ERR_SOURCE, loc,
+            "these elements cannot hold arrays, as %s does; only structs in a launch's array can",
+            element->name);
     return (type){.kind = kind, .element = element, .ndim = (uint32_t)ndim, .holds_arrays = true};
 }
 
@@ -257,6 +265,30 @@ const type *intern_fixed_array(const source_loc *loc, const type *element, const
     for (uint32_t axis = 0; axis < ndim; axis++) {
         if (shape[axis] < 1 || shape[axis] > MOST_FIXED_BYTES / model.size)
             raise_at(AJ_ERR_SOURCE, loc, "a fixed array needs positive extents, and at most 1 MiB");
+        model.shape[axis] = (uint32_t)shape[axis];
+        model.size *= model.shape[axis];
+    }
+    return intern(loc, model);
+}
+
+const type *intern_tile(const source_loc *loc, const type *element, const int64_t *shape,
+                        uint32_t ndim)
+{
+    if (element->holds_arrays || !element->leaf_count)
+        raise_at(AJ_ERR_SOURCE, loc, "a tile's elements are numbers or structs of them, not %s",
+                 element->name);
+    type model = array_model(loc, TYPE_TILE, element, ndim);
+    model.size = element->size;
+    model.align = element->align;
+    for (uint32_t axis = 0; axis < ndim; axis++) {
+        if (shape[axis] < 1)
+            raise_at(AJ_ERR_SOURCE, loc, "a tile needs positive extents, not %" PRId64,
+                     shape[axis]);
+        if (shape[axis] > MOST_TILE_BYTES / model.size)
+            raise_at(AJ_ERR_SOURCE, loc,
+                     "a tile holds at most %d MiB, and an axis of %" PRId64
+                     " takes this one of %s past that",
+                     MOST_TILE_BYTES >> 20, shape[axis], element->name);
         model.shape[axis] = (uint32_t)shape[axis];
         model.size *= model.shape[axis];
     }

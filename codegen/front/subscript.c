@@ -4,6 +4,7 @@
 #include "codegen/front/construct.h"
 #include "codegen/front/indexed.h"
 #include "codegen/front/place.h"
+#include "codegen/front/tile.h"
 #include "support/suggest.h"
 
 enum {
@@ -169,6 +170,8 @@ place place_subscript(lowering *l, place base, const value *const *subscripts, u
         return subscript_numeric(l, base, subscripts, count);
 
     const value *whole = place_read(l, &base);
+    if (value_is_tile(whole))
+        return tile_subscript(l, whole, base.name, subscripts, count);
     if (whole->kind == VALUE_TYPE)
         return place_of_value(
             value_type(l, construct_fixed_type(l, whole->type, subscripts, count)), NULL);
@@ -261,6 +264,8 @@ static const value *attribute_of(lowering *l, const value *v, const char *name)
         return value_type(l, of->element ? of->element : intern_scalar(of->scalar));
     if (strcmp(name, "length") == 0 && !of->element && of->ndim == 1)
         return value_integer(l, of->shape[0]);
+    if (strcmp(name, "flat") == 0 && value_is_tile(v))
+        return tile_flat(l, v);
     if (strcmp(name, "ndim") == 0)
         return value_integer(l, of->ndim);
     if (of->kind == TYPE_ARRAY && v->kind == VALUE_TYPE)

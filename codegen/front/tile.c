@@ -308,10 +308,3 @@ void tile_update_element(lowering *l, const place *where, ir_op combiner, const 
             ir_end(fn);
     }
 }
-
-const type *intern_tile(const source_loc *loc, const type *element, const int64_t *shape,
-                        uint32_t ndim)
-{
-    raise_at(AJ_ERR_UNSUPPORTED, loc, "there is no %uD tile of %s and length %d", ndim,
-             element->name, (int)shape[0]);
-}

@@ -1,5 +1,7 @@
 #include "codegen/ir/variance.h"
 
+#include "codegen/block/block.h"
+
 typedef struct {
     const ir_func *fn;
     ir_variance *of;
@@ -31,6 +33,15 @@ static void note_local_store(analysis *a, const ir_inst *store, uint8_t axes)
     widen(a, &a->of[store->arg[0]].axes, axes);
 }
 
+/* The lanes of a block's vector are a parallel loop's trips, and count as the last axis. */
+static uint8_t axes_in_block(analysis *a, const ir_inst *inst, uint8_t of_operands)
+{
+    bool is_in_loop = block_loop_around(a->fn, inst->region) != 0;
+    if (inst->op == IR_LOCAL_STORE && is_in_loop && !block_shares_local(a->fn, inst))
+        note_local_store(a, inst, of_operands);
+    return ir_is_atomic(inst->op) && is_in_loop ? a->last_axis : of_operands;
+}
+
 static uint8_t axes_of(analysis *a, ir_value v)
 {
     const ir_inst *inst = ir_at(a->fn, v);
@@ -38,6 +49,12 @@ static uint8_t axes_of(analysis *a, ir_value v)
     for (int i = 0; i < IR_MAX_OPERANDS; i++)
         axes |= a->of[inst->arg[i]].axes;
 
+    if (a->lockstep && a->fn->block.form == IR_PARALLEL_BLOCK) {
+        if (block_is_parallel(a->fn, v))
+            return a->last_axis;
+        if (inst->op == IR_TID || inst->op == IR_LOCAL_STORE || ir_is_access(inst->op))
+            return axes_in_block(a, inst, axes);
+    }
     switch (inst->op) {
     case IR_TID:
         return (uint8_t)(1U << inst->bits);
@@ -98,6 +115,7 @@ static bool find_step(const analysis *a, const ir_inst *inst, uint64_t *step)
     *step = (uint64_t)x->step;
     switch (inst->op) {
     case IR_TID:
+    case IR_LOOP:
         *step = 1;
         return true;
     case IR_ADD:
@@ -115,8 +133,8 @@ static bool find_step(const analysis *a, const ir_inst *inst, uint64_t *step)
     case IR_CAST:
         /* Widening breaks the line where the narrow value wraps, which a thread index never does.
          */
-        return x->linear &&
-               (ir_type_size(inst->type) <= ir_type_size(first->type) || first->op == IR_TID);
+        return x->linear && (ir_type_size(inst->type) <= ir_type_size(first->type) ||
+                             first->op == IR_TID || first->op == IR_LOOP);
     default:
         return false;
     }

@@ -6,6 +6,7 @@
  * array as scale * tid + base + offset, with one scale and base, and offsets less than a scale
  * apart. Roots that coincide count as one array. A flat index counts as the axes that it packs, and
  * a quotient and its remainder as the number that was divided. */
+#include "codegen/block/block.h"
 #include "codegen/ir/rewrite.h"
 #include "codegen/ir/variance.h"
 #include "codegen/passes/packed.h"
@@ -22,6 +23,7 @@ typedef struct {
     int64_t scale; /* 0 if the index has no such form */
     ir_value base; /* the same in every thread, or 0 */
     int64_t offset;
+    int64_t reach; /* in a block, the index may be this much more */
 } index_form;
 
 /* One index from each of an array's accesses. */
@@ -41,8 +43,32 @@ static bool is_small(int64_t term)
 
 static index_form form_of(const ownership *o, ir_value index, int depth);
 
+/* The largest value of a loop's counter, or of a digit of one; else -1. */
+static int64_t largest_of(const ir_func *fn, ir_value v)
+{
+    const ir_inst *inst = ir_at(fn, v);
+    if (inst->op == IR_LOOP)
+        return ir_is_constant(fn, inst->arg[0]) ? (int64_t)ir_at(fn, inst->arg[0])->bits - 1 : -1;
+    int64_t divisor = (int64_t)ir_at(fn, inst->arg[1])->bits;
+    if ((inst->op != IR_DIV && inst->op != IR_REM) || !ir_is_constant(fn, inst->arg[1]) ||
+        divisor < 1)
+        return -1;
+    int64_t largest = largest_of(fn, inst->arg[0]);
+    if (largest < 0)
+        return -1;
+    return inst->op == IR_DIV ? largest / divisor : divisor - 1;
+}
+
 static index_form form_of_sum(const ownership *o, const ir_inst *sum, int depth)
 {
+    for (int side = 0; side < 2 && o->fn->block.form == IR_PARALLEL_BLOCK; side++) {
+        int64_t largest = largest_of(o->fn, sum->arg[side]);
+        if (largest < 0 || !is_small(largest))
+            continue;
+        index_form form = form_of(o, sum->arg[!side], depth);
+        form.reach += largest;
+        return form;
+    }
     int varying = o->variance[sum->arg[0]].invariant;
     ir_value other = sum->arg[!varying];
     index_form form = form_of(o, sum->arg[varying], depth);
@@ -70,9 +96,10 @@ static index_form form_of(const ownership *o, ir_value index, int depth)
     index_form form = inst->arg[0] ? form_of(o, inst->arg[0], depth + 1) : none;
     int64_t factor = (int64_t)ir_at(o->fn, inst->arg[1])->bits;
     if (inst->op == IR_MUL && ir_is_constant(o->fn, inst->arg[1]) && !form.base && factor > 0 &&
-        is_small(factor) && is_small(form.scale) && is_small(form.offset)) {
+        is_small(factor) && is_small(form.scale) && is_small(form.offset + form.reach)) {
         form.scale *= factor;
         form.offset *= factor;
+        form.reach *= factor;
         return form;
     }
     /* A check folds negative indices onto positive ones, and a bare thread index has none. */
@@ -84,13 +111,14 @@ static index_form form_of(const ownership *o, ir_value index, int depth)
 static unsigned separated_by_form(const ownership *o, index_list indices)
 {
     index_form lowest = form_of(o, indices.items[0], 0);
-    int64_t highest_offset = lowest.offset;
+    int64_t highest_offset = lowest.offset + lowest.reach;
     for (uint32_t i = 1; i < indices.count && lowest.scale; i++) {
         index_form form = form_of(o, indices.items[i], 0);
         if (form.axis != lowest.axis || form.scale != lowest.scale || form.base != lowest.base)
             return 0;
         lowest.offset = form.offset < lowest.offset ? form.offset : lowest.offset;
-        highest_offset = form.offset > highest_offset ? form.offset : highest_offset;
+        if (form.offset + form.reach > highest_offset)
+            highest_offset = form.offset + form.reach;
     }
     return highest_offset - lowest.offset < lowest.scale ? 1U << lowest.axis : 0;
 }
@@ -194,6 +222,26 @@ static bool lies_as_its_alias(const ir_root *roots, int32_t root)
     return roots[root].facts.coincides || roots[root].facts.alias == (uint32_t)root;
 }
 
+/* In each parallel loop, the accesses to these arrays are to one element, which is the trip's own.
+ */
+static bool is_owned_by_trips(const ir_func *fn, uint32_t alias)
+{
+    ir_value latest_loop = 0;
+    ir_value element = 0;
+    for (ir_value v = 1; v < fn->insts.count && fn->block.form == IR_PARALLEL_BLOCK; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (!ir_is_access(inst->op) || fn->roots.items[inst->root].facts.alias != alias)
+            continue;
+        ir_value loop = block_loop_around(fn, inst->region);
+        if (loop && (loop == latest_loop ? inst->arg[0] != element
+                                         : !block_owns_element(fn, loop, inst->arg[0])))
+            return false;
+        latest_loop = loop;
+        element = inst->arg[0];
+    }
+    return true;
+}
+
 static bool is_owned(ownership *o, int32_t root)
 {
     const ir_root *roots = o->fn->roots.items;
@@ -206,6 +254,8 @@ static bool is_owned(ownership *o, int32_t root)
             return false;
     }
 
+    if (!is_owned_by_trips(o->fn, roots[root].facts.alias))
+        return false;
     unsigned separated = 0;
     o->known.count = 0;
     for (uint32_t axis = 0; axis < roots[root].ndim; axis++)

@@ -2,6 +2,7 @@
  * Needs:  a specialised function.
  * Leaves: no accumulation in a loop that its address does not depend on, in arrays that are only
  *         accumulated into. The sums are locals, to be promoted. */
+#include "codegen/block/block.h"
 #include "codegen/ir/rewrite.h"
 #include "codegen/passes/passes.h"
 
@@ -35,6 +36,8 @@ static ir_value loop_to_leave(const sinker *s, const ir_inst *inst)
     ir_value loop = 0;
     for (ir_value region = inst->region; region > s->newest_input[inst->arg[0]];
          region = ir_at(fn, region)->region) {
+        if (block_is_parallel(fn, region))
+            break;
         if (ir_at(fn, region)->op == IR_LOOP)
             loop = region;
     }

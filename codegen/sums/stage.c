@@ -1,4 +1,5 @@
 /* Sums that are gathered beside their array, and added to it by a launch of their own. */
+#include "codegen/block/block.h"
 #include "codegen/codegen.h"
 #include "codegen/front/type.h"
 #include "codegen/ir/collisions.h"
@@ -261,9 +262,24 @@ static void add_last_step(job *j, const staged_sum *sum)
     add_step(j, fn, sum->root, false);
 }
 
+/* Whether the trips of a parallel loop may meet, in an order that shows. */
+static bool trips_may_meet(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count && fn->block.form == IR_PARALLEL_BLOCK; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        bool is_update = inst->op == IR_LOCAL_STORE && inst->bits && ir_is_float(inst->type);
+        if (is_update || inst->op == IR_ACCUMULATE || ir_is_atomic(inst->op))
+            return true;
+    }
+    return false;
+}
+
 static void stage(void *context)
 {
     job *j = context;
+    if (j->order_free && trips_may_meet(j->given))
+        j->given = pass_widen_half(
+            j->lasting, pass_promote(&j->scratch, pass_serialise(&j->scratch, j->given)));
     unsigned axes = j->order_free ? axes_to_order(&j->scratch, j->given) : 0;
     j->fn =
         axes ? pass_order_threads(&j->scratch, j->given, axes) : ir_clone(&j->scratch, j->given);

@@ -59,6 +59,24 @@ static void instantiate_as_stored(arena *memory, aj_kernel *kernel)
     }
 }
 
+/* For a kernel with blocks: the tiled launches in which tid() does, and does not, reach the lanes.
+ */
+static void instantiate_blocks(aj_kernel *kernel)
+{
+    for (memo_entry *entry = kernel->typed_kernels.first; entry; entry = entry->next) {
+        typed_kernel *usual = (typed_kernel *)entry;
+        if (usual->lowered)
+            continue;
+        or_raise(typed_kernel_in_usual_blocks(&usual));
+        uint32_t rank = usual->lowered->rank ? usual->lowered->rank : 1;
+        for (uint32_t axis = rank - 1; axis <= rank && axis < AJ_MAX_DIMS; axis++) {
+            typed_kernel *made = (typed_kernel *)entry;
+            ir_block block = {.threads = usual->lowered->block.threads, .lane_axis = (uint8_t)axis};
+            or_raise(typed_kernel_in_blocks(&made, block));
+        }
+    }
+}
+
 static stored_types spell_types(arena *memory, const typed_kernel *of)
 {
     stored_types spellings = {0};
@@ -79,13 +97,15 @@ static void add_kernel(bundle_plan *plan, aj_kernel *kernel, bool own)
     or_raise(aj_kernel_check(kernel));
     if (kernel->stored && kernel->generic_count)
         instantiate_as_stored(&contents->memory, kernel);
+    instantiate_blocks(kernel);
     if (!kernel->typed_kernels.first)
         log_message(AJ_LOG_WARNING,
                     "kernel '%s' is generic and has not been launched, so the bundle holds only "
                     "its source; give it types, or launch it with each before saving",
                     held.name);
     for (memo_entry *entry = kernel->typed_kernels.first; entry; entry = entry->next) {
-        if (!((typed_kernel *)entry)->lowered || ((typed_kernel *)entry)->lowered->block.threads)
+        const ir_func *fn = ((typed_kernel *)entry)->lowered;
+        if (!fn || (fn->block.threads > 1 && fn->block.lane_axis == AJ_MAX_DIMS))
             continue;
         stored_types spellings = spell_types(&contents->memory, (typed_kernel *)entry);
         PUSH(&contents->memory, &held.typings, spellings);

@@ -247,7 +247,10 @@ aj_status aj_kernel_check(aj_kernel *kernel)
 {
     REQUIRE(kernel);
     typed_kernel *lowered = NULL;
-    return kernel->generic_count ? AJ_OK : typed_kernel_get(kernel, NULL, &lowered);
+    if (kernel->generic_count)
+        return AJ_OK;
+    TRY(typed_kernel_get(kernel, NULL, &lowered));
+    return typed_kernel_in_usual_blocks(&lowered);
 }
 
 aj_status aj_module_set_option(aj_module *module, const char *name, int64_t value)

@@ -367,6 +367,14 @@ cu_result cuModuleGetFunction(cu_function *function, cu_module module, const cha
     return CU_OK;
 }
 
+cu_result cuFuncSetAttribute(cu_function function, cu_enum attribute, int value)
+{
+    MAY_FAIL();
+    (void)attribute;
+    REQUIRE(function && value >= 0, CU_INVALID_VALUE);
+    return CU_OK;
+}
+
 cu_result cuOccupancyMaxActiveBlocksPerMultiprocessor(int *count, cu_function function, int threads,
                                                       size_t shared_bytes)
 {

@@ -3,12 +3,16 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "codegen/ir/purpose.h"
 #include "runtime/device/prebuilt.h"
 #include "runtime/device/profile.h"
 #include "support/memory.h"
 
 enum {
-    LABEL_BYTES = 256
+    LABEL_BYTES = 256,
+    STATIC_SHARED_BYTES = 256,     /* that a block may declare beside its tiles */
+    USUAL_SHARED_BYTES = 32 << 10, /* that a launch gets without asking */
+    CU_FUNCTION_DYNAMIC_SHARED_BYTES = 8
 };
 
 aj_status cuda_emit(aj_device *base, arena *memory, const ir_func *fn, const build_options *options,
@@ -42,10 +46,37 @@ static aj_status check_parameters(const ir_func *fn, const cuda_kernel *kernel)
     return AJ_OK;
 }
 
+static uint32_t shared_bytes_of(int architecture)
+{
+    static const struct {
+        int architecture;
+        uint32_t kibibytes;
+    } limits[] = {{70, 96},  {75, 64}, {80, 163}, {86, 99},
+                  {87, 163}, {88, 99}, {90, 227}, {120, 99}};
+    uint32_t kibibytes = 48;
+    for (size_t i = 0; i < COUNT_OF(limits) && limits[i].architecture <= architecture; i++)
+        kibibytes = limits[i].kibibytes;
+    return (kibibytes << 10) - STATIC_SHARED_BYTES;
+}
+
+static aj_status check_tiles(int architecture, const ir_func *fn, const cuda_kernel *kernel)
+{
+    if (kernel->tile_bytes <= shared_bytes_of(architecture))
+        return AJ_OK;
+    const ir_inst *tile = ir_at(fn, kernel->highest_tile);
+    return fail_at(
+        AJ_ERR_UNSUPPORTED, tile->loc,
+        "with this tile of %u %s, the %s of '%s' needs %u bytes of shared memory at once, "
+        "and a block on sm_%d has %u; use smaller tiles",
+        (unsigned)tile->bits, ir_type_name(tile->type), ir_purpose(fn), fn->name,
+        kernel->tile_bytes, architecture, shared_bytes_of(architecture));
+}
+
 static aj_status compile(gpu_model gpu, const ir_func *fn, const build_options *options,
                          const cuda_kernel *kernel, blob *out)
 {
     TRY(check_parameters(fn, kernel));
+    TRY(check_tiles(gpu.architecture, fn, kernel));
     char label[LABEL_BYTES];
     (void)snprintf(label, sizeof label, "%.200s for sm_%d", fn->name, gpu.architecture);
     return compiler_build(gpu, label, kernel->source, options->fast_math, out);
@@ -75,6 +106,9 @@ static aj_status load_function(const cuda_device *device, loaded_variant *varian
     const cuda_kernel *kernel = &variant->kernel;
     TRY(DRIVER(cuModuleLoadData, &variant->module, binary.data));
     TRY(DRIVER(cuModuleGetFunction, &variant->function, variant->module, kernel->entry));
+    if (kernel->tile_bytes > USUAL_SHARED_BYTES)
+        TRY(DRIVER(cuFuncSetAttribute, variant->function, CU_FUNCTION_DYNAMIC_SHARED_BYTES,
+                   (int)kernel->tile_bytes));
     if (!kernel->reduces)
         return AJ_OK;
 

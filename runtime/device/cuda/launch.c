@@ -135,13 +135,13 @@ static aj_status launch_grid(const launch *job)
     void *extra[] = {extra_key(CU_EXTRA_BUFFER), buffer, extra_key(CU_EXTRA_SIZE), &size,
                      extra_key(CU_EXTRA_END)};
 
-    uint32_t tile = kernel->block * kernel->width;
+    uint32_t tile = kernel->runs_blocks ? 1 : kernel->block * kernel->width;
     uint32_t blocks = (job->count + tile - 1) / tile;
     if (kernel->reduces && blocks > job->variant->resident_blocks)
         blocks = job->variant->resident_blocks;
-    aj_status status =
-        DRIVER(cuLaunchKernel, job->variant->function, blocks, 1, 1, kernel->block, 1, 1,
-               job->shared_bytes, stream_for_work(job->code->device), NULL, extra);
+    aj_status status = DRIVER(cuLaunchKernel, job->variant->function, blocks, 1, 1, kernel->block,
+                              1, 1, job->shared_bytes + kernel->tile_bytes,
+                              stream_for_work(job->code->device), NULL, extra);
     if (status != AJ_OK)
         return fail(status, "cannot launch '%s': %s", job->code->fn->name, aj_last_error());
     return AJ_OK;

@@ -10,7 +10,7 @@
 
 /* A new field in one of these must be passed below too. */
 _Static_assert(sizeof(simd_kernel) == 48 && sizeof(simd_sum) == 40 && sizeof(simd_cost) == 48 &&
-                   sizeof(cuda_kernel) == 72 && sizeof(cuda_parameter) == 24 &&
+                   sizeof(cuda_kernel) == 80 && sizeof(cuda_parameter) == 24 &&
                    sizeof(cuda_variant) == 16 && sizeof(range_node) == 40 && sizeof(ir_facts) == 12,
                "bundles must know all that a launch is told of a kernel");
 
@@ -75,6 +75,10 @@ static ir_func *pass_signature(archive *file, const ir_func *given, const char *
 {
     ir_func *fn = given ? ir_new_like(file->out.memory, given) : ir_new(file->out.memory, name);
     fn->mirrored = archive_flag(file, fn->mirrored);
+    fn->block.threads = (uint16_t)archive_number(file, fn->block.threads, CUDA_MAX_BLOCK);
+    fn->block.lane_axis = (uint8_t)archive_number(file, fn->block.lane_axis, AJ_MAX_DIMS);
+    fn->block.flat_rank = (uint8_t)archive_number(file, fn->block.flat_rank, AJ_MAX_DIMS);
+    fn->block.form = (uint8_t)archive_number(file, fn->block.form, IR_SERIAL_BLOCK);
     ARCHIVE_LIST(file, &fn->params, MOST_ITEMS);
     for (uint32_t i = 0; i < fn->params.count; i++)
         pass_param(file, &fn->params.items[i]);
@@ -309,6 +313,8 @@ static void pass_gpu_code(archive *file, prebuilt *binary, const ir_func *fn)
     kernel->block = pass_u32(file, kernel->block, 1, CUDA_MAX_BLOCK);
     kernel->width = pass_u32(file, kernel->width, 1, CUDA_MAX_BLOCK);
     kernel->reduces = archive_flag(file, kernel->reduces);
+    kernel->runs_blocks = archive_flag(file, kernel->runs_blocks);
+    kernel->tile_bytes = pass_u32(file, kernel->tile_bytes, 0, INT32_MAX);
     kernel->prints = archive_flag(file, kernel->prints);
 
     uint8_t *alignment = archive_items(file, kernel->alignment, fn->roots.count, sizeof *alignment);

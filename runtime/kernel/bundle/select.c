@@ -14,6 +14,9 @@ static bool fits(const stored_prepared *held, const typed_kernel *of)
     const ir_func *then = held->primal.fn;
     bool same = held->types.count == of->kernel->info->param_count &&
                 now->roots.count == then->roots.count && now->params.count == then->params.count;
+    same = same && now->block.threads == then->block.threads &&
+           now->block.lane_axis == then->block.lane_axis &&
+           now->block.flat_rank == then->block.flat_rank;
     for (uint32_t i = 0; same && i < held->types.count; i++)
         same = held->types.items[i] == of->types[i];
     for (uint32_t i = 0; same && i < now->params.count; i++)
