@@ -76,10 +76,15 @@ func _texture_neighbours(tex, u: f32, axis, size: i32) {
     return pair, where(is_linear, x - floor(x), 0.0)
 }
 
-func _texel(tex, start: i32, size: vec3i, at: vec<N, i32>, channels) {
-    var cell = at[N - 1]
-    static for axis in reversed(range(N - 1)) { cell = cell * size[axis] + at[axis] }
-    let is_inside = min(at) >= 0
+// The texel at one corner of the cell around a point, which has a bit for each axis.
+func _texel(tex, start: i32, size: vec3i, pairs: mat<N, 2, i32>, corner: i32, channels) {
+    var cell = 0
+    var is_inside = true
+    static for axis in reversed(range(N)) {
+        let i = where(corner & (1 << axis), pairs[axis, 1], pairs[axis, 0])
+        cell = cell * size[axis] + i
+        is_inside &= i >= 0
+    }
     let first = start + where(is_inside, cell, 0) * tex.num_channels
     var texel: vec<channels, f32>
     static for k in 0..channels {
@@ -100,27 +105,23 @@ func _texture_level(tex, at: vec<N, f32>, level: i32, inout base: vec<C, f32>, s
     }
     var pairs: mat<N, 2, i32>
     var weights: vec<N, f32>
-    var nearest: vec<N, i32>
+    var nearest = 0
     static for axis in 0..N {
         pairs[axis], weights[axis] = _texture_neighbours(tex, at[axis], axis, size[axis])
-        nearest[axis] = where(weights[axis] < 0.5, pairs[axis, 0], pairs[axis, 1])
+        nearest |= where(weights[axis] < 0.5, 0, 1 << axis)
     }
-    let texel = stop_gradient(_texel(tex, start, size, nearest, C))
-    static for k in 0..C { base[k] = where(sets_base & (abs(texel[k]) < inf), texel[k], base[k]) }
-    return _texture_blend(tex, start, size, pairs, weights, nearest, base, N - 1)
-}
+    let near = stop_gradient(_texel(tex, start, size, pairs, nearest, C))
+    static for k in 0..C { base[k] = where(sets_base & (abs(near[k]) < inf), near[k], base[k]) }
 
-// Interpolates along the axes up to `axis`, with `corner` chosen on the others.
-func _texture_blend(tex, start, size, pairs, weights, corner, base, axis) {
-    static if axis < 0 {
-        return _texel(tex, start, size, corner, len(base)) - base
-    } else {
-        corner[axis] = pairs[axis, 0]
-        let low = _texture_blend(tex, start, size, pairs, weights, corner, base, axis - 1)
-        corner[axis] = pairs[axis, 1]
-        let high = _texture_blend(tex, start, size, pairs, weights, corner, base, axis - 1)
-        return where(tex.filter_mode == _LINEAR, low + (high - low) * weights[axis], low)
+    var total: vec<C, f32>
+    for corner in 0..where(tex.filter_mode == _LINEAR, 1 << N, 1) {
+        var weight = 1.0
+        static for axis in 0..N {
+            weight *= where(corner & (1 << axis), weights[axis], 1 - weights[axis])
+        }
+        total += (_texel(tex, start, size, pairs, corner, C) - base) * weight
     }
+    return total
 }
 
 func _texture_sample(tex, at, dtype, lod: f32) {

@@ -306,6 +306,12 @@ static void write_compile_time(lowering *l, slot *to, const value *given)
         if (given->kind == VALUE_ARRAY && add_roots_of(l, to->roots, given->view) &&
             was_read_in_open_loop(l, to))
             lowering_restart(l);
+        if (given->kind == VALUE_ARRAY && to->model->type->kind == TYPE_FIXED_ARRAY &&
+            given->type != to->model->type) { /* its shape is no longer a constant */
+            if (was_read_in_open_loop(l, to))
+                refuse_run_time_choice(l, to);
+            to->model = view_value(l, to->model->view);
+        }
         store_all(l, to, given);
         return;
     }

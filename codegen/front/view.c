@@ -267,6 +267,15 @@ const array_view *view_at(lowering *l, const array_view *view, ir_value skipped,
         step = ir_binary(fn, IR_MUL, step, extent);
     }
     result->ndim = ndim;
+
+    /* Checked at once, a part of a fixed array's row is a plain view, which a variable may hold in
+     * turn with others. */
+    if (view->storage->kind == TYPE_FIXED_ARRAY && result->merged_axes == 1 && ndim == 1) {
+        ir_value room =
+            ir_binary(fn, IR_SUB, ir_int(fn, IR_I64, view->storage->shape[last]), start);
+        ir_assert(fn, ir_binary(fn, IR_LE, extents[0], room), "this view ends outside its array");
+        result->merged_axes = 0;
+    }
     return result;
 }
 

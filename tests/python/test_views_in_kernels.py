@@ -44,7 +44,10 @@ def halves(offset: int, out: wp.array[wp.vec2]):
     both = wp.zeros(shape=(4,), dtype=wp.vec2)
     second = wp.array(ptr=offset + both.ptr, shape=(2,), dtype=wp.vec2)
     fill(wp.array(ptr=second.ptr - 16, shape=2), 1.0)
-    fill(second, 2.0)
+    chosen = both
+    if offset > 0:
+        chosen = second
+    fill(chosen, 2.0)
     for k in range(4):
         out[k] = both[k]
 
@@ -55,7 +58,7 @@ def test_a_view_of_a_local_array_writes_it(device):
     assert out.numpy().tolist() == [[1, 0], [1, 1], [2, 0], [2, 1]]
 
 
-@pytest.mark.parametrize(("offset", "message"), [(20, "multiple"), (24, "out of range")])
+@pytest.mark.parametrize(("offset", "message"), [(20, "multiple"), (24, "ends outside")])
 def test_a_view_of_a_local_array_is_checked(device, offset, message):
     with pytest.raises(wp.KernelFault, match=message):
         wp.launch(halves, 1, [offset, wp.zeros(4, wp.vec2)])

@@ -212,3 +212,17 @@ def test_a_graph_that_only_queries_follows_a_grid_that_grows(device):
         counts.zero_()
         wp.capture_launch(capture.graph)
         assert counts.list() == [2 * expected]
+
+
+def test_a_lambda_becomes_a_function(device):
+    limit = wp.vec2(1, 5)
+    below, _ = wp.utils.create_warp_function(lambda v, k: abs(v[k]) < limit[k] and v[k] != 0.0)
+
+    @wp.kernel
+    def check(v: wp.vec2, out: wp.array[bool]):
+        out[wp.tid()] = below(v, wp.tid())
+
+    out = wp.zeros(2, bool)
+    wp.launch(check, 2, [wp.vec2(3), out])
+    assert out.list() == [False, True]
+    assert [wp.types.type_repr(each) for each in (float, wp.vec3)] == ["float32", "vec3f"]

@@ -38,6 +38,7 @@ __all__ = [
     "type_is_transformation",
     "type_is_value",
     "type_is_vector",
+    "type_repr",
     "type_size",
     "type_size_in_bytes",
     "types_equal",
@@ -118,6 +119,12 @@ is_struct = _of_values(type_is_struct)
 is_transformation = _of_values(type_is_transformation)
 is_value = _of_values(type_is_value)
 is_vector = _of_values(type_is_vector)
+
+
+def type_repr(dtype: Any) -> str:
+    """A type's name, for messages."""
+    kind = _annotations.as_type(dtype) if _annotations.is_type(dtype) else dtype
+    return str(getattr(kind, "__name__", kind))
 
 
 def type_size(dtype: Any) -> int:

@@ -9,6 +9,7 @@ from adjit._arrays.array import allocate, array, require_array
 from adjit._core import native as _native
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import check, lib
+from adjit._language.function import create_warp_function
 from adjit._spatial.coloring import (
     GraphColoringAlgorithm,
     graph_coloring_assign,
@@ -24,6 +25,7 @@ __all__ = [
     "array_inner",
     "array_scan",
     "array_sum",
+    "create_warp_function",
     "graph_coloring_assign",
     "graph_coloring_balance",
     "graph_coloring_get_groups",

@@ -110,13 +110,30 @@ class Definition:
     def tree(self) -> ast.FunctionDef:
         code = self.function.__code__
         with suppress(SyntaxError, IndexError, TokenError):
-            node = self._parse_own_lines()
+            node = self._find_lambda() if code.co_name == "<lambda>" else self._parse_own_lines()
             if isinstance(node, ast.FunctionDef) and node.name == code.co_name:
                 return node
         raise SourceError(
             f"cannot find the source of {code.co_name} at {self.file}:{code.co_firstlineno}; write"
-            " it with `def` in a file or a notebook cell, not as a lambda or in exec()"
+            " it in a file or a notebook cell, not in exec()"
         )
+
+    def _find_lambda(self) -> ast.stmt | None:
+        """The lambda as a `def`. Only from Python 3.11 can several on one line be told apart."""
+        code = self.function.__code__
+        nodes = ast.walk(ast.parse("".join(self.lines)))
+        lambdas = [node for node in nodes if isinstance(node, ast.Lambda)]
+        found = [node for node in lambdas if node.lineno == code.co_firstlineno]
+        if len(found) > 1 and hasattr(code, "co_positions"):
+            starts = {(line, column) for line, _, column, end in code.co_positions() if end}
+            found = [node for node in found if (node.body.lineno, node.body.col_offset) in starts]
+        if len(found) != 1:
+            return None
+        function: Any = ast.parse("def f(): return").body[0]
+        function.name, function.args = code.co_name, found[0].args
+        ast.copy_location(function.body[0], found[0].body).value = found[0].body
+        statement: ast.stmt = ast.copy_location(function, found[0])
+        return statement
 
     def _parse_own_lines(self) -> ast.stmt:
         """Parse the function alone, padded so that its line numbers are the file's."""

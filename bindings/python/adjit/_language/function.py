@@ -9,6 +9,7 @@ from typing import Any
 from adjit._core.errors import ArgumentTypeError, Error
 from adjit._language.builtin import Builtin
 from adjit._language.definition import Definition
+from adjit._language.options import Module, find_module
 from adjit._types.annotations import ArrayType, is_generic, spell, type_of
 from adjit._types.composites import Composite
 from adjit._types.scalars import Float, FloatValue, Int, IntValue, Scalar, is_wildcard
@@ -126,6 +127,13 @@ def func(
         return _define(Definition(function, "func"), name, caller.f_locals)
 
     return decorate if f is None else decorate(f)
+
+
+def create_warp_function(func: Any) -> tuple[Function, Module]:
+    """A Python function or lambda as one that kernels can call, and the module that it is in."""
+    definition = Definition(func, "func")
+    name = "anonymous" if func.__name__ == "<lambda>" else func.__name__
+    return Function(definition, name, None), find_module(func.__module__)
 
 
 def func_native(

@@ -17,7 +17,7 @@ from adjit._types.layout import as_integers
 
 
 class GraphColoringAlgorithm(IntEnum):
-    """Which node is coloured next: the one with the most coloured neighbours, or the most in all."""
+    """Which node comes next: the one with the most coloured neighbours, or the most in all."""
 
     MCS = 0
     GREEDY = 1

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from enum import IntEnum
+from itertools import pairwise
 from typing import Any, ClassVar
 
 import numpy as np
@@ -102,9 +103,10 @@ def _mode(kind: Any, given: Any, default: Any) -> int:
 class Texture(StructValue):
     """Values on a grid, which kernels interpolate with texture_sample().
 
-    `data` has the shape (depth, height, width), without the axes that the texture lacks, and may end
-    with an axis of 2 or 4 channels. Without it, the sizes give a texture of zeros. With neither, the
-    texture is empty. `num_mip_levels=0` asks for all levels. `texels` holds them as float32.
+    `data` has the shape (depth, height, width), without the axes that the texture lacks, and may
+    end with an axis of 2 or 4 channels. Without it, the sizes give a texture of zeros. With
+    neither, the texture is empty. `num_mip_levels=0` asks for all levels. `texels` holds them as
+    float32.
     """
 
     __slots__ = ("_data",)  # The data as given, unless that is `texels`.
@@ -171,8 +173,8 @@ class Texture(StructValue):
         fits = all(0 < extent <= _LARGEST_EXTENT for extent in extents)
         if not fits or len(extents) < self.ndim or channels not in ((), (1,), (2,), (4,)):
             raise ArgumentError(
-                f"a {type(self).__name__} needs {self.ndim} extents from 1 to 2^28, and then 1, 2 or"
-                f" 4 channels, but got the shape {scalars.shape}"
+                f"a {type(self).__name__} needs {self.ndim} extents from 1 to 2^28, and then 1, 2"
+                f" or 4 channels, but got the shape {scalars.shape}"
             )
         most_levels = max(extents).bit_length()
         if not 0 <= levels <= most_levels:
@@ -212,7 +214,7 @@ class Texture(StructValue):
         if self._data is not None:
             inputs = [self._data, _FULL_SCALE[self.dtype] or 0, self.texels]
             wp.launch(_convert, scalars.size, inputs, device=self.device)
-        for fine, coarse in zip(levels, levels[1:], strict=False):
+        for fine, coarse in pairwise(levels):
             wp.launch(_halve, coarse.shape, [fine, coarse], device=self.device)
 
     @property
@@ -252,7 +254,8 @@ class Texture(StructValue):
         own = (*(self.depth, self.height, self.width)[-self.ndim :], self.num_channels)
         if own not in (shape, (*shape, 1)) or dtype != self.dtype._numpy_:
             raise ArgumentError(
-                f"the texture has shape {own} and type {self.dtype.__name__}, not {shape} and {dtype}"
+                f"the texture has shape {own} and type {self.dtype.__name__},"
+                f" not {shape} and {dtype}"
             )
 
     def _shaped(self) -> array:
