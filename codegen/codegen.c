@@ -2,6 +2,7 @@
 #include "codegen/codegen.h"
 
 #include "codegen/block/block.h"
+#include "codegen/ir/calls.h"
 #include "codegen/ir/collisions.h"
 #include "codegen/ir/rewrite.h"
 #include "codegen/ir/verify.h"
@@ -105,6 +106,24 @@ aj_status codegen_range_test(arena *memory, const ir_func *fn, const range_test 
     return status;
 }
 
+static bool has_calls(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        if (ir_is_call(ir_at(fn, v)))
+            return true;
+    }
+    return false;
+}
+
+static bool has_gradients(const ir_func *fn)
+{
+    for (uint32_t i = 0; i < fn->roots.count; i++) {
+        if (fn->roots.items[i].role == IR_ROOT_GRADIENT && fn->roots.items[i].usage)
+            return true;
+    }
+    return false;
+}
+
 static void specialise(void *context)
 {
     job *j = context;
@@ -124,6 +143,16 @@ static void specialise(void *context)
     RUN(p, pass_fuse);
     RUN(p, pass_widen_half);
     RUN(p, pass_dce);
+
+    /* An adjoint has its calls from differentiation. */
+    if (!has_calls(p->fn) && !has_gradients(p->fn))
+        RUN(p, pass_enclose_calls);
+    if (has_calls(p->fn)) {
+        RUN(p, pass_constants_first);
+        RUN(p, pass_share_calls);
+        RUN(p, pass_constants_first);
+        RUN(p, pass_dce);
+    }
     j->result = pipeline_result(p, j->memory);
 }
 

@@ -51,6 +51,16 @@ typedef struct aj_task {
 //@ aj_fail_lanes
 #define aj_fail_lanes(mask, ...) aj_fail_if(aj_any_i32(mask), aj_first_lane(mask), __VA_ARGS__)
 
+//@ aj_check_call
+/* A function reports the sites of the first call to it, which lies `distance` before this one. */
+#define aj_check_call(call, distance) \
+    if (AJ_RARELY(!call.returned)) {  \
+        if (!task->site)              \
+            return;                   \
+        task->site += distance;       \
+        goto failed;                  \
+    }
+
 //@ aj_end_block
 /* A branch that is never taken, though the compiler cannot tell. */
 #define aj_end_block()                          \

@@ -72,6 +72,7 @@ static void differentiate(void *context)
                             &j->out->marked_recording);
         fn = pass_promote(scratch, pass_read_logs(scratch, fn, logs));
     }
+    fn = pass_enclose_calls(scratch, fn);
     a = analyse_activity(scratch, fn, j->params, ACTIVITY_REVERSE);
 
     if (has_extrema)

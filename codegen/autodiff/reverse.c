@@ -187,7 +187,7 @@ static void reverse_branch(reverser *rv, ir_value branch, int side)
 
 static void reverse_if(reverser *rv, ir_value branch)
 {
-    ir_if(rv->r.to, rewrite_operands(&rv->r, branch).arg[0]);
+    ir_emit(rv->r.to, rewrite_operands(&rv->r, branch)); /* a call stays one */
     reverse_branch(rv, branch, 0);
     ir_else(rv->r.to);
     reverse_branch(rv, branch, 1);

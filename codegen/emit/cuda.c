@@ -216,9 +216,9 @@ static const char *launch_bounds(const cuda_emitter *e)
 
 static const char *assemble(cuda_emitter *e)
 {
-    const char *code =
-        FORMAT(e, "extern \"C\" __global__ void %s %s(%s)\n{\n%s}\n", launch_bounds(e),
-               e->kernel->entry, text_string(&e->signature), text_string(&e->out.body));
+    const char *code = FORMAT(e, "%sextern \"C\" __global__ void %s %s(%s)\n{\n%s}\n",
+                              text_string(&e->functions), launch_bounds(e), e->kernel->entry,
+                              text_string(&e->signature), text_string(&e->out.body));
     text source = {.memory = e->memory};
     prelude_append(&source, "cuda/", FORMAT(e, "aj_types %s", code));
     text_puts(&source, text_string(&e->natives));
@@ -247,6 +247,7 @@ static void emit_kernel(void *context)
         .possible_tables = e->plan.possible_tables,
     };
 
+    cuda_plan_calls(e);
     bool checks = has_checks(e->fn);
     if (checks)
         write_line(&e->out, "aj_fault fault = {};");

@@ -358,8 +358,6 @@ static const char *is_warp_together(cuda_emitter *e, ir_value loop)
     return text_string(&test);
 }
 
-static void emit_in_order(cuda_emitter *e, const ir_value *order, uint32_t count);
-
 /* Makes as many of the trips as fill whole batches. The plain loop follows, for the rest. */
 static void emit_batches(cuda_emitter *e, ir_value loop, const ir_value *body_and_end)
 {
@@ -375,19 +373,24 @@ static void emit_batches(cuda_emitter *e, ir_value loop, const ir_value *body_an
     write_line(&e->out, "for (int slot = 0; slot < %" PRIu32 "; slot++, %s++) {", batch.trips,
                trip);
     e->in_batch = true;
-    emit_in_order(e, body_and_end, inst->link - loop);
+    cuda_emit_in_order(e, body_and_end, inst->link - loop);
     e->in_batch = false;
     write_line(&e->out, "aj_batch_add(batch);");
     write_line(&e->out, "}");
     write_line(&e->out, "}");
 }
 
-static void emit_in_order(cuda_emitter *e, const ir_value *order, uint32_t count)
+void cuda_emit_in_order(cuda_emitter *e, const ir_value *order, uint32_t count)
 {
     for (uint32_t i = 0; i < count; i++) {
+        if (e->callees[order[i]]) {
+            cuda_emit_call(e, &order[i]);
+            i += ir_next(e->fn, order[i]) - order[i] - 1;
+            continue;
+        }
         if (ir_at(e->fn, order[i])->op == IR_LOOP)
             declare_loop_state(e, order[i]);
-        if (e->plan.batches[order[i]].trips)
+        if (e->plan.batches[order[i]].trips && !e->function)
             emit_batches(e, order[i], &order[i + 1]);
         emit_instruction(e, order[i]);
         e->copy = 0;
@@ -396,5 +399,5 @@ static void emit_in_order(cuda_emitter *e, const ir_value *order, uint32_t count
 
 void cuda_emit_body(cuda_emitter *e)
 {
-    emit_in_order(e, order_instructions(e->memory, e->fn, &e->plan), e->fn->insts.count - 1);
+    cuda_emit_in_order(e, order_instructions(e->memory, e->fn, &e->plan), e->fn->insts.count - 1);
 }

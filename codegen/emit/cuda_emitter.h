@@ -10,6 +10,18 @@
 #include "support/table.h"
 
 typedef struct {
+    const char *type;
+    const char *name;
+} cuda_capture_of;
+
+/* A function that calls share. */
+typedef struct cuda_function {
+    LIST(cuda_capture_of) captures; /* the kernel's names that it uses */
+    table captured;
+    struct cuda_function *outer; /* the one that was being written when it began */
+} cuda_function;
+
+typedef struct {
     arena *memory;
     const ir_func *fn;
     cuda_variant variant;
@@ -23,6 +35,11 @@ typedef struct {
     table prefixes; /* of their names, by their text */
     uint32_t copy;  /* the one being written */
     bool in_batch;  /* so is a trip of one */
+
+    const ir_value *callees;     /* see ir_find_callees() */
+    cuda_function **function_of; /* each callee, once it has been written */
+    cuda_function *function;     /* the one being written, or NULL for the kernel */
+    text functions;
 } cuda_emitter;
 
 #define FORMAT(e, ...) arena_printf((e)->memory, __VA_ARGS__)
@@ -64,4 +81,15 @@ void cuda_emit_access(cuda_emitter *e, ir_value v);
 /* Whether the current copy reaches an instruction in a thread that does; NULL if it must. */
 const char *cuda_mask(cuda_emitter *e, ir_value v);
 
+void cuda_emit_in_order(cuda_emitter *e, const ir_value *order, uint32_t count);
 void cuda_emit_body(cuda_emitter *e);
+
+/* ----------------------------------------------------------------------------- cuda_calls.c */
+
+void cuda_plan_calls(cuda_emitter *e);
+
+/* Notes that the function being written, if any, uses one of the kernel's names. */
+void cuda_capture(cuda_emitter *e, const char *type, const char *name);
+
+/* `order` starts with the call, and goes on with what is in it. */
+void cuda_emit_call(cuda_emitter *e, const ir_value *order);

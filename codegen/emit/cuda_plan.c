@@ -4,6 +4,7 @@
 
 #include "codegen/emit/cuda_batches.h"
 #include "codegen/emit/cuda_rows.h"
+#include "codegen/ir/calls.h"
 
 enum {
     DEFAULT_BLOCK = 256,
@@ -224,7 +225,8 @@ static void choose_reductions(planner *p)
     unsigned last_axis = 1U << ir_last_axis(p->fn);
     for (ir_value v = 1; v < p->fn->insts.count; v++) {
         const ir_inst *inst = ir_at(p->fn, v);
-        if (!is_movable_sum(p, inst) || (p->plan.invariant[inst->arg[0]] && try_block_sum(p, v)))
+        if (!is_movable_sum(p, inst) ||
+            (p->plan.invariant[inst->arg[0]] && !ir_is_in_call(p->fn, v) && try_block_sum(p, v)))
             continue;
         if (!(p->plan.variance[inst->arg[0]].axes & last_axis))
             p->plan.writes[v].method = WRITE_WARP_SUM;
@@ -366,8 +368,9 @@ static bool choose_rows(planner *p)
 static bool can_run_side_by_side(const planner *p, ir_value v)
 {
     ir_op op = ir_at(p->fn, v)->op;
-    return op != IR_LOOP && op != IR_LOCAL && op != IR_PRINT && op != IR_NATIVE &&
-           !(ir_is_atomic(op) && p->uses[v]) && p->plan.writes[v].method != WRITE_WARP_SUM;
+    return !ir_is_call(ir_at(p->fn, v)) && op != IR_LOOP && op != IR_LOCAL && op != IR_PRINT &&
+           op != IR_NATIVE && !(ir_is_atomic(op) && p->uses[v]) &&
+           p->plan.writes[v].method != WRITE_WARP_SUM;
 }
 
 /* One short thread has too few loads in flight to keep the memory busy. */

@@ -85,6 +85,7 @@ const char *cuda_parameter_name(cuda_emitter *e, cuda_parameter_kind kind, uint3
 {
     cuda_parameter parameter = {.kind = kind, .index = index, .axis = axis};
     declaration declared = declaration_of(e, parameter);
+    cuda_capture(e, declared.type, declared.name);
     if (table_get(&e->declared, declared.name))
         return declared.name;
     table_set(e->memory, &e->declared, declared.name, e);
@@ -223,6 +224,7 @@ static const char *pure_expression(cuda_emitter *e, const ir_inst *inst)
         return FORMAT(e, "__shfl_xor_sync(aj_team<%u>(), %s, %" PRIu64 ")", e->fn->team,
                       cuda_value(e, inst->arg[0]), inst->bits);
     case IR_DIVISOR:
+    case IR_FORMAL:
         return cuda_value(e, inst->arg[0]);
     default:
         raise_error(AJ_ERR_INTERNAL, "the CUDA emitter was given '%s'", ir_ops[inst->op].name);

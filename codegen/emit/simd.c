@@ -24,12 +24,14 @@ static void unpack_root(simd_emitter *e, uint32_t index)
              axis);
 }
 
-static void emit_invariants(simd_emitter *e)
+void simd_emit_invariants(simd_emitter *e, ir_value first, ir_value last)
 {
     const ir_func *fn = e->fn;
     bool *unpacked = NEW_ARRAY(e->memory, bool, fn->roots.count);
-    for (ir_value v = 1; v < fn->insts.count; v++) {
+    for (ir_value v = first; v < last; v++) {
         const ir_inst *inst = ir_at(fn, v);
+        if (e->callees[v])
+            v = ir_end_of(fn, v);
         if (inst->op == IR_ELEMENT && !unpacked[inst->root]) {
             unpacked[inst->root] = true;
             unpack_root(e, (uint32_t)inst->root);
@@ -75,7 +77,7 @@ static void emit_entry(simd_emitter *e)
     for (uint32_t axis = 0; axis <= e->last_axis; axis++)
         LINE(e, "i32 tid%u, begin%u = task->begin[%u], end%u = task->end[%u];", axis, axis, axis,
              axis, axis);
-    emit_invariants(e);
+    simd_emit_invariants(e, 1, e->fn->insts.count);
     simd_open_sums(e, STEADY_IN_TASK);
     for (uint32_t axis = 0; axis < e->last_axis; axis++)
         LINE(e, "for (tid%u = begin%u; tid%u < end%u; tid%u++) {", axis, axis, axis, axis, axis);
@@ -123,7 +125,7 @@ static const char *assemble(const simd_emitter *e)
     text_printf(&source, "#define AJ_LAST_AXIS %u\n", e->last_axis);
     text_printf(&source, "#define AJ_REGISTER %u\n", e->options->register_bytes);
     limit_inlining(e, &source);
-    const char *body = text_string(&e->out.body);
+    const char *body = FORMAT(e, "%s%s", text_string(&e->functions), text_string(&e->out.body));
     prelude_append(&source, "cpu/", FORMAT(e, "aj_types %s", body));
     text_puts(&source, text_string(&e->natives));
     text_puts(&source, body);
@@ -142,6 +144,7 @@ static void emit_kernel(void *context)
     simd_emitter *e = &job->emitter;
     e->natives.memory = e->memory;
     simd_plan(e);
+    simd_plan_calls(e);
     simd_plan_sums(e);
     simd_plan_lines(e);
     simd_group_accesses(e);

@@ -263,7 +263,10 @@ void simd_emit_instruction(simd_emitter *e, ir_value v)
         simd_emit_local(e, v);
         break;
     case IR_IF:
-        emit_if(e, v);
+        if (e->callees[v])
+            simd_emit_call(e, v);
+        else
+            emit_if(e, v);
         break;
     case IR_LOOP:
         emit_loop(e, v);

@@ -65,6 +65,7 @@ typedef struct {
     const uint32_t *uses;
     value_info *values;
     simd_sum *sums;
+    const ir_value *callees; /* see ir_find_callees() */
     LIST(ir_value) lines;
     uint32_t last_axis;
     uint32_t lanes; /* of the vector types, which math uses even when `serial` */
@@ -79,6 +80,7 @@ typedef struct {
     source_writer out;
     const char *mask;  /* NULL when `serial` */
     text natives;      /* the native code, which goes before the kernel */
+    text functions;    /* those that calls share, which go there too */
     table prefixes;    /* from each native code to the prefix of its functions */
     uint32_t in_block; /* instructions since the last branch */
     bool streams;      /* a store may bypass the caches */
@@ -202,6 +204,13 @@ const char *simd_reblock(const simd_emitter *e, const char *const *parts, simd_r
 /* simd_cost.c: the first needs the forms for vectors, and the second the sums too. */
 bool simd_prefers_scalars(const simd_emitter *e);
 const struct simd_cost *simd_find_cost(simd_emitter *e);
+
+/* simd_calls.c: planning needs the forms. */
+void simd_plan_calls(simd_emitter *e);
+void simd_emit_call(simd_emitter *e, ir_value call);
+
+/* simd.c: what a function with these instructions starts with. */
+void simd_emit_invariants(simd_emitter *e, ir_value first, ir_value last);
 
 /* simd_locals.c */
 void simd_emit_local(simd_emitter *e, ir_value v);

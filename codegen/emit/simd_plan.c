@@ -150,6 +150,7 @@ static bool is_nearly_linear(const simd_emitter *e, const ir_inst *inst)
     case IR_SUB:
     case IR_REM:
     case IR_ABS:
+    case IR_FORMAL:
     case IR_CAST:
     case IR_INDEX:
         return a->nearly_linear && seems_scalar(b);

@@ -198,6 +198,8 @@ static const char *expression(const simd_emitter *e, ir_value v)
     case IR_NATIVE_RESULT:
         return FORMAT(e, "*(%s *)&%s[%u]", ir_type_name(simd_stored_type(inst->type)),
                       simd_name(e, a), (unsigned)inst->bits);
+    case IR_FORMAL:
+        return simd_like(e, a, v);
     case IR_LANE_MAX:
         return lane_max(e, inst);
     case IR_TEAM_FIRST:

@@ -62,7 +62,7 @@ enum {
     IR_AT_LAUNCH = 1 << 7,  /* an lt that becomes false unless the launch's test proves it */
     IR_TILE_CELLS = 1 << 8, /* a local that a block's threads share */
     IR_PROVABLE = 1 << 9,   /* an unsigned `index < extent`, which a launch may find to hold */
-    IR_CALL = 1 << 10       /* an `if true` that holds a call: see codegen/passes/enclose_calls.c */
+    IR_CALL = 1 << 10       /* an `if true` that holds a call: see calls.h */
 };
 
 enum {

@@ -1,6 +1,6 @@
 /* Control flow simplification.
- * Leaves: no branch on a constant, selects in place of small branches without effects, and no
- *         carry that never changes. */
+ * Leaves: no branch on a constant but calls, selects in place of small branches without effects,
+ * and no carry that never changes. */
 #include "codegen/ir/rewrite.h"
 #include "codegen/passes/passes.h"
 
@@ -66,7 +66,8 @@ static void flatten(rewriter *r, ir_value branch, ir_value condition)
 static void simplify_if(rewriter *r, ir_value branch)
 {
     ir_value condition = r->map[ir_at(r->from, branch)->arg[0]];
-    if (ir_is_constant(r->to, condition) || can_flatten(r->from, branch)) {
+    bool is_call = ir_at(r->from, branch)->flags & IR_CALL;
+    if ((ir_is_constant(r->to, condition) && !is_call) || can_flatten(r->from, branch)) {
         flatten(r, branch, condition);
         return;
     }
