@@ -1,7 +1,7 @@
 /* The order of the passes. */
 #include "codegen/codegen.h"
 
-#include "codegen/block/block.h"
+#include "codegen/block/storage.h"
 #include "codegen/ir/calls.h"
 #include "codegen/ir/collisions.h"
 #include "codegen/ir/rewrite.h"
@@ -130,7 +130,7 @@ static void specialise(void *context)
     pipeline *p = &j->passes;
     RUN_WITH(p, pass_drop_checks, j->proven);
     RUN_WITH(p, pass_specialise, j->facts, j->rank);
-    if (p->fn->block.form == IR_PARALLEL_BLOCK)
+    if (p->fn->block.form == IR_PARALLEL_BLOCK && !block_is_worth_sharing(p->fn))
         RUN(p, pass_serialise);
     unsigned ordered_axes = p->fn->ordered_axes & ((1U << j->rank) - 1);
     if (ordered_axes)
@@ -140,6 +140,11 @@ static void specialise(void *context)
     RUN(p, pass_sink_sums);
     pipeline_tidy(p);
     RUN(p, pass_own_cells);
+    if (p->fn->block.form == IR_PARALLEL_BLOCK) {
+        RUN(p, pass_settle_updates);
+        RUN(p, pass_promote);
+        RUN(p, pass_sink_locals);
+    }
     RUN(p, pass_fuse);
     RUN(p, pass_widen_half);
     RUN(p, pass_dce);

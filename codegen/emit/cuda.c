@@ -64,6 +64,21 @@ static void emit_items(cuda_emitter *e)
     e->copy = 0;
 }
 
+static void emit_block(cuda_emitter *e)
+{
+    e->block = plan_cuda_block(e->memory, e->fn);
+    uint64_t bytes = e->block.storage.bytes;
+    e->kernel->runs_blocks = true;
+    e->kernel->tile_bytes = bytes < UINT32_MAX ? (uint32_t)bytes : UINT32_MAX;
+    e->kernel->highest_tile = e->block.storage.highest;
+    cuda_parameter_name(e, CUDA_COUNT, 0, 0);
+    write_line(&e->out, "u32 item = blockIdx.x;");
+    write_line(&e->out, "{");
+    emit_items(e);
+    cuda_emit_block(e);
+    write_line(&e->out, "}");
+}
+
 static void emit_threads(cuda_emitter *e)
 {
     uint32_t tile = e->plan.block * e->plan.width;
@@ -210,7 +225,7 @@ static void emit_reductions(cuda_emitter *e)
  * may be all that there is to run, it overlaps them. */
 static const char *launch_bounds(const cuda_emitter *e)
 {
-    bool has_loop = ir_has_loop(e->fn);
+    bool has_loop = ir_has_loop(e->fn) && !e->kernel->runs_blocks;
     return FORMAT(e, "__launch_bounds__(%" PRIu32 "%s)", e->plan.block, has_loop ? ", 1" : "");
 }
 
@@ -252,7 +267,10 @@ static void emit_kernel(void *context)
     if (checks)
         write_line(&e->out, "aj_fault fault = {};");
     declare_shared_state(e);
-    emit_threads(e);
+    if (e->fn->block.form == IR_PARALLEL_BLOCK)
+        emit_block(e);
+    else
+        emit_threads(e);
     if (checks)
         emit_fault_report(e);
     emit_reductions(e);

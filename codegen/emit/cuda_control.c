@@ -193,8 +193,9 @@ static void emit_check(cuda_emitter *e, ir_value v)
         details = FORMAT(e, ", %s, %s", operand, extent);
     }
     const char *mask = cuda_mask(e, v);
-    write_line(&e->out, "if (%s%s%s) { fault = {%" PRIu32 ", %s%s}; goto done; }", mask ? mask : "",
-               mask ? " && " : "", failed, v, cuda_per_copy(e, "item"), details);
+    write_line(&e->out, "if (%s%s%s) { fault = {%" PRIu32 ", %s%s}; goto %s; }", mask ? mask : "",
+               mask ? " && " : "", failed, v, cuda_per_copy(e, "item"), details,
+               e->parallel_loop ? FORMAT(e, "left%" PRIu32, e->parallel_loop) : "done");
 }
 
 /* --------------------------------------------------------------------------------- printing */
@@ -400,4 +401,9 @@ void cuda_emit_in_order(cuda_emitter *e, const ir_value *order, uint32_t count)
 void cuda_emit_body(cuda_emitter *e)
 {
     cuda_emit_in_order(e, order_instructions(e->memory, e->fn, &e->plan), e->fn->insts.count - 1);
+}
+
+void cuda_emit_plain(cuda_emitter *e, ir_value v)
+{
+    cuda_emit_in_order(e, &v, 1);
 }

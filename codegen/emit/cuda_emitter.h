@@ -6,7 +6,7 @@
 #pragma once
 
 #include "codegen/emit/common.h"
-#include "codegen/emit/cuda_plan.h"
+#include "codegen/emit/cuda_block.h"
 #include "support/table.h"
 
 typedef struct {
@@ -40,6 +40,9 @@ typedef struct {
     cuda_function **function_of; /* each callee, once it has been written */
     cuda_function *function;     /* the one being written, or NULL for the kernel */
     text functions;
+
+    cuda_block_plan block;  /* if the function is a block's */
+    ir_value parallel_loop; /* the one that is open, or 0 */
 } cuda_emitter;
 
 #define FORMAT(e, ...) arena_printf((e)->memory, __VA_ARGS__)
@@ -93,3 +96,21 @@ void cuda_capture(cuda_emitter *e, const char *type, const char *name);
 
 /* `order` starts with the call, and goes on with what is in it. */
 void cuda_emit_call(cuda_emitter *e, const ir_value *order);
+
+/* One instruction, as it is in a kernel of threads. */
+void cuda_emit_plain(cuda_emitter *e, ir_value v);
+
+/* ----------------------------------------------------------------------------- cuda_block.c */
+
+const char *cuda_tile_cell(cuda_emitter *e, ir_value local, const char *index);
+void cuda_emit_barrier(cuda_emitter *e);
+void cuda_emit_block(cuda_emitter *e);
+
+/* --------------------------------------------------------------------------- cuda_product.c */
+
+/* The first and last stand around a loop that holds the product's sums. */
+void cuda_start_product(cuda_emitter *e, ir_value v);
+void cuda_emit_product(cuda_emitter *e, ir_value v);
+void cuda_finish_product(cuda_emitter *e, ir_value v);
+
+bool cuda_try_bulk_copy(cuda_emitter *e, ir_value loop);

@@ -419,11 +419,17 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
     };
     for (ir_value v = 1; v < fn->insts.count; v++)
         p.has_native |= ir_at(fn, v)->op == IR_NATIVE;
-    p.plan.keeps_order = p.plan.waits || p.has_native;
+    bool is_block = fn->block.form == IR_PARALLEL_BLOCK;
+    p.plan.keeps_order = p.plan.waits || p.has_native || is_block;
     find_invariants(&p);
     find_units(&p);
     find_alignment(&p);
     find_sharing(&p);
+    if (is_block) {
+        p.plan.block = whole_warps(fn->block.threads);
+        p.plan.width = 1;
+        return p.plan;
+    }
     choose_reductions(&p);
     allow_stale_looks(&p);
     find_tables(&p);

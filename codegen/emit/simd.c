@@ -91,7 +91,7 @@ static void emit_entry(simd_emitter *e)
     LINE(e, "failed:");
     end_streams(e);
     for (uint32_t axis = 0; axis <= e->last_axis; axis++)
-        LINE(e, "task->thread[%u] += tid%u;", axis, axis);
+        LINE(e, "task->thread[%u] %s tid%u;", axis, simd_runs_blocks(e) ? "=" : "+=", axis);
     LINE(e, "}");
 }
 
@@ -148,6 +148,11 @@ static void emit_kernel(void *context)
     simd_plan_sums(e);
     simd_plan_lines(e);
     simd_group_accesses(e);
+    if (simd_runs_blocks(e)) {
+        simd_place_tiles(e);
+        e->has_lanes = !e->serial;
+        e->serial = true;
+    }
     emit_entry(e);
     *job->out = (simd_kernel){
         .fn = e->fn,

@@ -1,6 +1,7 @@
 /* Regions. One that all lanes take alike is plain C; any other narrows the mask. */
 #include <string.h>
 
+#include "codegen/block/block.h"
 #include "codegen/emit/simd_internal.h"
 
 enum {
@@ -247,6 +248,7 @@ void simd_emit_instruction(simd_emitter *e, ir_value v)
     case IR_CONSTANT:
     case IR_TID:
     case IR_ARGUMENT:
+    case IR_MATRIX:
     case IR_TEAM_SYNC:
         break;
     case IR_INDEX:
@@ -269,7 +271,13 @@ void simd_emit_instruction(simd_emitter *e, ir_value v)
             emit_if(e, v);
         break;
     case IR_LOOP:
-        emit_loop(e, v);
+        if (e->has_lanes && block_is_parallel(e->fn, v))
+            simd_emit_parallel_loop(e, v);
+        else
+            emit_loop(e, v);
+        break;
+    case IR_PRODUCT:
+        simd_emit_product(e, inst);
         break;
     case IR_PRINT:
         LINE(e, "__builtin_printf(%s%s);", c_string(e->memory, inst->text),

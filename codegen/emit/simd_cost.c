@@ -1,5 +1,6 @@
 /* How long a launch takes, to within a few times: enough to choose between vectors and scalars,
  * and how many workers share it. */
+#include "codegen/block/block.h"
 #include "codegen/emit/simd_internal.h"
 #include "codegen/ir/evaluate.h"
 
@@ -42,6 +43,11 @@ static double instruction_cost(const simd_emitter *e, ir_value v)
         return 0;
     if (ir_is_access(inst->op))
         return access_cost(e, inst);
+    if (inst->op == IR_PRODUCT) {
+        block_matrix a = block_matrix_of(e->fn, inst->arg[IR_PRODUCT_LEFT]);
+        int32_t columns = block_matrix_of(e->fn, inst->arg[IR_PRODUCT_OUT]).columns;
+        return SIMPLE_COST * a.rows * a.columns * columns / e->lanes;
+    }
     double registers = inst->type == IR_F64 ? 2 : 1;
     if (simd_is_math(e->fn, inst))
         return MATH_COST * registers * registers;
@@ -130,6 +136,14 @@ bool simd_prefers_scalars(const simd_emitter *e)
     return !whole.sums_in_registers && whole.scalar * SCALAR_MARGIN < whole.vector;
 }
 
+static void share_among_lanes(simd_cost *cost, uint32_t lanes)
+{
+    cost->own.nanoseconds /= lanes;
+    cost->own.plain_adds /= lanes;
+    for (simd_cost *loop = cost->first_loop; loop; loop = loop->next)
+        share_among_lanes(loop, lanes);
+}
+
 static simd_cost *cost_of_range(const simd_emitter *e, ir_value first, ir_value last)
 {
     simd_cost *cost = NEW(e->memory, simd_cost);
@@ -144,6 +158,8 @@ static simd_cost *cost_of_range(const simd_emitter *e, ir_value first, ir_value 
         if (inst->op != IR_LOOP)
             continue;
         simd_cost *loop = cost_of_range(e, v + 1, inst->link);
+        if (e->has_lanes && block_is_parallel(e->fn, v))
+            share_among_lanes(loop, e->lanes);
         bool runs_in_full = !ir_at(e->fn, inst->link)->arg[0];
         loop->trips = runs_in_full && e->variance[inst->arg[0]].invariant ? inst->arg[0] : 0;
         loop->next = cost->first_loop;

@@ -51,10 +51,12 @@ typedef struct {
     ir_value group; /* its first member, at the member where it is emitted; else 0 */
     ir_value next;  /* the member after this one */
 
-    bool in_register; /* an accumulation that is summed there while its address is steady */
-    ir_value line;    /* of an accumulation that is part of one: its first */
-    int shift;        /* and how many cells past the line's lowest this one adds */
-    const char *mask; /* of a local: the mask where it is declared */
+    bool in_register;    /* an accumulation that is summed there while its address is steady */
+    ir_value line;       /* of an accumulation that is part of one: its first */
+    int shift;           /* and how many cells past the line's lowest this one adds */
+    const char *mask;    /* of a local: the mask where it is declared */
+    bool is_tile;        /* a local of a block that lies in scratch memory */
+    uint64_t tile_start; /* and where */
 } value_info;
 
 typedef struct {
@@ -70,6 +72,7 @@ typedef struct {
     uint32_t last_axis;
     uint32_t lanes; /* of the vector types, which math uses even when `serial` */
     bool serial;    /* every value is a scalar */
+    bool has_lanes; /* a block that is `serial` only outside its parallel loops */
     bool in_order;  /* serial, and on one worker */
     bool prints;    /* or calls native code, which may */
     bool waits;     /* a loop may be waiting for another thread */
@@ -211,6 +214,18 @@ void simd_emit_call(simd_emitter *e, ir_value call);
 
 /* simd.c: what a function with these instructions starts with. */
 void simd_emit_invariants(simd_emitter *e, ir_value first, ir_value last);
+
+/* simd_block.c */
+const ir_func *simd_reshape_block(arena *memory, const ir_func *fn);
+void simd_place_tiles(simd_emitter *e);
+void simd_emit_tile(simd_emitter *e, ir_value v);
+void simd_emit_parallel_loop(simd_emitter *e, ir_value loop);
+void simd_emit_product(simd_emitter *e, const ir_inst *product);
+
+static inline bool simd_runs_blocks(const simd_emitter *e)
+{
+    return e->fn->block.form == IR_PARALLEL_BLOCK;
+}
 
 /* simd_locals.c */
 void simd_emit_local(simd_emitter *e, ir_value v);

@@ -63,6 +63,8 @@ static uint32_t find_line(const simd_emitter *e, const line *lines, uint32_t cou
 
 void simd_plan_lines(simd_emitter *e)
 {
+    if (simd_runs_blocks(e))
+        return;
     line lines[MAX_LINES];
     uint32_t count = 0;
     int64_t offset = 0;

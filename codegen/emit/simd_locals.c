@@ -78,7 +78,9 @@ static void store(simd_emitter *e, const ir_inst *inst)
 void simd_emit_local(simd_emitter *e, ir_value v)
 {
     const ir_inst *inst = ir_at(e->fn, v);
-    if (inst->op == IR_LOCAL)
+    if (e->values[inst->op == IR_LOCAL ? v : inst->arg[0]].is_tile)
+        simd_emit_tile(e, v);
+    else if (inst->op == IR_LOCAL)
         declare(e, v);
     else if (inst->op == IR_LOCAL_LOAD)
         simd_define(e, v, load(e, v));

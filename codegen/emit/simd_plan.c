@@ -50,7 +50,7 @@ static void spread_taint(taint *t, ir_value v)
         raise_taint(t, v, t->source[loop->arg[0]]);
         raise_taint(t, v, t->source[loop->link]);
     }
-    if (inst->op == IR_LOCAL_STORE) {
+    if (ir_writes_local(inst->op)) {
         raise_taint(t, inst->arg[0], t->source[v]);
         for (ir_value region = inst->region; region; region = ir_at(t->fn, region)->region)
             raise_taint(t, inst->arg[0], t->source[ir_opener(t->fn, region)]);
@@ -213,7 +213,8 @@ static void plan_form(const simd_emitter *e, ir_value v)
         plan_element(e, inst, info);
         return;
     }
-    bool from_first_lanes = inst->op == IR_TID || inst->op == IR_CAST || ir_is_arithmetic(inst->op);
+    bool from_first_lanes = inst->op == IR_TID || inst->op == IR_LOOP || inst->op == IR_CAST ||
+                            ir_is_arithmetic(inst->op);
     for (int i = 0; i < IR_MAX_OPERANDS; i++)
         from_first_lanes &= e->values[inst->arg[i]].form != FORM_VECTOR;
     if (variance->linear && from_first_lanes) {
@@ -270,6 +271,8 @@ void simd_plan(simd_emitter *e)
     e->last_axis = ir_last_axis(e->fn);
     if (e->options->swap)
         e->fn = simd_swap_axes(e->memory, e->fn, e->last_axis - e->options->swap, e->last_axis);
+    if (simd_runs_blocks(e))
+        e->fn = simd_reshape_block(e->memory, e->fn);
     e->waits = may_wait(e->memory, e->fn);
     bool has_native = has_op(e->fn, IR_NATIVE);
     e->prints = has_native || has_op(e->fn, IR_PRINT);
@@ -281,7 +284,7 @@ void simd_plan(simd_emitter *e)
         plan_values(e);
     }
     e->serial = e->in_order || has_native || e->options->one_lane ||
-                (!e->fn->team && simd_prefers_scalars(e));
+                (!e->fn->team && !simd_runs_blocks(e) && simd_prefers_scalars(e));
     if (e->serial)
         plan_values(e);
 }

@@ -124,9 +124,10 @@ void simd_plan_sums(simd_emitter *e)
             continue;
         uint32_t alias = fn->roots.items[inst->root].facts.alias;
         e->can_defer &= !ir_is_float(inst->type) || (can_wait[alias] && inst->type != IR_F16);
-        e->values[v].in_register =
-            !e->serial && !ir_is_in_call(fn, v) && e->values[inst->arg[0]].steady != STEADY_NOT &&
-            inst->type != IR_F16 && ir_shared_usage(fn, inst->root) == IR_ACCUMULATES;
+        e->values[v].in_register = !e->serial && !simd_runs_blocks(e) && !ir_is_in_call(fn, v) &&
+                                   e->values[inst->arg[0]].steady != STEADY_NOT &&
+                                   inst->type != IR_F16 &&
+                                   ir_shared_usage(fn, inst->root) == IR_ACCUMULATES;
         note_add(e, &classes[alias], v);
     }
     for (uint32_t root = 0; root < fn->roots.count; root++)

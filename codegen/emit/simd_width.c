@@ -85,7 +85,7 @@ uint32_t simd_choose_lanes(const simd_emitter *e)
     uint32_t lanes = e->options->register_bytes / (uint32_t)sizeof(float);
     if (fn->team)
         return fn->team;
-    if (e->serial || fn->insts.count > MAX_INSTRUCTIONS)
+    if (e->serial || simd_runs_blocks(e) || fn->insts.count > MAX_INSTRUCTIONS)
         return lanes;
     uint32_t *ready = NEW_ARRAY(e->memory, uint32_t, fn->insts.count);
     uint32_t registers = 1;

@@ -135,11 +135,9 @@ static const value *construct_record(lowering *l, const type *of, const call *ma
             field->name ? arena_printf(l->memory, "the field '%s'", field->name) : "this item";
         items[position] = value_convert(l, given->value, field->type, subject);
     }
-    value result = *value_zero(l, of);
     for (uint32_t i = 0; i < of->field_count; i++)
-        items[i] = items[i] ? items[i] : result.items[i];
-    result.items = items;
-    return value_new(l, result);
+        items[i] = items[i] ? items[i] : value_zero(l, of->fields[i].type);
+    return value_record(l, of, items);
 }
 
 /* Appends the scalars of an argument, at any depth. */
