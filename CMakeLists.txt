@@ -5,10 +5,6 @@ string(REGEX MATCH "[0-9]+\\.[0-9]+\\.[0-9]+" version "${version_line}")
 project(adjit VERSION ${version} LANGUAGES C)
 
 find_package(Threads REQUIRED)
-find_path(XXHASH_INCLUDE_DIR xxhash.h)
-if(NOT XXHASH_INCLUDE_DIR)
-  message(FATAL_ERROR "xxhash.h was not found. Install xxHash: apt install libxxhash-dev")
-endif()
 
 # Tests and examples are for a checkout, not for a wheel or a project that includes this one.
 if(SKBUILD OR NOT CMAKE_SOURCE_DIR STREQUAL PROJECT_SOURCE_DIR)

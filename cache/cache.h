@@ -3,18 +3,16 @@
 #pragma once
 
 #include "adjit.h"
+#include "support/hash.h"
 
 typedef struct {
     void *data; /* from mem_alloc() */
     size_t size;
 } blob;
 
-typedef struct {
-    uint64_t high;
-    uint64_t low;
-} cache_key;
+typedef hash128 cache_key;
 
-/* XXH3-128 of the strings, which must hold everything that decides the binary. */
+/* A hash of the strings, which must hold everything that decides the binary. */
 cache_key cache_key_of(const char *const *parts, size_t count);
 
 typedef aj_status (*cache_builder)(void *context, blob *out);

@@ -28,7 +28,6 @@ set(system_libraries Threads::Threads ${CMAKE_DL_LIBS} m)
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS support/*.c codegen/*.c cache/*.c runtime/*.c)
 add_library(adjit_objects OBJECT ${sources} embedded_files.c source_hash.c)
 target_include_directories(adjit_objects PUBLIC include .)
-target_include_directories(adjit_objects SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 target_link_libraries(adjit_objects PUBLIC ${system_libraries})
 
 add_library(adjit SHARED $<TARGET_OBJECTS:adjit_objects>)
@@ -36,6 +35,9 @@ target_link_libraries(adjit PRIVATE ${system_libraries})
 # The pool's threads outlive a dlclose(), so their code must too.
 target_link_options(adjit PRIVATE LINKER:-z,nodelete)
 set_target_properties(adjit PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION 0)
+
+# As in the Python package, the header lies beside the library, where `adjit info` looks for it.
+file(CREATE_LINK ${PROJECT_SOURCE_DIR}/include ${PROJECT_BINARY_DIR}/include SYMBOLIC)
 
 # Hidden visibility does nothing in an archive. Joining the objects first lets the internal names
 # become local, so that they cannot collide with a program's own.

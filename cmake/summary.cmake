@@ -20,7 +20,6 @@ if(ADJIT_BUILD_TESTS)
 endif()
 
 message(STATUS "adjit ${PROJECT_VERSION}, ${CMAKE_BUILD_TYPE}")
-summarise("xxHash" "${XXHASH_INCLUDE_DIR}/xxhash.h" "")
 summarise("C tests" "${test_library}" "apt install libcmocka-dev, and set ADJIT_BUILD_TESTS")
-summarise("Clang, to run CPU kernels" "${CLANG_PROGRAM}" "apt install clang")
+summarise("Clang, to run CPU kernels" "${CLANG_PROGRAM}" "apt install clang, or pip install ziglang")
 summarise("NVRTC, to run CUDA kernels" "${NVRTC_LIBRARY}" "pip install nvidia-cuda-nvrtc")

@@ -2,8 +2,7 @@
 
 #include <string.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include "support/hash.h"
 
 enum {
     FIRST_CAPACITY = 16
@@ -17,7 +16,7 @@ struct table_entry {
 static struct table_entry *find_entry(const table *in, const char *key)
 {
     uint32_t mask = in->capacity - 1;
-    uint32_t slot = XXH32(key, strlen(key), 0) & mask;
+    uint32_t slot = (uint32_t)hash_of(key, strlen(key)).low & mask;
     while (in->entries[slot].key && strcmp(in->entries[slot].key, key) != 0)
         slot = (slot + 1) & mask;
     return &in->entries[slot];

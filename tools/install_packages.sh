@@ -19,7 +19,6 @@ is_present() {
     libc6-dev-arm64-cross) CC=aarch64-linux-gnu-gcc has_header stdio.h ;;
     libclang-rt-dev) ls "$(clang -print-resource-dir)"/lib/*/libclang_rt.fuzzer*.a >/dev/null 2>&1 ;;
     libcmocka-dev) has_header cmocka.h ;;
-    libxxhash-dev) has_header xxhash.h ;;
     lld) has_program ld.lld ;;
     ninja-build) has_program ninja ;;
     openmpi-bin) has_program mpirun ;;

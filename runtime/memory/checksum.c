@@ -1,13 +1,11 @@
 #include "runtime/memory/checksum.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
+#include "support/hash.h"
 #include "support/lock.h"
 
 uint64_t checksum_now(const range_checksum *on)
 {
-    return XXH3_64bits(on->start, (size_t)(on->end - on->start));
+    return hash_of(on->start, (size_t)(on->end - on->start)).low;
 }
 
 /* A checksum from before the buffer's last write says nothing, and is given as empty. */

@@ -1,9 +1,7 @@
 #include "runtime/op/dependency.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "runtime/op/capture.h"
+#include "support/hash.h"
 #include "support/memory.h"
 
 struct id_binding {
@@ -117,17 +115,17 @@ aj_status binding_note_use(id_binding *of, object_use how)
 /* Recorded work keeps the buffers that it uses, so their addresses are not used again. */
 static uint64_t stamp_of(const aj_arg *fields, size_t count)
 {
-    uint64_t hash = 0;
+    hash128 hash = {0};
     for (size_t i = 0; i < count; i++) {
         const aj_array *array = fields[i].kind == AJ_ARG_ARRAY ? fields[i].as.array : NULL;
         const layout *where = layout_of(array);
         const uintptr_t places[] = {array ? (uintptr_t)array->buffer : 0,
                                     (uintptr_t)where->view.data};
-        hash = XXH64(places, sizeof places, hash);
-        hash = XXH64(where->view.shape, where->ndim * sizeof *where->view.shape, hash);
-        hash = XXH64(where->view.strides, where->ndim * sizeof *where->view.strides, hash);
+        hash = hash_after(hash, places, sizeof places);
+        hash = hash_after(hash, where->view.shape, where->ndim * sizeof *where->view.shape);
+        hash = hash_after(hash, where->view.strides, where->ndim * sizeof *where->view.strides);
     }
-    return hash;
+    return hash.low;
 }
 
 aj_status binding_change(id_binding *of, const aj_arg *fields, size_t count)

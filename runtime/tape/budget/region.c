@@ -2,10 +2,8 @@
 
 #include <string.h>
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
 #include "runtime/op/elements.h"
+#include "support/hash.h"
 #include "support/memory.h"
 
 value *region_first(const region *in, span where)
@@ -40,9 +38,9 @@ static aj_status find_checksum(const aj_array *bytes, uint64_t checksum[2])
         status = download ? elements_read(bytes, download) : AJ_ERR_MEMORY;
     }
     if (status == AJ_OK) {
-        XXH128_hash_t hash = XXH3_128bits(download ? download : bytes->layout.view.data, count);
-        checksum[0] = hash.low64;
-        checksum[1] = hash.high64;
+        hash128 hash = hash_of(download ? download : bytes->layout.view.data, count);
+        checksum[0] = hash.low;
+        checksum[1] = hash.high;
     }
     mem_free(download);
     return status;
