@@ -2,6 +2,7 @@
 # make test    the C and Python tests, on each device              DEVICE=cpu
 # make bench   time the workloads beside the peers                 DEVICE=cuda ARGS="--help"
 # make lint    clang-format, clang-tidy, ruff and mypy
+# make wheel   the sdist and a manylinux wheel, in dist/
 # make test-install   each way of installing, from outside the checkout
 # make test-interop   sharing arrays with PyTorch and JAX, which it installs
 # make test-matrix    the CPU's tests for each Clang and vector width       CLANGS="clang-16"
@@ -23,6 +24,7 @@ ARGS ?=
 SECONDS ?= 60
 CLANGS ?= clang-14 clang-16 clang-19
 NEWEST := build/newest
+WHEEL_TOOLS := build/wheel-tools
 READING_PYTHON := $(addprefix tests/python/test_,translation.py names.py pitfalls.py values.py bad_input.py)
 PEERS ?= warp-lang jax taichi drjit
 
@@ -45,7 +47,7 @@ endif
 DEVICE_FLAG := $(if $(DEVICE),--device "$(DEVICE)")
 
 .PHONY: demo test test-c test-python test-interop interop-packages test-install fuzz bench lint lint-python lint-format lint-c \
-	sanitize sanitize-threads sanitize-gpu library package \
+	sanitize sanitize-threads sanitize-gpu library package wheel \
 	test-matrix test-matrix-slice matrix-packages test-newest newest-packages test-aarch64 c-tests \
 	system-packages test-packages clean
 .NOTPARALLEL:
@@ -75,7 +77,7 @@ test-interop: test-packages package interop-packages
 interop-packages: $(VENV)/test.installed
 	$(PIP_INSTALL) --no-compile --group interop
 
-test-install: test-packages library $(VENV)/test.installed
+test-install: test-packages library wheel $(VENV)/test.installed
 	$(WITH_NVRTC) $(VENV)/bin/python -m pytest tests/install $(ARGS)
 
 test-matrix: matrix-packages c-tests package $(VENV)/test.installed
@@ -163,8 +165,18 @@ package: library $(VENV)/created
 	cmake --install $(BUILD) --component python --prefix "$(SITE_PACKAGES)" >/dev/null
 	install $(BUILD)/bin/adjit $(VENV)/bin
 
+wheel: $(WHEEL_TOOLS)/installed
+	rm -rf dist
+	sh tools/build_wheel.sh $(abspath $(WHEEL_TOOLS))/bin/python dist
+
+# These stay out of .venv, where the tests of a missing compiler would find Zig's.
+$(WHEEL_TOOLS)/installed: pyproject.toml $(VENV)/created
+	$(PYTHON) -m venv --without-pip $(WHEEL_TOOLS)
+	$(VENV)/bin/python -m pip --python $(WHEEL_TOOLS)/bin/python install --quiet --no-compile --group wheel
+	touch $@
+
 system-packages:
-	@$(INSTALL_PACKAGES) build-essential clang cmake libxxhash-dev ninja-build python3-venv
+	@$(INSTALL_PACKAGES) build-essential clang cmake ninja-build python3-venv
 
 test-packages: system-packages
 	@$(INSTALL_PACKAGES) git libcmocka-dev lld openmpi-bin pkg-config

@@ -4,6 +4,7 @@
 
 #include <adjit.h>
 #include <getopt.h>
+#include <limits.h>
 
 enum {
     EXIT_USAGE = 2
@@ -14,6 +15,13 @@ int run_check(int count, char **arguments);
 int run_emit(int count, char **arguments);
 int run_compile(int count, char **arguments);
 int run_cache(int count, char **arguments);
+
+typedef struct {
+    char text[4 * PATH_MAX];
+} build_flags;
+
+/* The compiler's arguments that build a C program against this installation, or else the reason. */
+bool find_build_flags(build_flags *out);
 
 /* Prints a line with what the bundle holds. */
 void print_targets(const char *path, const aj_module *bundle);

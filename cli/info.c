@@ -106,21 +106,43 @@ static aj_status print_device(writer *out, aj_device *device)
     return AJ_OK;
 }
 
+static void print_flags_part(writer *out)
+{
+    build_flags flags;
+    bool is_found = find_build_flags(&flags);
+    print_part(&(aj_part_info){sizeof(aj_part_info), is_found, "flags", "", flags.text}, out);
+}
+
+static int print_only_flags(void)
+{
+    build_flags flags;
+    bool is_found = find_build_flags(&flags);
+    (void)fprintf(is_found ? stdout : stderr, "%s\n", flags.text);
+    return is_found ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 int run_info(int count, char **arguments)
 {
-    static const struct option options[] = {{"json", no_argument, NULL, 'j'}, {0}};
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'}, {"flags", no_argument, NULL, 'f'}, {0}};
     writer out = {.separator = ""};
+    bool only_flags = false;
     for (int option; (option = next_option(count, arguments, options)) != -1;) {
-        if (option != 'j')
+        if (option == '?')
             return EXIT_USAGE;
-        out.json = true;
+        out.json |= option == 'j';
+        only_flags |= option == 'f';
     }
     if (optind < count)
         return usage_error("info takes no '%s'", arguments[optind]);
+    if (only_flags)
+        return out.json ? usage_error("info takes --json or --flags, not both")
+                        : print_only_flags();
     (void)setlocale(LC_CTYPE, "C.UTF-8");
 
     printf(out.json ? "{\n  \"version\": \"%s\",\n  \"parts\": {" : "adjit %s\n\n", aj_version());
     int status = aj_system_describe(print_part, &out) == AJ_OK ? EXIT_SUCCESS : library_error();
+    print_flags_part(&out);
     printf(out.json ? "\n  },\n  \"devices\": {" : "\nDevices\n");
     out.separator = "";
     for (size_t i = 0; aj_device_at(i); i++) {

@@ -11,6 +11,7 @@ static const char USAGE[] =
     "usage: adjit COMMAND\n"
     "\n"
     "  info [--json]             what this machine has, and how to get what it lacks\n"
+    "  info --flags              the flags that build a C program against this adjit\n"
     "  check FILE...             check the syntax and types of kernel IR, or a bundle\n"
     "  emit FILE                 print the code for each of its kernels\n"
     "       --kernel NAME          for this one alone\n"

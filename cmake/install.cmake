@@ -1,6 +1,8 @@
-# The Python package carries its own copy of the library, under the name that it loads.
-install(PROGRAMS $<TARGET_FILE:adjit> DESTINATION adjit RENAME libadjit.so
+# The Python package carries its own copy of the library, which C programs may use too. A wheel can
+# hold no links, so the file has its soname.
+install(PROGRAMS $<TARGET_FILE:adjit> DESTINATION adjit RENAME $<TARGET_SONAME_FILE_NAME:adjit>
         COMPONENT python EXCLUDE_FROM_ALL)
+install(FILES include/adjit.h DESTINATION adjit/include COMPONENT python EXCLUDE_FROM_ALL)
 install(PROGRAMS $<TARGET_FILE:adjit_python> DESTINATION adjit COMPONENT python EXCLUDE_FROM_ALL)
 if(SKBUILD)
   install(TARGETS adjit_command DESTINATION ${SKBUILD_SCRIPTS_DIR} COMPONENT python)

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "runtime/kernel/bundle/format.h"
@@ -168,7 +169,7 @@ static void write_file(arena *memory, const char *path, blob bytes)
     bool replaces = realpath(path, resolved) && stat(resolved, &old) == 0;
     const char *target = replaces ? resolved : path;
 
-    const char *unfinished = arena_printf(memory, "%s.%d.part", target, (int)gettid());
+    const char *unfinished = arena_printf(memory, "%s.%ld.part", target, syscall(SYS_gettid));
     (void)unlink(unfinished);
     int file = open(unfinished, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, READABLE_BY_ALL);
     if (file < 0)

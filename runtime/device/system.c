@@ -53,7 +53,7 @@ static aj_status probe_linker(finding *out)
     tool clang;
     tool linker;
     if (find_clang(&clang) != AJ_OK)
-        clang.path[0] = '\0';
+        clang = (tool){0};
     TRY(toolchain_find_linker(&clang, &linker));
     return describe_tool(&linker, out);
 }

@@ -143,7 +143,7 @@ static void test_a_missing_compiler_is_named(void **state)
     assert_refused(SEVEN, "ADJIT_CLANG is 'no-such-clang'");
     unsetenv("ADJIT_CLANG");
     set_path("PATH", "empty");
-    assert_refused(SEVEN, "apt install clang");
+    assert_refused(SEVEN, "pip install \"adjit[clang]\", or apt install clang");
 }
 
 static void test_a_broken_compiler_is_described(void **state)
@@ -226,6 +226,34 @@ static void test_a_clang_that_is_too_old_is_passed_over(void **state)
     write_script("clang", "echo Ubuntu clang version 10.0.0-4ubuntu1");
     assert_ok(find_clang(&found));
     assert_string_equal(basename(found.path), "clang-14");
+}
+
+static void test_the_wheels_zig_serves_as_compiler_and_linker(void **state)
+{
+    (void)state;
+    tool clang;
+    tool lld;
+    char commands[2 * LINE_BYTES];
+    assert_ok(find_clang(&clang));
+    assert_true(find_tool("ld.lld", &lld));
+    (void)snprintf(commands, sizeof commands,
+                   "role=$1; shift; : >$role.ran\n"
+                   "case $role in clang) exec '%s' \"$@\";; ld.lld) exec '%s' \"$@\";; esac",
+                   clang.path, lld.path);
+    const char *folders[] = {"lib", "lib/python3.12", "lib/python3.12/site-packages",
+                             "lib/python3.12/site-packages/ziglang"};
+    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++)
+        assert_int_equal(mkdir(folders[i], S_IRWXU), 0);
+    write_script("lib/python3.12/site-packages/ziglang/zig", commands);
+    unsetenv("ADJIT_CLANG");
+    set_path("VIRTUAL_ENV", ".");
+    set_path("PATH", ".");
+    assert_int_equal(run(SEVEN, NULL), 7);
+    assert_true(file_exists("clang.ran") && file_exists("ld.lld.ran"));
+
+    write_script("clang-19", "");
+    assert_ok(find_clang(&clang));
+    assert_string_equal(basename(clang.path), "clang-19");
 }
 
 static void test_lld_may_be_installed_as_ld(void **state)
@@ -339,6 +367,7 @@ int main(void)
         sandbox_test(test_the_time_limit_counts_cpu_time),
         sandbox_test(test_the_newest_versioned_clang_is_the_fallback),
         sandbox_test(test_a_clang_that_is_too_old_is_passed_over),
+        sandbox_test(test_the_wheels_zig_serves_as_compiler_and_linker),
         sandbox_test(test_lld_may_be_installed_as_ld),
         sandbox_test(test_an_entry_that_does_not_load_is_a_miss),
         sandbox_test(test_the_next_linker_stands_in_for_a_broken_one),

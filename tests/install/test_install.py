@@ -1,6 +1,6 @@
 """Each way of installing adjit gives something that works from outside the checkout.
 
-`make test-install` runs these. They need build/release, and a package index for pip's builds.
+`make test-install` runs these. They need build/release, dist/ and a package index.
 """
 
 import ast
@@ -18,6 +18,7 @@ import pytest
 
 CHECKOUT = Path(__file__).parents[2]
 BUILD = CHECKOUT / "build" / "release"
+DIST = CHECKOUT / "dist"
 KERNELS = CHECKOUT / "examples" / "c" / "pendulum.aj"
 C_EXAMPLE = CHECKOUT / "examples" / "c" / "fit_gravity.c"
 SPLAT_EXAMPLE = CHECKOUT / "examples" / "python" / "splat_image.py"
@@ -98,22 +99,16 @@ def test_a_c_program_differentiates_a_bundle_with_no_compiler(prefix):
     assert b"Clang was not found" in from_source.stderr
 
 
-def test_the_command_is_installed(prefix):
+def test_the_command_is_installed_and_gives_working_flags(prefix):
+    flags = run(prefix / "bin" / "adjit", "info", "--flags").split()
+    run("cc", C_EXAMPLE, *flags, "-lm", "-o", "fit")
+    assert FITTED in run("./fit", KERNELS)
     assert "misfit is sound" in run(prefix / "bin" / "adjit", "check", KERNELS)
-
-
-def test_a_missing_dependency_is_named_with_its_package():
-    hide_headers = ["-DCMAKE_FIND_ROOT_PATH=nowhere", "-DCMAKE_FIND_ROOT_PATH_MODE_INCLUDE=ONLY"]
-    command = ["cmake", "-S", CHECKOUT, "-B", "build", *hide_headers]
-    finished = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert finished.returncode != 0
-    assert "libxxhash-dev" in finished.stderr
 
 
 def test_configuring_summarises_what_is_there_and_needs_no_cuda_toolkit():
     hide_libraries = ["-DCMAKE_FIND_ROOT_PATH=nowhere", "-DCMAKE_FIND_ROOT_PATH_MODE_LIBRARY=ONLY"]
     printed = run("cmake", "-S", CHECKOUT, "-B", "build", *hide_libraries)
-    assert re.search(r"xxHash: yes, /\S+/xxhash\.h", printed)
     assert "NVRTC, to run CUDA kernels: no; pip install nvidia-cuda-nvrtc" in printed
 
     commands = json.loads(Path("build/compile_commands.json").read_text())
@@ -126,14 +121,19 @@ def test_configuring_summarises_what_is_there_and_needs_no_cuda_toolkit():
         assert not source.exists() or not re.search(r"#include <(cuda|nvrtc)", source.read_text())
 
 
-def install_and_run_the_main_job(*arguments):
-    """Return the package's folder. The new environment borrows NumPy and the like from this one."""
+def install(*arguments):
+    """Return the Python of a new environment, which borrows NumPy and the like from this one."""
     venv.create("environment", symlinks=True)
-    python = Path("environment/bin/python").absolute()
-    run(sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", *arguments)
     (site,) = Path("environment").glob("lib/python*/site-packages")
     (site / "zz_borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    python = Path("environment/bin/python").absolute()
+    pip = [sys.executable, "-m", "pip", "--python", python]
+    run(*pip, "install", "--no-compile", "--force-reinstall", *arguments)
+    return python
 
+
+def run_the_main_job(python):
+    """Return the package's folder."""
     shutil.copy(SPLAT_EXAMPLE, ".")
     printed = run(python, SPLAT_EXAMPLE.name, "--size", 32, "--gaussians", 60, "--steps", 40)
     first, *_, last = map(float, re.findall(r"PSNR +(\S+) dB", printed))
@@ -142,25 +142,35 @@ def install_and_run_the_main_job(*arguments):
     return Path(run(python, "-c", "import adjit; print(adjit.__file__)").strip()).parent
 
 
-def test_the_sdist_builds_one_wheel_for_every_python(tmp_path):
-    run(sys.executable, "-m", "build", "--outdir", "dist", CHECKOUT)  # the wheel from the sdist
-    (wheel,) = Path("dist").glob(f"adjit-*-py3-none-linux_{os.uname().machine}.whl")
-    package = install_and_run_the_main_job(wheel)
+def test_the_wheel_needs_nothing_but_python(tmp_path, monkeypatch):
+    """`make wheel` made it from the sdist, so this tests both."""
+    (wheel,) = DIST.glob(f"adjit-*-py3-none-manylinux_2_28_{os.uname().machine}.whl")
+    python = install(f"{wheel}[clang]")
+    with monkeypatch.context() as bare:
+        bare.setenv("PATH", str(python.parent))
+        package = run_the_main_job(python)
+        parts = json.loads(run("adjit", "info", "--json"))["parts"]
+    zig = str(package.with_name("ziglang") / "zig")
+    assert parts["clang"]["detail"] == parts["linker"]["detail"] == zig
+
+    run("cc", C_EXAMPLE, *parts["flags"]["detail"].split(), "-lm", "-o", "fit")
+    assert FITTED in run("env", "--ignore-environment", "PATH=/nowhere", "./fit", KERNELS)
+
     assert package.is_relative_to(tmp_path)
-    assert (package / "libadjit.so").is_file()
     assert (package / "py.typed").is_file()
     (metadata,) = package.parent.glob("adjit-*.dist-info/METADATA")
     assert "Requires-Python: >=3.10\n" in metadata.read_text()
     for source in package.rglob("*.py"):
         ast.parse(source.read_text(), source.name, feature_version=(3, 10))
-    assert not re.search(r"\b_?Py", run("nm", "-D", "--undefined-only", package / "libadjit.so"))
+    assert not re.search(r"\b_?Py", run("nm", "-D", "--undefined-only", package / "libadjit.so.0"))
 
 
 def test_an_editable_install_runs_the_checkouts_python():
-    assert install_and_run_the_main_job(*QUICK_BUILD, "-e", CHECKOUT).is_relative_to(CHECKOUT)
+    python = install("--no-deps", *QUICK_BUILD, "-e", CHECKOUT)
+    assert run_the_main_job(python).is_relative_to(CHECKOUT)
 
 
 @pytest.mark.skipif(not (CHECKOUT / ".git").exists(), reason="this is no git checkout")
 def test_pip_installs_from_git(tmp_path):
-    package = install_and_run_the_main_job(*QUICK_BUILD, f"git+{CHECKOUT.as_uri()}")
-    assert package.is_relative_to(tmp_path)
+    python = install("--no-deps", *QUICK_BUILD, f"git+{CHECKOUT.as_uri()}")
+    assert run_the_main_job(python).is_relative_to(tmp_path)

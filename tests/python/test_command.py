@@ -41,7 +41,7 @@ def test_info_describes_each_part_and_device(cache):
     report = json.loads(adjit("info", "--json"))
     parts = report["parts"]
     assert report["version"] == wp.config.version
-    assert list(parts) == ["clang", "linker", "cpu", "driver", "nvrtc", "cache"]
+    assert list(parts) == ["clang", "linker", "cpu", "driver", "nvrtc", "cache", "flags"]
     assert list(report["devices"]) == [str(device) for device in wp.get_devices()]
     assert parts["cache"] == {"available": True, "version": "", "detail": str(cache)}
     assert parts["driver"]["available"] or not wp.is_cuda_available()
@@ -68,6 +68,14 @@ def test_info_says_why_a_part_is_missing_and_how_to_get_it(monkeypatch, cache):
     for name, words in advice.items():
         assert not parts[name]["available"]
         assert words in parts[name]["detail"]
+
+
+def test_info_says_when_it_has_no_flags_to_give(tmp_path):
+    moved = shutil.copy(COMMAND, tmp_path)
+    finished = subprocess.run([moved, "info", "--flags"], capture_output=True, text=True)
+    assert (finished.returncode, finished.stdout) == (1, "")
+    assert "cmake --install" in finished.stderr
+    assert "not both" in adjit("info", "--flags", "--json", status=2)
 
 
 def test_check_reports_every_mistake_with_its_line():

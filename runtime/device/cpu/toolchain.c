@@ -77,10 +77,10 @@ static aj_status make_command(compilation *job, const char *const *flags)
     size_t count = 0;
     while (flags && flags[count])
         count++;
-    if (2 + COUNT_OF(common_flags) + count + COUNT_OF(filter_flags) > MOST_ARGUMENTS)
+    if (3 + COUNT_OF(common_flags) + count + COUNT_OF(filter_flags) > MOST_ARGUMENTS)
         return fail(AJ_ERR_INTERNAL, "too many compiler flags");
 
-    job->command[job->length++] = job->clang.path;
+    job->length = tool_words(&job->clang, job->command);
     if (job->foreign) {
         (void)snprintf(job->target_flag, sizeof job->target_flag, "--target=%s", job->foreign);
         job->command[job->length++] = job->target_flag;
@@ -142,12 +142,12 @@ aj_status toolchain_find_linker(const tool *clang, tool *out)
 static aj_status run_linker(const compilation *job, const tool *linker, const char *output,
                             blob object, blob *out)
 {
-    const char *command[MOST_LINKER_ARGUMENTS + 1] = {linker->path, "-shared",        "-Bsymbolic",
-                                                      "-z",         "noexecstack",    "-o",
-                                                      output,       "/proc/self/fd/0"};
-    const char **end = command;
-    while (*end)
-        end++;
+    const char *common[] = {"-shared", "-Bsymbolic",     "-z", "noexecstack", "-o",
+                            output,    "/proc/self/fd/0"};
+    const char *command[MOST_LINKER_ARGUMENTS + 1] = {0};
+    const char **end = command + tool_words(linker, command);
+    for (size_t i = 0; i < COUNT_OF(common); i++)
+        *end++ = common[i];
     *end++ = job->portable ? "--strip-all" : math_library();
     if (job->portable) {
         *end++ = "-znoseparate-code";

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "runtime/device/cpu/toolchain_process.h"
+#include "runtime/device/search.h"
 #include "support/error.h"
 #include "support/memory.h"
 #include "support/system.h"
@@ -29,6 +30,7 @@ static bool is_program(const char *path)
 
 static bool find_in_folder(const char *folder, size_t length, const char *name, tool *out)
 {
+    out->role = NULL;
     int wanted = snprintf(out->path, sizeof out->path, "%.*s/%s", (int)length, folder, name);
     return wanted < (int)sizeof out->path && is_program(out->path);
 }
@@ -46,6 +48,7 @@ static bool find_in_list(const char *folders, const char *name, tool *out)
 
 bool find_tool(const char *name, tool *out)
 {
+    out->role = NULL;
     if (strchr(name, '/'))
         return snprintf(out->path, sizeof out->path, "%s", name) < (int)sizeof out->path &&
                is_program(out->path);
@@ -53,9 +56,19 @@ bool find_tool(const char *name, tool *out)
     return find_in_list(folders ? folders : SYSTEM_PATH, name, out);
 }
 
+size_t tool_words(const tool *program, const char **command)
+{
+    command[0] = program->path;
+    if (!program->role)
+        return 1;
+    command[1] = program->role;
+    return 2;
+}
+
 aj_status tool_version(const tool *program, char *line, size_t size)
 {
-    const char *command[] = {program->path, "--version", NULL};
+    const char *command[4] = {0};
+    command[tool_words(program, command)] = "--version";
     blob answer;
     TRY(process_filter(command, (blob){0}, &answer));
     (void)snprintf(line, size, "%.*s", (int)(answer.size < size ? answer.size : size),
@@ -107,16 +120,55 @@ static bool find_newest_clang(tool *out)
     return false;
 }
 
-aj_status find_clang(tool *out)
+typedef struct {
+    arena memory;
+    tool *out;
+    bool is_found;
+} wheel_search;
+
+static void look_for_zig(void *context)
 {
-    const char *chosen = system_setting("ADJIT_CLANG");
-    if (chosen && !find_tool(chosen, out))
+    wheel_search *job = context;
+    folder_search places = {.memory = &job->memory};
+    search_add_environments(&places, "/ziglang", NULL);
+    for (uint32_t i = 0; i < places.patterns.count && !job->is_found; i++) {
+        const char *path = search_match(&job->memory, places.patterns.items[i], "zig");
+        job->is_found = path && find_tool(path, job->out);
+    }
+}
+
+/* `problem` says why the Clang on PATH will not do. */
+static aj_status find_clang_in_wheel(const char *problem, tool *out)
+{
+    wheel_search job = {.out = out};
+    aj_status status = attempt(look_for_zig, &job);
+    arena_free(&job.memory);
+    out->role = "clang";
+    if (status != AJ_OK || job.is_found)
+        return status;
+    return fail(AJ_ERR_COMPILER,
+                "%s, and CPU kernels need Clang %d or later; install it (pip install "
+                "\"adjit[clang]\", or apt install clang) or set ADJIT_CLANG to its path",
+                problem, OLDEST_CLANG);
+}
+
+static aj_status find_chosen_clang(const char *chosen, tool *out)
+{
+    if (!find_tool(chosen, out))
         return fail(AJ_ERR_COMPILER,
                     "Clang was not found: ADJIT_CLANG is '%s', which is no program; set it to the "
                     "name or path of Clang %d or later, or unset it",
                     chosen, OLDEST_CLANG);
+    if (strcmp(basename(out->path), "zig") == 0)
+        out->role = "clang";
+    return AJ_OK;
+}
+
+aj_status find_clang(tool *out)
+{
+    const char *chosen = system_setting("ADJIT_CLANG");
     if (chosen)
-        return AJ_OK;
+        return find_chosen_clang(chosen, out);
 
     bool is_found = find_tool("clang", out);
     long version = is_found ? version_in_path(out) : 0;
@@ -130,15 +182,17 @@ aj_status find_clang(tool *out)
     }
     if (is_found && !version)
         return AJ_OK;
-    return fail(AJ_ERR_COMPILER,
-                "%s, and CPU kernels need Clang %d or later; install it ('apt install clang') or "
-                "set ADJIT_CLANG to its path",
-                is_found ? "the Clang on PATH is too old" : "Clang was not found on PATH",
-                OLDEST_CLANG);
+    return find_clang_in_wheel(
+        is_found ? "the Clang on PATH is too old" : "Clang was not found on PATH", out);
 }
 
 bool find_tool_near(const tool *clang, const char *name, tool *out)
 {
+    if (clang->role) {
+        *out = *clang;
+        out->role = "ld.lld";
+        return strcmp(name, out->role) == 0;
+    }
     if (find_tool(name, out))
         return true;
     char resolved[PATH_MAX];

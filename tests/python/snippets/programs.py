@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import adjit
-from snippets import LIBRARY, PAGES, ROOT, assert_prints, output_of, snippets_in
+from snippets import PAGES, ROOT, assert_prints, output_of, snippets_in
 
 OPTIONAL_IMPORT = re.compile(r"^(?:import|from) (torch|jax|cupy|mpi4py)\b", re.MULTILINE)
 TEST_HELPERS = [ROOT / "tests/c/helpers/matrix.c", *(ROOT / "support").glob("*.c")]
@@ -70,21 +70,10 @@ def skip_without_header(name):
 def run_c(snippet, folder):
     source = f'#line {snippet.line} "{snippet.page}"\n{snippet.code}'
     (folder / "snippet.c").write_text(source if "main(" in source else AROUND_A_FRAGMENT % source)
-    library = LIBRARY or Path(adjit.__file__).with_name("libadjit.so")
-    soname = f"libadjit.so.{adjit.__version__.partition('.')[0]}"
-    (folder / soname).symlink_to(Path(library).resolve())
-    arguments = [
-        "-Wall",
-        "-Werror",
-        f"-I{ROOT}/include",
-        "snippet.c",
-        soname,
-        "-lm",
-        "-Wl,-rpath,.",
-    ]
+    flags = output_of("adjit", "info", "--flags", folder=folder).split()
+    arguments = ["-Wall", "-Werror", "snippet.c", *flags, "-lm"]
     if "tests/c/helpers" in source:
         skip_without_header("cmocka.h")
-        skip_without_header("xxhash.h")
         arguments += ["-D_GNU_SOURCE", f"-I{ROOT}", *TEST_HELPERS, "-lcmocka", "-lm"]
     output_of("cc", *arguments, folder=folder)
     promises = re.findall(r"^ *(?:printf|puts)\(.*\); +/\* (.*) \*/$", source, re.MULTILINE)

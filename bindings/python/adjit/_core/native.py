@@ -359,7 +359,7 @@ class _Library:
 def _installed_library() -> str:
     """An editable install spreads the package over the source and a build folder."""
     folders = [_PACKAGE_FOLDER, *sys.modules["adjit"].__path__]
-    paths = [os.path.join(folder, "libadjit.so") for folder in folders]
+    paths = [os.path.join(folder, "libadjit.so.0") for folder in folders]
     return next(filter(os.path.exists, paths), paths[0])
 
 
