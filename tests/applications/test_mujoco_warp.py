@@ -18,7 +18,9 @@ BLOCK = """
   <option timestep="0.005" cone="{cone}" tolerance="1e-10"/>
   <worldbody>
     <geom type="plane" size="5 5 .1" friction="0.1"/>
-    <body pos="0 0 .099"><freejoint name="free"/><geom size=".1" friction=".4"/></body>
+    <body pos="0 0 .099">
+      <freejoint name="free"/><geom pos=".001 0 0" size=".1" friction=".4"/>
+    </body>
   </worldbody>
   <actuator><motor joint="free" gear="10 0 0 0 0 0"/></actuator>
   <keyframe><key qpos="0 0 .099 1 0 0 0" qvel="1 .3 -.1 0 0 0" ctrl=".5"/></keyframe>
