@@ -1,6 +1,6 @@
 /* aj_kernel_emit(): the code of a launch, as text. */
 #include "codegen/ir/print.h"
-#include "runtime/kernel/binary.h"
+#include "runtime/kernel/planned.h"
 #include "runtime/op/adjoint.h"
 #include "support/abi.h"
 
@@ -93,6 +93,21 @@ static void emit_adjoint(emission *job, aj_device *cpu)
         emit_function(job, &derived->stages[i], job->expected.roots, cpu);
 }
 
+static void emit_steps(emission *job, const kernel_binary *ran)
+{
+    if (!ran->steps.count)
+        ir_print(&job->out, ran->fn ? ran->fn : ran->function->fn);
+    for (uint32_t i = 0; i < ran->steps.count; i++) {
+        const char *source = "";
+        if ((job->form & LANGUAGE_MASK) == AJ_EMIT_SSA)
+            ir_print(&job->out, ran->steps.items[i].of.fn);
+        else if (ran->steps.items[i].code)
+            or_raise(
+                ran->device->backend->emit_latest(ran->steps.items[i].code, &job->memory, &source));
+        text_puts(&job->out, source);
+    }
+}
+
 static void emit_latest(void *context)
 {
     emission *job = context;
@@ -104,17 +119,10 @@ static void emit_latest(void *context)
                     wants_adjoint ? "the adjoint of " : "", name);
     if (ran->function->stored)
         raise_error(AJ_ERR_STATE, "kernel '%s' ran from a bundle, which holds only binaries", name);
-    if (!ran->steps.count)
-        ir_print(&job->out, ran->fn ? ran->fn : ran->function->fn);
-    for (uint32_t i = 0; i < ran->steps.count; i++) {
-        const char *source = "";
-        if ((job->form & LANGUAGE_MASK) == AJ_EMIT_SSA)
-            ir_print(&job->out, ran->steps.items[i].of.fn);
-        else
-            or_raise(
-                ran->device->backend->emit_latest(ran->steps.items[i].code, &job->memory, &source));
-        text_puts(&job->out, source);
-    }
+    if (!ran->part_of)
+        emit_steps(job, ran);
+    for (uint32_t i = 0; ran->part_of && i < ran->part_of->plan.steps.count; i++)
+        emit_steps(job, &ran->part_of->parts[i]);
 }
 
 static void emit(void *context)

@@ -130,6 +130,7 @@ struct aj_device {
     char name[16];
     int ordinal;
     codegen_target target;
+    uint32_t register_bytes; /* of a CPU's vectors; else 0 */
 
     /* How many faults were reported only after their launch had returned. */
     _Atomic uint64_t late_faults;

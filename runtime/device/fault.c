@@ -68,11 +68,12 @@ aj_status report_fault(const ir_func *fn, const ir_fault *fault, const int64_t *
     if (fn->block.form != IR_ONE_THREAD)
         return fail_at(status, loc, "%s (kernel '%s', block %s of %u threads)", cause, fn->name,
                        spell_shape(thread, fn->rank ? fn->rank : 1).text, fn->block.threads);
-    if (fn->rank <= 1)
+    uint32_t rank = fn->rank - (fn->team != 0);
+    if (rank <= 1)
         set_error(loc, "%s (kernel '%s', thread %" PRId64 ")", cause, fn->name, thread[0]);
     else
         set_error(loc, "%s (kernel '%s', thread %s)", cause, fn->name,
-                  spell_shape(thread, fn->rank).text);
+                  spell_shape(thread, rank).text);
     name_callers(loc);
     return status;
 }

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "runtime/kernel/bundle/select.h"
+#include "runtime/kernel/planned.h"
 #include "runtime/kernel/side_by_side.h"
 #include "runtime/kernel/specialise.h"
 #include "support/memory.h"
@@ -25,6 +26,7 @@ void binary_clean(void *entry)
         if (made->steps.items[i].code)
             made->device->backend->unload(made->steps.items[i].code);
     }
+    memo_clear(&made->plans, planned_launch_clean);
     mem_free(made->facts);
 }
 
@@ -71,6 +73,11 @@ static void build_steps(void *context)
     }
 }
 
+aj_status binary_list_steps(kernel_binary *made)
+{
+    return attempt(build_steps, made);
+}
+
 static aj_status build_from_source(kernel_binary *made)
 {
     bool interpreted = is_interpreted(made->device, &made->settings);
@@ -78,7 +85,8 @@ static aj_status build_from_source(kernel_binary *made)
         TRY(codegen_specialise(&made->entry.memory, made->function->fn, made->facts, made->rank,
                                made->proven, &made->fn));
     if (!interpreted && !made->checks_races)
-        TRY(attempt(build_steps, made));
+        TRY(binary_list_steps(made));
+    made->can_plan = binary_can_plan(made);
     return made->twin ? attempt(check_cuda, made) : AJ_OK;
 }
 

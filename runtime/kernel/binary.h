@@ -20,6 +20,11 @@ typedef struct kernel_binary {
     const ir_func *fn; /* specialised; NULL under the option interpret, which tests the passes */
     LIST(binary_step) steps; /* none if it is interpreted */
 
+    /* See planned.h. A part has no facts but its function's. */
+    bool can_plan;
+    memo plans;
+    const struct planned_launch *part_of;
+
     /* For check_cuda. */
     const kernel_function *twin;
     uint64_t twin_proven;
@@ -38,6 +43,9 @@ static inline bool is_interpreted(const aj_device *device, const settings *in_ef
 
 /* A memo_cleanup. */
 void binary_clean(void *entry);
+
+/* Finds the steps for its specialised function, and compiles them unless that is deferred. */
+aj_status binary_list_steps(kernel_binary *made);
 
 /* Compiles the step, unless that is done. */
 aj_status binary_compile_step(const kernel_binary *of, const binary_step *step);

@@ -5,6 +5,7 @@
 #include "runtime/kernel/interpreted.h"
 #include "runtime/kernel/side_by_side.h"
 #include "runtime/op/capture.h"
+#include "runtime/op/planned.h"
 #include "runtime/op/staged.h"
 
 /* `step` is NULL for the interpreter. */
@@ -129,6 +130,12 @@ aj_status binary_launch_step(const kernel_binary *found, const binary_step *step
 static aj_status binary_launch(const kernel_binary *found, const ir_arguments *arguments,
                                const layout *const *roots)
 {
+    if (found->can_plan) {
+        bool launched = false;
+        aj_status status = launch_planned(found, arguments, binary_launch, &launched);
+        if (status != AJ_OK || launched)
+            return status;
+    }
     if (found->steps.count > 1)
         return launch_staged(found, arguments);
     if (capture_current())

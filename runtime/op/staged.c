@@ -48,11 +48,10 @@ static aj_status bind_staging(staged_launch *s, const ir_func *fn, uint32_t inde
 /* Binds the roots that overlap `alias` to one copy, if the rehearsal writes any of them. */
 static aj_status copy_for_rehearsal(staged_launch *s, const ir_func *fn, uint32_t alias)
 {
-    const ir_facts *facts = s->binary->facts;
     alias_span all = {0};
     unsigned usage = 0;
     for (uint32_t i = alias; i < s->own_roots; i++) {
-        if (facts[i].alias != alias || !fn->roots.items[i].usage)
+        if (fn->roots.items[i].facts.alias != alias || !fn->roots.items[i].usage)
             continue;
         all = spans_join(all, span_of_root(&fn->roots.items[i], &s->views[i]));
         usage |= fn->roots.items[i].usage;
@@ -64,7 +63,7 @@ static aj_status copy_for_rehearsal(staged_launch *s, const ir_func *fn, uint32_
     TRY(allocate_for(s, alias, all.bytes + KEPT_ALIGNMENT, false, &copy));
     copy += (uintptr_t)all.start % KEPT_ALIGNMENT;
     for (uint32_t i = alias; i < s->own_roots; i++) {
-        if (facts[i].alias == alias && fn->roots.items[i].usage)
+        if (fn->roots.items[i].facts.alias == alias && fn->roots.items[i].usage)
             s->rehearsed[i].data = copy + ((char *)s->views[i].data - all.start);
     }
     return bytes_copy(s->binary->device, copy, s->binary->device, all.start, all.bytes);
@@ -96,7 +95,8 @@ aj_status launch_staged(const kernel_binary *found, const ir_arguments *argument
 {
     const ir_func *fn = found->steps.items[0].of.fn;
     uint32_t count = fn->roots.count;
-    staged_launch s = {.binary = found, .own_roots = found->function->fn->roots.count};
+    const ir_func *own = found->part_of ? found->fn : found->function->fn;
+    staged_launch s = {.binary = found, .own_roots = own->roots.count};
     scratch room;
     s.views = scratch_get(&room, count * (2 * sizeof(ir_array) + sizeof(aj_array *)));
     if (!s.views)

@@ -86,6 +86,7 @@ static void describe_devices(void)
             .backend = &cpu_backend,
             .name = "cpu",
             .target = cpu_target_of(&cpu_levels[i]),
+            .register_bytes = cpu_levels[i].register_bytes,
         };
     }
 }
