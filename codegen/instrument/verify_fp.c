@@ -3,7 +3,10 @@
  * Correct programs compute them too: on the side of a `where` that is not chosen, under a zero
  * cotangent, or inside a builtin that goes on to a finite limit. So each value gets an origin
  * (origin.h), which follows it through operations, and is checked only where the value would have
- * an effect. Constants have none, and neither does an infinity that a forward kernel is given. */
+ * an effect. Constants have none, and neither does an infinity that a forward kernel is given.
+ *
+ * Sums, products and selects never make a finite value of what they take in. So where a builtin or
+ * a derivative has a chain of them on one line, only its end is tested. */
 #include <math.h>
 
 #include "codegen/instrument/origin.h"
@@ -16,7 +19,13 @@ typedef struct {
     bool in_adjoint;
     ir_value *origin; /* of each old value; 0 if it surely has none */
     ir_value *shadow; /* of each old local, phi and carry: a local with its origins */
+
+    bool *ends_chain;  /* of each old value */
+    bool *is_untested; /* it is in a chain, and may be of a worse class than `excused` */
+    ir_value *excused; /* the worst class that entered the chain before it */
 } verifier;
+
+static bool *find_chain_ends(arena *memory, const verifier *fp);
 
 static void begin(instrumenter *in)
 {
@@ -26,6 +35,9 @@ static void begin(instrumenter *in)
     fp->in_adjoint = in->which == TOOL_VERIFY_ADJOINT;
     fp->origin = NEW_ARRAY(memory, ir_value, fp->from->insts.count);
     fp->shadow = NEW_ARRAY(memory, ir_value, fp->from->insts.count);
+    fp->ends_chain = find_chain_ends(memory, fp);
+    fp->is_untested = NEW_ARRAY(memory, bool, fp->from->insts.count);
+    fp->excused = NEW_ARRAY(memory, ir_value, fp->from->insts.count);
     in->state = fp;
 
     struct fp_origins *origins = NEW(in->lasting, struct fp_origins);
@@ -75,8 +87,11 @@ static ir_value class_of(const verifier *fp, ir_value value)
     ir_value infinity = ir_constant(fn, as_bits, ir_from_double(type, INFINITY));
     ir_value no_sign = ir_constant(fn, as_bits, ~ir_from_double(type, -0.0));
     ir_value size = ir_binary(fn, IR_AND, ir_bitcast(fn, as_bits, value), no_sign);
-    return ir_binary(fn, IR_ADD, ir_cast(fn, IR_I32, ir_binary(fn, IR_LE, infinity, size)),
-                     ir_cast(fn, IR_I32, ir_binary(fn, IR_LT, infinity, size)));
+    ir_value one = ir_int(fn, as_bits, 1);
+    ir_value largest = ir_binary(fn, IR_SUB, infinity, one);
+    size = ir_binary(fn, IR_MIN, size, ir_binary(fn, IR_ADD, infinity, one));
+    return ir_cast(fn, IR_I32,
+                   ir_binary(fn, IR_SUB, ir_binary(fn, IR_MAX, size, largest), largest));
 }
 
 /* Whether the user wrote the op. The forward kernel has checked what an adjoint replays. */
@@ -177,19 +192,76 @@ static bool can_originate(const verifier *fp, const ir_inst *inst)
     }
 }
 
+static bool is_in_chain(const verifier *fp, ir_value v)
+{
+    const ir_inst *inst = ir_at(fp->from, v);
+    ir_op op = inst->op;
+    bool keeps_class = op == IR_ADD || op == IR_SUB || op == IR_MUL || op == IR_FMA ||
+                       op == IR_NEG || op == IR_SELECT;
+    return keeps_class && ir_is_float(inst->type) && !is_firm(fp, v);
+}
+
+static bool are_on_one_line(const source_loc *a, const source_loc *b)
+{
+    return a == b || (a && b && a->line == b->line && a->file == b->file && a->call == b->call);
+}
+
+static bool *find_chain_ends(arena *memory, const verifier *fp)
+{
+    const ir_func *fn = fp->from;
+    bool *ends = NEW_ARRAY(memory, bool, fn->insts.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *user = ir_at(fn, v);
+
+        /* A derivative's test for a zero has no origin to pass on. */
+        if (fp->in_adjoint && user->type == IR_BOOL && ir_is_arithmetic(user->op))
+            continue;
+        for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+            const ir_inst *operand = ir_at(fn, user->arg[i]);
+            ends[user->arg[i]] |= !is_in_chain(fp, v) || !are_on_one_line(user->loc, operand->loc);
+        }
+    }
+    return ends;
+}
+
+static ir_value excused_by(const verifier *fp, ir_value operand)
+{
+    return fp->is_untested[operand] ? fp->excused[operand] : class_of(fp, fp->map[operand]);
+}
+
+/* The worst class that an op's result has from its operands. A derivative has no excuse. */
+static ir_value excused_class(const verifier *fp, const ir_inst *inst)
+{
+    if (fp->in_adjoint)
+        return number(fp, CLASS_FINITE);
+    if (inst->op == IR_SELECT)
+        return choose(fp, fp->map[inst->arg[0]], excused_by(fp, inst->arg[1]),
+                      excused_by(fp, inst->arg[2]));
+
+    ir_value worst = 0;
+    for (int i = 0; inst->arg[i]; i++)
+        worst = larger(fp, worst, excused_by(fp, inst->arg[i]));
+    return worst;
+}
+
 static ir_value origin_of_operation(const verifier *fp, ir_value v)
 {
     const ir_inst *inst = ir_at(fp->from, v);
     ir_value origin = inherited_origin(fp, inst);
-    if (origin && !is_firm(fp, v))
+    if (origin && !is_firm(fp, v) && !is_in_chain(fp, v))
         origin = unless_absorbed(fp, origin, fp->map[v]);
-    if (!ir_is_float(inst->type) || !can_originate(fp, inst))
+
+    bool needs_test = can_originate(fp, inst);
+    for (int i = 0; inst->arg[i]; i++)
+        needs_test |= fp->is_untested[inst->arg[i]];
+    if (!ir_is_float(inst->type) || !needs_test)
         return origin;
 
-    ir_value allowed = 0;
-    for (int i = 0; inst->arg[i] && !fp->in_adjoint; i++)
-        allowed = larger(fp, allowed, class_of(fp, fp->map[inst->arg[i]]));
-    ir_value own = new_origin(fp, v, fp->map[v], or_zero(fp, allowed));
+    fp->excused[v] = excused_class(fp, inst);
+    fp->is_untested[v] = is_in_chain(fp, v) && !fp->ends_chain[v];
+    if (fp->is_untested[v])
+        return origin;
+    ir_value own = new_origin(fp, v, fp->map[v], fp->excused[v]);
     return choose(fp, is_none(fp, origin), own, origin);
 }
 

@@ -148,6 +148,8 @@ static aj_status find_prepared(typed_kernel *of, const codegen_target *target,
         .check_bounds = in_effect->of[OPTION_CHECK_BOUNDS],
         .serial = in_effect->of[OPTION_SERIAL],
     };
+    if (in_effect->of[OPTION_VERIFY_FP] && !stored)
+        options.max_unroll = 1; /* the checks multiply the code, and unrolling changes no result */
     options.target.fuse = target->fuse && in_effect->of[OPTION_FUSE_FP];
     const uint64_t key[] = {options.target.fuse,   options.target.checkpoint_bytes,
                             options.max_unroll,    options.check_bounds,
