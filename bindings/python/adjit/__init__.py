@@ -178,7 +178,11 @@ def __getattr__(name: str) -> _Any:
     for part in map(_import, () if name.startswith("_") else _LAZY_PARTS):
         if name in part.__all__:
             return globals().setdefault(name, getattr(part, name))
-    raise AttributeError(f"module 'adjit' has no attribute '{name}'")
+    hint = "" if name.startswith("_") else _import("_core.absent").hint_for(name)
+    # With no `name`, Python adds no guess at a typo of its own.
+    error = AttributeError(f"module 'adjit' has no attribute '{name}'{hint}")
+    error.name = "" if hint else name
+    raise error
 
 
 def __dir__() -> list[str]:

@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any
 
 import adjit
+from adjit._core import absent
 from adjit._types.composites import Composite
 from adjit.as_warp import missing
 
@@ -30,7 +31,8 @@ class Warp(ModuleType):
             return _EXTRAS[name]
         found = None if name.startswith("_") else getattr(adjit, name, missing.find_name(name))
         if found is None:
-            raise AttributeError(f"adjit stands in for Warp, but has no warp.{name}")
+            hint = absent.hint_for(name)
+            raise AttributeError(f"adjit stands in for Warp, but has no warp.{name}{hint}")
         return vars(self).setdefault(name, found)
 
     def __dir__(self) -> list[str]:

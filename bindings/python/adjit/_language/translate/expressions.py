@@ -160,7 +160,7 @@ class ExpressionWriter:
         read = partial(getattr, owner, node.attr, MISSING)
         value = read()
         if value is MISSING:
-            hint = _suggestion(node.attr, dir(owner))
+            hint = _absence(owner, node.attr) or _suggestion(node.attr, dir(owner))
             message = f"{ast.unparse(node.value)} has no attribute '{node.attr}'{hint}"
             raise self.definition.error(node, message)
         is_ours = isinstance(owner, ModuleType) and owner.__name__.partition(".")[0] == "adjit"
@@ -317,6 +317,13 @@ def _chains(inner: ast.operator, outer: ast.operator) -> bool:
     """Whether both operators have one precedence, and group from the left."""
     levels = ((ast.Add, ast.Sub), (ast.Mult, ast.Div))
     return any(isinstance(inner, level) and isinstance(outer, level) for level in levels)
+
+
+def _absence(owner: Any, name: str) -> str:
+    from adjit._core import absent
+
+    is_package = isinstance(owner, ModuleType) and owner.__name__ in ("adjit", "warp")
+    return absent.hint_for(name) if is_package else ""
 
 
 def _suggestion(name: str, candidates: list[str]) -> str:
