@@ -211,7 +211,8 @@ AJ_API aj_status aj_type_layout(const char *type, size_t *size, size_t *alignmen
  * kernel is launched. A NULL source makes an empty module, for use with aj_kernel_create(). */
 AJ_API aj_status aj_module_create(const char *name, const char *source, aj_module **out);
 
-/* The same for a `.aj` file or a bundle, and for the bytes of one, which are copied. */
+/* The same for a `.aj` file or a bundle, and for the bytes of one, which are copied. Only a file
+ * can import others. */
 AJ_API aj_status aj_module_load(const char *path, aj_module **out);
 AJ_API aj_status aj_module_read(const char *name, const void *bytes, size_t size, aj_module **out);
 

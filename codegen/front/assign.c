@@ -4,6 +4,7 @@
 #include "codegen/front/atomic.h"
 #include "codegen/front/call.h"
 #include "codegen/front/expression.h"
+#include "codegen/front/habits.h"
 #include "codegen/front/operator.h"
 #include "codegen/front/scope.h"
 #include "codegen/front/statement.h"
@@ -100,6 +101,7 @@ void lower_assignment(lowering *l, const node *statement)
         lower_update(l, statement);
     } else if (statement->kind == NODE_ASSIGN) {
         const value *given = lower_right_side(l, statement);
+        refuse_misspelt_target(l, statement->left, given);
         lowering_at(l, &statement->loc);
         assign_targets(l, statement->left, given, BIND_ASSIGN);
     } else {

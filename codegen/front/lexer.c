@@ -6,7 +6,6 @@
 #include "support/text.h"
 
 enum {
-    LONGEST_SOURCE = 16 << 20,
     BINARY = 2,
     DECIMAL = 10,
     HEXADECIMAL = 16,
@@ -243,6 +242,15 @@ static void read_directive(lexer *in)
         if (!file)
             refuse(in, "#file needs a name in double quotes");
         in->directed.file = file;
+    } else if (accept(in, "#source")) {
+        in->directed = (source_loc){.file = read_directive_string(in)};
+        in->physical.line = 0;
+        if (!in->directed.file)
+            refuse(in, "#source needs a name in double quotes");
+    } else if (accept(in, "#include")) {
+        refuse(in, "there is no #include; for another file of kernel IR, write import \"name.aj\"");
+    } else if (accept(in, "#define")) {
+        refuse(in, "there is no #define; write const NAME = value, or a func");
     } else if (accept(in, "#line")) {
         in->directed.line = read_directive_number(in);
         in->directed.text = read_directive_string(in);
@@ -252,7 +260,7 @@ static void read_directive(lexer *in)
     } else if (accept(in, "#python")) {
         in->directed.in_python = true;
     } else {
-        refuse(in, "'#' starts only #file, #line, #column and #python; a comment starts with //");
+        refuse(in, "'#' starts only directives such as #line; a comment starts with //");
     }
 }
 
@@ -313,6 +321,8 @@ static const char *read_symbol(lexer *in)
         if (symbols[i][0] == *in->next && accept(in, symbols[i]))
             return symbols[i];
     }
+    if (*in->next == '?')
+        refuse(in, "there is no 'c ? a : b'; write 'a if c else b'");
     refuse(in, *in->next == '\'' ? "strings are in double quotes"
                                  : "this character has no meaning here");
 }

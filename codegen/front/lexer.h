@@ -3,6 +3,10 @@
 
 #include "support/arena.h"
 
+enum {
+    LONGEST_SOURCE = 16 << 20
+};
+
 /* Holds every value of i64 and u64, and sums of them. */
 __extension__ typedef __int128 wide_int;
 

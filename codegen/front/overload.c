@@ -147,6 +147,25 @@ static bool match_arguments(const trial *t)
     return true;
 }
 
+/* A failed comparison of a name, as in "N must be at most 4, not 5". */
+static const char *explain_condition(lowering *l, const node *condition)
+{
+    static const char *const wordings[OPERATOR_COUNT] = {
+        [OPERATOR_EQ] = "",         [OPERATOR_NE] = "other than ", [OPERATOR_LT] = "less than ",
+        [OPERATOR_LE] = "at most ", [OPERATOR_GT] = "more than ",  [OPERATOR_GE] = "at least "};
+    bool is_simple = condition->kind == NODE_COMPARISON && condition->items.count == 1 &&
+                     condition->left->kind == NODE_NAME;
+    const node *test = is_simple ? condition->items.items[0] : NULL;
+    wide_int actual = 0;
+    wide_int bound = 0;
+    if (!test || !value_is_constant(l, lower_expression(l, condition->left), &actual) ||
+        !value_is_constant(l, lower_expression(l, test->right), &bound))
+        return arena_printf(l->memory, "its condition on line %u does not hold",
+                            condition->loc.line);
+    return arena_printf(l->memory, "%s must be %s%lld, not %lld", condition->left->text,
+                        wordings[test->op], (long long)bound, (long long)actual);
+}
+
 static bool meets_constraint(const trial *t, const node *constraint)
 {
     lowering *l = t->l;
@@ -155,7 +174,7 @@ static bool meets_constraint(const trial *t, const node *constraint)
         t->result->specificity += WEIGHT_CONDITION;
         if (!value_is_constant(l, lower_condition(l, constraint), &truth))
             lower_error(l, "a condition after 'where' must be known when compiling");
-        return truth || MISFIT(t, "a condition after its 'where' does not hold");
+        return truth || MISFIT(t, "%s", explain_condition(l, constraint));
     }
     /* A variable that only a default would bind is not bound yet. */
     const binding *variable = scope_find(l, constraint->text);

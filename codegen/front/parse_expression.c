@@ -145,6 +145,9 @@ static const node *parse_name(parser *p)
     if (!name->is_quoted && parser_at(p, "<") && !p->current.after_space &&
         takes_type_arguments(name->text))
         parse_type_arguments(p, name);
+    name_uses *uses = name->loc.in_python ? NULL : parser_uses_of(p, name);
+    if (uses)
+        uses->reads++;
     return name;
 }
 

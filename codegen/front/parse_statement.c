@@ -1,6 +1,7 @@
 /* The grammar of statements. */
 #include <string.h>
 
+#include "codegen/front/habits.h"
 #include "codegen/front/parser.h"
 
 static node *start_statement(parser *p, node_kind kind)
@@ -184,6 +185,9 @@ static const node *parse_assignment_or_call(parser *p)
 
     statement->kind = parser_at(p, "=") ? NODE_ASSIGN : NODE_UPDATE;
     note_assignment(p, left);
+    name_uses *uses = parser_uses_of(p, left);
+    if (statement->kind == NODE_ASSIGN && left->kind == NODE_NAME && uses && uses->reads)
+        uses->reads--; /* the target looked like one */
     parser_advance(p);
     statement->right = parse_expressions(p);
     return statement;
@@ -191,6 +195,7 @@ static const node *parse_assignment_or_call(parser *p)
 
 static const node *parse_statement(parser *p)
 {
+    refuse_c_statement(p);
     if (parser_at(p, "let") || parser_at(p, "const"))
         return parse_variable(p, NODE_LET);
     if (parser_at(p, "var"))

@@ -222,6 +222,10 @@ static declaration_kind parse_function_kind(parser *p)
         return DECLARATION_KERNEL;
     if (parser_accept(p, "func"))
         return DECLARATION_FUNC;
+    if (parser_at(p, "import"))
+        raise_at(AJ_ERR_SOURCE, &p->current.loc,
+                 "an import belongs at the top of a file that aj_module_load() or Module.load() "
+                 "reads; text has no folder to import from");
     if (!parser_at(p, "grad") && !parser_at(p, "replay"))
         parser_expected(p, "'kernel', 'func', 'struct' or 'const'");
     declaration_kind kind = parser_at(p, "grad") ? DECLARATION_GRAD : DECLARATION_REPLAY;

@@ -25,8 +25,8 @@ static void add_declaration(program *parsed, declaration *made)
     table *space = made->kind == DECLARATION_KERNEL ? &index->kernels : &index->by_name;
     made->earlier = table_get(space, made->name);
     if (made->earlier && !(can_share_name(made) && can_share_name(made->earlier)))
-        raise_at(AJ_ERR_SOURCE, &made->loc, "'%s' is already declared, on line %u", made->name,
-                 made->earlier->loc.line);
+        raise_at(AJ_ERR_SOURCE, &made->loc, "'%s' is already declared, on line %u of %s",
+                 made->name, made->earlier->loc.line, made->earlier->loc.file);
     table_set(&parsed->memory, space, made->name, made);
     if (made->kind != DECLARATION_KERNEL)
         PUSH(&parsed->memory, &index->names, made->name);

@@ -111,6 +111,7 @@ typedef struct {
 typedef struct {
     uint32_t assignments;  /* to it, or to any part */
     uint32_t replacements; /* those that could replace an array, rather than write into it */
+    uint32_t reads;        /* not counted in translated Python */
     node_list callees;     /* of the calls that it, or a part of it, is passed to */
 } name_uses;
 

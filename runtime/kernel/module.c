@@ -6,6 +6,7 @@
 
 #include "runtime/kernel/bundle/format.h"
 #include "runtime/kernel/bundle/load.h"
+#include "runtime/kernel/imports.h"
 #include "runtime/kernel/specialise.h"
 #include "support/abi.h"
 #include "support/memory.h"
@@ -134,6 +135,34 @@ static aj_status read_all(FILE *file, const char *path, char **source, size_t *l
     return fail(AJ_ERR_SOURCE, "'%s' is too large to be kernel IR or a bundle", path);
 }
 
+typedef struct {
+    arena memory;
+    const char *path;
+    const char *source;
+    size_t length;
+} loaded_file;
+
+static void add_imports(void *context)
+{
+    loaded_file *file = context;
+    const char *joined = imports_join(&file->memory, file->path, file->source, file->length);
+    if (joined) {
+        file->source = joined;
+        file->length = strlen(joined);
+    }
+}
+
+static aj_status module_of_file(const char *path, char *bytes, size_t length, aj_module **out)
+{
+    loaded_file file = {.path = path, .source = bytes, .length = length};
+    aj_status status =
+        format_is_bundle((blob){bytes, length}) ? AJ_OK : attempt(add_imports, &file);
+    if (status == AJ_OK)
+        status = module_new(path, file.source, file.length, out);
+    arena_free(&file.memory);
+    return status;
+}
+
 aj_status aj_module_load(const char *path, aj_module **out)
 {
     REQUIRE_OUT(out);
@@ -147,7 +176,7 @@ aj_status aj_module_load(const char *path, aj_module **out)
     aj_status status = read_all(file, path, &source, &length);
     (void)fclose(file);
     if (status == AJ_OK)
-        status = module_new(path, source, length, out);
+        status = module_of_file(path, source, length, out);
     mem_free(source);
     return status;
 }
