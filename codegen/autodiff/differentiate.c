@@ -5,6 +5,7 @@
 #include "codegen/autodiff/condition.h"
 #include "codegen/autodiff/contests.h"
 #include "codegen/autodiff/extrema.h"
+#include "codegen/autodiff/final_loads.h"
 #include "codegen/autodiff/logs.h"
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/reverse.h"
@@ -63,6 +64,12 @@ static void differentiate(void *context)
 
     bool has_extrema = require_extremum_roots(fn, &a);
     require_contest_roots(fn, &a);
+    if (!j->options->serial && !fn->ordered_axes && fn->block.form == IR_ONE_THREAD) {
+        ir_func *replaying = pass_replay_final_loads(scratch, fn);
+        if (replaying != fn)
+            a = analyse_activity(scratch, replaying, j->params, ACTIVITY_REVERSE);
+        fn = replaying;
+    }
     const log_plan *logs = plan_logs(scratch, j->lasting, &a);
     if (logs) {
         require_log_roots(fn, logs);

@@ -143,7 +143,11 @@ static ir_func *add_logs(arena *memory, const ir_func *from, const log_plan *pla
     log.chunk_end = ir_local(fn, IR_I64, 1);
 
     for (ir_value v = 1; v < from->insts.count; v++) {
-        rewrite_copy(&log.r, v);
+        const ir_inst *inst = ir_at(from, v);
+        if (writing && inst->op == IR_REPLAYED)
+            log.r.map[v] = log.r.map[inst->arg[0]];
+        else
+            rewrite_copy(&log.r, v);
         if (plan->frame_words[v]) {
             ir_value body = ir_loop_body(from, v);
             rewrite_range(&log.r, v + 1, body);

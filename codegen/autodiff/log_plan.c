@@ -2,6 +2,7 @@
 #include "codegen/autodiff/log_plan.h"
 
 #include "codegen/autodiff/adjoint_roots.h"
+#include "codegen/autodiff/final_loads.h"
 #include "codegen/autodiff/log_size.h"
 #include "codegen/autodiff/needs.h"
 #include "codegen/ir/evaluate.h"
@@ -27,7 +28,8 @@ static bool *find_logged(arena *memory, const activity *a)
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         fleeting[v] = ir_is_atomic(inst->op) || inst->op == IR_NATIVE_RESULT ||
-                      (inst->op == IR_LOAD && (ir_shared_usage(fn, inst->root) & IR_WRITES));
+                      (inst->op == IR_LOAD && (ir_shared_usage(fn, inst->root) & IR_WRITES) &&
+                       !is_final_load(fn, v));
     }
 
     liveness live = liveness_begin(memory, fn);

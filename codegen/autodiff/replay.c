@@ -3,6 +3,7 @@
 #include "codegen/autodiff/journal.h"
 #include "codegen/autodiff/loop_tangents.h"
 #include "codegen/autodiff/rules.h"
+#include "codegen/autodiff/running_extremum.h"
 #include "codegen/block/block.h"
 
 void copy_cells(ir_func *fn, ir_value to, ir_value to_offset, ir_value from, ir_value from_offset,
@@ -132,7 +133,8 @@ void replay_range(reverser *rv, ir_value first, ir_value last)
 
 static void replay_loop(reverser *rv, ir_value loop)
 {
-    bool needs_none = block_has_shared_work(rv->r.from, loop) || loop_tangents_apply(rv, loop);
+    bool needs_none = block_has_shared_work(rv->r.from, loop) || loop_tangents_apply(rv, loop) ||
+                      find_running_extremum(rv->activity, loop).carry;
     rv->journals[loop] = needs_none ? NULL : journal_plan(rv, loop);
     if (rv->journals[loop]) {
         journal_write(rv, rv->journals[loop]);

@@ -5,11 +5,12 @@
  * as a stack. If the trips that remain after the top state fit in the free slots, each is stored
  * and they are reversed; if not, the state halfway along is pushed. A slot per bit of the trip
  * count is therefore always enough. A loop with few inputs needs no slots (loop_tangents.h), and
- * neither does one with a journal (journal.h).
+ * neither does one with a journal (journal.h) or a running extremum (running_extremum.h).
  *
  * Threads that run in lockstep follow the schedule of the longest, and skip the trips they lack. */
 #include "codegen/autodiff/journal.h"
 #include "codegen/autodiff/loop_tangents.h"
+#include "codegen/autodiff/running_extremum.h"
 
 enum {
     MOST_SLOTS = 4096,
@@ -287,11 +288,78 @@ static void carry_tangents(const loop_reverser *l)
     loop_tangents_finish(l->tangents, l->passed_back);
 }
 
+/* The replayed result of a carry, or 0 if nothing needed it. */
+static ir_value replayed_result(const loop_reverser *l, ir_value carry)
+{
+    const rewriter *r = &l->rv->r;
+    for (ir_value result = l->end + 1; result < ir_next(r->from, l->loop); result++) {
+        if (ir_at(r->from, result)->arg[0] == carry)
+            return r->map[result];
+    }
+    return 0;
+}
+
+/* Sets the variables to the first and last trips that offer the final value, and gives that. If it
+ * is known, they are plain reductions. */
+static ir_value find_winners(const loop_reverser *l, running_extremum best, ir_value first,
+                             ir_value last)
+{
+    ir_func *fn = l->fn;
+    const rewriter *r = &l->rv->r;
+    ir_value final = replayed_result(l, best.carry);
+    ir_value current = l->state.items[0].current;
+    ir_value trip = ir_loop(fn, l->trips);
+    ir_value before = ir_get(fn, current);
+    advance_trip(l, trip);
+    ir_value after = ir_get(fn, current);
+    ir_value wins = ir_binary(fn, IR_EQ, r->map[best.offer], final ? final : after);
+    ir_value latest = ir_ternary(fn, IR_SELECT, wins, trip, count(l, -1));
+    ir_set(fn, last, ir_binary(fn, IR_MAX, ir_get(fn, last), latest));
+    if (final) {
+        ir_value earliest = ir_ternary(fn, IR_SELECT, wins, trip, l->trips);
+        ir_set(fn, first, ir_binary(fn, IR_MIN, ir_get(fn, first), earliest));
+    } else {
+        ir_value is_first =
+            ir_binary(fn, IR_AND, wins, ir_binary(fn, IR_EQ, ir_get(fn, first), l->trips));
+        ir_value restarts = ir_binary(fn, IR_OR, is_first, ir_binary(fn, IR_NE, before, after));
+        ir_set(fn, first, ir_ternary(fn, IR_SELECT, restarts, trip, ir_get(fn, first)));
+    }
+    ir_end(fn);
+    return final ? final : ir_get(fn, current);
+}
+
+static void reverse_winners(loop_reverser *l, running_extremum best)
+{
+    ir_func *fn = l->fn;
+    ir_value current = l->state.items[0].current;
+    ir_value initial = ir_get(fn, current);
+    ir_value first = ir_variable(fn, l->trips);
+    ir_value last = ir_variable(fn, count(l, -1));
+    l->longest = l->trips;
+    ir_value final = find_winners(l, best, first, last);
+
+    first = ir_get(fn, first);
+    last = ir_get(fn, last);
+    ir_value winners =
+        ir_binary(fn, IR_SUB, plus(l, last, 1), ir_binary(fn, IR_MAX, first, count(l, 0)));
+    ir_value trip = ir_binary(fn, IR_SUB, last, ir_loop(fn, winners));
+    ir_set(fn, current,
+           ir_ternary(fn, IR_SELECT, ir_binary(fn, IR_LT, first, trip), final, initial));
+    reverse_trip(l, trip);
+    ir_end(fn);
+}
+
 static void reverse_trips(loop_reverser *l)
 {
     ir_value zero = count(l, 0);
     if (!l->state.count) {
         unwind(l, zero, zero, l->longest);
+        return;
+    }
+
+    running_extremum best = find_running_extremum(l->rv->activity, l->loop);
+    if (l->state.count == 1 && l->state.items[0].value == best.carry) {
+        reverse_winners(l, best);
         return;
     }
 

@@ -118,6 +118,8 @@ static ir_value push_value(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
     case IR_MASKED:
         return push_masked(ts, inst);
     case IR_REPLAYED:
+        if (ir_at(ts->r.from, inst->arg[1])->op == IR_LOAD)
+            return load_tangent(ts, ir_at(ts->r.from, inst->arg[1]));
         return push_bits(ts, inst->arg[1]);
     default:
         return push_arithmetic(ts, v, mapped);
