@@ -239,6 +239,15 @@ AJ_API const char *aj_kernel_param_at(const aj_kernel *kernel, size_t index, con
 /* Checks the kernel's types now, instead of at its first launch. A generic kernel passes. */
 AJ_API aj_status aj_kernel_check(aj_kernel *kernel);
 
+/* Checks the kernels, and compiles them side by side for the likeliest launch on the device: one
+ * whose arrays are contiguous, do not overlap and are large enough. Any other launch, and a generic
+ * kernel, still compiles when it comes. */
+AJ_API aj_status aj_kernels_compile(aj_kernel *const *kernels, size_t count, aj_device *device);
+
+/* How many more kernels could compile at no cost beside the thread's next launch. It is 0 while the
+ * cache has what is asked of it, and under a tape or capture, which use the cores themselves. */
+AJ_API size_t aj_spare_compilers(void);
+
 /* Calls a function of `source` that takes no arguments, on this thread and with no compiler.
  * `*result_type` receives the type of its result, or NULL if it has none, and lives as long as the
  * process. `value` receives the result's bytes. If they exceed `capacity`, the function does not

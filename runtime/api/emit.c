@@ -2,11 +2,11 @@
 #include "codegen/ir/print.h"
 #include "runtime/kernel/planned.h"
 #include "runtime/op/adjoint.h"
+#include "runtime/op/stand_ins.h"
 #include "support/abi.h"
 
 enum {
-    LANGUAGE_MASK = AJ_EMIT_ADJOINT - 1,
-    STAND_IN_EXTENT = 2
+    LANGUAGE_MASK = AJ_EMIT_ADJOINT - 1
 };
 
 typedef struct {
@@ -25,35 +25,6 @@ static const codegen_target *target_of(const emission *job, const aj_device *cpu
     if (language == AJ_EMIT_SSA)
         return NULL;
     return language == AJ_EMIT_CUDA ? &cuda_target : &cpu->target;
-}
-
-/* Arrays that are contiguous and overlap nothing, and parameters that are zero. */
-static void bind_stand_ins(emission *job, aj_device *cpu)
-{
-    const kernel_info *info = job->kernel->info;
-    if (job->kernel->generic_count)
-        raise_error(AJ_ERR_TYPE, "kernel '%s' is generic, so its code depends on its arguments",
-                    info->name);
-    typed_kernel *of = NULL;
-    or_raise(typed_kernel_get(job->kernel, NULL, &of));
-    or_raise(typed_kernel_in_usual_blocks(&of));
-    const ir_func *fn = of->lowered;
-
-    const int64_t shape[] = {STAND_IN_EXTENT, STAND_IN_EXTENT, STAND_IN_EXTENT, STAND_IN_EXTENT};
-    const layout **layouts = NEW_ARRAY(&job->memory, const layout *, fn->roots.count);
-    for (uint32_t i = 0; i < fn->roots.count; i++) {
-        const ir_root *root = &fn->roots.items[i];
-        layout *where = NEW(&job->memory, layout);
-        or_raise(layout_make(where, NULL, root->element_size, root->ndim, shape, NULL));
-        where->high = where->low;
-        layouts[i] = where;
-    }
-    job->launch = (call){
-        .spec = {.device = cpu, .rank = fn->rank ? fn->rank : 1, .dim = {1, 1, 1, 1}},
-        .layouts = layouts,
-    };
-    job->launch.spec.params = NEW_ARRAY(&job->memory, ir_bits, fn->params.count);
-    or_raise(call_settle(&job->launch, of, target_of(job, cpu)));
 }
 
 static void emit_function(emission *job, kernel_function *code, const layout *const *roots,
@@ -131,7 +102,7 @@ static void emit(void *context)
     aj_device *cpu = NULL;
     or_raise(device_cpu(&cpu));
     if (!job->has_arguments)
-        bind_stand_ins(job, cpu);
+        call_bind_stand_ins(&job->launch, &job->memory, job->kernel, cpu, target_of(job, cpu));
     call *launch = &job->launch;
     if (launch->prepared->stored)
         or_raise(call_settle(launch, launch->prepared->typed, &launch->spec.device->target));

@@ -223,6 +223,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_kernel_release": (None, _POINTER),
     "aj_kernel_param_at": (c_char_p, _POINTER, c_size_t, _POINTER),
     "aj_kernel_check": (_STATUS, _POINTER),
+    "aj_kernels_compile": (_STATUS, _POINTER, c_size_t, _POINTER),
+    "aj_spare_compilers": (c_size_t,),
     "aj_evaluate": (_STATUS, c_char_p, c_char_p, _POINTER, _POINTER, c_size_t),
     "aj_set_option": (_STATUS, c_char_p, c_int64),
     "aj_module_set_option": (_STATUS, _POINTER, c_char_p, c_int64),

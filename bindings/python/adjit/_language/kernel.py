@@ -6,6 +6,7 @@ import copy
 import sys
 import weakref
 from collections.abc import Callable, Mapping, Sequence
+from ctypes import c_void_p
 from types import ModuleType
 from typing import Any
 
@@ -20,6 +21,7 @@ from adjit._core.native import (
     lib,
     take_text,
 )
+from adjit._devices.device import Device, get_device
 from adjit._language.arguments import Signature
 from adjit._language.definition import MISSING, Definition
 from adjit._language.launcher import make_launcher
@@ -226,14 +228,21 @@ def kernels_of(module: Module) -> list[Kernel]:
 def load_module(
     module: Module | ModuleType | str | None = None, device: Any = None, recursive: bool = False
 ) -> None:
-    """Check the kernels of a module now, by default the caller's, and raise any mistake in them.
+    """Compile the kernels of a module now, by default the caller's, and raise any mistake in them.
 
-    Each is still compiled at its first launch, for that launch's device and arrays.
+    They compile side by side, for contiguous arrays that do not overlap. A generic kernel, an
+    adjoint, and a launch with other arrays compile when they are first needed.
     """
     found = find_module(module)
-    for member in list(_kernels):
-        if member.module is found or (
-            recursive and member.module.name.startswith(f"{found.name}.")
-        ):
-            loaded = member._load()
-            check(lib.aj_kernel_check(loaded._handle))
+    members = [
+        member
+        for member in list(_kernels)
+        if member.module is found or (recursive and member.module.name.startswith(f"{found.name}."))
+    ]
+    compile_kernels(members, get_device(device))
+
+
+def compile_kernels(kernels: Sequence[Kernel], device: Device) -> None:
+    loaded = [member._load() for member in kernels]
+    handles = (c_void_p * len(loaded))(*(each._handle for each in loaded))
+    check(lib.aj_kernels_compile(handles, len(loaded), device._handle))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -85,6 +86,10 @@ def launch(
     else:
         config = launch_config(dim, device, 0 if record_tape else LAUNCH_UNRECORDED, block_dim)
     if loaded is None or loaded.captures:
+        if loaded is None and lib.aj_spare_compilers():
+            from adjit._language.ahead import compile_ahead
+
+            compile_ahead(kernel, device, sys._getframe(1))
         loaded = kernel._load()
     launcher = loaded.launcher  # Python calls an attribute more slowly than a variable
     status = launcher(config, args)
