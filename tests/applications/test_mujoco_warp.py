@@ -139,6 +139,7 @@ class Rollout:
         def moved(index, by):
             model, data = copy.copy(self.model), copy.copy(self.data)
             (data.qvel, data.ctrl, model.dof_armature)[index][:] += by * self.directions[index]
+            model.dof_M0 += model.dof_armature - self.model.dof_armature  # which the C engine uses
             return stepped_in_c(model, data).qvel @ self.weights
 
         return [(moved(index, step) - moved(index, -step)) / (2 * step) for index in range(3)]
@@ -154,7 +155,6 @@ class Rollout:
 
 
 def assert_slopes(got, expected):
-    print(got, expected)
     np.testing.assert_allclose(got, expected, rtol=1e-3, atol=1e-4 * np.abs(expected).max())
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import TYPE_CHECKING, TypeAlias
 
 from adjit._core.errors import ArgumentTypeError
@@ -57,7 +58,7 @@ class Device:
         """A GPU's compute capability, such as 90. Zero for the CPU."""
         return int(self._info().architecture)
 
-    @property
+    @cached_property
     def sm_count(self) -> int:
         """A GPU's multiprocessors. Zero for the CPU."""
         return int(self._info().processors) if self.is_cuda else 0

@@ -27,6 +27,7 @@ class Function:
         self.__module__ = function.__module__
         self.__doc__ = function.__doc__
         self.__wrapped__ = function
+        self.input_types = definition.types
 
         # `earlier` stays as it is, for whoever kept it under another name.
         signature = _signature(definition)

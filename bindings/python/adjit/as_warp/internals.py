@@ -11,10 +11,10 @@ from types import ModuleType
 from typing import Any
 
 import adjit
-from adjit._core.recording import recording
 from adjit._language.builtin import Builtin
 from adjit._types import composites
 from adjit._types.annotations import element_type, is_type
+from adjit.as_warp.tapes import switch_tape, visible_tape
 
 _OPERATORS = {"add": "__add__", "sub": "__sub__", "mul": "__mul__", "div": "__truediv__"}
 
@@ -45,32 +45,18 @@ class _HostBuiltins:
         return call
 
 
-def _visible_tape() -> Any:
-    tape = recording.tape()
-    return None if tape is None or tape.force_backward else tape
-
-
-def _switch_tape(tape: Any) -> None:
-    current = _visible_tape()
-    if tape is not current:
-        if current is not None:
-            current.__exit__()
-        if tape is not None:
-            tape.__enter__()
-
-
 class _Attributes(dict[str, Any]):
     def __setitem__(self, name: str, value: Any) -> None:
         """Programs put a tape back through vars() too."""
         if name == "tape":
-            _switch_tape(value)
+            switch_tape(value)
         else:
             super().__setitem__(name, value)
 
 
 class _Runtime:
     core = _HostBuiltins()
-    tape = property(lambda _: _visible_tape(), lambda _, tape: _switch_tape(tape))
+    tape = property(lambda _: visible_tape(), lambda _, tape: switch_tape(tape))
 
     def __init__(self) -> None:
         self.__dict__ = _Attributes()

@@ -9,13 +9,14 @@ from typing import Any
 import adjit
 from adjit._core import absent
 from adjit._types.composites import Composite
-from adjit.as_warp import missing
+from adjit.as_warp import missing, tapes
 
 VERSION = "1.20.1"  # of the API
 
 _EXCEPTIONS = ("", "Type", "Attribute", "Index", "Key", "Value")
 _EXTRAS: dict[str, Any] = {
     "__version__": VERSION,
+    "Tape": tapes.Tape,
     "clear_lto_cache": lambda: None,  # There is no such cache.
     "force_load": lambda *args, **kwargs: None,  # Kernels compile as they are launched.
     "get_cuda_toolkit_version": lambda: None,
@@ -66,6 +67,5 @@ class _ScalarType:
 
 
 def take_warps_defaults() -> None:
-    if hasattr(adjit.config, "enable_cpu_blocks"):
-        adjit.config.enable_cpu_blocks = False
+    adjit.config.enable_cpu_blocks = False
     Composite._wp_scalar_type_ = _ScalarType()  # type: ignore[attr-defined]
