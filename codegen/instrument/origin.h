@@ -1,5 +1,8 @@
-/* An origin: an i32 that says which op made the NaN or infinity that a value depends on, or 0 for
- * none. Of two origins, the larger is the one to report. */
+/* An origin: an i64 that says which op made the NaN or infinity that a value depends on, and from
+ * what, or 0 for none. Of two origins, the larger is the one to report.
+ *
+ * From the top it holds: whether the op is firm; how far it lies from the function's end; the
+ * leading bits of each of its operands, if the next bit says so; and the class. */
 #pragma once
 
 #include "codegen/ir/ir.h"
@@ -12,9 +15,13 @@ typedef enum {
 } fp_class;
 
 enum {
-    ORIGIN_CLASS_BITS = 2, /* above them: how far the op lies from the function's end */
-    ORIGIN_FIRM = 1 << 30, /* the op is the user's own, so no builtin may absorb the value */
+    ORIGIN_HAS_OPERANDS = 1 << 2,
+    ORIGIN_LOW_BITS = 3,
+    ORIGIN_OPERAND_BITS = 38, /* for all the operands together */
 };
+
+/* The op is the user's own, so no builtin may absorb the value. */
+#define ORIGIN_FIRM (INT64_C(1) << 62)
 
 /* How to read the origins in a function's faults. */
 struct fp_origins {
@@ -22,5 +29,8 @@ struct fp_origins {
     bool in_adjoint;
 };
 
-/* The origin of an op, without its class. */
-int32_t origin_of_op(const ir_func *fn, ir_value v, bool firm);
+/* The origin of an op, without its operands and class. */
+int64_t origin_of_op(const ir_func *fn, ir_value v, bool firm);
+
+/* Emits the operands' part of the origin of `inst`, whose operands are values of `fn`. */
+ir_value origin_of_operands(ir_func *fn, const ir_inst *inst);

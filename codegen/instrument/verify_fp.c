@@ -47,9 +47,9 @@ static void begin(instrumenter *in)
 
 /* ------------------------------------------------------------------------------------- origins */
 
-static ir_value number(const verifier *fp, int32_t value)
+static ir_value number(const verifier *fp, int64_t value)
 {
-    return ir_int(fp->fn, IR_I32, value);
+    return ir_int(fp->fn, IR_I64, value);
 }
 
 static ir_value or_zero(const verifier *fp, ir_value origin)
@@ -90,7 +90,7 @@ static ir_value class_of(const verifier *fp, ir_value value)
     ir_value one = ir_int(fn, as_bits, 1);
     ir_value largest = ir_binary(fn, IR_SUB, infinity, one);
     size = ir_binary(fn, IR_MIN, size, ir_binary(fn, IR_ADD, infinity, one));
-    return ir_cast(fn, IR_I32,
+    return ir_cast(fn, IR_I64,
                    ir_binary(fn, IR_SUB, ir_binary(fn, IR_MAX, size, largest), largest));
 }
 
@@ -101,12 +101,15 @@ static bool is_firm(const verifier *fp, ir_value v)
     return !fp->in_adjoint && !(loc && loc->in_builtin);
 }
 
-/* The op `v` itself, if its result is of a worse class than `allowed`. */
-static ir_value new_origin(const verifier *fp, ir_value v, ir_value result, ir_value allowed)
+/* The op `v` itself, if its result is of a worse class than `allowed`. `operands` is optional. */
+static ir_value new_origin(const verifier *fp, ir_value v, ir_value result, ir_value allowed,
+                           ir_value operands)
 {
     ir_value class = class_of(fp, result);
     ir_value op = number(fp, origin_of_op(fp->from, v, is_firm(fp, v)));
     ir_value is_worse = ir_binary(fp->fn, IR_LT, allowed, class);
+    if (operands)
+        op = ir_binary(fp->fn, IR_OR, op, operands);
     return choose(fp, is_worse, ir_binary(fp->fn, IR_OR, op, class), 0);
 }
 
@@ -115,8 +118,8 @@ static ir_value origin_of_input(const verifier *fp, ir_value v)
 {
     if (!ir_is_float(ir_type_of(fp->from, v)))
         return 0;
-    return new_origin(fp, v, fp->map[v],
-                      number(fp, fp->in_adjoint ? CLASS_FINITE : CLASS_INFINITE));
+    return new_origin(fp, v, fp->map[v], number(fp, fp->in_adjoint ? CLASS_FINITE : CLASS_INFINITE),
+                      0);
 }
 
 /* ---------------------------------------------------------------------------------- operations */
@@ -244,6 +247,17 @@ static ir_value excused_class(const verifier *fp, const ir_inst *inst)
     return worst;
 }
 
+/* Those of a derivative, or of a chain's end, are no values of the user's. */
+static ir_value operands_to_report(const verifier *fp, ir_value v)
+{
+    if (fp->in_adjoint || is_in_chain(fp, v))
+        return 0;
+    ir_inst copy = *ir_at(fp->from, v);
+    for (int i = 0; i < IR_MAX_OPERANDS; i++)
+        copy.arg[i] = fp->map[copy.arg[i]];
+    return origin_of_operands(fp->fn, &copy);
+}
+
 static ir_value origin_of_operation(const verifier *fp, ir_value v)
 {
     const ir_inst *inst = ir_at(fp->from, v);
@@ -261,7 +275,7 @@ static ir_value origin_of_operation(const verifier *fp, ir_value v)
     fp->is_untested[v] = is_in_chain(fp, v) && !fp->ends_chain[v];
     if (fp->is_untested[v])
         return origin;
-    ir_value own = new_origin(fp, v, fp->map[v], fp->excused[v]);
+    ir_value own = new_origin(fp, v, fp->map[v], fp->excused[v], operands_to_report(fp, v));
     return choose(fp, is_none(fp, origin), own, origin);
 }
 
@@ -299,7 +313,7 @@ static void visit_sum(instrumenter *in, ir_value v)
     ir_value before = ir_emit(fp->fn, sum);
     ir_value after = ir_binary(fp->fn, IR_ADD, before, sum.arg[1]);
     ir_value allowed = larger(fp, class_of(fp, before), class_of(fp, sum.arg[1]));
-    stop_at(fp, new_origin(fp, v, after, allowed));
+    stop_at(fp, new_origin(fp, v, after, allowed, 0));
     fp->map[v] = before;
 }
 
@@ -321,7 +335,7 @@ static void visit_access(instrumenter *in, ir_value v)
 
 static void add_shadow(const verifier *fp, ir_value v, uint32_t cells, uint32_t flags)
 {
-    ir_inst local = {.op = IR_LOCAL, .type = IR_I32, .bits = cells, .flags = flags};
+    ir_inst local = {.op = IR_LOCAL, .type = IR_I64, .bits = cells, .flags = flags};
     if (!fp->in_adjoint || ir_is_float(ir_type_of(fp->from, v)))
         fp->shadow[v] = ir_emit(fp->fn, local);
 }

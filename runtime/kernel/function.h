@@ -38,6 +38,7 @@ typedef struct {
     uint32_t rank;
     int32_t dim[AJ_MAX_DIMS];
     const ir_bits *params;
+    uint64_t number; /* under verify_fp: among the kernel's launches with that option, from 1 */
     struct observer *observer; /* or NULL */
     bool unrecorded;           /* AJ_LAUNCH_UNRECORDED, which stops tangents too */
 } launch_spec;

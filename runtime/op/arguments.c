@@ -307,6 +307,7 @@ aj_status call_settle(call *launch, typed_kernel *of, const codegen_target *targ
     settings *in_effect = &launch->spec.settings;
     options_resolve(&of->kernel->options, in_effect);
     launch->spec.observer = NULL;
+    launch->spec.number = in_effect->of[OPTION_VERIFY_FP] ? ++of->kernel->verified_launches : 0;
     if (launch->block_dim)
         in_effect->of[OPTION_BLOCK_DIM] = launch->block_dim;
     if (target)

@@ -7,6 +7,7 @@
 #include "runtime/op/capture.h"
 #include "runtime/op/planned.h"
 #include "runtime/op/staged.h"
+#include "runtime/op/verified.h"
 
 /* `step` is NULL for the interpreter. */
 static aj_status execute(const kernel_binary *found, const binary_step *step,
@@ -150,7 +151,10 @@ aj_status function_run(kernel_function *code, const launch_spec *spec, const lay
         return tangents->run(code, spec, roots);
     if (spec->observer)
         return spec->observer->run(spec->observer, code, spec, roots);
-    return function_dispatch(code, spec, roots, capture_current() != NULL, binary_launch);
+    aj_status status =
+        function_dispatch(code, spec, roots, capture_current() != NULL, binary_launch);
+    return spec->settings.of[OPTION_VERIFY_FP] ? verified_launch_finish(code, spec, status)
+                                               : status;
 }
 
 aj_status function_expect(kernel_function *code, const launch_spec *spec,

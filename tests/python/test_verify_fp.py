@@ -186,6 +186,37 @@ def test_the_process_option_names_python_lines_and_can_be_turned_off(device, mon
     assert np.isnan(launch([[-1]])).all()
 
 
+@pytest.mark.parametrize(
+    ("expression", "value", "cause"),
+    [
+        ("log(a)", -1.0000001, "'log' gives a NaN from -1.0000001 "),
+        ("-2.5 / a", 0.0, "'div' gives an infinity from about -2.5 and 0 "),
+        ("f32(exp(f64(a)))", 1234.5, "'exp' gives an infinity from about 1234.5 "),
+    ],
+)
+def test_the_fault_gives_the_operands(device, expression, value, cause):
+    source = f"kernel k(x: f32[]) options(verify_fp=true) {{ let a = x[0]; x[0] = {expression} }}"
+    with pytest.raises(wp.KernelFault, match=cause):
+        wp.launch(wp.Module("operands.aj", source).get_kernel("k"), 1, [wp.full(1, value)])
+
+
+def test_the_fault_names_its_launch_in_both_directions(device):
+    source = (
+        "kernel k(x: f32[], by: f32) options(verify_fp=true) { x[tid()] = sqrt(x[tid()] - by) }"
+    )
+    kernel = wp.Module("launches.aj", source).get_kernel("k")
+    x = wp.full(3, 16.0, requires_grad=True)
+    with wp.Tape() as tape:
+        for by in (0.0, 4.0, -0.25):
+            wp.launch(kernel, 3, [x, by])
+    with pytest.raises(
+        wp.KernelFault, match=r"the adjoint of launch 2 of 'k', with dim=\(3\), by=4"
+    ):
+        tape.backward(grads={x: wp.ones(3)})
+    with pytest.raises(wp.KernelFault, match=r"in launch 4 of 'k', with dim=\(2\), by=0\.75$"):
+        wp.launch(kernel, 2, [x, 0.75])
+
+
 def test_a_seed_is_checked_and_logged_values_keep_their_gradient(device, monkeypatch):
     monkeypatch.setattr(wp.config, "verify_fp", True)
     x = wp.array([[4.0, 16.0]], dtype=float, requires_grad=True)
