@@ -115,7 +115,11 @@ static aj_status check_and_request(const recording *work, build_queue *queue)
         return fail(
             AJ_ERR_GRADIENT,
             "the tape was recorded in a graph that has not run; launch the graph before backward");
+    bool is_of_earlier_round = false;
     for (entry *step = work->last; step; step = step->earlier) {
+        is_of_earlier_round |= step == work->last_reversed && step != work->last;
+        if (step->op.kind == OP_LAUNCH)
+            step->as.launch.is_of_earlier_round = is_of_earlier_round;
         mark_live(step);
         if (!step->live)
             continue;
@@ -252,6 +256,7 @@ static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
     /* Work that is only captured has not used the values up, unless they are captured with it. */
     if (!tape->is_recording && (!capture_current() || capture_current() == work->graph))
         set_needs_disposable(work, true);
+    work->last_reversed = work->last;
     return AJ_OK;
 }
 

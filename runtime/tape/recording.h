@@ -106,6 +106,7 @@ typedef struct launch_entry {
     uint64_t late_faults; /* its device's, before the launch */
     backward_switch disabled;
     bool adopted;                       /* a caller's step stands for its derivative */
+    bool is_of_earlier_round;           /* more was recorded after a backward that it was part of */
     struct launch_entry *warned_before; /* during backward */
 } launch_entry;
 
@@ -153,6 +154,7 @@ typedef struct recording {
 
     aj_graph *graph; /* the last that any entry was captured in */
     const entry *last_captured;
+    const entry *last_reversed; /* the last entry at the time of the latest backward */
     watch_set needs;
     bool needs_disposable;
     log_pool *pools;

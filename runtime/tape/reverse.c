@@ -37,6 +37,23 @@ static aj_status check_custom(const entry *step)
                                                 : AJ_OK;
 }
 
+static aj_status refuse_as_stale(const launch_entry *launch, uint32_t root)
+{
+    const ir_root *roots = launch->derivation->signature->roots.items;
+    const char *name = roots[roots[root].role == IR_ROOT_ARGUMENT ? root : roots[root].source].name;
+    const char *remedy =
+        launch->is_of_earlier_round
+            ? "the tape has recorded more since, and still holds the earlier work: call "
+              "tape.reset() (aj_tape_reset in C) before each iteration, or use a new tape"
+            : "call tape.replay() (aj_tape_replay in C) to run the recorded work on the present "
+              "values";
+    const kernel_info *info = launch->kernel->info;
+    return fail_at(AJ_ERR_GRADIENT, info->loc,
+                   "the tape is stale: the gradient of kernel '%s' needs '%s', which was "
+                   "overwritten after the last backward; %s",
+                   info->name, name, remedy);
+}
+
 aj_status entry_check(const entry *step)
 {
     if (op_is_custom(&step->op))
@@ -48,19 +65,11 @@ aj_status entry_check(const entry *step)
     if (derived->result.refusal)
         return fail(AJ_ERR_GRADIENT, "%s", derived->result.refusal);
 
-    const ir_root *roots = derived->signature->roots.items;
     for (uint32_t i = 0; i < derived->signature->roots.count; i++) {
         bool lost = false;
         TRY(check_kept(&step->kept[i], &lost));
-        if (!lost)
-            continue;
-        const kernel_info *info = launch->kernel->info;
-        const char *name = roots[roots[i].role == IR_ROOT_ARGUMENT ? i : roots[i].source].name;
-        return fail_at(AJ_ERR_GRADIENT, info->loc,
-                       "the tape is stale: the gradient of kernel '%s' needs '%s', which was "
-                       "overwritten after the last backward; call tape.replay() (aj_tape_replay "
-                       "in C) to run the recorded work on the present values",
-                       info->name, name);
+        if (lost)
+            return refuse_as_stale(launch, i);
     }
     return AJ_OK;
 }

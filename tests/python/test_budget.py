@@ -170,7 +170,9 @@ class Run:
 def budget_named_by(work):
     with pytest.raises(wp.GradientError, match="budget is too small") as refusal:
         work()
-    return int(re.search(r"at least (\d+) bytes", str(refusal.value))[1])
+    least, kib = re.search(r"at least (\d+) bytes(?: \((\S+) KiB)?", str(refusal.value)).groups()
+    assert 0 <= float(kib) - int(least) / 1024 < 0.01 if kib else not 1024 <= int(least) < 2**20
+    return int(least)
 
 
 def least_budget(program, steps):

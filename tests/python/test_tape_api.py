@@ -99,6 +99,25 @@ def test_the_owner_of_shared_memory_can_overwrite_an_input(by_pointer):
     assert x.grad.list() == [2, 4]
 
 
+def test_a_tape_that_is_reused_asks_for_a_reset(device):
+    source = "kernel square(x: f32[], loss: f32[]) { loss[0] = x[0] ** 2 }"
+    kernel = wp.Module("square.aj", source).get_kernel("square")
+    x, loss, tape = wp.ones(1, requires_grad=True), wp.zeros(1, requires_grad=True), wp.Tape()
+
+    def iterate():
+        with tape:
+            wp.launch(kernel, 1, [x, loss])
+        tape.backward(loss)
+        x.fill_(3.0)
+
+    iterate()
+    with pytest.raises(wp.GradientError, match=r"recorded more since.*tape\.reset\(\)"):
+        iterate()
+    tape.reset()
+    iterate()
+    assert x.grad.numpy()[0] == 6
+
+
 def test_a_stale_tape_refuses_until_replayed(device):
     tape, x, y = record()
     backward(tape, y)

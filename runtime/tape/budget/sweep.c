@@ -11,6 +11,7 @@
 #include "runtime/tape/budget/rerun.h"
 #include "runtime/tape/budget/schedule.h"
 #include "runtime/tape/reverse.h"
+#include "support/number_text.h"
 
 enum {
     HINT_BYTES = 256
@@ -215,15 +216,15 @@ static aj_status refuse_budget(const history *past, uint64_t least, uint64_t sta
     char cause[HINT_BYTES] = "";
     uint64_t comfortable = comfortable_budget(past, least, state);
     if (comfortable > least)
-        (void)snprintf(faster, sizeof faster, ", and recomputes far less with %" PRIu64,
-                       comfortable);
+        (void)snprintf(faster, sizeof faster, ", and recomputes far less with %s",
+                       spell_bytes(comfortable).text);
     if (past->unrepeatable_why)
         (void)snprintf(cause, sizeof cause, " (kernel '%.99s' %s, so its outputs are kept)",
                        past->unrepeatable_kernel, past->unrepeatable_why);
     return fail(AJ_ERR_GRADIENT,
-                "the tape's memory budget is too small: it needs at least %" PRIu64 " bytes%s; "
+                "the tape's memory budget is too small: it needs at least %s%s; "
                 "record again with such a budget%s",
-                least, faster, cause);
+                spell_bytes(least).text, faster, cause);
 }
 
 /* A value that was only looked at through a map is resident again. */
