@@ -23,6 +23,7 @@ from benchmarks import (
     report,
     spatial,
     start_up,
+    tiles,
     workloads,
 )
 from benchmarks.peers import ADJIT, PEERS
@@ -36,6 +37,7 @@ SECTIONS = {
     "determinism": determinism.section,
     "programs": programs.section,
     "spatial": spatial.section,
+    "tiles": tiles.section,
     "algorithms": algorithms.section,
     "checkpointing": checkpointing.section,
     "start-up": start_up.section,
