@@ -1,6 +1,6 @@
 /* Atomics on one cell. Each gives the value that it found there. */
 
-//@ aj_update_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+//@ aj_update_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
 /* The body of an atomic that replaces `old` with the expression `updated`. */
 #define aj_update_$T(cell, updated)                                                              \
     $U seen = __atomic_load_n(($U *)cell, __ATOMIC_ACQUIRE);                                     \
@@ -41,30 +41,30 @@ static inline $T aj_atomic_max_$T(char *cell, $T b)
     aj_update_$T(cell, aj_scalar_max_$T(old, b))
 }
 
-//@ aj_atomic_add_f16 aj_atomic_min_f16 aj_atomic_max_f16
-static inline f16 aj_atomic_add_f16(char *cell, f16 b)
+//@ aj_atomic_add_$T aj_atomic_min_$T aj_atomic_max_$T for bf16 f16
+static inline $T aj_atomic_add_$T(char *cell, $T b)
 {
-    aj_update_f16(cell, aj_f16_from_f32(aj_f32_from_f16(old) + aj_f32_from_f16(b))[0])
+    aj_update_$T(cell, aj_$T_from_f32(aj_f32_from_$T(old) + aj_f32_from_$T(b))[0])
 }
 
-static inline f16 aj_atomic_min_f16(char *cell, f16 b)
+static inline $T aj_atomic_min_$T(char *cell, $T b)
 {
-    aj_update_f16(cell, aj_f16_from_f32(aj_min_f32(aj_f32_from_f16(old), aj_f32_from_f16(b)))[0])
+    aj_update_$T(cell, aj_$T_from_f32(aj_min_f32(aj_f32_from_$T(old), aj_f32_from_$T(b)))[0])
 }
 
-static inline f16 aj_atomic_max_f16(char *cell, f16 b)
+static inline $T aj_atomic_max_$T(char *cell, $T b)
 {
-    aj_update_f16(cell, aj_f16_from_f32(aj_max_f32(aj_f32_from_f16(old), aj_f32_from_f16(b)))[0])
+    aj_update_$T(cell, aj_$T_from_f32(aj_max_f32(aj_f32_from_$T(old), aj_f32_from_$T(b)))[0])
 }
 
-//@ aj_atomic_exchange_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+//@ aj_atomic_exchange_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
 AJ_INLINE $T aj_atomic_exchange_$T(char *cell, $T b)
 {
     $U seen = __atomic_exchange_n(($U *)cell, __builtin_bit_cast($U, b), __ATOMIC_ACQ_REL);
     return __builtin_bit_cast($T, seen);
 }
 
-//@ aj_atomic_cas_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+//@ aj_atomic_cas_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
 AJ_INLINE $T aj_atomic_cas_$T(char *cell, $T expected, $T desired)
 {
     $U seen = __builtin_bit_cast($U, expected);

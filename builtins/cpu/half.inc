@@ -51,12 +51,26 @@ AJ_HALF vf16 aj_f16_from_f32(vf32 a)
 }
 #endif
 
-//@ aj_f16_from_f64
+//@ aj_$T_from_f64 for f16 bf16
 /* Rounding to odd on the way through f32 keeps the second rounding right. */
-AJ_HALF vf16 aj_f16_from_f64(vf64 a)
+AJ_HALF v$T aj_$T_from_f64(vf64 a)
 {
     const u64 dropped = (1ul << (52 - 23)) - 1;
     vu64 bits = (vu64)a;
     vu64 odd = (bits | ((bits & dropped) + dropped)) & ~dropped;
-    return aj_f16_from_f32(AJ_CONVERT(vf32, (vf64)odd));
+    return aj_$T_from_f32(AJ_CONVERT(vf32, (vf64)odd));
+}
+
+//@ aj_f32_from_bf16
+AJ_INLINE vf32 aj_f32_from_bf16(vbf16 a)
+{
+    return (vf32)(AJ_CONVERT(vu32, a) << 16);
+}
+
+//@ aj_bf16_from_f32
+AJ_INLINE vbf16 aj_bf16_from_f32(vf32 a)
+{
+    vu32 bits = (vu32)a;
+    vu32 nearest_even = bits + 0x7fff + (bits >> 16 & 1);
+    return AJ_CONVERT(vbf16, (a != a ? bits | 0x400000 : nearest_even) >> 16);
 }

@@ -1,6 +1,6 @@
 /* Masks, and what the lanes of a vector do together. */
 
-//@ aj_select_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+//@ aj_select_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
 AJ_INLINE v$T aj_select_$T(v$I mask, v$T a, v$T b)
 {
     return mask ? a : b;
@@ -64,7 +64,7 @@ static const union {
     for (u32 left = aj_mask_bits(mask), lane; left && (lane = __builtin_ctz(left), 1); \
          left &= left - 1)
 
-//@ aj_lanes_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+//@ aj_lanes_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
 /* A loop that indexed the vector itself would spill it again on every trip. */
 typedef union {
     v$T all;

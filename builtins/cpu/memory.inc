@@ -2,7 +2,7 @@
  * `whole` is true only if every lane is active. Without AVX-512 that is worth a branch, since AMD's
  * CPUs take many cycles over AVX2's masked moves. */
 
-//@ aj_unaligned_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+//@ aj_unaligned_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
 typedef v$T aj_unaligned_$T __attribute__((aligned(1)));
 
 //@ aj_copy_lanes
@@ -79,7 +79,7 @@ AJ_INLINE void aj_store_$T(char *to, v$T a, vbool mask, bool whole)
 #define aj_store_$T(to, a, mask, whole) aj_store_by_lane_$I(to, (v$I)(a), mask, whole)
 #endif
 
-//@ aj_load_$T aj_store_$T for i8 i16 u8 u16 f16
+//@ aj_load_$T aj_store_$T for i8 i16 u8 u16 bf16 f16
 #if defined(__AVX512BW__)
 typedef $I aj_narrow_$T __attribute__((vector_size(64)));
 typedef union {
@@ -170,7 +170,7 @@ AJ_INLINE void aj_add_nonzero_$T(char *to, v$T a)
         aj_add_to_$T(to, a, mask, aj_all(mask));
 }
 
-//@ aj_gather_wide_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+//@ aj_gather_wide_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
 AJ_INLINE v$T aj_gather_wide_$T(const char *from, vi64 offsets, vbool mask)
 {
     aj_lanes_i64 places = {offsets};
@@ -179,7 +179,7 @@ AJ_INLINE v$T aj_gather_wide_$T(const char *from, vi64 offsets, vbool mask)
     return result.all;
 }
 
-//@ aj_gather_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+//@ aj_gather_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
 AJ_INLINE v$T aj_gather_$T(const char *from, vi32 offsets, vbool mask)
 {
 #if defined(__AVX2__) && $N >= 32
@@ -196,7 +196,7 @@ AJ_INLINE v$T aj_gather_$T(const char *from, vi32 offsets, vbool mask)
 #endif
 }
 
-//@ aj_gather_unrolled_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+//@ aj_gather_unrolled_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
 /* Idle lanes read at offset 0. Many CPUs take longer over AVX2's gather than over these loads. */
 AJ_INLINE v$T aj_gather_unrolled_$T(const char *from, vi32 offsets, vbool mask)
 {
@@ -233,7 +233,7 @@ AJ_INLINE v$T aj_gather_unrolled_$T(const char *from, vi32 offsets, vbool mask)
     __builtin_ia32_gatherd_q256((aj_register_i64){0}, from, offsets, mask, 1)
 #endif
 
-//@ aj_scatter_$T for i8 i16 i32 i64 u8 u16 u32 u64 f16 f32 f64
+//@ aj_scatter_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
 AJ_INLINE void aj_scatter_$T(char *to, vi32 offsets, v$T a, vbool mask)
 {
     aj_lanes_i32 places = {offsets};

@@ -10,7 +10,7 @@ typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned u32;
 typedef unsigned long u64;
-typedef u16 f16;
+typedef u16 f16, bf16;
 typedef float f32;
 typedef double f64;
 typedef _Bool bool;
@@ -28,7 +28,7 @@ typedef u32 vu32 AJ_VECTOR;
 typedef u64 vu64 AJ_VECTOR;
 typedef f32 vf32 AJ_VECTOR;
 typedef f64 vf64 AJ_VECTOR;
-typedef vu16 vf16;
+typedef vu16 vf16, vbf16;
 typedef vi32 vbool;
 
 /* Converts each lane's value, as a C cast would. */

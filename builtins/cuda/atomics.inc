@@ -6,7 +6,7 @@ AJ_INLINE $T aj_atomic_cas_$T($T *cell, $T expected, $T desired)
     return aj_bitcast<$T>(atomicCAS(($U *)cell, aj_bitcast<$U>(expected), aj_bitcast<$U>(desired)));
 }
 
-//@ aj_atomic_cas_$T for i8 i16 u8 u16 f16
+//@ aj_atomic_cas_$T for i8 i16 u8 u16 bf16 f16
 /* Swaps the word around the cell, and tries again when only its neighbours have changed. */
 AJ_INLINE $T aj_atomic_cas_$T($T *cell, $T expected, $T desired)
 {
@@ -24,7 +24,7 @@ AJ_INLINE $T aj_atomic_cas_$T($T *cell, $T expected, $T desired)
     }
 }
 
-//@ aj_update_$T for i8 i16 u8 u16 f16 f32 f64
+//@ aj_update_$T for i8 i16 u8 u16 bf16 f16 f32 f64
 /* With CACHED, the first look may be stale, and so may the result: an update that it shows to be
  * needless counts as having come earlier. All threads can take such a look without queuing. */
 template <bool CACHED = false, class Change> AJ_INLINE $T aj_update_$T($T *cell, Change change)
@@ -44,7 +44,7 @@ AJ_INLINE $T aj_atomic_exchange_$T($T *cell, $T a)
     return aj_bitcast<$T>(atomicExch(($U *)cell, aj_bitcast<$U>(a)));
 }
 
-//@ aj_atomic_exchange_$T for i8 i16 u8 u16 f16
+//@ aj_atomic_exchange_$T for i8 i16 u8 u16 bf16 f16
 AJ_INLINE $T aj_atomic_exchange_$T($T *cell, $T a) { return aj_update_$T(cell, [=]($T) { return a; }); }
 
 //@ aj_atomic_add_$T for i32 i64 u32 u64
@@ -62,11 +62,11 @@ AJ_INLINE f64 aj_atomic_add_f64(f64 *cell, f64 a) { return atomicAdd(cell, a); }
 //@ aj_atomic_add_$T for i8 i16 u8 u16
 AJ_INLINE $T aj_atomic_add_$T($T *cell, $T a) { return aj_update_$T(cell, [=]($T old) { return old + a; }); }
 
-//@ aj_atomic_add_f16
-AJ_INLINE f16 aj_atomic_add_f16(f16 *cell, f16 a)
+//@ aj_atomic_add_$T for bf16 f16
+AJ_INLINE $T aj_atomic_add_$T($T *cell, $T a)
 {
-    return aj_update_f16(cell, [=](f16 old) {
-        return aj_f16_from_f32(aj_f32_from_f16(old) + aj_f32_from_f16(a));
+    return aj_update_$T(cell, [=]($T old) {
+        return aj_$T_from_f32(aj_f32_from_$T(old) + aj_f32_from_$T(a));
     });
 }
 
@@ -86,19 +86,19 @@ template <bool CACHED = false> AJ_INLINE $T aj_atomic_max_$T($T *cell, $T a)
     return aj_update_$T<CACHED>(cell, [=]($T old) { return aj_max_$T(old, a); });
 }
 
-//@ aj_atomic_min_f16
-AJ_INLINE f16 aj_atomic_min_f16(f16 *cell, f16 a)
+//@ aj_atomic_min_$T for bf16 f16
+AJ_INLINE $T aj_atomic_min_$T($T *cell, $T a)
 {
-    return aj_update_f16(cell, [=](f16 old) {
-        return aj_f16_from_f32(fminf(aj_f32_from_f16(old), aj_f32_from_f16(a)));
+    return aj_update_$T(cell, [=]($T old) {
+        return aj_$T_from_f32(fminf(aj_f32_from_$T(old), aj_f32_from_$T(a)));
     });
 }
 
-//@ aj_atomic_max_f16
-AJ_INLINE f16 aj_atomic_max_f16(f16 *cell, f16 a)
+//@ aj_atomic_max_$T for bf16 f16
+AJ_INLINE $T aj_atomic_max_$T($T *cell, $T a)
 {
-    return aj_update_f16(cell, [=](f16 old) {
-        return aj_f16_from_f32(fmaxf(aj_f32_from_f16(old), aj_f32_from_f16(a)));
+    return aj_update_$T(cell, [=]($T old) {
+        return aj_$T_from_f32(fmaxf(aj_f32_from_$T(old), aj_f32_from_$T(a)));
     });
 }
 

@@ -48,7 +48,13 @@ AJ_INLINE void aj_finish_copies()
 #endif
 }
 
-//@ aj_matrix
+//@ aj_matrix aj_brain_float
+/* f16 and bf16 are one type in C++, so a matrix of the second holds these. */
+struct aj_brain_float {
+    bf16 bits;
+};
+
+AJ_INLINE f32 aj_widen(aj_brain_float a) { return aj_f32_from_bf16(a.bits); }
 AJ_INLINE f32 aj_widen(f16 a) { return aj_f32_from_f16(a); }
 AJ_INLINE f32 aj_widen(f32 a) { return a; }
 AJ_INLINE f64 aj_widen(f64 a) { return a; }
@@ -202,6 +208,8 @@ template <class A, class B, int ROWS, int COLUMNS> struct aj_tensor_sums {
     {
         if constexpr (IS_TF32)
             AJ_MMA("m16n8k8.row.col.f32.tf32.tf32.f32");
+        else if constexpr (__is_class(typename A::Cell))
+            AJ_MMA("m16n8k16.row.col.f32.bf16.bf16.f32");
         else
             AJ_MMA("m16n8k16.row.col.f32.f16.f16.f32");
     }

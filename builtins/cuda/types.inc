@@ -10,7 +10,7 @@ typedef unsigned char u8;
 typedef unsigned short u16;
 typedef unsigned u32;
 typedef unsigned long long u64;
-typedef u16 f16;
+typedef u16 f16, bf16;
 typedef float f32;
 typedef double f64;
 
@@ -120,3 +120,21 @@ AJ_INLINE $T aj_$T_from_f32(f32 a) { return aj_narrow_$T(aj_i32_from_f32(a)); }
 
 //@ aj_$T_from_f64 for i8 i16 u8 u16
 AJ_INLINE $T aj_$T_from_f64(f64 a) { return aj_narrow_$T(aj_i32_from_f64(a)); }
+
+//@ aj_f32_from_bf16
+AJ_INLINE f32 aj_f32_from_bf16(bf16 a) { return __uint_as_float((u32)a << 16); }
+
+//@ aj_bf16_from_f32
+AJ_INLINE bf16 aj_bf16_from_f32(f32 a)
+{
+    u32 bits = __float_as_uint(a);
+    return (a != a ? bits | 0x400000 : bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+//@ aj_bf16_from_f64
+/* Rounding to odd on the way through f32 keeps the second rounding right. */
+AJ_INLINE bf16 aj_bf16_from_f64(f64 a)
+{
+    f32 cut = __double2float_rz(a);
+    return aj_bf16_from_f32(__uint_as_float(__float_as_uint(cut) | (cut != a)));
+}

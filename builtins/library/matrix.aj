@@ -193,7 +193,7 @@ func inverse_approx(a: mat<N, N, T>) -> mat<N, N, T> where T: Float, N >= 2, N <
 
 // f16 has too little range and precision for a long computation, which then runs in f32.
 func _widen(a: mat<R, C, T>) {
-    static if T is f16 {
+    static if T is f16 or T is bf16 {
         return mat<R, C, f32>(a)
     } else {
         return a
@@ -201,7 +201,7 @@ func _widen(a: mat<R, C, T>) {
 }
 
 func _widen(a: vec<N, T>) {
-    static if T is f16 {
+    static if T is f16 or T is bf16 {
         return vec<N, f32>(a)
     } else {
         return a

@@ -10,7 +10,7 @@ ir_func *condition_function(arena *memory, const ir_func *fn, const ir_facts *fa
     bool has_direction = false;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
-        has_half |= inst->type == IR_F16;
+        has_half |= ir_is_half(inst->type);
         has_ties |= inst->op == IR_NEARBY;
         has_direction |= inst->op == IR_UNIT;
     }

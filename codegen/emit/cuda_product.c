@@ -75,17 +75,24 @@ cuda_product_shape cuda_shape_product(const ir_func *fn, const cuda_block_plan *
     }
 }
 
+static const char *cell_type(const cuda_emitter *e, ir_value matrix)
+{
+    ir_type type = ir_type_of(e->fn, matrix);
+    return type == IR_BF16 ? "aj_brain_float" : ir_type_name(type);
+}
+
 static const char *matrix_type(cuda_emitter *e, ir_value v)
 {
     block_matrix matrix = placed_matrix(e->fn, &e->block, v);
-    return FORMAT(e, "aj_matrix<%s, %d, %d, %d, %d>", ir_type_name(ir_type_of(e->fn, v)),
-                  matrix.rows, matrix.columns, matrix.row_step, matrix.column_step);
+    return FORMAT(e, "aj_matrix<%s, %d, %d, %d, %d>", cell_type(e, v), matrix.rows, matrix.columns,
+                  matrix.row_step, matrix.column_step);
 }
 
 static const char *first_cell(cuda_emitter *e, ir_value v)
 {
     block_matrix matrix = block_matrix_of(e->fn, v);
-    return FORMAT(e, "{&%s}", cuda_tile_cell(e, matrix.local, cuda_value(e, matrix.offset)));
+    return FORMAT(e, "{(%s *)&%s}", cell_type(e, v),
+                  cuda_tile_cell(e, matrix.local, cuda_value(e, matrix.offset)));
 }
 
 static void declare_sums(cuda_emitter *e, ir_value v, const char *pass)

@@ -188,7 +188,7 @@ static const char *conversion(cuda_emitter *e, const ir_inst *inst)
     const char *operand = cuda_value(e, inst->arg[0]);
     if (to == IR_BOOL)
         return FORMAT(e, "%s != 0", operand);
-    if (from == IR_F16 || to == IR_F16 || (ir_is_float(from) && ir_is_integer(to)))
+    if (ir_is_half(from) || ir_is_half(to) || (ir_is_float(from) && ir_is_integer(to)))
         return FORMAT(e, "aj_%s_from_%s(%s)", ir_type_name(to), ir_type_name(from), operand);
     return FORMAT(e, "(%s)%s", ir_type_name(to), operand);
 }

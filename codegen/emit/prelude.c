@@ -39,7 +39,7 @@ static size_t name_length(const char *at)
 
 static void append_placeholder(text *out, char letter, const char *type)
 {
-    const char *bits = type + 1;
+    const char *bits = strpbrk(type, "123456789");
     switch (letter) {
     case 'I':
         text_printf(out, "i%s", bits);

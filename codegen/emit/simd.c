@@ -104,7 +104,7 @@ static void limit_inlining(const simd_emitter *e, text *source)
         const ir_inst *inst = ir_at(e->fn, v);
         math += simd_is_math(e->fn, inst);
         halves += inst->op == IR_CAST &&
-                  (inst->type == IR_F16 || ir_type_of(e->fn, inst->arg[0]) == IR_F16);
+                  (ir_is_half(inst->type) || ir_is_half(ir_type_of(e->fn, inst->arg[0])));
         accesses += ir_is_access(inst->op);
     }
     if (math > MAX_INLINE_MATH)

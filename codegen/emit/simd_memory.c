@@ -139,7 +139,7 @@ static const char *scalar_access(const simd_emitter *e, const ir_inst *inst, con
         return FORMAT(e, "%s = %s", place, b);
     if (simd_adds_plainly(e, inst))
         return FORMAT(e, "%s += %s", place, b);
-    if (inst->op == IR_ACCUMULATE && e->options->defers_sums && inst->type != IR_F16)
+    if (inst->op == IR_ACCUMULATE && e->options->defers_sums && !ir_is_half(inst->type))
         return FORMAT(e, "aj_defer_%s(task, %s, %s)", type, cell, b);
     if (inst->op == IR_ATOMIC_CAS)
         return FORMAT(e, "aj_atomic_cas_%s(%s, %s, %s)", type, cell, b, c);
@@ -197,7 +197,7 @@ static const char *lanes_that_count(simd_emitter *e, ir_value v)
 {
     const ir_inst *inst = ir_at(e->fn, v);
     bool is_extremum = inst->op == IR_ATOMIC_MIN || inst->op == IR_ATOMIC_MAX;
-    if (!is_extremum || inst->type == IR_F16 || !simd_is_scalar(e, inst->arg[0]) || e->uses[v])
+    if (!is_extremum || ir_is_half(inst->type) || !simd_is_scalar(e, inst->arg[0]) || e->uses[v])
         return e->mask;
     const char *loses = FORMAT(e, "%s %s aj_atomic_load_%s(%s)", simd_vector(e, inst->arg[1]),
                                inst->op == IR_ATOMIC_MIN ? ">=" : "<=", stored_name(inst),
@@ -261,7 +261,7 @@ static bool goes_by_lane(const simd_emitter *e, ir_value group)
     const ir_inst *first = ir_at(e->fn, group);
     if (e->serial || first->op == IR_LOAD)
         return false;
-    bool sums_lanes = first->op == IR_ACCUMULATE && first->type != IR_F16;
+    bool sums_lanes = first->op == IR_ACCUMULATE && !ir_is_half(first->type);
     return !simd_is_scalar(e, first->arg[0]) || !(sums_lanes || stores_scalars(e, group));
 }
 

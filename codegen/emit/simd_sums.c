@@ -63,7 +63,7 @@ static void note_add(const simd_emitter *e, alias_class *class, ir_value v)
 {
     const ir_inst *inst = ir_at(e->fn, v);
     const ir_root *root = &e->fn->roots.items[inst->root];
-    class->mixed |= inst->type == IR_F16 || (class->type && class->type != inst->type);
+    class->mixed |= ir_is_half(inst->type) || (class->type && class->type != inst->type);
     class->type = inst->type;
     class->shared |= root->facts.self_overlaps || root->facts.alias != (uint32_t)inst->root;
     if (e->values[v].in_register)
@@ -123,10 +123,10 @@ void simd_plan_sums(simd_emitter *e)
         if ((inst->op != IR_ACCUMULATE && !is_float_atomic) || inst->flags & SIMD_OWNED)
             continue;
         uint32_t alias = fn->roots.items[inst->root].facts.alias;
-        e->can_defer &= !ir_is_float(inst->type) || (can_wait[alias] && inst->type != IR_F16);
+        e->can_defer &= !ir_is_float(inst->type) || (can_wait[alias] && !ir_is_half(inst->type));
         e->values[v].in_register = !e->serial && !simd_runs_blocks(e) && !ir_is_in_call(fn, v) &&
                                    e->values[inst->arg[0]].steady != STEADY_NOT &&
-                                   inst->type != IR_F16 &&
+                                   !ir_is_half(inst->type) &&
                                    ir_shared_usage(fn, inst->root) == IR_ACCUMULATES;
         note_add(e, &classes[alias], v);
     }
@@ -136,7 +136,7 @@ void simd_plan_sums(simd_emitter *e)
 
 bool simd_adds_plainly(const simd_emitter *e, const ir_inst *inst)
 {
-    if (inst->op != IR_ACCUMULATE || inst->type == IR_F16)
+    if (inst->op != IR_ACCUMULATE || ir_is_half(inst->type))
         return false;
     if (e->in_order || inst->flags & SIMD_OWNED)
         return true;

@@ -129,7 +129,7 @@ static const char *cast(const simd_emitter *e, const ir_inst *inst, bool is_vect
     ir_type to = inst->type;
     ir_type from = ir_type_of(e->fn, inst->arg[0]);
     const char *a = is_vector ? simd_vector(e, inst->arg[0]) : simd_name(e, inst->arg[0]);
-    if (to == IR_F16 || from == IR_F16)
+    if (ir_is_half(to) || ir_is_half(from))
         return FORMAT(e, "aj_%s_from_%s(%s)%s", ir_type_name(to), ir_type_name(from), a,
                       is_vector ? "" : "[0]");
     if (ir_is_float(from) && ir_is_integer(to))

@@ -32,7 +32,8 @@ static const type scalars[] = {
     SCALAR(IR_BOOL, "bool", 1), SCALAR(IR_I8, "i8", 1),   SCALAR(IR_I16, "i16", 2),
     SCALAR(IR_I32, "i32", 4),   SCALAR(IR_I64, "i64", 8), SCALAR(IR_U8, "u8", 1),
     SCALAR(IR_U16, "u16", 2),   SCALAR(IR_U32, "u32", 4), SCALAR(IR_U64, "u64", 8),
-    SCALAR(IR_F16, "f16", 2),   SCALAR(IR_F32, "f32", 4), SCALAR(IR_F64, "f64", 8)};
+    SCALAR(IR_BF16, "bf16", 2), SCALAR(IR_F16, "f16", 2), SCALAR(IR_F32, "f32", 4),
+    SCALAR(IR_F64, "f64", 8)};
 
 static const char *const suffixes[] = {
     [IR_I8] = "b",  [IR_I16] = "s",  [IR_I32] = "i",  [IR_I64] = "l",
@@ -66,7 +67,7 @@ typedef struct {
 
 static void spell_numeric(text *out, const type *of)
 {
-    for (size_t i = 0; i < COUNT_OF(short_names) && of->scalar != IR_BOOL; i++) {
+    for (size_t i = 0; i < COUNT_OF(short_names) && suffixes[of->scalar]; i++) {
         if (short_names[i].kind == of->kind && short_names[i].rows == of->shape[0] &&
             short_names[i].columns == of->shape[1]) {
             text_printf(out, "%s%s", short_names[i].stem, suffixes[of->scalar]);
@@ -317,7 +318,7 @@ const type *intern_record(const source_loc *loc, const char *name, const type_fi
 static ir_type scalar_of_suffix(const char *suffix)
 {
     for (ir_type scalar = IR_I8; scalar <= IR_F64; scalar++) {
-        if (strcmp(suffix, suffixes[scalar]) == 0)
+        if (suffixes[scalar] && strcmp(suffix, suffixes[scalar]) == 0)
             return scalar;
     }
     return strcmp(suffix, "f") == 0 ? IR_F32 : IR_VOID;

@@ -169,7 +169,7 @@ native_parameters native_list_parameters(lowering *l)
 
 static bool is_in_c(const type *of)
 {
-    return type_is_numeric(of) && of->scalar != IR_F16;
+    return type_is_numeric(of) && !ir_is_half(of->scalar);
 }
 
 bool native_can_call(lowering *l, const native_parameters *parameters)

@@ -257,7 +257,7 @@ ir_value ir_compare_swap(ir_func *fn, ir_value address, uint32_t offset, ir_valu
 ir_value ir_wide_addend(ir_func *fn, const ir_inst *accumulation)
 {
     ir_value addend = accumulation->arg[1];
-    if (accumulation->type != IR_F16)
+    if (!ir_is_half(accumulation->type))
         return addend;
     bool is_derivative = fn->roots.items[accumulation->root].role != IR_ROOT_ARGUMENT;
     const ir_inst *inst = ir_at(fn, addend);

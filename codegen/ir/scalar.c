@@ -4,12 +4,19 @@
 #include <string.h>
 
 enum {
-    HALF_SIGN = 0x8000,
-    HALF_INFINITY = 0x7C00,
-    HALF_NAN = 0x7E00,
-    HALF_FRACTION_BITS = 10,
-    HALF_LEAST_EXPONENT = -14
+    HALF_SIGN = 0x8000
 };
+
+typedef struct {
+    int fraction_bits;
+    int least_exponent;
+    ir_bits infinity;
+} half_format;
+
+static half_format format_of(ir_type type)
+{
+    return type == IR_F16 ? (half_format){10, -14, 0x7C00} : (half_format){7, -126, 0x7F80};
+}
 
 static const struct {
     const char *name;
@@ -19,7 +26,7 @@ static const struct {
     [IR_I16] = {"i16", 2},   [IR_I32] = {"i32", 4},         [IR_I64] = {"i64", 8},
     [IR_U8] = {"u8", 1},     [IR_U16] = {"u16", 2},         [IR_U32] = {"u32", 4},
     [IR_U64] = {"u64", 8},   [IR_F16] = {"f16", 2},         [IR_F32] = {"f32", 4},
-    [IR_F64] = {"f64", 8},   [IR_ADDRESS] = {"address", 8},
+    [IR_F64] = {"f64", 8},   [IR_ADDRESS] = {"address", 8}, [IR_BF16] = {"bf16", 2},
 };
 
 const char *ir_type_name(ir_type type)
@@ -51,33 +58,35 @@ ir_bits ir_wrap(ir_type type, uint64_t bits)
     return ir_is_signed(type) ? (low ^ sign) - sign : low;
 }
 
-static double half_to_double(ir_bits bits)
+static double half_to_double(half_format format, ir_bits bits)
 {
-    int exponent = (int)((bits & HALF_INFINITY) >> HALF_FRACTION_BITS);
-    int fraction = (int)(bits & ((1U << HALF_FRACTION_BITS) - 1));
-    int least_unit = HALF_LEAST_EXPONENT - HALF_FRACTION_BITS;
+    int exponent = (int)((bits & format.infinity) >> format.fraction_bits);
+    int fraction = (int)(bits & ((1U << format.fraction_bits) - 1));
+    int least_unit = format.least_exponent - format.fraction_bits;
 
     double magnitude = ldexp(fraction, least_unit);
-    if ((bits & HALF_INFINITY) == HALF_INFINITY)
+    if ((bits & format.infinity) == format.infinity)
         magnitude = fraction ? NAN : INFINITY;
     else if (exponent > 0)
-        magnitude = ldexp(fraction + (1 << HALF_FRACTION_BITS), least_unit + exponent - 1);
+        magnitude = ldexp(fraction + (1 << format.fraction_bits), least_unit + exponent - 1);
     return bits & HALF_SIGN ? -magnitude : magnitude;
 }
 
-static ir_bits half_from_double(double value)
+static ir_bits half_from_double(half_format format, double value)
 {
     ir_bits sign = signbit(value) ? HALF_SIGN : 0;
     double magnitude = fabs(value);
     if (isnan(value))
-        return sign | HALF_NAN;
-    if (magnitude >= 0x1p16)
-        return sign | HALF_INFINITY;
+        return sign | format.infinity | 1U << (format.fraction_bits - 1);
+    if (magnitude >= ldexp(1, 2 - format.least_exponent))
+        return sign | format.infinity;
 
-    int exponent = magnitude < 0x1p-14 ? HALF_LEAST_EXPONENT : ilogb(magnitude);
-    ir_bits significand = (ir_bits)rint(ldexp(magnitude, HALF_FRACTION_BITS - exponent));
+    bool is_subnormal = magnitude < ldexp(1, format.least_exponent);
+    int exponent = is_subnormal ? format.least_exponent : ilogb(magnitude);
+    ir_bits significand = (ir_bits)rint(ldexp(magnitude, format.fraction_bits - exponent));
     /* The significand's leading bit, and any carry out of it, add to the exponent field. */
-    return sign | (((ir_bits)(exponent - HALF_LEAST_EXPONENT) << HALF_FRACTION_BITS) + significand);
+    ir_bits field = (ir_bits)(exponent - format.least_exponent) << format.fraction_bits;
+    return sign | (field + significand);
 }
 
 static ir_bits single_bits(float value)
@@ -89,8 +98,8 @@ static ir_bits single_bits(float value)
 
 double ir_to_double(ir_type type, ir_bits bits)
 {
-    if (type == IR_F16)
-        return half_to_double(bits);
+    if (ir_is_half(type))
+        return half_to_double(format_of(type), bits);
     if (type == IR_F32) {
         uint32_t low = (uint32_t)bits;
         float single = 0;
@@ -123,8 +132,8 @@ ir_bits ir_from_double(ir_type type, double value)
 {
     if (type == IR_BOOL)
         return value != 0;
-    if (type == IR_F16)
-        return half_from_double(value);
+    if (ir_is_half(type))
+        return half_from_double(format_of(type), value);
     if (type == IR_F32)
         return single_bits((float)value);
     if (type == IR_F64) {
@@ -144,6 +153,8 @@ ir_bits ir_convert(ir_type to, ir_type from, ir_bits bits)
     /* Going through a double would round a large integer twice. */
     if (to == IR_F32 && ir_is_integer(from))
         return single_bits(ir_is_signed(from) ? (float)(int64_t)bits : (float)bits);
+    if (ir_is_half(to) && ir_is_integer(from))
+        return ir_convert(to, IR_F32, ir_convert(IR_F32, from, bits));
     return ir_from_double(to, ir_to_double(from, bits));
 }
 

@@ -16,6 +16,7 @@ typedef enum {
     IR_U16,
     IR_U32,
     IR_U64,
+    IR_BF16,
     IR_F16,
     IR_F32,
     IR_F64,
@@ -31,7 +32,13 @@ size_t ir_type_size(ir_type type);
 
 static inline bool ir_is_float(ir_type type)
 {
-    return type >= IR_F16 && type <= IR_F64;
+    return type >= IR_BF16 && type <= IR_F64;
+}
+
+/* A float of 16 bits. It is held as those, and computed with as an f32. */
+static inline bool ir_is_half(ir_type type)
+{
+    return type == IR_BF16 || type == IR_F16;
 }
 
 static inline bool ir_is_integer(ir_type type)

@@ -285,7 +285,7 @@ ir_func *pass_own_cells(arena *memory, const ir_func *fn)
     /* Many adds to one f16 would stall, so they are left for codegen_stage_sums(). */
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
-        if (inst->op == IR_ACCUMULATE && inst->type == IR_F16 && ir_is_in_loop(fn, inst))
+        if (inst->op == IR_ACCUMULATE && ir_is_half(inst->type) && ir_is_in_loop(fn, inst))
             owned[inst->root] = false;
     }
 

@@ -85,7 +85,7 @@ static void start_sums(sinker *s, ir_value loop)
     ir_func *fn = s->r.to;
     for (running_sum *sum = s->of_loop[loop]; sum; sum = sum->next) {
         ir_type type = ir_type_of(s->r.from, sum->first);
-        sum->total = ir_local(fn, type == IR_F16 ? IR_F32 : type, 1);
+        sum->total = ir_local(fn, ir_is_half(type) ? IR_F32 : type, 1);
         sum->touched = ir_local(fn, IR_BOOL, 1);
     }
 }

@@ -7,10 +7,8 @@ static bool needs_widening(const ir_func *fn, const ir_inst *inst)
 {
     ir_type operand = ir_operand_type(fn, inst);
     if (inst->op != IR_CAST)
-        return ir_is_arithmetic(inst->op) && inst->op != IR_SELECT && operand == IR_F16;
-    if (inst->type == IR_F16)
-        return !ir_is_float(operand);
-    return operand == IR_F16;
+        return ir_is_arithmetic(inst->op) && inst->op != IR_SELECT && ir_is_half(operand);
+    return ir_is_half(operand) || (ir_is_half(inst->type) && !ir_is_float(operand));
 }
 
 static ir_value widen(ir_func *fn, ir_inst inst)

@@ -63,7 +63,7 @@ static void plan_staging(job *j)
         uint32_t alias = j->fn->roots.items[add->root].facts.alias;
         if (j->order_free && !meets[alias])
             meets[alias] = meeting_axes(&j->scratch, j->fn, alias) ? 1 : -1;
-        if (!can_wait[alias] || (meets[alias] <= 0 && add->type != IR_F16))
+        if (!can_wait[alias] || (meets[alias] <= 0 && !ir_is_half(add->type)))
             continue;
 
         staged_sum sum = {add->root, add->type, .exponents = IR_NO_ROOT};

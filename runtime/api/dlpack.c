@@ -20,6 +20,8 @@ static dl_dtype dtype_of(ir_type scalar)
     dl_dtype dtype = {DL_INT, (uint8_t)(ir_type_size(scalar) * CHAR_BIT), 1};
     if (scalar == IR_BOOL)
         dtype.code = DL_BOOL;
+    else if (scalar == IR_BF16)
+        dtype.code = DL_BFLOAT;
     else if (ir_is_float(scalar))
         dtype.code = DL_FLOAT;
     else if (scalar >= IR_U8)
@@ -212,9 +214,10 @@ static aj_status find_scalar(dl_dtype given, ir_type *out)
             return AJ_OK;
         }
     }
-    if (given.code == DL_BFLOAT || given.code == DL_COMPLEX)
-        return fail(AJ_ERR_TYPE, "no type matches the tensor's %s%u; convert it to real floats",
-                    given.code == DL_BFLOAT ? "bfloat" : "complex", given.bits);
+    if (given.code == DL_COMPLEX)
+        return fail(AJ_ERR_TYPE,
+                    "no type matches the tensor's complex%u; convert it to real floats",
+                    given.bits);
     return fail(AJ_ERR_TYPE,
                 "no type matches the tensor's (DLPack code %u, %u bits, %u lanes); convert it",
                 given.code, given.bits, given.lanes);

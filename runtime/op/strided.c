@@ -70,7 +70,7 @@ static aj_status find_kernel(strided_op kind, aj_kernel **out)
 aj_status strided_instantiate(strided_op kind, aj_kernel **out)
 {
     bool of_words = kind == STRIDED_COPY || kind == STRIDED_HASH;
-    ir_type first = of_words ? IR_U8 : IR_F16;
+    ir_type first = of_words ? IR_U8 : IR_BF16;
     ir_type last = of_words ? IR_U64 : IR_F64;
     TRY(find_kernel(kind, out));
     for (ir_type scalar = first; scalar <= last; scalar++) {

@@ -122,8 +122,8 @@ def test_what_cannot_be_shared_is_refused():
         wp.from_torch(torch.ones(2).to_sparse())
     with pytest.raises(ValueError, match="no device 'meta'"):
         wp.from_torch(torch.ones(2, device="meta"))
-    with pytest.raises(TypeError, match="bfloat16"):
-        wp.from_torch(torch.ones(2, dtype=torch.bfloat16))
+    with pytest.raises(TypeError, match="complex64"):
+        wp.from_torch(torch.ones(2, dtype=torch.complex64))
     with pytest.raises(ValueError, match="contiguous"):
         wp.from_torch(torch.ones(3, 2).T, wp.vec3)
     with pytest.raises(TypeError, match="expected a torch"):

@@ -17,6 +17,7 @@ from adjit._core.native import lib
 from adjit._interop import messages as _messages
 from adjit._interop.messages import MPI, Header, Host
 from adjit._run.custom import CustomOp
+from adjit._types.scalars import is_real
 
 __all__ = ["allreduce", "sendrecv"]
 
@@ -81,7 +82,7 @@ def _checked(given: Any, name: str, written: bool = False) -> Array:
 
 
 def _has_floats(scalar: np.dtype[Any]) -> bool:
-    return scalar.base.kind == "f" or any(
+    return is_real(scalar.base) or any(
         _has_floats(field[0]) for field in (scalar.base.fields or {}).values()
     )
 

@@ -21,7 +21,7 @@ from adjit._devices.device import Device, DeviceLike, get_device
 from adjit._types import layout
 from adjit._types.annotations import ArrayType, element_type, size_in_bytes
 from adjit._types.layout import Shape, ShapeLike
-from adjit._types.scalars import ScalarValue, dtype_from_numpy, is_wildcard
+from adjit._types.scalars import ScalarValue, dtype_from_numpy, is_real, is_wildcard
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar
@@ -253,7 +253,7 @@ class array(protocols.Shareable, Generic[Element]):
         dtype = source.dtype if dtype is Any else element_type(dtype)
         device = get_device(device)
         converts = dtype._numpy_ != source.dtype._numpy_
-        both_float = dtype._numpy_.kind == source.dtype._numpy_.kind == "f"
+        both_float = is_real(dtype._numpy_) and is_real(source.dtype._numpy_)
         if converts and not (both_float and recording.scopes):
             self._init_from_host(source._read(), dtype, shape, device, copy=True)
             return

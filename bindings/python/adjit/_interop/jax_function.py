@@ -30,6 +30,7 @@ from adjit._interop.jax_arrays import import_jax
 from adjit._interop.streams import in_order_with
 from adjit._interop.wrapped import Wrapped, has_floats
 from adjit._run.tape import Tape
+from adjit._types.scalars import is_real
 
 _KEPT_OPERATIONS = 64
 _TOLERANCE = 64  # in roundings
@@ -54,7 +55,7 @@ def _share_input(buffer: Any, dtype: Any) -> array:
 
 
 def _is_float(value: Any) -> bool:
-    return bool(np.dtype(value.dtype).kind == "f")
+    return is_real(np.dtype(value.dtype))
 
 
 def _lifetimes(arrays: dict[str, array]) -> dict[str, Any]:

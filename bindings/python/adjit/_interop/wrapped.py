@@ -20,6 +20,7 @@ from adjit._types.annotations import (
     is_generic,
     is_type,
 )
+from adjit._types.scalars import is_real
 
 
 def _declared_types(function: Any) -> dict[str, Any]:
@@ -31,7 +32,7 @@ def _declared_types(function: Any) -> dict[str, Any]:
 
 
 def has_floats(values: array) -> bool:
-    return bool(values.dtype._numpy_.kind == "f")
+    return is_real(values.dtype._numpy_)
 
 
 class Wrapped:

@@ -25,6 +25,7 @@ from adjit._core.native import (
 from adjit._language.arguments import Signature, usual_kind
 from adjit._types.annotations import ArrayType, size_in_bytes
 from adjit._types.composites import Composite
+from adjit._types.scalars import bfloat16
 from adjit._types.structs import StructValue
 
 # Takes an aj_launch_config and the arguments, and gives a status.
@@ -50,6 +51,7 @@ def launcher(config, args):
 _SCOPE = {
     "address_of": address_of,
     "aj_launch": lib.unconverted("aj_launch"),
+    "bfloat16": bfloat16,
     "no_array": _NO_ARRAY,
     "surprises": (AttributeError, KeyError, TypeError, ValueError, OverflowError, struct.error),
 }
@@ -62,6 +64,8 @@ def _members(kind: Any, value: str, offset: int = 0) -> Iterator[tuple[int, str,
     elif issubclass(kind, StructValue):
         for name, (_, start, *_) in (kind._numpy_.fields or {}).items():
             yield from _members(kind._fields_[name], f"{value}.__dict__[{name!r}]", offset + start)
+    elif kind is bfloat16:
+        yield offset, "2s", f"bfloat16._pack_({value}).tobytes()"
     elif issubclass(kind, Composite):
         yield offset, f"{size_in_bytes(kind)}s", f"{value}._data.tobytes()"
     else:

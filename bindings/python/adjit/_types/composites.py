@@ -19,6 +19,7 @@ from adjit._types.scalars import (
     SCALAR_TYPES,
     FloatValue,
     check_integers_fit,
+    is_real,
     is_wildcard,
     spell_wildcard,
     unalias,
@@ -77,7 +78,7 @@ class Composite(Arithmetic, _BytesLike, _CArray):
         cls._spelling_ = cls._spell_(scalar, shape)
         if not is_wildcard(scalar):
             cls._numpy_ = scalar._numpy_
-            is_half = cls._numpy_ == np.float16
+            is_half = is_real(cls._numpy_) and cls._numpy_.itemsize == 2
             cls._type_ = ctypes.c_uint16 if is_half else np.ctypeslib.as_ctypes_type(cls._numpy_)
         composite_types.setdefault(cls._spelling_, cls)
 
@@ -142,7 +143,7 @@ class Composite(Arithmetic, _BytesLike, _CArray):
         return self._data.tobytes()
 
     def _depend_on(self, source: Any) -> None:
-        if (origin := untracked.origin_of(source)) and self._numpy_.kind == "f":
+        if (origin := untracked.origin_of(source)) and is_real(self._numpy_):
             untracked.mark_object(
                 self._data if self._data.base is None else self._data.base, origin
             )
@@ -158,7 +159,7 @@ class Composite(Arithmetic, _BytesLike, _CArray):
 
     @classmethod
     def _over(cls, data: np.ndarray[Any, Any]) -> Any:
-        value = _over_buffer(cls, data)
+        value = _over_buffer(cls, data.view(np.uint16) if data.itemsize == 2 else data)
         value._data = data
         return value
 

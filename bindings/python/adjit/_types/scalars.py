@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import builtins
+import importlib
 import math
 import struct
 from typing import Any, ClassVar, TypeVar
@@ -20,6 +21,7 @@ class ScalarValue(Arithmetic):
     def __init_subclass__(cls, spelling: str = "") -> None:
         if spelling:
             cls._spelling_ = spelling
+        if spelling and "_numpy_" not in vars(cls):
             cls._numpy_ = np.dtype(cls.__name__)
 
     @property
@@ -81,14 +83,17 @@ class FloatValue(ScalarValue, float):
     def __new__(cls, value: Any = 0.0) -> Any:
         if type(value) is not float:
             _require_number(cls, value)
-        rounding = _ROUNDINGS[cls._numpy_.itemsize]
-        try:
-            rounded = rounding.unpack(rounding.pack(value))[0]
-        except OverflowError:
-            rounded = math.copysign(math.inf, value)
-        number = float.__new__(cls, rounded)
+        number = float.__new__(cls, cls._round_(value))
         number._depend_on(value)
         return number
+
+    @classmethod
+    def _round_(cls, value: Any) -> Any:
+        rounding = _ROUNDINGS[cls._numpy_.itemsize]
+        try:
+            return rounding.unpack(rounding.pack(value))[0]
+        except OverflowError:
+            return math.copysign(math.inf, value)
 
     def _depend_on(self, source: Any) -> None:
         if origin := untracked.origin_of(source):
@@ -158,6 +163,28 @@ class uint64(IntValue, spelling="u64"):
     """An unsigned 64-bit integer."""
 
 
+class _ImportedDtype:
+    """NumPy has no bfloat16 of its own. That of ml_dtypes is imported when it is first needed."""
+
+    def __get__(self, _value: Any, owner: Any) -> Any:
+        try:
+            owner._numpy_ = np.dtype(importlib.import_module("ml_dtypes").bfloat16)
+        except ImportError:
+            raise ImportError("bfloat16 needs ml_dtypes: pip install ml_dtypes") from None
+        return owner._numpy_
+
+
+class bfloat16(FloatValue, spelling="bf16"):
+    """A 16-bit float with the range of `float32`. It needs the package ml_dtypes."""
+
+    _numpy_: ClassVar[Any] = _ImportedDtype()
+
+    @classmethod
+    def _round_(cls, value: Any) -> Any:
+        with np.errstate(over="ignore"):
+            return float(cls._numpy_.type(float(value)))
+
+
 class float16(FloatValue, spelling="f16"):
     """A 16-bit float."""
 
@@ -178,12 +205,12 @@ SCALAR_TYPES: tuple[type[ScalarValue], ...] = (
     bool,
     *(int8, int16, int32, int64),
     *(uint8, uint16, uint32, uint64),
-    *(float16, float32, float64),
+    *(bfloat16, float16, float32, float64),
 )
 
 # The scalar types under their other names: Python's and NumPy's.
 SCALAR_ALIASES: dict[Any, type[ScalarValue]] = {
-    **{scalar._numpy_.type: scalar for scalar in SCALAR_TYPES},
+    **{scalar._numpy_.type: scalar for scalar in SCALAR_TYPES if scalar is not bfloat16},
     builtins.bool: bool,
     int: int32,
     float: float32,
@@ -223,11 +250,16 @@ def check_integers_fit(data: Any, scalar: type[ScalarValue]) -> None:
             )
 
 
+def is_real(numpy_dtype: np.dtype[Any]) -> builtins.bool:
+    """Whether it is a float of some width."""
+    return numpy_dtype.kind == "f" or numpy_dtype.char == "E"  # bfloat16
+
+
 def dtype_from_numpy(numpy_dtype: Any) -> Any:
     """The scalar type that matches a NumPy dtype."""
     try:
         wanted = np.dtype(numpy_dtype).newbyteorder("=")
-        return next(scalar for scalar in SCALAR_TYPES if scalar._numpy_ == wanted)
+        return next(scalar for scalar in SCALAR_TYPES if scalar.__name__ == wanted.name)
     except (TypeError, StopIteration):
         raise ArgumentTypeError(
             f"no scalar type matches {numpy_dtype!r}; use bool, an integer or a real float"
