@@ -20,6 +20,9 @@ ShapeLike: TypeAlias = int | Sequence[int]
 
 _LARGEST_EXTENT = 2**63 - 1
 
+# Whether a NumPy array of wider integers wraps, as in Warp, instead of being checked.
+wraps_numpy_integers = False
+
 
 def as_integers(values: Any, what: str) -> Shape:
     """One integer or a sequence of 1 to MAX_DIMS, as a tuple."""
@@ -167,8 +170,9 @@ def host_elements(data: Any, dtype: Any) -> np.ndarray[Any, Any]:
     """`data` in NumPy, with the axes of one element last. It shares memory where it can."""
     if issubclass(dtype, StructValue) and not isinstance(data, np.ndarray):
         data = _struct_records(data, dtype)
+    wraps = wraps_numpy_integers and isinstance(data, np.ndarray) and data.dtype.kind in "iu"
     try:
-        if dtype._numpy_.kind in "iu":
+        if dtype._numpy_.kind in "iu" and not wraps:
             check_integers_fit(data, dtype_from_numpy(dtype._numpy_))
         host = np.asarray(data, dtype._numpy_)
     except ArgumentError:

@@ -8,6 +8,7 @@ from typing import Any
 
 import adjit
 from adjit._core import absent
+from adjit._types import layout
 from adjit._types.composites import Composite
 from adjit.as_warp import missing, tapes
 
@@ -68,4 +69,5 @@ class _ScalarType:
 
 def take_warps_defaults() -> None:
     adjit.config.enable_cpu_blocks = False
+    layout.wraps_numpy_integers = True
     Composite._wp_scalar_type_ = _ScalarType()  # type: ignore[attr-defined]
