@@ -18,6 +18,7 @@ from benchmarks import (
     determinism,
     growth,
     launch,
+    loops,
     problems,
     programs,
     report,
@@ -32,6 +33,7 @@ from benchmarks.settings import Settings
 SECTIONS = {
     "workloads": workloads.section,
     "assorted": assorted.section,
+    "loops": loops.section,
     "bandwidth": bandwidth.section,
     "derivatives": derivatives.section,
     "determinism": determinism.section,

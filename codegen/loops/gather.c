@@ -17,7 +17,7 @@ enum {
 
     LEAST_SHARING_THREADS = 16,
     LEAST_ROW = 4,
-    CPU_CHUNK = 1024,
+    CPU_CHUNK = 256,
     LEAST_GPU_CHUNK = 64,
     MOST_GPU_CHUNK = 4096,
     GPU_THREADS = 1 << 22, /* before they are tiled */
@@ -286,7 +286,7 @@ static void add_remainder(gatherer *g)
 
 /* ---------------------------------------------------------------------------------- the gathers */
 
-/* How many of the outermost sum's terms a thread takes; 0 for all. */
+/* How many of the first summed axis's terms a thread takes; 0 for all. */
 static plan_size choose_chunk(planner *p, const scatter *s, plan_size terms)
 {
     if (s->axis_count == AJ_MAX_DIMS)
@@ -297,7 +297,7 @@ static plan_size choose_chunk(planner *p, const scatter *s, plan_size terms)
             size_divide_up(p, size_constant(p, GPU_THREADS), product_over(p, s, s->cell));
         chunk = size_clamp(p, size_divide_up(p, terms, wanted), LEAST_GPU_CHUNK, MOST_GPU_CHUNK);
     }
-    return size_is_below(p, chunk, terms) ? chunk : 0;
+    return size_is_below(p, is_for_gpu(p) ? chunk : size_scale(p, chunk, 2), terms) ? chunk : 0;
 }
 
 static void map_variables(const gatherer *g, const scatter *s, rewriter *r, const ir_value *values)
@@ -310,13 +310,17 @@ static void map_variables(const gatherer *g, const scatter *s, rewriter *r, cons
         r->map[g->n.of[s->loops[i]].position] = values[i];
 }
 
+/* The launch's axes go innermost, since saved values lie side by side along them. */
 static void open_loops(planner *p, const scatter *s, ir_func *fn, plan_size chunk, ir_value *values)
 {
-    for (variable_set left = s->scope & ~s->cell; left; left &= left - 1, chunk = 0) {
-        uint32_t index = (uint32_t)__builtin_ctz(left);
+    variable_set summed = s->scope & ~s->cell;
+    for (uint32_t i = 0; i < NEST_MOST_VARIABLES; i++) {
+        uint32_t index = (i + AJ_MAX_DIMS) % NEST_MOST_VARIABLES;
+        if (!(summed >> index & 1))
+            continue;
         ir_value trips = size_in(p, fn, s->extents[index]);
         ir_value first = ir_int(fn, IR_I32, 0);
-        if (chunk) {
+        if (chunk && index == (uint32_t)__builtin_ctz(summed)) {
             first = ir_binary(fn, IR_MUL, ir_tid(fn, 0), size_in(p, fn, chunk));
             trips =
                 ir_binary(fn, IR_MIN, ir_binary(fn, IR_SUB, trips, first), size_in(p, fn, chunk));

@@ -126,10 +126,14 @@ static void make_plan(void *context)
     step_list steps = {0};
     for (uint32_t i = 0; i < parts.count; i++) {
         plan_step step = parts.items[i].step;
-        has_changed |= tile_threads(p, &step, &steps) || form_teams(p, &step);
+        step_list after = {0};
+        has_changed |= interleave_blocks(p, &step, &steps, &after) ||
+                       tile_threads(p, &step, &steps) || form_teams(p, &step);
         if (parts.items[i].is_sum)
             step.fn = drop_masks(p, step.fn);
         PUSH(p->memory, &steps, step);
+        for (uint32_t later = 0; later < after.count; later++)
+            PUSH(p->memory, &steps, after.items[later]);
     }
     for (uint32_t i = 0; i < steps.count && has_changed; i++) {
         steps.items[i].fn = step_finish(p, j->lasting, steps.items[i].fn);

@@ -1,8 +1,9 @@
 /* Loop transformations: they turn a long launch into steps that do the same work sooner.
  *
- *   gather.c   a sum that threads scatter from a loop gets a step with a thread for each cell
- *   tile.c     threads that share loads run as one; tabulate.c lays out what they load
- *   team.c     a team of threads shares the trips of a loop that only maps and reduces
+ *   gather.c      a sum that threads scatter from a loop gets a step with a thread for each cell
+ *   interleave.c  blocks that threads work on alone are copied side by side, and back
+ *   tile.c        threads that share loads run as one; tabulate.c lays out what they load
+ *   team.c        a team of threads shares the trips of a loop that only maps and reduces
  *
  * Which of them pay depends on sizes. So a plan is made for one launch, and notes each test of
  * sizes that it made as a guard. It serves every launch that passes those. */

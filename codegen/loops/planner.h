@@ -77,7 +77,8 @@ typedef LIST(gathered_step) gathered_steps;
 /* Gives the step itself, or what is left of it and then the steps that were taken out. */
 gathered_steps gather_sums(planner *p, plan_step step);
 
-/* These two return whether they changed the step. The first may add steps that go before it. */
+/* These return whether they changed the step, and may add others around it. */
+bool interleave_blocks(planner *p, plan_step *step, step_list *before, step_list *after);
 bool tile_threads(planner *p, plan_step *step, step_list *before);
 bool form_teams(planner *p, plan_step *step);
 

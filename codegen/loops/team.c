@@ -16,6 +16,7 @@ enum {
     WARP = 32,
     SMALL_GPU_TEAM = 8,
     LONG_LOOP = 128,
+    MOST_KEPT_ROUNDS = 1024,
     GPU_THREADS = 1 << 16 /* with fewer, much of it idles */
 };
 
@@ -28,6 +29,8 @@ typedef struct {
     bool needs_syncs;
     ir_op **combiners; /* of a shared loop: see find_reductions() */
     ir_value member;
+    ir_value *kept_as; /* of a costly value that is computed again: the first like it */
+    ir_value *cells;   /* of that first one: a local with a cell for each round */
 } teamer;
 
 /* ------------------------------------------------------------------------------------- choosing */
@@ -164,6 +167,26 @@ static bool members_may_meet(const ir_func *fn)
     return false;
 }
 
+/* On a CPU, math that a later loop over the same range would repeat is kept for it. */
+static void find_repeats(teamer *t, ir_value earlier, ir_value later)
+{
+    const ir_func *fn = t->n.fn;
+    const ir_inst *first = ir_at(fn, earlier);
+    const ir_inst *second = ir_at(fn, later);
+    if (first->arg[0] != second->arg[0] || first->region != second->region ||
+        !nest_is_rectangular(&t->n, earlier))
+        return;
+    for (ir_value b = later + 1; b < second->link; b++) {
+        const ir_inst *repeat = ir_at(fn, b);
+        bool is_math = ir_is_arithmetic(repeat->op) && !(ir_ops[repeat->op].traits & IR_OP_EXACT);
+        for (ir_value a = earlier + 1; a < first->link && is_math && !t->kept_as[b]; a++) {
+            if (ir_at(fn, a)->region == earlier && trips_agree(&t->n, earlier, a, later, b) &&
+                !size_reaches(t->p, size_of(t->p, fn, first->arg[0]), MOST_KEPT_ROUNDS * t->size))
+                t->kept_as[b] = t->kept_as[a] = a;
+        }
+    }
+}
+
 /* -------------------------------------------------------------------------------------- sharing */
 
 static void synchronise(teamer *t)
@@ -200,6 +223,14 @@ static void share_loop(teamer *t, ir_value loop)
             ir_variable(fn, sums ? ir_real(fn, ir_type_of(fn, start), -0.0) : start);
     }
 
+    for (ir_value v = body; v < inst->link; v++) {
+        ir_inst cells = {.op = IR_LOCAL,
+                         .type = ir_type_of(r->from, v),
+                         .flags = IR_UNINITIALIZED,
+                         .bits = MOST_KEPT_ROUNDS};
+        t->cells[v] = t->kept_as[v] == v ? ir_emit(fn, cells) : 0;
+    }
+
     /* Unsigned, because the last round may pass the largest i32. */
     ir_value trips = ir_binary(fn, IR_MAX, r->map[inst->arg[0]], ir_int(fn, IR_I32, 0));
     ir_value padded =
@@ -215,8 +246,12 @@ static void share_loop(teamer *t, ir_value loop)
     for (ir_value carry = loop + 1; carry < body; carry++)
         r->map[carry] = ir_get(fn, parts[carry - loop]);
     for (ir_value v = body; v < inst->link; v++) {
-        if (v != position)
+        if (t->kept_as[v] && t->kept_as[v] != v)
+            r->map[v] = ir_local_load(fn, t->cells[t->kept_as[v]], round);
+        else if (v != position)
             rewrite_copy(r, v);
+        if (t->cells[v])
+            ir_local_store(fn, t->cells[v], round, r->map[v]);
     }
     for (ir_value carry = loop + 1; carry < body; carry++)
         ir_set(fn, parts[carry - loop], r->map[ir_at(r->from, carry)->arg[1]]);
@@ -257,6 +292,14 @@ bool form_teams(planner *p, plan_step *step)
     if (!ignores_cost(p) && !pays(&t))
         return false;
 
+    t.kept_as = NEW_ARRAY(p->memory, ir_value, fn->insts.count);
+    t.cells = NEW_ARRAY(p->memory, ir_value, fn->insts.count);
+    for (ir_value later = 1; later < fn->insts.count && !is_for_gpu(p); later++) {
+        for (ir_value earlier = 1; earlier < later && t.combiners[later]; earlier++) {
+            if (t.combiners[earlier])
+                find_repeats(&t, earlier, later);
+        }
+    }
     t.needs_syncs = is_for_gpu(p) && members_may_meet(fn);
     t.r = step_begin(p, fn, fn->rank + 1);
     t.r.to->team = (uint8_t)t.size;

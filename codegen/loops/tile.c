@@ -26,8 +26,8 @@ enum {
 
 /* What the innermost loops offer along one axis. */
 typedef struct {
-    uint32_t shared_loads;
-    uint32_t carry_bytes; /* the most in any of those loops */
+    uint32_t shared_loads; /* 2 for each; or 1 for a narrow sum, whose latency the copies hide */
+    uint32_t carry_bytes;  /* the most in any of those loops */
     bool has_doubles;
 } sharing;
 
@@ -80,6 +80,12 @@ static void add_sharing(const tiler *t, ir_value loop, uint32_t axis, sharing *t
         own.has_doubles |= inst->type == IR_F64;
         work += ir_is_float(inst->type) && variance->axes >> axis & 1 ? ir_work_of(inst) : 0;
     }
+    unsigned copied = 1U << axis | 1U << t->columns.axis;
+    if (!own.shared_loads && own.carry_bytes && !(t->n.variance[loop + 1].control & copied) &&
+        !is_for_gpu(t->p))
+        own.shared_loads = own.has_doubles || !size_reaches(t->p, t->columns.extent, MOST_LANES);
+    else
+        own.shared_loads *= 2;
     if (!own.shared_loads || (work > MOST_TRIP_WORK && !ignores_cost(t->p)))
         return;
     total->shared_loads += own.shared_loads;

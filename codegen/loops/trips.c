@@ -1,5 +1,9 @@
 #include "codegen/loops/trips.h"
 
+enum {
+    DEEPEST_COMPARISON = 10
+};
+
 /* ----------------------------------------------------------------------------------- reductions */
 
 /* The operation by which an instruction updates a partial result, or IR_NONE if it only passes one
@@ -172,4 +176,31 @@ ir_op *find_reductions(arena *memory, const nest *n, ir_value loop)
             return NULL;
     }
     return combiners;
+}
+
+/* -------------------------------------------------------------------------------- equal values */
+
+static bool agree(const nest *n, const ir_value loops[2], ir_value a, ir_value b, int depth)
+{
+    if (a == n->of[loops[0]].position || b == n->of[loops[1]].position)
+        return a == n->of[loops[0]].position && b == n->of[loops[1]].position;
+    if (a == b)
+        return true;
+    const ir_inst *x = ir_at(n->fn, a);
+    const ir_inst *y = ir_at(n->fn, b);
+    bool repeats =
+        x->op == IR_LOAD ? n->fn->roots.items[x->root].constant : ir_ops[x->op].traits & IR_OP_PURE;
+    if (!repeats || depth == DEEPEST_COMPARISON || x->op != y->op || x->type != y->type ||
+        x->bits != y->bits || x->root != y->root)
+        return false;
+    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+        if (!agree(n, loops, x->arg[i], y->arg[i], depth + 1))
+            return false;
+    }
+    return true;
+}
+
+bool trips_agree(const nest *n, ir_value earlier, ir_value a, ir_value later, ir_value b)
+{
+    return agree(n, (ir_value[]){earlier, later}, a, b, 0);
 }

@@ -9,3 +9,6 @@
  * A sum of floats rounds by its order. It counts only if no choice depends on it, so that a kernel
  * and its adjoint still take the same branches when only one of them is reordered. */
 ir_op *find_reductions(arena *memory, const nest *n, ir_value loop);
+
+/* Whether value `a` of one loop is value `b` of a later one, wherever their positions are equal. */
+bool trips_agree(const nest *n, ir_value earlier, ir_value a, ir_value later, ir_value b);

@@ -122,6 +122,7 @@ CASES = {
     "softmax": (softmax, 5, [(5, 150)], (5, 150)),
     "normalise": (normalise, 9, [(9, 43), (43,)], (9, 43)),
     "substitute": (substitute, 6, [(6, 20, 20), (6, 20)], (6, 20)),
+    "substitute in many": (substitute, 19, [(19, 6, 6), (19, 6)], (21, 6)),
     "running sum": (running_sum, 9, [(9, 40)], (9, 40)),
 }
 

@@ -57,7 +57,7 @@ static int64_t table_size(const ir_root *root, const ir_array *array)
 {
     int64_t bytes = root->element_size;
     for (uint32_t axis = 0; axis < root->ndim; axis++) {
-        if (root->facts.wide || array->shape[axis] == 0 || array->strides[axis] < 0)
+        if (array->shape[axis] == 0 || array->strides[axis] < 0)
             return 0;
         bytes += (array->shape[axis] - 1) * array->strides[axis];
     }
