@@ -102,7 +102,8 @@ static void instrument(void *context)
 {
     job *j = context;
     if (j->passes.fn->block.form == IR_PARALLEL_BLOCK)
-        RUN(&j->passes, pass_serialise);
+        j->passes.fn = pass_serialise(j->in.lasting, j->passes.fn);
+    j->in.out->subject = j->passes.fn;
     RUN_WITH(&j->passes, pass_instrument, &j->in);
     pipeline_tidy(&j->passes);
     j->in.out->fn = pipeline_result(&j->passes, j->in.lasting);

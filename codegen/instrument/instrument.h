@@ -37,7 +37,7 @@ enum {
 };
 
 typedef struct {
-    ir_value value;   /* in the function that was given */
+    ir_value value;   /* in the subject */
     uint32_t counter; /* for TOOL_COUNT */
 } op_site;
 
@@ -45,6 +45,7 @@ typedef struct {
     const ir_func *fn;
     LIST(op_site) sites; /* the ops that are counted, or that can be flipped, in order */
     uint32_t counter_count;
+    const ir_func *subject; /* the given function, with a block on one thread */
 } instrumented;
 
 /* `fn` must outlive the result. Does not raise. */

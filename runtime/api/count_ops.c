@@ -61,7 +61,7 @@ static void add_rows(void *context)
         op_site site = result->sites.items[i];
         if (!runs[site.counter])
             continue;
-        aj_op_count row = row_of(memory, read->made->plain->fn, site.value, runs[site.counter]);
+        aj_op_count row = row_of(memory, result->subject, site.value, runs[site.counter]);
         PUSH(memory, &read->tally->rows, row);
     }
 }

@@ -113,7 +113,7 @@ static ir_value site_reached(const experiment *x, const run_result *result)
 
 static uint32_t width_of(const experiment *x, ir_value site)
 {
-    ir_type scalar = ir_type_of(x->code->plain->fn, site);
+    ir_type scalar = ir_type_of(x->code->result.subject, site);
     return scalar == IR_BOOL ? 1 : (uint32_t)(8 * ir_type_size(scalar));
 }
 
@@ -135,7 +135,7 @@ static void run_trial(experiment *x, aj_fault_trial trial)
     trial.message = result.fault ? result.fault : "";
     trial.site = (aj_op_site){.file = "", .source = "", .op = "", .type = ""};
     if (site) {
-        trial.site = describe_site(&x->trial_memory, x->code->plain->fn, site);
+        trial.site = describe_site(&x->trial_memory, x->code->result.subject, site);
         trial.bit %= width_of(x, site);
     }
     x->visit(&trial, x->context);
@@ -204,7 +204,7 @@ static void check_site(experiment *x, const aj_fault_trial *site)
                     site->thread, kernel_name(x), ops, site->op);
 
     ir_value reached = rehearse(x, site);
-    const ir_inst *inst = ir_at(x->code->plain->fn, reached);
+    const ir_inst *inst = ir_at(x->code->result.subject, reached);
     if (reached && site->bit >= width_of(x, reached))
         raise_at(AJ_ERR_ARGUMENT, inst->loc,
                  "op %" PRIu64 " of thread %" PRId64 " is '%s', whose %s result has no bit %u",

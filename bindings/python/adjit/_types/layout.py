@@ -174,6 +174,8 @@ def host_elements(data: Any, dtype: Any) -> np.ndarray[Any, Any]:
     try:
         if dtype._numpy_.kind in "iu" and not wraps:
             check_integers_fit(data, dtype_from_numpy(dtype._numpy_))
+        if dtype._numpy_.name == "bfloat16" and getattr(data, "dtype", None) == np.uint16:
+            data = data.view(dtype._numpy_)  # these are the bits, as in Warp
         host = np.asarray(data, dtype._numpy_)
     except ArgumentError:
         raise

@@ -1,0 +1,306 @@
+"""Tile kernels written in Python: blocks, products, errors, and the tools that watch a launch."""
+
+import contextlib
+
+import numpy as np
+import pytest
+
+import adjit as wp
+from derivatives import assert_near
+from test_bundles import own_target
+
+
+@contextlib.contextmanager
+def option(name, value):
+    before = getattr(wp.config, name)
+    setattr(wp.config, name, value)
+    try:
+        yield
+    finally:
+        setattr(wp.config, name, before)
+
+
+def uniform(*shape, dtype=np.float32):
+    return np.random.default_rng(sum(shape)).uniform(-1, 1, shape).astype(dtype)
+
+
+def run(kernel, blocks, inputs, shape, block_dim=32):
+    """The output, and the gradient of its sum for the first input."""
+    x, y = wp.array(inputs[0], requires_grad=True), wp.zeros(shape, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch_tiled(kernel, dim=blocks, inputs=[x, *inputs[1:], y], block_dim=block_dim)
+    tape.backward(grads={y: wp.ones_like(y)})
+    return y.numpy(), x.grad.numpy()
+
+
+@wp.kernel
+def row_squares(x: wp.array2d[float], y: wp.array[float]):
+    row = wp.tile_load(x[wp.tid()], shape=40)
+    wp.tile_store(y, wp.tile_sum(row * row), offset=wp.tid())
+
+
+def check_row_squares(kernel=row_squares, block_dim=32):
+    x = uniform(5, 37)
+    y, gradient = run(kernel, [5], [x], 5, block_dim)
+    assert_near(y, np.sum(x * x, 1), 1e-6)
+    assert_near(gradient, 2 * x, 1e-6)
+
+
+# ------------------------------------------------------------------------------------- blocks
+
+
+@wp.kernel
+def block_sums(x: wp.array[float], y: wp.array[float]):
+    i = wp.tid()
+    y[i] = x[i] * wp.tile_sum(wp.tile(x[i]))[0]
+
+
+@wp.kernel
+def reverse_through_memory(x: wp.array[float], between: wp.array[float], y: wp.array[float]):
+    _, lane = wp.tid()
+    between[lane] = x[lane] * x[lane]
+    wp.block_barrier()
+    y[lane] = between[wp.block_dim() - 1 - lane] * float(lane)
+
+
+@wp.kernel
+def count_threads(counts: wp.array[int]):
+    wp.atomic_add(counts, 0, wp.tile_sum(wp.tile(1))[0])
+
+
+@pytest.mark.parametrize("block_dim", [5, 64])
+def test_the_last_block_of_a_plain_launch_may_be_partial(device, block_dim):
+    values = uniform(131)
+    x, y = wp.array(values, requires_grad=True), wp.zeros(131, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(block_sums, len(x), [x, y], block_dim=block_dim)
+    tape.backward(grads={y: wp.ones_like(y)})
+    blocks = np.arange(131) // block_dim
+    sums = np.bincount(blocks, values)[blocks]
+    assert_near(y.numpy(), values * sums, 1e-6)
+    assert_near(x.grad.numpy(), 2 * sums, 1e-6)
+
+
+def test_a_barrier_orders_what_threads_write(device):
+    x = uniform(96)
+    y, gradient = run(reverse_through_memory, [1], [x, wp.zeros(96, requires_grad=True)], 96, 96)
+    assert_near(y, x[::-1] ** 2 * np.arange(96), 1e-6)
+    assert_near(gradient, 2 * x * np.arange(96)[::-1], 1e-6)
+
+
+@pytest.mark.parametrize("has_blocks", [True, False])
+def test_a_cpu_block_may_have_one_thread(device, has_blocks):
+    counts = wp.zeros(1, dtype=int)
+    with option("enable_cpu_blocks", has_blocks):
+        wp.launch_tiled(count_threads, dim=[3], inputs=[counts], block_dim=8)
+    assert counts.list() == [3 * 8 * 8 if has_blocks or device != "cpu" else 3]
+
+
+# ------------------------------------------------------------------------------------- arrays
+
+
+@wp.kernel
+def gather_and_add(x: wp.array2d[float], picks: wp.array[int], y: wp.array2d[float]):
+    indices = wp.tile_load(picks, shape=4)
+    rows = wp.tile_load_indexed(x, indices, shape=(4, 8))
+    wp.tile_atomic_add_indexed(y, indices, rows * rows)
+    wp.tile_atomic_add(y, rows, offset=(2, 0))
+
+
+def test_indexed_loads_and_atomic_adds(device):
+    x, picks = uniform(5, 6), [3, 0, 3, 1]
+    y, gradient = run(gather_and_add, [2], [x, wp.array(picks, dtype=int)], (5, 6))
+    expected = 2 * np.bincount(picks, minlength=5)[:, None] * x * x
+    expected[2:] += 2 * x[picks[:3]]
+    assert_near(y, expected, 1e-6)
+    uses, plain_uses = (np.bincount(some, minlength=5)[:, None] for some in (picks, picks[:3]))
+    assert_near(gradient, 4 * uses * x + 2 * plain_uses, 1e-6)
+
+
+@wp.kernel
+def keep_positive(x: wp.array[float], y: wp.array[float]):
+    _, lane = wp.tid()
+    stack = wp.tile_stack(capacity=40, dtype=float)
+    wp.tile_stack_push(stack, x[lane], x[lane] > 0.0)
+    value, slot = wp.tile_stack_pop(stack)
+    if slot >= 0:
+        y[slot] = value
+
+
+def test_a_stack_serves_threads_in_order(device):
+    x = uniform(40)
+    y, gradient = run(keep_positive, [1], [x], 40, 40)
+    np.testing.assert_array_equal(y[: np.sum(x > 0)], x[x > 0])
+    np.testing.assert_array_equal(gradient, x > 0)
+
+
+@wp.kernel
+def count_overlaps(tree: wp.uint64, hits: wp.array[int]):
+    query = wp.tile_bvh_query_aabb(tree, wp.vec3(9.5), wp.vec3(60.2))
+    while wp.tile_query_valid(query):
+        index = wp.untile(wp.tile_bvh_query_next(query))
+        if index >= 0:
+            wp.atomic_add(hits, index, 1)
+
+
+def test_a_block_shares_a_query(device):
+    corners = np.repeat(np.arange(100.0), 3)
+    tree = wp.Bvh(wp.array(corners, dtype=wp.vec3), wp.array(corners + 0.25, dtype=wp.vec3))
+    hits = wp.zeros(100, dtype=int)
+    wp.launch_tiled(count_overlaps, dim=[1], inputs=[tree.id, hits], block_dim=32)
+    assert hits.list() == [int(10 <= i <= 60) for i in range(100)]
+
+
+# ------------------------------------------------------------------------------------- products
+
+
+def make_product(scalar, precision, transposes):
+    @wp.kernel(module="unique")
+    def multiply(a: wp.array2d[scalar], b: wp.array2d[scalar], c: wp.array2d[float]):
+        i, j = wp.tid()
+        total = wp.tile_zeros(shape=(64, 32))
+        for k in range((b.shape[0] + 31) // 32):
+            right = wp.tile_load(b, shape=(32, 32), offset=(k * 32, j * 32))
+            if wp.static(transposes):
+                left = wp.tile_load(a, shape=(32, 64), offset=(k * 32, i * 64))
+                wp.tile_matmul(wp.tile_transpose(left), right, total, precision=precision)
+            else:
+                left = wp.tile_load(a, shape=(64, 32), offset=(i * 64, k * 32))
+                wp.tile_matmul(left, right, total, precision=precision)
+        wp.tile_store(c, total, offset=(i * 64, j * 32))
+
+    return multiply
+
+
+@pytest.mark.parametrize(
+    ("width", "precision", "transposes", "shape"),
+    [
+        ("float32", "default", False, (128, 96, 64)),
+        ("float32", "tf32", True, (100, 70, 50)),
+        ("float16", "default", False, (128, 96, 64)),
+        ("float16", "default", True, (100, 70, 50)),
+    ],
+)
+def test_products_of_each_precision(device, width, precision, transposes, shape):
+    """Small integers, so that each precision is exact."""
+    if width == "bfloat16":
+        pytest.importorskip("ml_dtypes")
+    rows, depth, columns = shape
+    a, b = np.rint(2 * uniform(rows, depth)), np.rint(2 * uniform(depth, columns))
+    kernel = make_product(getattr(wp, width), precision, transposes)
+    left = np.ascontiguousarray(a.T if transposes else a, width)
+    c, gradient = run(kernel, [2, 2], [left, wp.array(b.astype(width))], (rows, columns), 128)
+    np.testing.assert_array_equal(c, a @ b)
+    expected = np.tile(b.sum(1), (rows, 1))
+    np.testing.assert_array_equal(gradient.astype(float), expected.T if transposes else expected)
+
+
+# ------------------------------------------------------------------------------------- errors
+
+
+@wp.kernel
+def divergent(y: wp.array[float]):
+    _, lane = wp.tid()
+    if lane < 3:
+        y[lane] = wp.tile_sum(wp.tile(1.0))[0]
+
+
+@wp.kernel
+def outside(x: wp.array[float], y: wp.array[float]):
+    wp.tile_store(y, wp.tile_load(x, shape=16, bounds_check=False))
+
+
+@wp.kernel
+def huge(x: wp.array2d[float]):
+    wp.tile_store(x, wp.tile_transpose(wp.tile_load(x, shape=(512, 512))))
+
+
+def launch_one(kernel, *inputs):
+    wp.launch_tiled(kernel, dim=[1], inputs=inputs, block_dim=64)
+    wp.synchronize()
+
+
+def test_a_tile_operation_that_some_threads_skip_is_a_fault(device):
+    with pytest.raises(wp.KernelFault, match=r"test_tiles.py:\d+.*threads of a block disagree"):
+        launch_one(divergent, wp.zeros(64))
+
+
+def test_a_load_that_asks_for_no_padding_is_still_checked(device):
+    with pytest.raises(wp.KernelFault, match=r"test_tiles.py:\d+.*index"):
+        launch_one(outside, wp.zeros(10), wp.zeros(16))
+
+
+def test_a_tile_too_large_for_a_gpu_is_named():
+    with (
+        option("check_cuda", 90),
+        wp.ScopedDevice("cpu"),
+        pytest.raises(wp.Error, match=r"test_tiles.py:\d+.*262144 f32.*bytes of shared memory"),
+    ):
+        launch_one(huge, wp.zeros((512, 512)))
+
+
+@pytest.mark.parametrize(
+    ("code", "message"),
+    [
+        ("tile_matmul(a, a)", "tile_matmul"),
+        ("a + tile_transpose(a)", "Tile<f32, 4, 3>"),
+        ("tile_load(x, (n, 2))", "constant"),
+        ("tile_reshape(a, (5, 2))", "12"),
+        ("tile_sum(a, 2)", "no axis 2"),
+    ],
+)
+def test_shapes_are_checked_when_compiling(code, message):
+    source = f"kernel k(x: f32[,], n: i32) {{ let a = tile_load(x, (3, 4))\n let b = {code} }}"
+    with pytest.raises(wp.Error, match=f"(?s)shapes:2.*{message}"), wp.ScopedDevice("cpu"):
+        launch_one(wp.Module("shapes", source).get_kernel("k"), wp.zeros((3, 4)), 1)
+
+
+# ------------------------------------------------------------------------------------- tools
+
+
+@pytest.mark.parametrize("name", ["interpret", "check_races", "verify_fp", "deterministic"])
+def test_options_keep_the_result(device, name):
+    with option(name, wp.DeterministicMode.RUN_TO_RUN if name == "deterministic" else True):
+        check_row_squares()
+
+
+@wp.kernel
+def factor(x: wp.array2d[float]):
+    wp.tile_store(x, wp.tile_cholesky(wp.tile_load(x, shape=(4, 4))))
+
+
+@wp.kernel
+def collide(y: wp.array[int]):
+    wp.tile_store(y, wp.tile_full(4, wp.tid(), dtype=int))
+
+
+def test_verify_fp_finds_a_matrix_that_is_not_definite(device):
+    with option("verify_fp", True), pytest.raises(wp.KernelFault, match=r"test_tiles.py:\d+"):
+        launch_one(factor, wp.array(-np.eye(4), dtype=float))
+
+
+def test_check_races_finds_blocks_that_store_to_one_place(device):
+    with option("check_races", True), pytest.raises(wp.Error, match="race"):
+        wp.launch_tiled(collide, dim=[2], inputs=[wp.zeros(4, dtype=int)], block_dim=32)
+
+
+@wp.kernel
+def square(x: wp.array2d[float], y: wp.array2d[float]):
+    a = wp.tile_load(x, shape=(16, 16))
+    wp.tile_store(y, wp.tile_matmul(a, a))
+
+
+def test_a_product_is_counted_once_for_its_block(device):
+    arrays = [wp.ones((16, 16)), wp.zeros((16, 16))]
+    counts = wp.instrument.count_ops(square, (1, 32), arrays, block_dim=32)
+    assert 2 * 16**3 <= counts.flops <= 2 * 16**3 + 2 * 16**2
+
+
+def test_a_bundle_runs_tiles_with_no_compiler(device, tmp_path, monkeypatch):
+    source = """kernel k(x: f32[,], y: f32[]) {
+        let row = tile_load(x[tid()], 40)
+        tile_store(y, tile_sum(row * row), tid())
+    }"""
+    wp.save_bundle(tmp_path / "tiles.ajb", wp.Module("tiles.aj", source), own_target(device))
+    monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
+    check_row_squares(wp.Module.load(tmp_path / "tiles.ajb").get_kernel("k"), 256)
