@@ -841,6 +841,252 @@ typedef struct {
 AJ_API aj_status aj_custom_run(const aj_custom_op *custom_op, const aj_operand *operands,
                                size_t count);
 
+/* ------------------------------------------------------------------------------- whole arrays */
+
+/* Arithmetic with NumPy's broadcasting (docs/arrays.md). Tapes, graphs and forward mode follow it.
+ * A new array has a gradient if it holds floats and an operand has one. */
+
+/* Makes a kernel that calls `function` on each element, for arguments of these types and ranks. It
+ * is a builtin, such as "::sin", or one in `source`, which may be NULL. The kernel has the options
+ * of `module`, and a last parameter for each result. A float without a type takes that of the first
+ * array of floats. */
+AJ_API aj_status aj_map_kernel(aj_module *module, const char *source, const char *function,
+                               const aj_arg *args, size_t count, aj_kernel **out);
+
+/* Launches such a kernel over the shape of its arrays. Each entry of `outputs` is an array for one
+ * result, which may also be an argument, or NULL to receive a new one. */
+AJ_API aj_status aj_map(aj_kernel *kernel, const aj_arg *args, size_t count, aj_array **outputs,
+                        size_t output_count);
+
+typedef enum {
+    AJ_SUM = 0,
+    AJ_MEAN = 1, /* f64 for integers */
+    AJ_MIN = 2,  /* these two pass on a NaN, and share the gradient evenly at a tie */
+    AJ_MAX = 3,
+    AJ_LOGSUMEXP = 4
+} aj_reduction;
+
+/* Reduces numbers, or vectors and matrices by component, along the axes that have a bit in `axes`.
+ * They have extent 1 in the new array. */
+AJ_API aj_status aj_array_reduce(aj_array *values, aj_reduction reduction, uint32_t axes,
+                                 aj_array **out);
+
+/* NumPy's matmul, for arrays of numbers. The product of two vectors has one element. */
+AJ_API aj_status aj_array_matmul(aj_array *a, aj_array *b, aj_array **out);
+
+/* ---------------------------------------------------------------------------- sparse matrices */
+
+/* A matrix in block sparse rows (docs/sparse.md). The struct owns a reference to each array. A call
+ * that changes a matrix writes its arrays, and replaces those that are too short. Calls wait for a
+ * GPU only where they say so. Tapes and graphs record them, and values have derivatives. */
+typedef struct {
+    uint32_t size;
+    uint32_t flags;  /* none yet */
+    int64_t rows;    /* of blocks */
+    int64_t columns; /* of blocks */
+    int64_t slots;   /* at least offsets[rows], which only the device may know */
+
+    aj_array *offsets;    /* i32: the slots of a row r start at offsets[r] */
+    aj_array *row_counts; /* i32: how many of them are in use; NULL if all are */
+    aj_array *indices;    /* i32: the column of each slot, rising along a row */
+    aj_array *values;     /* a number or a matrix for each slot */
+    aj_array *status;     /* NULL, or an i32 that becomes AJ_SPARSE_OVERFLOWED if blocks are lost */
+} aj_sparse;
+
+#define AJ_SPARSE_OVERFLOWED 1
+
+enum {
+    /* A result has the blocks that it needs, in rows without gaps, unless one of these is given. */
+    AJ_SPARSE_MASKED = 1 << 0, /* it keeps the blocks that it had, and others are left out */
+    AJ_SPARSE_PADDED = 1 << 1, /* it keeps its offsets, and has the blocks that fit */
+
+    AJ_SPARSE_NO_VALUES = 1 << 2, /* only the pattern is made */
+    AJ_SPARSE_PRUNE = 1 << 3,     /* blocks that are given as zero are left out */
+    AJ_SPARSE_TRANSPOSE = 1 << 4  /* of the matrix that is read */
+};
+
+/* Makes a matrix of zeros. `block` is a type such as "f32" or "mat33". */
+AJ_API aj_status aj_sparse_create(aj_device *device, const char *block, int64_t rows,
+                                  int64_t columns, aj_sparse *out);
+AJ_API void aj_sparse_release(aj_sparse *matrix);
+
+/* Makes the arrays long enough for that many slots, and keeps what they hold. */
+AJ_API aj_status aj_sparse_reserve(aj_sparse *matrix, int64_t slots);
+
+/* Waits, and sets `slots` to offsets[rows]. */
+AJ_API aj_status aj_sparse_count(aj_sparse *matrix);
+
+/* Makes the matrix zero, with that shape. With AJ_SPARSE_PADDED each row keeps its room, or gets
+ * what `capacities` (i32) says. `slots` then bounds their sum; if it is negative, this waits. */
+AJ_API aj_status aj_sparse_clear(aj_sparse *matrix, int64_t rows, int64_t columns,
+                                 aj_array *capacities, int64_t slots, uint32_t flags);
+
+/* Writes the row of each slot to the start of `rows` (i32), or -1 for one that is not in use. */
+AJ_API aj_status aj_sparse_list_rows(const aj_sparse *matrix, aj_array *rows);
+
+typedef struct {
+    uint32_t size;
+    uint32_t flags;    /* MASKED, PADDED and PRUNE, which spares values that have derivatives */
+    aj_array *rows;    /* i32; a triplet outside the matrix is left out */
+    aj_array *columns; /* i32 */
+    aj_array *values;  /* a block for each, or its scalars; NULL for only the pattern */
+    aj_array *count;   /* NULL, or an i32 that says how many triplets count */
+
+    /* Outputs (i32) with room for each triplet, or NULL. For compact rows only. */
+    aj_array *order; /* the triplets, slot by slot */
+    aj_array *ends;  /* where those of each slot stop in `order` */
+    aj_array *slots; /* the slot of each triplet, or -1 */
+} aj_triplets;
+
+/* Sets the matrix to the sum of the triplets. */
+AJ_API aj_status aj_sparse_assemble(aj_sparse *matrix, const aj_triplets *triplets);
+
+/* Does that again for new `values`, with the `order` and `ends` that it gave, and no sorting. */
+AJ_API aj_status aj_sparse_reassemble(aj_sparse *matrix, const aj_triplets *triplets);
+
+/* Sorts rows that were filled in any order, and sums their equal columns. */
+AJ_API aj_status aj_sparse_compress(aj_sparse *matrix, uint32_t flags);
+
+/* y = alpha x + beta y. Their scalar types may differ, and so may their blocks if each side of one
+ * divides the other's. With beta = 0, y takes the shape of x, unless it is masked or padded. Here
+ * and below, the result may be an operand, and what is multiplied by zero is not read. */
+AJ_API aj_status aj_sparse_add(aj_sparse *y, double alpha, const aj_sparse *x, double beta,
+                               uint32_t flags);
+AJ_API aj_status aj_sparse_scale(aj_sparse *matrix, double factor);
+
+/* z = alpha x y + beta z. For compact rows, `slots` bounds the result; if it is negative, this
+ * waits. */
+AJ_API aj_status aj_sparse_multiply(aj_sparse *z, double alpha, const aj_sparse *x,
+                                    const aj_sparse *y, double beta, int64_t slots, uint32_t flags);
+
+/* y = alpha A x + beta y, for arrays of any shape with as many scalars as one vector or several. */
+AJ_API aj_status aj_sparse_apply(aj_array *y, double alpha, const aj_sparse *matrix, aj_array *x,
+                                 double beta, uint32_t flags);
+
+/* The same for an array of numbers or blocks, which in one dimension is a diagonal. */
+AJ_API aj_status aj_dense_apply(aj_array *y, double alpha, aj_array *matrix, aj_array *x,
+                                double beta);
+
+/* `diagonal` has a block for each row or column, whichever are fewer. Setting it drops all other
+ * blocks, and NULL then means zeros. */
+AJ_API aj_status aj_sparse_get_diagonal(const aj_sparse *matrix, aj_array *diagonal);
+AJ_API aj_status aj_sparse_set_diagonal(aj_sparse *matrix, aj_array *diagonal);
+
+/* ------------------------------------------------------------------------------------- solves */
+
+/* To a tape, a graph and forward mode, a solve is one op (docs/solves.md). Its derivative is that
+ * of the exact solution, by all arrays that the equation reads. If the solve, or the one for its
+ * derivative, did not converge, that derivative fails with AJ_ERR_GRADIENT. */
+
+/* Writes all of `y`, from `x`, and keeps neither. Both are like the solve's vectors. */
+typedef aj_status (*aj_vector_callback)(void *context, aj_array *x, aj_array *y);
+
+/* One of the first three is set, or none for the identity. A callback runs only during the call
+ * that takes it. In a capture or with derivatives it runs once, and must only submit work to adjit.
+ */
+typedef struct {
+    const aj_sparse *sparse;
+    aj_array *dense; /* as for aj_dense_apply() */
+    aj_vector_callback apply;
+    void *context;
+} aj_operator;
+
+typedef enum {
+    AJ_CG = 0, /* for symmetric, positive definite matrices */
+    AJ_CR = 1, /* for symmetric ones */
+    AJ_BICGSTAB = 2,
+    AJ_GMRES = 3
+} aj_solve_method;
+
+enum {
+    /* The callbacks only submit work to adjit, so the loop can be a graph. */
+    AJ_SOLVE_CAPTURABLE = 1 << 0
+};
+
+/* How far a solve has come, as arrays on its device. Any may be NULL. */
+typedef struct {
+    aj_array *iterations; /* one i32: the most that a system took */
+    aj_array *residuals;  /* for each system, the square of its residual's norm */
+    aj_array *tolerances; /* likewise for its goal; both have the scalar type of the vectors */
+} aj_solve_progress;
+
+typedef struct {
+    uint32_t size;
+    uint32_t flags;
+    uint32_t method;
+    int32_t restart;        /* default: 31 steps for GMRES, and never for CG and CR */
+    int32_t max_iterations; /* default: the number of unknowns */
+    int32_t monitor_every;  /* default: 1 */
+
+    /* It has converged once |b - A x| <= max(tolerance |b|, absolute_tolerance). The first is by
+     * default 1e-3, 1e-6 or 1e-12, for f16, f32 or f64; a negative one means 0. */
+    double tolerance;
+    double absolute_tolerance;
+
+    aj_operator preconditioner; /* near the inverse of the matrix */
+    aj_array *batch_offsets;    /* i32: where independent systems start, and then the last's end */
+    aj_solve_progress outputs;
+
+    /* Is called at the start and then now and again. That keeps the loop on the host, unless the
+     * thread captures. It is not called when a tape does the work again. */
+    aj_status (*monitor)(void *context, const aj_solve_progress *progress);
+    void *context;
+} aj_solve_options;
+
+/* For a batch, these are of the system that is furthest from its goal. */
+typedef struct {
+    uint32_t size;
+    uint32_t converged;
+    int64_t iterations;
+    double residual;
+    double tolerance;
+} aj_solve_info;
+
+/* Solves A x = b, starting from `x`, which has the type and shape of `b`. Not converging is no
+ * failure. This waits for a GPU only if it is to fill `info`, which may be NULL like `options`. */
+AJ_API aj_status aj_solve(const aj_operator *matrix, aj_array *b, aj_array *x,
+                          const aj_solve_options *options, aj_solve_info *info);
+
+typedef struct {
+    uint32_t size;
+    uint32_t flags;              /* AJ_SOLVE_CAPTURABLE, if `iterate` is */
+    aj_vector_callback residual; /* runs once, and must only submit work to adjit */
+
+    /* Moves `x` to a root. A tape or graph may call it again later, with copies of the `inputs`, so
+     * they must hold all that it reads and that may change. No tape records its work. */
+    aj_status (*iterate)(void *context, aj_array *x, aj_array *const *inputs);
+    aj_array *const *inputs;
+    size_t input_count;
+
+    /* A root has a residual of at most max(tolerance |that at the start|, absolute_tolerance). The
+     * defaults are the square root of the type's precision; a negative one means 0. */
+    double tolerance;
+    double absolute_tolerance;
+
+    void (*release)(void *context); /* as for a custom op */
+    void *context;
+} aj_root_problem;
+
+/* Gives the caller's own iteration the derivative of the root that it finds. `options` are for the
+ * linear solves of that derivative. */
+AJ_API aj_status aj_root(const aj_root_problem *problem, aj_array *x,
+                         const aj_solve_options *options, aj_solve_info *info);
+
+typedef enum {
+    AJ_JACOBI = 0,
+    AJ_JACOBI_ABSOLUTE = 1,
+    AJ_BLOCK_JACOBI = 2,
+    AJ_BLOCK_JACOBI_DEFINITE = 3 /* takes only blocks that are symmetric and positive definite */
+} aj_preconditioner_kind;
+
+/* Inverts the diagonal of a square matrix, or its blocks, as a diagonal for an operator's `dense`.
+ * What has no inverse becomes the identity. No derivative flows through this or the next. */
+AJ_API aj_status aj_jacobi(const aj_operator *matrix, aj_preconditioner_kind kind, aj_array **out);
+
+/* Makes a triangular G, with up to `row_size` scalars in a row (at most 32), so that G' G is near
+ * the inverse of a symmetric, positive definite matrix. */
+AJ_API aj_status aj_inverse_factor(const aj_sparse *matrix, int row_size, aj_sparse *out);
+
 /* ---------------------------------------------------------------------------- inside a kernel */
 
 /* The calls here (docs/instrument.md) take a launch as aj_launch() does, and wait for it. They fail

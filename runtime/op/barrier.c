@@ -69,6 +69,8 @@ static inline aj_status announce(aj_array *array, const layout *part, cause why)
     buffer *memory = array->buffer;
     if (!part->count)
         return AJ_OK;
+    if (capture_current() && thread_modes.behind_trace) /* that capture never runs */
+        return capture_note_write(array, false);
     /* Two threads may count as one write, which is still a change. */
     const aj_graph *graph = capture_current();
     uint64_t version = atomic_load_explicit(&memory->version, memory_order_relaxed);

@@ -97,8 +97,13 @@ aj_status modes_differentiate(aj_array *array, bool *out)
     *out = false;
     if (!type_has_floats(array->type))
         return AJ_OK;
-    const recorder *tape = recorder_current();
+    const paused_modes *paused = thread_modes.behind_trace;
+    const recorder *tape = paused ? paused->tape : recorder_current();
     TRY(array_follow_gradient(array));
     *out = tape && tape->calls->differentiates(tape, array);
-    return *out ? AJ_OK : has_tangent(array, out);
+    tangent_mode *present = thread_modes.tangents;
+    thread_modes.tangents = paused ? paused->tangents : present;
+    aj_status status = *out ? AJ_OK : has_tangent(array, out);
+    thread_modes.tangents = present;
+    return status;
 }

@@ -45,10 +45,18 @@ typedef struct tangent_mode {
     aj_status (*claim)(const aj_array *array, aj_array **out);
 } tangent_mode;
 
+/* A solve captures its function with the other modes paused, though they will follow its work. */
+typedef struct {
+    recorder *tape;
+    tangent_mode *tangents;
+    char *untracked; /* the first cause that was declared meanwhile; the solve frees it */
+} paused_modes;
+
 typedef struct {
     recorder *tape;
     tangent_mode *tangents;
     aj_graph *graph;
+    paused_modes *behind_trace;
     uint32_t callbacks; /* how deep it is in backward passes and the callbacks of custom ops */
 } modes;
 

@@ -47,6 +47,10 @@ typedef struct custom {
     const char *refusal; /* why there is no `reverse` */
     bool is_collective;  /* other processes wait for `reverse`, so it runs even with no gradient */
     void (*destroy)(struct custom *self);
+
+    /* `run` may be done again on copies of the arrays, and `reverse` may refuse for their values. A
+     * record_func that follows at once takes the place of `reverse`. */
+    bool is_solve;
 } custom;
 
 struct op {

@@ -1,8 +1,10 @@
 #include "runtime/op/untracked.h"
 
 #include <stdio.h>
+#include <string.h>
 
 #include "runtime/memory/stamp.h"
+#include "support/memory.h"
 
 enum {
     CAUSE_BYTES = 1024
@@ -18,6 +20,13 @@ static const char as_integers[] =
 
 aj_status untracked_declare(const aj_array *array, const char *cause)
 {
+    paused_modes *paused = thread_modes.behind_trace;
+    if (paused && !paused->untracked) {
+        paused->untracked = mem_alloc(strlen(cause) + 1);
+        if (!paused->untracked)
+            return AJ_ERR_MEMORY;
+        memcpy(paused->untracked, cause, strlen(cause) + 1);
+    }
     if (tangent_current())
         return fail(AJ_ERR_GRADIENT, "%s", cause);
     return recorder_current() ? stamp_untracked(array, cause) : AJ_OK;

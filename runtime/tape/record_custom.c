@@ -3,6 +3,7 @@
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/mapped.h"
 #include "runtime/tape/tape.h"
+#include "support/log.h"
 
 static aj_status set_operands(recording *work, entry *step)
 {
@@ -41,6 +42,7 @@ static aj_status run_custom(recording *work, entry *step)
 {
     TRY(set_operands(work, step));
     TRY(entry_open(work, step));
+    work->has_untracked |= step->op.as.custom->is_solve; /* so that its refusal is undone too */
     if (work->history)
         TRY(budget_before_custom(work, step));
     TRY(keep_saved(work, step, USE_SAVED_BEFORE));
@@ -96,7 +98,7 @@ static aj_status record_through(recording *work, const op *custom_op, aj_array *
  * the op writes to arrays of their own, which are then copied. */
 aj_status record_custom(recording *work, const op *custom_op)
 {
-    if (!work->history || custom_op->kind != OP_CUSTOM)
+    if (!work->history || custom_op->kind != OP_CUSTOM || custom_op->as.custom->is_solve)
         return record_as_it_is(work, custom_op);
     aj_array **arrays = (aj_array **)mem_alloc(custom_op->count * sizeof *arrays);
     aj_status status = arrays ? record_through(work, custom_op, arrays) : AJ_ERR_MEMORY;
@@ -116,15 +118,24 @@ static bool is_cut(const entry *step)
     return spec->unrecorded || !spec->settings.of[OPTION_ENABLE_BACKWARD];
 }
 
-static bool writes_any(const entry *step, const op *done)
+static bool meets_any(const entry *step, bool written, const op *done)
 {
     for (uint32_t i = 0; i < step->op.count; i++) {
-        for (uint32_t j = 0; step->operands[i].written && j < done->count; j++) {
-            if (arrays_overlap(step->op.arrays[i], done->arrays[j]))
+        for (uint32_t j = 0; step->operands[i].written == written && j < done->count; j++) {
+            if (step->op.arrays[i] && arrays_overlap(step->op.arrays[i], done->arrays[j]))
                 return true;
         }
     }
     return false;
+}
+
+/* Warp's solvers have no derivative, so its programs give them one in this way. */
+static void drop_derivative(entry *solve)
+{
+    log_message(AJ_LOG_WARNING, "record_func takes the place of the derivative of the solve before "
+                                "it, whose arrays it names; that has one of its own without it");
+    for (uint32_t i = 0; i < solve->op.count; i++)
+        solve->operands[i].differentiated = false;
 }
 
 /* The underived work just before the op is its primal half, so the op's derivative takes the place
@@ -133,9 +144,13 @@ aj_status tape_record_after(aj_tape *tape, const op *work)
 {
     TRY(tape_check_idle(tape));
     recording *into = tape->work;
-    for (entry *step = into->last; step && is_cut(step); step = step->earlier) {
-        if (writes_any(step, work))
-            step->as.launch.adopted = true;
+    for (entry *step = into->last; step; step = step->earlier) {
+        bool is_solve = op_is_custom(&step->op) && step->op.as.custom->is_solve;
+        if (is_solve && meets_any(step, true, work) && meets_any(step, false, work))
+            drop_derivative(step);
+        if (!is_cut(step))
+            break;
+        step->as.launch.adopted |= meets_any(step, true, work);
     }
     for (uint32_t i = 0; i < work->count; i++) {
         accept_writes(into, work->arrays[i]->buffer);

@@ -384,7 +384,21 @@ GEOMETRY = [
 ]
 
 # One kernel each.
+DEFINITE = matrix(3, 3, 3 * np.eye(3), 0.5)
+
+SPECIAL = [
+    *of_one(scalar(-0.7, 3), log1p=np.log1p),
+    *of_one(X, expm1=np.expm1, softplus=lambda a: np.logaddexp(0, a)),
+    *of_one(scalar(0.2, 14), lgamma=special.gammaln),
+    *of_one(scalar(-1.8, -1.2), lgamma=special.gammaln),
+    *of_two(X, X, hypot=np.hypot),
+    *of_two(well_separated(3), V3, solve=np.linalg.solve),
+    *of_two(well_separated(2), M23, solve=np.linalg.solve),
+    *of_one(DEFINITE, cholesky=np.linalg.cholesky),
+]
+
 GROUPS = {
+    "special": SPECIAL,
     "elementary": ELEMENTARY,
     "scalar": SCALAR + VECTOR,
     "matrix": MATRIX + GEOMETRY,

@@ -36,6 +36,7 @@ CHAPTERS_WITH_OWN_TESTS = {
     "Random numbers",
     "Noise",
     "Searching",
+    "Sparse matrices",
     "Hash grids",
     "Bounding volume hierarchies",
     "Meshes",

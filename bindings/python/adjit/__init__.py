@@ -137,13 +137,14 @@ if _TYPE_CHECKING:
     from adjit._spatial.mesh import *
     from adjit._spatial.texture import *
     from adjit._run.indexed import *
+    from adjit._language.mapping import *
     from adjit._devices.peer import *
     from adjit._devices.pool import *
     from adjit._devices.profile import *
     from adjit._devices.stream import *
     from adjit._devices.timer import *
 
-_LAZY_MODULES = ("autograd", "instrument", "optim", "utils")
+_LAZY_MODULES = ("autograd", "instrument", "optim", "sparse", "utils")
 _LAZY_PARTS = (
     "_devices.timer",
     "_devices.profile",
@@ -160,6 +161,7 @@ _LAZY_PARTS = (
     "_spatial.mesh",
     "_spatial.texture",
     "_run.indexed",
+    "_language.mapping",
 )
 
 
@@ -175,8 +177,8 @@ def __getattr__(name: str) -> _Any:
     if name in _LAZY_MODULES or name == "mpi":  # which dir() leaves out, since it starts MPI
         return _import(name)
     # The import system asks for a private module here before it loads it.
-    for part in map(_import, () if name.startswith("_") else _LAZY_PARTS):
-        if name in part.__all__:
+    for part_name in () if name.startswith("_") else _LAZY_PARTS:
+        if name in (part := _import(part_name)).__all__:
             return globals().setdefault(name, getattr(part, name))
     hint = "" if name.startswith("_") else _import("_core.absent").hint_for(name)
     # With no `name`, Python adds no guess at a typo of its own.

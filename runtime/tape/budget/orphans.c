@@ -68,8 +68,8 @@ aj_status orphan_check(recording *work, region *in)
     const buffer *memory = in->memory;
     const buffer *gradient = NULL;
     bool has_all = owns_gradients(in->use, &gradient);
-    if (has_all && is_untouched(gradient) && memory->born_in == work->serial && in->use->written &&
-        !in->use->in_callers_step && !memory->maps)
+    if (has_all && is_untouched(gradient) && memory->born_in == work->serial &&
+        (in->use->written || is_untouched(memory)) && !in->use->in_callers_step && !memory->maps)
         TRY(empty(work, in));
     else
         store_charge(&work->history->values,

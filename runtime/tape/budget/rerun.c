@@ -166,6 +166,24 @@ static aj_status transfer_again(const trace *of)
     return elements_copy(&target, &source);
 }
 
+static aj_status solve_again(history *past, const trace *of)
+{
+    const op *solve = &of->step->op;
+    aj_array **arrays = (aj_array **)mem_alloc(solve->count * sizeof *arrays);
+    aj_status status = arrays ? AJ_OK : AJ_ERR_MEMORY;
+    for (uint32_t i = 0; i < solve->count && status == AJ_OK; i++) {
+        aj_array bound = bound_array(of, i);
+        status = array_over(bound.device, bound.type, &bound.layout, &arrays[i]);
+    }
+    if (status == AJ_OK)
+        status = op_submit_on(solve, arrays, op_run);
+    for (uint32_t i = 0; arrays && i < solve->count; i++)
+        aj_array_release(arrays[i]);
+    mem_free((void *)arrays);
+    past->recomputed += status == AJ_OK;
+    return status;
+}
+
 static aj_status take_output(history *past, frame *from, uint64_t run)
 {
     value *output = from->output;
@@ -187,7 +205,10 @@ static aj_status run_in_frames(history *past, trace *of, uint64_t run)
     uint32_t count = of->step->op.count;
     for (uint32_t i = 0; i < count; i++)
         TRY(bind(&past->values, &of->frames[i], of));
-    TRY(of->step->op.kind == OP_LAUNCH ? launch_again(past, of, run) : transfer_again(of));
+    if (op_is_custom(&of->step->op))
+        TRY(solve_again(past, of));
+    else
+        TRY(of->step->op.kind == OP_LAUNCH ? launch_again(past, of, run) : transfer_again(of));
     for (frame *each = of->frames; each < of->frames + count; each++) {
         if (each->output && each->output->mark == run)
             TRY(take_output(past, each, run));

@@ -321,22 +321,32 @@ aj_status budget_before_transfer(recording *work, entry *step)
     return capture_current() ? refuse_capture(work) : trace_transfer(work, step);
 }
 
-/* The caller's code runs only once, so its outputs are kept for as long as they are needed. */
+/* The caller's code runs only once, so its outputs are kept for as long as they are needed. A solve
+ * can run again, to within its tolerance. */
 aj_status budget_before_custom(recording *work, entry *step)
 {
     if (capture_current())
         return refuse_capture(work);
     TRY(trace_start(work, step, step->op.count));
     trace *of = step->trace;
-    of->repeatable = false;
+    of->repeatable &= step->op.as.custom->is_solve;
     for (uint32_t i = 0; i < step->op.count; i++) {
         const operand *used = &step->operands[i];
-        span whole = span_of(&used->use->array->layout);
-        if (used->written)
-            TRY(frame_start(work, &of->frames[i], used->use, (span){0, 0}, whole));
+        const layout *whole = &used->use->array->layout;
+        span read = of->repeatable && op_reads(&step->op, i) ? span_of(whole) : (span){0, 0};
+        span written = used->written ? span_of(whole) : (span){0, 0};
+        if (used->written || of->repeatable)
+            TRY(frame_start(work, &of->frames[i], used->use, read, written));
+        if (used->written && of->repeatable)
+            of->frames[i].overwritten = gapless_span(whole);
     }
     TRY(trace_needs(work, of, NULL));
-    return trace_frames(work->history, of);
+    TRY(trace_frames(work->history, of));
+    for (uint32_t i = 0; i < step->op.count; i++) {
+        if (of->frames[i].leader && step->operands[i].written)
+            of->frames[i].leader->inexact = true;
+    }
+    return AJ_OK;
 }
 
 /* `rows` has two spans per root: first those that are read, then those that are written. */

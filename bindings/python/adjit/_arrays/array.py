@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic
 import numpy as np
 
 from adjit._arrays import held, protocols, sharing
+from adjit._arrays.whole import WholeArray
 from adjit._core import native, untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import Extents, check, create, lib
@@ -36,7 +37,7 @@ else:
 live_arrays: weakref.WeakValueDictionary[int, array] = weakref.WeakValueDictionary()
 
 
-class array(protocols.Shareable, Generic[Element]):
+class array(WholeArray, protocols.Shareable, Generic[Element]):
     """An array of 1 to 4 dimensions on one device.
 
     It holds a copy of `data`, or with `copy=False` shares its memory where it can. Given `ptr`, it
@@ -579,8 +580,9 @@ class array(protocols.Shareable, Generic[Element]):
         else:
             part.fill_(value)
 
-    def reshape(self, shape: ShapeLike) -> array:
+    def reshape(self, shape: Any, *more: int) -> array:
         """A view of a contiguous array with another shape. One extent may be -1."""
+        shape = (shape, *more) if more else shape
         if not self.is_contiguous:
             raise ArgumentError("only a contiguous array can be reshaped; call contiguous() first")
         return self._view(0, layout.resolve_shape(shape, self.shape), None)
@@ -596,6 +598,11 @@ class array(protocols.Shareable, Generic[Element]):
             raise ArgumentError(f"{axes} is not an order of the {self.ndim} axes")
         shape = tuple(self.shape[axis] for axis in order)
         return self._view(0, shape, tuple(self.strides[axis] for axis in order))
+
+    @property
+    def T(self) -> array:
+        """A view with the axes reversed."""
+        return self.transpose()
 
     def view(self, dtype: Any) -> array:
         """The same memory as another type of equal size, or with components as axes or back."""

@@ -7,6 +7,7 @@ from typing import Any
 from adjit._arrays.array import allocate
 from adjit._core import untracked
 from adjit._core.errors import ArgumentTypeError, GradientError
+from adjit._core.native import lib
 from adjit._core.recording import recording
 from adjit._devices.device import get_device
 from adjit._types.annotations import element_type, type_of
@@ -73,3 +74,14 @@ def check_unchanged(noted: dict[Parameter, str], what: str, remedy: str) -> None
                 f"{parameter!r} was {value} when {what} would use that value; {remedy}, or keep"
                 " the value in an array"
             )
+
+
+def follow(value: Any) -> Any:
+    """A gradient can find its way back to an element that is passed on just as it was read."""
+    if not isinstance(value, untracked.MarkedScalar) or value._holder is None:
+        return value
+    origin = untracked.origin_of(value)
+    if origin is None or recording.tape() is None or lib.aj_is_forward() or lib.aj_is_capturing():
+        return value
+    origin.scopes[-1].followed = origin
+    return FollowedElement(value)

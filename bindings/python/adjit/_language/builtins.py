@@ -8,55 +8,56 @@ __all__ = [
     "abs", "acos", "add", "argmax", "argmin", "asin", "atan", "atan2", "atomic_add", "atomic_and",
     "atomic_cas", "atomic_exch", "atomic_max", "atomic_min", "atomic_or", "atomic_sub",
     "atomic_xor", "bit_and", "bit_count", "bit_or", "bit_xor", "block_barrier", "block_dim",
-    "block_thread", "bvh_get_group_root", "bvh_query_aabb", "bvh_query_aabb_tiled",
-    "bvh_query_capsule", "bvh_query_next", "bvh_query_next_tiled", "bvh_query_ray",
-    "bvh_query_ray_tiled", "bvh_query_sphere", "cast", "cbrt", "ceil", "clamp",
-    "closest_point_edge_edge", "copysign", "cos", "cosh", "cross", "curlnoise", "cw_div", "cw_mul",
-    "ddot", "degrees", "determinant", "diag", "div", "div_approx", "dot", "eig3", "erf", "erfc",
-    "erfcinv", "erfinv", "exp", "expect_eq", "expect_near", "expect_neq", "floor", "floordiv",
-    "fma", "frac", "get_diag", "hash_grid_point_id", "hash_grid_query", "hash_grid_query_next",
-    "identity", "intersect_tri_tri", "inverse", "inverse_approx", "invert", "isfinite", "isinf",
-    "isnan", "iter_next", "len", "length", "length_sq", "lerp", "log", "log10", "log2",
-    "lower_bound", "lshift", "matmul", "matrix_from_cols", "matrix_from_rows", "max",
-    "mesh_eval_face_normal", "mesh_eval_position", "mesh_eval_velocity", "mesh_get", "mesh_get_bvh",
-    "mesh_get_group_root", "mesh_get_index", "mesh_get_point", "mesh_get_velocity",
-    "mesh_query_aabb", "mesh_query_aabb_next", "mesh_query_aabb_next_tiled",
-    "mesh_query_aabb_tiled", "mesh_query_furthest_point_no_sign", "mesh_query_next",
-    "mesh_query_point", "mesh_query_point_no_sign", "mesh_query_point_sign_normal",
-    "mesh_query_point_sign_parity", "mesh_query_point_sign_winding_number", "mesh_query_ray",
-    "mesh_query_ray_anyhit", "mesh_query_ray_count_intersections", "mesh_query_sphere", "min",
-    "mod", "mul", "neg", "noise", "nonzero", "norm_huber", "norm_l1", "norm_l2",
-    "norm_pseudo_huber", "normalize", "outer", "pnoise", "poisson", "polar2", "polar3", "pos",
-    "pow", "print", "printf", "qr3", "quat_between_vectors", "quat_from_axis_angle",
-    "quat_from_euler", "quat_from_matrix", "quat_identity", "quat_inverse", "quat_rotate",
-    "quat_rotate_inv", "quat_rpy", "quat_slerp", "quat_to_axis_angle", "quat_to_euler",
-    "quat_to_matrix", "quat_to_rpy", "quat_twist", "quat_twist_angle", "quat_twist_angle_signed",
-    "radians", "rand_init", "randf", "randi", "randn", "randu", "rint", "round", "rshift",
-    "sample_cdf", "sample_triangle", "sample_unit_cube", "sample_unit_disk",
-    "sample_unit_hemisphere", "sample_unit_hemisphere_surface", "sample_unit_ring",
-    "sample_unit_sphere", "sample_unit_sphere_surface", "sample_unit_square", "sign", "sin", "sinh",
-    "skew", "smooth_normalize", "smoothstep", "spatial_adjoint", "spatial_bottom", "spatial_cross",
-    "spatial_cross_dual", "spatial_dot", "spatial_top", "sqrt", "step", "stop_gradient", "sub",
-    "svd2", "svd3", "tan", "tanh", "texture_sample", "tid", "tile", "tile_arange", "tile_argmax",
-    "tile_argmin", "tile_assign", "tile_astype", "tile_atomic_add", "tile_atomic_add_indexed",
-    "tile_axpy", "tile_broadcast", "tile_bvh_query_aabb", "tile_bvh_query_next",
-    "tile_bvh_query_ray", "tile_cholesky", "tile_cholesky_inplace", "tile_cholesky_solve",
-    "tile_cholesky_solve_inplace", "tile_copy", "tile_diag_add", "tile_dot", "tile_empty",
-    "tile_extract", "tile_fft", "tile_fill", "tile_from_thread", "tile_full", "tile_ifft",
-    "tile_ldlt", "tile_load", "tile_load_indexed", "tile_lower_solve", "tile_lower_solve_inplace",
-    "tile_lu", "tile_map", "tile_matmul", "tile_max", "tile_mesh_query_aabb",
-    "tile_mesh_query_aabb_next", "tile_min", "tile_ones", "tile_query_valid", "tile_randf",
-    "tile_randi", "tile_reduce", "tile_reshape", "tile_scan_exclusive", "tile_scan_inclusive",
-    "tile_scan_max_inclusive", "tile_scan_min_inclusive", "tile_scatter_add", "tile_scatter_masked",
-    "tile_slice_indexed", "tile_sort", "tile_squeeze", "tile_stack", "tile_stack_clear",
-    "tile_stack_count", "tile_stack_pop", "tile_stack_push", "tile_store", "tile_store_indexed",
-    "tile_sum", "tile_take", "tile_transpose", "tile_upper_solve", "tile_upper_solve_inplace",
-    "tile_view", "tile_zeros", "trace", "transform_compose", "transform_decompose",
-    "transform_from_matrix", "transform_get_rotation", "transform_get_translation",
-    "transform_identity", "transform_inverse", "transform_multiply", "transform_point",
-    "transform_set_rotation", "transform_set_translation", "transform_to_matrix", "transform_twist",
-    "transform_vector", "transform_wrench", "transpose", "trunc", "unot", "untile",
-    "velocity_at_point", "where",
+    "block_thread", "bsr_block_index", "bsr_row_index", "bvh_get_group_root", "bvh_query_aabb",
+    "bvh_query_aabb_tiled", "bvh_query_capsule", "bvh_query_next", "bvh_query_next_tiled",
+    "bvh_query_ray", "bvh_query_ray_tiled", "bvh_query_sphere", "cast", "cbrt", "ceil", "cholesky",
+    "clamp", "closest_point_edge_edge", "copysign", "cos", "cosh", "cross", "curlnoise", "cw_div",
+    "cw_mul", "ddot", "degrees", "determinant", "diag", "div", "div_approx", "dot", "eig3", "erf",
+    "erfc", "erfcinv", "erfinv", "exp", "expect_eq", "expect_near", "expect_neq", "expm1", "floor",
+    "floordiv", "fma", "frac", "get_diag", "hash_grid_point_id", "hash_grid_query",
+    "hash_grid_query_next", "hypot", "identity", "intersect_tri_tri", "inverse", "inverse_approx",
+    "invert", "isfinite", "isinf", "isnan", "iter_next", "len", "length", "length_sq", "lerp",
+    "lgamma", "log", "log10", "log1p", "log2", "lower_bound", "lshift", "matmul",
+    "matrix_from_cols", "matrix_from_rows", "max", "mesh_eval_face_normal", "mesh_eval_position",
+    "mesh_eval_velocity", "mesh_get", "mesh_get_bvh", "mesh_get_group_root", "mesh_get_index",
+    "mesh_get_point", "mesh_get_velocity", "mesh_query_aabb", "mesh_query_aabb_next",
+    "mesh_query_aabb_next_tiled", "mesh_query_aabb_tiled", "mesh_query_furthest_point_no_sign",
+    "mesh_query_next", "mesh_query_point", "mesh_query_point_no_sign",
+    "mesh_query_point_sign_normal", "mesh_query_point_sign_parity",
+    "mesh_query_point_sign_winding_number", "mesh_query_ray", "mesh_query_ray_anyhit",
+    "mesh_query_ray_count_intersections", "mesh_query_sphere", "min", "mod", "mul", "neg", "noise",
+    "nonzero", "norm_huber", "norm_l1", "norm_l2", "norm_pseudo_huber", "normalize", "outer",
+    "pnoise", "poisson", "polar2", "polar3", "pos", "pow", "print", "printf", "qr3",
+    "quat_between_vectors", "quat_from_axis_angle", "quat_from_euler", "quat_from_matrix",
+    "quat_identity", "quat_inverse", "quat_rotate", "quat_rotate_inv", "quat_rpy", "quat_slerp",
+    "quat_to_axis_angle", "quat_to_euler", "quat_to_matrix", "quat_to_rpy", "quat_twist",
+    "quat_twist_angle", "quat_twist_angle_signed", "radians", "rand_init", "randf", "randi",
+    "randn", "randu", "rint", "round", "rshift", "sample_cdf", "sample_triangle",
+    "sample_unit_cube", "sample_unit_disk", "sample_unit_hemisphere",
+    "sample_unit_hemisphere_surface", "sample_unit_ring", "sample_unit_sphere",
+    "sample_unit_sphere_surface", "sample_unit_square", "sign", "sin", "sinh", "skew",
+    "smooth_normalize", "smoothstep", "softplus", "solve", "spatial_adjoint", "spatial_bottom",
+    "spatial_cross", "spatial_cross_dual", "spatial_dot", "spatial_top", "sqrt", "step",
+    "stop_gradient", "sub", "svd2", "svd3", "tan", "tanh", "texture_sample", "tid", "tile",
+    "tile_arange", "tile_argmax", "tile_argmin", "tile_assign", "tile_astype", "tile_atomic_add",
+    "tile_atomic_add_indexed", "tile_axpy", "tile_broadcast", "tile_bvh_query_aabb",
+    "tile_bvh_query_next", "tile_bvh_query_ray", "tile_cholesky", "tile_cholesky_inplace",
+    "tile_cholesky_solve", "tile_cholesky_solve_inplace", "tile_copy", "tile_diag_add", "tile_dot",
+    "tile_empty", "tile_extract", "tile_fft", "tile_fill", "tile_from_thread", "tile_full",
+    "tile_ifft", "tile_ldlt", "tile_load", "tile_load_indexed", "tile_lower_solve",
+    "tile_lower_solve_inplace", "tile_lu", "tile_map", "tile_matmul", "tile_max",
+    "tile_mesh_query_aabb", "tile_mesh_query_aabb_next", "tile_min", "tile_ones",
+    "tile_query_valid", "tile_randf", "tile_randi", "tile_reduce", "tile_reshape",
+    "tile_scan_exclusive", "tile_scan_inclusive", "tile_scan_max_inclusive",
+    "tile_scan_min_inclusive", "tile_scatter_add", "tile_scatter_masked", "tile_slice_indexed",
+    "tile_sort", "tile_squeeze", "tile_stack", "tile_stack_clear", "tile_stack_count",
+    "tile_stack_pop", "tile_stack_push", "tile_store", "tile_store_indexed", "tile_sum",
+    "tile_take", "tile_transpose", "tile_upper_solve", "tile_upper_solve_inplace", "tile_view",
+    "tile_zeros", "trace", "transform_compose", "transform_decompose", "transform_from_matrix",
+    "transform_get_rotation", "transform_get_translation", "transform_identity",
+    "transform_inverse", "transform_multiply", "transform_point", "transform_set_rotation",
+    "transform_set_translation", "transform_to_matrix", "transform_twist", "transform_vector",
+    "transform_wrench", "transpose", "trunc", "unot", "untile", "velocity_at_point", "where",
 ]
 
 abs = Builtin('abs', 'The absolute value. Its gradient at zero is zero.\n\n    abs(x: T) -> T where T: Scalar')
@@ -83,6 +84,8 @@ bit_xor = Builtin('bit_xor', '`a ^ b`.\n\n    bit_xor(a, b)')
 block_barrier = Builtin('block_barrier', "Waits for the block's other threads, and makes what they wrote to arrays visible.\n\n    block_barrier()")
 block_dim = Builtin('block_dim', 'How many threads a block has. It is a constant.\n\n    block_dim()')
 block_thread = Builtin('block_thread', "This thread's number within its block.\n\n    block_thread()")
+bsr_block_index = Builtin('bsr_block_index', 'The slot of the block at `row` and `col`, or -1 if the matrix does not store it.\n\n    bsr_block_index(row: i32, col: i32, bsr_offsets: i32[], bsr_columns: i32[]) -> i32\n\nThe same for padded rows.\n\n    bsr_block_index(row: i32, col: i32, bsr_offsets: i32[], bsr_columns: i32[], bsr_row_counts: i32[]) -> i32')
+bsr_row_index = Builtin('bsr_row_index', 'The row that holds slot `block_index` of a matrix in block sparse rows, or -1 if none does.\n\n    bsr_row_index(offsets: i32[], row_count: i32, block_index: i32) -> i32\n\nThe same for padded rows, whose spare slots are in no row. Empty `row_counts` mean compact\nrows.\n\n    bsr_row_index(offsets: i32[], row_count: i32, block_index: i32, row_counts: i32[]) -> i32')
 bvh_get_group_root = Builtin('bvh_get_group_root', 'The `root` that confines a query to the items of `group`. If there are none, it is -1, which\nstands for all items.\n\n    bvh_get_group_root(id: u64, group: i32) -> i32')
 bvh_query_aabb = Builtin('bvh_query_aabb', 'Starts a query for the box from `low` to `high`.\n\n    bvh_query_aabb(id: u64, low: vec3, high: vec3, root: i32 = -1) -> BvhQuery')
 bvh_query_aabb_tiled = Builtin('bvh_query_aabb_tiled', 'The same as `tile_bvh_query_aabb`.\n\n    bvh_query_aabb_tiled(id: u64, low: vec3, high: vec3)')
@@ -95,6 +98,7 @@ bvh_query_sphere = Builtin('bvh_query_sphere', 'Starts a query for a sphere. A n
 cast = Builtin('cast', 'The bits of `a`, read as `dtype`, which has the same size.\n\n    cast(a, dtype)')
 cbrt = Builtin('cbrt', 'The cube root.\n\n    cbrt(x: T) -> T where T: Float')
 ceil = Builtin('ceil', 'The least whole number that is not below `x`.\n\n    ceil(x: T) -> T where T: Float')
+cholesky = Builtin('cholesky', 'The lower triangular `L` of `a = L @ transpose(L)`, from the lower triangle of `a`. It has a\nNaN or an infinity, or a zero on its diagonal, unless `a` is positive definite.\n\n    cholesky(a: mat<N, N, T>) -> mat<N, N, T> where T: Float')
 clamp = Builtin('clamp', '`x`, limited to [low, high]: `min(max(low, x), high)`.\n\n    clamp(x: T, low: T, high: T) -> T where T: Scalar')
 closest_point_edge_edge = Builtin('closest_point_edge_edge', 'The closest points of the segments from `p1` to `q1` and from `p2` to `q2`, as a vector: how\nfar along each segment, from 0 to 1, and the distance between them. A segment whose squared\nlength is at most `epsilon` counts as its start.\n\n    closest_point_edge_edge(p1: vec<3, T>, q1: vec<3, T>, p2: vec<3, T>, q2: vec<3, T>, epsilon: T) -> vec<3, T> where T: Float')
 copysign = Builtin('copysign', 'The size of `x` with the sign of `y`.\n\n    copysign(x: T, y: T) -> T where T: Float')
@@ -120,6 +124,7 @@ exp = Builtin('exp', 'e to the power `x`.\n\n    exp(x: T) -> T where T: Float')
 expect_eq = Builtin('expect_eq', 'Checks that `a` equals `b`.\n\n    expect_eq(a, b)')
 expect_near = Builtin('expect_near', 'Checks that each component of `a` is within `tolerance` of that of `b`. NaN is near only to\nNaN.\n\n    expect_near(a: T, b: T, tolerance = 1e-6)')
 expect_neq = Builtin('expect_neq', 'Checks that `a` differs from `b`.\n\n    expect_neq(a, b)')
+expm1 = Builtin('expm1', '`exp(x) - 1`, with all its digits near zero.\n\n    expm1(x: T) -> T where T: Float')
 floor = Builtin('floor', 'The greatest whole number that is not above `x`.\n\n    floor(x: T) -> T where T: Float')
 floordiv = Builtin('floordiv', '`a / b`, rounded down: `a ~/ b` in kernel IR and `a // b` in Python.\n\n    floordiv(a, b)')
 fma = Builtin('fma', '`a * b + c`, rounded once.\n\n    fma(a: T, b: T, c: T) -> T where T: Float')
@@ -128,6 +133,7 @@ get_diag = Builtin('get_diag', 'The diagonal of a square matrix.\n\n    get_diag
 hash_grid_point_id = Builtin('hash_grid_point_id', 'The point at position `index` when they are sorted by cell, or -1 if the grid has none.\nThreads that take their points in this order share most of their neighbours, which is much\nfaster.\n\n    hash_grid_point_id(id: u64, index: i32) -> i32')
 hash_grid_query = Builtin('hash_grid_query', "Starts a search for the points within `max_dist` of `point`. It gives each of them once, and\nalso the others in the same cells, so test the distance. With `group`, it gives only that\ngroup's points, if the grid was built with groups. `for index in query` loops over them.\n\n    hash_grid_query(id: u64, point: vec<3, T>, max_dist: T) -> HashGridQuery where T: Float\n    hash_grid_query(id: u64, point: vec<3, T>, max_dist: T, group: i32) -> HashGridQuery where T: Float")
 hash_grid_query_next = Builtin('hash_grid_query_next', "Sets `index` to the query's next point, as an index into the array that the grid was built\nfrom. When there are no more it gives false, and leaves `index` as it is.\n\n    hash_grid_query_next(inout query: HashGridQuery, inout index: i32) -> bool")
+hypot = Builtin('hypot', '`sqrt(a * a + b * b)`, with no overflow or underflow on the way.\n\n    hypot(a: T, b: T) -> T where T: Float')
 identity = Builtin('identity', 'The `n` by `n` identity matrix.\n\n    identity(n, dtype = f32)')
 intersect_tri_tri = Builtin('intersect_tri_tri', '1 if the triangles `v0, v1, v2` and `u0, u1, u2` overlap or touch, else 0. They may lie in\none plane, and may have no area.\n\n    intersect_tri_tri(v0: vec<3, T>, v1: vec<3, T>, v2: vec<3, T>, u0: vec<3, T>, u1: vec<3, T>, u2: vec<3, T>) -> i32 where T: Float')
 inverse = Builtin('inverse', 'The inverse, for 2 to 4 rows. It is zero if the determinant is zero.\n\n    inverse(a: mat<N, N, T>) -> mat<N, N, T> where T: Float, N >= 2, N <= 4')
@@ -141,8 +147,10 @@ len = Builtin('len', "The number of components of a vector, quaternion, transfor
 length = Builtin('length', 'The Euclidean length. Its gradient at zero is zero.\n\n    length(a: vec<N, T>) -> T where T: Float\n    length(a: quat<T>) -> T')
 length_sq = Builtin('length_sq', 'The squared length: `dot(a, a)`.\n\n    length_sq(a: vec<N, T>) -> T where T: Scalar\n    length_sq(a: quat<T>) -> T')
 lerp = Builtin('lerp', '`a` at `t` = 0, `b` at `t` = 1, and the straight line through them elsewhere. `a` and `b`\nare floats, vectors, matrices, quaternions or transforms.\n\n    lerp(a, b, t)')
+lgamma = Builtin('lgamma', 'The logarithm of the size of the gamma function. It is infinite at 0, -1, -2 and so on.\n\n    lgamma(x: T) -> T where T: Float')
 log = Builtin('log', 'The natural logarithm.\n\n    log(x: T) -> T where T: Float')
 log10 = Builtin('log10', 'The logarithm to base 10.\n\n    log10(x: T) -> T where T: Float')
+log1p = Builtin('log1p', '`log(1 + x)`, with all its digits near zero.\n\n    log1p(x: T) -> T where T: Float')
 log2 = Builtin('log2', 'The logarithm to base 2.\n\n    log2(x: T) -> T where T: Float')
 lower_bound = Builtin('lower_bound', 'The index of the first element that is not less than `value`, in an array sorted upwards or\nin its part [arr_begin, arr_end). If all are less, it is the last index.\n\n    lower_bound(arr: T[], value: T) -> i32 where T: Scalar\n    lower_bound(arr: T[], arr_begin: i32, arr_end: i32, value: T) -> i32 where T: Scalar')
 lshift = Builtin('lshift', '`a << b`. The count is taken modulo the number of bits.\n\n    lshift(a, b)')
@@ -237,6 +245,8 @@ sinh = Builtin('sinh', 'The hyperbolic sine.\n\n    sinh(x: T) -> T where T: Flo
 skew = Builtin('skew', 'The matrix that takes a cross product: `skew(a) * b` is `cross(a, b)`.\n\n    skew(vec: vec<3, T>) -> mat<3, 3, T> where T: Scalar')
 smooth_normalize = Builtin('smooth_normalize', 'A direction that is smooth at zero: `v / norm_pseudo_huber(v, delta)`.\n\n    smooth_normalize(v: vec<N, T>, delta: T = 1.0) -> vec<N, T> where T: Float')
 smoothstep = Builtin('smoothstep', '0 up to `x` = `a`, 1 from `x` = `b`, and between them the cubic that is level at both ends.\n\n    smoothstep(a: T, b: T, x: T) -> T where T: Float')
+softplus = Builtin('softplus', '`log(1 + exp(x))`, which does not overflow.\n\n    softplus(x: T) -> T where T: Float')
+solve = Builtin('solve', 'The `x` of `a @ x = b`, by elimination with partial pivoting. It is zero if a pivot is.\n\n    solve(a: mat<N, N, T>, b: vec<N, T>) -> vec<N, T> where T: Float\n\nThe same for each column of `b`.\n\n    solve(a: mat<N, N, T>, b: mat<N, C, T>) -> mat<N, C, T> where T: Float')
 spatial_adjoint = Builtin('spatial_adjoint', 'The 6 by 6 matrix with `r` twice on its diagonal, `s` at the lower left and zero at the\nupper right.\n\n    spatial_adjoint(r: mat<3, 3, T>, s: mat<3, 3, T>) -> mat<6, 6, T> where T: Float')
 spatial_bottom = Builtin('spatial_bottom', 'The linear part: the last three components.\n\n    spatial_bottom(svec: vec<6, T>) -> vec<3, T> where T: Float')
 spatial_cross = Builtin('spatial_cross', 'The rate at which the twist `b` changes when it is carried along by the twist `a`.\n\n    spatial_cross(a: vec<6, T>, b: vec<6, T>) -> vec<6, T> where T: Float')

@@ -267,6 +267,35 @@ def block_thread() -> Any:
         block_thread()
     """
 
+@overload
+def bsr_block_index(row: Any, col: Any, bsr_offsets: Any, bsr_columns: Any) -> Any:
+    """The slot of the block at `row` and `col`, or -1 if the matrix does not store it.
+
+        bsr_block_index(row: i32, col: i32, bsr_offsets: i32[], bsr_columns: i32[]) -> i32
+
+    The same for padded rows.
+
+        bsr_block_index(row: i32, col: i32, bsr_offsets: i32[], bsr_columns: i32[], bsr_row_counts: i32[]) -> i32
+    """
+
+@overload
+def bsr_block_index(row: Any, col: Any, bsr_offsets: Any, bsr_columns: Any, bsr_row_counts: Any) -> Any: ...
+
+@overload
+def bsr_row_index(offsets: Any, row_count: Any, block_index: Any) -> Any:
+    """The row that holds slot `block_index` of a matrix in block sparse rows, or -1 if none does.
+
+        bsr_row_index(offsets: i32[], row_count: i32, block_index: i32) -> i32
+
+    The same for padded rows, whose spare slots are in no row. Empty `row_counts` mean compact
+    rows.
+
+        bsr_row_index(offsets: i32[], row_count: i32, block_index: i32, row_counts: i32[]) -> i32
+    """
+
+@overload
+def bsr_row_index(offsets: Any, row_count: Any, block_index: Any, row_counts: Any) -> Any: ...
+
 def bvh_get_group_root(id: Any, group: Any) -> Any:
     """The `root` that confines a query to the items of `group`. If there are none, it is -1, which
     stands for all items.
@@ -341,6 +370,13 @@ def ceil(x: Any) -> Any:
     """The least whole number that is not below `x`.
 
         ceil(x: T) -> T where T: Float
+    """
+
+def cholesky(a: Any) -> Any:
+    """The lower triangular `L` of `a = L @ transpose(L)`, from the lower triangle of `a`. It has a
+    NaN or an infinity, or a zero on its diagonal, unless `a` is positive definite.
+
+        cholesky(a: mat<N, N, T>) -> mat<N, N, T> where T: Float
     """
 
 def clamp(x: Any, low: Any, high: Any) -> Any:
@@ -517,6 +553,12 @@ def expect_neq(a: Any, b: Any) -> Any:
         expect_neq(a, b)
     """
 
+def expm1(x: Any) -> Any:
+    """`exp(x) - 1`, with all its digits near zero.
+
+        expm1(x: T) -> T where T: Float
+    """
+
 def floor(x: Any) -> Any:
     """The greatest whole number that is not above `x`.
 
@@ -573,6 +615,12 @@ def hash_grid_query_next(query: Any, index: Any) -> Any:
     from. When there are no more it gives false, and leaves `index` as it is.
 
         hash_grid_query_next(inout query: HashGridQuery, inout index: i32) -> bool
+    """
+
+def hypot(a: Any, b: Any) -> Any:
+    """`sqrt(a * a + b * b)`, with no overflow or underflow on the way.
+
+        hypot(a: T, b: T) -> T where T: Float
     """
 
 def identity(n: Any, dtype: Any = ...) -> Any:
@@ -667,6 +715,12 @@ def lerp(a: Any, b: Any, t: Any) -> Any:
         lerp(a, b, t)
     """
 
+def lgamma(x: Any) -> Any:
+    """The logarithm of the size of the gamma function. It is infinite at 0, -1, -2 and so on.
+
+        lgamma(x: T) -> T where T: Float
+    """
+
 def log(x: Any) -> Any:
     """The natural logarithm.
 
@@ -677,6 +731,12 @@ def log10(x: Any) -> Any:
     """The logarithm to base 10.
 
         log10(x: T) -> T where T: Float
+    """
+
+def log1p(x: Any) -> Any:
+    """`log(1 + x)`, with all its digits near zero.
+
+        log1p(x: T) -> T where T: Float
     """
 
 def log2(x: Any) -> Any:
@@ -1407,6 +1467,22 @@ def smoothstep(a: Any, b: Any, x: Any) -> Any:
     """0 up to `x` = `a`, 1 from `x` = `b`, and between them the cubic that is level at both ends.
 
         smoothstep(a: T, b: T, x: T) -> T where T: Float
+    """
+
+def softplus(x: Any) -> Any:
+    """`log(1 + exp(x))`, which does not overflow.
+
+        softplus(x: T) -> T where T: Float
+    """
+
+def solve(a: Any, b: Any) -> Any:
+    """The `x` of `a @ x = b`, by elimination with partial pivoting. It is zero if a pivot is.
+
+        solve(a: mat<N, N, T>, b: vec<N, T>) -> vec<N, T> where T: Float
+
+    The same for each column of `b`.
+
+        solve(a: mat<N, N, T>, b: mat<N, C, T>) -> mat<N, C, T> where T: Float
     """
 
 def spatial_adjoint(r: Any, s: Any) -> Any:

@@ -149,11 +149,12 @@ class Kernel:
 class TextKernel(Kernel):
     """A kernel that was written in kernel IR. Its arguments travel as the types that they have."""
 
-    def __init__(self, module: Module, name: str) -> None:
+    def __init__(self, module: Module, name: str, handle: int = 0) -> None:
+        """It takes over `handle`, or else finds the name in the module."""
         self.key = self.__name__ = self.__qualname__ = name
         self.module = module
         self.options = Options({}, self._set_option)
-        handle = create(lib.aj_module_get_kernel, module._handle, name.encode())
+        handle = handle or create(lib.aj_module_get_kernel, module._handle, name.encode())
         parameters: dict[str, Any] = {}
         while parameter := lib.aj_kernel_param_at(handle, len(parameters), None):
             parameters[parameter.decode()] = None

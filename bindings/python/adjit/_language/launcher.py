@@ -16,6 +16,7 @@ from typing import Any, TypeAlias
 
 from adjit._core.native import (
     ARG_ARRAY,
+    ARG_FLOAT,
     ARG_UNION_FORMATS,
     ARG_VALUE,
     address_of,
@@ -103,6 +104,8 @@ def _fields(name: str, parameter: str, declared: Any, scope: dict[str, Any]) -> 
         return f"{len(_NO_ARRAY)}s", f"no_array if {name} is None else {name}._argument"
 
     union, size = name, 0
+    if kind == ARG_FLOAT:
+        union = f"{name}.real"  # which an array of one float lacks
     if kind == ARG_VALUE:
         union, size = _value_address(name, declared, scope), size_in_bytes(declared)
     scope[f"{name}_start"] = struct.pack("=II", kind, size)

@@ -11,6 +11,7 @@ import numpy as np
 import adjit as wp
 from adjit._arrays.array import array, require_array
 from adjit._arrays.held import holds_arrays
+from adjit._arrays.whole import WholeArray
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._devices.device import Device, DeviceLike
 from adjit._types.annotations import ArrayType, is_generic
@@ -34,7 +35,7 @@ def _copy(dest: Any, src: Any) -> None:
         dest[i, j, k, m] = src[i, j, k, m]
 
 
-class indexedarray(StructValue):
+class indexedarray(WholeArray, StructValue):
     """The elements of `data` at `indices`, which has an int32 array or None for each axis.
 
     Kernels read and write them in place. `indexedarray[dtype]` and `indexedarray(dtype=dtype)`

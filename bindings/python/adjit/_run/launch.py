@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 from adjit._arrays import protocols
-from adjit._arrays.parameter import FollowedElement
+from adjit._arrays.parameter import follow
 from adjit._core import untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import LAUNCH_ADJOINT, LAUNCH_UNRECORDED, check, lib, pending_log
-from adjit._core.recording import recording
 from adjit._core.untracked import reading_scopes
 from adjit._devices.device import Device, DeviceLike, get_device, known_devices
 from adjit._devices.launch_config import Blocks, launch_config, plain_config, with_untracked
@@ -171,21 +170,10 @@ class Launch:
         config = launch_config(self._dim, self.device, flags, self.block_dim)
         loaded = self.kernel._load()
         if reading_scopes:
-            args = [_follow(value) for value in args]
+            args = [follow(value) for value in args]
             values = [value for value in args if not protocols.is_array(value)]
             if origin := untracked.origin_of([values, [value for _, value in loaded.captures]]):
                 cause = origin.cause()
                 config = with_untracked(config, cause)
         check(loaded.launcher(config, args))
         return None
-
-
-def _follow(value: Any) -> Any:
-    """A gradient can find its way back to an element that is passed on just as it was read."""
-    if not isinstance(value, untracked.MarkedScalar) or value._holder is None:
-        return value
-    origin = untracked.origin_of(value)
-    if origin is None or recording.tape() is None or lib.aj_is_forward() or lib.aj_is_capturing():
-        return value
-    origin.scopes[-1].followed = origin
-    return FollowedElement(value)

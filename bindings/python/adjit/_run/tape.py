@@ -15,6 +15,7 @@ from adjit._core import native, untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError, Error, GradientError
 from adjit._core.native import Owner, check, create, lib
 from adjit._core.recording import no_tape, recording
+from adjit._types.layout import squeeze
 from adjit._types.structs import StructValue
 
 
@@ -96,13 +97,15 @@ class Tape(Owner):
         """
         if grads is not None and not isinstance(grads, Mapping):
             raise ArgumentTypeError("`grads` needs a dictionary, such as {output: its_gradient}")
-        seeds = []
+        seeds, reshaped = [], []  # which keeps those alive
         if loss is not None:
             require_array(loss, "the loss")
             seeds.append(struct.pack(native.SEED_FORMAT, loss._array_handle, 0))
         for output, gradient in (grads or {}).items():
             require_array(output, "each key of `grads`")
             require_array(gradient, "each value of `grads`")
+            if gradient.shape != output.shape and squeeze(gradient.shape) == squeeze(output.shape):
+                reshaped.append(gradient := gradient.contiguous().reshape(output.shape))
             handles = (output._array_handle, gradient._array_handle)
             seeds.append(struct.pack(native.SEED_FORMAT, *handles))
         check(lib.aj_tape_backward(self._handle, b"".join(seeds), len(seeds)))

@@ -23,10 +23,10 @@ _SCALARS = {scalar._spelling_: scalar for scalar in SCALAR_TYPES}
 
 
 @cache
-def _parse_type(spelling: str) -> Any:
+def parse_type(spelling: str) -> Any:
     """The class, or tuple of classes, that the library's name for a type stands for."""
     if spelling.startswith("("):
-        return tuple(map(_parse_type, re.findall(r"\w+(?:<[^>]*>)?", spelling)))
+        return tuple(map(parse_type, re.findall(r"\w+(?:<[^>]*>)?", spelling)))
     name, *parameters = re.findall(r"\w+", spelling)
     if not parameters:
         return _SCALARS.get(name) or getattr(named_types, name)
@@ -40,7 +40,7 @@ def _parse_type(spelling: str) -> Any:
 
 @cache
 def _result_layout(spelling: str) -> tuple[tuple[Any, ...], np.dtype[Any]]:
-    kind = _parse_type(spelling)
+    kind = parse_type(spelling)
     parts = kind if isinstance(kind, tuple) else (kind,)
     return parts, np.dtype([("", part._numpy_, part._shape_) for part in parts], align=True)
 

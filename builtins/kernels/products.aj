@@ -1,0 +1,60 @@
+// Matrices times vectors: y = alpha * A @ x + beta * y, where y is not read if beta is zero.
+//
+// Indices from a sparse matrix are unsigned, so that a negative one is a fault.
+
+func working(v: vec<N, T>) { return vec<N, typeof(_working(T()))>(v) }
+func working(m: mat<R, C, T>) { return mat<R, C, typeof(_working(T()))>(m) }
+
+func blend(inout cell: vec<N, T>, alpha: f64, sum: vec<N, W>, beta: f64) {
+    let term = W(alpha) * sum
+    cell = vec<N, T>(term if beta == 0 else term + W(beta) * working(cell))
+}
+
+kernel scale_vector(beta: f64, y: vec<N, T>[]) {
+    y[tid()] = T(beta) * y[tid()]
+}
+
+kernel multiply_rows(alpha: f64, pattern: P, values: mat<R, C, T>[], x: vec<C, T>[],
+                     beta: f64, y: vec<R, T>[]) options(check_bounds=true) {
+    let row = tid()
+    let first, end = _slots_of(pattern, row)
+    var sum = working(vec<R, T>())
+    for slot in first..end {
+        sum += working(values[u32(slot)]) * working(x[u32(pattern.columns[u32(slot)])])
+    }
+    blend(y[row], alpha, sum, beta)
+}
+
+// Neighbouring threads take neighbouring blocks of one row.
+kernel add_long_rows(alpha: f64, pattern: P, values: mat<R, C, T>[], x: vec<C, T>[],
+                     lanes: i32, y: vec<R, T>[]) options(check_bounds=true) {
+    let row, lane = tid()
+    let first, end = _slots_of(pattern, row)
+    var sum = working(vec<R, T>())
+    for slot in range(first + lane, end, lanes) {
+        sum += working(values[u32(slot)]) * working(x[u32(pattern.columns[u32(slot)])])
+    }
+    y[row] += vec<R, T>(sum.dtype(alpha) * sum)
+}
+
+kernel add_columns(alpha: f64, pattern: P, values: mat<R, C, T>[], x: vec<R, T>[],
+                   y: vec<C, T>[]) options(check_bounds=true) {
+    let row = tid()
+    let first, end = _slots_of(pattern, row)
+    let weights = T(alpha) * x[row]
+    for slot in first..end { y[u32(pattern.columns[u32(slot)])] += weights * values[u32(slot)] }
+}
+
+kernel multiply_diagonal(alpha: f64, blocks: mat<R, C, T>[], x: vec<C, T>[], beta: f64,
+                         y: vec<R, T>[]) {
+    let i = tid()
+    blend(y[i], alpha, working(blocks[i]) * working(x[i]), beta)
+}
+
+kernel multiply_dense(alpha: f64, blocks: mat<R, C, T>[,], x: vec<C, T>[], beta: f64,
+                      y: vec<R, T>[]) {
+    let row = tid()
+    var sum = vec<R, f64>()
+    for column in 0..len(x) { sum += mat<R, C, f64>(blocks[row, column]) * vec<C, f64>(x[column]) }
+    blend(y[row], alpha, typeof(working(y[row]))(sum), beta)
+}
