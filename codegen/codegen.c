@@ -152,6 +152,8 @@ static void specialise(void *context)
     /* An adjoint has its calls from differentiation. */
     if (!has_calls(p->fn) && !has_gradients(p->fn))
         RUN(p, pass_enclose_calls);
+    if (p->fn->insts.count > IR_LONGEST_WHOLE_FUNCTION)
+        RUN(p, pass_split);
     if (has_calls(p->fn)) {
         RUN(p, pass_constants_first);
         RUN(p, pass_share_calls);

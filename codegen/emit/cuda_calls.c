@@ -1,6 +1,6 @@
-/* Calls, and the functions that they share. A function takes the formals and those of the kernel's
- * parameters that it uses, and returns a struct. It is written with the names and sites of the
- * first call to it. */
+/* Calls, and the functions that they share. A function takes locals, formals and those of the
+ * kernel's parameters that it uses, and returns a struct. It is written with the names and sites of
+ * the first call to it. */
 #include "codegen/emit/cuda_emitter.h"
 #include "codegen/ir/calls.h"
 
@@ -50,6 +50,10 @@ static void write_head(cuda_emitter *e, ir_value call)
     const cuda_function *made = e->function_of[call];
     for (uint32_t i = 0; i < made->captures.count; i++)
         text_printf(out, ", %s %s", made->captures.items[i].type, made->captures.items[i].name);
+    ir_value_list locals = ir_call_locals(e->memory, fn, call);
+    for (uint32_t i = 0; i < locals.count; i++)
+        text_printf(out, ", %s *%s", ir_type_name(ir_type_of(fn, locals.items[i])),
+                    cuda_value(e, locals.items[i]));
     ir_value body = ir_call_body(fn, call);
     for (ir_value formal = call + 1; formal < body; formal++)
         text_printf(out, ", %s %s", ir_type_name(ir_type_of(fn, formal)), cuda_value(e, formal));
@@ -101,6 +105,9 @@ void cuda_emit_call(cuda_emitter *e, const ir_value *order)
         cuda_capture(e, called->captures.items[i].type, called->captures.items[i].name);
         text_printf(&arguments, ", %s", called->captures.items[i].name);
     }
+    ir_value_list locals = ir_call_locals(e->memory, fn, call);
+    for (uint32_t i = 0; i < locals.count; i++)
+        text_printf(&arguments, ", %s", cuda_value(e, locals.items[i]));
     ir_value body = ir_call_body(fn, call);
     for (ir_value formal = call + 1; formal < body; formal++)
         text_printf(&arguments, ", %s", cuda_value(e, ir_at(fn, formal)->arg[0]));

@@ -1,5 +1,5 @@
-/* Calls, and the functions that they share. A function takes the mask and the formals, and fills in
- * a struct of results. It is written with the names and sites of the first call to it. */
+/* Calls, and the functions that they share. A function takes the mask, locals and formals, and
+ * fills in a struct of results. It is written with the names and sites of the first call to it. */
 #include "codegen/emit/simd_internal.h"
 #include "codegen/ir/calls.h"
 
@@ -44,6 +44,10 @@ static void define_function(simd_emitter *e, ir_value call)
 
     text formals = {.memory = e->memory};
     text_puts(&formals, e->mask ? ", vbool mask" : "");
+    ir_value_list locals = ir_call_locals(e->memory, fn, call);
+    for (uint32_t i = 0; i < locals.count; i++)
+        text_printf(&formals, ", %s *restrict %s", simd_type(e, locals.items[i]),
+                    simd_name(e, locals.items[i]));
     for (ir_value formal = call + 1; formal < body; formal++)
         text_printf(&formals, ", %s %s", simd_type(e, formal), simd_name(e, formal));
     LINE(e,
@@ -73,6 +77,9 @@ void simd_emit_call(simd_emitter *e, ir_value call)
 
     text arguments = {.memory = e->memory};
     text_puts(&arguments, e->mask ? FORMAT(e, ", %s", e->mask) : "");
+    ir_value_list locals = ir_call_locals(e->memory, fn, call);
+    for (uint32_t i = 0; i < locals.count; i++)
+        text_printf(&arguments, ", %s", simd_name(e, locals.items[i]));
     ir_value body = ir_call_body(fn, call);
     for (ir_value formal = call + 1; formal < body; formal++)
         text_printf(&arguments, ", %s", simd_like(e, ir_at(fn, formal)->arg[0], formal));

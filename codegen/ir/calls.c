@@ -10,6 +10,22 @@ bool ir_is_in_call(const ir_func *fn, ir_value v)
     return v != 0;
 }
 
+ir_value_list ir_call_locals(arena *memory, const ir_func *fn, ir_value call)
+{
+    ir_value_list locals = {0};
+    for (ir_value v = call + 1; v < ir_at(fn, call)->link; v++) {
+        ir_value local = ir_at(fn, v)->arg[0];
+        if (local > call || ir_at(fn, local)->op != IR_LOCAL)
+            continue;
+        uint32_t i = 0;
+        while (i < locals.count && locals.items[i] != local)
+            i++;
+        if (i == locals.count)
+            PUSH(memory, &locals, local);
+    }
+    return locals;
+}
+
 ir_value ir_call_body(const ir_func *fn, ir_value call)
 {
     ir_value body = call + 1;
@@ -84,7 +100,8 @@ static bool is_same_input(void *context, ir_value user, ir_value in_a, ir_value 
     const ir_inst *inst = ir_at(search->fn, user);
     if (inst->op == IR_FORMAL && inst->region == search->call)
         return !search->kinds || search->kinds[in_a] == search->kinds[in_b];
-    return in_a == in_b && ir_is_constant(search->fn, in_a);
+    ir_op op = ir_at(search->fn, in_a)->op;
+    return in_a == in_b && (op == IR_CONSTANT || op == IR_LOCAL);
 }
 
 const ir_value *ir_find_callees(arena *memory, const ir_func *fn, const uint8_t *kinds)

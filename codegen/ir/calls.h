@@ -3,8 +3,8 @@
  * A call is a region, `if true` with the flag IR_CALL, that holds the callee's code, and whose phis
  * are its results. So every analysis sees a callee with the facts of its call, and inlining is only
  * dropping the flag. In a specialised function a call starts with an IR_FORMAL for each argument,
- * and uses nothing else from outside but constants. Emitters then write one function for all the
- * calls that are the same. */
+ * and uses nothing else from outside but constants and locals. Emitters then write one function for
+ * all the calls that are the same. */
 #pragma once
 
 #include "codegen/ir/ir.h"
@@ -13,6 +13,18 @@ static inline bool ir_is_call(const ir_inst *inst)
 {
     return inst->op == IR_IF && inst->flags & IR_CALL;
 }
+
+enum {
+    /* In instructions. A C compiler's time grows faster than a function's length, so a function of
+     * this length is split into parts of about that one, even if each is called only once. */
+    IR_LONGEST_WHOLE_FUNCTION = 8000,
+    IR_SHORTEST_PART = 1000
+};
+
+typedef LIST(ir_value) ir_value_list;
+
+/* The locals from outside a call that it uses. */
+ir_value_list ir_call_locals(arena *memory, const ir_func *fn, ir_value call);
 
 bool ir_is_in_call(const ir_func *fn, ir_value v);
 

@@ -1,5 +1,6 @@
 /* Making calls (codegen/ir/calls.h) of the code that lowering inlined, where that is large and
  * repeats. The locations of instructions tell which call each came from.
+ * pass_split() makes calls of long branches and loops, whatever they came from.
  * Needs:     FMAs that are formed already.
  * Invariant: every result keeps its bits, and effects their order.
  * Leaves:    indices and addresses visible to the code after a call, by computing them again. */
@@ -236,28 +237,72 @@ static void copy_range(encloser *e, ir_value first, ir_value last, const stretch
     }
 }
 
-ir_func *pass_enclose_calls(arena *memory, const ir_func *fn)
+static ir_func *enclose_all(encloser *e)
 {
-    if (fn->insts.count < LEAST_SAVED || fn->keeps_branches || fn->team ||
-        fn->block.form != IR_ONE_THREAD)
-        return ir_clone(memory, fn);
-
-    encloser e = {.r = rewrite_begin(memory, fn), .memory = memory};
-    e.starting = NEW_ARRAY(memory, stretch *, fn->insts.count);
-    find_stretches(&e, 1, fn->insts.count, NULL, NULL);
-    if (!choose_callees(&e))
-        return ir_clone(memory, fn);
-
-    e.last_use = NEW_ARRAY(memory, ir_value, fn->insts.count);
+    const ir_func *fn = e->r.from;
+    e->last_use = NEW_ARRAY(e->memory, ir_value, fn->insts.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         for (int i = 0; i < IR_MAX_OPERANDS; i++) {
             /* A carry takes its next value where its loop ends. */
             ir_value use = inst->op == IR_CARRY && i ? ir_at(fn, inst->region)->link : v;
-            e.last_use[inst->arg[i]] =
-                use > e.last_use[inst->arg[i]] ? use : e.last_use[inst->arg[i]];
+            if (use > e->last_use[inst->arg[i]])
+                e->last_use[inst->arg[i]] = use;
         }
     }
-    copy_range(&e, 1, fn->insts.count, e.starting[1]);
-    return e.r.to;
+    copy_range(e, 1, fn->insts.count, e->starting[1]);
+    return e->r.to;
+}
+
+static bool can_have_calls(const ir_func *fn)
+{
+    return !fn->keeps_branches && !fn->team && fn->block.form == IR_ONE_THREAD;
+}
+
+ir_func *pass_enclose_calls(arena *memory, const ir_func *fn)
+{
+    if (fn->insts.count < LEAST_SAVED || !can_have_calls(fn))
+        return ir_clone(memory, fn);
+
+    encloser e = {.r = rewrite_begin(memory, fn), .memory = memory};
+    e.starting = NEW_ARRAY(memory, stretch *, fn->insts.count);
+    find_stretches(&e, 1, fn->insts.count, NULL, NULL);
+    return choose_callees(&e) ? enclose_all(&e) : ir_clone(memory, fn);
+}
+
+/* ------------------------------------------------------------------ splitting a long function */
+
+/* Gives how many of the instructions stay outside calls. */
+static uint32_t find_parts(encloser *e, callee *part, ir_value first, ir_value last)
+{
+    const ir_func *fn = e->r.from;
+    uint32_t left = 0;
+    for (ir_value v = first; v < last; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (!ir_opens_region(inst->op)) {
+            left += inst->op != IR_CONSTANT;
+            continue;
+        }
+
+        stretch found = {.first = v, .last = ir_next(fn, v), .function = part};
+        found.size = find_parts(e, part, v + 1, found.last);
+        if (found.size >= IR_SHORTEST_PART && !ir_is_call(inst))
+            e->starting[v] = arena_copy(e->memory, &found, 1, sizeof found);
+        else if (!ir_is_call(inst))
+            left += found.size;
+        v = found.last - 1;
+    }
+    return left;
+}
+
+ir_func *pass_split(arena *memory, const ir_func *fn)
+{
+    if (!can_have_calls(fn))
+        return ir_clone(memory, fn);
+
+    encloser e = {.r = rewrite_begin(memory, fn), .memory = memory};
+    e.starting = NEW_ARRAY(memory, stretch *, fn->insts.count);
+    callee part = {.name = "part", .is_called = true};
+    find_parts(&e, &part, 1, fn->insts.count);
+    return enclose_all(&e);
 }

@@ -24,6 +24,7 @@ ir_func *pass_merge_sums(arena *memory, const ir_func *fn);
 ir_func *pass_own_cells(arena *memory, const ir_func *fn);
 ir_func *pass_hoist_loads(arena *memory, const ir_func *fn);
 ir_func *pass_enclose_calls(arena *memory, const ir_func *fn);
+ir_func *pass_split(arena *memory, const ir_func *fn);
 ir_func *pass_constants_first(arena *memory, const ir_func *fn);
 ir_func *pass_share_calls(arena *memory, const ir_func *fn);
 ir_func *pass_widen_half(arena *memory, const ir_func *fn);

@@ -1,4 +1,4 @@
-/* Giving formals to the calls that can share a function (codegen/ir/calls.h), and inlining the
+/* Giving formals to the calls that share a function or split a long one, and inlining the
  * rest. Needs:     a specialised function, all of whose constants come first. Invariant: every
  * result keeps its bits. */
 #include "codegen/ir/calls.h"
@@ -15,7 +15,7 @@ typedef struct {
     ir_value model;
     uint64_t hash;
     uint32_t members;
-    bool *is_passed; /* each input: it is no constant, or not the same in all members */
+    bool *is_passed; /* each input: it is no local, nor the same constant in all members */
 } family;
 
 typedef struct {
@@ -43,20 +43,16 @@ static void add_input(sharer *s, ir_value call, ir_value v)
     PUSH(s->memory, &s->of[call].inputs, v);
 }
 
-/* False if the call uses a local from outside. */
-static bool find_inputs(sharer *s, ir_value call)
+static void find_inputs(sharer *s, ir_value call)
 {
     const ir_func *fn = s->r.from;
     ir_value end = ir_end_of(fn, call);
     ir_value after = ir_next(fn, call);
     for (ir_value v = call + 1; v < after; v++) {
         const ir_inst *inst = ir_at(fn, v);
-        if (inst->arg[0] < call && ir_at(fn, inst->arg[0])->op == IR_LOCAL)
-            return false;
         for (int i = 0; i < (v > end ? 1 : IR_MAX_OPERANDS); i++)
             add_input(s, call, inst->arg[i]);
     }
-    return ir_at(fn, call)->link + 1 == end;
 }
 
 static bool are_partners(void *context, ir_value user, ir_value in_a, ir_value in_b)
@@ -69,6 +65,8 @@ static bool inputs_match(const sharer *s, ir_value a, ir_value b)
 {
     const ir_inst *first = ir_at(s->r.from, a);
     const ir_inst *second = ir_at(s->r.from, b);
+    if (first->op == IR_LOCAL || second->op == IR_LOCAL)
+        return a == b;
     bool match = first->type == second->type;
     if (first->type != IR_ADDRESS)
         return match;
@@ -96,8 +94,9 @@ static void join(sharer *s, family *f, ir_value call)
     const call_info *info = &s->of[call];
     for (uint32_t i = 0; i < info->inputs.count; i++) {
         ir_value input = info->inputs.items[i];
-        f->is_passed[i] |=
-            !ir_is_constant(s->r.from, input) || input != s->of[f->model].inputs.items[i];
+        ir_op op = ir_at(s->r.from, input)->op;
+        bool is_common = input == s->of[f->model].inputs.items[i];
+        f->is_passed[i] |= op != IR_LOCAL && !(op == IR_CONSTANT && is_common);
     }
     f->members++;
     s->of[call].family = f;
@@ -108,8 +107,9 @@ static void find_families(sharer *s)
     const ir_func *fn = s->r.from;
     LIST(family *) families = {0};
     for (ir_value call = 1; call < fn->insts.count; call++) {
-        if (!ir_is_call(ir_at(fn, call)) || !find_inputs(s, call))
+        if (!ir_is_call(ir_at(fn, call)))
             continue;
+        find_inputs(s, call);
         uint64_t hash = ir_call_hash(fn, call);
         uint32_t i = 0;
         while (i < families.count &&
@@ -123,12 +123,14 @@ static void find_families(sharer *s)
     }
 }
 
-static bool is_shared(const sharer *s, ir_value call)
+static bool stays_call(const sharer *s, ir_value call)
 {
     const family *f = s->of[call].family;
-    if (!f || f->members < 2)
-        return false;
     ir_value end = ir_end_of(s->r.from, call);
+    bool is_part =
+        s->r.from->insts.count > IR_LONGEST_WHOLE_FUNCTION && end - call >= IR_SHORTEST_PART;
+    if (f->members < 2 && !is_part)
+        return false;
     uint32_t values = ir_next(s->r.from, call) - end;
     for (uint32_t i = 0; i < s->of[call].inputs.count; i++)
         values += f->is_passed[i];
@@ -198,7 +200,7 @@ static void copy_range(sharer *s, ir_value first, ir_value last)
             rewrite_copy(&s->r, v++);
             continue;
         }
-        if (is_shared(s, v))
+        if (stays_call(s, v))
             share_call(s, v);
         else
             inline_call(s, v);

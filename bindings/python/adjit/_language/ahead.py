@@ -13,7 +13,6 @@ from adjit._core.native import lib
 from adjit._devices.device import Device
 from adjit._language.kernel import Kernel, compile_kernels
 
-
 _in_cache: weakref.WeakSet[Kernel] = weakref.WeakSet()
 
 
