@@ -140,3 +140,8 @@ def test_force_backward_differentiates_every_kernel(device):
         gradient(sum_of_cubes, x, force_backward=True)
     wp.capture_launch(capture.graph)
     expect(x.grad, [3, 12, 27])
+
+
+def test_numpy_integers_wrap_as_in_warp():
+    code = "import numpy; print(wp.array(numpy.int64([2**32 + 5]), dtype=int, device='cpu'))"
+    assert printed_by(code) == "[5]"

@@ -30,7 +30,7 @@ ARITHMETIC = [
     """double sum = 0;  // a comment
        for (int i = 0; i < 9; ++i) { if (i == 2) continue; int x = i; sum += x; if (x > 5) break; }
        while (sum > x + 10) sum /= 2; /* another */ return sum;""",
-    "return fmaxf(fabsf(x), 1) + floor(x) + copysignf(2, x) + ldexpf(x, -3) + sqrtf(x * x);",
+    "return fmaxf(fabsf(x), 1) + floorf(x) + copysignf(2, x) + ldexpf(x, -3) + sqrtf(x * x);",
     "return (nextafterf(x, 99) - x) * 1e7f + (nextafterf(x, -1) < x);",
 ]
 
