@@ -45,6 +45,7 @@ class Jump:
         self.start = mujoco.MjData(self.model)
         mujoco.mj_resetDataKeyframe(self.model, self.start, self.model.key("squat").id)
         self.m = mjw.put_model(self.model)
+        self.m.opt.warn_overflow &= ~mjw.OverflowType.LS_ITERATIONS
         self.d = mjw.put_data(self.model, self.start, nconmax=32, njmax=96)
         self.state = [self.d.qpos, self.d.qvel, self.d.qacc_warmstart]
         self.first_state = [wp.clone(part) for part in self.state]
@@ -90,8 +91,10 @@ def draw_poses(axes: Any, model: Any, poses: list[Any], title: str) -> None:
             radius, half_length, _ = model.geom_size[geom]
             along = data.geom_xmat[geom].reshape(3, 3)[:, 2] * max(half_length, 1e-3)
             x, _, z = np.transpose([data.geom_xpos[geom] - along, data.geom_xpos[geom] + along])
-            style = {"linewidth": 170 * radius, "solid_capstyle": "round", "alpha": 0.7}
-            axes.plot(x + 0.9 * place, z, color="tab:orange", **style)
+            width = 170 * radius  # in points
+            axes.plot(
+                x + 0.9 * place, z, "o-", color="tab:orange", linewidth=width, markersize=width
+            )
     axes.axhline(0, color="gray")
     axes.set(title=title, aspect="equal", xlim=(-0.6, 0.9 * POSES), ylim=(-0.1, 1.8), xticks=[])
 

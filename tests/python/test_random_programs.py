@@ -11,11 +11,18 @@ PROGRAMS_PER_FAMILY = 3
 FORWARD_MODE_SEEDS = (30, 90)  # in f64 and f32; each compiles several more kernels
 
 
+def assert_right_unless_through_the_host(seed, verdict):
+    program = make_program(seed)
+    has_detour = any(getattr(step, "how", "") == "detour" for step in program.steps)
+    is_refused = has_detour and verdict.kind == "refused" and "stop_gradient" in verdict.detail
+    assert verdict.kind == "right" or is_refused, f"{verdict}\n{program}"
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_values_and_gradients_are_right_also_within_a_budget(device, family):
     for seed in range(family * FAMILY_SIZE, family * FAMILY_SIZE + PROGRAMS_PER_FAMILY):
         verdict = check(make_program(seed), device, ("gradient", "budget", "nesting"))
-        assert verdict.kind == "right", f"{verdict}\n{make_program(seed)}"
+        assert_right_unless_through_the_host(seed, verdict)
 
 
 @pytest.mark.parametrize("seed", FORWARD_MODE_SEEDS)

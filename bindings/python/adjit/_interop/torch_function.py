@@ -7,13 +7,14 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext
 from typing import Any
 
-from adjit._arrays.array import array
+from adjit._arrays.array import allocate, array
 from adjit._arrays.copying import copy
 from adjit._core import native
 from adjit._core.errors import ArgumentError, GradientError
 from adjit._core.native import lib
 from adjit._devices.device import Device, get_device
 from adjit._interop import torch_arrays, torch_gradients
+from adjit._interop.dlpack import make_capsule
 from adjit._interop.interfaces import scalar_shape
 from adjit._interop.streams import in_order_with, wait_for
 from adjit._interop.torch_arrays import (
@@ -31,6 +32,11 @@ def _plain(tensor: Any) -> Any:
 
 def _share_input(tensor: Any, dtype: Any) -> array:
     return share_values(tensor, dtype, native.READ_ONLY)
+
+
+def _share_seed(gradient: Any, dtype: Any) -> array:
+    """That of a sum has zero strides, which scalars can keep."""
+    return share_values(_plain(gradient) if dtype._shape_ else gradient.resolve_neg(), dtype)
 
 
 class _Call:
@@ -63,10 +69,19 @@ class _Call:
         return torch_arrays.current_stream(self.device)
 
     def _new_tensor(self, model: array) -> tuple[Any, array]:
-        """Memory of PyTorch's own for a copy of `model`, as a tensor and as an array."""
+        """Memory for a copy of `model`, as a tensor and as an array.
+
+        On the CPU it is adjit's, whose large blocks are used again and do not fragment the heap.
+        """
         torch = import_torch()
-        dtype = getattr(torch, model.dtype._numpy_.name)
-        tensor = torch.empty(scalar_shape(model), dtype=dtype, device=self.device.alias)
+        if self.device.is_cpu:
+            capsule = make_capsule(
+                allocate(model.dtype, model.shape, self.device, native.UNINITIALIZED)
+            )
+            tensor = torch.utils.dlpack.from_dlpack(capsule)
+        else:
+            dtype = getattr(torch, model.dtype._numpy_.name)
+            tensor = torch.empty(scalar_shape(model), dtype=dtype, device=self.device.alias)
         shared = share_values(tensor, model.dtype)
         # No tape needs these values, so it does not matter who writes them later.
         lib.aj_array_unmap(shared._array_handle)
@@ -106,7 +121,7 @@ class _Call:
 
     def backward(self, gradients: Sequence[Any]) -> list[Any]:
         seeds = {
-            output: share_values(_plain(gradient), output.dtype)
+            output: _share_seed(gradient, output.dtype)
             for output, gradient in zip(self._outputs, gradients, strict=True)
             if gradient is not None and has_floats(output)
         }

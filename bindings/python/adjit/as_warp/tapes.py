@@ -1,4 +1,4 @@
-"""`warp._src.context.runtime.tape`, by which a package looks for a tape or puts in one of its own."""
+"""`warp._src.context.runtime.tape`, by which a package looks for a tape or puts in its own."""
 
 from __future__ import annotations
 
