@@ -7,9 +7,19 @@ from pathlib import PurePosixPath
 
 import pytest
 
-from snippets import FENCE, PAGES, ROOT, kernels, programs, shell, snippets_in, snippets_of
+from snippets import (
+    FENCE,
+    PAGES,
+    ROOT,
+    is_walkthrough,
+    kernels,
+    lone_snippets_in,
+    programs,
+    shell,
+    snippets_of,
+)
 
-LANGUAGES = {"", "c", "cmake", "python", "sh", "text"}
+LANGUAGES = {"", "c", "cmake", "output", "python", "sh", "text"}
 
 
 @pytest.mark.parametrize("page", programs.pages_with_python(sharing=False), ids=lambda p: p.name)
@@ -17,23 +27,28 @@ def test_python(page, tmp_path):
     programs.run_python(page, tmp_path)
 
 
-@pytest.mark.parametrize("snippet", snippets_in("c"), ids=str)
+@pytest.mark.parametrize("page", list(filter(is_walkthrough, PAGES)), ids=lambda p: p.name)
+def test_walkthrough(page, tmp_path):
+    programs.walk_through(page, tmp_path)
+
+
+@pytest.mark.parametrize("snippet", lone_snippets_in("c"), ids=str)
 def test_c(snippet, tmp_path):
     programs.run_c(snippet, tmp_path)
 
 
 @pytest.mark.filterwarnings("ignore:.*enable_backward=False")
-@pytest.mark.parametrize("snippet", snippets_in(""), ids=str)
+@pytest.mark.parametrize("snippet", lone_snippets_in(""), ids=str)
 def test_kernel_ir(snippet):
     kernels.run_kernels(snippet)
 
 
-@pytest.mark.parametrize("snippet", snippets_in("sh"), ids=str)
+@pytest.mark.parametrize("snippet", lone_snippets_in("sh"), ids=str)
 def test_shell(snippet, tmp_path):
     shell.check_commands(snippet, tmp_path)
 
 
-@pytest.mark.parametrize("snippet", snippets_in("cmake"), ids=str)
+@pytest.mark.parametrize("snippet", lone_snippets_in("cmake"), ids=str)
 def test_cmake_uses_what_the_outside_project_does(snippet):
     """tests/install builds that project."""
     project = (ROOT / "tests/install/outside/CMakeLists.txt").read_text()

@@ -1,6 +1,6 @@
 """A look inside a kernel: counts of its ops, and what a flipped bit does to it.
 
-docs/instrument.md describes both, and the option `verify_fp`.
+docs/instrument.md describes both. docs/finding-nan.md describes the option `verify_fp`.
 """
 
 from __future__ import annotations

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).parents[3]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
 FENCE = re.compile(r"^( *)```(\S*)\n(.*?)^\1```$", re.DOTALL | re.MULTILINE)
 
 LIBRARY = os.environ.get("ADJIT_LIBRARY")  # set for a build folder, and not once installed
@@ -22,6 +22,12 @@ class Snippet:
     line: int  # of its first line of code
     language: str  # empty for kernel IR
     code: str
+
+    @property
+    def file_name(self):
+        """Of a snippet whose first line is a comment with nothing else, or None."""
+        found = re.match(r"(?://|/\*) (\w+\.(?:aj|c|h))(?: \*/)?\n", self.code)
+        return found and found[1]
 
     def __str__(self):
         return f"{self.page.name}:{self.line}"
@@ -37,6 +43,15 @@ def snippets_of(page):
 
 def snippets_in(language, pages=PAGES):
     return [each for page in pages for each in snippets_of(page) if each.language == language]
+
+
+def is_walkthrough(page):
+    """Whether its snippets are files and commands, which work only together."""
+    return any(each.file_name for each in snippets_of(page))
+
+
+def lone_snippets_in(language):
+    return snippets_in(language, [page for page in PAGES if not is_walkthrough(page)])
 
 
 def output_of(*command, folder, **environment):

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import adjit
-from snippets import PAGES, ROOT, assert_prints, output_of, snippets_in
+from snippets import PAGES, ROOT, assert_prints, output_of, snippets_in, snippets_of
 
 OPTIONAL_IMPORT = re.compile(r"^(?:import|from) (torch|jax|cupy|mpi4py)\b", re.MULTILINE)
 TEST_HELPERS = [ROOT / "tests/c/helpers/matrix.c", *(ROOT / "support").glob("*.c")]
@@ -45,6 +45,12 @@ def pages_with_python(sharing):
     return [page for page in pages if bool(packages_needed(page) & {"torch", "jax"}) == sharing]
 
 
+def promises_of(snippet):
+    if snippet.language == "python":
+        return re.findall(r"^ *print\(.*\)  # (.*)$", snippet.code, re.MULTILINE)
+    return snippet.code.splitlines() if snippet.language == "output" else []
+
+
 def run_python(page, folder):
     for package in packages_needed(page):
         if not importlib.util.find_spec(package):
@@ -56,7 +62,7 @@ def run_python(page, folder):
     script.write_text(program)
     package_folder = str(Path(adjit.__file__).parents[1])
     output = output_of(sys.executable, script, folder=folder, PYTHONPATH=package_folder)
-    assert_prints(output, re.findall(r"^ *print\(.*\)  # (.*)$", program, re.MULTILINE))
+    assert_prints(output, [promise for each in snippets_of(page) for promise in promises_of(each)])
 
 
 def skip_without_header(name):
@@ -78,3 +84,17 @@ def run_c(snippet, folder):
     output_of("cc", *arguments, folder=folder)
     promises = re.findall(r"^ *(?:printf|puts)\(.*\); +/\* (.*) \*/$", source, re.MULTILINE)
     assert_prints(output_of("./a.out", folder=folder), promises)
+
+
+def walk_through(page, folder):
+    """Saves each file and runs each command, as a reader would."""
+    printed = ""
+    for snippet in snippets_of(page):
+        if snippet.file_name:
+            (folder / snippet.file_name).write_text(snippet.code)
+        elif snippet.language == "sh":
+            strict = 'cc() { command cc -std=c11 -Wall -Werror "$@"; }\n'
+            printed = output_of("bash", "-ec", strict + snippet.code, folder=folder)
+        else:
+            assert snippet.language == "output", f"{snippet} needs a file's name"
+            assert_prints(printed, promises_of(snippet))
