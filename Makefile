@@ -2,6 +2,7 @@
 # make test    the C and Python tests, on each device              DEVICE=cpu
 # make bench   time the workloads beside the peers                 DEVICE=cuda ARGS="--help"
 # make lint    clang-format, clang-tidy, ruff and mypy
+# make docs    the manual as a site, in build/site
 # make wheel   the sdist and a manylinux wheel, in dist/
 # make test-install   each way of installing, from outside the checkout
 # make test-interop   sharing arrays with PyTorch and JAX, which it installs
@@ -47,7 +48,7 @@ endif
 DEVICE_FLAG := $(if $(DEVICE),--device "$(DEVICE)")
 
 .PHONY: demo test test-c test-python test-interop interop-packages test-install fuzz bench lint lint-python lint-format lint-c \
-	sanitize sanitize-threads sanitize-gpu library package wheel \
+	sanitize sanitize-threads sanitize-gpu library package wheel docs \
 	test-matrix test-matrix-slice matrix-packages test-newest newest-packages test-aarch64 c-tests \
 	system-packages test-packages clean
 .NOTPARALLEL:
@@ -174,6 +175,10 @@ $(WHEEL_TOOLS)/installed: pyproject.toml $(VENV)/created
 	$(PYTHON) -m venv --without-pip $(WHEEL_TOOLS)
 	$(VENV)/bin/python -m pip --python $(WHEEL_TOOLS)/bin/python install --quiet --no-compile --group wheel
 	touch $@
+
+docs: $(VENV)/docs.installed
+	$(VENV)/bin/python tools/gather_site.py
+	$(VENV)/bin/zensical build --clean --strict
 
 system-packages:
 	@$(INSTALL_PACKAGES) build-essential clang cmake ninja-build python3-venv
