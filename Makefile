@@ -6,6 +6,7 @@
 # make wheel   the sdist and a manylinux wheel, in dist/
 # make test-install   each way of installing, from outside the checkout
 # make test-interop   sharing arrays with PyTorch and JAX, which it installs
+# make test-applications   MuJoCo Warp against its C engine       ARGS='-k small'
 # make test-matrix    the CPU's tests for each Clang and vector width       CLANGS="clang-16"
 # make test-newest    tests with the newest Clang and Python, from conda-forge
 # make test-aarch64   the C tests for AArch64, under qemu-user
@@ -25,6 +26,7 @@ ARGS ?=
 SECONDS ?= 60
 CLANGS ?= clang-14 clang-16 clang-19
 NEWEST := build/newest
+APPLICATIONS := build/applications
 WHEEL_TOOLS := build/wheel-tools
 READING_PYTHON := $(addprefix tests/python/test_,translation.py names.py pitfalls.py values.py bad_input.py)
 PEERS ?= warp-lang jax taichi drjit
@@ -47,7 +49,7 @@ export ADJIT_TEST_DEVICE := $(DEVICE)
 endif
 DEVICE_FLAG := $(if $(DEVICE),--device "$(DEVICE)")
 
-.PHONY: demo test test-c test-python test-interop interop-packages test-install fuzz bench lint lint-python lint-format lint-c \
+.PHONY: test-applications demo test test-c test-python test-interop interop-packages test-install fuzz bench lint lint-python lint-format lint-c \
 	sanitize sanitize-threads sanitize-gpu library package wheel docs \
 	test-matrix test-matrix-slice matrix-packages test-newest newest-packages test-aarch64 c-tests \
 	system-packages test-packages clean
@@ -80,6 +82,14 @@ interop-packages: $(VENV)/test.installed
 
 test-install: test-packages library wheel $(VENV)/test.installed
 	$(WITH_NVRTC) $(VENV)/bin/python -m pytest tests/install $(ARGS)
+
+test-applications: package $(VENV)/test.installed $(APPLICATIONS) $(NVRTC)
+	$(WITH_NVRTC) PYTHONPATH=$(APPLICATIONS) $(VENV)/bin/python -m pytest tests/applications $(ARGS)
+
+# Without what they depend on, since that includes Warp.
+$(APPLICATIONS): | $(VENV)/created
+	$(PIP_INSTALL) --no-deps --target $@ mujoco-warp==4.1.0 mujoco-core==4.1.0 \
+		absl-py etils fsspec importlib_resources typing_extensions zipp
 
 test-matrix: matrix-packages c-tests package $(VENV)/test.installed
 	CLANGS="$(CLANGS)" JOBS=$(JOBS) sh tests/matrix/cpu.sh $(BUILD) $(VENV)/bin/python $(ARGS)
@@ -123,9 +133,9 @@ fuzz: test-packages
 			build/fuzz/$$name.corpus tests/passes tests/bundles; \
 	done
 
-bench: package $(VENV)/demo.installed $(if $(HAS_DRIVER),$(NVRTC))
+bench: package $(APPLICATIONS) $(VENV)/demo.installed $(if $(HAS_DRIVER),$(NVRTC))
 	@for peer in $(PEERS); do $(PIP_INSTALL) --upgrade $$peer || echo "Going on without $$peer."; done
-	$(WITH_NVRTC) $(VENV)/bin/python -m benchmarks $(DEVICE_FLAG) $(ARGS)
+	$(WITH_NVRTC) PYTHONPATH=$(APPLICATIONS) $(VENV)/bin/python -m benchmarks $(DEVICE_FLAG) $(ARGS)
 
 lint: lint-python lint-format lint-c
 

@@ -104,6 +104,10 @@ with wp.Tape() as tape:
     context.runtime.tape = None
     print(wp._src.context.runtime.tape)
     vars(context.runtime).__setitem__("tape", tape)
+    context.runtime.tape = own = wp.Tape()
+    wp.launch(wp.Module("m", "kernel k(n: i32) {}").get_kernel("k"), 4, [7])
+    context.runtime.tape = tape
+print(own.launches[0][1:4], len(tape.launches))
 with wp.Tape(force_backward=True):
     print(context.runtime.tape)
 moved, shift = wp.vec3(), wp.transform((1, 2, 3))
@@ -114,6 +118,7 @@ print(moved, types.type_scalar_type(wp.mat22h).__name__, user_cache_dir("name", 
     assert printed_by(code, env={**os.environ, "XDG_CACHE_HOME": "/cache"}).splitlines() == [
         "True",
         "None",
+        "[4, 0, [7]] 0",
         "None",
         "[2.0, 3.0, 4.0] float16 /cache/name",
     ]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import warnings
 from types import ModuleType
 from typing import Any
 
@@ -70,4 +71,7 @@ class _ScalarType:
 def take_warps_defaults() -> None:
     adjit.config.enable_cpu_blocks = False
     layout.wraps_numpy_integers = True
+    warnings.filterwarnings(
+        "ignore", "the truth of an array", adjit.AdjitWarning
+    )  # Warp's is meant
     Composite._wp_scalar_type_ = _ScalarType()  # type: ignore[attr-defined]
