@@ -18,6 +18,7 @@ OUTPUT = ROOT / "build" / "site-source"
 # Code comes first, so that what looks like a link inside it is passed over.
 CODE_OR_LINK = re.compile(r"```.*?```|`[^`\n]*`|\]\(([^):#]+)", re.DOTALL)
 FENCE = re.compile(r"^```(\S*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
+LINK_BY_FILE_NAME = re.compile(r"\[([\w-]+\.md)\]\(((?:docs/)?\1)\)")
 KERNEL_IR_LEXER = "swift"  # which shares func, let, var and the comments
 LEXERS = {".aj": KERNEL_IR_LEXER, ".c": "c", ".h": "c", ".py": "python"}
 
@@ -54,8 +55,13 @@ def write_page(path: Path) -> list[Path]:
     def name_language(fence: re.Match[str]) -> str:
         return f"```{fence[1] or KERNEL_IR_LEXER}\n{fence[2]}```"
 
+    def name_by_title(link: re.Match[str]) -> str:
+        heading = (path.parent / link[2]).read_text().partition("\n")[0]
+        return f"[{heading.removeprefix('# ')}]({link[2]})"
+
+    text = LINK_BY_FILE_NAME.sub(name_by_title, markdown_of(path))
     page.parent.mkdir(parents=True, exist_ok=True)
-    page.write_text(FENCE.sub(name_language, CODE_OR_LINK.sub(relink, markdown_of(path))))
+    page.write_text(FENCE.sub(name_language, CODE_OR_LINK.sub(relink, text)))
     return targets
 
 

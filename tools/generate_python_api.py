@@ -71,8 +71,8 @@ def spell_call(name: str, function: Any) -> str:
     return f"`{name}({', '.join(words)})`"
 
 
-def members_of(kind: type) -> Iterator[str]:
-    """List items, also for what it inherits from classes that have no entry of their own."""
+def members_of(kind: type) -> Iterator[tuple[str, str]]:
+    """Labels and summaries, also of what it inherits from classes that have no entry."""
     seen = set()
     for base in kind.__mro__:
         is_public = base is not kind and getattr(adjit, base.__name__, None) is base
@@ -84,11 +84,10 @@ def members_of(kind: type) -> Iterator[str]:
                 continue
             seen.add(name)
             if isinstance(member, enum.Enum):
-                yield f"- `{name}`"
+                yield f"`{name}`", ""
             elif isinstance(member, property) or inspect.isfunction(function):
                 label = f"`{name}`" if isinstance(member, property) else spell_call(name, function)
-                summary = " ".join(prose_of(function).split())
-                yield f"- {label}: {summary}" if summary else f"- {label}"
+                yield label, " ".join(prose_of(function).split())
 
 
 def entry_for(name: str, value: Any) -> str:
@@ -98,7 +97,10 @@ def entry_for(name: str, value: Any) -> str:
         parts.append(spell_call(name, function))
     parts.append(prose_of(value))
     if inspect.isclass(value):
-        parts.append("\n".join(members_of(value)))
+        members = list(members_of(value))
+        plain = ", ".join(label for label, summary in members if not summary)
+        parts.append(plain and f"It has {plain}.")
+        parts.append("\n".join(f"- {label}: {summary}" for label, summary in members if summary))
     return "\n\n".join(filter(None, parts))
 
 
