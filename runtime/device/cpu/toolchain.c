@@ -35,6 +35,7 @@ static const char *const common_flags[] = {
     "-O2",
     "-fPIC",
     "-w",
+    "-Wno-implicit-function-declaration", /* snippets call math.h, an error from Clang 16 on */
     "-nostdinc",
     "-ffp-contract=off",
     "-fno-math-errno",
