@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import adjit as wp
+from adjit._core import absent
 
 
 @pytest.fixture(autouse=True)
@@ -143,3 +144,13 @@ def test_a_name_that_only_warp_has_is_not_taken_for_a_typo():
         _ = wp.bfloat16
     with pytest.raises(AttributeError, match=r"no attribute 'zeroes'$"):
         _ = wp.zeroes
+
+
+def test_nothing_that_we_have_is_listed_as_absent():
+    assert [name for name in dir(wp) if absent.hint_for(name)] == []
+
+
+def test_an_optimiser_explains_a_missing_gradient():
+    x = wp.ones(1)
+    with pytest.raises(wp.ArgumentTypeError, match="requires_grad=True"):
+        wp.optim.SGD([x]).step([x.grad])

@@ -181,9 +181,9 @@ def __getattr__(name: str) -> _Any:
         if name in (part := _import(part_name)).__all__:
             return globals().setdefault(name, getattr(part, name))
     hint = "" if name.startswith("_") else _import("_core.absent").hint_for(name)
-    # With no `name`, Python adds no guess at a typo of its own.
     error = AttributeError(f"module 'adjit' has no attribute '{name}'{hint}")
-    error.name = "" if hint else name
+    if hint:
+        error.name = ""  # or Python would add its guess at a typo
     raise error
 
 

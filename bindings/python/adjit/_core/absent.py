@@ -24,7 +24,6 @@ MENTIONED = {
 
 _OTHERS = {
     "bfloat16": "bfloat16",
-    "map": "operations on whole arrays (launch a kernel)",
     "select": "select (use where, whose arguments are in another order)",
     "dense_*": "dense matrices in flat arrays (use tiles)",
     "JetSpace*": "jets (use grad and hessian)",
@@ -38,12 +37,16 @@ _OTHERS = {
     "capture_save capture_load* CaptureMode": "saved graphs and capture modes",
     "ScopedMemoryTracker print_memory_report": "memory reports",
     "ScopedCudaProfiler cuda_profiler_*": "control of NVIDIA's profilers (use Profile)",
-    "print_diagnostics get_cuda_*_version get_cuda_supported_archs": (
+    "print_diagnostics get_*_version get_cuda_supported_archs get_cuda_kernel_properties": (
         "reports on the machine (run `adjit info`)"
     ),
     "map_cuda_device unmap_cuda_device": "aliases for CUDA contexts",
     "force_load": "force_load (kernels compile as they are launched)",
-    "WarpCodegen*Error": "Warp's exceptions (catch SourceError)",
+    "Warp*Error": "Warp's exceptions (catch Error)",
+    "ModuleBuildOptions get_cpu_kernel_cache_key clear_lto_cache": "Warp's build settings",
+    "JaxModulePreloadMode clear_jax_*": PACKAGES["jax_experimental"],
+    "get_cuda_max_cluster_dim": "clusters of blocks",
+    "can_access": "can_access (use is_peer_access_enabled)",
 }
 
 

@@ -186,6 +186,8 @@ class _Optimizer:
         for param, holder in values.items():
             holder.fill_(param.value)
         for param, gradient in zip(self._arrays, grad, strict=True):
+            if gradient is None:
+                raise ArgumentTypeError("a gradient is None; give its array requires_grad=True")
             require_array(gradient, "a gradient")
             if _description(gradient) != _description(param):
                 raise ArgumentTypeError(f"{gradient!r} cannot be the gradient of {param!r}")
