@@ -21,12 +21,14 @@ nav:
       - installing.md
       - Tutorial in Python: tutorial.md
       - Tutorial in C: tutorial-c.md
+      - as-warp.md
       - from-warp.md
   - Guides:
       - gradients.md
       - checkpointing.md
       - forward-mode.md
       - custom-ops.md
+      - mujoco.md
       - PyTorch and JAX: sharing.md
       - profiling.md
       - finding-nan.md
