@@ -1,6 +1,7 @@
 """Runs the snippets in Python and C."""
 
 import importlib.util
+import os
 import re
 import subprocess
 import sys
@@ -11,7 +12,9 @@ import pytest
 import adjit
 from snippets import PAGES, ROOT, assert_prints, output_of, snippets_in, snippets_of
 
-OPTIONAL_IMPORT = re.compile(r"^(?:import|from) (torch|jax|cupy|mpi4py)\b", re.MULTILINE)
+OPTIONAL_IMPORT = re.compile(
+    r"^(?:import|from) (torch|jax|cupy|mpi4py|mujoco_warp)\b", re.MULTILINE
+)
 TEST_HELPERS = [ROOT / "tests/c/helpers/matrix.c", *(ROOT / "support").glob("*.c")]
 
 # A call that fails leaves a message, so a fragment need not check each status.
@@ -60,8 +63,9 @@ def run_python(page, folder):
         program += f"with wp.ScopedDevice('cpu'): {test}('cpu')\n"
     script = folder / f"{page.stem}_md.py"
     script.write_text(program)
-    package_folder = str(Path(adjit.__file__).parents[1])
-    output = output_of(sys.executable, script, folder=folder, PYTHONPATH=package_folder)
+    inherited = filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))
+    path = [str(Path(adjit.__file__).parents[1]), *map(os.path.abspath, inherited)]
+    output = output_of(sys.executable, script, folder=folder, PYTHONPATH=os.pathsep.join(path))
     assert_prints(output, [promise for each in snippets_of(page) for promise in promises_of(each)])
 
 
