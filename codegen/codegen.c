@@ -1,6 +1,7 @@
 /* The order of the passes. */
 #include "codegen/codegen.h"
 
+#include "codegen/block/join.h"
 #include "codegen/block/storage.h"
 #include "codegen/ir/calls.h"
 #include "codegen/ir/collisions.h"
@@ -124,6 +125,26 @@ static bool has_gradients(const ir_func *fn)
     return false;
 }
 
+/* Each round of joining frees loops for the next to join. */
+static void arrange_block(pipeline *p)
+{
+    enum {
+        ROUNDS = 3
+    };
+    RUN(p, pass_settle_updates);
+    RUN(p, pass_promote);
+    RUN(p, pass_sink_locals);
+    for (int round = 0; round < ROUNDS; round++) {
+        RUN(p, pass_drop_dead_cells);
+        RUN(p, pass_dce);
+        RUN(p, pass_join_loops);
+        RUN(p, pass_forward_cells);
+    }
+    RUN(p, pass_drop_dead_cells);
+    RUN(p, pass_dce);
+    RUN(p, pass_sink_locals);
+}
+
 static void specialise(void *context)
 {
     job *j = context;
@@ -140,11 +161,8 @@ static void specialise(void *context)
     RUN(p, pass_sink_sums);
     pipeline_tidy(p);
     RUN(p, pass_own_cells);
-    if (p->fn->block.form == IR_PARALLEL_BLOCK) {
-        RUN(p, pass_settle_updates);
-        RUN(p, pass_promote);
-        RUN(p, pass_sink_locals);
-    }
+    if (p->fn->block.form == IR_PARALLEL_BLOCK)
+        arrange_block(p);
     RUN(p, pass_fuse);
     RUN(p, pass_widen_half);
     RUN(p, pass_dce);

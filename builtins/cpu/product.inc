@@ -65,14 +65,18 @@ AJ_INLINE void aj_patch_$T(i64 rows, i64 width, i64 depth, aj_matrix_$T out, aj_
 #pragma unroll 2
     for (i64 k = 0; k < depth; k++, column += a.across) {
 #pragma unroll
-        for (i64 i = 0; i < rows; i++) {
+        for (i64 i = 0; i < AJ_PATCH_ROWS_$T; i++) {
+            if (i >= rows)
+                continue;
             aj_register_$T factor = aj_spread_$T(column[i * a.down]);
             low[i] = aj_llvm_multiply_add_$T(factor, panel[2 * k], low[i]);
             high[i] = aj_llvm_multiply_add_$T(factor, panel[2 * k + 1], high[i]);
         }
     }
 #pragma unroll
-    for (i64 i = 0; i < rows; i++) {
+    for (i64 i = 0; i < AJ_PATCH_ROWS_$T; i++) {
+        if (i >= rows)
+            continue;
         aj_loose_$T *row = (aj_loose_$T *)(out.cells + i * out.down);
         if (AJ_USUALLY(out.across == 1 && width == AJ_PATCH_$T)) {
             row[0] = aj_llvm_multiply_add_$T(low[i], aj_spread_$T(scale), row[0]);

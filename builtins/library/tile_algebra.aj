@@ -66,28 +66,31 @@ func _corrected(x, correction) { return _rejoin(x, correction) }
 // From this many columns on, each thread solves for one of its own.
 const _MANY_COLUMNS = 4
 
-// Solves for a lower-triangular matrix, by forward substitution.
-func _substitute(lower: Tile<T, N, N>, b: Tile<T, N, M>) {
-    static if M >= _MANY_COLUMNS {
+// Solves for a triangular matrix, which is held, by substitution.
+func _substitute(matrix: Tile<T, N, N>, b: Tile<T, N, M>, is_lower) {
+    static if M >= _MANY_COLUMNS or block_dim() == 1 {
         let x = _new_tile((N, M), T)
         for j in _parallel(M) {
             let column = _unset(N, T)
-            for i in 0..N {
+            for step in 0..N {
+                let i = step if is_lower else N - 1 - step
                 var rest = b[i, j]
-                for k in 0..i { rest -= lower[i, k] * column[k] }
-                column[i] = rest / lower[i, i]
+                for k in 0..step { rest -= _held(matrix[i, k if is_lower else N - 1 - k]) * column[k] }
+                column[step] = rest / _held(matrix[i, i])
             }
-            for i in 0..N { x[i, j] = column[i] }
+            for i in 0..N { x[i, j] = column[i if is_lower else N - 1 - i] }
         }
         return x
     } else {
         let x = tile_copy(b)
         static for j in 0..M {
-            for k in 0..N {
-                let found = x[k, j] / lower[k, k]
+            for step in 0..N {
+                let k = step if is_lower else N - 1 - step
+                let found = x[k, j] / _held(matrix[k, k])
                 for i in _parallel(N) {
                     let own = x[i, j]
-                    x[i, j] = where(i > k, own - lower[i, k] * found, where(i == k, found, own))
+                    let rest = own - _held(matrix[i, k]) * found
+                    x[i, j] = where(i > k if is_lower else i < k, rest, where(i == k, found, own))
                 }
             }
         }
@@ -95,39 +98,38 @@ func _substitute(lower: Tile<T, N, N>, b: Tile<T, N, M>) {
     }
 }
 
-func _lower_triangle(a: Tile<T, N, N>) {
-    let lower = _new_tile((N, N), T)
-    for i in _parallel(N * N) { lower.flat[i] = where(i % N <= i / N, a.flat[i], 0) }
-    return lower
+func _triangle(a: Tile<T, N, N>, is_lower) {
+    let kept = _new_tile((N, N), T)
+    for i in _parallel(N * N) {
+        kept.flat[i] = where(i % N <= i / N if is_lower else i % N >= i / N, a.flat[i], 0)
+    }
+    return kept
 }
 
-func _solve_lower(lower: Tile<T, N, N>, b: Tile<T, N, M>) {
-    let held = tile_map(_hold, lower)
-    let x = _substitute(held, tile_map(_hold, b))
+func _lower_triangle(a) { return _triangle(a, true) }
+
+func _solve(matrix: Tile<T, N, N>, b: Tile<T, N, M>, is_lower) {
+    let x = _substitute(matrix, tile_map(_hold, b), is_lower)
     let residual = tile_copy(b)
-    tile_matmul(_lower_triangle(lower), x, residual, -1.0)
-    return tile_map(_corrected, x, _substitute(held, residual))
+    tile_matmul(_triangle(matrix, is_lower), x, residual, -1.0)
+    return tile_map(_corrected, x, _substitute(matrix, residual, is_lower))
 }
 
-func _solve_upper(upper, b) {
-    return tile_copy(_solve_lower(upper[::-1, ::-1], b[::-1, :])[::-1, :])
-}
-
-func _solve_columns(solve, matrix: Tile<T, N, N>, b: Tile<T>) {
+func _solve_columns(matrix: Tile<T, N, N>, b: Tile<T>, is_lower) {
     static assert T is f32 or T is f64, "a solve needs f32 or f64, not ", T
     static assert b.ndim <= 2 and b.shape[0] == N, "a ", typeof(matrix), " cannot be solved for a ", typeof(b)
-    static if b.ndim == 2 { return solve(matrix, b) }
-    return tile_copy(solve(matrix, tile_transpose(tile_broadcast(b, (1, N))))[:, 0])
+    static if b.ndim == 2 { return _solve(matrix, b, is_lower) }
+    return tile_copy(_solve(matrix, tile_transpose(tile_broadcast(b, (1, N))), is_lower)[:, 0])
 }
 
 // The z with `L @ z == y`, for a lower-triangular `L`.
-func tile_lower_solve(L: Tile<T, N, N>, y: Tile<T>) { return _solve_columns(_solve_lower, L, y) }
+func tile_lower_solve(L: Tile<T, N, N>, y: Tile<T>) { return _solve_columns(L, y, true) }
 
 // The same, into `y`.
 func tile_lower_solve_inplace(L: Tile<T, N, N>, y: Tile<T>) { tile_assign(y, tile_lower_solve(L, y)) }
 
 // The x with `U @ x == z`, for an upper-triangular `U`.
-func tile_upper_solve(U: Tile<T, N, N>, z: Tile<T>) { return _solve_columns(_solve_upper, U, z) }
+func tile_upper_solve(U: Tile<T, N, N>, z: Tile<T>) { return _solve_columns(U, z, false) }
 
 // The same, into `z`.
 func tile_upper_solve_inplace(U: Tile<T, N, N>, z: Tile<T>) { tile_assign(z, tile_upper_solve(U, z)) }
@@ -141,14 +143,18 @@ func _as_lower(a, fill_mode) {
     static if fill_mode == "lower" { return a } else { return tile_transpose(a) }
 }
 
-// The upper factor, row by row, from the upper triangle.
+// The held upper factor, row by row, from the upper triangle.
 func _factor_rows(a: Tile<T, N, N>) {
     let upper = _new_tile((N, N), T)
     let row = _new_tile(N, T)
     for k in 0..N {
         for j in _parallel(N) {
-            var rest = a[k, j]
-            for p in 0..k { rest -= upper[p, k] * upper[p, j] }
+            var rest = _held(a[k, j])
+            static if block_dim() == 1 {
+                for p in 0..where(j < k, 0, k) { rest -= upper[p, k] * upper[p, j] }
+            } else {
+                for p in 0..k { rest -= upper[p, k] * upper[p, j] }
+            }
             row[j] = rest
         }
         let root = sqrt(row[k])
@@ -157,36 +163,38 @@ func _factor_rows(a: Tile<T, N, N>) {
     return upper
 }
 
-// The lower factor. A change dA in the matrix changes it by L @ half(inverse(L) @ dA @ inverse(L).T),
-// where half() keeps the lower triangle with half of the diagonal.
+// The held lower factor and its correction. A change dA in the matrix changes the factor by
+// L @ half(inverse(L) @ dA @ inverse(L).T), where half() keeps the lower triangle with half of the
+// diagonal.
 func _cholesky(a: Tile<T, N, N>) {
     static assert T is f32 or T is f64, "a factorisation needs f32 or f64, not ", T
-    let lower = tile_transpose(_factor_rows(tile_map(_hold, tile_transpose(a))))
+    let lower = tile_transpose(_factor_rows(tile_transpose(a)))
     let residual = _new_tile((N, N), T)
     for i in _parallel(N * N) {
         residual.flat[i] = where(i % N <= i / N, a[i / N, i % N], a[i % N, i / N])
     }
     tile_matmul(lower, tile_transpose(lower), residual, -1.0)
-    let inner = _substitute(lower, tile_transpose(_substitute(lower, residual)))
+    let inner = _substitute(lower, tile_transpose(_substitute(lower, residual, true)), true)
     let half = _new_tile((N, N), T)
     for i in _parallel(N * N) {
         half.flat[i] = where(i % N < i / N, inner.flat[i], where(i % N == i / N, inner.flat[i] / 2, 0))
     }
-    let correction = _lower_triangle(tile_matmul(lower, half))
-    return tile_transpose(tile_map(_corrected, tile_transpose(lower), tile_transpose(correction)))
+    return lower, _lower_triangle(tile_matmul(lower, half))
 }
 
 // The lower `L` with `L @ L.T == A` or the upper `U` with `U.T @ U == A`, for a positive definite `A`.
 func tile_cholesky(A: Tile<T, N, N>, fill_mode = "lower") {
-    return tile_copy(_as_lower(_cholesky(_as_lower(A, fill_mode)), fill_mode))
+    let lower, correction = _cholesky(_as_lower(A, fill_mode))
+    return tile_map(_corrected, _as_lower(lower, fill_mode), _as_lower(correction, fill_mode))
 }
 
 // The same, into `A`. Without `zero_opposite`, its other triangle stays.
 func tile_cholesky_inplace(A: Tile<T, N, N>, fill_mode = "lower", zero_opposite = true) {
-    let factor = _as_lower(_cholesky(_as_lower(A, fill_mode)), fill_mode)
+    let lower, correction = _cholesky(_as_lower(A, fill_mode))
     for i in _parallel(N * N) {
         let is_own = i % N <= i / N if fill_mode == "lower" else i % N >= i / N
-        A.flat[i] = factor.flat[i] if zero_opposite else where(is_own, factor.flat[i], A.flat[i])
+        let factor = _rejoin(_as_lower(lower, fill_mode).flat[i], _as_lower(correction, fill_mode).flat[i])
+        A.flat[i] = factor if zero_opposite else where(is_own, factor, A.flat[i])
     }
 }
 

@@ -78,3 +78,15 @@ bool block_is_worth_sharing(const ir_func *fn)
     }
     return false;
 }
+
+bool block_keeps_loop(const ir_func *fn, ir_value loop, int64_t trips)
+{
+    enum {
+        FEW_TRIPS = 4
+    };
+    for (ir_value v = loop + 1; v < ir_at(fn, loop)->link && trips <= FEW_TRIPS; v++) {
+        if (ir_at(fn, v)->op == IR_PRODUCT)
+            return false;
+    }
+    return block_has_shared_work(fn, loop);
+}

@@ -19,6 +19,10 @@ ir_value block_parallel_loop(ir_func *fn, uint32_t trips);
 /* Whether a loop is parallel, or holds a parallel loop, a product or an update. */
 bool block_has_shared_work(const ir_func *fn, ir_value loop);
 
+/* Whether a loop of so many trips is not to be unrolled. A few trips with a product are, since the
+ * adjoint would otherwise compute those twice. */
+bool block_keeps_loop(const ir_func *fn, ir_value loop, int64_t trips);
+
 /* Whether the instruction accesses a local that the trips of its parallel loop share. */
 bool block_shares_local(const ir_func *fn, const ir_inst *inst);
 

@@ -100,7 +100,8 @@ tile_variable *tile_variable_new(lowering *l, const value *first, slot_traits tr
 const value *tile_variable_read(lowering *l, tile_variable *from);
 void tile_variable_write(lowering *l, tile_variable *to, const value *given, const char *subject);
 
-/* What an assignment binds: `given`, with a copy of each tile that was there before `start`. */
+/* What an assignment binds: `given`, with a copy of each tile that was there before `start`. The
+ * library copies only where it says so. */
 const value *tile_take(lowering *l, const value *given, ir_value start);
 
 /* ----------------------------------------------------------------------------- tile_intrinsic.c */

@@ -157,7 +157,8 @@ void tile_variable_write(lowering *l, tile_variable *to, const value *given, con
 const value *tile_take(lowering *l, const value *given, ir_value start)
 {
     if (value_is_tile(given)) {
-        bool has_owner = !given->view->is_tile_view && given->view->made.position < start;
+        bool has_owner = !lowering_in_library(l) && !given->view->is_tile_view &&
+                         given->view->made.position < start;
         return has_owner ? tile_clone(l, given) : given;
     }
     if (given->kind != VALUE_TUPLE || !l->block.threads)

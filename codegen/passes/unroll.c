@@ -81,7 +81,7 @@ static bool try_unroll(unroller *u, ir_value loop)
     if (inst->op != IR_LOOP || ir_at(u->r.from, inst->link)->arg[0])
         return false;
     int64_t trips = small_trip_count(u, u->r.to, u->r.map[inst->arg[0]]);
-    if (trips < 0 || (trips > 1 && block_has_shared_work(u->r.from, loop)))
+    if (trips < 0 || (trips > 1 && block_keeps_loop(u->r.from, loop, trips)))
         return false;
     if (trips > 1 && (u->r.to->insts.count > LARGEST_FUNCTION ||
                       unrolled_size(u, loop, trips) > LARGEST_UNROLLED))

@@ -24,6 +24,8 @@ STEP_ERROR = 1e-8
 VALUE_EPSILONS = 16
 GRADIENT_EPSILONS = 64
 
+CALL = r"(?:\bwp\.|\b(?=\w*tile|block_))(\w+)\("  # tiles are also tested in kernel IR
+
 # These have state, effects or no reference, so OWN_TESTS test them one by one.
 OWN_TESTS = [
     "test_builtins_*.py",
@@ -31,6 +33,8 @@ OWN_TESTS = [
     "test_bvh.py",
     "test_mesh*.py",
     "test_textures.py",
+    "test_tiles.py",
+    "tile_cases.py",
 ]
 CHAPTERS_WITH_OWN_TESTS = {
     "Random numbers",
@@ -43,6 +47,12 @@ CHAPTERS_WITH_OWN_TESTS = {
     "Textures",
     "Rays and meshes",
     "Points and meshes",
+    "Blocks and views of tiles",
+    "Making and moving tiles",
+    "Reducing, scanning and sorting tiles",
+    "Linear algebra on tiles",
+    "Pivoted factorisations and Fourier transforms of tiles",
+    "Stacks and queries of a block",
     "Atomics",
     "Threads, values and output",
     "Checks",
@@ -248,7 +258,7 @@ def test_values_and_derivatives(device, tmp_path, group, width):
 
 
 def calls_in(texts):
-    return {name for text in texts for name in re.findall(r"\bwp\.(\w+)\(", text)}
+    return {name for text in texts for name in re.findall(CALL, text)}
 
 
 def test_each_builtin_has_a_test():

@@ -122,8 +122,11 @@ def keep_positive(x: wp.array[float], y: wp.array[float]):
     _, lane = wp.tid()
     stack = wp.tile_stack(capacity=40, dtype=float)
     wp.tile_stack_push(stack, x[lane], x[lane] > 0.0)
+    wp.tile_stack_clear(stack)
+    wp.tile_stack_push(stack, x[lane], x[lane] > 0.0)
+    count = wp.tile_stack_count(stack)
     value, slot = wp.tile_stack_pop(stack)
-    if slot >= 0:
+    if lane < count:
         y[slot] = value
 
 
@@ -135,20 +138,63 @@ def test_a_stack_serves_threads_in_order(device):
 
 
 @wp.kernel
-def count_overlaps(tree: wp.uint64, hits: wp.array[int]):
-    query = wp.tile_bvh_query_aabb(tree, wp.vec3(9.5), wp.vec3(60.2))
-    while wp.tile_query_valid(query):
-        index = wp.untile(wp.tile_bvh_query_next(query))
-        if index >= 0:
-            wp.atomic_add(hits, index, 1)
+def reverse_rows(x: wp.array2d[float], y: wp.array2d[float]):
+    backwards = wp.tile_arange(3, -1, -1, dtype=int)
+    halves = wp.tile_astype(wp.tile_load(x, shape=(4, 8)), wp.float16)
+    rows = wp.tile_slice_indexed(wp.tile_astype(halves, float), (backwards,))
+    wp.tile_store_indexed(y, backwards, rows * 2.0, offset=(1, 0))
 
 
-def test_a_block_shares_a_query(device):
-    corners = np.repeat(np.arange(100.0), 3)
+def test_indexed_slices_and_stores(device):
+    x = uniform(4, 8)
+    y, gradient = run(reverse_rows, [1], [x], (5, 8))
+    np.testing.assert_array_equal(y[1:], 2 * x.astype(np.float16))
+    np.testing.assert_array_equal(gradient, 2)
+
+
+@wp.kernel
+def draw(reals: wp.array[float], integers: wp.array[int]):
+    wp.tile_store(reals, wp.tile_randf(shape=4096, rng=wp.rand_init(1), min=2.0, max=3.0))
+    wp.tile_store(integers, wp.tile_randi(shape=4096, rng=wp.rand_init(2), min=5, max=9))
+
+
+def test_random_tiles_are_uniform(device):
+    reals, integers = wp.zeros(4096), wp.zeros(4096, dtype=int)
+    launch_one(draw, reals, integers)
+    np.testing.assert_allclose(np.histogram(reals.numpy(), 4, (2, 3))[0], 1024, rtol=0.1)
+    np.testing.assert_allclose(np.bincount(integers.numpy() - 5), [1024] * 4, rtol=0.1)
+
+
+BOX = "vec3(9.5), vec3(60.2)"
+RAY = "vec3(9.5), vec3(1.0)"
+
+
+@pytest.mark.parametrize(
+    ("start", "advance", "last"),
+    [
+        (f"tile_bvh_query_aabb(tree, {BOX})", "tile_bvh_query_next(query)", 60),
+        (f"bvh_query_aabb_tiled(tree, {BOX})", "bvh_query_next_tiled(query)", 60),
+        (f"tile_bvh_query_ray(tree, {RAY})", "tile_bvh_query_next(query)", 99),
+        (f"bvh_query_ray_tiled(tree, {RAY})", "bvh_query_next_tiled(query)", 99),
+        (f"tile_mesh_query_aabb(mesh, {BOX})", "tile_mesh_query_aabb_next(query)", 60),
+        (f"mesh_query_aabb_tiled(mesh, {BOX})", "mesh_query_aabb_next_tiled(query)", 60),
+    ],
+)
+def test_a_block_shares_a_query(device, start, advance, last):
+    source = f"""kernel k(tree: u64, mesh: u64, hits: i32[]) {{
+        var query = {start}
+        while tile_query_valid(query) {{
+            let index = untile({advance})
+            if index >= 0 {{ atomic_add(hits, index, 1) }}
+        }}
+    }}"""
+    corners = np.repeat(np.arange(100.0), 3).reshape(100, 3)
     tree = wp.Bvh(wp.array(corners, dtype=wp.vec3), wp.array(corners + 0.25, dtype=wp.vec3))
+    points = wp.array((corners[:, None] + np.eye(3) / 4).reshape(-1, 3), dtype=wp.vec3)
+    mesh = wp.Mesh(points, wp.array(np.arange(300), dtype=int))
     hits = wp.zeros(100, dtype=int)
-    wp.launch_tiled(count_overlaps, dim=[1], inputs=[tree.id, hits], block_dim=32)
-    assert hits.list() == [int(10 <= i <= 60) for i in range(100)]
+    launch_one(wp.Module("query", source).get_kernel("k"), tree.id, mesh.id, hits)
+    assert hits.list() == [int(10 <= i <= last) for i in range(100)]
 
 
 # ------------------------------------------------------------------------------------- products
@@ -179,6 +225,7 @@ def make_product(scalar, precision, transposes):
         ("float32", "tf32", True, (100, 70, 50)),
         ("float16", "default", False, (128, 96, 64)),
         ("float16", "default", True, (100, 70, 50)),
+        ("bfloat16", "default", False, (128, 96, 64)),
     ],
 )
 def test_products_of_each_precision(device, width, precision, transposes, shape):

@@ -87,6 +87,10 @@ CASES = {
         "row(bins)",
         scattered,
     ),
+    "masked scatter": Case(
+        "tile_scatter_masked(a, 1, 2, a[0, 0] * a[0, 1], block_thread() == 0); a",
+        lambda a: changed(a, (1, 2), a[0, 0] * a[0, 1]),
+    ),
     "threads": Case(
         "let own = untile(tile(a[0, 0] * a[1, 1] + T(block_thread())));"
         "tile_from_thread((2, 2), own - T(block_dim() - 1), block_dim() - 1)",
@@ -171,8 +175,10 @@ CASES = {
     ),
     "triangular solves": Case(
         "let m = dominant(a[:, :6]); tile_lower_solve(m, a) * tile_upper_solve(m, a)",
-        lambda a: np.linalg.solve(np.tril(dominant(a[:, :6])), a)
-        * np.linalg.solve(np.triu(dominant(a[:, :6])), a),
+        lambda a: (
+            np.linalg.solve(np.tril(dominant(a[:, :6])), a)
+            * np.linalg.solve(np.triu(dominant(a[:, :6])), a)
+        ),
     ),
     "triangular solves in place": Case(
         "let m = dominant(a[:, :6]); tile_lower_solve_inplace(m, a[:, 7]);"

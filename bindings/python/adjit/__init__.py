@@ -103,6 +103,7 @@ from adjit._types.scalars import (
     bool as bool,
     dtype_from_numpy as dtype_from_numpy,
     dtype_to_numpy as dtype_to_numpy,
+    bfloat16 as bfloat16,
     float16 as float16,
     float32 as float32,
     float64 as float64,

@@ -525,7 +525,10 @@ def describe(function: Any, handle: int, layout: type[Info]) -> Info:
 
 def address_of(buffer: Any) -> int:
     """The address of a writable, contiguous buffer."""
-    return ctypes.addressof(_NO_BYTES.from_buffer(buffer))
+    try:
+        return ctypes.addressof(_NO_BYTES.from_buffer(buffer))
+    except ValueError:  # NumPy gives no buffer of bfloat16
+        return int(buffer.ctypes.data)
 
 
 _NO_BYTES = ctypes.c_char * 0
