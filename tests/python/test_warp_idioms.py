@@ -25,7 +25,7 @@ def test_any_integer_is_a_bool_argument(device, flag, expected):
 
 
 @wp.kernel
-def count_candidates(grid: wp.uint64, counts: wp.array[int]):
+def count_candidates(grid: wp.handle, counts: wp.array[int]):
     for _ in wp.hash_grid_query(grid, wp.vec3(4.0, 0.5, 0.5), 2.0):
         counts[0] += 1
 

@@ -29,7 +29,7 @@ _OTHERS = {
     "JetSpace*": "jets (use grad and hessian)",
     "breakpoint": "breakpoints in kernels (use print, or the option verify_fp)",
     "from_ptr": "from_ptr (use array(ptr=...))",
-    "address_of handle": "raw addresses",
+    "address_of": "raw addresses",
     "*_paddle": "a bridge to Paddle (use from_dlpack)",
     "*_ipc_handle": "handles between processes",
     "*Allocator *_allocator MemoryKind": "custom allocators",

@@ -17,6 +17,7 @@ from adjit._types.scalars import (
 
 # fmt: off
 __all__ = [
+    "handle",
     "mat22", "mat22d", "mat22f", "mat22h", "mat33", "mat33d", "mat33f", "mat33h", "mat44",
     "mat44d", "mat44f", "mat44h", "quat", "quatd", "quatf", "quath", "spatial_matrix",
     "spatial_matrixd", "spatial_matrixf", "spatial_matrixh", "spatial_vector", "spatial_vectord",
@@ -95,3 +96,5 @@ quat = quatf
 transform = transformf
 spatial_vector = spatial_vectorf
 spatial_matrix = spatial_matrixf
+
+handle = uint64  # annotates the id of a mesh, BVH or hash grid
