@@ -45,9 +45,10 @@ foreach(source IN LISTS test_sources)
   endif()
 endforeach()
 
-# The example fails unless it finds the true value. It runs on a GPU if there is one.
+# Each example fails unless it finds the true values. It runs on a GPU if there is one.
 if(ADJIT_BUILD_EXAMPLES)
   add_c_test(example_fit_gravity "" fit_gravity examples/c/pendulum.aj)
+  add_c_test(example_fit_curves "" fit_curves examples/c/least_squares.aj)
 endif()
 
 include(tests/driver/cuda.cmake OPTIONAL)

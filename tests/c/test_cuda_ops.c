@@ -49,7 +49,8 @@ static ir_value cell_of(sweep *s, int32_t root, uint32_t row)
 
 static void add_row(sweep *s, ir_op op, ir_value result)
 {
-    static const ir_type bits_of[] = {[IR_F16] = IR_U16, [IR_F32] = IR_U32, [IR_F64] = IR_U64};
+    static const ir_type bits_of[] = {
+        [IR_BF16] = IR_U16, [IR_F16] = IR_U16, [IR_F32] = IR_U32, [IR_F64] = IR_U64};
     ir_type type = ir_type_of(s->fn, result);
     ir_value bits = ir_is_float(type) ? ir_bitcast(s->fn, bits_of[type], result) : result;
     ir_write(s->fn, IR_STORE, cell_of(s, RESULTS, s->rows), 0, ir_cast(s->fn, IR_U64, bits));

@@ -13,7 +13,8 @@ PREAMBLE = """
 func product(a, b) { return a * b }
 func weighted(x, y, weight) { return x * sin(y) * weight }
 func row(t) { return tile_broadcast(t, (1, t.size)) }
-func definite(a) { return tile_diag_add(tile_matmul(a, tile_transpose(a)), tile_full(a.shape[0], T(2))) }
+func gram(a) { return tile_matmul(a, tile_transpose(a)) }
+func definite(a) { return tile_diag_add(gram(a), tile_full(a.shape[0], T(2))) }
 func dominant(a) { return tile_diag_add(a, tile_full(a.shape[0], T(4))) }
 func complex(x) { return vec<2, T>(x, x * x) }
 func mixed(z) { return z.x + 2 * z.y }

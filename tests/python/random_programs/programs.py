@@ -8,10 +8,12 @@ import numpy as np
 
 import adjit as wp
 from random_programs.kernels import CELLS, COLUMNS, KernelMaker, render_kernels
+from random_programs.tile_kernels import BLOCK, TileKernelMaker
 
 # Compiling costs far more than running, so consecutive seeds share their kernels.
 FAMILY_SIZE = 10
 KERNELS_PER_FAMILY = 2
+WITH_TILES = (6, 7)  # the last digits of such families
 
 BUFFERS = 4  # the last has no gradient of its own
 BUFFER_COLUMNS = COLUMNS + 2
@@ -120,8 +122,10 @@ def all_steps(steps):
 def make_program(seed, family_size=FAMILY_SIZE):
     family = random.Random(f"family {seed // family_size}")
     scalar = family.choice(["f32", "f64"])
-    maker = KernelMaker(family, exact=scalar == "f32")
-    kernels = tuple(maker.block() for _ in range(KERNELS_PER_FAMILY))
+    make_kernel = KernelMaker(family, exact=scalar == "f32").block
+    if seed // family_size % 10 in WITH_TILES:
+        make_kernel = TileKernelMaker(family, exact=scalar == "f32").kernel
+    kernels = tuple(make_kernel() for _ in range(KERNELS_PER_FAMILY))
     views = family.choice([COLUMN_VIEWS[:3], COLUMN_VIEWS[:3], COLUMN_VIEWS[3:], COLUMN_VIEWS[2:]])
 
     rng = random.Random(f"program {seed}")
@@ -133,6 +137,8 @@ def make_program(seed, family_size=FAMILY_SIZE):
 @lru_cache(maxsize=8)
 def load_kernels(blocks, scalar, interpret):
     module = wp.Module("random", render_kernels(blocks, scalar))
+    if "tile" in str(blocks):
+        module.options["block_dim"] = BLOCK
     module.options.update({"interpret": interpret})
     return [module.get_kernel(f"k{number}") for number in range(len(blocks))]
 
