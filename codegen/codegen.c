@@ -45,7 +45,7 @@ static void prepare(void *context)
     job *j = context;
     pipeline *p = &j->passes;
     ir_verify(p->fn, "lowering");
-    ir_func *copy = ir_clone(pipeline_next_arena(p), p->fn);
+    ir_func *copy = pass_target(pipeline_next_arena(p), p->fn, j->options->target.is_gpu);
     copy->fuses = j->options->target.fuse;
     copy->keeps_branches = j->options->target.keeps_branches;
     p->fn = copy;

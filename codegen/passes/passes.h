@@ -4,6 +4,7 @@
 
 #include "codegen/ir/ir.h"
 
+ir_func *pass_target(arena *memory, const ir_func *fn, bool is_gpu);
 ir_func *pass_promote(arena *memory, const ir_func *fn);
 ir_func *pass_promote_small(arena *memory, const ir_func *fn);
 ir_func *pass_simplify(arena *memory, const ir_func *fn);

@@ -1,6 +1,5 @@
 #include "runtime/kernel/specialise.h"
 
-#include "codegen/passes/target.h"
 #include "runtime/kernel/bundle/select.h"
 #include "runtime/kernel/generics.h"
 #include "runtime/kernel/instrumented.h"
@@ -128,8 +127,7 @@ static void fill_prepared(void *entry, void *context)
     made->options = request->options;
 
     const ir_func *primal = NULL;
-    const ir_func *lowered = pass_target(memory, made->typed->lowered, made->options.target.is_gpu);
-    or_raise(codegen_prepare(memory, lowered, &made->options, &made->fn));
+    or_raise(codegen_prepare(memory, made->typed->lowered, &made->options, &made->fn));
     or_raise(codegen_forward(memory, made->fn, &primal));
     function_init(&made->primal, memory, primal, made, NULL);
     made->stored = request->stored;

@@ -129,3 +129,13 @@ def test_a_handle_that_is_no_array_is_never_followed():
         with pytest.raises(wp.ArgumentError, match="does not exist"):
             wp.array(curves.numpy(), Curve)
         assert curves[0].points is None
+
+
+def test_tangents_pass_through_held_arrays(device):
+    def energies(x):
+        out = wp.zeros(1)
+        wp.launch(energy, 1, [wp.array([Curve(2, x)], Curve), out])
+        return out
+
+    _, tangent = wp.autograd.jvp(energies, [wp.array([1, 3], float)], [wp.array([1, 10], float)])
+    assert tangent.list() == [2 * (2 + 60)]

@@ -1,5 +1,7 @@
 """Snippets: those that are translated to kernel IR, and those that the compiler gets."""
 
+from typing import Any
+
 import numpy as np
 import pytest
 
@@ -117,6 +119,7 @@ def test_a_snippets_indices_are_checked(device):
     ("code", "named"),
     [
         ("return wp::bvh_load_node(x);", "wp::bvh_load_node"),
+        ("const wp::Mesh mesh; return 1;", "wp::Mesh"),
         ("auto p = &x; return *p;", "address of a variable"),
         ("switch (static_cast<int>(x)) { default: return 1; }", "'switch'"),
     ],
@@ -129,3 +132,39 @@ def test_other_cxx_is_refused_by_name(code, named):
 def test_native_code_runs_on_many_threads(device):
     values = np.arange(200_000) % 1000
     assert (table_of("float *p = &x; return *p + 1;", values) == values + 1).all()
+
+
+def test_a_snippet_may_serve_only_a_gpu(device):
+    codes = {
+        "return static_cast<float>(threadIdx.x) * 0 + x;": "'threadIdx'.* on the CPU",
+        "#ifdef __CUDA_ARCH__\nreturn x;\n#endif": "returns nothing on this device",
+    }
+    for code, message in codes.items():
+        if device != "cpu":
+            assert table_of(code, [2]) == 2
+            continue
+        with pytest.raises(wp.Error, match=message):
+            table_of(code, [2])
+
+
+def test_a_very_long_sum_goes_to_the_compiler(device):
+    assert table_of(f"return {' + '.join(['x'] * 300)};", [2]) == 600
+
+
+def test_a_snippet_writes_a_tile_and_waits_for_its_block(device):
+    @wp.func_native("t.data(wp::tile_coord(i)) = v; WP_TILE_SYNC();")
+    def publish(t: Any, i: int, v: int): ...
+
+    @wp.func_native("return t.data(wp::tile_coord(i));")
+    def fetch(t: Any, i: int) -> int: ...
+
+    @wp.kernel
+    def reverse(out: wp.array[int]):
+        _, lane = wp.tid()
+        shared = wp.tile_zeros(32, dtype=int, storage="shared")
+        publish(shared, lane, 10 * lane)
+        out[lane] = fetch(shared, 31 - lane)
+
+    out = wp.zeros(32, int)
+    wp.launch_tiled(reverse, 1, [out], block_dim=32)
+    assert out.list() == list(range(310, -1, -10))

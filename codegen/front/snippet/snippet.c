@@ -14,10 +14,11 @@ typedef struct {
     const char *code;
     bool for_gpu;
 
-    const char *source;  /* its funcs in kernel IR, with its own last; else NULL */
-    const char *unknown; /* what kept it from being translated */
-    bool is_cxx;         /* so only a GPU's compiler could take it */
-    bool needs_warp;     /* so no compiler could */
+    const char *source;            /* in kernel IR, if it was translated */
+    LIST(declaration *) functions; /* its lambdas, and then its own */
+    const char *unknown;           /* what kept it from being translated */
+    bool is_cxx;                   /* so only a GPU's compiler could take it */
+    bool needs_warp;               /* so no compiler could */
     bool has_lazy_choice;
 } variant;
 
@@ -51,8 +52,16 @@ static void translate(void *context)
     }
     const char *body = translate_body(&t);
     made->has_lazy_choice = t.has_lazy_choice;
-    made->source = SPELL(&t, "%sfunc snippet(%sresult_type) {\n%s}\n", text_string(&t.lambdas),
-                         text_string(&header), body);
+    const char *source = SPELL(&t, "%sfunc snippet(%sresult_type) {\n%s}\n",
+                               text_string(&t.lambdas), text_string(&header), body);
+
+    /* The funcs count as the library's, so faults are reported at the snippet's own line. */
+    lexer in = lexer_start(memory, made->l->frame->function->name, source, 1);
+    for (declaration *next = parse_declaration(&in); next; next = parse_declaration(&in)) {
+        next->in_library = true;
+        PUSH(memory, &made->functions, next);
+    }
+    made->source = source;
 }
 
 static variant read_variant(lowering *l, const native_parameters *parameters, const char *code,
@@ -62,6 +71,8 @@ static variant read_variant(lowering *l, const native_parameters *parameters, co
     aj_status status = attempt(translate, &made);
     if (status == AJ_ERR_UNSUPPORTED)
         made.unknown = arena_printf(l->memory, "%s", aj_last_error());
+    else if (status == AJ_ERR_SOURCE)
+        made.unknown = "a number or a depth of nesting that kernel IR lacks";
     else
         or_raise(status);
 
@@ -73,14 +84,13 @@ static variant read_variant(lowering *l, const native_parameters *parameters, co
     return made;
 }
 
-static const char *refusal(const variant *of)
+static const char *refusal(const variant *of, const char *where)
 {
     return arena_printf(of->l->memory,
                         "the snippet of '%s' uses %s, which is not supported%s; write it as a func",
-                        of->l->frame->function->name, of->unknown, of->for_gpu ? " on a GPU" : "");
+                        of->l->frame->function->name, of->unknown, where);
 }
 
-/* The funcs count as the library's, so faults are reported at the snippet's own line. */
 static const value *call_translation(const variant *of)
 {
     lowering *l = of->l;
@@ -94,22 +104,18 @@ static const value *call_translation(const variant *of)
     const type *result = l->frame->result_type;
     arguments[count].value = value_type(l, result ? result : intern_scalar(IR_BOOL));
 
-    LIST(declaration *) functions = {0};
-    lexer in = lexer_start(l->memory, name, of->source, 1);
-    for (declaration *next = parse_declaration(&in); next; next = parse_declaration(&in)) {
-        next->in_library = true;
-        PUSH(l->memory, &functions, next);
-    }
-    declaration *own = functions.items[--functions.count];
+    uint32_t lambdas = of->functions.count - 1;
+    declaration *own = of->functions.items[lambdas];
     own->name = name;
     candidate fitted;
     (void)overload_try(l, own, &(call){.name = name, .arguments = arguments, .count = count + 1},
                        false, &fitted);
 
     frame_enter(l, fitted.frame);
-    for (uint32_t i = 0; i < functions.count; i++) {
+    for (uint32_t i = 0; i < lambdas; i++) {
         overloads *lambda = NEW(l->memory, overloads);
-        *lambda = (overloads){.name = functions.items[i]->name, .library = functions.items[i]};
+        lambda->library = of->functions.items[i];
+        lambda->name = lambda->library->name;
         const value *held = value_new(l, (value){.kind = VALUE_FUNCTION, .function = lambda});
         scope_declare(l, lambda->name, place_of_value(held, lambda->name));
     }
@@ -127,16 +133,15 @@ static const value *call_variant(const variant *of)
 {
     lowering *l = of->l;
     const type *result = l->frame->result_type;
-    if (of->source) {
-        const value *given = call_translation(of);
-        return result ? value_convert(l, given, result, "this snippet's result") : &value_nothing;
-    }
-    if (!of->unknown)
+    if (!of->source && !of->unknown)
         return native_call(l, of->parameters, of->code);
-    if (!of->for_gpu)
-        lower_error(l, "%s", refusal(of));
-    ir_assert(l->fn, ir_int(l->fn, IR_BOOL, false), refusal(of));
-    return result ? value_zero(l, result) : &value_nothing;
+    const value *given = of->source ? call_translation(of) : &value_nothing;
+    if (!result)
+        return &value_nothing;
+    if (given->kind != VALUE_NOTHING)
+        return value_convert(l, given, result, "this snippet's result");
+    ir_assert(l->fn, ir_int(l->fn, IR_BOOL, false), "this snippet returns nothing on this device");
+    return value_zero(l, result);
 }
 
 static bool are_alike(const variant *a, const variant *b)
@@ -153,13 +158,21 @@ const value *snippet_call(lowering *l, const char *code)
     native_parameters parameters = native_list_parameters(l);
     variant on_cpu = read_variant(l, &parameters, code, false);
     variant on_gpu = read_variant(l, &parameters, code, true);
+    if (on_cpu.unknown && on_gpu.unknown)
+        lower_error(l, "%s", refusal(&on_cpu, ""));
     if (are_alike(&on_cpu, &on_gpu))
         return call_variant(&on_cpu);
 
     const type *of = l->frame->result_type;
     slot *result =
         of ? slot_new(l, value_zero(l, of), (slot_traits){.home = anchor_here(l)}) : NULL;
-    ir_if(l->fn, ir_emit(l->fn, (ir_inst){.op = IR_ON_GPU, .type = IR_BOOL}));
+    ir_inst test = {.op = IR_ON_GPU, .type = IR_BOOL};
+    if (on_cpu.unknown || on_gpu.unknown) {
+        test.bits = on_cpu.unknown ? 1 : 2;
+        test.text =
+            on_cpu.unknown ? refusal(&on_cpu, " on the CPU") : refusal(&on_gpu, " on a GPU");
+    }
+    ir_if(l->fn, ir_emit(l->fn, test));
     for (int side = 0; side < 2; side++) {
         if (side)
             ir_else(l->fn);

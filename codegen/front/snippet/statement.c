@@ -139,8 +139,8 @@ static const char *take_update(translator *t, bool *is_step)
 /* A declaration, an assignment or a call, without its semicolon. */
 static const char *simple_statement(translator *t)
 {
-    const cxx_token *start = t->next;
     (void)translator_take(t, "const");
+    const cxx_token *start = t->next;
     bool is_auto = translator_take(t, "auto");
     const char *of = is_auto ? NULL : translate_type(t);
     if (is_auto || (of && !translator_at(t, "(")))

@@ -45,7 +45,7 @@ def _check_stream(stream: Stream, dest: array, src: array) -> None:
 
 def _copy_indexed(dest: Any, src: Any, has_options: bool) -> None:
     for each in (dest, src):
-        require_array(getattr(each, "data", each), "each side of a copy")
+        require_array(each.data if hasattr(each, "_copy_to_") else each, "each side of a copy")
     if has_options or (dest.shape, dest.dtype._spelling_) != (src.shape, src.dtype._spelling_):
         raise ArgumentError(
             f"an indexed array is copied whole, between equal shapes and types, not from {src!r}"

@@ -28,7 +28,7 @@ def _creation_flags(requires_grad: bool, pinned: bool, retain_grad: bool, device
 
 
 def allocate_like(
-    src: array,
+    src: Any,
     device: DeviceLike,
     requires_grad: bool | None,
     pinned: bool | None,
@@ -36,7 +36,7 @@ def allocate_like(
     flags: int,
 ) -> array:
     """What is None is as in `src`."""
-    require_array(getattr(src, "data", src), "the source")
+    require_array(src.data if hasattr(src, "_copy_to_") else src, "the source")
     target = get_device(device or src.device)
     requires_grad = src.requires_grad if requires_grad is None else requires_grad
     pinned = src.pinned if pinned is None else pinned
