@@ -203,9 +203,9 @@ aj_status aj_module_get_type(aj_module *module, const char *name, const char **o
         module->program ? program_type(module->program, name, &found) : type_parse(name, &found);
     for (uint32_t i = 0; !module->program && !found && i < module->kernel_count; i++)
         status = program_type(module->kernels[i].program, name, &found);
-    TRY(status);
-    *out = found->spelling;
-    return AJ_OK;
+    if (status == AJ_OK && found)
+        *out = found->spelling;
+    return status;
 }
 
 aj_kernel *aj_kernel_retain(aj_kernel *kernel)
