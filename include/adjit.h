@@ -611,6 +611,8 @@ typedef struct {
     double seconds;
 } aj_activity;
 
+typedef void (*aj_activity_visitor)(const aj_activity *activity, void *context);
+
 enum {
     AJ_PROFILE_TABLE = 0, /* calls, time, share and compile time of each kernel and adjoint */
     AJ_PROFILE_TRACE = 1  /* JSON in the Trace Event Format, which Perfetto opens */
@@ -624,8 +626,7 @@ AJ_API void aj_profile_release(aj_profile *profile);
 
 /* For a profile that has ended. Free the text with aj_text_release(). */
 AJ_API aj_status aj_profile_report(const aj_profile *profile, uint32_t form, char **out);
-AJ_API aj_status aj_profile_list(const aj_profile *profile,
-                                 void (*visit)(const aj_activity *activity, void *context),
+AJ_API aj_status aj_profile_list(const aj_profile *profile, aj_activity_visitor visit,
                                  void *context);
 
 /* -------------------------------------------------------------------------------------- tapes */

@@ -281,7 +281,7 @@ static void add_remainder(gatherer *g)
     plan_step left = *g->step;
     left.fn = step_finish(g->p, g->p->memory, r.to);
     if (left.fn->insts.count > 1)
-        PUSH(g->p->memory, &g->out, ((gathered_step){left, false}));
+        PUSH(g->p->memory, &g->out, ((gathered_step){.step = left}));
 }
 
 /* ---------------------------------------------------------------------------------- the gathers */
@@ -370,6 +370,7 @@ typedef struct {
     rewriter r;
     ir_value values[NEST_MOST_VARIABLES];
     ir_value *totals;
+    bool is_chunked;
 } cell_step;
 
 static cell_step begin_cell_step(const gatherer *g, const scatter *s, plan_size chunks)
@@ -380,6 +381,7 @@ static cell_step begin_cell_step(const gatherer *g, const scatter *s, plan_size 
         made.step.dim[first + i] = s->extents[s->axes[i]];
         made.values[s->axes[i]] = ir_tid(made.r.to, first + i);
     }
+    made.is_chunked = first;
     made.totals = NEW_ARRAY(g->p->memory, ir_value, s->sums.count);
     for (uint32_t i = 0; i < s->sums.count; i++)
         made.totals[i] = ir_local(made.r.to, ir_type_of(g->n.fn, s->sums.items[i]), 1);
@@ -389,7 +391,7 @@ static cell_step begin_cell_step(const gatherer *g, const scatter *s, plan_size 
 static void end_cell_step(gatherer *g, cell_step *made)
 {
     made->step.fn = step_finish(g->p, g->p->memory, made->r.to);
-    PUSH(g->p->memory, &g->out, ((gathered_step){made->step, true}));
+    PUSH(g->p->memory, &g->out, ((gathered_step){made->step, true, made->is_chunked}));
 }
 
 static ir_value chunk_cell(const scatter *s, const cell_step *in, int32_t root, ir_value chunk)
@@ -469,7 +471,7 @@ gathered_steps gather_sums(planner *p, plan_step step)
         g.scatters.items[taken++] = *s;
     }
     if (!taken) {
-        PUSH(p->memory, &g.out, ((gathered_step){step, false}));
+        PUSH(p->memory, &g.out, ((gathered_step){.step = step}));
         return g.out;
     }
     add_remainder(&g);

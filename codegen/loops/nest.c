@@ -59,6 +59,7 @@ static nest_value value_of(const nest *n, ir_value v)
     if (inst->op == IR_LOOP || inst->op == IR_TID) {
         made.varies = inst->op == IR_LOOP ? next_loop : 1U << inst->bits;
         made.position = v;
+        made.extent = inst->op == IR_LOOP && nest_is_rectangular(n, v) ? inst->arg[0] : 0;
         return made;
     }
 
@@ -81,20 +82,49 @@ static nest_value value_of(const nest *n, ir_value v)
     return made;
 }
 
-nest nest_analyse(arena *memory, const ir_func *fn)
+/* If `inst` adds the counter of a loop of min(total - first, size) trips to `first`: that total. */
+static ir_value total_of_chunks(const ir_func *fn, const ir_inst *inst)
 {
-    nest n = {fn, ir_analyse_variance(memory, fn, false), ir_count_uses(memory, fn),
-              NEW_ARRAY(memory, nest_value, fn->insts.count)};
+    const ir_inst *loop = ir_at(fn, inst->arg[1]);
+    const ir_inst *trips = ir_at(fn, loop->arg[0]);
+    const ir_inst *rest = ir_at(fn, trips->arg[0]);
+    bool is_chunk = inst->op == IR_ADD && loop->op == IR_LOOP && trips->op == IR_MIN &&
+                    rest->op == IR_SUB && rest->arg[1] == inst->arg[0];
+    return is_chunk ? rest->arg[0] : 0;
+}
+
+static nest analyse(arena *memory, const ir_func *fn, bool joins_chunks)
+{
+    nest n = {.fn = fn,
+              .variance = ir_analyse_variance(memory, fn, false),
+              .uses = ir_count_uses(memory, fn)};
+    n.of = NEW_ARRAY(memory, nest_value, fn->insts.count);
     n.of[0].is_formula = true;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         n.of[v] = value_of(&n, v);
-        if (counts_from_end(fn, inst) && n.uses[inst->arg[1]] == 1) {
-            n.of[inst->arg[1]].position = v;
-            n.of[v] = (nest_value){n.of[inst->arg[1]].varies, n.of[v].depth, true, false, false, 0};
-        }
+        ir_value total =
+            joins_chunks && inst->region == inst->arg[1] ? total_of_chunks(fn, inst) : 0;
+        bool is_chunk = total && n.variance[total].invariant && n.of[inst->arg[0]].varies == 1;
+        if ((!is_chunk && !counts_from_end(fn, inst)) || n.uses[inst->arg[1]] != 1)
+            continue;
+        nest_value *loop = &n.of[inst->arg[1]];
+        loop->position = v;
+        loop->extent = is_chunk ? total : loop->extent;
+        n.chunk_axes |= is_chunk;
+        n.of[v] = (nest_value){.varies = loop->varies, .depth = n.of[v].depth, .is_formula = true};
     }
     return n;
+}
+
+nest nest_analyse(arena *memory, const ir_func *fn)
+{
+    return analyse(memory, fn, false);
+}
+
+nest nest_analyse_joining_chunks(arena *memory, const ir_func *fn)
+{
+    return analyse(memory, fn, true);
 }
 
 bool nest_is_rectangular(const nest *n, ir_value loop)

@@ -22,6 +22,7 @@ typedef struct {
 
     /* Of a loop: its counter, or that counted from the end if the counter serves nothing else. */
     ir_value position;
+    ir_value extent; /* and an invariant i32, if its positions are all those below that */
 } nest_value;
 
 typedef struct {
@@ -29,6 +30,7 @@ typedef struct {
     const ir_variance *variance;
     const uint32_t *uses;
     nest_value *of;
+    variable_set chunk_axes;
 } nest;
 
 /* One variable. `value` is 0 for an axis. */
@@ -38,6 +40,10 @@ typedef struct {
 } variable;
 
 nest nest_analyse(arena *memory, const ir_func *fn);
+
+/* For a step of gather.c. A loop over one chunk of a range counts as a loop over all of it, and its
+ * position as no function of the axis that picks the chunk. */
+nest nest_analyse_joining_chunks(arena *memory, const ir_func *fn);
 
 static inline variable nest_axis(uint32_t axis)
 {

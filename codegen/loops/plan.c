@@ -128,7 +128,8 @@ static void make_plan(void *context)
         plan_step step = parts.items[i].step;
         step_list after = {0};
         has_changed |= interleave_blocks(p, &step, &steps, &after) ||
-                       tile_threads(p, &step, &steps) || form_teams(p, &step);
+                       tile_threads(p, &step, parts.items[i].is_chunked, &steps) ||
+                       form_teams(p, &step);
         if (parts.items[i].is_sum)
             step.fn = drop_masks(p, step.fn);
         PUSH(p->memory, &steps, step);

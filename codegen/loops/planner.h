@@ -70,6 +70,7 @@ typedef LIST(plan_step) step_list;
 typedef struct {
     plan_step step;
     bool is_sum;
+    bool is_chunked; /* its first axis picks a chunk of the terms */
 } gathered_step;
 
 typedef LIST(gathered_step) gathered_steps;
@@ -79,7 +80,7 @@ gathered_steps gather_sums(planner *p, plan_step step);
 
 /* These return whether they changed the step, and may add others around it. */
 bool interleave_blocks(planner *p, plan_step *step, step_list *before, step_list *after);
-bool tile_threads(planner *p, plan_step *step, step_list *before);
+bool tile_threads(planner *p, plan_step *step, bool is_chunked, step_list *before);
 bool form_teams(planner *p, plan_step *step);
 
 /* For a step that `is_sum`. */

@@ -46,10 +46,9 @@ static bool add_loops(const tiler *t, table_layout *layout, ir_value loop)
     const ir_inst *inst = ir_at(t->n.fn, loop);
     if (!loop)
         return true;
-    if (inst->op != IR_LOOP || !nest_is_rectangular(&t->n, loop) ||
-        !add_loops(t, layout, inst->region))
+    if (!t->n.of[loop].extent || !add_loops(t, layout, inst->region))
         return false;
-    plan_size trips = size_of(t->p, t->n.fn, inst->arg[0]);
+    plan_size trips = size_of(t->p, t->n.fn, t->n.of[loop].extent);
     if (layout->varies & nest_variable(&t->n, loop).bit)
         add_digit(layout, NO_AXIS, loop, trips);
     else
@@ -61,6 +60,8 @@ static bool lay_out(const tiler *t, table_layout *layout)
 {
     layout->reuse = size_constant(t->p, 1);
     for (uint32_t axis = 0; axis < t->n.fn->rank; axis++) {
+        if (t->n.chunk_axes >> axis & 1)
+            continue;
         if (!(layout->varies >> axis & 1))
             layout->reuse = size_multiply(t->p, layout->reuse, t->step->dim[axis]);
         else if (axis != layout->side->axis)

@@ -84,7 +84,8 @@ static plan_size work_of(teamer *t, ir_value first, ir_value last, variable lane
     for (ir_value v = first; v < last; v++) {
         const ir_inst *inst = ir_at(fn, v);
         own += t->n.variance[v].invariant ? 0 : ir_work_of(inst);
-        if (ir_is_access(inst->op) && gathers_along(&t->n, inst, lanes))
+        bool adds_atomically = inst->op == IR_ACCUMULATE && in_team && is_for_gpu(p);
+        if (adds_atomically || (ir_is_access(inst->op) && gathers_along(&t->n, inst, lanes)))
             own += GATHER_WORK_PER_LANE * t->size;
         if (inst->op != IR_LOOP)
             continue;

@@ -329,12 +329,14 @@ static plan_step jam(tiler *t)
     return step;
 }
 
-bool tile_threads(planner *p, plan_step *step, step_list *before)
+bool tile_threads(planner *p, plan_step *step, bool is_chunked, step_list *before)
 {
     const ir_func *fn = step->fn;
     if (!can_tile(p, fn) || !ir_has_loop(fn))
         return false;
-    tiler t = {.p = p, .step = step, .n = nest_analyse(p->memory, fn)};
+    tiler t = {.p = p,
+               .step = step,
+               .n = (is_chunked ? nest_analyse_joining_chunks : nest_analyse)(p->memory, fn)};
     t.rows = (tile_side){.axis = NO_AXIS, .copies = 1, .lanes = 1};
     t.columns = (tile_side){.axis = fn->rank - 1, .copies = 1, .extent = step->dim[fn->rank - 1]};
     t.table_of = (struct value_table **)NEW_ARRAY(p->memory, void *, fn->insts.count);

@@ -31,6 +31,8 @@ typedef struct {
     const aj_profile *profile;
     arena memory;
     text out;
+    table places;    /* by kernel */
+    table ambiguous; /* the names of kernels from several places */
 } report;
 
 static aj_status check_ended(const aj_profile *profile)
@@ -38,8 +40,7 @@ static aj_status check_ended(const aj_profile *profile)
     return profile->is_open ? fail(AJ_ERR_STATE, "end the profile before reading it") : AJ_OK;
 }
 
-aj_status aj_profile_list(const aj_profile *profile,
-                          void (*visit)(const aj_activity *activity, void *context), void *context)
+aj_status aj_profile_list(const aj_profile *profile, aj_activity_visitor visit, void *context)
 {
     REQUIRE(profile);
     REQUIRE(visit);
@@ -53,13 +54,42 @@ aj_status aj_profile_list(const aj_profile *profile,
     return AJ_OK;
 }
 
+static char *key_of(report *r, const activity_record *record)
+{
+    return arena_printf(&r->memory, "%" PRIxPTR " %s", record->kernel, record->name);
+}
+
+static void find_places(report *r)
+{
+    table first_places = {0}; /* by name */
+    for (uint32_t i = 0; i < r->profile->records.count; i++) {
+        const activity_record *record = &r->profile->records.items[i];
+        if (!record->file)
+            continue;
+        const char *slash = strrchr(record->file, '/');
+        char *place =
+            arena_printf(&r->memory, "%s:%u", slash ? slash + 1 : record->file, record->line);
+        const char *first = table_get(&first_places, record->name);
+        table_set(&r->memory, &r->places, key_of(r, record), place);
+        if (!first)
+            table_set(&r->memory, &first_places, record->name, place);
+        else if (strcmp(first, place) != 0)
+            table_set(&r->memory, &r->ambiguous, record->name, place);
+    }
+}
+
 static const char *label_of(report *r, const activity_record *record)
 {
+    const char *name = record->name;
     if (!*record->purpose)
-        return arena_printf(&r->memory, "(%s)", record->name);
+        return arena_printf(&r->memory, "(%s)", name);
+    const char *place =
+        table_get(&r->ambiguous, name) ? table_get(&r->places, key_of(r, record)) : NULL;
+    if (place)
+        name = arena_printf(&r->memory, "%s at %s", name, place);
     if (strcmp(record->purpose, "kernel") == 0)
-        return record->name;
-    return arena_printf(&r->memory, "%s, %s", record->name, record->purpose);
+        return name;
+    return arena_printf(&r->memory, "%s, %s", name, record->purpose);
 }
 
 /* With that many decimals, whatever the locale. */
@@ -104,6 +134,7 @@ static void count(table_row *row, const activity_record *record)
 static void write_table(void *context)
 {
     report *r = context;
+    find_places(r);
     table by_name = {0};
     LIST(table_row *) rows = {0};
     table_row total = {.label = "total", .device = ""};
@@ -175,6 +206,7 @@ static void write_trace(void *context)
         [AJ_ACTIVITY_COPY] = "copy",     [AJ_ACTIVITY_FILL] = "fill",
         [AJ_ACTIVITY_GRAPH] = "graph",   [AJ_ACTIVITY_OWN_LAUNCH] = "launch"};
     report *r = context;
+    find_places(r);
     table named = {0};
     text_puts(&r->out, "{\"traceEvents\":[\n{\"ph\":\"M\",\"pid\":1,\"name\":\"process_name\","
                        "\"args\":{\"name\":\"adjit\"}}");

@@ -60,6 +60,7 @@ static void start_clock(activity_record *record)
 static void free_record(const activity_record *record)
 {
     mem_free((char *)record->name);
+    mem_free((char *)record->file);
     aj_event_release(record->before);
     aj_event_release(record->after);
 }
@@ -80,8 +81,10 @@ void stopwatch_start_for(stopwatch *timer, aj_activity_kind kind, aj_device *dev
                          const ir_func *fn)
 {
     stopwatch_start(timer, kind, device, fn->name);
-    if (timer->record.kind)
-        timer->record.purpose = ir_purpose(fn);
+    if (!timer->record.kind)
+        return;
+    timer->record.purpose = ir_purpose(fn);
+    timer->record.kernel = (uintptr_t)fn->name;
 }
 
 /* Under the lock. */
@@ -105,6 +108,7 @@ static void keep(activity_record record)
     record.seconds = system_seconds() - record.start;
     record.after = record.before ? mark_stream(record.device) : NULL;
     record.name = mem_strdup(record.name);
+    record.file = record.file ? mem_strdup(record.file) : NULL;
     bool is_whole = record.name && (record.after || !is_queued(&record));
 
     runtime_lock();
@@ -189,6 +193,8 @@ static void take_records(void *context)
         activity_record record = shared_log.records[i];
         runtime_unlock();
         record.name = arena_strndup(&profile->memory, record.name, strlen(record.name));
+        if (record.file)
+            record.file = arena_strndup(&profile->memory, record.file, strlen(record.file));
         record.start -= profile->start;
         if (record.before) {
             uint32_t found = 0;

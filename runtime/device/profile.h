@@ -11,6 +11,9 @@ typedef struct {
     aj_device *device;
     const char *name;
     const char *purpose; /* of a launch or a compilation: see ir_purpose() */
+    uintptr_t kernel;    /* the same for all the code of one kernel */
+    const char *file;    /* of a launch: where its kernel is defined; else NULL */
+    uint32_t line;
     uint64_t thread;
     double start; /* in seconds; in a profile, since it began */
     double seconds;

@@ -42,6 +42,7 @@ aj_status graph_finish(aj_graph *graph)
 {
     for (const graph_link *link = graph->renewed.first; link; link = link->next)
         watch_mark_renewable(link->item);
+    TRY(capture_fuse(graph));
     if (graph->parent)
         return AJ_OK;
     TRY(capture_compile(graph));

@@ -3,6 +3,7 @@
 #include <stdatomic.h>
 
 #include "runtime/kernel/bundle/select.h"
+#include "runtime/kernel/fused.h"
 #include "runtime/kernel/planned.h"
 #include "runtime/kernel/side_by_side.h"
 #include "runtime/kernel/specialise.h"
@@ -26,6 +27,7 @@ void binary_clean(void *entry)
         if (made->steps.items[i].code)
             made->device->backend->unload(made->steps.items[i].code);
     }
+    memo_clear(&made->fused, binary_clean);
     memo_clear(&made->plans, planned_launch_clean);
     mem_free(made->facts);
 }
@@ -86,7 +88,10 @@ static aj_status build_from_source(kernel_binary *made)
                                made->proven, &made->fn));
     if (!interpreted && !made->checks_races)
         TRY(binary_list_steps(made));
+    static _Atomic uint64_t last_serial;
+    made->serial = ++last_serial;
     made->can_plan = binary_can_plan(made);
+    made->can_fuse = binary_can_fuse(made);
     return made->twin ? attempt(check_cuda, made) : AJ_OK;
 }
 

@@ -25,6 +25,12 @@ typedef struct kernel_binary {
     memo plans;
     const struct planned_launch *part_of;
 
+    /* See fused.h. */
+    bool can_fuse;
+    bool is_fused;
+    uint64_t serial; /* differs between any two that can fuse */
+    memo fused;      /* the groups that begin with it */
+
     /* For check_cuda. */
     const kernel_function *twin;
     uint64_t twin_proven;

@@ -157,6 +157,7 @@ static uint64_t options_word(const launch_spec *spec)
     uint64_t word = (uint64_t)of[OPTION_BLOCK_DIM];
     word = word << 16 | (uint64_t)of[OPTION_CHECK_CUDA];
     word = word << 8 | spec->rank;
+    word = word << 2 | (uint64_t)of[OPTION_FUSE_LAUNCHES];
     word = word << 2 | (uint64_t)of[OPTION_REORDER_LOOPS];
     word = word << 1 | (uint64_t)of[OPTION_FAST_MATH];
     word = word << 1 | (uint64_t)of[OPTION_CHECK_RACES];

@@ -37,6 +37,7 @@ static const option_info known_options[OPTION_COUNT] = {
     [OPTION_CHECK_CUDA] = {"check_cuda", 0, 0, 999},
     [OPTION_LOG_POOL_BYTES] = {"log_pool_bytes", INT64_C(256) << 20, 64, INT64_C(1) << 33},
     [OPTION_VERIFY_FP] = {"verify_fp", 0, 0, 1},
+    [OPTION_FUSE_LAUNCHES] = {"fuse_launches", 1, 0, 2},
     [OPTION_REORDER_LOOPS] = {"reorder_loops", 1, 0, 2},
     [OPTION_DETERMINISTIC] = {"deterministic", 0, 0, 2},
     [OPTION_ENABLE_CPU_BLOCKS] = {"enable_cpu_blocks", 1, 0, 1},

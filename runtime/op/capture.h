@@ -116,3 +116,6 @@ aj_status capture_rely_on(struct watch *on);
 
 /* Compiles, side by side, the kernels that were first launched in the graph or in its children. */
 aj_status capture_compile(const aj_graph *graph);
+
+/* Joins neighbouring launches of a graph whose capture has ended, where that saves traffic. */
+aj_status capture_fuse(aj_graph *graph);

@@ -5,6 +5,7 @@
 #include "runtime/kernel/interpreted.h"
 #include "runtime/kernel/side_by_side.h"
 #include "runtime/op/capture.h"
+#include "runtime/op/fusing.h"
 #include "runtime/op/planned.h"
 #include "runtime/op/staged.h"
 #include "runtime/op/verified.h"
@@ -36,7 +37,9 @@ static aj_status launch_now(const kernel_binary *found, const binary_step *step,
     stopwatch timer;
     stopwatch_start_for(&timer,
                         kernel->module->is_own ? AJ_ACTIVITY_OWN_LAUNCH : AJ_ACTIVITY_LAUNCH,
-                        found->device, found->function->fn);
+                        found->device, found->is_fused ? found->fn : found->function->fn);
+    timer.record.file = kernel->info->loc ? kernel->info->loc->file : NULL;
+    timer.record.line = kernel->info->loc ? kernel->info->loc->line : 0;
     return stopwatch_stop(&timer, execute(found, step, arguments, roots));
 }
 
@@ -53,6 +56,21 @@ static aj_status run_captured(void *payload)
     return launch_now(kept->binary, kept->step, &kept->arguments, NULL);
 }
 
+static size_t captured_bytes(const ir_func *fn)
+{
+    return sizeof(captured_launch) + fn->roots.count * sizeof(ir_array) +
+           fn->params.count * sizeof(ir_bits);
+}
+
+static void keep_launch(captured_launch *kept, const ir_func *fn, captured_launch launch)
+{
+    *kept = launch;
+    kept->arguments.roots =
+        memcpy(kept->views, launch.arguments.roots, fn->roots.count * sizeof(ir_array));
+    kept->arguments.params = memcpy(kept->views + fn->roots.count, launch.arguments.params,
+                                    fn->params.count * sizeof(ir_bits));
+}
+
 static aj_status capture(const kernel_binary *found, const binary_step *step,
                          const ir_arguments *arguments)
 {
@@ -61,16 +79,55 @@ static aj_status capture(const kernel_binary *found, const binary_step *step,
         return fail(AJ_ERR_STATE, "a launch on a GPU with check_races cannot be captured");
     TRY(capture_keep_kernel(found->function->prepared->typed->kernel));
 
-    size_t view_bytes = fn->roots.count * sizeof(ir_array);
-    size_t param_bytes = fn->params.count * sizeof(ir_bits);
-    captured_launch *kept =
-        capture_step(found->device, run_captured, sizeof *kept + view_bytes + param_bytes);
+    captured_launch *kept = capture_step(found->device, run_captured, captured_bytes(fn));
     if (!kept)
         return AJ_ERR_MEMORY;
-    *kept = (captured_launch){found, step, *arguments};
-    kept->arguments.roots = memcpy(kept->views, arguments->roots, view_bytes);
-    kept->arguments.params = memcpy(kept->views + fn->roots.count, arguments->params, param_bytes);
+    keep_launch(kept, fn, (captured_launch){found, step, *arguments});
     return AJ_OK;
+}
+
+/* Replaces the steps from `*link` on that can run as one. */
+static aj_status fuse_steps(graph_step **link, launch_group *group)
+{
+    group->count = group->root_count = group->param_count = 0;
+    graph_step *after = *link;
+    for (; after && after->task == run_captured; after = after->next) {
+        const captured_launch *kept = (const captured_launch *)after->payload;
+        if (!group_add(group, kept->binary, &kept->arguments))
+            break;
+    }
+    if (group->count < 2)
+        return AJ_OK;
+
+    captured_launch launch;
+    TRY(group_launch(group, &launch.binary, &launch.arguments));
+    if (launch.binary->steps.count > 1)
+        return AJ_OK;
+    launch.step = launch.binary->steps.items;
+    graph_step *fused = mem_alloc(sizeof *fused + captured_bytes(launch.binary->fn));
+    if (!fused)
+        return AJ_ERR_MEMORY;
+    *fused = (graph_step){.next = after, .queued_on = (*link)->queued_on, .task = run_captured};
+    keep_launch((captured_launch *)fused->payload, launch.binary->fn, launch);
+    while (*link != after) {
+        graph_step *replaced = *link;
+        *link = replaced->next;
+        mem_free(replaced);
+    }
+    *link = fused;
+    return AJ_OK;
+}
+
+aj_status capture_fuse(aj_graph *graph)
+{
+    launch_group *group = mem_alloc(sizeof *group);
+    aj_status status = group ? AJ_OK : AJ_ERR_MEMORY;
+    for (graph_step **link = &graph->first; *link && status == AJ_OK; link = &(*link)->next) {
+        status = fuse_steps(link, group);
+        graph->last = *link;
+    }
+    mem_free(group);
+    return status;
 }
 
 /* One launch for each step that is not compiled yet. */
@@ -144,6 +201,45 @@ static aj_status binary_launch(const kernel_binary *found, const ir_arguments *a
     return launch_now(found, found->steps.items, arguments, roots);
 }
 
+/* --------------------------------------------------------------------------------------- fusing */
+
+static _Thread_local launch_group *held_back;
+
+void fusing_begin(launch_group *group)
+{
+    held_back = group;
+}
+
+aj_status fusing_end(void)
+{
+    launch_group *group = held_back;
+    held_back = NULL;
+    if (!group || !group->count)
+        return AJ_OK;
+    const kernel_binary *found = NULL;
+    ir_arguments arguments;
+    aj_status status = group_launch(group, &found, &arguments);
+    if (status == AJ_OK)
+        status = binary_launch(found, &arguments, NULL);
+    group->count = group->root_count = group->param_count = 0;
+    return status;
+}
+
+static aj_status hold_back(const kernel_binary *found, const ir_arguments *arguments,
+                           const layout *const *roots)
+{
+    launch_group *group = held_back;
+    if (group_add(group, found, arguments))
+        return AJ_OK;
+
+    /* A launch may call the user back, whose own launches must not be held. */
+    aj_status status = fusing_end();
+    if (status == AJ_OK && !group_add(group, found, arguments))
+        status = binary_launch(found, arguments, roots);
+    held_back = group;
+    return status;
+}
+
 aj_status function_run(kernel_function *code, const launch_spec *spec, const layout *const *roots)
 {
     const tangent_mode *tangents = tangent_current();
@@ -151,8 +247,8 @@ aj_status function_run(kernel_function *code, const launch_spec *spec, const lay
         return tangents->run(code, spec, roots);
     if (spec->observer)
         return spec->observer->run(spec->observer, code, spec, roots);
-    aj_status status =
-        function_dispatch(code, spec, roots, capture_current() != NULL, binary_launch);
+    aj_status status = function_dispatch(code, spec, roots, capture_current() != NULL,
+                                         held_back ? hold_back : binary_launch);
     return spec->settings.of[OPTION_VERIFY_FP] ? verified_launch_finish(code, spec, status)
                                                : status;
 }

@@ -95,7 +95,7 @@ aj_status launch_staged(const kernel_binary *found, const ir_arguments *argument
 {
     const ir_func *fn = found->steps.items[0].of.fn;
     uint32_t count = fn->roots.count;
-    const ir_func *own = found->part_of ? found->fn : found->function->fn;
+    const ir_func *own = found->part_of || found->is_fused ? found->fn : found->function->fn;
     staged_launch s = {.binary = found, .own_roots = own->roots.count};
     scratch room;
     s.views = scratch_get(&room, count * (2 * sizeof(ir_array) + sizeof(aj_array *)));

@@ -5,6 +5,7 @@
 #include "runtime/memory/stamp.h"
 #include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
+#include "runtime/op/fusing.h"
 #include "runtime/op/modes.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/claims.h"
@@ -193,11 +194,21 @@ static bool seeds_reach_nothing(const gradient_plan *plan)
 
 static aj_status reverse_entries(const recording *work)
 {
-    for (const entry *step = work->last; step; step = step->earlier) {
-        if (step->live)
-            TRY(entry_reverse(step));
+    launch_group *group = mem_alloc(sizeof *group);
+    aj_status status = group ? AJ_OK : AJ_ERR_MEMORY;
+    for (const entry *step = work->last; step && status == AJ_OK; step = step->earlier) {
+        if (!step->live)
+            continue;
+        if (entry_only_launches(step) && !tangent_current())
+            fusing_begin(group);
+        else
+            status = fusing_end();
+        if (status == AJ_OK)
+            status = entry_reverse(step);
     }
-    return AJ_OK;
+    aj_status last = fusing_end();
+    mem_free(group);
+    return status == AJ_OK ? last : status;
 }
 
 static aj_status sweep(aj_tape *tape, gradient_plan *plan)

@@ -115,21 +115,28 @@ aj_status entry_request(const entry *step, build_queue *queue)
     return status;
 }
 
+static bool needs_temporary(const entry *step, uint32_t index)
+{
+    const launch_entry *launch = &step->as.launch;
+    const ir_root *root = &launch->derivation->signature->roots.items[index];
+    bool unclaimed = root->role == IR_ROOT_GRADIENT && !step->operands[root->source].differentiated;
+    bool is_like_array =
+        (root->role == IR_ROOT_SCRATCH || unclaimed) && launch->call->arrays[root->source];
+    return (is_like_array || root->role == IR_ROOT_PARAM_GRADIENT) &&
+           derivation_usage(launch->derivation, index);
+}
+
 static aj_status make_temporary(const entry *step, uint32_t index, const layout *expected,
                                 aj_array **out)
 {
     const launch_entry *launch = &step->as.launch;
     const ir_root *root = &launch->derivation->signature->roots.items[index];
     aj_device *device = launch->call->spec.device;
-    if (!derivation_usage(launch->derivation, index))
+    if (!needs_temporary(step, index))
         return AJ_OK;
     if (root->role == IR_ROOT_PARAM_GRADIENT)
         return array_of_scalars(device, IR_F64, 1, expected->view.shape, true, out);
-
-    bool unclaimed = root->role == IR_ROOT_GRADIENT && !step->operands[root->source].differentiated;
-    if ((root->role == IR_ROOT_SCRATCH || unclaimed) && launch->call->arrays[root->source])
-        return array_like(launch->call->arrays[root->source], device, true, out);
-    return AJ_OK;
+    return array_like(launch->call->arrays[root->source], device, true, out);
 }
 
 /* Adds the sums for one argument's scalars to its gradient, on the host. */
@@ -375,6 +382,22 @@ static aj_status reverse_and_retain(const entry *step, aj_array **before)
             seen->used_up = aj_array_retain(before[i]);
     }
     return AJ_OK;
+}
+
+bool entry_only_launches(const entry *step)
+{
+    if (!entry_has_adjoint(step) || step->as.launch.call->spec.observer)
+        return false;
+    const derivation *derived = step->as.launch.derivation;
+    for (uint32_t i = 0; i < derived->signature->roots.count; i++) {
+        if (needs_temporary(step, i))
+            return false;
+    }
+    for (uint32_t i = 0; i < step->op.count; i++) {
+        if (retains(step, i))
+            return false;
+    }
+    return true;
 }
 
 aj_status entry_reverse(const entry *step)

@@ -16,3 +16,6 @@ static inline bool entry_has_adjoint(const entry *step)
 {
     return step->op.kind == OP_LAUNCH && step->as.launch.derivation && !step->as.launch.adopted;
 }
+
+/* Whether entry_reverse() would do nothing but run functions, on memory that the tape keeps. */
+bool entry_only_launches(const entry *step);

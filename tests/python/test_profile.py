@@ -65,6 +65,24 @@ def test_a_graph_shows_its_steps_and_capturing_shows_nothing(device):
     np.testing.assert_array_equal(x.numpy(), 81.0)
 
 
+def test_kernels_of_one_name_are_told_apart(device):
+    @wp.kernel(module="unique", name="twin")
+    def first(x: wp.array(dtype=float)):
+        x[0] = 1.0
+
+    @wp.kernel(module="unique", name="twin")
+    def second(x: wp.array(dtype=float)):
+        x[0] = 2.0
+
+    x = wp.zeros(1)
+    with wp.Profile() as profile:
+        wp.launch(first, 1, [x])
+        wp.launch(second, 1, [x])
+    rows = [line for line in str(profile).splitlines() if line.startswith("twin")]
+    assert len(rows) == 2
+    assert all(row.startswith("twin at test_profile.py:") for row in rows)
+
+
 def test_profiles_nest(device):
     x, y = pair()
     with wp.Profile() as outer:

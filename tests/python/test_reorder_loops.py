@@ -142,7 +142,8 @@ def test_a_long_product_is_tiled_and_its_adjoint_gathers(device):
     actual, kernel = run(product, (1100, 90), [a, b], seed.shape, WHERE_IT_PAYS, seed)
     np.testing.assert_array_equal(actual[0], plain[0])
     assert_close(actual, [a.astype(float) @ b, seed @ b.T, a.T @ seed])
-    assert "accumulate a.grad" not in kernel.emit("ssa", adjoint=True)
+    steps = kernel.emit("ssa", adjoint=True).split("kernel product")
+    assert not any("a.grad" in step and "b.grad" in step for step in steps)
 
 
 def test_a_long_row_gets_a_team(device):

@@ -32,6 +32,7 @@ static option_role role_of(option which)
     case OPTION_VERIFY_FP:
         return NEEDS_INSTRUCTIONS;
     case OPTION_CHECK_CUDA:
+    case OPTION_FUSE_LAUNCHES:
     case OPTION_REORDER_LOOPS:
     case OPTION_ENABLE_CPU_BLOCKS:
     case OPTION_COUNT:

@@ -1,0 +1,155 @@
+"""Launches of a graph or a backward pass that run as one leave what they would have left."""
+
+import gc
+
+import numpy as np
+import pytest
+
+import adjit as wp
+
+Floats = wp.array(dtype=float)
+Vectors = wp.array(dtype=wp.vec3)
+N = 100
+kernel = wp.kernel(module="unique", fuse_launches=2)
+
+
+@kernel
+def bend(x: Floats, gain: float, out: Floats):
+    out[wp.tid()] = gain * wp.sin(x[wp.tid()])
+
+
+@kernel
+def add_where_positive(x: Floats, out: Floats):
+    if x[wp.tid()] > 0.0:
+        out[wp.tid()] += x[wp.tid()]
+
+
+@kernel
+def mirror(x: Floats, out: Floats):
+    out[wp.tid()] = x[N - 1 - wp.tid()]
+
+
+@kernel
+def spread(x: Floats, out: Vectors):
+    out[wp.tid()][1] = x[wp.tid()]
+
+
+@kernel
+def total(x: Floats, out: Floats):
+    out[0] += x[wp.tid()]
+
+
+def arrays(count):
+    rng = np.random.default_rng(0)
+    return [wp.array(rng.normal(size=N + 1), dtype=float, requires_grad=True) for _ in range(count)]
+
+
+def launches_in(profile):
+    return [each.name for each in profile.activities if each.kind == "launch"]
+
+
+def chain(a, b, c):
+    wp.launch(bend, N, [a, 2.0, b])
+    wp.launch(bend, N, [b, 3.0, c])
+    wp.launch(bend, N, [c, 4.0, b])
+
+
+def under_a_branch(a, b, c):
+    wp.launch(bend, N, [a, 2.0, b])
+    wp.launch(add_where_positive, N, [a, b])
+    wp.launch(bend, N, [b, 3.0, c])
+
+
+def in_place(a, b, c):
+    wp.launch(bend, N, [a, 2.0, a])
+    wp.launch(bend, N, [a, 2.0, a])
+
+
+def from_another_thread(a, b, c):
+    wp.launch(bend, N, [a, 2.0, b])
+    wp.launch(mirror, N, [b, c])
+
+
+def over_what_another_thread_reads(a, b, c):
+    wp.launch(mirror, N, [a, b])
+    wp.launch(bend, N, [b, 2.0, a])
+
+
+def through_a_shifted_view(a, b, c):
+    wp.launch(bend, N, [a, 2.0, b[:N]])
+    wp.launch(bend, N, [b[1:], 2.0, c])
+    wp.launch(bend, N - 1, [c, 2.0, a])
+
+
+def after_a_sum(a, b, c):
+    wp.launch(total, N, [a, b])
+    wp.launch(bend, N, [b, 2.0, c])
+
+
+@pytest.mark.parametrize(
+    ("work", "launches"),
+    [
+        (chain, 1),
+        (under_a_branch, 1),
+        (in_place, 1),
+        (from_another_thread, 2),
+        (over_what_another_thread_reads, 2),
+        (through_a_shifted_view, 3),
+        (after_a_sum, 2),
+    ],
+)
+def test_a_graph_fuses_only_what_cannot_race(device, work, launches):
+    expected, actual = arrays(3), arrays(3)
+    work(*expected)
+    with wp.ScopedCapture() as capture:
+        work(*actual)
+    with wp.Profile() as profile:
+        wp.capture_launch(capture.graph)
+    assert len(launches_in(profile)) == launches
+    for got, wanted in zip(actual, expected, strict=True):
+        np.testing.assert_allclose(
+            got.numpy(), wanted.numpy(), atol=1e-5 * (work is after_a_sum), rtol=0
+        )
+
+
+def test_the_rest_of_an_element_stays(device):
+    a, b = arrays(2)
+    out = wp.full(N, wp.vec3(7.0), dtype=wp.vec3)
+    with wp.ScopedCapture() as capture:
+        wp.launch(bend, N, [a, 2.0, b])
+        wp.launch(spread, N, [b, out])
+    wp.capture_launch(capture.graph)
+    np.testing.assert_array_equal(out.numpy(), np.c_[np.full(N, 7), b.numpy()[:N], np.full(N, 7)])
+
+
+@pytest.mark.parametrize("retains", [False, True])
+def test_backward_fuses_adjoints(device, retains):
+    a, b, c, d = arrays(4)
+    b.retain_grad = retains
+    with wp.Tape() as tape:
+        for source, out in [(a, b), (b, c), (c, d)]:
+            wp.launch(bend, N, [source, 2.0, out])
+    with wp.Profile() as profile:
+        tape.backward(grads={d: wp.ones_like(d)})
+    assert launches_in(profile)[0] == f"bend to bend ({2 if retains else 3} fused)"
+    slopes = [2 * np.cos(each.numpy()[:N]) for each in (a, b, c)]
+    np.testing.assert_allclose(a.grad.numpy()[:N], np.prod(slopes, 0), atol=1e-5)
+    np.testing.assert_allclose(b.grad.numpy()[:N], retains * slopes[1] * slopes[2], atol=1e-5)
+
+
+def test_a_fused_kernel_outlives_a_member(device):
+    a, b, c = arrays(3)
+    for shift in (1.0, 2.0):
+
+        @kernel
+        def shifted(x: Floats, out: Floats):
+            out[wp.tid()] = x[wp.tid()] + shift  # noqa: B023
+
+        with wp.ScopedCapture() as capture:
+            wp.launch(bend, N, [a, 2.0, b])
+            wp.launch(shifted, N, [b, c])
+        wp.capture_launch(capture.graph)
+        np.testing.assert_array_equal(c.numpy()[:N], b.numpy()[:N] + np.float32(shift))
+        del capture, shifted
+        gc.collect()
+    assert "fused" in bend.emit("ssa")
