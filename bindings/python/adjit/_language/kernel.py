@@ -85,7 +85,7 @@ class Kernel:
 
     def __reduce__(self) -> str:
         """Like a function, a kernel is pickled as its name, so it must be at a module's top level."""
-        return self.__qualname__
+        return str(self.__qualname__)
 
     def __copy__(self) -> Kernel:
         made = object.__new__(type(self))

@@ -112,6 +112,7 @@ class Texture(StructValue):
     __slots__ = ("_data",)  # The data as given, unless that is `texels`.
     ndim: ClassVar[int]
 
+    _data: array | None
     texels: Any
     width: int
     height: int

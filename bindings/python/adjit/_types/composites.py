@@ -32,7 +32,8 @@ composite_types: dict[str, Any] = {}
 _PLAIN_NUMBERS = {float, int}
 
 if TYPE_CHECKING:
-    _BytesLike = object
+
+    class _BytesLike: ...
 
     class _CArray: ...
 else:
@@ -108,7 +109,7 @@ class Composite(Arithmetic, _BytesLike, _CArray):
             raise ArgumentError(
                 f"{type(self).__name__} has {self._length_} components, but got {len(numbers)}"
             )
-        self._data.flat = self._cast(numbers)
+        self._data.flat[:] = self._cast(numbers)
         self._depend_on(components)
 
     @cached_property
