@@ -35,6 +35,7 @@ nav:
       - instrument.md
       - thread-order.md
       - algorithms.md
+      - tiles.md
       - spatial.md
       - bvh-and-mesh.md
       - textures.md

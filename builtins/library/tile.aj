@@ -85,8 +85,8 @@ func _steps_between(start, stop, step, dtype) {
     }
 }
 
-// A tile of random numbers, as from `randi`. Each element draws from a stream of its own, which
-// starts from its index and `rng`.
+// A tile of random numbers, as from `randi`. Thread t draws elements t, t + `block_dim()` and so on,
+// from a stream that starts from t and `rng`.
 func tile_randi(shape, rng: u32, storage = "register") {
     _check_storage(storage)
     return _random_tile(shape, i32, rng, randi)
@@ -110,9 +110,9 @@ func tile_randf(shape, rng: u32, min: f32, max: f32, storage = "register") {
 
 func _random_tile(shape, dtype, rng: u32, draw, *limits) {
     let t = _new_tile(shape, dtype)
-    for i in _parallel(t.size) {
-        var state = rand_init(rng, i)
-        t.flat[i] = draw(state, *limits)
+    for thread in _parallel(_literal(block_dim())) {
+        var state = rand_init(rng + u32(thread))
+        for i in range(thread, t.size, block_dim()) { t.flat[i] = draw(state, *limits) }
     }
     return t
 }

@@ -48,20 +48,20 @@ func _symmetric_pivot(a: Tile<T, N, N>, k) {
     let row, in_column = _largest_in_column(a, k, k, k)
     if diagonal >= threshold * in_column { return 1, k }
     let _, in_row = _largest_in_column(a, row, k, row)
-    if diagonal >= threshold * in_column * (in_column / in_row) { return 1, k }
+    if diagonal > threshold * in_column * (in_column / in_row) { return 1, k }
     return where(abs(a[row, row]) >= threshold * in_row, 1, 2), row
 }
 
 // Row i of L, in the one or two columns of the block at k. The 2 by 2 block is scaled by its
-// largest entry, so that its determinant cannot overflow.
+// off-diagonal entry, after the products in which a large diagonal cancels.
 func _multipliers(a: Tile<T, N, N>, i, k, size) {
     let last = k + size - 1
     let pivot = where(a[last, k] == 0, 1, a[last, k])
     if size == 1 { return a[i, k] / pivot, T(0) }
-    let first, second = a[k, k] / pivot, a[last, last] / pivot
-    let u, v = a[i, k] / pivot, a[i, last] / pivot
-    let determinant = first * second - 1
-    return (second * u - v) / determinant, (first * v - u) / determinant
+    let first, u = a[k, k] / pivot, a[i, k] / pivot
+    let determinant = first * a[last, last] / pivot - 1
+    let left = (a[last, last] * u - a[i, last]) / pivot
+    return left / determinant, (first * a[i, last] / pivot - u) / determinant
 }
 
 func _ldlt(lower: Tile<T, N, N>) {

@@ -25,6 +25,8 @@ verbose: bool
 kernel_cache_dir: str | None
 version: str
 
+DeterministicMode = _options.DeterministicMode
+
 _CACHE_VARIABLE = "ADJIT_CACHE_DIR"
 
 

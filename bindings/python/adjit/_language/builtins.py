@@ -305,7 +305,7 @@ tile_min = Builtin('tile_min', 'The least element that is not NaN. Those that ti
 tile_ones = Builtin('tile_ones', 'A tile with `dtype(1)` in each element.\n\n    tile_ones(shape, dtype = f32, storage = "register")')
 tile_query_valid = Builtin('tile_query_valid', 'False once a step of the query has found nothing.\n\n    tile_query_valid(query) -> bool')
 tile_randf = Builtin('tile_randf', 'The same, as from `randf`.\n\n    tile_randf(shape, rng: u32, storage = "register")\n    tile_randf(shape, rng: u32, min: f32, max: f32, storage = "register")')
-tile_randi = Builtin('tile_randi', 'A tile of random numbers, as from `randi`. Each element draws from a stream of its own,\nwhich starts from its index and `rng`.\n\n    tile_randi(shape, rng: u32, storage = "register")\n    tile_randi(shape, rng: u32, min: i32, max: i32, storage = "register")')
+tile_randi = Builtin('tile_randi', 'A tile of random numbers, as from `randi`. Thread t draws elements t, t + `block_dim()` and\nso on, from a stream that starts from t and `rng`.\n\n    tile_randi(shape, rng: u32, storage = "register")\n    tile_randi(shape, rng: u32, min: i32, max: i32, storage = "register")')
 tile_reduce = Builtin('tile_reduce', 'The elements, combined by `op` in an order of its own: all of them, or those along `axis`.\n\n    tile_reduce(op, a: Tile<T>)\n    tile_reduce(op, a: Tile<T>, axis: Int)')
 tile_reshape = Builtin('tile_reshape', 'A view with another shape, of which one extent may be -1. `t` must lie in row-major order.\n\n    tile_reshape(t, shape)')
 tile_scan_exclusive = Builtin('tile_scan_exclusive', 'Element i is the sum of the elements before i.\n\n    tile_scan_exclusive(a: Tile<T>)')

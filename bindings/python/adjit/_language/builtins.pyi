@@ -1890,8 +1890,8 @@ def tile_randf(shape: Any, rng: Any, min: Any, max: Any, storage: Any = ...) -> 
 
 @overload
 def tile_randi(shape: Any, rng: Any, storage: Any = ...) -> Any:
-    """A tile of random numbers, as from `randi`. Each element draws from a stream of its own,
-    which starts from its index and `rng`.
+    """A tile of random numbers, as from `randi`. Thread t draws elements t, t + `block_dim()` and
+    so on, from a stream that starts from t and `rng`.
 
         tile_randi(shape, rng: u32, storage = "register")
         tile_randi(shape, rng: u32, min: i32, max: i32, storage = "register")

@@ -227,13 +227,18 @@ def kernels_of(module: Module) -> list[Kernel]:
 
 
 def load_module(
-    module: Module | ModuleType | str | None = None, device: Any = None, recursive: bool = False
+    module: Module | ModuleType | str | None = None,
+    device: Any = None,
+    recursive: bool = False,
+    block_dim: int | None = None,
 ) -> None:
     """Compile the kernels of a module now, by default the caller's, and raise any mistake in them.
 
     They compile side by side, for contiguous arrays that do not overlap. A generic kernel, an
-    adjoint, and a launch with other arrays compile when they are first needed.
+    adjoint, and a launch with other arrays compile when they are first needed. So does a kernel
+    with tiles at any other block size than its option's, whatever `block_dim` says.
     """
+    del block_dim
     found = find_module(module)
     members = [
         member
