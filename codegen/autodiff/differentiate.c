@@ -10,6 +10,7 @@
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/reverse.h"
 #include "codegen/autodiff/rule_reads.h"
+#include "codegen/autodiff/strip_mine.h"
 #include "codegen/passes/pipeline.h"
 
 typedef struct {
@@ -81,6 +82,11 @@ static void differentiate(void *context)
     }
     fn = pass_enclose_calls(scratch, fn);
     a = analyse_activity(scratch, fn, j->params, ACTIVITY_REVERSE);
+    const ir_func *in_strips = strip_mine(scratch, &a);
+    if (in_strips) {
+        fn = pass_promote(scratch, in_strips);
+        a = analyse_activity(scratch, fn, j->params, ACTIVITY_REVERSE);
+    }
 
     if (has_extrema)
         add_stage(j, "counting winners", count_winners(scratch, &a));

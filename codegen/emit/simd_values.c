@@ -4,6 +4,10 @@
 
 #include "codegen/emit/simd_internal.h"
 
+enum {
+    LONGEST_WITH_QUICK_CHECKS = 1500 /* instructions */
+};
+
 static unsigned bits_of(ir_type type)
 {
     return (unsigned)ir_type_size(type) * CHAR_BIT;
@@ -277,6 +281,14 @@ static void emit_index(simd_emitter *e, ir_value v)
     const char *wrapped = FORMAT(e, "%s < 0 ? %s + %s : %s", index, index, extent, index);
     if (inst->flags & IR_UNCHECKED) {
         simd_define(e, v, wrapped);
+        return;
+    }
+
+    /* One branch compiles faster than two, and an adjoint repeats its checks in each replay. */
+    bool is_repeated = inst->flags & IR_REMOVABLE && e->values[inst->arg[0]].form != FORM_LINEAR;
+    if (is_repeated && e->fn->insts.count > LONGEST_WITH_QUICK_CHECKS) {
+        simd_define(e, v, wrapped);
+        fail_if(e, v, is_outside(e, v));
         return;
     }
     simd_define(e, v, index);
