@@ -112,7 +112,7 @@ def cholesky(size: int, threads: int, at_run_time: bool = False) -> Case:
         e = wp.tid()
         L = matrix()
         total = float(0.0)
-        if wp.static(at_run_time):  # noqa: SIM108
+        if wp.static(at_run_time):
             n = given
         else:
             n = size

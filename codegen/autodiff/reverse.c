@@ -8,6 +8,7 @@
 #include "codegen/autodiff/partials.h"
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/rules.h"
+#include "codegen/autodiff/steady_loads.h"
 #include "codegen/block/block.h"
 
 /* Adding it changes nothing, not even a zero's sign, so the builder folds the addition. */
@@ -121,6 +122,8 @@ static void reverse_local_access(reverser *rv, ir_value v, ir_value index)
         block_update(fn, IR_ADD, cells, index, get_cotangent(rv, v));
         return;
     }
+    if (steady_load_reverse(rv, v, index))
+        return;
     ir_value held = ir_local_load(fn, cells, index);
     if (inst->op == IR_LOCAL_LOAD) {
         ir_local_store(fn, cells, index, ir_binary(fn, IR_ADD, held, get_cotangent(rv, v)));
@@ -313,6 +316,7 @@ ir_func *reverse_function(arena *memory, const activity *a, const codegen_target
     rv.r.to->flags = IR_REMOVABLE;
     rv.live = liveness_begin(memory, fn);
     rv.target = target;
+    rv.steady_loads = NEW_ARRAY(memory, steady_load, fn->insts.count);
     rv.journals = NEW_ARRAY(memory, journal *, fn->insts.count);
     rv.journal_live = liveness_begin(memory, fn);
     rv.journal_given = NEW_ARRAY(memory, bool, fn->insts.count);

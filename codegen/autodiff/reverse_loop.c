@@ -11,6 +11,7 @@
 #include "codegen/autodiff/journal.h"
 #include "codegen/autodiff/loop_tangents.h"
 #include "codegen/autodiff/running_extremum.h"
+#include "codegen/autodiff/steady_loads.h"
 
 enum {
     MOST_SLOTS = 4096,
@@ -167,6 +168,19 @@ static void restore_state(const loop_reverser *l, ir_value slot)
 
 /* -------------------------------------------------------------------------------------- trips */
 
+/* The trip is in range already. Saying so lets the test at launch prove bounds checks. */
+static ir_value trip_in_range(const loop_reverser *l, ir_value trip)
+{
+    const rewriter *r = &l->rv->r;
+    ir_value limit = r->map[ir_at(r->from, l->loop)->arg[0]];
+    if (!limit || !is_same_in_all_threads(l->fn, limit, 0))
+        return ir_binary(l->fn, IR_MAX, trip, count(l, 0));
+
+    ir_inst proof = {.op = IR_INDEX, .type = l->type, .root = IR_NO_ROOT, .arg = {trip, limit}};
+    proof.flags = IR_PROVEN | IR_UNCHECKED | IR_REMOVABLE;
+    return ir_emit(l->fn, proof);
+}
+
 /* Replays one trip from the current state, and leaves a region open if threads may lack it. */
 static void begin_trip(const loop_reverser *l, ir_value trip)
 {
@@ -174,11 +188,7 @@ static void begin_trip(const loop_reverser *l, ir_value trip)
     if (l->longest != l->trips)
         ir_if(l->fn, ir_binary(l->fn, IR_LT, trip, l->trips));
 
-    /* The trip is in range already. Saying so lets the test at launch prove bounds checks. */
-    ir_value limit = r->map[ir_at(r->from, l->loop)->arg[0]];
-    if (limit && is_same_in_all_threads(l->fn, limit, 0))
-        trip = ir_binary(l->fn, IR_MIN, trip, plus(l, limit, -1));
-    r->map[l->loop] = ir_binary(l->fn, IR_MAX, trip, count(l, 0));
+    r->map[l->loop] = trip_in_range(l, trip);
 
     for (uint32_t i = 0; i < l->state.count; i++) {
         if (l->state.items[i].value > l->loop)
@@ -410,7 +420,9 @@ void reverse_loop(reverser *rv, ir_value loop)
         return;
     }
 
+    steady_loads_begin(rv, loop);
     reverse_trips(&l);
+    steady_loads_finish(rv, loop);
     for (ir_value carry = loop + 1; carry < l.body; carry++) {
         if (l.passed_back[carry - loop])
             add_cotangent(rv, ir_at(from, carry)->arg[0], ir_get(fn, l.passed_back[carry - loop]));

@@ -24,8 +24,9 @@ typedef struct {
     bool *used_elsewhere;
     ir_value *cotangent;
 
-    ir_value *trips;      /* each loop: how many trips its latest replay took */
-    snapshot **snapshots; /* each region */
+    ir_value *trips;                  /* each loop: how many trips its latest replay took */
+    snapshot **snapshots;             /* each region */
+    struct steady_load *steady_loads; /* each load, while its loop is being reversed */
 
     struct journal **journals;     /* each loop: what its latest replay wrote, or NULL */
     const struct journal *reading; /* that of the nest which is being reversed, or NULL */

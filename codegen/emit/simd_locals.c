@@ -4,6 +4,11 @@
 enum {
     /* The caller's thread runs kernels too, and its stack may be small. */
     MAX_STACK_BYTES = 16 << 10,
+
+    /* Like cells of arrays that lay a multiple of this apart would fight over the same cache sets.
+     */
+    CACHE_WAY_BYTES = 4096,
+    STAGGER_BYTES = 768,
     SCRATCH_ALIGNMENT = 256 /* that of the widest vector */
 };
 
@@ -31,6 +36,7 @@ static void declare(simd_emitter *e, ir_value v)
     } else {
         LINE(e, "%s *%s = (%s *)(task->scratch + %zu);", type, name, type, e->scratch_bytes);
         e->scratch_bytes += (bytes + SCRATCH_ALIGNMENT - 1) / SCRATCH_ALIGNMENT * SCRATCH_ALIGNMENT;
+        e->scratch_bytes += bytes % CACHE_WAY_BYTES ? 0 : STAGGER_BYTES;
     }
     if (!(inst->flags & IR_UNINITIALIZED))
         LINE(e, "__builtin_memset(%s, 0, %zu);", name, bytes);

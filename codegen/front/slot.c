@@ -5,10 +5,9 @@
 #include "codegen/front/view.h"
 
 enum {
-    /* Past a 6 by 6 matrix, a run-time index into memory beats a chain of selects. A vector is
-     * mostly indexed for one scalar at a time, so there it does so sooner. */
+    /* Past these, a run-time index into memory beats a chain of selects. */
     MOST_SEPARATE_SCALARS = 36,
-    LONGEST_SEPARATE_VECTOR = 12
+    LONGEST_SEPARATE_AXIS = 8
 };
 
 typedef struct {
@@ -38,8 +37,9 @@ bool value_is_indexable(const value *v)
 {
     if (v->kind != VALUE_NUMERIC)
         return false;
-    bool is_vector = v->type->kind == TYPE_VECTOR;
-    return v->type->leaf_count > (is_vector ? LONGEST_SEPARATE_VECTOR : MOST_SEPARATE_SCALARS);
+    const type *of = v->type;
+    return of->leaf_count > MOST_SEPARATE_SCALARS || of->shape[0] > LONGEST_SEPARATE_AXIS ||
+           of->shape[1] > LONGEST_SEPARATE_AXIS;
 }
 
 bool slot_is_indexable(const slot *of)

@@ -61,7 +61,8 @@ range_test *range_test_new(arena *memory, const ir_func *fn)
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         packed_index parts;
-        if (inst->op == IR_INDEX || inst->flags & IR_AT_LAUNCH) {
+        bool is_check = inst->op == IR_INDEX && !(inst->flags & IR_PROVEN);
+        if (is_check || inst->flags & IR_AT_LAUNCH) {
             add_check(memory, test, v, inst->arg[0], inst->arg[1]);
         } else if (inst->flags & IR_PROVABLE) {
             add_check(memory, test, v, without_cast(fn, inst->arg[0]),

@@ -43,10 +43,11 @@ typedef struct {
 typedef struct {
     rewriter r;
     arena *memory;
-    uint32_t *stretch; /* each instruction: a number that writes and regions change */
-    run **ends;        /* each last write of a run */
-    bool *is_rolled;   /* each write of a run */
-    copy **copies;     /* each load: those that it is the last of */
+    uint32_t *stretch;     /* each instruction: a number that writes and regions change */
+    ir_value *first_store; /* each local */
+    run **ends;            /* each last write of a run */
+    bool *is_rolled;       /* each write of a run */
+    copy **copies;         /* each load: those that it is the last of */
 } roller;
 
 static bool is_load(const ir_inst *inst)
@@ -156,6 +157,18 @@ static void plan_copies(roller *ro, term *t, uint32_t count)
     t->loaded = *link;
 }
 
+/* A local starts as zeros. */
+static bool clears_new_local(const roller *ro, const run *found)
+{
+    const ir_func *fn = ro->r.from;
+    const ir_inst *write = ir_at(fn, found->first);
+    const ir_inst *local = ir_at(fn, write->arg[0]);
+    const ir_inst *value = ir_at(fn, written_by(write));
+    return local->op == IR_LOCAL && !(local->flags & IR_UNINITIALIZED) &&
+           ro->first_store[write->arg[0]] == found->first && local->region == write->region &&
+           found->value->first == found->value->second && value->op == IR_CONSTANT && !value->bits;
+}
+
 /* The instruction after `v` that a write may not move past. */
 static ir_value next_write(const ir_func *fn, ir_value v)
 {
@@ -195,7 +208,8 @@ static ir_value find_run(roller *ro, ir_value first)
 
     plan_copies(ro, value, found.count);
     found.value = value;
-    ro->ends[last] = arena_copy(ro->memory, &found, 1, sizeof found);
+    if (!clears_new_local(ro, &found))
+        ro->ends[last] = arena_copy(ro->memory, &found, 1, sizeof found);
     for (ir_value v = first; v && v <= last; v = next_write(fn, v))
         ro->is_rolled[v] = true;
     return last;
@@ -207,6 +221,8 @@ static void find_runs(roller *ro)
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         ro->stretch[v] = ro->stretch[v - 1] + (!only_computes(inst) && !is_load(inst));
+        if (inst->op == IR_LOCAL_STORE && !ro->first_store[inst->arg[0]])
+            ro->first_store[inst->arg[0]] = v;
     }
     for (ir_value v = 1; v < fn->insts.count; v++) {
         if (ir_at(fn, v)->op == IR_RULE)
@@ -267,6 +283,7 @@ ir_func *pass_roll(arena *memory, const ir_func *fn)
 {
     roller ro = {.r = rewrite_begin(memory, fn), .memory = memory};
     ro.stretch = NEW_ARRAY(memory, uint32_t, fn->insts.count);
+    ro.first_store = NEW_ARRAY(memory, ir_value, fn->insts.count);
     ro.ends = NEW_ARRAY(memory, run *, fn->insts.count);
     ro.is_rolled = NEW_ARRAY(memory, bool, fn->insts.count);
     ro.copies = NEW_ARRAY(memory, copy *, fn->insts.count);
