@@ -36,10 +36,15 @@ ROWS = {
     "an arm of 17 links": ("arm", 17),
     "an arm of 32 links": ("arm", 32),
     "a 64 x 64 matrix times a vector": ("layer", 64),
+    "particles to a grid, with an SVD": ("particles", 8),
     "eight nested sums of 3 terms": ("nested_sums", 3),
     "10,000 writes to 1,024 cells": ("delay_line", 10_000),
 }
-VERIFIED_ROW = "32 calls of a function with an inverse"
+VERIFIED_ROWS = ("32 calls of a function with an inverse", "particles to a grid, with an SVD")
+
+# Compiling does not shrink with the scale, so a very small one runs only these.
+LEAST_FULL_SCALE = 0.01
+TRIAL_ROWS = ("Cholesky, 17 x 17", "an arm of 17 links", "eight nested sums of 3 terms")
 
 # Each row's function, its size, and the size with ten times as many.
 GROWING_ROWS = {
@@ -150,20 +155,26 @@ def growth_tables(settings: Settings) -> list[Table]:
 
 
 def section(settings: Settings) -> list[Table]:
+    is_trial = settings.scale < LEAST_FULL_SCALE
+    rows = {row: ROWS[row] for row in (TRIAL_ROWS if is_trial else ROWS)}
     costs = {
-        peer.title: {row: run_cold(peer, *how, settings) for row, how in ROWS.items()}
+        peer.title: {row: run_cold(peer, *how, settings) for row, how in rows.items()}
         for peer in settings.kernel_peers
     }
-    compiling = {title: column(rows, "compiling") for title, rows in costs.items()}
-    verified = run_cold(ADJIT, *ROWS[VERIFIED_ROW], settings, ADJIT_OPTIONS="verify_fp=true")
-    compiling[f"{ADJIT.title}, verify_fp"] = {VERIFIED_ROW: verified.compiling}
+    compiling = {title: column(each, "compiling") for title, each in costs.items()}
+    verified = {
+        row: run_cold(ADJIT, *ROWS[row], settings, ADJIT_OPTIONS="verify_fp=true")
+        for row in VERIFIED_ROWS
+        if row in rows
+    }
+    compiling[f"{ADJIT.title}, verify_fp"] = column(verified, "compiling")
     running = {
-        f"{title}, {field}": column(rows, field)
-        for title, rows in costs.items()
+        f"{title}, {field}": column(each, field)
+        for title, each in costs.items()
         for field in ("forward", "backward")
     }
     return [
         Table("Compiling a large kernel and its adjoint", "s", compiling),
         Table("Backward beside forward", "ms", running),
-        *growth_tables(settings),
+        *([] if is_trial else growth_tables(settings)),
     ]

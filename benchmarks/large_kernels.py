@@ -1,7 +1,4 @@
-"""Large kernels, and loops whose adjoints are hard, each at any size. They run on adjit and on Warp.
-
-The Cholesky factorisation, the arm and the layer are adapted from programs written for Warp.
-"""
+"""Large kernels, and loops whose adjoints are hard, at any size. They run on adjit and on Warp."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -19,7 +16,7 @@ class Case:
     """`kernel` takes `inputs`, the first of which is differentiated, then an output per thread."""
 
     kernel: Any
-    inputs: list[Any]  # NumPy arrays, with threads on the first axis, and integers
+    inputs: list[Any]  # NumPy arrays and integers
     dtypes: list[Any]  # of the arrays among them
     reference: Callable[[np.ndarray], np.ndarray]  # the output for another first input, in float64
 
@@ -189,6 +186,60 @@ def arm(links: int, threads: int) -> Case:
         return np.asarray(np.linalg.solve(M, np.ones((len(q), links, 1))).sum((1, 2)))
 
     return Case(unique(step), [0.3 * normal(threads, links)], [vector], reference)
+
+
+def particles(side: int, threads: int) -> Case:
+    """The transfer of a material point method: corotated stress, spread over 27 nodes."""
+
+    @wp.func
+    def spline(f: float, k: int):
+        if k == 0:
+            return 0.5 * (1.5 - f) * (1.5 - f)
+        if k == 1:
+            return 0.75 - (f - 1.0) * (f - 1.0)
+        return 0.5 * (f - 0.5) * (f - 0.5)
+
+    def to_grid(
+        F: wp.array(dtype=wp.mat33),
+        x: wp.array(dtype=wp.vec3),
+        velocity: wp.array3d(dtype=wp.vec3),
+        out: floats,
+    ):
+        p = wp.tid()
+        U, sigma, V = wp.svd3(F[p])
+        J = sigma[0] * sigma[1] * sigma[2]
+        stress = (F[p] - U * wp.transpose(V)) * wp.transpose(F[p])
+        stress += wp.identity(3, float) * (J * (J - 1.0))
+        corner = wp.vec3i(int(x[p][0] - 0.5), int(x[p][1] - 0.5), int(x[p][2] - 0.5))
+        f = x[p] - wp.vec3(corner)
+        power = float(0.0)
+        for i in range(3):
+            for j in range(3):
+                for k in range(3):
+                    weight = spline(f[0], i) * spline(f[1], j) * spline(f[2], k)
+                    force = stress * (wp.vec3(float(i), float(j), float(k)) - f) * weight
+                    power += wp.dot(force, velocity[corner[0] + i, corner[1] + j, corner[2] + k])
+        out[p] = power
+
+    x = np.random.default_rng(1).uniform(1, side - 2, (threads, 3)).astype(np.float32)
+    velocity = normal(side, side, side, 3)
+
+    def reference(F: np.ndarray) -> np.ndarray:
+        U, _, Vt = np.linalg.svd(F)
+        J = np.linalg.det(F)[:, None, None]
+        stress = (F - U @ Vt) @ F.swapaxes(1, 2) + np.eye(3) * J * (J - 1)
+        corner = (x - 0.5).astype(int)
+        f = x - corner
+        splines = np.array([0.5 * (1.5 - f) ** 2, 0.75 - (f - 1) ** 2, 0.5 * (f - 0.5) ** 2])
+        power = np.zeros(threads)
+        for node in np.ndindex(3, 3, 3):
+            weight = splines[node, :, range(3)].prod(0)
+            force = np.einsum("pij,pj->pi", stress, node - f)
+            power += weight * (force * velocity[tuple((corner + node).T)]).sum(1)
+        return power
+
+    inputs = [np.eye(3) + 0.1 * normal(threads, 3, 3), x, velocity]
+    return Case(unique(to_grid), inputs, [wp.mat33, wp.vec3, wp.vec3], reference)
 
 
 # ---------------------------------------------------------------- loops

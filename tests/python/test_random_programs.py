@@ -6,7 +6,7 @@ from random_programs.checks import check
 from random_programs.programs import FAMILY_SIZE, Launch, make_program
 from random_programs.shrink import shrink
 
-FAMILIES = (0, 2, 3, 4, 6, 8, 9)  # NVRTC takes a minute or more over the adjoints of 1 and 5
+FAMILIES = (0, 2, 3, 4, 6, 8, 9, 11)  # NVRTC takes minutes over the adjoints of 1 and 5
 PROGRAMS_PER_FAMILY = 3
 FORWARD_MODE_SEEDS = (30, 90)  # in f64 and f32; each compiles several more kernels
 

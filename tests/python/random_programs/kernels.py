@@ -9,6 +9,8 @@ from dataclasses import dataclass
 
 COLUMNS = 4
 CELLS = 5  # of `sums` and `peaks`
+LARGE = 96  # cells of `big`
+ROWS = 13  # of `wide`
 DEEPEST = 3
 
 PRELUDE = """
@@ -21,6 +23,12 @@ func pieces(x, y) {
     }
     return squash(x + y)
 }
+
+func stir(p, x, table, row, column) {
+    let m = 0.3 * outer(p, vector(x, table[row, column], p.z)) + identity(3, typeof(x))
+    let turned = inverse(m * transpose(m) + identity(3, typeof(x))) * p + 0.3 * cross(p, m[0])
+    return vector(pieces(turned.y, x), squash(turned.z), squash(turned.x + 0.2))
+}
 """
 
 HEADER = """kernel {name}(a: {T}[,], out: {T}[,], other: {T}[,], sums: {T}[], peaks: {T}[],
@@ -31,6 +39,8 @@ HEADER = """kernel {name}(a: {T}[,], out: {T}[,], other: {T}[,], sums: {T}[], pe
     var v2 = s
     var p = vec<3, {T}>(v1, 0.3, v0)
     var w = zeros(4, {T})
+    var big = zeros({LARGE}, {T})
+    var wide: mat<{ROWS}, {ROWS}, {T}>
     var m = i % 3
 """
 
@@ -59,7 +69,9 @@ def render_block(block):
 
 def render_kernels(blocks, scalar):
     kernels = (
-        HEADER.format(name=f"k{number}", T=scalar) + render_block(block) + FOOTER
+        HEADER.format(name=f"k{number}", T=scalar, LARGE=LARGE, ROWS=ROWS)
+        + render_block(block)
+        + FOOTER
         for number, block in enumerate(blocks)
     )
     return PRELUDE + "\n".join(kernels)

@@ -8,12 +8,14 @@ import numpy as np
 
 import adjit as wp
 from random_programs.kernels import CELLS, COLUMNS, KernelMaker, render_kernels
+from random_programs.large_kernels import LargeKernelMaker
 from random_programs.tile_kernels import BLOCK, TileKernelMaker
 
 # Compiling costs far more than running, so consecutive seeds share their kernels.
 FAMILY_SIZE = 10
 KERNELS_PER_FAMILY = 2
 WITH_TILES = (6, 7)  # the last digits of such families
+LARGE_FAMILIES = (11, 12, 15)  # of each 20
 
 BUFFERS = 4  # the last has no gradient of its own
 BUFFER_COLUMNS = COLUMNS + 2
@@ -125,6 +127,8 @@ def make_program(seed, family_size=FAMILY_SIZE):
     make_kernel = KernelMaker(family, exact=scalar == "f32").block
     if seed // family_size % 10 in WITH_TILES:
         make_kernel = TileKernelMaker(family, exact=scalar == "f32").kernel
+    if seed // family_size % 20 in LARGE_FAMILIES:
+        make_kernel = LargeKernelMaker(family, exact=scalar == "f32").kernel
     kernels = tuple(make_kernel() for _ in range(KERNELS_PER_FAMILY))
     views = family.choice([COLUMN_VIEWS[:3], COLUMN_VIEWS[:3], COLUMN_VIEWS[3:], COLUMN_VIEWS[2:]])
 
