@@ -8,6 +8,7 @@
  *
  * A long sum is cut into chunks, so that there are threads enough and it keeps its digits. */
 #include "codegen/loops/planner.h"
+#include "codegen/loops/trips.h"
 
 enum {
     /* Beyond this, computing terms again costs more than scattering them. */
@@ -17,6 +18,7 @@ enum {
 
     LEAST_SHARING_THREADS = 16,
     LEAST_ROW = 4,
+    LEAST_TEAM_ROW = 32,
     CPU_CHUNK = 256,
     LEAST_GPU_CHUNK = 64,
     MOST_GPU_CHUNK = 4096,
@@ -179,11 +181,30 @@ static variable_set scope_of_saved(const gatherer *g, ir_value v)
     return nest_all_axes(&g->n) | ((1U << g->n.of[v].depth) - 1) << AJ_MAX_DIMS;
 }
 
+/* On a CPU, a team adds whole vectors to one row of sums. Where the thread walks its own row in
+ * another loop too, that spares a pass over memory. */
+static bool suits_a_team(gatherer *g, const scatter *s)
+{
+    const ir_func *fn = g->n.fn;
+    variable position = nest_variable(&g->n, s->loop);
+    if (is_for_gpu(g->p) || fn->rank != 1 || s->cell != position.bit)
+        return false;
+    uint32_t walkers = 0;
+    for (ir_value loop = 1; loop < fn->insts.count; loop++) {
+        if (ir_at(fn, loop)->op != IR_LOOP)
+            continue;
+        if (ir_is_in_loop(fn, ir_at(fn, loop)) || !find_reductions(g->p->memory, &g->n, loop))
+            return false;
+        walkers += walks_own_row(&g->n, loop);
+    }
+    return walkers > 1 && size_reaches(g->p, s->extents[AJ_MAX_DIMS], LEAST_TEAM_ROW);
+}
+
 static bool is_worth_taking(gatherer *g, scatter *s)
 {
     planner *p = g->p;
     const ir_func *fn = g->n.fn;
-    if (!find_scope(g, s))
+    if (!find_scope(g, s) || suits_a_team(g, s))
         return false;
     s->needed = NEW_ARRAY(p->memory, bool, fn->insts.count);
     s->is_saved = NEW_ARRAY(p->memory, bool, fn->insts.count);

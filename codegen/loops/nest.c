@@ -165,6 +165,11 @@ bool nest_walks_row(const nest *n, ir_value element, variable by)
     return root->facts.contiguous && counts_up(n, inst->arg[root->ndim - 1], by, true, 0);
 }
 
+bool nest_gathers(const nest *n, const ir_inst *access, variable by)
+{
+    return n->of[access->arg[0]].varies & by.bit && !nest_walks_row(n, access->arg[0], by);
+}
+
 ir_value nest_copy_formula(rewriter *r, ir_value v)
 {
     if (!v || r->map[v])

@@ -72,6 +72,9 @@ bool nest_counts_up(const nest *n, ir_value index, variable by);
 /* Whether an address moves along a contiguous row with the variable, if its checks pass. */
 bool nest_walks_row(const nest *n, ir_value element, variable by);
 
+/* Whether an access moves with the variable in any other way. */
+bool nest_gathers(const nest *n, const ir_inst *access, variable by);
+
 /* Copies a formula and its operands, unless they are mapped already. */
 ir_value nest_copy_formula(rewriter *r, ir_value v);
 

@@ -168,6 +168,7 @@ static plan_step fill_tables(tiler *t, const table_layout *layout)
         value_table *table = t->table_of[v] = NEW(p->memory, value_table);
         table->layout = layout;
         table->packed = side->copies * size < WIDEST_LOAD ? side->copies : WIDEST_LOAD / size;
+        table->packed = is_for_gpu(p) ? table->packed : 1;
         uint32_t per_place = side->copies / table->packed * side->lanes;
         plan_size cells = size_scale(p, count_places(p, layout, last + 1), per_place);
         table->root = temporary_new(p, fn, table->packed * size, 1, &cells);
@@ -187,7 +188,8 @@ static plan_step fill_tables(tiler *t, const table_layout *layout)
 typedef struct {
     bool is_candidate; /* a load in a loop, or arithmetic on one that brings in no other variable */
     bool gathers;
-    bool is_wanted; /* by an instruction that is no candidate */
+    bool skips_lines; /* from one trip to the next */
+    bool is_wanted;   /* by an instruction that is no candidate */
 } candidacy;
 
 static const candidacy *find_candidates(const tiler *t)
@@ -201,13 +203,16 @@ static const candidacy *find_candidates(const tiler *t)
         bool qualifies = info->is_formula && (inst->type == IR_F32 || inst->type == IR_F64) &&
                          info->varies >> AJ_MAX_DIMS;
         of[v].is_candidate = qualifies && inst->op == IR_LOAD;
-        of[v].gathers = inst->op == IR_LOAD && info->varies & column.bit &&
-                        !nest_walks_row(&t->n, inst->arg[0], column);
+        ir_value loop = nest_loop_around(fn, v);
+        of[v].gathers = inst->op == IR_LOAD && nest_gathers(&t->n, inst, column);
+        of[v].skips_lines =
+            inst->op == IR_LOAD && loop && nest_gathers(&t->n, inst, nest_variable(&t->n, loop));
         for (int i = 0; i < IR_MAX_OPERANDS && qualifies; i++) {
             ir_value operand = inst->arg[i];
             of[v].is_candidate |=
                 of[operand].is_candidate && t->n.of[operand].varies == info->varies;
             of[v].gathers |= of[operand].gathers;
+            of[v].skips_lines |= of[operand].skips_lines;
         }
         for (int i = 0; i < IR_MAX_OPERANDS; i++)
             of[inst->arg[i]].is_wanted |= !of[v].is_candidate;
@@ -215,11 +220,12 @@ static const candidacy *find_candidates(const tiler *t)
     return of;
 }
 
-static const tile_side *side_of(const tiler *t, variable_set varies)
+static const tile_side *side_of(const tiler *t, variable_set varies, bool skips_lines)
 {
     if (varies >> t->columns.axis & 1)
         return &t->columns;
-    bool packs_rows = is_for_gpu(t->p) && t->rows.copies > 1 && varies >> t->rows.axis & 1;
+    bool packs_rows =
+        (is_for_gpu(t->p) || skips_lines) && t->rows.copies > 1 && varies >> t->rows.axis & 1;
     return packs_rows ? &t->rows : NULL;
 }
 
@@ -248,7 +254,7 @@ bool tabulate(tiler *t, step_list *steps)
             continue;
         table_layout *layout = NEW(t->p->memory, table_layout);
         *layout = (table_layout){.loop = ir_at(fn, v)->region, .varies = t->n.of[v].varies};
-        layout->side = side_of(t, layout->varies);
+        layout->side = side_of(t, layout->varies, of[v].skips_lines);
         if (!layout->side || !lay_out(t, layout) || !pays(t, layout, of[v].gathers))
             continue;
         uint32_t i = 0;

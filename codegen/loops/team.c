@@ -35,24 +35,6 @@ typedef struct {
 
 /* ------------------------------------------------------------------------------------- choosing */
 
-static bool gathers_along(const nest *n, const ir_inst *access, variable by)
-{
-    return n->of[access->arg[0]].varies & by.bit && !nest_walks_row(n, access->arg[0], by);
-}
-
-/* Whether sharing the loop would turn a gather of the threads into a run. */
-static bool walks_own_row(const teamer *t, ir_value loop)
-{
-    const ir_func *fn = t->n.fn;
-    for (ir_value v = loop + 1; v < ir_at(fn, loop)->link; v++) {
-        const ir_inst *inst = ir_at(fn, v);
-        if (ir_is_access(inst->op) && gathers_along(&t->n, inst, nest_axis(fn->rank - 1)) &&
-            nest_walks_row(&t->n, inst->arg[0], nest_variable(&t->n, loop)))
-            return true;
-    }
-    return false;
-}
-
 /* Takes the outermost loops that can be shared; with `walkers`, only those that walk a row. Returns
  * the last one taken, or 0. */
 static ir_value choose_loops(teamer *t, ir_value first, ir_value last, bool walkers)
@@ -63,7 +45,7 @@ static ir_value choose_loops(teamer *t, ir_value first, ir_value last, bool walk
         if (ir_at(fn, v)->op != IR_LOOP)
             continue;
         ir_value end = ir_at(fn, v)->link;
-        bool walks = walks_own_row(t, v);
+        bool walks = walks_own_row(&t->n, v);
         ir_op *combiners = walks || !walkers ? find_reductions(t->p->memory, &t->n, v) : NULL;
         ir_value inner = walks && combiners ? 0 : choose_loops(t, v + 1, end, walkers || combiners);
         if (combiners && !inner)
@@ -85,7 +67,7 @@ static plan_size work_of(teamer *t, ir_value first, ir_value last, variable lane
         const ir_inst *inst = ir_at(fn, v);
         own += t->n.variance[v].invariant ? 0 : ir_work_of(inst);
         bool adds_atomically = inst->op == IR_ACCUMULATE && in_team && is_for_gpu(p);
-        if (adds_atomically || (ir_is_access(inst->op) && gathers_along(&t->n, inst, lanes)))
+        if (adds_atomically || (ir_is_access(inst->op) && nest_gathers(&t->n, inst, lanes)))
             own += GATHER_WORK_PER_LANE * t->size;
         if (inst->op != IR_LOOP)
             continue;
@@ -290,7 +272,10 @@ bool form_teams(planner *p, plan_step *step)
     if (!chosen)
         return false;
     t.size = choose_size(&t, chosen);
-    if (!ignores_cost(p) && !pays(&t))
+
+    /* A CPU does as well on a short loop with scalars. */
+    bool is_short = !is_for_gpu(p) && !size_reaches(p, trips_of(p, step, &t.n, chosen), 2 * t.size);
+    if (!ignores_cost(p) && (is_short || !pays(&t)))
         return false;
 
     t.kept_as = NEW_ARRAY(p->memory, ir_value, fn->insts.count);

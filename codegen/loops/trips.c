@@ -152,6 +152,17 @@ static bool keeps_trips_apart(const nest *n, ir_value loop, const ir_inst *write
     return axes;
 }
 
+bool walks_own_row(const nest *n, ir_value loop)
+{
+    for (ir_value v = loop + 1; v < ir_at(n->fn, loop)->link; v++) {
+        const ir_inst *inst = ir_at(n->fn, v);
+        if (ir_is_access(inst->op) && nest_gathers(n, inst, nest_axis(n->fn->rank - 1)) &&
+            nest_walks_row(n, inst->arg[0], nest_variable(n, loop)))
+            return true;
+    }
+    return false;
+}
+
 ir_op *find_reductions(arena *memory, const nest *n, ir_value loop)
 {
     const ir_func *fn = n->fn;

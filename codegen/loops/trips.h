@@ -12,3 +12,6 @@ ir_op *find_reductions(arena *memory, const nest *n, ir_value loop);
 
 /* Whether value `a` of one loop is value `b` of a later one, wherever their positions are equal. */
 bool trips_agree(const nest *n, ir_value earlier, ir_value a, ir_value later, ir_value b);
+
+/* Whether sharing the loop's trips among lanes would turn a gather of the threads into a run. */
+bool walks_own_row(const nest *n, ir_value loop);
