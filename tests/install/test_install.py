@@ -150,6 +150,9 @@ def test_the_wheel_needs_nothing_but_python(tmp_path, monkeypatch):
         bare.setenv("PATH", str(python.parent))
         package = run_the_main_job(python)
         parts = json.loads(run("adjit", "info", "--json"))["parts"]
+    assert (
+        parts["cpu"] == json.loads(run(BUILD / "bin" / "adjit", "info", "--json"))["parts"]["cpu"]
+    )
     zig = str(package.with_name("ziglang") / "zig")
     assert parts["clang"]["detail"] == parts["linker"]["detail"] == zig
 

@@ -70,6 +70,16 @@ def test_info_says_why_a_part_is_missing_and_how_to_get_it(monkeypatch, cache):
         assert words in parts[name]["detail"]
 
 
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="the other architecture has one level")
+def test_info_gives_the_level_that_the_kernel_reports(monkeypatch):
+    monkeypatch.delenv("ADJIT_CPU_LEVEL", raising=False)
+    flags = set(re.search(r"^flags.*", Path("/proc/cpuinfo").read_text(), re.M)[0].split())
+    level = "avx2" if {"avx2", "fma", "bmi1", "bmi2"} <= flags else "sse2"
+    if {f"avx512{part}" for part in ("f", "dq", "bw", "vl", "cd")} <= flags:
+        level = "avx512"
+    assert json.loads(adjit("info", "--json"))["parts"]["cpu"]["version"] == level
+
+
 def test_info_says_when_it_has_no_flags_to_give(tmp_path):
     moved = shutil.copy(COMMAND, tmp_path)
     finished = subprocess.run([moved, "info", "--flags"], capture_output=True, text=True)

@@ -21,22 +21,49 @@ static const cpu_level all_levels[] = {
 
 #if defined(__x86_64__)
 
+#include <cpuid.h>
+
 #define LEVEL_NAMES "sse2, avx2 or avx512"
 
 const cpu_level *const cpu_levels = &all_levels[0];
 
-/* These also ask whether the operating system saves the wider registers. */
+/* The registers that the operating system saves, as XGETBV gives them. */
+enum {
+    SAVES_AVX = 0x06,
+    SAVES_AVX512 = 0xE6,
+    EXTENDED_FEATURES = 7
+};
+
+static bool has_all(unsigned bits, unsigned wanted)
+{
+    return (bits & wanted) == wanted;
+}
+
+/* Not __builtin_cpu_supports(), which finds no AVX2 in a wheel that Zig has built. */
+static uint32_t ask_processor(void)
+{
+    unsigned unused = 0;
+    unsigned basic = 0;
+    unsigned extended = 0;
+    unsigned saved = 0;
+    if (!__get_cpuid(1, &unused, &unused, &basic, &unused) ||
+        !has_all(basic, bit_OSXSAVE | bit_FMA) ||
+        !__get_cpuid_count(EXTENDED_FEATURES, 0, &unused, &extended, &unused, &unused))
+        return 1;
+    __asm__ volatile("xgetbv" : "=a"(saved), "=d"(unused) : "c"(0));
+    if (!has_all(saved, SAVES_AVX) || !has_all(extended, bit_AVX2 | bit_BMI | bit_BMI2))
+        return 1;
+    unsigned avx512 = bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL | bit_AVX512CD;
+    return has_all(saved, SAVES_AVX512) && has_all(extended, avx512) ? 3 : 2;
+}
+
+/* The answer is kept, as a virtual machine is slow to give it. */
 uint32_t cpu_level_count(void)
 {
-    __builtin_cpu_init();
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") ||
-        !__builtin_cpu_supports("bmi") || !__builtin_cpu_supports("bmi2"))
-        return 1;
-    if (!__builtin_cpu_supports("avx512f") || !__builtin_cpu_supports("avx512dq") ||
-        !__builtin_cpu_supports("avx512bw") || !__builtin_cpu_supports("avx512vl") ||
-        !__builtin_cpu_supports("avx512cd"))
-        return 2;
-    return 3;
+    static _Atomic uint32_t known;
+    if (!known)
+        known = ask_processor();
+    return known;
 }
 
 #elif defined(__aarch64__)
