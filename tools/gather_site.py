@@ -41,6 +41,13 @@ def markdown_of(path: Path) -> str:
     return f"# {path.relative_to(ROOT)}\n\n{body}\n"
 
 
+def resolve(page: Path, link: str) -> Path:
+    target = (page.parent / link).resolve()
+    if not target.exists():
+        sys.exit(f"{page.relative_to(ROOT)} links to {link}, which does not exist")
+    return target
+
+
 def write_page(path: Path) -> list[Path]:
     """Return what it links to."""
     page = OUTPUT / address_of(path)
@@ -49,14 +56,14 @@ def write_page(path: Path) -> list[Path]:
     def relink(found: re.Match[str]) -> str:
         if not found[1]:
             return found[0]
-        targets.append((path.parent / found[1]).resolve())
+        targets.append(resolve(path, found[1]))
         return "](" + os.path.relpath(OUTPUT / address_of(targets[-1]), page.parent)
 
     def name_language(fence: re.Match[str]) -> str:
         return f"```{fence[1] or KERNEL_IR_LEXER}\n{fence[2]}```"
 
     def name_by_title(link: re.Match[str]) -> str:
-        heading = (path.parent / link[2]).read_text().partition("\n")[0]
+        heading = resolve(path, link[2]).read_text().partition("\n")[0]
         return f"[{heading.removeprefix('# ')}]({link[2]})"
 
     text = LINK_BY_FILE_NAME.sub(name_by_title, markdown_of(path))
