@@ -66,6 +66,9 @@ func _corrected(x, correction) { return _rejoin(x, correction) }
 // From this many columns on, each thread solves for one of its own.
 const _MANY_COLUMNS = 4
 
+// With no check, which would keep a loop alive whose result only a derivative needs.
+func _from(column, index) { return _at(column, vec<1, i32>(index)) }
+
 // Solves for a triangular matrix, which is held, by substitution.
 func _substitute(matrix: Tile<T, N, N>, b: Tile<T, N, M>, is_lower) {
     static if M >= _MANY_COLUMNS or block_dim() == 1 {
@@ -75,10 +78,12 @@ func _substitute(matrix: Tile<T, N, N>, b: Tile<T, N, M>, is_lower) {
             for step in 0..N {
                 let i = step if is_lower else N - 1 - step
                 var rest = b[i, j]
-                for k in 0..step { rest -= _held(matrix[i, k if is_lower else N - 1 - k]) * column[k] }
-                column[step] = rest / _held(matrix[i, i])
+                for k in 0..step {
+                    rest -= _held(matrix[i, k if is_lower else N - 1 - k]) * _from(column, k)[0]
+                }
+                _from(column, step)[0] = rest / _held(matrix[i, i])
             }
-            for i in 0..N { x[i, j] = column[i if is_lower else N - 1 - i] }
+            for i in 0..N { x[i, j] = _from(column, i if is_lower else N - 1 - i)[0] }
         }
         return x
     } else {
@@ -143,24 +148,28 @@ func _as_lower(a, fill_mode) {
     static if fill_mode == "lower" { return a } else { return tile_transpose(a) }
 }
 
-// The held upper factor, row by row, from the upper triangle.
+// The held upper factor, row by row, from the upper triangle. Its rows are padded to whole vectors.
 func _factor_rows(a: Tile<T, N, N>) {
-    let upper = _new_tile((N, N), T)
-    let row = _new_tile(N, T)
+    const width = (N + 7) ~/ 8 * 8
+    let upper = _new_tile((N, width), T)
+    let row = _new_tile(width, T)
     for k in 0..N {
-        for j in _parallel(N) {
-            var rest = _held(a[k, j])
-            static if block_dim() == 1 {
-                for p in 0..where(j < k, 0, k) { rest -= upper[p, k] * upper[p, j] }
-            } else {
-                for p in 0..k { rest -= upper[p, k] * upper[p, j] }
+        for j in _parallel(width) {
+            var rest = T(0)
+            if (j >= k) & (j < N) { rest = _held(a[k, j]) }
+            if j >= k {
+                var total = T(0)
+                for p in 0..k { total += upper[p, k] * upper[p, j] }
+                rest -= total
             }
             row[j] = rest
         }
         let root = sqrt(row[k])
-        for j in _parallel(N) { upper[k, j] = where(j > k, row[j] / root, where(j == k, root, 0)) }
+        for j in _parallel(width) {
+            upper[k, j] = where(j > k, row[j] / root, where(j == k, root, 0))
+        }
     }
-    return upper
+    return upper[:, :N]
 }
 
 // The held lower factor and its correction. A change dA in the matrix changes the factor by

@@ -74,9 +74,25 @@ func tile_reduce(op, a: Tile<T>, axis: Int) {
 func tile_sum(a: Tile<T>) {
     static if T is Float and not (T is f32 or T is f64) {
         return tile_astype(tile_sum(tile_astype(a, f32)), T)
+    }
+    static if T is Float and a.size > _FAN_IN {
+        let total = stop_gradient(_fold_live(_sum_of_two, a))
+        return tile_full(1, _rejoin(total, _running_sum(_converted, a, T, T)))
     } else {
         return tile_reduce(_sum_of_two, a)
     }
+}
+
+// The sum of `term(element, parameter)`, in no order. Its adjoint is one loop, where a tree's has a
+// loop for each level.
+func _running_sum(term, a, parameter, dtype) {
+    let live = _live(a)
+    let sum = tile_zeros(1, dtype)
+    for i in _parallel(a.size) {
+        let counts = true if _is_literal(live) else i % a.shape[a.ndim - 1] < live
+        _add_to(sum[0], where(counts, dtype(term(a.flat[i], parameter)), 0))
+    }
+    return sum[0]
 }
 
 func tile_sum(a: Tile<T>, axis: Int) {
@@ -110,13 +126,13 @@ func tile_max(a: Tile<Scalar>) { return tile_reduce(max, a) }
 
 // Its derivative is that of the mean of the elements that tie. Only derivatives compute that.
 func _extreme_of_tile(pick, a) {
-    let best = _fold_live(pick, tile_map(_constant, a))
-    let count = _fold_live(_sum_of_two, tile_map(_count_if_equal, a, best))
-    let total = _fold_live(_sum_of_two, tile_map(_keep_if_equal, a, best))
-    return _rejoin(best, total / typeof(best)(max(count, 1)))
+    const Sum = f64 if a.dtype is f64 else f32
+    let best = stop_gradient(_fold_live(pick, a))
+    let count = _running_sum(_count_if_equal, a, best, Sum)
+    let total = _running_sum(_keep_if_equal, a, best, Sum)
+    return _rejoin(best, a.dtype(total / max(count, 1)))
 }
 
-func _constant(x) { return stop_gradient(x) }
 func _count_if_equal(x, best) { return i32(x == best) }
 func _keep_if_equal(x, best) { return where(x == best, x, 0) }
 
@@ -127,7 +143,7 @@ func tile_argmin(a: Tile<Scalar>) { return _first_of_tile(min, a) }
 func tile_argmax(a: Tile<Scalar>) { return _first_of_tile(max, a) }
 
 func _first_of_tile(pick, a) {
-    let best = _fold_live(pick, tile_map(_constant, a))
+    let best = stop_gradient(_fold_live(pick, a))
     let live = _live(a)
     let indices = _new_tile(a.size, i32)
     for i in _parallel(a.size) {

@@ -106,10 +106,10 @@ static void find_neighbours(joiner *j, ir_value first)
     PUSH(j->r.to->memory, &j->loops, first);
     for (ir_value v = ir_next(fn, first); v < fn->insts.count; v = ir_next(fn, v)) {
         const ir_inst *inst = ir_at(fn, v);
-        bool reads = inst->op == IR_LOAD || inst->op == IR_LOCAL_LOAD;
+        bool accesses = inst->op == IR_LOAD || is_cell_access(inst);
         if (block_is_parallel(fn, v) && can_join(j, v))
             PUSH(j->r.to->memory, &j->loops, v);
-        else if (reads ? !can_pass_loops(j, 0, inst) : !is_pure(inst) && inst->op != IR_LOCAL)
+        else if (accesses ? !can_pass_loops(j, 0, inst) : !is_pure(inst) && inst->op != IR_LOCAL)
             return;
     }
 }

@@ -36,6 +36,10 @@ static void declare_shared(rewriter *r, ir_value v)
     r->map[v] = ir_emit(fn, local);
     if (!is_zeroed)
         return;
+    if (local.bits == 1) {
+        ir_set(fn, r->map[v], ir_constant(fn, local.type, 0));
+        return;
+    }
     ir_value cell = block_parallel_loop(fn, (uint32_t)local.bits);
     ir_local_store(fn, r->map[v], cell, ir_constant(fn, local.type, 0));
     ir_end(fn);

@@ -6,7 +6,7 @@
 /* For each local: whether a product uses it, or the trips of a parallel loop share it. */
 const bool *block_find_shared(arena *memory, const ir_func *fn);
 
-/* Leaves: each such local declared just before its first use, and zeroed by a parallel loop. */
+/* Leaves: each such local declared just before its first use, and zeroed by stores. */
 ir_func *pass_sink_locals(arena *memory, const ir_func *fn);
 
 typedef struct {
