@@ -144,6 +144,16 @@ void gradient_finish(ir_func *caller, ir_func *callee, ir_value result, const ir
     splice(caller, adjoint, inputs, outputs, gradients, count);
 }
 
+void jacobian_row(ir_func *caller, const ir_func *callee, ir_value result, const ir_value *inputs,
+                  uint32_t size, ir_value *entries)
+{
+    ir_func *copy = ir_clone(callee->memory, callee);
+    copy->loc = callee->loc;
+    const ir_func *adjoint = finish_callee(caller, copy, result, "jacobian", size);
+    int32_t outputs = find_root(adjoint, IR_ROOT_PARAM_GRADIENT, IR_NO_ROOT);
+    splice(caller, adjoint, inputs, outputs, entries, size);
+}
+
 /* ----------------------------------------------------------------------------------- Hessians */
 
 typedef struct {

@@ -14,6 +14,10 @@ ir_func *gradient_begin(const ir_func *caller);
 void gradient_finish(ir_func *caller, ir_func *callee, ir_value result, const ir_value *inputs,
                      ir_value *gradients);
 
+/* The same by the first `size` parameters alone. It leaves `callee` as it is, for the next row. */
+void jacobian_row(ir_func *caller, const ir_func *callee, ir_value result, const ir_value *inputs,
+                  uint32_t size, ir_value *entries);
+
 /* The same for the second derivatives by the first `size` parameters, which are floats of one type.
  * `entries` gets a symmetric matrix of that many rows. */
 void hessian_finish(ir_func *caller, ir_func *callee, ir_value result, const ir_value *inputs,

@@ -113,7 +113,7 @@ const value *call_inline(lowering *l, const candidate *chosen)
 
 const value *call_function(lowering *l, const overloads *function, const call *made)
 {
-    if (function->derivatives || function->is_hessian)
+    if (function->derivatives || function->matrix)
         return rule_call_gradient(l, function, made);
     const declaration *lists[] = {function->own, function->library};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {

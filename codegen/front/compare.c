@@ -14,7 +14,7 @@ bool operator_same_constant(const value *a, const value *b)
     const overloads *f = a->function;
     const overloads *g = b->function;
     return f->own == g->own && f->library == g->library && f->intrinsic == g->intrinsic &&
-           f->derivatives == g->derivatives && f->is_hessian == g->is_hessian;
+           f->derivatives == g->derivatives && f->matrix == g->matrix;
 }
 
 /* Whether `op` holds for two numbers in this order. All three are false for a NaN. */

@@ -1,9 +1,12 @@
-/* grad(f) and hessian(f): lowers the call into a function of its own, which autodiff differentiates
- * into the caller. */
+/* grad(f), jacobian(f) and hessian(f): lowers the call into a function of its own, which autodiff
+ * differentiates into the caller. */
 #include "codegen/autodiff/gradient.h"
 
 #include "codegen/front/intern.h"
 #include "codegen/front/rule.h"
+
+static const char *const builtins[] = {
+    [MATRIX_NONE] = "grad", [MATRIX_HESSIAN] = "hessian", [MATRIX_JACOBIAN] = "jacobian"};
 
 /* The caller's value for each parameter of the function being made. */
 typedef LIST(ir_value) input_list;
@@ -74,16 +77,27 @@ static argument *typed_arguments(lowering *l, const overloads *function, const c
     return typed;
 }
 
-/* Lowers the call into l->fn, which it completes, and gives the result. */
-static ir_value lower_callee(lowering *l, const char *builtin, const overloads *function,
-                             const call *made)
+static bool has_floats(const value *given)
+{
+    return given && given->kind == VALUE_NUMERIC && ir_is_float(given->type->scalar) &&
+           given->type->leaf_count;
+}
+
+/* Lowers the call into l->fn, which it completes, and gives the result's scalars. */
+static input_list lower_callee(lowering *l, derivative_matrix matrix, const overloads *function,
+                               const call *made)
 {
     const value *result = value_concrete(l, call_function(l, function, made));
-    if (!value_is_scalar(result) || !ir_is_float(result->type->scalar))
-        lower_error(l, "%s() needs a function that returns one float, but '%s' returns %s", builtin,
-                    function->name,
-                    result->kind == VALUE_NOTHING ? "nothing" : value_describe(l, result));
-    return hoist_apply(l, result->scalars[0]);
+    bool takes_many = matrix == MATRIX_JACOBIAN;
+    if (!has_floats(result) || !(takes_many || value_is_scalar(result)))
+        lower_error(
+            l, "%s() needs a function that returns %s, but '%s' returns %s", builtins[matrix],
+            takes_many ? "a float, or a vector or matrix of floats" : "one float", function->name,
+            result->kind == VALUE_NOTHING ? "nothing" : value_describe(l, result));
+    input_list scalars = {0};
+    for (uint32_t i = 0; i < result->type->leaf_count; i++)
+        PUSH(l->memory, &scalars, hoist_apply(l, result->scalars[i]));
+    return scalars;
 }
 
 /* The floats of the arguments became parameters in order, so `next` walks those that are floats. */
@@ -101,30 +115,33 @@ static const value *gradient_by(lowering *l, const value *given, const ir_value 
 }
 
 /* The floats of the first argument are the callee's first parameters. */
-static const value *hessian_by(lowering *l, const value *given, ir_func *callee, ir_value result,
-                               const ir_value *inputs)
+static const value *matrix_by(lowering *l, derivative_matrix matrix, const value *given,
+                              ir_func *callee, input_list results, const ir_value *inputs)
 {
-    if (!given || given->kind != VALUE_NUMERIC || !ir_is_float(given->type->scalar) ||
-        !given->type->leaf_count)
+    if (!has_floats(given))
         lower_error(l,
-                    "hessian() differentiates by the function's first argument, which must be a "
+                    "%s() differentiates by the function's first argument, which must be a "
                     "float, or a vector or matrix of floats, not %s",
-                    given ? value_describe(l, given) : "nothing");
+                    builtins[matrix], given ? value_describe(l, given) : "nothing");
     const type *of = given->type;
-    uint32_t size = of->leaf_count;
-    if (of->kind != TYPE_SCALAR)
-        of = intern_numeric(l->fn->loc, TYPE_MATRIX, of->scalar, size, size);
-    lowering_spend(l, (uint64_t)size * callee->insts.count);
+    uint32_t columns = of->leaf_count;
+    uint32_t rows = matrix == MATRIX_HESSIAN ? columns : results.count;
+    if (of->kind != TYPE_SCALAR || rows > 1)
+        of = intern_numeric(l->fn->loc, TYPE_MATRIX, of->scalar, rows, columns);
+    lowering_spend(l, (uint64_t)rows * callee->insts.count);
     ir_value *entries = NEW_ARRAY(l->memory, ir_value, of->leaf_count);
-    hessian_finish(l->fn, callee, result, inputs, size, entries);
+    if (matrix == MATRIX_HESSIAN)
+        hessian_finish(l->fn, callee, results.items[0], inputs, columns, entries);
+    for (size_t row = 0; row < rows && matrix == MATRIX_JACOBIAN; row++)
+        jacobian_row(l->fn, callee, results.items[row], inputs, columns, entries + row * columns);
     return value_numeric(l, of, entries);
 }
 
 const value *rule_call_gradient(lowering *l, const overloads *function, const call *made)
 {
     overloads plain = *function;
-    plain.derivatives -= !function->is_hessian;
-    plain.is_hessian = false;
+    plain.derivatives -= !function->matrix;
+    plain.matrix = MATRIX_NONE;
     const argument *typed = typed_arguments(l, function, made);
 
     const lowering outer = *l;
@@ -137,8 +154,8 @@ const value *rule_call_gradient(lowering *l, const overloads *function, const ca
     for (uint32_t i = 0; i < made->count; i++)
         imported[i].value = import_value(l, outer.fn, typed[i].value, &inputs);
     lowering_descend(l);
-    ir_value result = lower_callee(l, function->is_hessian ? "hessian" : "grad", &plain,
-                                   &(call){made->name, imported, made->count, 0});
+    input_list returned =
+        lower_callee(l, function->matrix, &plain, &(call){made->name, imported, made->count, 0});
     lowering_ascend(l);
     ir_func *callee = l->fn;
     lowering_spend(l, callee->insts.count);
@@ -146,11 +163,12 @@ const value *rule_call_gradient(lowering *l, const overloads *function, const ca
     l->hoisted = outer.hoisted;
     l->ignores_rules = outer.ignores_rules;
     l->in_rule = outer.in_rule;
-    if (function->is_hessian)
-        return hessian_by(l, made->count ? typed[0].value : NULL, callee, result, inputs.items);
+    if (function->matrix)
+        return matrix_by(l, function->matrix, made->count ? typed[0].value : NULL, callee, returned,
+                         inputs.items);
 
     ir_value *gradients = NEW_ARRAY(l->memory, ir_value, inputs.count);
-    gradient_finish(l->fn, callee, result, inputs.items, gradients);
+    gradient_finish(l->fn, callee, returned.items[0], inputs.items, gradients);
     const ir_value *next = gradients;
     value_list results = {0};
     for (uint32_t i = 0; i < made->count; i++) {

@@ -222,16 +222,17 @@ static const value *call_stop_gradient(lowering *l, const call *made, int which)
     return value_from_scalars(l, of, scalars);
 }
 
-static const value *call_grad(lowering *l, const call *made, int is_hessian)
+static const value *call_grad(lowering *l, const call *made, int matrix)
 {
     const value *given = only_argument(l, made);
     if (given->kind != VALUE_FUNCTION)
         lower_error(l, "%s takes a function, not %s", made->name, value_describe(l, given));
-    if (given->function->is_hessian)
-        lower_error(l, "%s cannot take a hessian(); wrap that in a function", made->name);
+    if (given->function->matrix)
+        lower_error(l, "%s cannot take a %s(); wrap that in a function", made->name,
+                    given->function->matrix == MATRIX_HESSIAN ? "hessian" : "jacobian");
     overloads *derived = arena_copy(l->memory, given->function, 1, sizeof *derived);
-    derived->derivatives += !is_hessian;
-    derived->is_hessian = is_hessian;
+    derived->derivatives += !matrix;
+    derived->matrix = (derivative_matrix)matrix;
     return value_new(l, (value){.kind = VALUE_FUNCTION, .function = derived});
 }
 
@@ -335,7 +336,8 @@ static const intrinsic intrinsics[] = {
     {"cast", call_cast, 0},
     {"stop_gradient", call_stop_gradient, 0},
     {"grad", call_grad, false},
-    {"hessian", call_grad, true},
+    {"hessian", call_grad, MATRIX_HESSIAN},
+    {"jacobian", call_grad, MATRIX_JACOBIAN},
     {"print", call_print, false},
     {"printf", call_print, true},
     {"vector", call_constructor, TYPE_VECTOR},

@@ -36,14 +36,20 @@ enum {
     SLICE_ITEMS
 };
 
+typedef enum {
+    MATRIX_NONE,
+    MATRIX_HESSIAN,
+    MATRIX_JACOBIAN
+} derivative_matrix;
+
 /* All that a function's name may call, in the order of trying. */
 typedef struct {
     const char *name;
     const declaration *own;
     const declaration *library;
     const struct intrinsic *intrinsic;
-    uint32_t derivatives; /* how many times grad() was applied */
-    bool is_hessian;      /* hessian() was applied after that */
+    uint32_t derivatives;     /* how many times grad() was applied */
+    derivative_matrix matrix; /* what was applied after that */
 } overloads;
 
 struct value {

@@ -80,6 +80,7 @@ from adjit._language.function import (
     func_replay as func_replay,
     grad as grad,
     hessian as hessian,
+    jacobian as jacobian,
 )
 from adjit._language.kernel import (
     Kernel as Kernel,

@@ -206,6 +206,12 @@ grad = Builtin(
     "In a kernel, `grad(f)(a, b)` is the gradient of the scalar function `f` by its arguments.",
 )
 
+jacobian = Builtin(
+    "jacobian",
+    "In a kernel, `jacobian(f)(x, ...)` is the matrix of the derivatives of `f`'s components by"
+    " those of `x`.",
+)
+
 hessian = Builtin(
     "hessian",
     "In a kernel, `hessian(f)(x, ...)` is the matrix of the scalar function `f`'s second"
