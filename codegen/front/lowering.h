@@ -80,10 +80,10 @@ typedef struct {
     hoisted_list hoisted;
     LIST(ir_inst) narrowed_extents; /* each an IR_SHAPE that the kernel uses as an i32 */
     LIST(overflow) overflows;
-    uint32_t depth;
     uint64_t work;
-    bool ignores_rules;               /* in a grad func, or in a function that has one */
     const struct ruled_call *in_rule; /* the call whose grad func is being lowered, or NULL */
+    uint32_t depth;
+    bool ignores_rules; /* in a grad func, or in a function that has one */
     bool is_kernel;
 
     LIST(ir_value) traced_ids; /* ids read from variables that seem to hold only one */

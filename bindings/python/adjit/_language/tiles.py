@@ -12,20 +12,24 @@ from adjit._types.opaque import OpaqueStruct
 from adjit._types.scalars import is_wildcard
 
 
+def _is_literal(extent: Any) -> bool:
+    origin: Any = get_origin(extent)
+    return origin is Literal
+
+
 class TileType(FixedArrayType):
     """The type of a tile, for a function's parameter or result. Without a shape, any fits."""
 
     def __init__(self, dtype: Any, shape: Any = Any, storage: str = "register") -> None:
         self.dtype = dtype if is_wildcard(dtype) else element_type(dtype, allow_generic=True)
         extents = () if shape is Any else shape if isinstance(shape, (tuple, list)) else (shape,)
-        self.shape = tuple(
-            get_args(each)[0] if get_origin(each) is Literal else each for each in extents
-        )
-        if not all(each is Any or (isinstance(each, int) and each > 0) for each in self.shape):
+        given: list[Any] = [get_args(each)[0] if _is_literal(each) else each for each in extents]
+        if not all(each is Any or (isinstance(each, int) and each > 0) for each in given):
             raise ArgumentTypeError(f"a tile's extents are positive integers, not {shape!r}")
+        self.shape = tuple(given)
         self.storage = storage
-        self._generic_ = not self.shape or Any in self.shape or is_generic(self.dtype)
-        sizes = ["_" if each is Any else str(each) for each in self.shape]
+        self._generic_ = not given or Any in given or is_generic(self.dtype)
+        sizes = ["_" if each is Any else str(each) for each in given]
         self._spelling_ = f"Tile<{', '.join([spell(self.dtype), *sizes])}>"
 
     def __repr__(self) -> str:

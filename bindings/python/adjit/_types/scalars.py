@@ -252,7 +252,7 @@ def check_integers_fit(data: Any, scalar: type[ScalarValue]) -> None:
 
 def is_real(numpy_dtype: np.dtype[Any]) -> builtins.bool:
     """Whether it is a float of some width."""
-    return numpy_dtype.kind == "f" or numpy_dtype.char == "E"  # bfloat16
+    return numpy_dtype.kind == "f" or str(numpy_dtype.char) == "E"  # bfloat16
 
 
 def dtype_from_numpy(numpy_dtype: Any) -> Any:
