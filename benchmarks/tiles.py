@@ -74,5 +74,5 @@ def section(settings: Settings) -> list[Table]:
             column.update(zip((row, f"{row}, with the gradient"), cells, strict=False))
     return [
         Table("Tile kernels", "ms", times),
-        Table("The first call of a tile kernel and its adjoint, from empty caches", "s", first_calls),
+        Table("A tile kernel and its adjoint, from empty caches", "s", first_calls),
     ]

@@ -120,7 +120,7 @@ from adjit._types.scalars import (
 from adjit._types.structs import struct as struct
 from adjit._run.tape import Tape as Tape
 from adjit._run.launch import launch_tiled as launch_tiled
-from adjit._language.tiles import (  # type: ignore[assignment]
+from adjit._language.tiles import (
     BvhQueryTiled as BvhQueryTiled,
     MeshQueryAABBTiled as MeshQueryAABBTiled,
     tile as tile,
