@@ -6,7 +6,7 @@ from benchmarks.library import wp
 from benchmarks.tile_problems import LAYERS, ROW, SYSTEM, WIDTH
 
 PATCH = 128
-BATCH = 64
+BATCH = 32 if wp.__name__ == "warp" else 64  # Warp has no room for more on the CPU
 
 Launch = tuple[Any, list[int], int]  # a kernel, its blocks, and the threads of each
 
