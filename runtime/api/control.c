@@ -1,6 +1,7 @@
 /* Ifs and whiles. Outside a capture the host reads the condition, so a tape records the work that
  * ran. In one they are ops with graphs for bodies, whose derivative runs the bodies again. */
 #include "runtime/api/graph.h"
+#include "runtime/api/guard.h"
 #include "runtime/op/custom.h"
 #include "runtime/op/elements.h"
 #include "runtime/tape/tape.h"
@@ -34,6 +35,7 @@ static aj_status run_on_host(op_kind kind, aj_array *condition, branches bodies)
     interrupt_timer timer = {0};
     for (bool holds = true;;) {
         TRY(read_condition(condition, &holds));
+        TRY(guard_record(condition, holds));
         if (bodies.issue[!holds])
             TRY(bodies.issue[!holds](bodies.contexts[!holds]));
         if (kind == OP_IF || !holds)
@@ -209,6 +211,8 @@ static void add_body(control *state, const aj_graph *body)
         state->custom.refusal =
             "the body of a captured if or while holds a tape's work or tangents, "
             "so it has no gradient";
+    if (body->untracked)
+        state->custom.refusal = body->untracked;
     for (const graph_op *listed = body->first_op; listed; listed = listed->next) {
         const op *work = &listed->work;
         if (work->kind == OP_LAUNCH && work->as.launch->value_grads)
@@ -269,6 +273,8 @@ static aj_status capture_control(op_kind kind, aj_array *condition, branches iss
     for (int i = 0; i < 2 && status == AJ_OK; i++) {
         if (issued.issue[i])
             status = capture_body(issued.issue[i], issued.contexts[i], &bodies[i]);
+        if (tangents && bodies[i] && bodies[i]->untracked)
+            status = fail(AJ_ERR_GRADIENT, "%s", bodies[i]->untracked);
     }
     tangent_resume(tangents);
     if (status == AJ_OK)

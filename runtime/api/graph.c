@@ -82,9 +82,9 @@ aj_status capture_body(aj_status (*issue)(void *context), void *context, aj_grap
         return AJ_ERR_MEMORY;
     body->parent = capture_pause();
     capture_resume(body);
-    recorder *tape = recorder_pause();
+    body->paused_tape = recorder_pause();
     aj_status status = issue(context);
-    recorder_resume(tape);
+    recorder_resume(body->paused_tape);
     capture_resume(body->parent);
     return finish(body, status, out);
 }
@@ -126,21 +126,22 @@ static aj_status run_whole(aj_graph *graph)
     return control_submit(OP_GRAPH, NULL, (aj_graph *[]){graph, NULL}, NULL);
 }
 
-/* Its plan has work that its ops would not do. */
+/* Its plan has work that its ops would not do, or it holds untracked values. */
 static aj_status run_untracked(aj_graph *graph)
 {
-    bool is_differentiated = false;
+    const char *cause = graph->untracked ? graph->untracked : holds_derivatives;
+    bool is_differentiated = graph->untracked;
     for (const graph_link *link = graph->arrays.first; link && !is_differentiated;
          link = link->next)
         TRY(modes_differentiate(link->item, &is_differentiated));
     if (is_differentiated && tangent_current())
-        return fail(AJ_ERR_GRADIENT, "%s", holds_derivatives);
+        return fail(AJ_ERR_GRADIENT, "%s", cause);
 
     recorder *tape = recorder_pause();
     aj_status status = run_whole(graph);
     recorder_resume(tape);
     for (const graph_link *link = graph->writes.first; link && status == AJ_OK; link = link->next)
-        status = is_differentiated ? untracked_declare(link->item, holds_derivatives) : AJ_OK;
+        status = is_differentiated ? untracked_declare(link->item, cause) : AJ_OK;
     return status;
 }
 
@@ -162,7 +163,7 @@ aj_status graph_submit(const aj_graph *graph, const array_map *map)
     if (is_recorded && !graph->has_run && !graph->has_derivatives && !tangent_current() &&
         !capture_current() && tape_ends_in((aj_tape *)recorder_current(), graph))
         return run_as_recorded((aj_graph *)graph);
-    if (graph->has_derivatives || (graph->recorded_by && !(is_recorded && graph->has_run)))
+    if (graph->has_derivatives || graph->untracked || (is_recorded && !graph->has_run))
         return run_untracked((aj_graph *)graph);
     TRY(map && map->rebinds ? dependencies_pass_on(&graph->objects) : graph_check(graph));
     for (const graph_op *listed = graph->first_op; listed; listed = listed->next)

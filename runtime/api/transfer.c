@@ -67,10 +67,22 @@ aj_status aj_array_fill(aj_array *array, const void *element, size_t bytes)
     return array->layout.count ? op_submit(&(op){OP_FILL, 1, &array, {.element = element}}) : AJ_OK;
 }
 
+/* The modes that a capture has paused will take its work. */
 bool aj_array_is_differentiated(aj_array *array)
 {
+    modes own = thread_modes;
+    for (const aj_graph *graph = own.graph; graph; graph = graph->parent) {
+        if (!thread_modes.tape)
+            thread_modes.tape = graph->paused_tape;
+        if (!thread_modes.tangents)
+            thread_modes.tangents = graph->paused_tangents;
+    }
     bool found = false;
-    return array && !array->is_constant && modes_differentiate(array, &found) == AJ_OK && found;
+    bool is_known = array && !array->is_constant && modes_differentiate(array, &found) == AJ_OK;
+    if (!own.tape)
+        thread_modes.tape = NULL;
+    thread_modes.tangents = own.tangents;
+    return is_known && found;
 }
 
 aj_status aj_array_set_untracked(aj_array *array, const char *cause)

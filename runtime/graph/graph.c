@@ -3,6 +3,7 @@
 #include "runtime/device/profile.h"
 #include "runtime/op/barrier.h"
 #include "runtime/op/elements.h"
+#include "runtime/op/stale.h"
 #include "support/interrupt.h"
 
 static aj_status issue_run(void *context)
@@ -108,12 +109,22 @@ static aj_status renew(aj_graph *graph)
     return AJ_OK;
 }
 
+/* What its backward pass leaves in an output's gradient is no seed for a later tape. */
+static aj_status announce_write(const aj_graph *graph, const graph_link *write)
+{
+    aj_array *array = write->item;
+    TRY(before_graph_write(array, graph->serial));
+    if (write->is_seed || !array->buffer->ever_gradient)
+        return AJ_OK;
+    return stale_note_left(array, (stale_origin){.of_output = true});
+}
+
 aj_status graph_run(aj_graph *graph)
 {
     for (const graph_link *link = graph->relied_on.first; link; link = link->next)
         watch_set_mode(link->item, WATCH_DISPOSABLE);
     for (const graph_link *link = graph->writes.first; link; link = link->next)
-        TRY(before_graph_write(link->item, graph->serial));
+        TRY(announce_write(graph, link));
     graph->has_run = false;
 
     tangent_mode *tangents = tangent_pause();

@@ -71,6 +71,7 @@ void aj_graph_release(aj_graph *graph)
     }
     release_items(graph);
     dependencies_clear(&graph->objects);
+    mem_free(graph->untracked);
     mem_free(graph);
 }
 

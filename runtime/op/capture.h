@@ -50,6 +50,7 @@ struct aj_graph {
     graph_op *last_op;
     bool has_derivatives; /* the plan has adjoints or tangents, which no listed op gives */
     uint64_t recorded_by; /* the serial number of the tape that recorded its ops, or 0 */
+    char *untracked;      /* the cause, if it has such values that no mode has heard of */
     bool is_planned;      /* its steps are in runs */
     graph_step *first;
     graph_step *last;

@@ -264,6 +264,23 @@ aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale, const v
     return AJ_OK;
 }
 
+typedef struct {
+    stale_filter accept;
+    const void *context;
+} origin_search;
+
+static bool has_origin(interval *found, void *context)
+{
+    const origin_search *search = context;
+    return search->accept(&((stale_part *)found)->origin, search->context);
+}
+
+bool stale_has_part(const aj_array *gradient, stale_filter accept, const void *context)
+{
+    return intervals_find(&gradient->buffer->stale_parts, gradient->layout.low,
+                          gradient->layout.high, has_origin, &(origin_search){accept, context});
+}
+
 aj_status clear_except(const aj_array *gradient, const aj_array *copy, const noted_write *writes)
 {
     if (!writes)

@@ -52,6 +52,7 @@ typedef bool (*stale_filter)(const stale_origin *origin, const void *context);
 
 aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale, const void *context,
                         gradient_contents *found);
+bool stale_has_part(const aj_array *gradient, stale_filter accept, const void *context);
 aj_status stale_clear(const aj_array *gradient, stale_filter is_stale, const void *context);
 
 /* Zeroes `gradient` but for `writes`. With a copy, it zeroes only what still equals that. */

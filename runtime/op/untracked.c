@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/memory/stamp.h"
+#include "runtime/op/capture.h"
 #include "support/memory.h"
 
 enum {
@@ -29,7 +30,14 @@ aj_status untracked_declare(const aj_array *array, const char *cause)
     }
     if (tangent_current())
         return fail(AJ_ERR_GRADIENT, "%s", cause);
-    return recorder_current() ? stamp_untracked(array, cause) : AJ_OK;
+    if (recorder_current())
+        return stamp_untracked(array, cause);
+    for (aj_graph *graph = capture_current(); graph && !graph->untracked; graph = graph->parent) {
+        graph->untracked = mem_strdup(cause);
+        if (!graph->untracked)
+            return AJ_ERR_MEMORY;
+    }
+    return AJ_OK;
 }
 
 static aj_status stamp_written(const op *work, uint32_t index, const char *how)

@@ -52,6 +52,10 @@ static aj_status run_custom(recording *work, entry *step)
         work->faulted = true;
         return status;
     }
+    for (uint32_t i = 0; i < step->op.count; i++) {
+        if (op_writes(&step->op, i))
+            accept_writes(work, step->op.arrays[i]->buffer); /* also those through a map */
+    }
     return keep_saved(work, step, USE_SAVED_AFTER);
 }
 

@@ -79,45 +79,72 @@ static aj_status note_in_capture(const gradient_plan *plan)
 
 typedef struct {
     const aj_tape *tape;
+    const gradient_plan *plan;
     const use *member;
-    bool has_seeds;
 } question;
 
-/* Another tape's gradient is this one's seed if that tape took up the values where this one left
- * them. With no other seed, it must be: the caller is passing it from one segment to the one
- * before. */
+static bool is_output_of(const stale_origin *origin, const void *tape)
+{
+    return origin->of_output && origin->tape == *(const uint64_t *)tape;
+}
+
+static bool reads_results_of(const gradient_plan *plan, uint64_t tape)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        const use *member = plan->members[i];
+        if (member->own && !holds_seed(member) && stale_has_part(member->own, is_output_of, &tape))
+            return true;
+    }
+    return false;
+}
+
+/* Another tape's gradient is this one's seed if that tape holds the next segment of the work. It
+ * then took up the values where this one left them, or this one computes its inputs again, as in
+ * checkpointing by hand. With no other seed, it must be. */
 static bool is_stale(const stale_origin *origin, const void *context)
 {
     const question *asked = context;
     if (origin->tape == asked->tape->identity)
         return origin->of_output;
+    if (!asked->plan->has_seeds)
+        return false;
+    bool is_later = origin->began > asked->tape->work->began;
+    if (!origin->of_output)
+        return !is_later && reads_results_of(asked->plan, origin->tape);
     const buffer_use *values = asked->member->buffer;
-    bool continues = origin->began > asked->tape->work->began &&
-                     (!origin->of_output || (values && origin->first_version == values->version));
-    return asked->has_seeds && !continues;
+    return !(is_later && values && origin->first_version == values->version);
+}
+
+/* With seeds given, a tape clears its own leftovers, even if they were mapped. */
+static bool may_be_unclear(const stale_origin *origin, const void *context)
+{
+    const question *asked = context;
+    bool is_own = origin->tape == asked->tape->identity;
+    return !(is_own && asked->plan->seed_count) && is_stale(origin, context);
 }
 
 aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape)
 {
     plan->has_seeds = plan->seed_count > 0;
-    if (plan->has_seeds || !plan->count || tape->by_hand)
+    if (!plan->count || tape->by_hand)
         return AJ_OK;
     if (takes_only_given_seeds(tape))
-        return check_captured_seeds(plan);
+        return plan->has_seeds ? AJ_OK : check_captured_seeds(plan);
 
     gradient_contents found = {0};
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
-        if (holds_seed(member))
-            TRY(stale_inspect(member->own, is_stale, &(question){tape, member, false}, &found));
+        if (holds_seed(member) && !member->seeded)
+            TRY(stale_inspect(member->own, may_be_unclear, &(question){tape, plan, member},
+                              &found));
     }
-    plan->has_seeds = found.has_seed;
+    plan->has_seeds |= found.has_seed;
     if (!found.is_unclear)
         return AJ_OK;
     return fail(AJ_ERR_GRADIENT,
                 "an output's gradient was mapped (as by numpy()) and holds a value that the last "
                 "backward left there, which may or may not be a seed; give backward the loss or "
-                "the outputs' gradients, or zero the tape before seeding");
+                "the outputs' gradients, and zero the tape after each backward");
 }
 
 aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
@@ -129,9 +156,8 @@ aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
         const use *member = plan->members[i];
         if (!holds_seed(member) || member->seeded)
             continue;
-        TRY(only_given
-                ? clear_all_but_captured(member->own)
-                : stale_clear(member->own, is_stale, &(question){tape, member, plan->has_seeds}));
+        TRY(only_given ? clear_all_but_captured(member->own)
+                       : stale_clear(member->own, is_stale, &(question){tape, plan, member}));
     }
     tape->backward_captured = only_given;
     return AJ_OK;

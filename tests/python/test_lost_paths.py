@@ -2,7 +2,9 @@
 
 import copy
 import pickle
+import statistics
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -81,6 +83,8 @@ ON_THE_HOST = {
     "float": lambda x: wp.full(3, float(x.numpy()[1])),
     "typed scalar": lambda x: wp.full(3, wp.float32(x[0]) * 2.0),
     "builtin": lambda x: wp.full(3, wp.length(wp.vec2(x[0], 1.0))),
+    "mean": lambda x: wp.full(3, x.numpy().mean() + x.numpy().std()),
+    "product": lambda x: upload(np.eye(3, dtype=np.float32).dot(x.numpy())),
     "deep copy": lambda x: upload(copy.deepcopy(x.numpy())),
 }
 
@@ -152,6 +156,8 @@ def test_a_gradient_that_is_computed_while_a_tape_records_is_refused(device):
         (lambda x: inner(upload(np.ones_like(x.numpy())), x), [1, 1, 1]),
         (lambda x: inner(upload(np.full(3, 2, x.numpy().dtype)), x), [2, 2, 2]),
         (lambda x: inner(upload(x.numpy() > 1.5), x), [0, 1, 1]),
+        (lambda x: inner(upload(x.numpy() // 2), x), [0, 1, 1]),
+        (lambda x: inner(upload(x.numpy().argsort().astype(float)), x), [0, 1, 2]),
         (lambda x: (upload(x.numpy()), total(x))[1], [1, 1, 1]),
     ],
 )
@@ -172,6 +178,101 @@ def test_printing_uploading_and_using_an_earlier_loss_are_not_refused(device, ca
         expect(x.grad, expected)
     assert capsys.readouterr().out.startswith("6.0 6.0 [6.] array([6.], dtype=float32) 6.0\n")
     assert type(pickle.loads(pickle.dumps(rate))) is np.float32
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        lambda a: np.sum(a, out=None),
+        lambda a: a + np.ma.masked_less(np.arange(3.0), 1),
+        lambda a: np.zeros(2, like=a),
+        lambda a: statistics.mean(a.tolist()),
+        lambda a: a[0].copy() * type(a[0])(2),
+        lambda a: b"adjit" in pickle.dumps([a, a[0], a.tolist()]),
+        lambda a: a[0].item() * np.ones(2, np.float32),
+    ],
+)
+def test_marked_values_act_as_plain_ones(expression):
+    x = leaf()
+    expected = repr(expression(x.numpy()))
+    with wp.Tape():
+        assert repr(expression(x.numpy())) == expected
+
+
+def test_marks_keep_no_array_alive():
+    with wp.Tape():
+        values = np.zeros(3)
+        values += leaf().numpy()
+        alive = weakref.ref(values)
+        del values
+        assert alive() is None
+
+
+def test_a_host_value_in_a_graph_or_a_body_is_refused(device):
+    def in_a_graph(x, conditional=False):
+        scale, loss, condition = wp.utils.array_sum(x), zeros(), wp.ones(1, dtype=int)
+        with wp.ScopedCapture() as capture:
+            if conditional:
+                wp.capture_if(condition, lambda: run("scaled", x, scale, loss))
+            else:
+                run("scaled", x, scale, loss)
+        wp.capture_launch(capture.graph)
+        return loss
+
+    for differentiate in (
+        lambda: gradient(lambda x: in_a_graph(x, conditional=True)),
+        lambda: gradient(in_a_graph, memory_budget=4096),
+        lambda: jvp(in_a_graph, [leaf()], [wp.ones(3)]),
+    ):
+        with pytest.raises(wp.GradientError, match="stop_gradient"):
+            differentiate()
+
+
+def test_segments_that_are_recorded_again_in_reverse_pass_a_gradient_back(device):
+    states = [leaf([2]), zeros(), zeros()]
+    run("square", *states[:2])
+    for index in (1, 0):
+        with wp.Tape() as tape:
+            run("square", states[index], states[index + 1])
+            loss = total(states[index + 1])
+        tape.backward(loss)
+    expect(states[0].grad, [4 + 32])
+
+
+def test_an_earlier_steps_input_gradient_is_no_seed_when_buffers_swap(device):
+    before, after = leaf([2]), zeros()
+    for expected in (4, 8, 32):
+        with wp.Tape() as tape:
+            run("square", before, after)
+            loss = total(after)
+        tape.backward(loss)
+        expect(before.grad, [expected])
+        before, after = after, before
+
+
+def test_what_a_captured_backward_left_is_no_seed(device):
+    x, force = leaf(), zeros(3)
+
+    def step():
+        x.grad.zero_()
+        gradient(lambda _: run("add_square", x, force) or total(force), x)
+
+    with wp.ScopedCapture() as capture:
+        step()
+    wp.capture_launch(capture.graph)
+    step()
+    expect(x.grad, [2, 4, 6])
+
+
+def test_a_seed_through_numpy_that_equals_a_leftover_is_refused():
+    with wp.ScopedDevice("cpu"), pytest.raises(wp.GradientError, match="may or may not be a seed"):
+        x, other = leaf(), zeros()
+        for _ in range(2):
+            with wp.Tape() as tape:
+                run("total", x, other)
+                loss = total(x)
+            other.grad.numpy()[0] = 1
+            tape.backward(loss)
 
 
 def test_a_replay_refuses_an_element_that_was_passed_by_value(device):

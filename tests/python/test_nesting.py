@@ -185,6 +185,44 @@ def test_a_replay_runs_custom_ops_again(device):
     expect(x.grad, 32 * X**3)
 
 
+def test_a_replay_refuses_if_a_condition_has_changed(device):
+    x = leaf([1.1])
+    with wp.Tape() as tape:
+        y = loop_until_large(x)
+    x.fill_(1.11)
+    tape.replay()
+    expect(y, [1.11**4])
+    x.fill_(1.2)
+    with pytest.raises(wp.GradientError, match="condition of an if or while has changed"):
+        tape.replay()
+
+
+def test_a_graph_from_inside_one_tape_serves_the_next(device):
+    y, graphs = zeros(3), []
+
+    def loss_of(x):
+        wp.copy(y, x)
+        graphs.append(graphs[0] if graphs else captured(square_in_place, y)[0])
+        wp.capture_launch(graphs[0])
+        return total(y)
+
+    for _ in range(2):
+        expect(gradient(loss_of), [2, 4, 6])
+
+
+def test_an_op_may_write_its_output_through_numpy():
+    def double(into, given):
+        into[0].numpy()[:] = 2 * given[0].numpy()
+
+    def loss_of(x):
+        y = squared(x)
+        wp.CustomOp(lambda i, o: double(o, i), lambda _, __, i, o: double(i, o))([y], [y])
+        return total(y)
+
+    with wp.ScopedDevice("cpu"):
+        expect(gradient(loss_of), [4, 8, 12])
+
+
 def test_a_tangent_that_a_tape_uses_is_refused(device):
     with pytest.raises(wp.GradientError, match="forward mode"):
         gradient(lambda x: inner(jvp(squared, [x], [wp.ones(3)])[1], x))

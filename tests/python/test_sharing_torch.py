@@ -1,6 +1,9 @@
 """Tensors, gradients and streams shared with PyTorch, and kernels as its operations."""
 
+import copy
 import gc
+import io
+import pickle
 import runpy
 import sys
 import weakref
@@ -512,3 +515,16 @@ def test_work_inside_a_capture_of_pytorchs_is_refused(device):
         small.run("square", x, x)
     small.run("square", x, x)
     assert x.tolist() == [16] * 3
+
+
+def test_a_tensor_from_inside_a_tape_prints_copies_and_saves(device):
+    with wp.Tape():
+        tensor = wp.to_torch(small.leaf())
+        assert f"{tensor[1]:.1f}" == "2.0"
+        assert copy.deepcopy(tensor).tolist() == [1, 2, 3]
+        assert torch.nn.init.constant_(tensor.clone(), 4).tolist() == [4, 4, 4]
+        saved = io.BytesIO()
+        torch.save(tensor, saved)
+        assert type(pickle.loads(pickle.dumps(tensor.sum().item()))) is float
+    saved.seek(0)
+    assert torch.load(saved).tolist() == [1, 2, 3]

@@ -83,5 +83,5 @@ def follow(value: Any) -> Any:
     origin = untracked.origin_of(value)
     if origin is None or recording.tape() is None or lib.aj_is_forward() or lib.aj_is_capturing():
         return value
-    origin.scopes[-1].followed = origin
+    origin.open_scopes()[-1].followed = origin
     return FollowedElement(value)

@@ -7,7 +7,10 @@ arithmetic, and the library is told if it reaches an array or a launch. Reading 
 from __future__ import annotations
 
 import ctypes
+import functools
+import itertools
 import operator
+import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
@@ -23,39 +26,46 @@ reading_scopes: list[Scope] = []
 _DTYPE_KEY = "adjit origin"
 _CONSTANT_FUNCTIONS = {
     *("empty_like", "zeros_like", "ones_like"),
-    *("floor", "ceil", "rint", "round", "around", "trunc", "sign"),
+    *("floor", "ceil", "rint", "round", "around", "trunc", "sign", "floor_divide"),
 }
+_WRITING_FUNCTIONS = {
+    "copyto",
+    "put",
+    "place",
+    "putmask",
+    "at",
+    "fill",
+}  # write their first argument
+_serials = itertools.count()
 
 
 class Scope:
     """A tape's recording, or forward mode. To any other, the values read in it are constants."""
 
     def __init__(self) -> None:
-        self.has_reads = False
+        self.serial = next(_serials)
+        self.latest: Origin | None = None  # of the last read
         self.marked: dict[int, tuple[Any, Origin]] = {}  # by id(), for what has no room for a mark
         self.export: Origin | None = None  # the last to a library whose values carry no marks
         self.followed: Origin | None = None  # the last scalar that a launch took with its gradient
 
     def open(self) -> None:
         recording.scopes.append(self)
-        if self.has_reads:
+        if self.latest:
             reading_scopes.append(self)
 
     def close(self) -> None:
         recording.scopes.remove(self)
-        if self.has_reads:
+        if self.latest:
             reading_scopes.remove(self)
-
-    def __reduce__(self) -> Any:
-        return Scope, ()
 
 
 class Origin(NamedTuple):
-    scopes: tuple[Scope, ...]
+    serials: tuple[int, ...]  # of the scopes that were open
     place: str
 
-    def is_live(self) -> bool:
-        return any(scope in recording.scopes for scope in self.scopes)
+    def open_scopes(self) -> list[Scope]:
+        return [scope for scope in recording.scopes if scope.serial in self.serials]
 
     def cause(self) -> bytearray:
         message = (
@@ -75,17 +85,18 @@ def origin_of_read(array: int) -> Origin | None:
     """For values that are now being read from an aj_array."""
     if not recording.scopes or not lib.aj_array_is_differentiated(array):
         return None
+    origin = Origin(tuple(scope.serial for scope in recording.scopes), _place())
     for scope in recording.scopes:
-        if not scope.has_reads:
-            scope.has_reads = True
+        if not scope.latest:
             reading_scopes.append(scope)
-    return Origin(tuple(recording.scopes), _place())
+        scope.latest = origin
+    return origin
 
 
 def note_export(array: int) -> None:
     """Another library takes the aj_array, so whatever floats come back may depend on it."""
     if origin := origin_of_read(array):
-        for scope in origin.scopes:
+        for scope in origin.open_scopes():
             scope.export = origin
 
 
@@ -98,14 +109,17 @@ def origin_of(value: Any) -> Origin | None:
     if not reading_scopes:
         return None
     origin = getattr(value, "_origin", None)
-    if isinstance(origin, Origin) and origin.is_live():
+    if isinstance(origin, Origin) and origin.open_scopes():
         return origin
     for scope in recording.scopes:
         if id(value) in scope.marked:
             return scope.marked[id(value)][1]
     if isinstance(value, np.ndarray):
-        origin = (np.asarray(value).dtype.metadata or {}).get(_DTYPE_KEY)
-        return origin if origin and origin.is_live() else origin_of(value.base)
+        dtype = np.asarray(value).dtype
+        if dtype.kind not in "fcV":
+            return None
+        origin = Origin(*(dtype.metadata or {}).get(_DTYPE_KEY, ((), "")))
+        return origin if origin.open_scopes() else origin_of(value.base)
     if isinstance(value, (list, tuple)):
         return next(filter(None, map(origin_of, value)), None)
     return value._find_origin_() if hasattr(type(value), "_find_origin_") else None
@@ -119,10 +133,12 @@ def mark(value: Any, origin: Origin | None) -> Any:
         return type(value)(mark(item, origin) for item in value)
     if isinstance(value, tuple) and hasattr(value, "_make"):
         return value._make(mark(item, origin) for item in value)
+    if type(value) in (np.ndarray, HostArray):
+        return _mark_array(value, origin) if value.dtype.kind in "fcV" else value
     if isinstance(value, np.ndarray):
-        return _mark_array(value, origin) if np.asarray(value).dtype.kind in "fcV" else value
-    if type(value) in _MARKED_SCALARS:
-        number, value = value, _MARKED_SCALARS[type(value)](value)
+        mark_object(value, origin)
+    elif type(value) in _MARKED_SCALARS:
+        number, value = value, type(value).__new__(_MARKED_SCALARS[type(value)], value)
         value._origin, value._plain = origin, number
     elif hasattr(type(value), "_depend_on"):
         value._depend_on(mark(0.0, origin))
@@ -130,8 +146,12 @@ def mark(value: Any, origin: Origin | None) -> Any:
 
 
 def mark_object(value: Any, origin: Origin) -> None:
-    for scope in origin.scopes:
-        scope.marked[id(value)] = (value, origin)
+    """A number is kept, so that no other gets its id. An array's mark goes when it does."""
+    for scope in origin.open_scopes():
+        holder = value
+        if isinstance(value, np.ndarray):
+            holder = weakref.ref(value, functools.partial(scope.marked.pop, id(value)))
+        scope.marked[id(value)] = (holder, origin)
 
 
 def plain(value: Any) -> Any:
@@ -176,16 +196,15 @@ def _note_write(target: Any, origin: Origin | None) -> None:
 
 def _apply(function: Callable[..., Any], name: str, args: Any, kwargs: dict[str, Any]) -> Any:
     """Calls a function on unmarked values, and marks what it returns or writes."""
-    targets = kwargs.get("out", ())
-    targets = targets if isinstance(targets, tuple) else (targets,)
-    if name in ("copyto", "put", "place", "putmask", "at"):
-        targets = args[:1]
+    given = kwargs.get("out")
+    outs = () if given is None else given if isinstance(given, tuple) else (given,)
+    targets = args[:1] if name in _WRITING_FUNCTIONS else outs
     sources = [*args[name == "full_like" :], *(kwargs[key] for key in kwargs if key != "out")]
     origin = None if name in _CONSTANT_FUNCTIONS else origin_of(sources)
     result = function(*plain(args), **{key: plain(item) for key, item in kwargs.items()})
     for target in targets:
         _note_write(target, origin)
-    return targets[0] if len(targets) == 1 and result is not None else mark(result, origin)
+    return outs[0] if len(outs) == 1 else mark(result, origin)
 
 
 class _Marked:
@@ -196,7 +215,8 @@ class _Marked:
         return _apply(getattr(ufunc, method), name, args, kwargs)
 
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return _apply(function._implementation, function.__name__, args, kwargs)
+        implementation = getattr(function, "_implementation", function)
+        return _apply(implementation, function.__name__, args, kwargs)
 
     def __float__(self) -> float:
         """Python insists on its own class here, so only that very object has the mark."""
@@ -212,7 +232,14 @@ class _Marked:
         return str(plain(self))
 
     def __reduce_ex__(self, protocol: Any) -> Any:
-        return mark, (plain(self), origin_of(self))
+        return (
+            plain(self).__reduce_ex__(protocol)
+            if hasattr(self, "dtype")
+            else (float, (plain(self),))
+        )
+
+    def __copy__(self) -> Any:
+        return self.__deepcopy__(None)
 
     def __deepcopy__(self, memo: Any) -> Any:
         return _apply(operator.pos, "copy", (self,), {})
@@ -221,8 +248,13 @@ class _Marked:
 class HostArray(_Marked, np.ndarray[Any, Any]):
     """What numpy() gives in a scope."""
 
+    __array_priority__ = 1.0
+
     def __array_finalize__(self, source: Any) -> None:
-        self._origin = origin_of(source)
+        """There is no source if a method of a plain array made it, with a marked argument."""
+        unknown = source is None and recording.scopes
+        if np.asarray(self).dtype.kind in "fcV":
+            self._origin = recording.scopes[-1].latest if unknown else origin_of(source)
 
     @property
     def dtype(self) -> Any:  # type: ignore[override]
@@ -239,7 +271,7 @@ class HostArray(_Marked, np.ndarray[Any, Any]):
         return part if isinstance(part, np.ndarray) else mark(part, origin_of(self))
 
     def __iter__(self) -> Any:
-        return (self[index] for index in range(len(self)))
+        return map(self.__getitem__, range(len(self)))
 
     def __setitem__(self, key: Any, value: Any) -> None:
         part = plain(self)[key]
@@ -251,7 +283,7 @@ class HostArray(_Marked, np.ndarray[Any, Any]):
 def _mark_array(values: np.ndarray[Any, Any], origin: Origin) -> HostArray:
     """The dtype has the mark too, since np.array() and np.asarray() keep that but not the class."""
     if values.dtype.kind == "f":
-        values = values.view(np.dtype(values.dtype.str, metadata={_DTYPE_KEY: origin}))
+        values = values.view(np.dtype(values.dtype.str, metadata={_DTYPE_KEY: tuple(origin)}))
     marked = values.view(HostArray)
     marked._origin = origin
     return marked
@@ -262,20 +294,34 @@ class MarkedScalar(_Marked):
     _holder: Any = None  # if it is an element just as it was read: an array of that alone
 
 
-def _forward(name: str) -> Callable[..., Any]:
+def _method(name: str) -> Callable[..., Any]:
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
         return _apply(getattr(type(plain(self)), name), name, (self, *args), kwargs)
 
     return method
 
 
+def _operators() -> dict[str, Any]:
+    """Through Python's own dispatch, in which the other operand may have the say."""
+    methods = {}
+    for name in ("add", "sub", "mul", "truediv", "mod", "pow"):
+        function = getattr(operator, name)
+        methods[f"__{name}__"] = lambda a, b, f=function: _apply(f, "", (a, b), {})
+        methods[f"__r{name}__"] = lambda b, a, f=function: _apply(f, "", (a, b), {})
+    return methods
+
+
 def _marked_scalar(base: type) -> type:
-    binary = ("add", "sub", "mul", "truediv", "mod", "pow")
-    names = [f"__{side}{name}__" for name in binary for side in ("", "r")]
-    names += ["__neg__", "__pos__", "__abs__", *(() if base is float else ("item", "astype"))]
-    members = {name: _forward(name) for name in names}
+    names = [
+        "__neg__",
+        "__pos__",
+        "__abs__",
+        *(() if base is float else ("item", "astype", "copy")),
+    ]
+    members = _operators() | {name: _method(name) for name in names}
     # NumPy's scalars work only as the first base, which would hide these.
     members |= {name: method for name, method in vars(_Marked).items() if callable(method)}
+    members["__new__"] = lambda _, *args: base(*args)
     return type(base.__name__, (base, MarkedScalar), members)
 
 
@@ -283,5 +329,6 @@ _MARKED_SCALARS = {
     kind: _marked_scalar(kind) for kind in (float, np.float16, np.float32, np.float64)
 }
 
-for _name in ("item", "tolist", "dot", "trace"):
-    setattr(HostArray, _name, _forward(_name))
+_ARRAY_METHODS = ("item", "tolist", "dot", "trace", "mean", "std", "var", "take", "fill", "put")
+for _name, _function in (_operators() | {name: _method(name) for name in _ARRAY_METHODS}).items():
+    setattr(HostArray, _name, _function)

@@ -27,6 +27,12 @@ def _is_detaching(function: Any) -> bool:
     return function.__name__ == "detach" or getattr(owner, "__name__", "") == "data"
 
 
+def _takes_mark(tensor: Any) -> bool:
+    torch = import_module("torch")
+    is_plain = type(tensor) in (torch.Tensor, _marked_tensor()) and tensor.layout == torch.strided
+    return is_plain and bool(tensor.is_floating_point() or tensor.is_complex())
+
+
 def _mark(result: Any, origin: untracked.Origin | None, detached: bool) -> Any:
     torch = import_module("torch")
     if type(result) in (list, tuple):
@@ -36,7 +42,7 @@ def _mark(result: Any, origin: untracked.Origin | None, detached: bool) -> Any:
             _mark(item, origin, detached)
     elif not isinstance(result, torch.Tensor):
         return untracked.mark(result, origin)
-    elif result.is_floating_point() and type(result) in (torch.Tensor, _marked_tensor()):
+    elif _takes_mark(result):
         result.__class__ = _marked_tensor()
         result._origin = origin or result._origin
         result._is_detached |= detached
@@ -72,7 +78,7 @@ def _apply(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         "__imul__",
         "__itruediv__",
     )
-    target = kwargs.get("out", args[0] if in_place else None)
+    target = kwargs.get("out", [*args, *kwargs.values()][0] if in_place else None)
     overwrites = name in ("__setitem__", "copy_", "fill_", "zero_")
     origin = untracked.origin_of([args[overwrites:], [kwargs[k] for k in kwargs if k != "out"]])
     if origin and hasattr(target, "data_ptr") and target.is_floating_point():
@@ -97,8 +103,17 @@ def _marked_tensor() -> Any:
         def __repr__(self) -> str:
             return repr(self.as_subclass(torch.Tensor))
 
+        def __format__(self, specification: str) -> str:
+            return format(self.as_subclass(torch.Tensor), specification)
+
+        def __deepcopy__(self, memo: Any) -> Any:
+            with torch._C.DisableTorchFunctionSubclass():
+                copied = self.detach().clone().requires_grad_(self.requires_grad)
+            return _mark(copied, untracked.origin_of(self), self._is_detached)
+
         def __reduce_ex__(self, protocol: Any) -> Any:
-            return self.as_subclass(torch.Tensor).__reduce_ex__(protocol)
+            with torch._C.DisableTorchFunctionSubclass():
+                return self.detach().requires_grad_(self.requires_grad).__reduce_ex__(protocol)
 
         @classmethod
         def __torch_function__(

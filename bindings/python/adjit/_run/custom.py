@@ -10,8 +10,9 @@ from typing import Any, TypeAlias
 
 from adjit._arrays.array import array, require_array
 from adjit._core import native
-from adjit._core.errors import ArgumentError, ArgumentTypeError
+from adjit._core.errors import ArgumentError, ArgumentTypeError, GradientError
 from adjit._core.native import check, lib
+from adjit._core.recording import recording
 
 __all__ = ["CustomOp"]
 
@@ -58,11 +59,22 @@ class _Call:
         return found[: self._input_count], found[self._input_count :]
 
 
+def _latest_read() -> Any:
+    return recording.scopes[-1].latest if recording.scopes else None
+
+
 def _callback(role: str) -> Any:
     def run(call: _Call, values: Any, derivatives: Any) -> int:
+        earlier_read = _latest_read()
         getattr(call.op, role)(
             *call.arrays(values), *(call.arrays(derivatives) if derivatives else ())
         )
+        if role == "vjp" and lib.aj_is_forward() and (read := _latest_read()) is not earlier_read:
+            raise GradientError(
+                f"{read.place}: the vjp of {call.op.name} reads values on the host, so no"
+                " derivative can follow it, as a Hessian product needs; make it of launches and"
+                " custom ops"
+            )
         return native.OK
 
     return native.immortal(native.callback(_Callback, run))
