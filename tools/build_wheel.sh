@@ -13,7 +13,9 @@ zig=$("$python" -c 'import ziglang; print(ziglang.__path__[0])')/zig
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
+# Zig's runtime library would replace glibc's memcpy and math, so the system's is taken.
 CC="$zig cc -target $machine-linux-gnu.2.$glibc_minor" CFLAGS=-g0 \
+    LDFLAGS="-rtlib=none $(cc -print-libgcc-file-name)" \
     "$python" -m build --outdir "$scratch" "$(dirname "$0")/.."
 PATH="$(dirname "$python"):$PATH" "$python" -m auditwheel repair --only-plat \
     --plat "manylinux_2_${glibc_minor}_$machine" --wheel-dir "$folder" "$scratch"/*.whl

@@ -165,7 +165,9 @@ def test_the_wheel_needs_nothing_but_python(tmp_path, monkeypatch):
     assert "Requires-Python: >=3.10\n" in metadata.read_text()
     for source in package.rglob("*.py"):
         ast.parse(source.read_text(), source.name, feature_version=(3, 10))
-    assert not re.search(r"\b_?Py", run("nm", "-D", "--undefined-only", package / "libadjit.so.0"))
+    imported = run("nm", "-D", "--undefined-only", package / "libadjit.so.0")
+    assert not re.search(r"\b_?Py", imported)
+    assert " memcpy@GLIBC" in imported
 
 
 def test_an_editable_install_runs_the_checkouts_python():

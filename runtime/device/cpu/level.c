@@ -39,7 +39,7 @@ static bool has_all(unsigned bits, unsigned wanted)
     return (bits & wanted) == wanted;
 }
 
-/* Not __builtin_cpu_supports(), which finds no AVX2 in a wheel that Zig has built. */
+/* Not __builtin_cpu_supports(), which finds no AVX2 when Zig's runtime library is linked. */
 static uint32_t ask_processor(void)
 {
     unsigned unused = 0;
