@@ -32,7 +32,7 @@ def sendrecv(
     """
     comm = _communicator(comm)
     to = _rank(dest, "dest", comm)
-    origin = source if source == MPI.ANY_SOURCE else _rank(source, "source", comm)
+    origin = MPI.ANY_SOURCE if source == MPI.ANY_SOURCE else _rank(source, "source", comm)
     send = None if to == MPI.PROC_NULL else _checked(send, "`send`")
     recv = None if origin == MPI.PROC_NULL else _checked(recv, "`recv`", written=True)
     if send is not None or recv is not None:

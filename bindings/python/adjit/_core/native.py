@@ -116,7 +116,7 @@ class DeviceInfo(ctypes.Structure):
 class MemoryInfo(DeviceInfo):
     """The rest of an aj_device_info. Asking for it starts a GPU's context."""
 
-    _fields_ = (("free_bytes", c_uint64),)
+    _fields_ = (("free_bytes", c_uint64),)  # type: ignore[assignment]
 
 
 class PoolInfo(ctypes.Structure):

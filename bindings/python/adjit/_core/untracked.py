@@ -111,14 +111,16 @@ def origin_of(value: Any) -> Origin | None:
     origin = getattr(value, "_origin", None)
     if isinstance(origin, Origin) and origin.open_scopes():
         return origin
-    for scope in recording.scopes:
+    scopes: list[Scope] = recording.scopes
+    for scope in scopes:
         if id(value) in scope.marked:
             return scope.marked[id(value)][1]
     if isinstance(value, np.ndarray):
         dtype = np.asarray(value).dtype
         if dtype.kind not in "fcV":
             return None
-        origin = Origin(*(dtype.metadata or {}).get(_DTYPE_KEY, ((), "")))
+        metadata: dict[str, Any] = dict(dtype.metadata or {})
+        origin = Origin(*metadata.get(_DTYPE_KEY, ((), "")))
         return origin if origin.open_scopes() else origin_of(value.base)
     if isinstance(value, (list, tuple)):
         return next(filter(None, map(origin_of, value)), None)
@@ -257,7 +259,7 @@ class HostArray(_Marked, np.ndarray[Any, Any]):
             self._origin = recording.scopes[-1].latest if unknown else origin_of(source)
 
     @property
-    def dtype(self) -> Any:  # type: ignore[override]
+    def dtype(self) -> Any:
         """Without the mark, since arrays that are only made with it depend on nothing."""
         marked = np.asarray(self).dtype
         return np.dtype(marked.str) if marked.metadata else marked
@@ -303,7 +305,7 @@ def _method(name: str) -> Callable[..., Any]:
 
 def _operators() -> dict[str, Any]:
     """Through Python's own dispatch, in which the other operand may have the say."""
-    methods = {}
+    methods: dict[str, Any] = {}
     for name in ("add", "sub", "mul", "truediv", "mod", "pow"):
         function = getattr(operator, name)
         methods[f"__{name}__"] = lambda a, b, f=function: _apply(f, "", (a, b), {})

@@ -78,7 +78,7 @@ def _apply(function: Any, args: Any, kwargs: dict[str, Any]) -> Any:
         "__imul__",
         "__itruediv__",
     )
-    target = kwargs.get("out", [*args, *kwargs.values()][0] if in_place else None)
+    target: Any = kwargs.get("out", [*args, *kwargs.values()][0] if in_place else None)
     overwrites = name in ("__setitem__", "copy_", "fill_", "zero_")
     origin = untracked.origin_of([args[overwrites:], [kwargs[k] for k in kwargs if k != "out"]])
     if origin and hasattr(target, "data_ptr") and target.is_floating_point():

@@ -10,6 +10,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 import adjit
 from adjit._language.builtin import Builtin
 from adjit._types import composites
@@ -100,6 +102,8 @@ MODULES: dict[str, Callable[[], dict[str, Any]]] = {
     "warp._src.types": _types,
     "warp._src.thirdparty": dict,
     "warp._src.thirdparty.appdirs": lambda: {"user_cache_dir": _user_cache_dir},
+    "warp.tests": dict,
+    "warp.tests.unittest_utils": lambda: {"np": np},  # two examples get NumPy from here
 }
 
 
