@@ -71,13 +71,10 @@ static bool add_targets(request *wanted, const char *more)
     return true;
 }
 
-/* A bundle keeps its targets. With all its kernels too, it is renewed where it lies. */
-static bool default_to_bundle(request *wanted, const aj_module *bundle)
+static bool default_to_bundles_targets(request *wanted, const aj_module *bundle)
 {
     if (wanted->targets)
         return true;
-    if (!wanted->output && !wanted->name_count)
-        wanted->output = wanted->file;
     bool added = true;
     for (size_t i = 0; added && aj_bundle_target_at(bundle, i); i++)
         added = add_targets(wanted, aj_bundle_target_at(bundle, i));
@@ -90,9 +87,14 @@ static int compile_file(request *wanted)
     if (aj_module_load(wanted->file, &module) != AJ_OK)
         return library_error();
     bool is_bundle = aj_bundle_target_at(module, 0) != NULL;
+    bool renews_in_place = is_bundle && !wanted->targets && !wanted->name_count;
     char *output = NULL;
-    if (!is_bundle || default_to_bundle(wanted, module))
-        output = wanted->output ? strdup(wanted->output) : default_output(wanted->file);
+    if (!is_bundle || default_to_bundles_targets(wanted, module)) {
+        if (wanted->output)
+            output = strdup(wanted->output);
+        else
+            output = renews_in_place ? strdup(wanted->file) : default_output(wanted->file);
+    }
     int status = output ? save_kernels(wanted, module, output) : out_of_memory();
     if (status != EXIT_SUCCESS && is_bundle)
         (void)fprintf(stderr, "%s is unchanged; --target makes it for other targets\n",

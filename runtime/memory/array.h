@@ -37,15 +37,15 @@ enum {
 typedef struct buffer {
     interval by_address; /* first, so that an interval is its buffer; see buffer_publish() */
     bool is_published;
+    bool wrapped; /* then other buffers may hold the same memory */
+    bool pinned;  /* so it has pages of its own */
     _Atomic size_t references;
     aj_device *device;
     void *memory; /* NULL if it is wrapped or empty */
     size_t bytes;
-    bool wrapped; /* then other buffers may hold the same memory */
     void (*deleter)(void *context);
     void *context;
 
-    bool pinned;                          /* so it has pages of its own */
     aj_device *_Atomic locked_by;         /* the GPU that it was first copied to or from */
     struct queued_copies *_Atomic queued; /* that may still use it: see pinned.h */
     aj_device *_Atomic copied_by;         /* the device of the latest of those */

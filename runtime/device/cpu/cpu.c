@@ -225,7 +225,8 @@ static aj_status build_variant(const cpu_level *level, const ir_func *fn,
     aj_status status = simd_emit(&v->memory, fn, options, &v->kernel);
     if (status == AJ_OK)
         status = compile(v, level);
-    if (stopwatch_stop(&timer, status) == AJ_OK)
+    status = stopwatch_stop(&timer, status);
+    if (status == AJ_OK)
         *out = v;
     else
         free_variant(v);
