@@ -139,6 +139,9 @@ static void fill_fused(void *entry, void *context)
     or_raise(codegen_fuse(&made->entry.memory, group->members, group->count, group->root_count,
                           &made->fn));
     or_raise(binary_list_steps(made));
+    build_options options = build_options_of(&made->settings);
+    if (first->twin)
+        or_raise(cuda_check_build(made->fn, &options, (int)made->settings.of[OPTION_CHECK_CUDA]));
 }
 
 aj_status group_launch(const launch_group *group, const kernel_binary **out,
