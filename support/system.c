@@ -98,8 +98,8 @@ void system_read_numbers(const char *folder, const char *name, long long numbers
 
 static struct {
     const char *name;
-    bool is_read_once;
     _Atomic(const char *) value; /* never freed, as another thread may be reading it */
+    bool is_read_once;
     atomic_bool was_read;
 } overrides[] = {
     {.name = "ADJIT_CACHE_DIR"},
