@@ -110,18 +110,22 @@ static void find_stretches(encloser *e, ir_value first, ir_value last, const sou
     }
 }
 
+static callee *largest_undecided(const encloser *e)
+{
+    callee *found = NULL;
+    for (uint32_t i = 0; i < e->functions.count; i++) {
+        callee *each = e->functions.items[i];
+        if (!each->is_decided && (!found || each->largest > found->largest))
+            found = each;
+    }
+    return found;
+}
+
 /* Outer functions come first, as the calls in one that is shared are emitted only once. */
 static bool choose_callees(encloser *e)
 {
     bool any = false;
-    for (uint32_t round = 0; round < e->functions.count; round++) {
-        callee *next = NULL;
-        for (uint32_t i = 0; i < e->functions.count; i++) {
-            callee *each = e->functions.items[i];
-            if (!each->is_decided && (!next || each->largest > next->largest))
-                next = each;
-        }
-
+    for (callee *next = largest_undecided(e); next; next = largest_undecided(e)) {
         double total = 0;
         for (uint32_t i = 0; i < e->stretches.count; i++) {
             const stretch *each = e->stretches.items[i];
