@@ -56,6 +56,7 @@ typedef struct {
     const plan_step *step;
     nest n;
     LIST(scatter) scatters;
+    bool may_skip_saves; /* a thread may fault first, and a GPU would still run the later steps */
     bool *is_taken;
     int32_t *saved_in; /* a root, or 0 */
     gathered_steps out;
@@ -111,6 +112,7 @@ static void need(gatherer *g, scatter *s, ir_value v)
     bool is_cheap = info->is_formula && (!info->is_costly || g->n.variance[v].invariant);
     if (v < s->loop && !is_cheap && inst->type != IR_ADDRESS) {
         s->is_saved[v] = true;
+        s->is_impossible |= g->may_skip_saves;
         s->is_impossible |= inst->op == IR_LOCAL || fn->rank + info->depth > AJ_MAX_DIMS;
         return;
     }
@@ -476,6 +478,8 @@ gathered_steps gather_sums(planner *p, plan_step step)
     gatherer g = {.p = p, .step = &step, .n = nest_analyse(p->memory, step.fn)};
     g.is_taken = NEW_ARRAY(p->memory, bool, count);
     g.saved_in = NEW_ARRAY(p->memory, int32_t, count);
+    for (ir_value v = 1; v < count && is_for_gpu(p); v++)
+        g.may_skip_saves |= ir_can_fault(ir_at(step.fn, v));
     find_scatters(&g);
 
     uint32_t taken = 0;
