@@ -20,6 +20,17 @@ kernel keep_unsolved(offsets: i32[], guess: T[], x: T[]) {
     if not is_solved_for(offsets, i) { x[i] = guess[i] }
 }
 
+kernel add_overlaps(x: T[], g: T[], product: T[], sums: vec2d[]) {
+    let i = tid()
+    sums[0] += f64(x[i]) * vec2d(f64(g[i]), f64(product[i]))
+}
+
+// The multiple of x that is nearest to the y of A y = g, in the norm that CG lowers.
+kernel take_multiple(sums: vec2d[], x: T[], y: T[]) {
+    let multiple = T(sums[0].x / sums[0].y * f64(x[tid()]))
+    y[tid()] = where(isfinite(multiple), multiple, 0)
+}
+
 // The squares of A y - g, of A y - A' y and of g. `pulled` is -A' y.
 kernel compare_with_transpose(offsets: i32[], g: T[], product: T[], pulled: T[], sums: vec3d[]) {
     let i = tid()

@@ -14,26 +14,29 @@ kernel scale_vector(beta: f64, y: vec<N, T>[]) {
     y[tid()] = T(beta) * y[tid()]
 }
 
-kernel multiply_rows(alpha: f64, pattern: P, values: mat<R, C, T>[], x: vec<C, T>[],
-                     beta: f64, y: vec<R, T>[]) options(check_bounds=true) {
-    let row = tid()
+// One test for the row and one for each block cost less than a check of each index.
+func sum_row(pattern: _Pattern, values: mat<R, C, T>[], x: vec<C, T>[], row: i32, lane, lanes) {
     let first, end = _slots_of(pattern, row)
+    assert (u32(first) <= u32(end)) & (u32(end) <= u32(len(values))), "a row of a sparse matrix has slots that are out of range"
     var sum = working(vec<R, T>())
-    for slot in first..end {
-        sum += working(values[u32(slot)]) * working(x[u32(pattern.columns[u32(slot)])])
+    for slot in range(first + lane, end, lanes) {
+        let column = u32(pattern.columns[u32(slot)])
+        assert column < u32(len(x)), "a column of a sparse matrix is out of range"
+        sum += working(values[u32(slot)]) * working(x[column])
     }
-    blend(y[row], alpha, sum, beta)
+    return sum
+}
+
+kernel multiply_rows(alpha: f64, pattern: P, values: mat<R, C, T>[], x: vec<C, T>[], beta: f64,
+                     y: vec<R, T>[]) options(simd=false) {
+    blend(y[tid()], alpha, sum_row(pattern, values, x, tid(), 0, 1), beta)
 }
 
 // Neighbouring threads take neighbouring blocks of one row.
-kernel add_long_rows(alpha: f64, pattern: P, values: mat<R, C, T>[], x: vec<C, T>[],
-                     lanes: i32, y: vec<R, T>[]) options(check_bounds=true) {
+kernel add_long_rows(alpha: f64, pattern: P, values: mat<R, C, T>[], x: vec<C, T>[], lanes: i32,
+                     y: vec<R, T>[]) {
     let row, lane = tid()
-    let first, end = _slots_of(pattern, row)
-    var sum = working(vec<R, T>())
-    for slot in range(first + lane, end, lanes) {
-        sum += working(values[u32(slot)]) * working(x[u32(pattern.columns[u32(slot)])])
-    }
+    let sum = sum_row(pattern, values, x, row, lane, lanes)
     y[row] += vec<R, T>(sum.dtype(alpha) * sum)
 }
 

@@ -46,16 +46,80 @@ kernel make_diagonal(length: i32, offsets: i32[], columns: i32[]) {
 func is_zero(values: bool, triplet: i32) { return false }
 func is_zero(values: B[], triplet: i32) { return values[triplet] == B() }
 
-// A key is the row and then the column. Triplets that are left out come after the last row.
-kernel make_keys(rows: i32[], columns: i32[], pruned_values, count: i32[], row_count: i32,
-                 column_count: i32, column_bits: i32, keys: K[]) {
-    let triplet = tid()
-    let row = rows[triplet]
-    let column = columns[triplet]
-    let is_inside = (u32(row) < u32(row_count)) & (u32(column) < u32(column_count))
+// Triplets that are left out come after the last row.
+func row_of(triplet: i32, rows: i32[], columns: i32[], pruned_values, count: i32[], shape: vec2i) {
+    let is_inside = (u32(rows[triplet]) < u32(shape.x)) & (u32(columns[triplet]) < u32(shape.y))
     let is_counted = len(count) == 0 or triplet < count[0]
-    let is_kept = is_inside & is_counted & not is_zero(pruned_values, triplet)
-    keys[triplet] = (K(where(is_kept, row, row_count)) << K(column_bits)) | K(where(is_kept, column, 0))
+    return where(is_inside & is_counted & not is_zero(pruned_values, triplet), rows[triplet], shape.x)
+}
+
+// A CPU puts the triplets into their rows by counting, and then sorts each row in its cache. An item
+// is a triplet's column and then its index.
+kernel count_rows(rows: i32[], columns: i32[], pruned_values, count: i32[], shape: vec2i,
+                  kept_rows: i32[], counts: i32[]) {
+    let row = row_of(tid(), rows, columns, pruned_values, count, shape)
+    kept_rows[tid()] = row
+    counts[u32(row)] += 1
+}
+
+// Each thread has a band of rows. A row's cursor moves from its start to its end.
+kernel fill_rows(kept_rows: i32[], columns: i32[], band: i32, cursors: i32[], items: u64[]) options(simd=false) {
+    let first = tid() * band
+    let size = u32(max(min(band, len(cursors) - 1 - first), 0))
+    for triplet in 0..len(kept_rows) {
+        let row = u32(kept_rows[u32(triplet)])
+        if row - u32(first) < size {
+            let place = cursors[row]
+            items[u32(place)] = (u64(u32(columns[u32(triplet)])) << 32) | u64(u32(triplet))
+            cursors[row] = place + 1
+        }
+    }
+}
+
+func items_of(cursors: i32[], row: i32) { return (cursors[row - 1] if row > 0 else 0), cursors[row] }
+
+// Shell sort, which for a short row is insertion.
+kernel sort_rows(cursors: i32[], items: u64[], counts: i32[]) options(simd=false) {
+    let first, end = items_of(cursors, tid())
+    var gap = (end - first) / 4 if end - first > 48 else 1
+    while gap > 0 {
+        for next in first + gap..end {
+            let item = items[u32(next)]
+            var at = next
+            while at - gap >= first and items[u32(at - gap)] > item {
+                items[u32(at)] = items[u32(at - gap)]
+                at -= gap
+            }
+            items[u32(at)] = item
+        }
+        gap = 1 if gap == 2 else i32(i64(gap) * 5 / 11)
+    }
+    var count = i32(first < end)
+    for i in first + 1..end { count += i32(items[u32(i)] >> 32 != items[u32(i - 1)] >> 32) }
+    counts[tid()] = count
+}
+
+kernel place_rows(cursors: i32[], items: u64[], first_runs: i32[], pattern: P, order: i32[],
+                  ends: i32[]) options(check_bounds=true, simd=false) {
+    let first, end = items_of(cursors, tid())
+    let first_slot, end_slot = _slots_of(pattern, tid())
+    var place = -1
+    var last = -1
+    for i in first..end {
+        let column = i32(items[i] >> 32)
+        place += i32(column != last)
+        last = column
+        order[i] = i32(items[i])
+        ends[first_runs[tid()] + place] = i + 1
+        if first_slot + place < end_slot { pattern.columns[first_slot + place] = column }
+    }
+}
+
+// A GPU sorts all the triplets by a key, which is the row and then the column.
+kernel make_keys(rows: i32[], columns: i32[], pruned_values, count: i32[], shape: vec2i,
+                 column_bits: i32, keys: K[]) {
+    let row = row_of(tid(), rows, columns, pruned_values, count, shape)
+    keys[tid()] = (K(row) << K(column_bits)) | K(where(row < shape.x, columns[tid()], 0))
 }
 
 // Equal keys form a run, which becomes one block.

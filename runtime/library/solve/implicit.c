@@ -7,12 +7,14 @@
 #include "runtime/op/untracked.h"
 
 enum {
-    /* A derivative's solve starts from zero, where the caller's may have had a good guess. */
+    /* The caller's solve may have had a far better guess than a derivative's has. */
     STEP_ALLOWANCE = 4,
     SPARE_STEPS = 100
 };
 
 static own_kernel keep_unsolved = OWN_KERNEL("implicit.aj", "keep_unsolved");
+static own_kernel add_overlaps = OWN_KERNEL("implicit.aj", "add_overlaps");
+static own_kernel take_multiple = OWN_KERNEL("implicit.aj", "take_multiple");
 static own_kernel compare_with_transpose = OWN_KERNEL("implicit.aj", "compare_with_transpose");
 static own_kernel judge_symmetry = OWN_KERNEL("implicit.aj", "judge_symmetry");
 
@@ -92,10 +94,10 @@ static aj_status require_convergence(const op *solve, aj_array *report, report_k
 
 /* ------------------------------------------------------------------------- derivatives' solves */
 
-/* Solves from zero, with no tangents. How large the right side is depends on the loss's units, so
+/* Solves with no tangents. How large the right side is depends on the loss's units, so
  * only a relative tolerance means anything. */
 static aj_status solve_for_derivative(job *work, const op *solve, krylov_problem problem,
-                                      aj_array *right_side, aj_array **out)
+                                      aj_array *right_side, aj_array *guess)
 {
     krylov_limits *limits = &problem.limits;
     int64_t steps = (int64_t)limits->most_steps * STEP_ALLOWANCE + SPARE_STEPS;
@@ -107,9 +109,8 @@ static aj_status solve_for_derivative(job *work, const op *solve, krylov_problem
         limits->tolerance = usual.tolerance;
     }
     aj_array *report = NULL;
-    TRY(job_zeros_like(work, right_side, out));
     TRY(job_report(work, problem.batch_offsets, &report));
-    TRY(krylov_solve(&problem, right_side, *out, report));
+    TRY(krylov_solve(&problem, right_side, guess, report));
     return require_convergence(solve, report, OF_DERIVATIVE);
 }
 
@@ -120,6 +121,7 @@ static aj_status add_tangent(job *work, const op *solve, const krylov_problem *p
 {
     aj_array *tangents[2] = {NULL};
     aj_array *correction = NULL;
+    TRY(job_zeros_like(work, x, &correction));
     if (right_side)
         TRY(elements_subtract(value, right_side));
     aj_status status = tangent_current()->claim(value, &tangents[0]);
@@ -127,7 +129,7 @@ static aj_status add_tangent(job *work, const op *solve, const krylov_problem *p
         status = tangent_current()->claim(x, &tangents[1]);
     tangent_mode *scope = tangent_pause();
     if (status == AJ_OK)
-        status = solve_for_derivative(work, solve, *problem, tangents[0], &correction);
+        status = solve_for_derivative(work, solve, *problem, tangents[0], correction);
     if (status == AJ_OK)
         status = elements_subtract(tangents[1], correction);
     tangent_resume(scope);
@@ -225,12 +227,33 @@ typedef struct {
     jacobian pullback;
 } reversal;
 
+/* Where the loss is the work that the load does, as a structure's compliance is, the gradient of x
+ * is a multiple of b, and no iteration is left to do. */
+static aj_status guess_from_solution(reversal *self, aj_array *y)
+{
+    job *work = &self->work;
+    const type *pair = NULL;
+    aj_array *product = NULL;
+    aj_array *sums = NULL;
+    TRY(type_of_vector(IR_F64, 2, &pair));
+    TRY(job_array(work, pair, 1, &(int64_t){1}, true, &sums));
+    TRY(job_zeros_like(work, y, &product));
+    TRY(trace_apply(&self->matrix.call, self->x, product));
+    TRY(job_launch(work, &add_overlaps, y->layout.count,
+                   OWN_ARGS(aj_arg_array(self->x), aj_arg_array(self->g), aj_arg_array(product),
+                            aj_arg_array(sums))));
+    return job_launch(work, &take_multiple, y->layout.count,
+                      OWN_ARGS(aj_arg_array(sums), aj_arg_array(self->x), aj_arg_array(y)));
+}
+
 /* A symmetric matrix stands for its transpose, which takes less time. */
-static aj_status transpose_problem(reversal *self, krylov_problem *problem)
+static aj_status transpose_problem(reversal *self, krylov_problem *problem, aj_array *guess)
 {
     const implicit_op *state = state_of(self->solve);
+    bool is_one_system = !problem->batch_offsets->layout.count;
     if (state->is_linear && is_symmetric(state))
-        return AJ_OK;
+        return state->limits.method == AJ_CG && is_one_system ? guess_from_solution(self, guess)
+                                                              : AJ_OK;
     TRY(jacobian_record(&self->work, &self->matrix, NULL));
     problem->matrix = (linear_map){jacobian_apply_transposed, &self->matrix};
     if (is_symmetric(state) || !problem->preconditioner.apply || state->preconditioner.is_cut)
@@ -248,10 +271,11 @@ static aj_status solve_transposed(reversal *self, aj_array **y)
     self->matrix = self->moving = self->pullback = (jacobian){.call = bound[0], .point = self->x};
     self->preconditioner = (jacobian){.call = bound[1], .point = self->x};
 
+    TRY(job_zeros_like(work, self->g, y));
     tangent_mode *scope = tangent_pause();
-    aj_status status = transpose_problem(self, &problem);
+    aj_status status = transpose_problem(self, &problem, *y);
     if (status == AJ_OK)
-        status = solve_for_derivative(work, self->solve, problem, self->g, y);
+        status = solve_for_derivative(work, self->solve, problem, self->g, *y);
     tangent_resume(scope);
     if (status != AJ_OK || !scope)
         return status;

@@ -5,7 +5,16 @@
 #include "runtime/library/sparse/matrix.h"
 #include "runtime/op/modes.h"
 #include "support/abi.h"
+#include "support/pool.h"
 
+enum {
+    MOST_BANDS = 8 /* each reads all the triplets' rows */
+};
+
+static own_kernel count_rows = OWN_KERNEL("sparse_pattern.aj", "count_rows");
+static own_kernel fill_rows = OWN_KERNEL("sparse_pattern.aj", "fill_rows");
+static own_kernel sort_rows = OWN_KERNEL("sparse_pattern.aj", "sort_rows");
+static own_kernel place_rows = OWN_KERNEL("sparse_pattern.aj", "place_rows");
 static own_kernel make_keys = OWN_KERNEL("sparse_pattern.aj", "make_keys");
 static own_kernel count_runs = OWN_KERNEL("sparse_pattern.aj", "count_runs");
 static own_kernel place_runs = OWN_KERNEL("sparse_pattern.aj", "place_runs");
@@ -29,9 +38,43 @@ static aj_arg pruned_values(const aj_triplets *given)
                : aj_arg_value("bool", &none, sizeof none);
 }
 
-static aj_status find_pattern(job *work, aj_sparse *matrix, const aj_triplets *given)
+static aj_status sort_by_rows(job *work, aj_sparse *matrix, const aj_triplets *given)
 {
     int64_t count = given->rows->layout.count;
+    int32_t shape[] = {(int32_t)matrix->rows, (int32_t)matrix->columns};
+    aj_array *kept_rows = NULL;
+    aj_array *cursors = NULL;
+    TRY(job_integers(work, count, false, &kept_rows));
+    TRY(job_integers(work, matrix->rows + 1, true, &cursors));
+    TRY(job_launch(work, &count_rows, count,
+                   OWN_ARGS(aj_arg_array(given->rows), aj_arg_array(given->columns),
+                            pruned_values(given), aj_arg_array(given->count),
+                            aj_arg_value(NULL, shape, sizeof shape), aj_arg_array(kept_rows),
+                            aj_arg_array(cursors))));
+    TRY(scan_array(cursors, cursors, false, work->flags));
+
+    int64_t bands = pool_size() < MOST_BANDS ? pool_size() : MOST_BANDS;
+    aj_array *items = NULL;
+    aj_array *counts = NULL;
+    TRY(job_scalars(work, IR_U64, 1, &count, false, &items));
+    TRY(job_integers(work, matrix->rows + 1, true, &counts));
+    TRY(job_launch(work, &fill_rows, bands,
+                   OWN_ARGS(aj_arg_array(kept_rows), aj_arg_array(given->columns),
+                            aj_arg_int(parts_of(matrix->rows, bands)), aj_arg_array(cursors),
+                            aj_arg_array(items))));
+    TRY(job_launch(work, &sort_rows, matrix->rows,
+                   OWN_ARGS(aj_arg_array(cursors), aj_arg_array(items), aj_arg_array(counts))));
+    TRY(sparse_lay_out(work, matrix, counts, count, given->flags));
+    return job_launch(work, &place_rows, matrix->rows,
+                      OWN_ARGS(aj_arg_array(cursors), aj_arg_array(items), aj_arg_array(counts),
+                               PATTERN(matrix), aj_arg_array(given->order),
+                               aj_arg_array(given->ends)));
+}
+
+static aj_status sort_by_keys(job *work, aj_sparse *matrix, const aj_triplets *given)
+{
+    int64_t count = given->rows->layout.count;
+    int32_t shape[] = {(int32_t)matrix->rows, (int32_t)matrix->columns};
     uint32_t column_bits = bits_for(matrix->columns ? matrix->columns - 1 : 0);
     uint32_t key_bits = bits_for(matrix->rows) + column_bits;
     ir_type key = key_bits <= sizeof(uint32_t) * CHAR_BIT ? IR_U32 : IR_U64;
@@ -42,8 +85,8 @@ static aj_status find_pattern(job *work, aj_sparse *matrix, const aj_triplets *g
     TRY(job_launch(work, &make_keys, count,
                    OWN_ARGS(aj_arg_array(given->rows), aj_arg_array(given->columns),
                             pruned_values(given), aj_arg_array(given->count),
-                            aj_arg_int(matrix->rows), aj_arg_int(matrix->columns),
-                            aj_arg_int(column_bits), aj_arg_array(keys))));
+                            aj_arg_value(NULL, shape, sizeof shape), aj_arg_int(column_bits),
+                            aj_arg_array(keys))));
     TRY(sort_indices(keys, key_bits, sorted, given->order, work->flags));
 
     aj_array *runs = NULL;
@@ -108,7 +151,7 @@ aj_status sparse_assemble(job *work, aj_sparse *matrix, const aj_triplets *tripl
     if (!(given.flags & AJ_SPARSE_MASKED)) {
         TRY(output_or_temporary(work, count, false, &given.order));
         TRY(output_or_temporary(work, count, false, &given.ends));
-        TRY(find_pattern(work, matrix, &given));
+        TRY((job_wants_many_threads(work) ? sort_by_keys : sort_by_rows)(work, matrix, &given));
     }
     if (given.slots) {
         TRY(job_first(work, given.slots, count, &given.slots));
