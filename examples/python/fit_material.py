@@ -144,12 +144,13 @@ def misfit(
     beam: Beam, seen: wp.array, logs: Values, budget: int | None
 ) -> tuple[float, Values, int]:
     """Its value at those logarithms of the material, its gradient, and the tape's peak."""
+    usual_square = float(wp.map(wp.length_sq, seen).mean())
     unknowns = wp.array(logs, requires_grad=True)
     with wp.Tape(memory_budget=budget) as tape:
         total = wp.zeros(1, wp.float64, requires_grad=True)
         for step, u in enumerate(beam.swing(wp.map(wp.exp, unknowns), len(seen))):
             total += wp.map(wp.length_sq, u - seen[step]).mean()
-        loss = total / wp.map(wp.length_sq, seen).mean()
+        loss = total / usual_square
     tape.backward(loss)
     return float(loss), unknowns.grad.numpy().copy(), tape.peak_bytes
 

@@ -150,12 +150,17 @@ static bool touches_varying(const tracer *self, const op *work, bool only_reads)
 }
 
 /* A capture zeroes each new array again, which a tape would take for a write to its gradient. */
-static bool is_needless(const op *work)
+static bool is_needless(const tracer *self, const op *work)
 {
     if (work->kind != OP_FILL || work->as.element || capture_current())
         return false;
     const buffer *memory = work->arrays[0]->buffer;
-    return memory->ever_gradient && memory->born_zero && !memory->version;
+    for (const graph_link *link = self->captured->arrays.first; link; link = link->next) {
+        const aj_array *gradient = ((const aj_array *)link->item)->grad;
+        if (gradient && gradient->buffer == memory)
+            return memory->born_zero && !memory->version;
+    }
+    return false;
 }
 
 /* The captured graph keeps the ops that do not vary. */
@@ -165,7 +170,7 @@ static void take_varying_ops(tracer *self, trace *made)
     graph_op **end = &made->ops->first_op;
     while (*link) {
         graph_op *listed = *link;
-        if (is_needless(&listed->work)) {
+        if (is_needless(self, &listed->work)) {
             *link = listed->next;
             mem_free(listed);
             continue;
