@@ -34,6 +34,9 @@ nav:
       - finding-nan.md
       - instrument.md
       - thread-order.md
+      - arrays.md
+      - sparse.md
+      - solves.md
       - algorithms.md
       - tiles.md
       - spatial.md

@@ -49,6 +49,7 @@ endforeach()
 if(ADJIT_BUILD_EXAMPLES)
   add_c_test(example_fit_gravity "" fit_gravity examples/c/pendulum.aj)
   add_c_test(example_fit_curves "" fit_curves examples/c/least_squares.aj)
+  add_c_test(example_poisson "" poisson)
 endif()
 
 include(tests/driver/cuda.cmake OPTIONAL)

@@ -53,5 +53,5 @@ func _slot_of(pattern: _Pattern, row: i32, column: i32) -> i32 {
 
 // What sums of this type's numbers are computed in.
 func _working(x: T) {
-    static if T is f16 { return f32(x) } else { return x }
+    static if T is f16 or T is bf16 { return f32(x) } else { return x }
 }

@@ -33,7 +33,7 @@ GRAVITY = wp.vec2d(0.0, -9.8)
 TIME_STEP = 0.01
 FORCE_TOLERANCE = 1e-8
 MOST_NEWTON_STEPS = 20
-BUDGET_IN_STATES = 60  # without one, the tape holds about ten for each step
+BUDGET_IN_STATES = 60  # without one, the tape holds about thirteen for each step
 
 
 @wp.func

@@ -84,7 +84,7 @@ class Cantilever:
 
 
 def improve(design: Values, gradient: Values) -> Values:
-    """Grows each cell by what it is worth, at the price that keeps the volume."""
+    """Grow each cell by what it is worth, at the price that keeps the volume."""
     worth = np.sqrt(np.maximum(-gradient, 0))
     low, high = 1e-9, 1e9
     while high > 1.0001 * low:

@@ -52,8 +52,31 @@ static void test_no_kernel_races_or_leaves_its_arrays(void **state)
     check_own_kernels(false);
 }
 
+static void test_a_gpu_shares_a_long_row_among_threads(void **state)
+{
+    enum {
+        WIDTH = 203
+    };
+    aj_sparse row;
+    aj_array *ones = blank(*state, WIDTH);
+    aj_array *y = input(*state, 1000);
+    aj_triplets triplets = {sizeof triplets, .rows = zeros_of(*state, "i32", WIDTH, 0),
+                            .columns = zeros_of(*state, "i32", WIDTH, 0), .values = ones};
+    fill(ones, 1);
+    assert_ok(aj_array_cast(triplets.columns, ones));
+    assert_ok(aj_array_scan(triplets.columns, triplets.columns, false));
+    assert_ok(aj_sparse_create(*state, "f32", 1, WIDTH, &row));
+    assert_ok(aj_sparse_assemble(&row, &triplets));
+    many_threads_on_host = true;
+    assert_ok(aj_sparse_apply(y, 2, &row, ones, 3, 0));
+    many_threads_on_host = false;
+    assert_floats(y, 3406);
+    aj_sparse_release(&row);
+}
+
 static void test_a_solve_has_a_gradient_by_its_triplets(void **state)
 {
+    many_threads_on_host = true;
     aj_sparse matrix;
     aj_array *near_inverse = NULL;
     aj_array *b = input(*state, 6, 7, 6);
@@ -68,6 +91,7 @@ static void test_a_solve_has_a_gradient_by_its_triplets(void **state)
     aj_sparse_release(&matrix);
     assert_true(info.converged);
     assert_ok(backward_of_sum(x));
+    many_threads_on_host = false;
     assert_floats(grad_of(b), 2.0F / 11, 3.0F / 11, 0.5F);
     assert_floats(grad_of(values), -1.5F, -6.0F / 11, -4.0F / 11, -2.0F / 11, -3.0F / 11,
                   -2.0F / 11, 0);
@@ -108,6 +132,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_no_kernel_races_or_leaves_its_arrays),
+        cmocka_unit_test(test_a_gpu_shares_a_long_row_among_threads),
         cmocka_unit_test(test_a_solve_has_a_gradient_by_its_triplets),
         cmocka_unit_test(test_maps_broadcast_and_reduce),
         cmocka_unit_test(test_mistakes),

@@ -79,8 +79,10 @@ static aj_status check_arrays(const job *work, const aj_solve_options *given, co
 {
     const aj_array *offsets = given->batch_offsets;
     TRY(check_operand(work, "the solution", x, NEEDS_WRITABLE));
-    if (!ir_is_float(x->type->scalar) || x->layout.count * x->type->leaf_count > INT32_MAX)
-        return fail(AJ_ERR_TYPE, "a solve needs fewer than 2^31 floats, but has an array of %s",
+    if (!ir_is_float(x->type->scalar) || x->type->scalar == IR_BF16 ||
+        x->layout.count * x->type->leaf_count > INT32_MAX)
+        return fail(AJ_ERR_TYPE,
+                    "a solve needs fewer than 2^31 floats of f16, f32 or f64, but has %s",
                     x->type->name);
     if (offsets) {
         TRY(check_operand(work, "the array of batch offsets", offsets, NEEDS_ONE_AXIS | NEEDS_I32));

@@ -5,12 +5,13 @@
 #include "support/abi.h"
 
 enum {
-    WARP = 32,
-    LONG_ROW = 96 /* in blocks: from here on, a row keeps a warp busy */
+    LONG_ROW = 96, /* in blocks: from here on, a GPU shares a row among threads */
+    LANES = 8
 };
 
 static own_kernel scale_vector = OWN_KERNEL("products.aj", "scale_vector");
 static own_kernel multiply_rows = OWN_KERNEL("products.aj", "multiply_rows");
+static own_kernel multiply_rows_in_groups = OWN_KERNEL("products.aj", "multiply_rows_in_groups");
 static own_kernel add_long_rows = OWN_KERNEL("products.aj", "add_long_rows");
 static own_kernel add_columns = OWN_KERNEL("products.aj", "add_columns");
 static own_kernel multiply_diagonal = OWN_KERNEL("products.aj", "multiply_diagonal");
@@ -55,13 +56,14 @@ static aj_status apply_to_one(const application *of, aj_array *x, aj_array *y)
     }
     if (job_wants_many_threads(work) && of->sparse->slots >= LONG_ROW * of->rows) {
         TRY(scale(of, y));
-        return own_launch_over(&add_long_rows, work->device, 2, (int64_t[]){of->rows, WARP}, 0,
-                               OWN_ARGS(alpha, PATTERN(of->sparse), blocks, aj_arg_array(x),
-                                        aj_arg_int(WARP), aj_arg_array(y)));
+        return job_launch(
+            work, &add_long_rows, of->rows * LANES,
+            OWN_ARGS(alpha, PATTERN(of->sparse), blocks, aj_arg_array(x), aj_arg_array(y)));
     }
-    return job_launch(work, &multiply_rows, of->rows,
-                      OWN_ARGS(alpha, PATTERN(of->sparse), blocks, aj_arg_array(x),
-                               aj_arg_float(of->beta), aj_arg_array(y)));
+    return job_launch(
+        work, job_wants_many_threads(work) ? &multiply_rows_in_groups : &multiply_rows, of->rows,
+        OWN_ARGS(alpha, PATTERN(of->sparse), blocks, aj_arg_array(x), aj_arg_float(of->beta),
+                 aj_arg_array(y)));
 }
 
 /* One of the vectors in a dense array, with `side` scalars to an element. */

@@ -168,7 +168,7 @@ def _like_elements(value: Any, other: Any) -> Any:
     limits = np.iinfo(other.dtype._numpy_)
     if not limits.min <= value <= limits.max:
         raise ArgumentError(f"{value} does not fit the elements of {other!r}")
-    return dtype_from_numpy(other.dtype._numpy_)(value)
+    return getattr(other.dtype, "_scalar_", other.dtype)(value)
 
 
 def apply_operator(symbol: str, left: Any, right: Any, out: Any = None) -> Any:

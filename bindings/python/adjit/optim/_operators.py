@@ -13,7 +13,6 @@ from adjit._core.native import UNINITIALIZED, check, create, lib
 from adjit._devices.device import Device, DeviceLike, get_device
 from adjit._types.annotations import element_type
 from adjit._types.composites import vector
-from adjit._types.scalars import dtype_from_numpy
 from adjit.optim._native import Operator
 from adjit.sparse import BsrMatrix, bsr_copy, bsr_mv, bsr_transposed
 from adjit.sparse._matrix import BsrExpression, count_of, new_matrix, parts_of
@@ -65,7 +64,7 @@ class LinearOperator:
 
     @property
     def scalar_type(self) -> Any:
-        return dtype_from_numpy(self.dtype._numpy_)
+        return getattr(self.dtype, "_scalar_", self.dtype)
 
     @property
     def batch_count(self) -> int:

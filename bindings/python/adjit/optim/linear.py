@@ -12,7 +12,7 @@ from adjit._core import native
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import UNINITIALIZED, check, lib
 from adjit._run.launch import launch
-from adjit._types.scalars import dtype_from_numpy, int32
+from adjit._types.scalars import int32
 from adjit.optim import _native
 from adjit.optim._native import SolveResult
 from adjit.optim._operators import (
@@ -134,7 +134,7 @@ class LinearSolverState:
         )
         if M is not None:
             options.preconditioner = M._describe(b)
-        scalar = dtype_from_numpy(b.dtype._numpy_) if b.dtype._shape_ else b.dtype
+        scalar = getattr(b.dtype, "_scalar_", b.dtype)
         kinds = [(int32, 1), (scalar, A.batch_count), (scalar, A.batch_count)]
         if self._callback is not None:
             options.monitor = self._monitor([kind for kind, _ in kinds], x.device)

@@ -18,7 +18,7 @@ from adjit._core.native import UNINITIALIZED, check, lib
 from adjit._devices.device import Device, DeviceLike, get_device
 from adjit._types.annotations import ArrayType, element_type
 from adjit._types.layout import as_integers
-from adjit._types.scalars import ScalarValue, dtype_from_numpy, int32
+from adjit._types.scalars import ScalarValue, int32
 from adjit._types.structs import struct as kernel_struct
 
 BSR_STATUS_SUCCESS = 0
@@ -76,7 +76,7 @@ class BsrExpression:
 
     @property
     def scalar_type(self) -> Any:
-        return dtype_from_numpy(self.dtype._numpy_)
+        return getattr(self.dtype, "_scalar_", self.dtype)
 
     @property
     def block_shape(self) -> tuple[int, int]:
