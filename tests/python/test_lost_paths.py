@@ -1,8 +1,10 @@
 """Values that leave a tape's sight and come back are followed or refused, and no others are."""
 
 import copy
+import math
 import pickle
 import statistics
+import sys
 import threading
 import weakref
 
@@ -87,6 +89,136 @@ ON_THE_HOST = {
     "product": lambda x: upload(np.eye(3, dtype=np.float32).dot(x.numpy())),
     "deep copy": lambda x: upload(copy.deepcopy(x.numpy())),
 }
+
+
+def norm(x):
+    return math.sqrt(inner(x, x).numpy()[0])
+
+
+def in_steps(x):
+    values = x.numpy()
+    largest = float(values.max())
+    if largest > 0:
+        scale = 1 / largest
+    return wp.full(3, scale)
+
+
+def into_a_plain_array(x):
+    plain = np.zeros(3, np.float32)
+    plain[:] = x.numpy()
+    return upload(plain)
+
+
+def appended(x):
+    halves = []
+    for value in x.numpy():
+        halves.append(float(value) / 2)
+    return upload(halves)
+
+
+def from_the_trip_before(x):
+    scale = 1.0
+    for _ in range(2):
+        result = wp.full(3, scale)
+        scale = 2 * float(x[0])
+    return result
+
+
+def by_a_field(x):
+    state = Scale(1.0)
+    state.factor = math.exp(x[0])
+    return wp.full(3, state.factor)
+
+
+class Stepper:
+    def measure(self, x):
+        self.dt = 1 / float(x.numpy().max())
+
+    def step(self, x):
+        self.measure(x)
+        return wp.full(3, self.dt)
+
+
+def one_element(x):
+    result = wp.zeros(3)
+    result[1:].fill_(-float(x.numpy()[0]))
+    return result
+
+
+DROPPING_THE_MARK = {
+    "float and arithmetic": lambda x: wp.full(3, 2 * float(x.numpy()[1])),
+    "math": lambda x: wp.full(3, math.sin(x[0])),
+    "array of a list": lambda x: upload(np.array([x[0], x[1], 1.0])),
+    "another dtype": lambda x: upload(np.array(x.numpy(), dtype=np.float64)),
+    "comprehension": lambda x: upload([math.sqrt(value) for value in x.list()]),
+    "map": lambda x: upload(list(map(math.sqrt, x.list()))),
+    "another method": lambda x: Stepper().step(x),
+    "helper": lambda x: wp.full(3, norm(x)),
+    "launch": lambda x: wp.array([with_value("scaled", x, 1 / float(x[0]))] * 3).flatten(),
+    **{
+        detour.__name__: detour
+        for detour in (
+            in_steps,
+            into_a_plain_array,
+            appended,
+            from_the_trip_before,
+            by_a_field,
+            one_element,
+        )
+    },
+}
+if sys.version_info >= (3, 11):
+    ON_THE_HOST |= DROPPING_THE_MARK
+
+
+def logged(x):
+    losses, scale = [], 2.0
+    for step in range(2):
+        losses.append(float(with_value("scaled", x, scale).numpy()[0]))
+        seen = math.log(losses[-1])
+        rate = 2.0 if seen > 0 else 1.0
+        loss = with_value("scaled", x, rate * step)
+    return loss
+
+
+def reassigned(x):
+    for _ in range(2):
+        value = 2.0
+        loss = with_value("scaled", x, value)
+        value = 3 * float(x[0])
+    return loss
+
+
+def beside_a_note(x):
+    def scale(value, note):
+        return with_value("scaled", x, value)
+
+    settings = {"rate": 2.0}
+    settings["note"], rate = 2 * float(x[0]), settings["rate"]
+    return scale(rate, settings["note"])
+
+
+def stopped(x):
+    value = 2 * float(x[0])
+    value = wp.stop_gradient(value)
+    return with_value("scaled", x, value)
+
+
+@pytest.mark.parametrize(
+    "loss_of",
+    [
+        logged,
+        reassigned,
+        beside_a_note,
+        stopped,
+        lambda x: with_value("scaled", x, float(len(x.numpy()) - 1)),
+        lambda x: with_value("scaled", x, 2 * float(x[1] > 0)),
+        lambda x: with_value("scaled", x, float(math.floor(x[1]))),
+        lambda x: with_value("scaled", x, float(x.numpy().argmax())),
+    ],
+)
+def test_plain_numbers_that_no_read_reaches_are_constants(device, loss_of):
+    expect(gradient(loss_of), [2, 2, 2])
 
 
 @pytest.mark.parametrize("detour", ON_THE_HOST)

@@ -203,7 +203,7 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
 
     def _depend_on(self, source: Any) -> None:
         """Comes after the array is given values from the host."""
-        untracked.declare(self._array_handle, untracked.origin_of(source))
+        untracked.declare(self._array_handle, untracked.origin_of_input(source))
 
     def _init_from_rows(self, rows: Any, dtype: Any, shape: Any, device: Device) -> None:
         first = rows[0]

@@ -10,13 +10,15 @@ import ctypes
 import functools
 import itertools
 import operator
+import traceback
 import weakref
 from collections.abc import Callable
+from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from adjit._core import native
+from adjit._core import dropped_marks, native, source_flow
 from adjit._core.native import check, create, lib
 from adjit._core.recording import recording
 
@@ -46,6 +48,10 @@ class Scope:
         self.serial = next(_serials)
         self.latest: Origin | None = None  # of the last read
         self.marked: dict[int, tuple[Any, Origin]] = {}  # by id(), for what has no room for a mark
+        self.reads: dict[source_flow.Site, Origin] = {}
+        self.cleared: set[tuple[Any, ...]] = (
+            set()
+        )  # calls, with their callers, that no read reaches
         self.export: Origin | None = None  # the last to a library whose values carry no marks
         self.followed: Origin | None = None  # the last scalar that a launch took with its gradient
 
@@ -76,8 +82,12 @@ class Origin(NamedTuple):
         return bytearray(message.encode(errors="replace") + b"\0")
 
 
+def _users_frame() -> FrameType:
+    return native.users_frame(("numpy", "torch", "jax", "cupy"))[0]
+
+
 def _place() -> str:
-    frame, _ = native.users_frame(("numpy", "torch", "jax", "cupy"))
+    frame = _users_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
@@ -86,10 +96,14 @@ def origin_of_read(array: int) -> Origin | None:
     if not recording.scopes or not lib.aj_array_is_differentiated(array):
         return None
     origin = Origin(tuple(scope.serial for scope in recording.scopes), _place())
+    frame = _users_frame()
+    site = source_flow.site_of(frame.f_code.co_filename, frame.f_code, frame.f_lasti)
     for scope in recording.scopes:
         if not scope.latest:
             reading_scopes.append(scope)
-        scope.latest = origin
+        if site not in scope.reads:
+            scope.cleared.clear()
+        scope.latest = scope.reads[site] = origin
     return origin
 
 
@@ -125,6 +139,29 @@ def origin_of(value: Any) -> Origin | None:
     if isinstance(value, (list, tuple)):
         return next(filter(None, map(origin_of, value)), None)
     return value._find_origin_() if hasattr(type(value), "_find_origin_") else None
+
+
+def origin_of_input(value: Any) -> Origin | None:
+    """For what the user's call hands to the library, where a mark that was dropped counts too."""
+    origin = origin_of(value)
+    if origin or not reading_scopes or not _holds_floats(value):
+        return origin
+    frame = _users_frame()
+    calls = tuple((id(caller.f_code), caller.f_lasti) for caller, _ in traceback.walk_stack(frame))
+    for scope in recording.scopes:
+        if scope.reads and calls not in scope.cleared:
+            origin = origin or dropped_marks.Search(scope.reads, origin_of).in_call(frame)
+            if not origin:
+                scope.cleared.add(calls)
+    return origin
+
+
+def _holds_floats(value: Any) -> bool:
+    if isinstance(value, (list, tuple)):
+        return any(map(_holds_floats, value))
+    if isinstance(value, (np.ndarray, np.generic)):
+        return value.dtype.kind in "fcV"
+    return not isinstance(value, (int, str, type(None)))
 
 
 def mark(value: Any, origin: Origin | None) -> Any:

@@ -144,7 +144,7 @@ def share_tensor(
     tensor: Any, dtype: Any = None, requires_grad: bool | None = None, grad: Any = None
 ) -> array:
     """share_values(), and the gradient too."""
-    shared = note_import(share_values(tensor, dtype), untracked.origin_of(tensor))
+    shared = note_import(share_values(tensor, dtype), untracked.origin_of_input(tensor))
     _count_writes(shared, tensor, shared._is_alias())
     wanted = tensor.requires_grad if requires_grad is None else requires_grad
     if grad is None and not wanted:

@@ -172,7 +172,8 @@ class Launch:
         if reading_scopes:
             args = [follow(value) for value in args]
             values = [value for value in args if not protocols.is_array(value)]
-            if origin := untracked.origin_of([values, [value for _, value in loaded.captures]]):
+            values += [value for _, value in loaded.captures]
+            if origin := untracked.origin_of_input(values):
                 cause = origin.cause()
                 config = with_untracked(config, cause)
         check(loaded.launcher(config, args))

@@ -1,0 +1,151 @@
+"""Finds values that lost their mark on the way back, by following the caller's source.
+
+`float()`, `math` and a few others return plain numbers, and tell their argument nothing. So when
+unmarked floats come back after a read, this walks from the call's arguments back through the
+assignments, and looks for such a function between them and a read.
+"""
+
+from __future__ import annotations
+
+import ast
+import inspect
+from collections.abc import Callable, Iterable
+from types import FrameType
+from typing import Any, NamedTuple
+
+from adjit._core import source_flow
+from adjit._core.source_flow import Site, Source
+
+_DROPPING_PACKAGES = {"math", "cmath", "scipy"}
+_DROPPING_NAMES = {"float", "float32", "float64", "from_numpy", "tensor", "as_tensor"}
+_DROPPING_IN_NUMPY = {"array", "asarray", "ascontiguousarray", "full", "fromiter"}
+_CONSTANT_NAMES = {
+    *("stop_gradient", "detach", "int", "bool", "len", "str", "range", "round", "floor", "ceil"),
+    *("trunc", "rint", "sign", "any", "all", "isnan", "isinf", "isfinite", "isclose", "allclose"),
+    *("argmin", "argmax", "argsort", "nonzero", "count_nonzero", "searchsorted"),
+    *("empty_like", "zeros_like", "ones_like", "shape", "size", "ndim", "dtype", "device"),
+}
+_LIBRARIES = {"adjit", "numpy", "torch", "jax", "cupy", "scipy"}
+_UNKNOWN = object()
+
+
+class _Body(NamedTuple):
+    """A function that is running, or one that a running function has called."""
+
+    source: Source
+    names: dict[str, Any]
+    caller: Callable[[], tuple[_Body, ast.AST] | None] = lambda: None  # with its call
+
+
+def _running(frame: FrameType | None) -> tuple[_Body, ast.AST] | None:
+    """The frame's function, and the operation that it is in."""
+    if frame is None:
+        return None
+    code, names = frame.f_code, {**frame.f_globals, **frame.f_locals}
+    source = source_flow.source_of(code)
+    site = source_flow.site_of(code.co_filename, code, frame.f_lasti)
+    return _Body(source, names, lambda: _running(frame.f_back)), source.operation_at(site)
+
+
+def _last_name(node: ast.AST) -> str:
+    return str(getattr(node, "id", None) or getattr(node, "attr", ""))
+
+
+def _value_of(node: ast.AST, body: _Body) -> Any:
+    """As it is now, without running the user's code."""
+    if isinstance(node, ast.Attribute):
+        return inspect.getattr_static(_value_of(node.value, body), node.attr, _UNKNOWN)
+    return body.names.get(node.id, _UNKNOWN) if isinstance(node, ast.Name) else _UNKNOWN
+
+
+def _package_of(function: Any) -> str:
+    return str(getattr(function, "__module__", "")).partition(".")[0]
+
+
+def _drops(function: ast.AST, body: _Body) -> bool:
+    name, package = _last_name(function), _package_of(_value_of(function, body))
+    in_numpy = package == "numpy" and name in _DROPPING_IN_NUMPY
+    return in_numpy or package in _DROPPING_PACKAGES or name in _DROPPING_NAMES
+
+
+def _is_constant(node: ast.AST) -> bool:
+    if isinstance(node, ast.Call):
+        return _last_name(node.func) in _CONSTANT_NAMES
+    if isinstance(node, ast.Attribute):
+        return node.attr in _CONSTANT_NAMES
+    is_quotient = isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv)
+    return is_quotient or isinstance(node, (ast.Compare, ast.JoinedStr, ast.Lambda))
+
+
+def _parts(node: ast.AST) -> Iterable[ast.AST]:
+    """Those that its value comes from, which a condition and an index are not."""
+    if isinstance(node, ast.IfExp):
+        return node.body, node.orelse
+    return [node.value] if isinstance(node, ast.Subscript) else ast.iter_child_nodes(node)
+
+
+class Search:
+    """Each method gives an origin or None. `dropped` says that the mark would have been lost."""
+
+    def __init__(self, reads: dict[Site, Any], origin_of: Callable[[Any], Any]) -> None:
+        self._reads, self._origin_of = reads, origin_of
+        self._seen: set[tuple[ast.AST, bool]] = set()
+
+    def in_call(self, frame: FrameType) -> Any:
+        """Among the arguments of the call that the frame is making."""
+        running = _running(frame)
+        return running and self._in_any(source_flow.operands_of(running[1]), running[0], False)
+
+    def _in_any(self, nodes: Iterable[ast.AST], body: _Body, dropped: bool) -> Any:
+        return next(filter(None, (self._in(node, body, dropped) for node in nodes)), None)
+
+    def _in(self, node: ast.AST, body: _Body, dropped: bool) -> Any:
+        if (node, dropped) in self._seen or _is_constant(node):
+            return None
+        self._seen.add((node, dropped))
+        if isinstance(node, ast.Call):
+            function = _value_of(node.func, body)
+            if inspect.isfunction(function) and _package_of(function) not in _LIBRARIES:
+                return self._in_helper(function, node, body, dropped)
+            dropped |= _drops(node.args[0] if _last_name(node.func) == "map" else node.func, body)
+        if isinstance(node, (ast.Call, ast.Subscript)):
+            read = self._reads.get(body.source.site_of(node))
+            if read:
+                return read if dropped else None
+        if source_flow.is_variable(node):
+            return self._in_variable(node, body, dropped)
+        return self._in_any(_parts(node), body, dropped)
+
+    def _in_helper(self, function: Any, call: ast.Call, caller: _Body, dropped: bool) -> Any:
+        source = source_flow.source_of(function.__code__)
+        body = _Body(source, function.__globals__, lambda: (caller, call))
+        return self._in_any(source.results_of(function.__code__), body, dropped)
+
+    def _in_variable(self, node: ast.AST, body: _Body, dropped: bool) -> Any:
+        source, value = body.source, _value_of(node, body)
+        is_array = hasattr(type(value), "_is_alias")  # whose origin the library knows
+        if is_array or isinstance(value, (int, str)):
+            return None
+        if dropped and (origin := self._origin_of(value)):
+            return origin
+
+        writes, is_from_outside = source.reaching(node)
+        for write in writes:
+            into_array = not source_flow.is_variable(write) and hasattr(type(value), "dtype")
+            if origin := self._in_any(source.written_by(write), body, dropped or into_array):
+                return origin
+        return self._from_outside(node, body, dropped) if is_from_outside else None
+
+    def _from_outside(self, node: ast.AST, body: _Body, dropped: bool) -> Any:
+        source = body.source
+        if isinstance(node, ast.Attribute):
+            writes = source.writes_in_other_methods(node)
+            values = [value for write in writes for value in source.written_by(write)]
+            method = _Body(source, body.names)
+            return self._in_any(values, method, dropped) or self._in(node.value, body, dropped)
+        if isinstance(node, ast.Subscript):
+            return self._in_any(source.entries_for(node), body, dropped)
+        if isinstance(node, ast.Name) and (called := body.caller()):
+            arguments = source_flow.arguments_for(node.id, source.body_of(node), called[1])
+            return self._in_any(arguments, called[0], dropped)
+        return None
