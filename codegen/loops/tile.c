@@ -124,7 +124,7 @@ static void shape_for_cpu(tiler *t, sharing shared)
         shared.has_doubles |= !shared.shared_loads && ir_type_of(t->n.fn, v) == IR_F64;
     lanes /= shared.has_doubles ? 2 : 1;
     lanes = lanes < MOST_LANES ? lanes : MOST_LANES;
-    while (lanes > narrowest && !size_reaches(t->p, t->columns.extent, lanes / 2 + 1))
+    while (lanes > narrowest && !size_reaches(t->p, t->columns.extent, 0.5 * lanes + 1))
         lanes /= 2;
     t->columns.lanes = lanes;
 
