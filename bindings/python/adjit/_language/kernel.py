@@ -84,7 +84,7 @@ class Kernel:
         return f"<adjit kernel {self.key}>"
 
     def __reduce__(self) -> str:
-        """Like a function, a kernel is pickled as its name, so it must be at a module's top level."""
+        """Like a function, a kernel is pickled as its name, so it must be a module's global."""
         return str(self.__qualname__)
 
     def __copy__(self) -> Kernel:
