@@ -21,10 +21,13 @@ else()
 endif()
 
 # The remaining arguments are the command.
+# With GCC 12's sanitizer, following a loaded library's thread-local storage can crash the leak check.
+set(asan_options "ASAN_OPTIONS=intercept_tls_get_addr=0")
+
 function(add_c_test name kind)
   add_test(NAME ${name} COMMAND ${ARGN} WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
   set_tests_properties(${name} PROPERTIES
-                       ENVIRONMENT "ADJIT_CACHE_DIR=${test_cache};ADJIT_TEST_KIND=${kind}"
+                       ENVIRONMENT "ADJIT_CACHE_DIR=${test_cache};ADJIT_TEST_KIND=${kind};${asan_options}"
                        FIXTURES_REQUIRED fresh_cache
                        SKIP_REGULAR_EXPRESSION "No device ran these tests"
                        TIMEOUT 600)

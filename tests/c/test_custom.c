@@ -125,7 +125,6 @@ static void test_untracked_values_are_refused_unless_they_are_detached(void **st
 
     for (size_t i = 0; i < LENGTH(factors); i++) {
         aj_array *y = blank(*state, 1);
-        aj_tape_release(i ? tape : NULL);
         record();
         assert_true(aj_is_recording() && aj_array_is_differentiated(x));
         fill(from_host, 5);

@@ -140,7 +140,8 @@ def nested_sums(depth):
 def test_nested_sums_run_once_each_way(device):
     kernel = nested_sums(8)
     check_gradient(kernel, 2)
-    assert loops_in(kernel) == 2 * 8
+    is_journalled = loops_in(kernel) == 2 * 8
+    assert is_journalled == wp.get_device(device).is_cpu  # a GPU's journal holds only 2 KiB
 
 
 def test_a_launch_with_no_room_for_a_journal_replays_instead(device):

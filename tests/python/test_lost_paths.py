@@ -153,6 +153,8 @@ DROPPING_THE_MARK = {
     "comprehension": lambda x: upload([math.sqrt(value) for value in x.list()]),
     "map": lambda x: upload(list(map(math.sqrt, x.list()))),
     "another method": lambda x: Stepper().step(x),
+    "factor of an array": lambda x: x * (1 + float(x[0:1])),
+    "last factor": lambda x: x * math.exp(x[0]),
     "helper": lambda x: wp.full(3, norm(x)),
     "launch": lambda x: wp.array([with_value("scaled", x, 1 / float(x[0]))] * 3).flatten(),
     **{

@@ -140,8 +140,8 @@ def test_a_name_that_only_warp_has_is_not_taken_for_a_typo():
 
     with pytest.raises(wp.SourceError, match=r"Warp has it, but adjit lacks volumes\n"):
         wp.launch(sample, 1, [wp.zeros(1)])
-    with pytest.raises(AttributeError, match=r"adjit lacks bfloat16$"):
-        _ = wp.bfloat16
+    with pytest.raises(AttributeError, match=r"adjit lacks raw addresses$"):
+        _ = wp.address_of
     with pytest.raises(AttributeError, match=r"no attribute 'zeroes'$"):
         _ = wp.zeroes
 

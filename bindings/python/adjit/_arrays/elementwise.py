@@ -57,7 +57,7 @@ class Operands:
         if isinstance(value, Parameter):
             self._borrowed.append(value)
             value, gradient = value._use(), value._gradient._array_handle
-        self.origin = self.origin or untracked.origin_of(value)
+        self.origin = self.origin or untracked.origin_of_input(value)
         value = untracked.plain(value)
         if type(value) in (float, np.float64):
             self.dtypes.append(float)

@@ -23,7 +23,6 @@ MENTIONED = {
 }
 
 _OTHERS = {
-    "bfloat16": "bfloat16",
     "select": "select (use where, whose arguments are in another order)",
     "dense_*": "dense matrices in flat arrays (use tiles)",
     "JetSpace*": "jets (use grad and hessian)",

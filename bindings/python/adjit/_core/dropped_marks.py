@@ -8,6 +8,7 @@ assignments, and looks for such a function between them and a read.
 from __future__ import annotations
 
 import ast
+import dis
 import inspect
 from collections.abc import Callable, Iterable
 from types import FrameType
@@ -37,6 +38,11 @@ class _Body(NamedTuple):
     caller: Callable[[], tuple[_Body, ast.AST] | None] = lambda: None  # with its call
 
 
+def _opcode_of(frame: FrameType) -> int:
+    """A call to a Python function leaves the frame in the zeroed cache after its instruction."""
+    return next(filter(None, frame.f_code.co_code[frame.f_lasti :: -2]), 0)
+
+
 def _running(frame: FrameType | None) -> tuple[_Body, ast.AST] | None:
     """The frame's function, and the operation that it is in."""
     if frame is None:
@@ -44,7 +50,8 @@ def _running(frame: FrameType | None) -> tuple[_Body, ast.AST] | None:
     code, names = frame.f_code, {**frame.f_globals, **frame.f_locals}
     source = source_flow.source_of(code)
     site = source_flow.site_of(code.co_filename, code, frame.f_lasti)
-    return _Body(source, names, lambda: _running(frame.f_back)), source.operation_at(site)
+    operation = source.operation_at(site, "CALL" in dis.opname[_opcode_of(frame)])
+    return _Body(source, names, lambda: _running(frame.f_back)), operation
 
 
 def _last_name(node: ast.AST) -> str:

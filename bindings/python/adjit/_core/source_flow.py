@@ -62,13 +62,15 @@ class Source:
         return next(outer for outer in self.around(node) if isinstance(outer, _BODIES))
 
     @functools.cache  # noqa: B019 (sources are cached too)
-    def operation_at(self, site: Site) -> ast.AST:
+    def operation_at(self, site: Site, is_call: bool) -> ast.AST:
         """The call that ends there, or else the assignment or the operator."""
-        ending = [node for node in self.nodes if self.site_of(node) == site]
-        if ending and isinstance(getattr(ending[0], "ctx", None), ast.Store):
-            return self.parents[ending[0]]
-        calls = [node for node in ending if isinstance(node, ast.Call)]
-        return [*calls, *ending, ast.Pass()][0]
+        for node in self.nodes:
+            if self.site_of(node) == site:
+                if isinstance(node, ast.Call if is_call else (ast.BinOp, ast.AugAssign)):
+                    return node
+                if isinstance(getattr(node, "ctx", None), ast.Store):
+                    return self.parents[node]
+        return ast.Pass()
 
     @functools.cache  # noqa: B019
     def results_of(self, code: CodeType) -> list[ast.AST]:
