@@ -1,4 +1,4 @@
-"""A bundle of the first format, compiled from its source or renewed, gives
+"""A bundle of each format, compiled from its source or renewed, gives
 what today's interpreter makes of its source."""
 
 import platform
@@ -15,6 +15,8 @@ from test_command import COMMAND
 pytestmark = pytest.mark.filterwarnings("ignore:bundle .* is out of date")
 
 STORED = Path(__file__).parents[1] / "bundles" / "format-1-features.ajb"
+# That file, renewed. It too stands for what users keep, and is never made again.
+SECOND_FORMAT = STORED.with_name("format-2.ajb")
 POINTS = np.random.default_rng(1).uniform(0.1, 1, (37, 3)).astype(np.float32)
 
 
@@ -62,8 +64,9 @@ def check(name, *leading, also_differentiated=(), bundle=STORED):
 
 
 @pytest.mark.parametrize("name", ["calls_libm", "logs_in_a_pool", "takes_a_maximum"])
-def test_values_and_gradients(name):
-    check(name)
+@pytest.mark.parametrize("bundle", [STORED, SECOND_FORMAT], ids=["format 1", "format 2"])
+def test_values_and_gradients(name, bundle):
+    check(name, bundle=bundle)
 
 
 def test_a_struct():
