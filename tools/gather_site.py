@@ -16,7 +16,7 @@ README = ROOT / "README.md"
 OUTPUT = ROOT / "build" / "site-source"
 
 # Code comes first, so that what looks like a link inside it is passed over.
-CODE_OR_LINK = re.compile(r"```.*?```|`[^`\n]*`|\]\(([^):#]+)", re.DOTALL)
+CODE_OR_LINK = re.compile(r"```.*?```|`[^`\n]*`|\]\(([^):#]+)(?=[)#])", re.DOTALL)
 FENCE = re.compile(r"^```(\S*)\n(.*?)^```$", re.DOTALL | re.MULTILINE)
 LINK_BY_FILE_NAME = re.compile(r"\[([\w-]+\.md)\]\(((?:docs/)?\1)\)")
 KERNEL_IR_LEXER = "swift"  # which shares func, let, var and the comments
