@@ -1,8 +1,10 @@
 """The README and docs/: their snippets run, their links lead somewhere, and they list the tree."""
 
+import importlib.util
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import PurePosixPath
 
 import pytest
@@ -14,6 +16,7 @@ from snippets import (
     is_walkthrough,
     kernels,
     lone_snippets_in,
+    output_of,
     programs,
     shell,
     snippets_of,
@@ -54,6 +57,13 @@ def test_cmake_uses_what_the_outside_project_does(snippet):
     project = (ROOT / "tests/install/outside/CMakeLists.txt").read_text()
     names = r"find_package\(\w+|\w+(?=\()|\w+::\w+"
     assert set(re.findall(names, snippet.code)) <= set(re.findall(names, project))
+
+
+def test_the_python_api_is_what_the_docstrings_say(tmp_path):
+    if not importlib.util.find_spec("mpi4py"):
+        pytest.skip("mpi4py is not installed")
+    generator = ROOT / "tools" / "generate_python_api.py"
+    assert output_of(sys.executable, generator, "--check", folder=tmp_path) == ""
 
 
 def test_no_snippet_escapes():
