@@ -185,6 +185,7 @@ static blob fresh_bundle(arena *memory)
     assert_ok(aj_module_get_kernel(module, "advance", &kernel));
     const char *path = "fresh.ajb";
     assert_ok(aj_bundle_save(path, cpu_levels[0].name, &kernel, 1));
+    aj_kernel_release(kernel);
     aj_module_release(module);
 
     FILE *file = fopen(path, "rb");

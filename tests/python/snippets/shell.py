@@ -9,6 +9,7 @@ from snippets import ROOT, output_of
 
 SEEN_FROM_THE_FOLDER = ("examples", "include")
 SEPARATORS = {"&&", "|", ";"}
+RUNS_OTHER_PROGRAMS = "adjit.as_warp"  # the flags after it are theirs
 
 
 def commands_in(code):
@@ -38,11 +39,15 @@ def check_pip(words):
 
 def check_python(words, place):
     """A script that the checkout lacks stands for the reader's own."""
-    program = words[:2] if words[0] == "-m" else words[:1]
-    if words[0] != "-m" and "/" not in words[0]:
+    is_module = words[0] == "-m"
+    program, arguments = (words[:2], words[2:]) if is_module else (words[:1], words[1:])
+    flags = [word.partition("=")[0] for word in arguments if word.startswith("--")]
+    if program[-1] == RUNS_OTHER_PROGRAMS:
+        flags = []
+    if not is_module and not ("/" in words[0] and flags):
         return
     usage = output_of(sys.executable, *program, "--help", folder=place)
-    for flag in (word.partition("=")[0] for word in words if word.startswith("--")):
+    for flag in flags:
         assert re.search(rf"{flag}\b", usage), f"{program} has no {flag}"
 
 
