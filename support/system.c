@@ -98,7 +98,7 @@ void system_read_numbers(const char *folder, const char *name, long long numbers
 
 static struct {
     const char *name;
-    _Atomic(const char *) value; /* never freed, as another thread may be reading it */
+    _Atomic(const char *) value;
     bool is_read_once;
     atomic_bool was_read;
 } overrides[] = {
@@ -119,6 +119,30 @@ static size_t find_override(const char *name)
     return index;
 }
 
+typedef struct kept_text {
+    struct kept_text *next;
+    char text[];
+} kept_text;
+
+/* Another thread may still read a value that was replaced, so each distinct one is kept. */
+static const char *keep_text(const char *text)
+{
+    static _Atomic(kept_text *) first;
+    for (const kept_text *known = first; known; known = known->next) {
+        if (strcmp(known->text, text) == 0)
+            return known->text;
+    }
+    size_t size = strlen(text) + 1;
+    kept_text *fresh = mem_alloc(sizeof *fresh + size);
+    if (!fresh)
+        return NULL;
+    memcpy(fresh->text, text, size);
+    do
+        fresh->next = first;
+    while (!atomic_compare_exchange_weak(&first, &(kept_text *){fresh->next}, fresh));
+    return fresh->text;
+}
+
 aj_status aj_set_setting(const char *name, const char *value)
 {
     REQUIRE(name);
@@ -132,7 +156,7 @@ aj_status aj_set_setting(const char *name, const char *value)
     }
     if (overrides[index].is_read_once && overrides[index].was_read)
         return fail(AJ_ERR_STATE, "%s has been read already; set it before any other call", name);
-    const char *copy = value ? mem_strdup(value) : NULL;
+    const char *copy = value ? keep_text(value) : NULL;
     if (value && !copy)
         return AJ_ERR_MEMORY;
     overrides[index].value = copy;
