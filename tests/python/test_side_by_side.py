@@ -115,16 +115,61 @@ print("mark", x.numpy()[0])
     assert seen[3:] == ["LOADED", "12.0"]
 
 
-@pytest.mark.parametrize(
-    ("change", "expected"), [("", ["12.0"]), ("FACTOR = 5.0", ["third", "30.0"])]
-)
-def test_a_first_launch_compiles_the_kernel_that_its_caller_names_next(events, change, expected):
-    program = f"""
+# It holds back the kernel `third` until the program lets it go.
+GATED_COMPILER = """#!/bin/sh
+case "$*" in *--version*) exec clang "$@";; esac
+cat > "$0.$$"
+if grep -q '^/\\* third ' "$0.$$"; then
+    touch "$0.started"
+    for look in $(seq 600); do [ -e "$0.go" ] || sleep 0.05; done
+    [ -e "$0.go" ] || exit 1
+fi
+exec clang "$@" < "$0.$$"
+"""
+
+GUESSING = """
+import os, pathlib, time
 wp.launch(first, 40, [x])
 wp.launch(second, 40, [x])
-print("mark BETWEEN")
-{change}
+gate = pathlib.Path(os.environ["ADJIT_CLANG"])
+for look in range(600):
+    time.sleep(0 if gate.with_suffix(".started").exists() else 0.05)
+print("mark STARTED" if gate.with_suffix(".started").exists() else "mark IDLE")
+gate.with_suffix(".go").touch()
+{between}
 wp.launch(third, 40, [x])
 print("mark", x.numpy()[0])
 """
-    assert events(program) == ["first", "second", "third", "BETWEEN", *expected]
+
+
+@pytest.mark.parametrize(
+    ("between", "compilations", "result"),
+    [
+        ("", 1, "12.0"),
+        ("FACTOR = 5.0", 2, "30.0"),
+        ("if os.fork(): os._exit(os.wait()[1] != 0)", 1, "12.0"),
+    ],
+)
+def test_the_kernel_that_is_named_next_compiles_while_the_program_goes_on(
+    events, device, tmp_path, between, compilations, result
+):
+    if device != "cpu":
+        pytest.skip("NVRTC is no program")
+    compiler = tmp_path / "compiler"
+    compiler.write_text(GATED_COMPILER)
+    compiler.chmod(0o700)
+    seen = events(GUESSING.format(between=between), ADJIT_CLANG=str(compiler))
+    assert seen[:3] == ["first", "second", "STARTED"]
+    assert seen.count("third") == compilations
+    assert result in seen
+
+
+def test_a_program_ends_well_while_a_guess_compiles(events):
+    program = """
+wp.launch(first, 40, [x])
+wp.launch(second, 40, [x])
+print("mark", x.numpy()[0])
+if x.size == 0:
+    wp.launch(third, 40, [x])
+"""
+    assert "6.0" in events(program)

@@ -1,39 +1,73 @@
-"""Compiling, beside a kernel's first launch, the kernels that its caller goes on to name."""
+"""Compiling, on the spare cores, the kernels that a launch's caller goes on to name.
+
+They are guesses, so no launch waits for them. What they leave is an entry in the cache.
+"""
 
 from __future__ import annotations
 
 import contextlib
 import dis
 import itertools
+import os
+import threading
 import weakref
+from collections import deque
 from collections.abc import Iterator
+from ctypes import c_void_p
 from types import FrameType, ModuleType
 
-from adjit._core.native import lib
+from adjit._core.native import check, lib
 from adjit._devices.device import Device
-from adjit._language.kernel import Kernel, compile_kernels
+from adjit._language.kernel import Kernel, Loaded
 
-_in_cache: weakref.WeakSet[Kernel] = weakref.WeakSet()
+_GUESSES_PER_CORE = 2
+
+_guessed: weakref.WeakSet[Kernel] = weakref.WeakSet()
+_waiting: deque[tuple[Kernel, Loaded, Device]] = deque()
+_workers: set[threading.Thread] = set()
 
 
 def compile_ahead(kernel: Kernel, device: Device, caller: FrameType) -> None:
-    spare = 0 if kernel in _in_cache else lib.aj_spare_compilers()
+    spare = lib.aj_spare_compilers()
     following = (each for each in _kernels_named_next(caller) if each is not kernel)
-    others = list(itertools.islice(following, spare))
-    if not others:
-        return
-
-    # A mistake is raised at the launch of the kernel that has it, if that ever comes.
-    with contextlib.suppress(Exception):
-        compile_kernels([kernel, *others], device)
-    for other in others:
+    for other in itertools.islice(following, spare * _GUESSES_PER_CORE):
+        _guessed.add(other)
+        # A mistake is raised at the launch of the kernel that has it, if that ever comes.
+        with contextlib.suppress(Exception):
+            _waiting.append((other, other._load(), device))
         other._loaded = None  # What it reads of the program's state counts as of its own launch.
-        _in_cache.add(other)
+
+    _workers.difference_update([each for each in list(_workers) if not each.is_alive()])
+    for _ in range(min(len(_waiting), spare - len(_workers))):
+        worker = threading.Thread(target=_compile_waiting, name="adjit compiler")
+        with contextlib.suppress(RuntimeError):  # There may be no thread to be had.
+            worker.start()
+            _workers.add(worker)
+
+
+def _compile_waiting() -> None:
+    """From the far end, since the program itself compiles from the near one."""
+    with contextlib.suppress(IndexError):
+        while threading.main_thread().is_alive():
+            kernel, loaded, device = _waiting.pop()
+            if kernel._loaded is None:
+                with contextlib.suppress(Exception):
+                    check(lib.aj_kernels_compile((c_void_p * 1)(loaded._handle), 1, device._handle))
+
+
+def _finish() -> None:
+    """A child must not inherit the locks of a compilation."""
+    _waiting.clear()
+    for worker in list(_workers):
+        worker.join()
+
+
+os.register_at_fork(before=_finish)
 
 
 def _kernels_named_next(frame: FrameType) -> Iterator[Kernel]:
     """Those not yet launched, among the globals and the attributes of global modules."""
-    seen = set(_in_cache)
+    seen = set(_guessed)
     value = None
     for step in dis.get_instructions(frame.f_code):
         if step.offset <= frame.f_lasti:

@@ -69,7 +69,7 @@ class Definition:
             return False
         with suppress(NameError):
             if not any(isinstance(each, str) for each in self.function.__annotations__.values()):
-                nodes = ast.walk(self.tree) if self.lines else ()
+                nodes = self.nodes if self.lines else ()
                 return any(isinstance(node, ast.AnnAssign) for node in nodes)
         return True
 
@@ -118,6 +118,10 @@ class Definition:
             " it in a file or a notebook cell, not in exec()"
         )
 
+    @cached_property
+    def nodes(self) -> list[ast.AST]:
+        return list(ast.walk(self.tree))
+
     def _find_lambda(self) -> ast.stmt | None:
         """The lambda as a `def`. Only from Python 3.11 can several on one line be told apart."""
         code = self.function.__code__
@@ -158,7 +162,7 @@ class Definition:
     @cached_property
     def local_names(self) -> set[str]:
         """The function's variables. Those of a comprehension are the comprehension's own."""
-        nodes = list(ast.walk(self.tree))
+        nodes = self.nodes
         targets = [node.target for node in nodes if isinstance(node, ast.comprehension)]
         inner = {part for target in targets for part in ast.walk(target)}
         names = [node for node in nodes if isinstance(node, ast.Name) and node not in inner]
@@ -166,7 +170,7 @@ class Definition:
 
     def _named_in_annotations(self, outer: dict[str, Any]) -> dict[str, Any]:
         """The part of `outer` that the annotations of variables need."""
-        declarations = [node for node in ast.walk(self.tree) if isinstance(node, ast.AnnAssign)]
+        declarations = [node for node in self.nodes if isinstance(node, ast.AnnAssign)]
         parts = [part for node in declarations for part in ast.walk(node.annotation)]
         used = {part.id for part in parts if isinstance(part, ast.Name)}
         return {name: outer[name] for name in used & outer.keys()}
@@ -204,7 +208,7 @@ class Definition:
         return MISSING
 
     def _evaluate_statics(self) -> None:
-        for node in ast.walk(self.tree):
+        for node in self.nodes:
             argument = self.static_argument(node)
             if argument is not None and not self.locals_in(argument):
                 # What fails here is tried again, and reported, if the translation reaches it.

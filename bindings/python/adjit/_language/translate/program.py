@@ -53,12 +53,15 @@ class Program(Speller):
         # Only declare_operator() may use an operator's name.
         self._taken = {name for _, name in OPERATORS.values()}
         self.captures: list[Capture] = []
+        self._readers: set[tuple[int, ...]] = set()  # which `captures` keeps alive
         self._function_names: dict[Function, str] = {}
         self._operator_overloads: set[Definition] = set()
 
     def capture(self, read: Callable[[], Any], value: Any) -> None:
         """Note a value that the source depends on, so that a change makes a new kernel."""
-        if not any(_same_reader(read, other) for other, _ in self.captures):
+        identity = _identity_of(read)
+        if identity not in self._readers:
+            self._readers.add(identity)
             self.captures.append((read, value))
             self._capture_parts(value)
 
@@ -121,12 +124,8 @@ def _has_bytes(value: composites.Composite, expected: bytes) -> bool:
     return bool(value._data.tobytes() == expected)
 
 
-def _same_reader(one: Any, other: Any) -> bool:
-    return (
-        len(one.args) == len(other.args)
-        and getattr(one.func, "__self__", one.func) is getattr(other.func, "__self__", other.func)
-        and all(left is right for left, right in zip(one.args, other.args, strict=True))
-    )
+def _identity_of(read: Any) -> tuple[int, ...]:
+    return tuple(map(id, (getattr(read.func, "__self__", read.func), *read.args)))
 
 
 def _uncallable(value: Any) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ast
 from collections import Counter
+from collections.abc import Iterable
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -34,10 +35,10 @@ _REFUSALS: dict[type[ast.AST], str] = {
 }
 
 
-def _stored_names(nodes: list[ast.stmt]) -> Counter[str]:
+def _stored_names(nodes: Iterable[ast.AST]) -> Counter[str]:
     """How often each local is assigned, whole or in part."""
     stores: Counter[str] = Counter()
-    for node in (part for root in nodes for part in ast.walk(root)):
+    for node in nodes:
         if isinstance(getattr(node, "ctx", None), ast.Store):
             while isinstance(node, (ast.Attribute, ast.Subscript)):
                 node = node.value
@@ -66,7 +67,7 @@ class FunctionWriter(ExpressionWriter):
         tree = self.definition.tree
         if tree.args.vararg or tree.args.kwarg:
             raise self.refuse(tree.args.vararg or tree.args.kwarg or tree, "*args or **kwargs")
-        self._stores = _stored_names(tree.body) + Counter(self.definition.parameters)
+        self._stores = _stored_names(self.definition.nodes) + Counter(self.definition.parameters)
 
         self.spans_lines = True
         nodes = [*tree.args.posonlyargs, *tree.args.args, *tree.args.kwonlyargs]
@@ -280,7 +281,7 @@ class FunctionWriter(ExpressionWriter):
         values = list(islice(trips, _MOST_UNROLLED_TRIPS + 1))
         if len(values) > _MOST_UNROLLED_TRIPS:
             raise self.refuse(node, f"static() on a loop of over {_MOST_UNROLLED_TRIPS} trips")
-        is_assigned = name in _stored_names(node.body)
+        is_assigned = name in _stored_names(part for each in node.body for part in ast.walk(each))
         bodies = []
         for value in values:
             self.known_locals[name] = value
