@@ -135,6 +135,23 @@ AJ_EMULATED void aj_store_by_lane_$T(char *to, v$T a, vbool mask, bool whole)
 }
 #endif
 
+//@ aj_load_tile_$T aj_store_tile_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
+/* The memory around a tile is the worker's own, so idle lanes may read it and write it back. */
+AJ_INLINE v$T aj_load_tile_$T(const char *from, vbool mask)
+{
+    return (v$T)(*(aj_unaligned_$I *)from & AJ_CONVERT(v$I, mask));
+}
+
+AJ_INLINE void aj_store_tile_$T(char *to, v$T a, vbool mask)
+{
+#if defined(__AVX512F__)
+    aj_store_$T(to, a, mask, 0);
+#else
+    aj_unaligned_$I *cells = (aj_unaligned_$I *)to;
+    *cells = AJ_CONVERT(v$I, mask) ? (v$I)a : *cells;
+#endif
+}
+
 //@ aj_stream_$T for i32 i64 u32 u64 f32 f64
 /* A store that bypasses the caches if the launch would overflow them anyway. */
 #if defined(__AVX2__)

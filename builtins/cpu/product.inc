@@ -1,5 +1,6 @@
 /* The product of two tiles. A patch of the result, some rows by two registers, stays in registers
- * while the whole depth passes. Each entry is summed in the order of that depth. */
+ * while the whole depth passes. Each entry is summed in the order of that depth. A narrow patch
+ * reads past its rows and writes that back, which the margin around the tiles allows. */
 
 //@ aj_matrix_$T aj_product_$T for f32 f64
 typedef struct {
@@ -22,6 +23,17 @@ AJ_INLINE aj_register_$T aj_spread_$T($T a)
     return a - (aj_register_$T){0};
 }
 
+/* A half of a patch's row, from `a` in the first `width` columns and from `rest` in the others. */
+AJ_INLINE aj_register_$T aj_within_$T(i64 width, aj_register_$T a, aj_register_$T rest)
+{
+    aj_register_$I columns;
+#pragma unroll
+    for (int column = 0; column < AJ_HALF_PATCH_$T; column++)
+        columns[column] = column;
+    aj_register_$I inside = columns < ($I)width;
+    return (aj_register_$T)((aj_register_$I)a & inside | (aj_register_$I)rest & ~inside);
+}
+
 /* Lays `width` columns of b side by side, with zeros after them. */
 AJ_INLINE void aj_pack_$T(aj_register_$T *panel, aj_matrix_$T b, i64 depth, i64 width)
 {
@@ -29,6 +41,12 @@ AJ_INLINE void aj_pack_$T(aj_register_$T *panel, aj_matrix_$T b, i64 depth, i64 
         for (i64 k = 0; k < depth; k++) {
             panel[2 * k] = *(aj_loose_$T *)(b.cells + k * b.down);
             panel[2 * k + 1] = *(aj_loose_$T *)(b.cells + k * b.down + AJ_HALF_PATCH_$T);
+        }
+    } else if (b.across == 1) {
+        for (i64 k = 0; k < depth; k++) {
+            const aj_loose_$T *row = (aj_loose_$T *)(b.cells + k * b.down);
+            panel[2 * k] = aj_within_$T(width, row[0], aj_spread_$T(0));
+            panel[2 * k + 1] = aj_within_$T(width - AJ_HALF_PATCH_$T, row[1], aj_spread_$T(0));
         }
     } else if (width == AJ_PATCH_$T) {
         for (i64 k = 0; k < depth; k++) {
@@ -78,12 +96,14 @@ AJ_INLINE void aj_patch_$T(i64 rows, i64 width, i64 depth, aj_matrix_$T out, aj_
         if (i >= rows)
             continue;
         aj_loose_$T *row = (aj_loose_$T *)(out.cells + i * out.down);
-        if (AJ_USUALLY(out.across == 1 && width == AJ_PATCH_$T)) {
-            row[0] = aj_llvm_multiply_add_$T(low[i], aj_spread_$T(scale), row[0]);
-            row[1] = aj_llvm_multiply_add_$T(high[i], aj_spread_$T(scale), row[1]);
-        } else {
+        if (AJ_RARELY(out.across != 1)) {
             aj_add_part_$T(($T *)row, out.across, width, low[i], high[i], scale);
+            continue;
         }
+        aj_register_$T left = aj_llvm_multiply_add_$T(low[i], aj_spread_$T(scale), row[0]);
+        aj_register_$T right = aj_llvm_multiply_add_$T(high[i], aj_spread_$T(scale), row[1]);
+        row[0] = aj_within_$T(width, left, row[0]);
+        row[1] = aj_within_$T(width - AJ_HALF_PATCH_$T, right, row[1]);
     }
 }
 

@@ -10,7 +10,7 @@ enum {
     MAX_INLINE_MATH = 24,
     MAX_INLINE_ACCESSES = 128,
     MAX_INLINE_HALVES = 128,
-    MAX_UNROLLED_RECORDS = 8
+    MAX_UNROLLED_RECORDS = 48
 };
 
 static void unpack_root(simd_emitter *e, uint32_t index)

@@ -12,6 +12,7 @@ enum {
     SMALLEST_PRODUCT = 2048, /* in multiplies, that is worth a call */
     PANEL_REGISTERS = 2,     /* as in builtins/cpu/product.inc */
     TILE_ALIGNMENT = 64,
+    TILE_MARGIN = 256, /* the widest vector */
     SCRATCH_ALIGNMENT = 256
 };
 
@@ -124,13 +125,14 @@ static uint64_t round_up(uint64_t bytes, uint64_t unit)
     return (bytes + unit - 1) / unit * unit;
 }
 
-/* The panel that a product packs its right factor into comes first. */
+/* The panel that a product packs its right factor into comes first. A vector that reaches past
+ * either end of a tile stays in the worker's own memory. */
 void simd_place_tiles(simd_emitter *e)
 {
     const ir_func *fn = e->fn;
     const bool *is_shared = block_find_shared(e->memory, fn);
     uint64_t *bytes = NEW_ARRAY(e->memory, uint64_t, fn->insts.count);
-    uint64_t panel = 0;
+    uint64_t panel = TILE_MARGIN;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         bytes[v] = is_shared[v] ? inst->bits * ir_type_size(inst->type) : 0;
@@ -147,7 +149,7 @@ void simd_place_tiles(simd_emitter *e)
         e->values[v].is_tile = is_shared[v];
         e->values[v].tile_start = panel + storage.start[v];
     }
-    e->scratch_bytes = round_up(panel + storage.bytes, SCRATCH_ALIGNMENT);
+    e->scratch_bytes = round_up(panel + storage.bytes + TILE_MARGIN, SCRATCH_ALIGNMENT);
 }
 
 /* ------------------------------------------------------------------------------------ accesses */
@@ -171,8 +173,7 @@ static const char *load_lanes(const simd_emitter *e, const ir_inst *access)
 {
     const char *type = ir_type_name(simd_stored_type(access->type));
     if (is_consecutive(e, access->arg[1]))
-        return FORMAT(e, "aj_load_%s((char *)&%s, %s, aj_all(%s))", type, cell_of(e, access),
-                      e->mask, e->mask);
+        return FORMAT(e, "aj_load_tile_%s((char *)&%s, %s)", type, cell_of(e, access), e->mask);
     return FORMAT(e, "aj_gather_unrolled_%s((char *)%s, %s, %s)", type,
                   simd_name(e, access->arg[0]), offsets_of(e, access), e->mask);
 }
@@ -181,8 +182,8 @@ static void store_lanes(simd_emitter *e, const ir_inst *access, const char *vect
 {
     const char *type = ir_type_name(simd_stored_type(access->type));
     if (is_consecutive(e, access->arg[1]))
-        LINE(e, "aj_store_%s((char *)&%s, %s, %s, aj_all(%s));", type, cell_of(e, access), vector,
-             e->mask, e->mask);
+        LINE(e, "aj_store_tile_%s((char *)&%s, %s, %s);", type, cell_of(e, access), vector,
+             e->mask);
     else
         LINE(e, "aj_scatter_%s((char *)%s, %s, %s, %s);", type, simd_name(e, access->arg[0]),
              offsets_of(e, access), vector, e->mask);
@@ -247,24 +248,73 @@ void simd_emit_tile(simd_emitter *e, ir_value v)
 
 /* -------------------------------------------------------------------------- loops and products */
 
+static bool reads_what_is_stored(const ir_func *fn, ir_value loop, const ir_inst *store)
+{
+    for (ir_value v = loop + 1; v < ir_at(fn, loop)->link; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (store->op == IR_LOCAL_STORE && inst->op == IR_LOCAL_LOAD &&
+            inst->arg[0] == store->arg[0])
+            return true;
+        if (store->op == IR_STORE && inst->op == IR_LOAD &&
+            fn->roots.items[inst->root].facts.alias == fn->roots.items[store->root].facts.alias)
+            return true;
+    }
+    return false;
+}
+
+/* Whether running a trip twice is as running it once. */
+static bool may_repeat_trips(const ir_func *fn, ir_value loop)
+{
+    for (ir_value v = loop + 1; v < ir_at(fn, loop)->link; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        bool is_shared_store = inst->op == IR_LOCAL_STORE && inst->arg[0] < loop;
+        if ((is_shared_store && inst->bits) || inst->op == IR_ACCUMULATE || ir_is_atomic(inst->op))
+            return false;
+        if ((is_shared_store || inst->op == IR_STORE) && reads_what_is_stored(fn, loop, inst))
+            return false;
+    }
+    return true;
+}
+
+static bool ends_a_row(const ir_func *fn, ir_value loop)
+{
+    const ir_inst *around = ir_at(fn, ir_at(fn, loop)->region);
+    return around->op == IR_LOOP && around->link == ir_next(fn, loop) &&
+           ir_is_constant(fn, around->arg[0]);
+}
+
+/* Where it may, the last vector of a row overlaps the one before, so that no lane is idle. A lone
+ * row tends to be loaded next, and would wait for stores that overlap. */
+static void open_parallel_loop(simd_emitter *e, ir_value loop)
+{
+    int64_t trips = constant_in(e->fn, ir_at(e->fn, loop)->arg[0]);
+    const char *trip = simd_name(e, loop);
+    bool is_ragged = trips % e->lanes;
+    bool overlaps =
+        is_ragged && trips > e->lanes && ends_a_row(e->fn, loop) && may_repeat_trips(e->fn, loop);
+    const char *counter = overlaps ? FORMAT(e, "first%u", loop) : trip;
+    LINE(e, "for (i32 %s = 0; %s < %" PRId64 "; %s += AJ_LANES) {", counter, counter, trips,
+         counter);
+    if (overlaps)
+        LINE(e, "i32 %s = aj_scalar_min_i32(%s, %" PRId64 ");", trip, counter, trips - e->lanes);
+    e->mask = FORMAT(e, "mask%u", loop);
+    if (is_ragged && !overlaps)
+        LINE(e, "vbool %s = aj_iota < (i32)%" PRId64 " - %s;", e->mask, trips, trip);
+    else
+        LINE(e, "vbool %s = -1;", e->mask);
+}
+
 void simd_emit_parallel_loop(simd_emitter *e, ir_value loop)
 {
     const ir_func *fn = e->fn;
     ir_value end = ir_at(fn, loop)->link;
-    int64_t trips = constant_in(fn, ir_at(fn, loop)->arg[0]);
-    const char *trip = simd_name(e, loop);
     for (ir_value v = loop + 1; v < end; v++) {
         if (is_running_sum(e, v))
             LINE(e, "v%s sum%u = 0;", ir_type_name(ir_type_of(fn, v)), v);
     }
 
-    LINE(e, "for (i32 %s = 0; %s < %" PRId64 "; %s += AJ_LANES) {", trip, trip, trips, trip);
+    open_parallel_loop(e, loop);
     e->serial = false;
-    e->mask = FORMAT(e, "mask%u", loop);
-    if (trips % e->lanes)
-        LINE(e, "vbool %s = aj_iota < (i32)%" PRId64 " - %s;", e->mask, trips, trip);
-    else
-        LINE(e, "vbool %s = -1;", e->mask);
     simd_emit_range(e, loop + 1, end);
     e->serial = true;
     e->mask = NULL;

@@ -5,7 +5,9 @@
 #include "codegen/emit/simd_internal.h"
 
 enum {
-    LONGEST_WITH_QUICK_CHECKS = 1500 /* instructions */
+    /* In instructions. */
+    LONGEST_WITH_QUICK_GATHERS = 400,
+    LONGEST_WITH_QUICK_REPLAYS = 1500
 };
 
 static unsigned bits_of(ir_type type)
@@ -272,6 +274,18 @@ static const char *needs_care(const simd_emitter *e, ir_value v)
     return FORMAT(e, "aj_any_i32(%s & %s)", e->mask, is_outside(e, v));
 }
 
+/* One branch compiles faster than two. Beside a gather the wrapping costs little, and an adjoint
+ * repeats its checks in each replay. */
+static bool checks_in_one_branch(const simd_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    value_form form = e->values[inst->arg[0]].form;
+    if (form == FORM_VECTOR)
+        return e->fn->insts.count > LONGEST_WITH_QUICK_GATHERS;
+    return form == FORM_SCALAR && inst->flags & IR_REMOVABLE &&
+           e->fn->insts.count > LONGEST_WITH_QUICK_REPLAYS;
+}
+
 /* The usual index takes one comparison, and nothing waits for it. */
 static void emit_index(simd_emitter *e, ir_value v)
 {
@@ -284,9 +298,7 @@ static void emit_index(simd_emitter *e, ir_value v)
         return;
     }
 
-    /* One branch compiles faster than two, and an adjoint repeats its checks in each replay. */
-    bool is_repeated = inst->flags & IR_REMOVABLE && e->values[inst->arg[0]].form != FORM_LINEAR;
-    if (is_repeated && e->fn->insts.count > LONGEST_WITH_QUICK_CHECKS) {
+    if (checks_in_one_branch(e, v)) {
         simd_define(e, v, wrapped);
         fail_if(e, v, is_outside(e, v));
         return;

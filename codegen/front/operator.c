@@ -272,6 +272,11 @@ static ir_value divide(ir_func *fn, operator_id op, ir_value a, ir_value b)
     /* In bits, where the test of bounds can see that operands of one sign need no correction. */
     ir_value rest = ir_binary(fn, IR_REM, a, b);
     ir_value sign_bit = ir_int(fn, scalar, (int64_t)ir_type_size(scalar) * CHAR_BIT - 1);
+    if (ir_is_constant(fn, b) && (int64_t)ir_at(fn, b)->bits > 0) {
+        ir_value is_negative = ir_binary(fn, IR_SHR, rest, sign_bit);
+        return ir_binary(fn, IR_SUB, result,
+                         ir_binary(fn, IR_AND, is_negative, ir_int(fn, scalar, 1)));
+    }
     ir_value signs_differ = ir_binary(fn, IR_SHR, ir_binary(fn, IR_XOR, rest, b), sign_bit);
     ir_value inexact = ir_cast(fn, scalar, ir_binary(fn, IR_NE, rest, ir_int(fn, scalar, 0)));
     return ir_binary(fn, IR_SUB, result, ir_binary(fn, IR_AND, inexact, signs_differ));

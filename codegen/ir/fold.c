@@ -93,6 +93,8 @@ static ir_value fold_integer(ir_func *fn, const ir_inst *inst)
         return equals(fn, b, 1) ? a : 0;
     case IR_DIV:
         return equals(fn, b, 1) ? a : 0;
+    case IR_REM:
+        return equals(fn, b, 1) ? ir_int(fn, inst->type, 0) : 0;
     case IR_AND:
         if (equals(fn, b, 0))
             return b;
