@@ -5,9 +5,7 @@
 #include "codegen/emit/simd_internal.h"
 
 enum {
-    /* In instructions. */
-    LONGEST_WITH_QUICK_GATHERS = 400,
-    LONGEST_WITH_QUICK_REPLAYS = 1500
+    LONGEST_WITH_QUICK_CHECKS = 1500 /* instructions */
 };
 
 static unsigned bits_of(ir_type type)
@@ -280,10 +278,8 @@ static bool checks_in_one_branch(const simd_emitter *e, ir_value v)
 {
     const ir_inst *inst = ir_at(e->fn, v);
     value_form form = e->values[inst->arg[0]].form;
-    if (form == FORM_VECTOR)
-        return e->fn->insts.count > LONGEST_WITH_QUICK_GATHERS;
-    return form == FORM_SCALAR && inst->flags & IR_REMOVABLE &&
-           e->fn->insts.count > LONGEST_WITH_QUICK_REPLAYS;
+    bool is_replayed = form == FORM_SCALAR && inst->flags & IR_REMOVABLE;
+    return (form == FORM_VECTOR || is_replayed) && e->fn->insts.count > LONGEST_WITH_QUICK_CHECKS;
 }
 
 /* The usual index takes one comparison, and nothing waits for it. */

@@ -114,6 +114,11 @@ static aj_status build_queued(void *binaries, uint32_t index)
     return made->optional ? AJ_OK : status;
 }
 
+static const ir_func *queued_function(void *binaries, uint32_t index)
+{
+    return ((kernel_binary **)binaries)[index]->function->fn;
+}
+
 void build_queue_discard(build_queue *queue)
 {
     while (queue->first) {
@@ -141,7 +146,8 @@ aj_status build_queue_run(build_queue *queue)
     *queue = (build_queue){0};
 
     bool alone = binaries[0]->settings.of[OPTION_INTERPRET];
-    aj_status status = run_side_by_side(count, alone, build_queued, (void *)binaries);
+    aj_status status = run_side_by_side(
+        count, alone, (compile_tasks){build_queued, queued_function}, (void *)binaries);
     for (uint32_t i = 0; i < count; i++) {
         if (binaries[i]->is_built)
             memo_publish(&binaries[i]->function->binaries, binaries[i], binary_clean);

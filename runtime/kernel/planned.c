@@ -94,6 +94,11 @@ static aj_status compile_part(void *parts, uint32_t index)
     return AJ_OK;
 }
 
+static const ir_func *function_of_part(void *parts, uint32_t index)
+{
+    return ((const kernel_binary *)parts)[index].fn;
+}
+
 static aj_status add_plan(const kernel_binary *of, const ir_arguments *arguments, bool defers)
 {
     planning job = {.whole = of, .arguments = arguments};
@@ -105,7 +110,8 @@ static aj_status add_plan(const kernel_binary *of, const ir_arguments *arguments
     }
     made->memory = job.memory;
     if (status == AJ_OK && !defers && made->plan.steps.count)
-        status = run_side_by_side(made->plan.steps.count, false, compile_part, made->parts);
+        status = run_side_by_side(made->plan.steps.count, false,
+                                  (compile_tasks){compile_part, function_of_part}, made->parts);
     if (status == AJ_OK)
         memo_publish((memo *)&of->plans, made, planned_launch_clean);
     else

@@ -1,5 +1,7 @@
 #include "runtime/kernel/side_by_side.h"
 
+#include <stdatomic.h>
+#include <stdlib.h>
 #include <string.h>
 
 #include "support/log.h"
@@ -19,10 +21,26 @@ typedef struct {
 } outcome;
 
 typedef struct {
-    aj_status (*task)(void *context, uint32_t index);
+    uint32_t index;
+    uint32_t instructions;
+} turn;
+
+typedef struct {
+    compile_tasks tasks;
     void *context;
     outcome *outcomes;
+    turn *turns;
+    _Atomic uint32_t started;
 } batch;
+
+static int longest_first(const void *one, const void *other)
+{
+    const turn *a = one;
+    const turn *b = other;
+    if (a->instructions != b->instructions)
+        return a->instructions > b->instructions ? -1 : 1;
+    return a->index < b->index ? -1 : 1;
+}
 
 static void hold_message(aj_log_level level, const char *message, void *context)
 {
@@ -38,13 +56,16 @@ static void hold_message(aj_log_level level, const char *message, void *context)
     *end = held;
 }
 
-static void run_task(void *context, uint64_t index, uint32_t worker)
+/* The pool deals its tasks out in ranges, so each takes the next turn instead of its own. */
+static void run_task(void *context, uint64_t task, uint32_t worker)
 {
+    (void)task;
     (void)worker;
-    const batch *work = context;
+    batch *work = context;
+    uint32_t index = work->turns[work->started++].index;
     outcome *result = &work->outcomes[index];
     log_redirect(hold_message, result);
-    result->status = work->task(work->context, (uint32_t)index);
+    result->status = work->tasks.compile(work->context, index);
     log_redirect(NULL, NULL);
     if (result->status != AJ_OK)
         result->error = mem_strdup(aj_last_error());
@@ -60,12 +81,16 @@ static void pass_on_messages(outcome *result)
     }
 }
 
-aj_status run_side_by_side(uint32_t count, bool alone,
-                           aj_status (*task)(void *context, uint32_t index), void *context)
+aj_status run_side_by_side(uint32_t count, bool alone, compile_tasks tasks, void *context)
 {
-    batch work = {task, context, mem_alloc(count * sizeof(outcome))};
+    batch work = {.tasks = tasks, .context = context};
+    work.outcomes = mem_alloc(count * (sizeof(outcome) + sizeof(turn)));
     if (!work.outcomes)
         return AJ_ERR_MEMORY;
+    work.turns = (turn *)(work.outcomes + count);
+    for (uint32_t i = 0; i < count; i++)
+        work.turns[i] = (turn){i, tasks.function(context, i)->insts.count};
+    qsort(work.turns, count, sizeof(turn), longest_first);
     pool_run(alone || count == 1 ? 1 : pool_size(), count, run_task, &work);
 
     for (uint32_t i = 0; i < count; i++)

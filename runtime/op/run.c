@@ -166,12 +166,18 @@ static aj_status compile_captured(void *launches, uint32_t index)
     return kept->binary->device->backend->prepare(kept->step->code, &kept->arguments);
 }
 
+static const ir_func *captured_function(void *launches, uint32_t index)
+{
+    return ((const captured_launch **)launches)[index]->step->of.fn;
+}
+
 aj_status capture_compile(const aj_graph *graph)
 {
     deferred_launches list = {.graph = graph};
     aj_status status = attempt(find_deferred, &list);
     if (status == AJ_OK && list.launches.count)
-        status = run_side_by_side(list.launches.count, false, compile_captured,
+        status = run_side_by_side(list.launches.count, false,
+                                  (compile_tasks){compile_captured, captured_function},
                                   (void *)list.launches.items);
     arena_free(&list.memory);
     return status;

@@ -9,6 +9,10 @@
 #include "runtime/tape/tape.h"
 #include "support/pool.h"
 
+enum {
+    LONGEST_GUESSED_ADJOINT = 1000 /* instructions */
+};
+
 static entry *launch_entry_new(const recording *work, const call *launch)
 {
     call kept = *launch;
@@ -149,7 +153,8 @@ static aj_status run_and_keep(recording *work, entry *step, kernel_function *pri
 }
 
 /* While the primal function compiles, another core can compile the adjoint that backward will
- * most likely ask for. Both are done on return, so nothing runs behind the caller's back. */
+ * most likely ask for. Both are done on return, so nothing runs behind the caller's back. A long
+ * one is left to backward, which knows whether it is needed and has other work for the cores. */
 static aj_status compile_together(kernel_function *primal, const launch_entry *launch,
                                   const layout *const *roots)
 {
@@ -158,8 +163,10 @@ static aj_status compile_together(kernel_function *primal, const launch_entry *l
     build_queue queue = {0};
     aj_status status = function_expect(primal, spec, roots, false, &queue);
     if (queue.count && !is_interpreted(spec->device, &spec->settings) && pool_size() > 1) {
-        for (uint32_t i = 0; i < derived->result.stage_count && status == AJ_OK; i++)
-            status = function_expect(&derived->stages[i], spec, roots, true, &queue);
+        for (uint32_t i = 0; i < derived->result.stage_count && status == AJ_OK; i++) {
+            if (derived->stages[i].fn->insts.count <= LONGEST_GUESSED_ADJOINT)
+                status = function_expect(&derived->stages[i], spec, roots, true, &queue);
+        }
     }
     if (status != AJ_OK)
         build_queue_discard(&queue);
