@@ -351,3 +351,26 @@ def test_a_bundle_runs_tiles_with_no_compiler(device, tmp_path, monkeypatch):
     wp.save_bundle(tmp_path / "tiles.ajb", wp.Module("tiles.aj", source), own_target(device))
     monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
     check_row_squares(wp.Module.load(tmp_path / "tiles.ajb").get_kernel("k"), 256)
+
+
+# ------------------------------------------------------------------------------- ragged rows
+
+
+@pytest.mark.parametrize("width", [3, 9, 17, 28, 35])
+def test_rows_that_fill_no_whole_vectors_change_each_cell_once_and_no_other(width):
+    @wp.kernel
+    def update(x: wp.array2d[float], ones: wp.array2d[float], y: wp.array2d[float]):
+        whole = wp.tile_load(x, shape=(6, width + 2))
+        part = wp.tile_view(whole, offset=(1, 1), shape=(4, width))
+        step = wp.tile_load(ones, shape=(4, width))
+        wp.tile_assign(part, part + step)
+        part += step
+        square = wp.tile_load(ones, shape=(width, width))
+        wp.tile_matmul(step, square, part)
+        wp.tile_atomic_add(y, whole)
+
+    x, y = uniform(6, width + 2), wp.ones((6, width + 2))
+    wp.launch_tiled(update, 1, [wp.array(x), wp.ones((40, 40)), y], block_dim=32)
+    expected = x + 1
+    expected[1:5, 1:-1] += 2 + width
+    assert_near(y.numpy(), expected, 1e-6)
