@@ -9,6 +9,7 @@
 # make test-applications   MuJoCo Warp against its C engine       ARGS='-k small'
 # make test-matrix    the CPU's tests for each Clang and vector width       CLANGS="clang-16"
 # make test-newest    tests with the newest Clang and Python, from conda-forge
+# make test-oldest    tests with the oldest Python and NumPy that adjit takes
 # make test-aarch64   the C tests for AArch64, under qemu-user
 # make fuzz    each libFuzzer target                               SECONDS=60
 # make sanitize, make sanitize-threads   the C tests under ASan and UBSan, or TSan
@@ -26,11 +27,15 @@ ARGS ?=
 SECONDS ?= 60
 CLANGS ?= clang-14 clang-16 clang-19
 NEWEST := build/newest
+OLDEST := build/oldest
 APPLICATIONS := build/applications
 WHEEL_TOOLS := build/wheel-tools
-READING_PYTHON := $(addprefix tests/python/test_,translation.py names.py pitfalls.py values.py bad_input.py)
+READING_PYTHON := $(addprefix tests/python/test_,translation.py names.py pitfalls.py values.py bad_input.py \
+	lost_paths.py)
 PEERS ?= warp-lang jax taichi drjit
 
+NEEDS_MICROMAMBA := command -v micromamba >/dev/null || \
+	{ echo "This needs micromamba on PATH." >&2; exit 1; }
 INSTALL_PACKAGES := PYTHON="$(PYTHON)" sh tools/install_packages.sh
 PIP_INSTALL := $(VENV)/bin/python -m pip install --quiet --disable-pip-version-check
 SITE_PACKAGES = $$($(VENV)/bin/python -c 'import sysconfig; print(sysconfig.get_path("purelib"))')
@@ -52,7 +57,7 @@ DEVICE_FLAG := $(if $(DEVICE),--device "$(DEVICE)")
 .PHONY: test-applications demo test test-c test-python test-interop interop-packages test-install fuzz bench lint lint-python lint-format lint-c \
 	sanitize sanitize-threads sanitize-gpu library package wheel docs \
 	test-matrix test-matrix-slice matrix-packages test-newest newest-packages test-aarch64 c-tests \
-	system-packages test-packages clean
+	test-oldest oldest-packages system-packages test-packages clean
 .NOTPARALLEL:
 
 demo: package $(VENV)/demo.installed $(if $(HAS_DRIVER),$(NVRTC))
@@ -109,11 +114,23 @@ test-newest: c-tests newest-packages
 		--numprocesses $(JOBS) $(or $(ARGS),$(READING_PYTHON))
 
 newest-packages:
-	@command -v micromamba >/dev/null || { echo "This needs micromamba on PATH." >&2; exit 1; }
+	@$(NEEDS_MICROMAMBA)
 	test -d $(NEWEST) || micromamba create --quiet --yes --prefix $(abspath $(NEWEST)) \
 		--channel conda-forge clang python pip
 	$(NEWEST)/bin/python -m pip install --quiet --disable-pip-version-check \
 		numpy mpmath pytest pytest-xdist
+
+test-oldest: c-tests oldest-packages
+	ADJIT_LIBRARY="$(abspath $(BUILD))/libadjit.so" PYTHONPATH="$(abspath bindings/python)" \
+		$(OLDEST)/bin/python -m pytest --device cpu --numprocesses $(JOBS) \
+		$(or $(ARGS),$(READING_PYTHON))
+
+oldest-packages:
+	@$(NEEDS_MICROMAMBA)
+	test -d $(OLDEST) || micromamba create --quiet --yes --prefix $(abspath $(OLDEST)) \
+		--channel conda-forge python=3.10 pip
+	$(OLDEST)/bin/python -m pip install --quiet --disable-pip-version-check \
+		'numpy==1.23.*' mpmath pytest pytest-xdist
 
 test-aarch64: system-packages
 	@$(INSTALL_PACKAGES) gcc-aarch64-linux-gnu libc6-dev-arm64-cross qemu-user

@@ -4,7 +4,6 @@ import copy
 import math
 import pickle
 import statistics
-import sys
 import threading
 import weakref
 
@@ -169,8 +168,7 @@ DROPPING_THE_MARK = {
         )
     },
 }
-if sys.version_info >= (3, 11):
-    ON_THE_HOST |= DROPPING_THE_MARK
+ON_THE_HOST |= DROPPING_THE_MARK
 
 
 def logged(x):

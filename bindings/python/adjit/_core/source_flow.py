@@ -164,8 +164,10 @@ def source_of(code: CodeType) -> Source:
 
 @functools.lru_cache(maxsize=4096)
 def site_of(name: str, code: CodeType, offset: int) -> Site:
-    """Of an instruction. Python 3.10 has no columns, so there it matches no expression."""
+    """Of an instruction."""
     if sys.version_info < (3, 11):
-        return name, -1, -1
+        from adjit._core.source_columns import end_of_instruction
+
+        return (name, *end_of_instruction("".join(linecache.getlines(name)), code, offset))
     _, line, _, column = next(itertools.islice(code.co_positions(), offset // 2, None))
     return name, line or -1, column or -1
