@@ -934,7 +934,7 @@ typedef struct {
     aj_array *count;   /* NULL, or an i32 that says how many triplets count */
 
     /* Outputs (i32) with room for each triplet, or NULL. For compact rows only. */
-    aj_array *order; /* the triplets, slot by slot */
+    aj_array *order; /* the triplets, slot by slot, and then those that are left out */
     aj_array *ends;  /* where those of each slot stop in `order` */
     aj_array *slots; /* the slot of each triplet, or -1 */
 } aj_triplets;

@@ -14,16 +14,24 @@ kernel blend_blocks(alpha: f64, terms: mat<R, C, T>[], keep: f64, values: mat<R,
     blend(values[tid()], T(alpha) * terms[tid()], keep)
 }
 
-// `order` lists the triplets slot by slot, and `ends` says where each slot's stop.
-kernel gather_triplets(order: i32[], ends: i32[], pattern: P, given: mat<R, C, T>[],
-                       values: mat<R, C, T>[]) options(check_bounds=true) {
+func triplet_at(order: i32[], i: i32) { return order[i] }
+func triplet_at(order: bool, i: i32) { return i }
+
+// `order` lists the triplets slot by slot, or is a bool if they come so. `ends` says where each slot's stop.
+kernel gather_triplets(order, ends: i32[], pattern: P, given: mat<R, C, T>[],
+                       values: mat<R, C, T>[]) options(check_bounds=true, simd=false) {
     const Sum = mat<R, C, typeof(_working(T()))>
     let slot = tid()
     var sum = Sum()
     if slot < pattern.offsets[pattern.row_count] {
-        for i in (ends[slot - 1] if slot > 0 else 0)..ends[slot] { sum += Sum(given[order[i]]) }
+        for i in (ends[slot - 1] if slot > 0 else 0)..ends[slot] { sum += Sum(given[triplet_at(order, i)]) }
     }
     values[slot] = mat<R, C, T>(sum)
+}
+
+// A CPU may sort the values first: a loop that only fetches has many cache misses under way at once.
+kernel sort_triplets(order: i32[], given: B[], sorted: B[]) options(check_bounds=true) {
+    sorted[tid()] = given[order[tid()]]
 }
 
 kernel scatter_triplets(rows: i32[], columns: i32[], count: i32[], pattern: P, given: B[],

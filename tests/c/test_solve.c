@@ -52,6 +52,43 @@ static void test_no_kernel_races_or_leaves_its_arrays(void **state)
     check_own_kernels(false);
 }
 
+static void test_threads_sort_many_triplets_without_a_race(void **state)
+{
+    enum {
+        SIDE = 41,
+        COUNT = 11 * (SIDE + 1) * SIDE
+    };
+    static int32_t rows[COUNT];
+    static int32_t columns[COUNT];
+    static int32_t order[COUNT];
+    for (int32_t i = 0; i < COUNT; i++) {
+        rows[i] = SIDE - i % (SIDE + 1);
+        columns[i] = i % SIDE;
+    }
+    aj_sparse matrix;
+    aj_triplets triplets = {sizeof triplets, .rows = integers_of(*state, rows, COUNT),
+                            .columns = integers_of(*state, columns, COUNT),
+                            .order = zeros_of(*state, "i32", COUNT, 0)};
+    assert_ok(aj_sparse_create(*state, "f32", SIDE, SIDE, &matrix));
+    check_own_kernels(true);
+    assert_ok(aj_sparse_assemble(&matrix, &triplets));
+    check_own_kernels(false);
+    assert_ok(aj_sparse_count(&matrix));
+    assert_int_equal(matrix.slots, SIDE * SIDE);
+    aj_sparse_release(&matrix);
+
+    /* The row below the matrix is left out, and comes last. */
+    assert_ok(aj_array_read(triplets.order, order, sizeof order));
+    int64_t last = -1;
+    for (int32_t i = 0; i < COUNT; i++) {
+        int32_t row = rows[order[i]];
+        int64_t key =
+            ((int64_t)row * SIDE + (row < SIDE ? columns[order[i]] : 0)) * COUNT + order[i];
+        assert_true(key > last);
+        last = key;
+    }
+}
+
 static void test_a_gpu_shares_a_long_row_among_threads(void **state)
 {
     enum {
@@ -132,6 +169,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_no_kernel_races_or_leaves_its_arrays),
+        cmocka_unit_test(test_threads_sort_many_triplets_without_a_race),
         cmocka_unit_test(test_a_gpu_shares_a_long_row_among_threads),
         cmocka_unit_test(test_a_solve_has_a_gradient_by_its_triplets),
         cmocka_unit_test(test_maps_broadcast_and_reduce),

@@ -118,6 +118,71 @@ def test_large_indices_and_long_rows(device, shape):
     assert abs(square).max() < 1e-9
 
 
+def places_for(case, count):
+    """A shape, and rows and columns in and around it."""
+    shape = {"widest": (70_000, 2**31 - 2), "one place": (1, 1)}.get(case, (3000, 5000))
+    rows, columns = (rng.choice(rng.integers(-1, side + 1, 900), count) for side in shape)
+    if case == "banded":
+        columns = rows + rng.integers(-2, 3, count)
+    elif case == "one full row":
+        rows[::2] = 1234
+    elif case == "sorted":
+        order = np.lexsort((columns, rows))
+        rows, columns = rows[order], columns[order]
+    return shape, rows, columns
+
+
+@pytest.mark.parametrize(
+    "case", ["scattered", "banded", "one full row", "sorted", "widest", "one place"]
+)
+def test_terms_are_added_in_the_order_given(device, case):
+    count = 70_001
+    shape, rows, columns = places_for(case, count)
+    values = (rng.normal(size=count) * 10 ** rng.uniform(-4, 4, count)).astype(np.float32)
+    values[::7] = 0
+    kept = (rows >= 0) & (rows < shape[0]) & (columns >= 0) & (columns < shape[1]) & (values != 0)
+    keys, slots = np.unique((rows * shape[1] + columns)[kept], return_inverse=True)
+    sums = np.zeros(len(keys), np.float32)
+    np.add.at(sums, slots, values[kept])
+
+    ours = assemble(shape, rows, columns, wp.array(values))
+    assert ours.nnz_sync() == len(keys)
+    offsets = np.searchsorted(keys // shape[1], np.arange(shape[0] + 1))
+    np.testing.assert_array_equal(ours.offsets.numpy(), offsets)
+    np.testing.assert_array_equal(ours.columns.numpy()[: len(keys)], keys % shape[1])
+    np.testing.assert_array_equal(ours.values.numpy()[: len(keys)], sums)
+
+
+def test_values_that_outgrow_the_caches_have_sums_and_derivatives(device):
+    """A CPU first copies them in their order, and so reads those that are left out."""
+    count = 2**20 + 3
+    shape, rows, columns = places_for("banded", count)
+    rows[::5] = -1
+    kept = (rows >= 0) & (rows < shape[0]) & (columns >= 0)
+    terms = np.where(kept, rng.integers(-9, 10, count), np.nan)
+    x = rng.integers(-9, 10, shape[1]).astype(float)
+    expected = np.bincount(rows[kept], terms[kept] * x[columns[kept]], shape[0])
+    values, vector = wp.array(terms, requires_grad=True), wp.array(x)
+
+    np.testing.assert_array_equal(
+        (assemble(shape, rows, columns, values) @ vector).numpy(), expected
+    )
+
+    matrix = sparse.bsr_zeros(*shape, wp.float64)
+    places = wp.array(rows, int), wp.array(columns, int)
+    mapping = sparse.bsr_set_from_triplets(
+        matrix, *places, prune_numerical_zeros=False, build_mapping=True
+    )
+    with wp.ScopedCapture() as capture:
+        sparse.bsr_set_from_mapped_values(matrix, mapping, values)
+    with wp.Tape() as tape:
+        wp.capture_launch(capture.graph)
+        y = matrix @ vector
+    tape.backward(grads={y: wp.ones_like(y)})
+    np.testing.assert_array_equal(y.numpy(), expected)
+    np.testing.assert_array_equal(values.grad.numpy(), np.where(kept, x[columns], 0))
+
+
 @pytest.mark.parametrize("topology", ["compact", "masked", "padded"])
 def test_a_result_may_be_an_operand_in_any_topology(device, topology):
     (a, dense_a), (b, dense_b) = (

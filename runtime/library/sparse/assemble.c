@@ -8,17 +8,35 @@
 #include "support/pool.h"
 
 enum {
-    MOST_BANDS = 8 /* each reads all the triplets' rows */
+    ITEM_BITS = 64,
+    TRIPLETS_PER_BUCKET = 4096, /* and their spare room fit in a core's cache */
+    MOST_BUCKETS = 1024,        /* each is a stream of writes */
+    LEAST_TRIPLETS_PER_THREAD = 8192,
+    THREADS_PER_WORKER = 4,
+
+    /* A copy of the values in their order pays where they are small and outgrow the caches. */
+    MOST_BYTES_OF_SORTED_BLOCK = 16,
+    LEAST_BYTES_OF_SORTED_VALUES = 8 << 20
 };
 
-static own_kernel count_rows = OWN_KERNEL("sparse_pattern.aj", "count_rows");
-static own_kernel fill_rows = OWN_KERNEL("sparse_pattern.aj", "fill_rows");
-static own_kernel sort_rows = OWN_KERNEL("sparse_pattern.aj", "sort_rows");
-static own_kernel place_rows = OWN_KERNEL("sparse_pattern.aj", "place_rows");
-static own_kernel make_keys = OWN_KERNEL("sparse_pattern.aj", "make_keys");
-static own_kernel count_runs = OWN_KERNEL("sparse_pattern.aj", "count_runs");
-static own_kernel place_runs = OWN_KERNEL("sparse_pattern.aj", "place_runs");
-static own_kernel list_slots = OWN_KERNEL("sparse_pattern.aj", "list_slots");
+/* Bits, in the kernels. */
+typedef struct {
+    int32_t row;
+    int32_t column;
+    int32_t triplet;
+} item_bits;
+
+static own_kernel list_keys = OWN_KERNEL("sparse_triplets.aj", "list_keys");
+static own_kernel count_buckets = OWN_KERNEL("sparse_triplets.aj", "count_buckets");
+static own_kernel start_buckets = OWN_KERNEL("sparse_triplets.aj", "start_buckets");
+static own_kernel fill_buckets = OWN_KERNEL("sparse_triplets.aj", "fill_buckets");
+static own_kernel sort_buckets = OWN_KERNEL("sparse_triplets.aj", "sort_buckets");
+static own_kernel place_rows = OWN_KERNEL("sparse_triplets.aj", "place_rows");
+static own_kernel make_keys = OWN_KERNEL("sparse_triplets.aj", "make_keys");
+static own_kernel count_runs = OWN_KERNEL("sparse_triplets.aj", "count_runs");
+static own_kernel place_runs = OWN_KERNEL("sparse_triplets.aj", "place_runs");
+static own_kernel list_slots = OWN_KERNEL("sparse_triplets.aj", "list_slots");
+static own_kernel sort_triplets = OWN_KERNEL("sparse_values.aj", "sort_triplets");
 static own_kernel gather_triplets = OWN_KERNEL("sparse_values.aj", "gather_triplets");
 static own_kernel scatter_triplets = OWN_KERNEL("sparse_values.aj", "scatter_triplets");
 
@@ -30,45 +48,71 @@ static uint32_t bits_for(int64_t largest)
     return bits;
 }
 
-static aj_arg pruned_values(const aj_triplets *given)
+/* For a parameter that takes a bool in the place of an array. */
+static aj_arg array_or_none(aj_array *array)
 {
     static const bool none = false;
-    return given->values && (given->flags & AJ_SPARSE_PRUNE)
-               ? aj_arg_array(given->values)
-               : aj_arg_value("bool", &none, sizeof none);
+    return array ? aj_arg_array(array) : aj_arg_value("bool", &none, sizeof none);
 }
 
-static aj_status sort_by_rows(job *work, aj_sparse *matrix, const aj_triplets *given)
+static aj_arg pruned_values(const aj_triplets *given)
+{
+    return array_or_none(given->flags & AJ_SPARSE_PRUNE ? given->values : NULL);
+}
+
+static int64_t clamped(int64_t value, int64_t least, int64_t most)
+{
+    return value < least ? least : value > most ? most : value;
+}
+
+/* A bucket has a power of two of rows, and no more than an item has bits left for. */
+static item_bits choose_bits(const aj_sparse *matrix, int64_t count)
+{
+    int64_t buckets = clamped(count / TRIPLETS_PER_BUCKET, 1, MOST_BUCKETS);
+    item_bits bits = {.column = (int32_t)bits_for(matrix->columns ? matrix->columns - 1 : 0),
+                      .triplet = (int32_t)bits_for(count ? count - 1 : 0)};
+    while (buckets << bits.row < matrix->rows && bits.row + bits.column + bits.triplet < ITEM_BITS)
+        bits.row++;
+    return bits;
+}
+
+static aj_status sort_in_buckets(job *work, aj_sparse *matrix, const aj_triplets *given)
 {
     int64_t count = given->rows->layout.count;
     int32_t shape[] = {(int32_t)matrix->rows, (int32_t)matrix->columns};
-    aj_array *kept_rows = NULL;
+    item_bits widths = choose_bits(matrix, count);
+    aj_arg bits = aj_arg_value(NULL, &widths, sizeof widths);
+    int64_t buckets = parts_of(matrix->rows, INT64_C(1) << widths.row);
+    int64_t threads = clamped(count / (LEAST_TRIPLETS_PER_THREAD + buckets), 1,
+                              (int64_t)pool_size() * THREADS_PER_WORKER);
+    aj_array *keys = NULL;
     aj_array *cursors = NULL;
-    TRY(job_integers(work, count, false, &kept_rows));
-    TRY(job_integers(work, matrix->rows + 1, true, &cursors));
-    TRY(job_launch(work, &count_rows, count,
+    aj_array *starts = NULL;
+    aj_array *items = NULL;
+    TRY(job_scalars(work, IR_U64, 1, &count, false, &keys));
+    TRY(job_scalars(work, IR_I32, 2, (int64_t[]){threads, buckets + 1}, true, &cursors));
+    TRY(job_integers(work, buckets + 1, false, &starts));
+    TRY(job_scalars(work, IR_U64, 1, &count, false, &items));
+    TRY(job_launch(work, &list_keys, count,
                    OWN_ARGS(aj_arg_array(given->rows), aj_arg_array(given->columns),
                             pruned_values(given), aj_arg_array(given->count),
-                            aj_arg_value(NULL, shape, sizeof shape), aj_arg_array(kept_rows),
-                            aj_arg_array(cursors))));
-    TRY(scan_array(cursors, cursors, false, work->flags));
+                            aj_arg_value(NULL, shape, sizeof shape), bits, aj_arg_int(buckets),
+                            aj_arg_array(keys))));
+    TRY(job_launch(work, &count_buckets, threads,
+                   OWN_ARGS(aj_arg_array(keys), bits, aj_arg_array(cursors))));
+    TRY(job_launch(work, &start_buckets, 1, OWN_ARGS(aj_arg_array(cursors), aj_arg_array(starts))));
+    TRY(job_launch(work, &fill_buckets, threads,
+                   OWN_ARGS(aj_arg_array(keys), bits, aj_arg_array(cursors), aj_arg_array(items))));
 
-    int64_t bands = pool_size() < MOST_BANDS ? pool_size() : MOST_BANDS;
-    aj_array *items = NULL;
     aj_array *counts = NULL;
-    TRY(job_scalars(work, IR_U64, 1, &count, false, &items));
     TRY(job_integers(work, matrix->rows + 1, true, &counts));
-    TRY(job_launch(work, &fill_rows, bands,
-                   OWN_ARGS(aj_arg_array(kept_rows), aj_arg_array(given->columns),
-                            aj_arg_int(parts_of(matrix->rows, bands)), aj_arg_array(cursors),
-                            aj_arg_array(items))));
-    TRY(job_launch(work, &sort_rows, matrix->rows,
-                   OWN_ARGS(aj_arg_array(cursors), aj_arg_array(items), aj_arg_array(counts))));
+    TRY(job_launch(work, &sort_buckets, threads,
+                   OWN_ARGS(aj_arg_array(starts), aj_arg_int(threads), bits, aj_arg_array(items),
+                            aj_arg_array(keys), aj_arg_array(given->order), aj_arg_array(counts))));
     TRY(sparse_lay_out(work, matrix, counts, count, given->flags));
     return job_launch(work, &place_rows, matrix->rows,
-                      OWN_ARGS(aj_arg_array(cursors), aj_arg_array(items), aj_arg_array(counts),
-                               PATTERN(matrix), aj_arg_array(given->order),
-                               aj_arg_array(given->ends)));
+                      OWN_ARGS(aj_arg_array(starts), bits, aj_arg_array(items),
+                               aj_arg_array(counts), PATTERN(matrix), aj_arg_array(given->ends)));
 }
 
 static aj_status sort_by_keys(job *work, aj_sparse *matrix, const aj_triplets *given)
@@ -103,14 +147,35 @@ static aj_status sort_by_keys(job *work, aj_sparse *matrix, const aj_triplets *g
                                aj_arg_array(counts), PATTERN(matrix), aj_arg_array(given->ends)));
 }
 
+static bool waits_on_memory(const job *work, const aj_array *values)
+{
+    int64_t block_bytes = values->type->size;
+    return !job_wants_many_threads(work) && block_bytes <= MOST_BYTES_OF_SORTED_BLOCK &&
+           values->layout.count * block_bytes >= LEAST_BYTES_OF_SORTED_VALUES;
+}
+
 static aj_status gather(job *work, aj_sparse *matrix, const aj_triplets *given)
 {
+    aj_array *order = given->order;
+    aj_array *terms = given->values;
     aj_array *values = NULL;
     TRY(sparse_follow_gradient(matrix, given->values));
     TRY(job_values(work, matrix, &values));
+
+    /* The copy's adjoint would cost more than the copy saves. */
+    bool is_differentiated = false;
+    TRY(modes_differentiate(given->values, &is_differentiated));
+    if (!is_differentiated && waits_on_memory(work, given->values)) {
+        int64_t count = order->layout.count;
+        TRY(job_array(work, given->values->type, 1, &count, false, &terms));
+        TRY(job_launch(
+            work, &sort_triplets, count,
+            OWN_ARGS(aj_arg_array(order), aj_arg_array(given->values), aj_arg_array(terms))));
+        order = NULL;
+    }
     return job_launch(work, &gather_triplets, matrix->slots,
-                      OWN_ARGS(aj_arg_array(given->order), aj_arg_array(given->ends),
-                               PATTERN(matrix), aj_arg_array(given->values), aj_arg_array(values)));
+                      OWN_ARGS(array_or_none(order), aj_arg_array(given->ends), PATTERN(matrix),
+                               aj_arg_array(terms), aj_arg_array(values)));
 }
 
 static aj_status scatter(job *work, aj_sparse *matrix, const aj_triplets *given)
@@ -151,7 +216,7 @@ aj_status sparse_assemble(job *work, aj_sparse *matrix, const aj_triplets *tripl
     if (!(given.flags & AJ_SPARSE_MASKED)) {
         TRY(output_or_temporary(work, count, false, &given.order));
         TRY(output_or_temporary(work, count, false, &given.ends));
-        TRY((job_wants_many_threads(work) ? sort_by_keys : sort_by_rows)(work, matrix, &given));
+        TRY((job_wants_many_threads(work) ? sort_by_keys : sort_in_buckets)(work, matrix, &given));
     }
     if (given.slots) {
         TRY(job_first(work, given.slots, count, &given.slots));
