@@ -239,7 +239,7 @@ def test_what_the_host_computes_is_refused_with_its_line(device, detour):
 @pytest.mark.parametrize(
     "loss_of",
     [
-        lambda x: with_value("scaled", x, 1 / wp.utils.array_sum(x)),
+        lambda x: with_value("scaled", x, np.float32(1) / wp.utils.array_sum(x)),
         lambda x: with_value("scaled", x, float(x[0])),
         lambda x: with_value("along", x, wp.vec3(x[0], 1.0, 2.0) * 2.0),
         lambda x: with_value("along", x, x.view(wp.vec3)[0]),

@@ -167,7 +167,8 @@ def test_an_optimiser_takes_a_generator(device):
         (lambda: wp.set_module_options("fast_math"), "as a dictionary"),
         (lambda: wp.set_module_options({1: 2}), "name is text"),
         (lambda: wp.Module("name", 3), "both as text"),
-        (lambda: wp.array([[1, 2], [3]]), "cannot make an array"),
+        # NumPy 1.23 makes an array of objects, with a warning that it is ragged.
+        (lambda: wp.array([[1, 2], [3]]), r"cannot make an array|matches dtype\('O'\)"),
         (lambda: wp.zeros(3)[::0], "step cannot be zero"),
         (lambda: wp.zeros(3)[0.5:], "a slice needs integers"),
         (lambda: wp.copy(wp.zeros(3), wp.zeros(3), count=1.5), "needs integers"),

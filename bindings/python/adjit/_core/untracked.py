@@ -305,6 +305,10 @@ class HostArray(_Marked, np.ndarray[Any, Any]):
     def dtype(self, dtype: Any) -> None:
         vars(np.ndarray)["dtype"].__set__(self, dtype)
 
+    def _set_dtype(self, dtype: Any) -> None:
+        """What view() calls in the setter's place, from NumPy 2.5 on."""
+        vars(np.ndarray)["_set_dtype"](self, dtype)
+
     def __getitem__(self, key: Any) -> Any:
         part = super().__getitem__(key)
         return part if isinstance(part, np.ndarray) else mark(part, origin_of(self))
