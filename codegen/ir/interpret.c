@@ -24,6 +24,7 @@ typedef struct {
     ir_bits **cells; /* of each local */
     ir_bits *staged; /* carries take their next values all at once */
     uint64_t trips;
+    uint64_t phases;
     interrupt_timer timer;
 } machine;
 
@@ -45,13 +46,26 @@ static ir_bits updated_cell(const machine *m, const ir_inst *inst, ir_bits old)
     return combiner ? ir_evaluate_op(combiner, inst->type, old, operand, 0) : operand;
 }
 
+static void tell_watcher(const machine *m, ir_value v, const char *cell)
+{
+    const ir_inst *inst = ir_at(m->fn, v);
+    ir_value loop = block_loop_around(m->fn, inst->region);
+    ir_access made = {v,
+                      m->thread,
+                      cell,
+                      m->values[inst->arg[1]],
+                      loop ? m->phases : 0,
+                      (int32_t)m->values[loop]};
+    m->watcher(m->watcher_context, &made);
+}
+
 static ir_bits access(const machine *m, ir_value v)
 {
     const ir_inst *inst = ir_at(m->fn, v);
     char *data = m->arguments->roots[inst->root].data;
     char *cell = data + (int64_t)(m->values[inst->arg[0]] + inst->bits);
     if (m->watcher)
-        m->watcher(m->watcher_context, &(ir_access){v, m->thread, cell, m->values[inst->arg[1]]});
+        tell_watcher(m, v, cell);
 
     ir_bits old = inst->op == IR_STORE ? 0 : ir_read_scalar(inst->type, cell);
     if (inst->op != IR_LOAD)
@@ -173,6 +187,7 @@ static ir_value step(machine *m, ir_value v)
     case IR_RULE:
         return inst->link + 1;
     case IR_LOOP:
+        m->phases += block_is_parallel(m->fn, v);
         return start_trip(m, v, 0, true);
     case IR_END:
         if (ir_at(m->fn, inst->link)->op != IR_LOOP)

@@ -13,6 +13,10 @@ typedef struct {
     const int32_t *thread;
     const void *cell;
     ir_bits operand; /* what a write is given */
+
+    /* Counts the parallel loops of blocks as they start. It is 0 outside them. */
+    uint64_t phase;
+    int32_t trip; /* of that loop */
 } ir_access;
 
 /* Called before each access to an array. It may raise, which ends the run. */

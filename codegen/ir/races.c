@@ -8,6 +8,7 @@
 
 enum {
     FIRST_CAPACITY = 1024,
+    WHOLE_BLOCK = -1,
     THREAD_TEXT = 64,
     OTHER_LINE_TEXT = 1536
 };
@@ -24,24 +25,32 @@ static const char *const verbs[KIND_COUNT] = {"reads", "writes", "atomically upd
 typedef struct {
     ir_value site; /* 0 if there has been none */
     int32_t thread[AJ_MAX_DIMS];
+    int32_t in_block; /* the thread's number there, or WHOLE_BLOCK */
 } visit;
 
 /* Threads run one after another, so a cell's first visit of each kind stands for all before. */
 typedef struct {
     const void *cell;
+    uint64_t phase; /* that it holds for */
     visit first[KIND_COUNT];
     ir_bits stored;
     bool stores_differ;
 } history;
 
 typedef struct {
-    const ir_func *fn;
     history *cells; /* open addressing */
     size_t count;
     size_t capacity;
+} histories;
+
+/* The threads of a block race only within one phase, since each ends with a barrier. */
+typedef struct {
+    const ir_func *fn;
+    histories of_launch;
+    histories of_phase;
 } detector;
 
-static history *find_slot(const detector *d, const void *cell)
+static history *find_slot(const histories *d, const void *cell)
 {
     const uint64_t golden_ratio = 0x9E3779B97F4A7C15U;
     size_t slot = (((uintptr_t)cell * golden_ratio) >> 24) & (d->capacity - 1);
@@ -50,9 +59,9 @@ static history *find_slot(const detector *d, const void *cell)
     return &d->cells[slot];
 }
 
-static void grow(detector *d)
+static void grow(histories *d)
 {
-    detector larger = *d;
+    histories larger = *d;
     larger.capacity = d->capacity ? 2 * d->capacity : FIRST_CAPACITY;
     larger.cells = mem_alloc(larger.capacity * sizeof(history));
     if (!larger.cells)
@@ -65,13 +74,14 @@ static void grow(detector *d)
     *d = larger;
 }
 
-static history *history_of(detector *d, const void *cell)
+static history *history_of(histories *d, const void *cell, uint64_t phase)
 {
     if (2 * d->count >= d->capacity)
         grow(d);
     history *slot = find_slot(d, cell);
     d->count += !slot->cell;
-    slot->cell = cell;
+    if (!slot->cell || slot->phase != phase)
+        *slot = (history){.cell = cell, .phase = phase};
     return slot;
 }
 
@@ -92,7 +102,10 @@ static void describe(const ir_func *fn, const visit *who, const char *lead, cons
             snprintf(thread + length, sizeof thread - (size_t)length, ", %d", who->thread[axis]);
 
     const ir_inst *inst = ir_at(fn, who->site);
-    set_error(inst->loc, "%s thread (%s) %s an element of '%s'%s", lead, thread,
+    char member[THREAD_TEXT] = "";
+    if (who->in_block != WHOLE_BLOCK)
+        (void)snprintf(member, sizeof member, " %d of block", who->in_block);
+    set_error(inst->loc, "%s thread%s (%s) %s an element of '%s'%s", lead, member, thread,
               verbs[kind_of(inst)], fn->roots.items[inst->root].name, rest);
 }
 
@@ -107,16 +120,15 @@ _Noreturn static void report(const ir_func *fn, const visit *earlier, const visi
                 aj_last_error(), second_half, fn->name);
 }
 
-static void watch(void *context, const ir_access *access)
+static bool is_same_thread(const visit *a, const visit *b)
 {
-    detector *d = context;
-    const ir_inst *inst = ir_at(d->fn, access->site);
-    if (d->fn->roots.items[inst->root].constant)
-        return;
+    return a->in_block == b->in_block && memcmp(a->thread, b->thread, sizeof a->thread) == 0;
+}
 
-    history *past = history_of(d, access->cell);
-    access_kind kind = kind_of(inst);
-    visit now = {.site = access->site};
+static void add_visit(const ir_func *fn, history *past, const ir_access *access, int32_t in_block)
+{
+    access_kind kind = kind_of(ir_at(fn, access->site));
+    visit now = {.site = access->site, .in_block = in_block};
     memcpy(now.thread, access->thread, sizeof now.thread);
     if (kind == STORE) {
         past->stores_differ |= past->first[STORE].site && past->stored != access->operand;
@@ -126,18 +138,29 @@ static void watch(void *context, const ir_access *access)
     for (access_kind other = READ; other < KIND_COUNT; other++) {
         const visit *earlier = &past->first[other];
         bool conflicts = other != kind || (kind == STORE && past->stores_differ);
-        if (conflicts && earlier->site &&
-            memcmp(earlier->thread, now.thread, sizeof now.thread) != 0)
-            report(d->fn, earlier, &now);
+        if (conflicts && earlier->site && !is_same_thread(earlier, &now))
+            report(fn, earlier, &now);
     }
     if (!past->first[kind].site)
         past->first[kind] = now;
+}
+
+static void watch(void *context, const ir_access *access)
+{
+    detector *d = context;
+    if (d->fn->roots.items[ir_at(d->fn, access->site)->root].constant)
+        return;
+    add_visit(d->fn, history_of(&d->of_launch, access->cell, 0), access, WHOLE_BLOCK);
+    if (access->phase)
+        add_visit(d->fn, history_of(&d->of_phase, access->cell, access->phase), access,
+                  access->trip);
 }
 
 aj_status ir_check_races(const ir_func *fn, const ir_arguments *arguments, ir_fault *fault)
 {
     detector d = {.fn = fn};
     aj_status status = ir_interpret_watched(fn, arguments, fault, watch, &d);
-    mem_free(d.cells);
+    mem_free(d.of_launch.cells);
+    mem_free(d.of_phase.cells);
     return status;
 }

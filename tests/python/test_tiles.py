@@ -331,6 +331,27 @@ def test_check_races_finds_blocks_that_store_to_one_place(device):
         wp.launch_tiled(collide, dim=[2], inputs=[wp.zeros(4, dtype=int)], block_dim=32)
 
 
+def shifting(waits):
+    @wp.kernel
+    def shift(x: wp.array[float], y: wp.array[float]):
+        _, thread = wp.tid()
+        x[thread] = wp.tile_sum(wp.tile(1.0))[0] + float(thread)
+        if wp.static(waits):
+            wp.block_barrier()
+        y[thread] = x[31 - thread]
+
+    return shift
+
+
+def test_check_races_finds_threads_of_a_block_that_lack_a_barrier(device):
+    x, y = wp.zeros(32), wp.zeros(32)
+    with option("check_races", True):
+        with pytest.raises(wp.Error, match=r"(?s)thread 16 of block \(0\) .*thread 15 of block"):
+            wp.launch_tiled(shifting(False), 1, [x, y], block_dim=32)
+        wp.launch_tiled(shifting(True), 1, [x, y], block_dim=32)
+    assert y.numpy().tolist() == list(range(63, 31, -1))
+
+
 @wp.kernel
 def square(x: wp.array2d[float], y: wp.array2d[float]):
     a = wp.tile_load(x, shape=(16, 16))
