@@ -93,7 +93,7 @@ test-applications: package $(VENV)/test.installed $(APPLICATIONS) $(NVRTC)
 
 # Without what they depend on, since that includes Warp.
 $(APPLICATIONS): | $(VENV)/created
-	$(PIP_INSTALL) --no-deps --target $@ mujoco-warp==4.1.0 mujoco-core==4.1.0 \
+	$(PIP_INSTALL) --no-deps --target $@ mujoco-warp==4.1.0 mujoco-core==4.1.0 newton==1.9.0 \
 		absl-py etils fsspec importlib_resources typing_extensions zipp
 
 test-matrix: matrix-packages c-tests package $(VENV)/test.installed

@@ -12,6 +12,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.large import cpu_seconds
 from benchmarks.peers import ADJIT
 from benchmarks.report import Cell, Column, Table
 from benchmarks.settings import Settings, run_as
@@ -106,13 +107,17 @@ def time_first_step(device: str) -> Cell:
 
 
 def time_gradient(settings: Settings) -> list[Cell]:
-    """The steps alone, and with the gradient of the last heights by the controls."""
+    """The steps alone, and with the gradient of the last heights by the controls.
+
+    Then the wall and CPU time of the first gradient. The capture has compiled the steps by then, so
+    that is the time to compile their adjoints, if the caches have none.
+    """
     worlds = Worlds(TAPED_WORLDS, settings.device)
-    wp, steps = worlds.wp, TAPED_STEPS
+    wp = worlds.wp
     worlds.capture()
     controls = wp.clone(worlds.d.ctrl, requires_grad=True)
 
-    def differentiate() -> None:
+    def differentiate(steps: int) -> None:
         controls.grad.zero_()
         with wp.Tape(force_backward=True) as tape:
             wp.copy(worlds.d.ctrl, controls)
@@ -122,18 +127,19 @@ def time_gradient(settings: Settings) -> list[Cell]:
         tape.backward(loss)
         wp.synchronize()
 
-    plain = measure(lambda: worlds.advance(steps), worlds.reset, 0)
-    taped = measure(differentiate, worlds.reset, 0)
-
     # Over many steps the two engines' contacts part ways, so a short run is checked.
-    steps = STEPS
-    worlds.reset()
-    differentiate()
+    start, cpu_start = time.perf_counter(), cpu_seconds()
+    differentiate(STEPS)
+    first = time.perf_counter() - start, cpu_seconds() - cpu_start
     gradient = controls.grad.numpy()[0].astype(np.float64)
     nudge = 1e-6 * gradient / np.linalg.norm(gradient)
-    change = worlds.in_c(0, steps, nudge)[2] - worlds.in_c(0, steps, -nudge)[2]
+    change = worlds.in_c(0, STEPS, nudge)[2] - worlds.in_c(0, STEPS, -nudge)[2]
     is_right = bool(abs(change / (2 * gradient @ nudge) - 1) < 1e-2)
-    return [Cell(plain, True), Cell(taped, is_right)]
+
+    plain = measure(lambda: worlds.advance(TAPED_STEPS), worlds.reset, 0)
+    taped = measure(lambda: differentiate(TAPED_STEPS), worlds.reset, 0)
+    compiling = [Cell(Figure(seconds, 0), is_right) for seconds in first]
+    return [Cell(plain, True), Cell(taped, is_right), *compiling]
 
 
 def section(settings: Settings) -> list[Table]:
@@ -156,10 +162,16 @@ def section(settings: Settings) -> list[Table]:
                 or Cell()
                 for row, (count, variables) in cases.items()
             }
+            if peer is ADJIT:
+                gradient = run_as(peer, "humanoid.time_gradient", settings, **caches)
     if settings.device == "cpu":
         in_c = run_as(ADJIT, "humanoid.time_c_engine", 256, settings)
         steps["MuJoCo's C engine"] = {"256 worlds, one thread": in_c or Cell()}
-    plain, taped = run_as(ADJIT, "humanoid.time_gradient", settings) or [Cell(), Cell()]
+    plain, taped, compiling, compiling_cpu = gradient or [Cell()] * 4
+    starts[ADJIT.title] |= {
+        "then compiling the adjoints": compiling,
+        "the same in CPU time": compiling_cpu,
+    }
     row = f"{TAPED_STEPS} steps of {TAPED_WORLDS} worlds"
     return [
         Table("The humanoid: 1,000 steps of a world", "ms", steps),

@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from benchmarks import assorted, assorted_problems, report, workloads
+from benchmarks import assorted, assorted_problems, humanoid, narrow_phase, report, workloads
 from benchmarks.report import Cell, Table
 from benchmarks.timing import Figure
 from benchmarks.worker import CHECKOUT
@@ -32,6 +32,15 @@ def test_every_section_runs_and_is_right(device, tmp_path):
     ):
         assert row in finished.stdout
     assert "pendulum, backward" in (tmp_path / "chart.svg").read_text()
+
+
+@pytest.mark.parametrize(
+    ("section", "package"), [(humanoid.section, "mujoco_warp"), (narrow_phase.section, "newton")]
+)
+def test_a_section_says_which_package_it_lacks(monkeypatch, capsys, section, package):
+    monkeypatch.setitem(sys.modules, package, None)
+    assert section(None) == []
+    assert f"no {package}" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("factor", "is_right"), [(1, True), (1.05, False), (np.nan, False)])
