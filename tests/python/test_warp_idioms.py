@@ -226,3 +226,48 @@ def test_a_lambda_becomes_a_function(device):
     wp.launch(check, 2, [wp.vec2(3), out])
     assert out.list() == [False, True]
     assert [wp.types.type_repr(each) for each in (float, wp.vec3)] == ["float32", "vec3f"]
+
+
+@wp.kernel
+def square_of(x: wp.array[float], y: wp.array[float]):
+    y[wp.tid()] = x[wp.tid()] * x[wp.tid()]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_marked_write_after_a_marked_read_spoils_no_gradient(device):
+    x, y = wp.array([3.0], float, requires_grad=True), wp.zeros(1, requires_grad=True)
+    with wp.Tape() as tape:
+        x.mark_read()
+        y.mark_write()
+        wp.launch(square_of, 1, [x, y], record_tape=False)
+        tape.record_func(lambda: x.grad.assign(2 * x.numpy() * y.grad.numpy()), [x, y])
+    x.mark_write(operation="a fill", filename=__file__, lineno=1)
+    x.fill_(5.0)
+    x.mark_init()
+    tape.backward(y)
+    assert x.grad.list() == [6.0]
+
+
+def test_the_layout_of_a_struct_is_a_dict_that_numpy_takes(device):
+    @wp.struct
+    class Inner:
+        flag: wp.uint8
+
+    @wp.struct
+    class Outer:
+        inner: Inner
+        turn: wp.mat22d
+        count: wp.int16
+
+    layout = Outer.numpy_dtype()
+    assert layout == {
+        "names": ["inner", "turn", "count"],
+        "formats": [Inner().numpy_dtype(), "(2, 2)<f8", "<i2"],
+        "offsets": [0, 8, 40],
+        "itemsize": 48,
+    }
+    host = np.array([Outer(Inner(7), wp.mat22d(1, 2, 3, 4), -5).numpy_value()], layout)
+    copied = wp.array(host, Outer)
+    assert copied.numpy().dtype == layout
+    [back] = copied.list()
+    assert (back.inner.flag, back.turn[1, 0], back.count) == (7, 3, -5)

@@ -499,6 +499,15 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
             raise ArgumentError("cptr() needs a contiguous array on the CPU")
         return self.numpy().reshape(self.size, *self.dtype._shape_).view(np.recarray)
 
+    def mark_init(self) -> None:
+        """Has no effect, like mark_read() and mark_write()."""
+
+    def mark_read(self) -> None:
+        """Has no effect: a tape knows what its launches and recorded functions read."""
+
+    def mark_write(self, **where: Any) -> None:
+        """Has no effect: a tape keeps the values that a write replaces, so no warning is due."""
+
     def zero_(self) -> None:
         """Set every element to zero."""
         check(lib.aj_array_fill(self._array_handle, None, 0))

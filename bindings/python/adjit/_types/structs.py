@@ -66,9 +66,15 @@ class StructValue(Value):
         return f"{type(self).__name__}({fields})"
 
     @classmethod
-    def numpy_dtype(cls) -> np.dtype[Any]:
-        """The structured dtype with this layout."""
-        return cls._numpy_
+    def numpy_dtype(cls) -> dict[str, Any]:
+        """The `names`, `formats`, `offsets` and `itemsize`, which NumPy takes as a dtype."""
+        fields: Any = cls._numpy_.fields
+        return {
+            "names": list(cls._fields_),
+            "formats": [fields[name][0] for name in cls._fields_],
+            "offsets": [fields[name][1] for name in cls._fields_],
+            "itemsize": cls._numpy_.itemsize,
+        }
 
     def numpy_value(self) -> tuple[Any, ...]:
         """The fields, as NumPy takes them for numpy_dtype()."""
