@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any, TypeAlias
 
 from adjit._arrays.array import allocate, array, require_array
+from adjit._arrays.copying import clone
 from adjit._core import untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import UNINITIALIZED, check, create, lib
@@ -14,7 +15,7 @@ from adjit._devices.device import Device, DeviceLike, get_device
 from adjit._types.annotations import element_type
 from adjit._types.composites import vector
 from adjit.optim._native import Operator
-from adjit.sparse import BsrMatrix, bsr_copy, bsr_mv, bsr_transposed
+from adjit.sparse import BsrMatrix, bsr_assign, bsr_copy, bsr_mv, bsr_set_transpose, bsr_transposed
 from adjit.sparse._matrix import BsrExpression, count_of, new_matrix, parts_of
 
 MatrixLike: TypeAlias = "LinearOperator | BsrExpression | array"
@@ -27,6 +28,8 @@ _JACOBI_KINDS = {
     "block_jacobi_sequential": 3,
     "block_jacobi_tile": 3,
 }
+
+_WIDEST_ROW = 32  # of aj_inverse_factor()
 
 
 class LinearOperator:
@@ -85,6 +88,7 @@ class LinearOperator:
 
 def _apply_matrix(matrix: Any, x: array, y: array, z: array, alpha: Any, beta: Any) -> None:
     if beta and z is not y:
+        x = clone(x) if x is z else x
         z.assign(y)
     if isinstance(matrix, array):
         handles = z._array_handle, matrix._array_handle, x._array_handle
@@ -114,19 +118,49 @@ def aslinearoperator(
 class FSAI(LinearOperator):
     """A factorised sparse approximate inverse, G' G, of a symmetric, positive definite matrix.
 
-    A row of `G` has the `max_row_size` strongest scalars of that row's lower triangle.
+    A row of `G` has the `max_row_size` strongest scalars of that row's lower triangle, and at most
+    32. The other parameters have no effect.
     """
 
     _is_capturable = True
 
-    def __init__(self, A: BsrMatrix[Any], max_row_size: int = 8) -> None:
+    def __init__(
+        self,
+        A: BsrMatrix[Any],
+        max_row_size: int = 8,
+        kap_tolerance: float = 1e-3,
+        pivot_floor: float | None = None,
+        factor_dtype: Any = None,
+        reuse_pattern: bool = False,
+        max_step_size: int = 1,
+        regularize_refit: bool = False,
+        validate_topology: bool = True,
+        defer_pattern: bool = False,
+    ) -> None:
+        self._row_size = min(count_of(max_row_size, "max_row_size"), _WIDEST_ROW)
+        self.G = self._factor(A)
+        self.GT = bsr_transposed(self.G)
+        self.source = A
+        super().__init__(A.shape, A.dtype, A.device, partial(_apply_factors, self.G, self.GT))
+
+    def _factor(self, A: BsrMatrix[Any]) -> BsrMatrix[Any]:
         source = parts_of(A, "`A`")[0]
         source = source if source is A else bsr_copy(A)
-        size = count_of(max_row_size, "max_row_size")
-        factor = partial(lib.aj_inverse_factor, source._packed(), size)
-        self.G = new_matrix(A.scalar_type, A.device, factor)
-        self.GT = bsr_transposed(self.G)
-        super().__init__(A.shape, A.dtype, A.device, partial(_apply_factors, self.G, self.GT))
+        factor = partial(lib.aj_inverse_factor, source._packed(), self._row_size)
+        return new_matrix(A.scalar_type, A.device, factor)
+
+    def update(self, A: BsrMatrix[Any] | None = None) -> FSAI:
+        """Factorise `A`, or `source` as it is now. `G` keeps its arrays, so graphs see that."""
+        A = self.source if A is None else A
+        factor = self._factor(A)
+        if (A.shape, A.scalar_type, A.device) != (self.shape, self.scalar_type, self.device):
+            raise ArgumentError(
+                "an update needs the shape, scalar type and device of the first matrix"
+            )
+        bsr_assign(self.G, factor)
+        bsr_set_transpose(self.GT, self.G)
+        self.source = A
+        return self
 
 
 def _apply_factors(G: Any, GT: Any, x: array, y: array, z: array, alpha: Any, beta: Any) -> None:
