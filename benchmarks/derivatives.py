@@ -16,6 +16,7 @@ from benchmarks.timing import Figure, measure
 from benchmarks.workloads import SUM_TOLERANCE
 
 STEP = 2e-3  # of the differences of float32 gradients
+DIRECTIONS = 4
 
 
 @wp.kernel
@@ -75,7 +76,7 @@ class Workload:
     def upload(self, parts: list[Array]) -> list[Any]:
         return [wp.array(v, dtype=x.dtype) for v, x in zip(parts, self.inputs, strict=True)]
 
-    def tangent_cells(self) -> tuple[Cell, Cell]:
+    def tangent_cells(self) -> tuple[Cell, Cell, Cell]:
         """The tangent along the adjoint's gradient, times the seed, is that gradient's square."""
         self.run.reset_backward()
         self.run.backward()
@@ -86,8 +87,16 @@ class Workload:
         pushed, (_, tangent) = self.time(
             lambda: wp.autograd.jvp(self.output, self.inputs, tangents)
         )
-        ratio = inner([tangent.numpy()], [self.run.seed.numpy()]) / inner(direction, direction)
-        return Cell(plain, True), Cell(pushed, abs(ratio - 1) <= SUM_TOLERANCE)
+        several, (_, results) = self.time(
+            lambda: wp.autograd.jvps(self.output, self.inputs, [tangents] * DIRECTIONS)
+        )
+
+        def is_right(result: Any) -> bool:
+            ratio = inner([result.numpy()], [self.run.seed.numpy()]) / inner(direction, direction)
+            return abs(ratio - 1) <= SUM_TOLERANCE
+
+        all_right = all(map(is_right, results))
+        return Cell(plain, True), Cell(pushed, is_right(tangent)), Cell(several, all_right)
 
     def gradient_at(self, point: list[Array]) -> list[Array]:
         for array, values in zip(self.inputs, point, strict=True):
@@ -133,7 +142,8 @@ def section(settings: Settings) -> list[Table]:
             for i, title in enumerate(titles)
         }
 
+    tangents = columns(0, "forward", "with its tangent", f"with {DIRECTIONS} tangents")
     return [
-        Table("Tangents", "ms", columns(0, "forward", "with its tangent"), with_mean=True),
-        Table("Hessian products", "ms", columns(2, "gradient", "product"), with_mean=True),
+        Table("Tangents", "ms", tangents, with_mean=True),
+        Table("Hessian products", "ms", columns(3, "gradient", "product"), with_mean=True),
     ]

@@ -85,7 +85,7 @@ typedef struct {
  * and a root is `differentiated` if it has a tangent. With `cut`, all that is written is constant.
  * Fails with AJ_ERR_GRADIENT if no tangent can be right. */
 aj_status codegen_tangent(arena *memory, const ir_func *marked, const ir_facts *facts, bool cut,
-                          tangent_code *out);
+                          uint32_t directions, tangent_code *out);
 
 /* A test, made at launch, of which bounds checks cannot fail. */
 typedef struct range_test range_test;

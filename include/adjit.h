@@ -754,6 +754,14 @@ AJ_API aj_status aj_array_set_tangent(aj_array *array, aj_array *tangent);
  * until then may change when they do. */
 AJ_API aj_status aj_array_get_tangent(aj_array *array, aj_array **out);
 
+#define AJ_MAX_DIRECTIONS 32
+
+/* The same with a tangent for each of several directions, which are numbered from 0. Each launch
+ * computes its values once, and all their tangents beside them. The calls above use direction 0. */
+AJ_API aj_status aj_forward_begin_along(size_t directions);
+AJ_API aj_status aj_array_set_tangent_along(aj_array *array, size_t direction, aj_array *tangent);
+AJ_API aj_status aj_array_get_tangent_along(aj_array *array, size_t direction, aj_array **out);
+
 typedef aj_status (*aj_loss_callback)(void *context, aj_array **loss);
 
 /* Gives, for each of `count` inputs, its part of the Hessian of a loss times `vectors`. `function`

@@ -33,6 +33,11 @@ int32_t find_root(const ir_func *fn, ir_root_role role, int32_t source)
 
 void require_root(ir_func *fn, ir_root_role role, int32_t source)
 {
+    require_roots(fn, role, source, 1);
+}
+
+void require_roots(ir_func *fn, ir_root_role role, int32_t source, uint32_t directions)
+{
     if (find_root(fn, role, source) != IR_NO_ROOT)
         return;
 
@@ -50,13 +55,19 @@ void require_root(ir_func *fn, ir_root_role role, int32_t source)
             raise_status(status);
         root.element_size = root.element->size;
     }
-    ir_add_root(fn, root);
+    for (uint32_t direction = 0; direction < directions; direction++)
+        ir_add_root(fn, root);
 }
 
 ir_value address_in(ir_func *fn, ir_root_role role, ir_value address)
 {
+    return address_along(fn, role, 0, address);
+}
+
+ir_value address_along(ir_func *fn, ir_root_role role, uint32_t direction, ir_value address)
+{
     ir_inst element = *ir_at(fn, address);
-    element.root = find_root(fn, role, element.root);
+    element.root = find_root(fn, role, element.root) + (int32_t)direction;
     return ir_emit(fn, element);
 }
 

@@ -12,6 +12,10 @@ void require_root(ir_func *fn, ir_root_role role, int32_t source);
 /* The same element as `address`, in the array that has this role for its root. */
 ir_value address_in(ir_func *fn, ir_root_role role, ir_value address);
 
+/* The same two for a role that has a root for each direction of forward mode, all in a row. */
+void require_roots(ir_func *fn, ir_root_role role, int32_t source, uint32_t directions);
+ir_value address_along(ir_func *fn, ir_root_role role, uint32_t direction, ir_value address);
+
 static inline bool role_is_log(ir_root_role role)
 {
     return role == IR_ROOT_LOG || role == IR_ROOT_POOL;

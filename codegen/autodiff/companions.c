@@ -4,15 +4,21 @@
 typedef struct {
     ir_value first;
     ir_value last;
-    ir_value *variables; /* 0 for those that need none */
+    ir_value *variables; /* `count` for each join; 0 for those that need none */
 } joins;
+
+static ir_value *variables_of(const companions *c, const joins *of, ir_value join)
+{
+    return &of->variables[(size_t)(join - of->first) * c->count];
+}
 
 static joins declare_joins(const companions *c, ir_value first, ir_value last)
 {
-    joins made = {first, last, NEW_ARRAY(c->r->to->memory, ir_value, last - first)};
+    joins made = {first, last,
+                  NEW_ARRAY(c->r->to->memory, ir_value, (size_t)(last - first) * c->count)};
     for (ir_value v = first; v < last; v++) {
-        if (c->needs_one(c->context, v))
-            made.variables[v - first] = ir_local(c->r->to, ir_type_of(c->r->from, v), 1);
+        for (uint32_t which = 0; which < c->count && c->needs_one(c->context, v); which++)
+            variables_of(c, &made, v)[which] = ir_local(c->r->to, ir_type_of(c->r->from, v), 1);
     }
     return made;
 }
@@ -20,17 +26,19 @@ static joins declare_joins(const companions *c, ir_value first, ir_value last)
 static void set_joins(const companions *c, const joins *of, int operand)
 {
     for (ir_value v = of->first; v < of->last; v++) {
-        ir_value variable = of->variables[v - of->first];
-        if (variable)
-            ir_set(c->r->to, variable, c->get(c->context, ir_at(c->r->from, v)->arg[operand]));
+        const ir_value *variables = variables_of(c, of, v);
+        ir_value source = ir_at(c->r->from, v)->arg[operand];
+        for (uint32_t which = 0; which < c->count && variables[which]; which++)
+            ir_set(c->r->to, variables[which], c->get(c->context, which, source));
     }
 }
 
 static void get_joins(const companions *c, const joins *of)
 {
     for (ir_value v = of->first; v < of->last; v++) {
-        ir_value variable = of->variables[v - of->first];
-        c->of[v] = variable ? ir_get(c->r->to, variable) : 0;
+        const ir_value *variables = variables_of(c, of, v);
+        for (uint32_t which = 0; which < c->count; which++)
+            c->of[which][v] = variables[which] ? ir_get(c->r->to, variables[which]) : 0;
     }
 }
 
@@ -65,8 +73,10 @@ static void copy_loop(const companions *c, ir_value loop)
     set_joins(c, &carries, 1);
     rewrite_range(c->r, end, after);
     get_joins(c, &carries);
-    for (ir_value result = end + 1; result < after; result++)
-        c->of[result] = c->of[ir_at(from, result)->arg[0]];
+    for (ir_value result = end + 1; result < after; result++) {
+        for (uint32_t which = 0; which < c->count; which++)
+            c->of[which][result] = c->of[which][ir_at(from, result)->arg[0]];
+    }
 }
 
 void copy_with_companions(const companions *c, ir_value first, ir_value last)

@@ -13,6 +13,7 @@ typedef struct {
     const ir_func *marked;
     const ir_facts *facts;
     activity_mode mode;
+    uint32_t directions;
     tangent_code *out;
 } job;
 
@@ -42,23 +43,24 @@ static void derive_tangent(void *context)
     activity a = analyse_activity(scratch, fn, NULL, j->mode);
     if (check_differentiable(scratch, &a) != AJ_OK)
         raise_status(AJ_ERR_GRADIENT);
-    require_tangent_roots(fn, &a);
-    const ir_func *result = finish(j, "forward mode", tangent_function(scratch, &a));
+    require_tangent_roots(fn, &a, j->directions);
+    const ir_func *result = finish(j, "forward mode", tangent_function(scratch, &a, j->directions));
     if (!writes_a_tangent(result))
         return;
 
     const ir_func **settling = NEW_ARRAY(j->lasting, const ir_func *, root_count);
     for (uint32_t i = 0; i < root_count; i++) {
-        const ir_func *means = settle_ties(scratch, &a, (int32_t)i);
+        const ir_func *means = settle_ties(scratch, &a, (int32_t)i, j->directions);
         settling[i] = means ? finish(j, "settling ties", means) : NULL;
     }
     *j->out = (tangent_code){result, settling};
 }
 
 aj_status codegen_tangent(arena *memory, const ir_func *marked, const ir_facts *facts, bool cut,
-                          tangent_code *out)
+                          uint32_t directions, tangent_code *out)
 {
-    job j = {.lasting = memory, .marked = marked, .facts = facts, .out = out};
+    job j = {
+        .lasting = memory, .marked = marked, .facts = facts, .directions = directions, .out = out};
     j.mode = cut ? ACTIVITY_TANGENT_CUT : ACTIVITY_TANGENT;
     *out = (tangent_code){0};
     aj_status status = attempt(derive_tangent, &j);

@@ -181,8 +181,8 @@ static void hessian_column(const hessian *h, ir_value column, ir_value *entries)
     activity a = analyse_activity(memory, fn, moves, ACTIVITY_TANGENT);
     if (check_differentiable(memory, &a) != AJ_OK)
         raise_status(AJ_ERR_GRADIENT);
-    require_tangent_roots(fn, &a);
-    fn = pass_dce(memory, pass_promote(memory, tangent_function(memory, &a)));
+    require_tangent_roots(fn, &a, 1);
+    fn = pass_dce(memory, pass_promote(memory, tangent_function(memory, &a, 1)));
     int32_t gradients = find_root(fn, IR_ROOT_PARAM_GRADIENT, IR_NO_ROOT);
     splice(caller, fn, h->inputs, find_root(fn, IR_ROOT_TANGENT, gradients), entries, h->size);
 }

@@ -16,6 +16,17 @@ ir_value get_tangent(tangent_sweep *ts, ir_value value)
     return tangent ? tangent : ir_real(ts->r.to, ir_type_of(ts->r.from, value), 0);
 }
 
+ir_value tangent_address(tangent_sweep *ts, ir_value address)
+{
+    return address_along(ts->r.to, IR_ROOT_TANGENT, ts->direction, address);
+}
+
+static void turn_to(tangent_sweep *ts, uint32_t direction)
+{
+    ts->direction = direction;
+    ts->tangent = ts->tangents[direction];
+}
+
 /* ------------------------------------------------------------------------------------- values */
 
 static ir_value push_arithmetic(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
@@ -65,7 +76,7 @@ static ir_value push_masked(tangent_sweep *ts, const ir_inst *inst)
 
 static ir_value load_tangent(tangent_sweep *ts, const ir_inst *load)
 {
-    ir_value cell = address_in(ts->r.to, IR_ROOT_TANGENT, ts->r.map[load->arg[0]]);
+    ir_value cell = tangent_address(ts, ts->r.map[load->arg[0]]);
     return ir_load(ts->r.to, load->type, cell, (uint32_t)load->bits);
 }
 
@@ -140,7 +151,7 @@ static void push_write(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
         (adds && !is_moving))
         return;
 
-    ir_value cell = address_in(fn, IR_ROOT_TANGENT, mapped->arg[0]);
+    ir_value cell = tangent_address(ts, mapped->arg[0]);
     ir_value tangent = is_moving ? ts->tangent[inst->arg[1]] : ir_constant(fn, inst->type, 0);
     if (is_logged)
         tangent = push_bits(ts, inst->arg[1]);
@@ -149,7 +160,7 @@ static void push_write(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
     else if (inst->op == IR_STORE || inst->op == IR_ATOMIC_EXCHANGE)
         ts->tangent[v] = ir_write(fn, inst->op, cell, offset, tangent);
     else if (ts->activity->has_adjoint[v])
-        offer_tangent(fn, ts->r.map[v], tangent);
+        offer_tangent(fn, ts->r.map[v], ts->direction, tangent);
 }
 
 static void push_product(tangent_sweep *ts, const ir_inst *product, const ir_inst *mapped)
@@ -165,12 +176,9 @@ static void push_product(tangent_sweep *ts, const ir_inst *product, const ir_ins
     }
 }
 
-static void push_instruction(tangent_sweep *ts, ir_value v)
+static void push_direction(tangent_sweep *ts, ir_value v)
 {
     const ir_inst *inst = ir_at(ts->r.from, v);
-    if (inst->op == IR_PRINT && ts->is_rehearsed)
-        return;
-    rewrite_copy(&ts->r, v);
     ir_inst mapped = rewrite_operands(&ts->r, v);
     if (ir_usage_of(inst->op) & IR_WRITES)
         push_write(ts, v, &mapped);
@@ -182,6 +190,18 @@ static void push_instruction(tangent_sweep *ts, ir_value v)
     ts->tangent[v] = is_active(ts->activity, v) ? push_value(ts, v, &mapped) : 0;
 }
 
+/* The directions share the value and its partials, since the builder merges equal values. */
+static void push_instruction(tangent_sweep *ts, ir_value v)
+{
+    if (ir_at(ts->r.from, v)->op == IR_PRINT && ts->is_rehearsed)
+        return;
+    rewrite_copy(&ts->r, v);
+    for (uint32_t direction = 0; direction < ts->directions; direction++) {
+        turn_to(ts, direction);
+        push_direction(ts, v);
+    }
+}
+
 /* ---------------------------------------------------------------------------------- functions */
 
 static bool has_tangent(const void *context, ir_value join)
@@ -190,8 +210,9 @@ static bool has_tangent(const void *context, ir_value join)
     return is_active(ts->activity, join);
 }
 
-static ir_value tangent_or_zero(void *context, ir_value value)
+static ir_value tangent_or_zero(void *context, uint32_t direction, ir_value value)
 {
+    turn_to(context, direction);
     return get_tangent(context, value);
 }
 
@@ -200,7 +221,10 @@ static void push(void *context, ir_value v)
     tangent_sweep *ts = context;
     if (ir_at(ts->r.from, v)->op == IR_RULE) {
         rewrite_range(&ts->r, v, ir_next(ts->r.from, v));
-        push_rule(ts, v);
+        for (uint32_t direction = 0; direction < ts->directions; direction++) {
+            turn_to(ts, direction);
+            push_rule(ts, v);
+        }
     } else if (is_contested(ts->activity, v)) {
         ir_inst store = rewrite_operands(&ts->r, v);
         ir_if(ts->r.to, store_stays(ts->r.to, &store, ACTIVITY_TANGENT));
@@ -211,26 +235,28 @@ static void push(void *context, ir_value v)
     }
 }
 
-void require_tangent_roots(ir_func *fn, const activity *a)
+void require_tangent_roots(ir_func *fn, const activity *a, uint32_t directions)
 {
     uint32_t count = fn->roots.count;
     for (uint32_t root = 0; root < count; root++) {
         if (a->has_gradient[root])
-            require_root(fn, IR_ROOT_TANGENT, (int32_t)root);
+            require_roots(fn, IR_ROOT_TANGENT, (int32_t)root, directions);
     }
-    require_tie_roots(fn, a);
+    require_tie_roots(fn, a, directions);
     require_contest_roots(fn, a);
 }
 
-ir_func *tangent_function(arena *memory, const activity *a)
+ir_func *tangent_function(arena *memory, const activity *a, uint32_t directions)
 {
     const ir_func *fn = a->fn;
-    tangent_sweep ts = {.r = rewrite_begin(memory, fn), .activity = a};
-    ts.tangent = NEW_ARRAY(memory, ir_value, fn->insts.count);
+    tangent_sweep ts = {.r = rewrite_begin(memory, fn), .activity = a, .directions = directions};
+    ts.tangents = NEW_ARRAY(memory, ir_value *, directions);
+    for (uint32_t direction = 0; direction < directions; direction++)
+        ts.tangents[direction] = NEW_ARRAY(memory, ir_value, fn->insts.count);
     ts.is_rehearsed = find_root(fn, IR_ROOT_REHEARSED, IR_NO_ROOT) != IR_NO_ROOT;
     for (uint32_t i = 0; a->differentiated_params && i < fn->params.count; i++)
         ir_add_param(ts.r.to, fn->params.items[i]);
-    companions tangents = {&ts.r, ts.tangent, &ts, has_tangent, tangent_or_zero, push};
+    companions tangents = {&ts.r, directions, ts.tangents, &ts, has_tangent, tangent_or_zero, push};
     copy_with_companions(&tangents, 1, fn->insts.count);
     return ts.r.to;
 }

@@ -5,18 +5,18 @@
 #include "codegen/front/type.h"
 #include "codegen/ir/build.h"
 
-void require_tie_roots(ir_func *fn, const activity *a)
+void require_tie_roots(ir_func *fn, const activity *a, uint32_t directions)
 {
     for (ir_value v = 1; v < a->fn->insts.count; v++) {
         if (!is_differentiated_extremum(a, v))
             continue;
         require_root(fn, IR_ROOT_REHEARSED, ir_at(a->fn, v)->root);
-        require_root(fn, IR_ROOT_TIE_SUM, ir_at(a->fn, v)->root);
+        require_roots(fn, IR_ROOT_TIE_SUM, ir_at(a->fn, v)->root, directions);
         require_root(fn, IR_ROOT_TIE_COUNT, ir_at(a->fn, v)->root);
     }
 }
 
-void offer_tangent(ir_func *fn, ir_value atomic, ir_value tangent)
+void offer_tangent(ir_func *fn, ir_value atomic, uint32_t direction, ir_value tangent)
 {
     ir_inst offer = *ir_at(fn, atomic);
     ir_value cell = offer.arg[0];
@@ -26,21 +26,24 @@ void offer_tangent(ir_func *fn, ir_value atomic, ir_value tangent)
 
     ir_if(fn, ir_binary(fn, IR_EQ, offer.arg[1], final));
     ir_if(fn, ir_binary(fn, IR_EQ, atomic, final));
-    ir_write(fn, IR_ACCUMULATE, address_in(fn, IR_ROOT_TIE_SUM, cell), offset, tangent);
-    ir_write(fn, IR_ACCUMULATE, address_in(fn, IR_ROOT_TIE_COUNT, cell), offset, one);
+    ir_write(fn, IR_ACCUMULATE, address_along(fn, IR_ROOT_TIE_SUM, direction, cell), offset,
+             tangent);
+    if (direction == 0)
+        ir_write(fn, IR_ACCUMULATE, address_in(fn, IR_ROOT_TIE_COUNT, cell), offset, one);
     ir_else(fn);
-    ir_write(fn, IR_STORE, address_in(fn, IR_ROOT_TANGENT, cell), offset, tangent);
+    ir_write(fn, IR_STORE, address_along(fn, IR_ROOT_TANGENT, direction, cell), offset, tangent);
     ir_end(fn);
     ir_end(fn);
 }
 
-static void take_mean(ir_func *fn, ir_value cell, type_leaf leaf)
+static void take_mean(ir_func *fn, ir_value cell, type_leaf leaf, uint32_t direction)
 {
     ir_type natural = ir_unsigned_like(leaf.scalar);
     ir_value ties = ir_load(fn, natural, address_in(fn, IR_ROOT_TIE_COUNT, cell), leaf.offset);
     ir_if(fn, ir_binary(fn, IR_NE, ties, ir_int(fn, natural, 0)));
-    ir_value own = address_in(fn, IR_ROOT_TANGENT, cell);
-    ir_value others = ir_load(fn, leaf.scalar, address_in(fn, IR_ROOT_TIE_SUM, cell), leaf.offset);
+    ir_value own = address_along(fn, IR_ROOT_TANGENT, direction, cell);
+    ir_value others =
+        ir_load(fn, leaf.scalar, address_along(fn, IR_ROOT_TIE_SUM, direction, cell), leaf.offset);
     ir_value sum = ir_binary(fn, IR_ADD, ir_load(fn, leaf.scalar, own, leaf.offset), others);
     ir_value parts = ir_cast(fn, leaf.scalar, ir_binary(fn, IR_ADD, ties, ir_int(fn, natural, 1)));
     ir_write(fn, IR_STORE, own, leaf.offset, ir_binary(fn, IR_DIV, sum, parts));
@@ -70,7 +73,7 @@ static bool takes_only_extrema(const ir_func *fn, int32_t root)
     return true;
 }
 
-ir_func *settle_ties(arena *memory, const activity *a, int32_t root)
+ir_func *settle_ties(arena *memory, const activity *a, int32_t root, uint32_t directions)
 {
     ir_value first = 1;
     while (first < a->fn->insts.count &&
@@ -95,7 +98,8 @@ ir_func *settle_ties(arena *memory, const activity *a, int32_t root)
             continue;
         if (can_check)
             check_rehearsal(fn, cell, element->leaves[i]);
-        take_mean(fn, cell, element->leaves[i]);
+        for (uint32_t direction = 0; direction < directions; direction++)
+            take_mean(fn, cell, element->leaves[i], direction);
     }
     return fn;
 }

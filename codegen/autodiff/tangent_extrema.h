@@ -8,10 +8,10 @@
 
 #include "codegen/autodiff/activity.h"
 
-void require_tie_roots(ir_func *fn, const activity *a);
+void require_tie_roots(ir_func *fn, const activity *a, uint32_t directions);
 
 /* Follows the atomic at `atomic`, whose offer has that tangent. Both are values of `fn`. */
-void offer_tangent(ir_func *fn, ir_value atomic, ir_value tangent);
+void offer_tangent(ir_func *fn, ir_value atomic, uint32_t direction, ir_value tangent);
 
 /* The last launch, with a thread for each element of `root`; NULL if that takes no such atomic. */
-ir_func *settle_ties(arena *memory, const activity *a, int32_t root);
+ir_func *settle_ties(arena *memory, const activity *a, int32_t root, uint32_t directions);

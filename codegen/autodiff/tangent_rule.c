@@ -1,6 +1,5 @@
 /* The tangent of a function with a custom derivative. The rule runs once for each result, with a
  * cotangent of one for that and zero for the others, and so gives a row of the Jacobian. */
-#include "codegen/autodiff/adjoint_roots.h"
 #include "codegen/autodiff/partials.h"
 #include "codegen/autodiff/rules.h"
 #include "codegen/autodiff/tangent_sweep.h"
@@ -68,7 +67,7 @@ static void apply_row(transposer *t, ir_value row, ir_value products)
             if (!ir_is_float(inst->type) || !ts->activity->has_gradient[inst->root])
                 continue;
             ir_value element = ts->r.map[ir_at(from, inst->arg[0])->arg[0]];
-            ir_value cell = address_in(fn, IR_ROOT_TANGENT, element);
+            ir_value cell = tangent_address(ts, element);
             add_term(fn, sum, mapped.arg[1], ir_load(fn, inst->type, cell, (uint32_t)inst->bits));
         } else if (inst->op != IR_PRINT && inst->op != IR_GRADIENT) {
             rewrite_copy(&ts->r, v);

@@ -7,12 +7,18 @@
 typedef struct {
     rewriter r;
     const activity *activity;
-    ir_value *tangent; /* 0 where it is zero. That of a local is a local. */
-    bool is_rehearsed; /* the plain function has run once already, on copies of its arrays */
+    uint32_t directions;
+    ir_value **tangents; /* for each direction: 0 where it is zero. That of a local is a local. */
+    uint32_t direction;  /* the one that is being written */
+    ir_value *tangent;   /* and its tangents */
+    bool is_rehearsed;   /* the plain function has run once already, on copies of its arrays */
 } tangent_sweep;
 
 /* Never 0. */
 ir_value get_tangent(tangent_sweep *ts, ir_value value);
+
+/* Where the tangent lies of the cell at `address`, a value of the new function. */
+ir_value tangent_address(tangent_sweep *ts, ir_value address);
 
 /* Sets the tangents of the rule's outputs. */
 void push_rule(tangent_sweep *ts, ir_value rule);

@@ -288,6 +288,12 @@ static void copy_twice(void *context, ir_value v)
     }
 }
 
+static ir_value only_companion(void *context, uint32_t which, ir_value value)
+{
+    (void)which;
+    return nearby_value(context, value);
+}
+
 ir_func *pass_split_ties(arena *memory, const ir_func *fn)
 {
     splitter s = {.r = rewrite_begin(memory, fn)};
@@ -299,7 +305,7 @@ ir_func *pass_split_ties(arena *memory, const ir_func *fn)
     if (!s.exposed && !(s.leaving & MIXED))
         return NULL;
 
-    companions second_copy = {&s.r, s.nearby, &s, moves, nearby_value, copy_twice};
+    companions second_copy = {&s.r, 1, &s.nearby, &s, moves, only_companion, copy_twice};
     copy_with_companions(&second_copy, 1, fn->insts.count);
     return s.r.to;
 }

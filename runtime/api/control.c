@@ -145,7 +145,7 @@ static aj_status claim_tangents(const op *work)
     for (uint32_t i = 0; i < work->count; i++) {
         aj_array *tangent = NULL;
         if (op_writes(work, i) && type_has_floats(work->arrays[i]->type))
-            TRY(tangent_current()->claim(work->arrays[i], &tangent));
+            TRY(tangent_current()->claim(work->arrays[i], 0, &tangent));
         aj_array_release(tangent);
     }
     return AJ_OK;

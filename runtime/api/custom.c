@@ -37,12 +37,18 @@ static const callers_op *state_of(const op *work)
     return (const callers_op *)work->as.custom;
 }
 
-/* Calls `function` with room for two lists of arrays, and releases those that it leaves there. */
+static uint32_t directions_carried(void)
+{
+    return tangent_current() ? tangent_current()->directions : 1;
+}
+
+/* Calls `function` with room for a list of values and one for each direction, and releases the
+ * arrays that it leaves there. */
 static aj_status with_lists(aj_status (*function)(const op *, aj_array *const *, aj_array *const *,
                                                   aj_array **),
                             const op *work, aj_array *const *values, aj_array *const *derivatives)
 {
-    size_t count = 2 * (size_t)work->count;
+    size_t count = (1 + (size_t)directions_carried()) * work->count;
     aj_array **lists = (aj_array **)mem_alloc(count * sizeof *lists);
     aj_status status = lists ? function(work, values, derivatives, lists) : AJ_ERR_MEMORY;
     for (size_t i = 0; lists && i < count; i++)
@@ -106,6 +112,16 @@ static aj_status make_private(aj_array **array)
     return AJ_OK;
 }
 
+/* `tangents` holds a list for each direction. */
+static aj_status claim_operand(const op *work, uint32_t operand, aj_array **tangents)
+{
+    const tangent_mode *scope = tangent_current();
+    for (uint32_t direction = 0; direction < scope->directions;
+         direction++, tangents += work->count)
+        TRY(scope->claim(work->arrays[operand], direction, &tangents[operand]));
+    return AJ_OK;
+}
+
 static aj_status find_tangents(const op *work, aj_array **tangents, bool *any)
 {
     const tangent_mode *scope = tangent_current();
@@ -113,7 +129,7 @@ static aj_status find_tangents(const op *work, aj_array **tangents, bool *any)
         bool found = false;
         TRY(scope->has_tangent(work->arrays[i], &found));
         if (found && !op_writes(work, i) && type_has_floats(work->arrays[i]->type)) {
-            TRY(scope->claim(work->arrays[i], &tangents[i]));
+            TRY(claim_operand(work, i, tangents));
             *any = true;
         }
     }
@@ -123,27 +139,30 @@ static aj_status find_tangents(const op *work, aj_array **tangents, bool *any)
                     state_of(work)->name);
     for (uint32_t i = 0; scope && i < work->count; i++) {
         if (op_writes(work, i) && type_has_floats(work->arrays[i]->type))
-            TRY(scope->claim(work->arrays[i], &tangents[i]));
+            TRY(claim_operand(work, i, tangents));
     }
     return AJ_OK;
 }
 
-static aj_status run_callbacks(const op *work, aj_array **values, aj_array **tangents, bool moves)
+static aj_status run_callbacks(const op *work, aj_array **lists, uint32_t directions, bool moves)
 {
-    for (uint32_t i = 0; i < work->count; i++) {
-        values[i] = aj_array_retain(work->arrays[i]);
-        if (op_writes(work, i) || !is_overwritten(work, i))
-            continue;
-        TRY(make_private(&values[i]));
-        if (tangents[i])
-            TRY(make_private(&tangents[i]));
+    size_t count = work->count;
+    size_t all = (1 + (size_t)directions) * count;
+    for (size_t i = 0; i < count; i++)
+        lists[i] = aj_array_retain(work->arrays[i]);
+    for (size_t i = 0; i < all; i++) {
+        uint32_t operand = (uint32_t)(i % count);
+        if (lists[i] && !op_writes(work, operand) && is_overwritten(work, operand))
+            TRY(make_private(&lists[i]));
     }
-    for (uint32_t i = 0; i < work->count; i++) {
-        if (op_writes(work, i) && tangents[i])
-            TRY(elements_fill(tangents[i], NULL));
+    for (size_t i = count; i < all; i++) {
+        if (lists[i] && op_writes(work, (uint32_t)(i % count)))
+            TRY(elements_fill(lists[i], NULL));
     }
-    TRY(dispatch(call_forward, work, values, tangents));
-    return moves ? dispatch(call_jvp, work, values, tangents) : AJ_OK;
+    TRY(dispatch(call_forward, work, lists, lists + count));
+    for (size_t first = count; moves && first < all; first += count)
+        TRY(dispatch(call_jvp, work, lists, lists + first));
+    return AJ_OK;
 }
 
 static aj_status run_on_lists(const op *work, aj_array *const *none, aj_array *const *no_more,
@@ -153,8 +172,9 @@ static aj_status run_on_lists(const op *work, aj_array *const *none, aj_array *c
     (void)no_more;
     bool moves = false;
     TRY(find_tangents(work, lists + work->count, &moves));
+    uint32_t directions = directions_carried();
     tangent_mode *scope = tangent_pause();
-    aj_status status = run_callbacks(work, lists, lists + work->count, moves);
+    aj_status status = run_callbacks(work, lists, directions, moves);
     tangent_resume(scope);
     for (uint32_t i = 0; scope && i < work->count && status == AJ_OK; i++)
         status = op_writes(work, i) ? scope->note_write(work->arrays[i]) : AJ_OK;

@@ -42,16 +42,19 @@ static void fill_tangent(void *entry, void *context)
     made->plain = wanted->plain;
     made->facts = arena_copy(memory, wanted->facts, count, sizeof(ir_facts));
     made->cut = wanted->cut;
+    made->directions = wanted->directions;
 
     tangent_code code;
-    or_raise(codegen_tangent(memory, function_marked(made->plain), made->facts, made->cut, &code));
+    or_raise(codegen_tangent(memory, function_marked(made->plain), made->facts, made->cut,
+                             made->directions, &code));
     made->settling = NEW_ARRAY(memory, kernel_function, count);
     add_function(made, &made->code, code.fn);
     for (uint32_t i = 0; code.fn && i < count; i++)
         add_function(made, &made->settling[i], code.settling[i]);
 }
 
-aj_status tangent_get(kernel_function *plain, const ir_facts *facts, bool cut, tangent **out)
+aj_status tangent_get(kernel_function *plain, const ir_facts *facts, bool cut, uint32_t directions,
+                      tangent **out)
 {
     static const memo_kind kind = {sizeof(tangent), fill_tangent, clean_tangent};
     size_t words = 1 + (size_t)plain->fn->roots.count;
@@ -59,14 +62,14 @@ aj_status tangent_get(kernel_function *plain, const ir_facts *facts, bool cut, t
     uint64_t *key = scratch_get(&room, words * sizeof *key);
     if (!key)
         return AJ_ERR_MEMORY;
-    key[0] = cut;
+    key[0] = (uint64_t)directions << 1 | cut;
     for (size_t i = 1; i < words; i++)
         key[i] = activity_word(&facts[i - 1]);
 
     aj_status status = AJ_OK;
     void *found = memo_find(&plain->tangents, key, words);
     if (!found) {
-        tangent wanted = {.plain = plain, .facts = facts, .cut = cut};
+        tangent wanted = {.plain = plain, .facts = facts, .cut = cut, .directions = directions};
         status = memo_add(&plain->tangents, &kind, key, words, &wanted, &found);
     }
     scratch_free(&room);
@@ -82,7 +85,7 @@ aj_status tangent_retarget(const kernel_function *model, const codegen_target *t
     if (!*out)
         return AJ_OK;
     tangent *twin = NULL;
-    TRY(tangent_get(*out, source->facts, source->cut, &twin));
+    TRY(tangent_get(*out, source->facts, source->cut, source->directions, &twin));
     *out = model == &source->code ? &twin->code : &twin->settling[model - source->settling];
     if (!(*out)->fn || (*out)->fn->roots.count != model->fn->roots.count)
         *out = NULL;

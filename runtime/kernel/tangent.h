@@ -9,12 +9,14 @@ typedef struct tangent {
     kernel_function *plain;
     const ir_facts *facts; /* one per root of the plain function */
     bool cut;
+    uint32_t directions;
     kernel_function code;      /* its `fn` is NULL if the plain function will do */
     kernel_function *settling; /* one per root of the plain function; likewise */
 } tangent;
 
 /* The arguments are as for codegen_tangent(). */
-aj_status tangent_get(kernel_function *plain, const ir_facts *facts, bool cut, tangent **out);
+aj_status tangent_get(kernel_function *plain, const ir_facts *facts, bool cut, uint32_t directions,
+                      tangent **out);
 void tangents_free(kernel_function *plain);
 
 /* function_retarget() for a function of a tangent. */

@@ -31,7 +31,8 @@ typedef aj_status (*linear_work)(const aj_array *to, const aj_array *from, const
  * and all work does the matching work on the shadows. A tape's snapshots, logs and gradients are
  * memory like any other, so a backward pass is differentiated too. */
 typedef struct tangent_mode {
-    uint64_t serial; /* differs between any two scopes, and is never 0 */
+    uint64_t serial;     /* differs between any two scopes, and is never 0 */
+    uint32_t directions; /* each float has a tangent for each */
     aj_status (*run)(kernel_function *code, const launch_spec *spec, const layout *const *roots);
 
     /* `work` updates `to`, or with `replaces` ignores what that held. */
@@ -42,7 +43,7 @@ typedef struct tangent_mode {
     aj_status (*note_write)(const aj_array *array); /* of values whose tangents are written too */
 
     /* The array's tangents, for writing. */
-    aj_status (*claim)(const aj_array *array, aj_array **out);
+    aj_status (*claim)(const aj_array *array, uint32_t direction, aj_array **out);
 } tangent_mode;
 
 /* A solve captures its function with the other modes paused, though they will follow its work. */

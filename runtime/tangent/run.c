@@ -71,6 +71,7 @@ static aj_status find_shadows(tangent_launch *f, bool *any)
                         &f->shadows[i]));
         if (f->shadows[i])
             TRY(check_is_local(f, i));
+        TRY(shadow_prepare_read(f->shadows[i]));
         f->facts[i].differentiated = holds_floats && f->shadows[i];
         *any |= f->facts[i].differentiated;
         if (!holds_floats && f->shadows[i] && (root->usage & IR_WRITES) &&
@@ -158,15 +159,18 @@ static aj_status rehearse(tangent_launch *f)
     return function_run(kernel, f->spec, f->roots);
 }
 
-static aj_status bind_added_root(tangent_launch *f, const ir_root *root, binding *to)
+static aj_status bind_added_root(tangent_launch *f, uint32_t index, binding *to)
 {
+    const ir_func *fn = f->tangent->code.fn;
+    const ir_root *root = &fn->roots.items[index];
     const layout *source = f->given[root->source];
     to->layout = *source;
     if (!source->count)
         return AJ_OK;
     if (root->role == IR_ROOT_TANGENT) {
+        uint32_t direction = index - (uint32_t)find_root(fn, root->role, (int32_t)root->source);
         if (f->shadows[root->source])
-            to->layout = shadow_layout(f->shadows[root->source], source);
+            to->layout = shadow_layout(f->shadows[root->source], source, direction);
     } else if (root->role == IR_ROOT_REHEARSED) {
         to->layout = f->bindings[root->source].layout;
     } else {
@@ -203,7 +207,7 @@ static aj_status bind_and_run(tangent_launch *f)
     for (uint32_t i = 0; i < fn->roots.count; i++) {
         f->roots[i] = i < f->count ? f->given[i] : &f->bindings[i].layout;
         if (i >= f->count)
-            TRY(bind_added_root(f, &fn->roots.items[i], &f->bindings[i]));
+            TRY(bind_added_root(f, i, &f->bindings[i]));
     }
     TRY(function_run(&f->tangent->code, f->spec, f->roots));
     for (uint32_t i = 0; i < f->count; i++)
@@ -238,7 +242,7 @@ static aj_status choose_and_run(tangent_launch *f)
                     f->plain->fn->name);
     bool cut = f->spec->unrecorded && !function_is_adjoint(f->plain);
     if (has_tangents)
-        TRY(tangent_get(f->plain, f->facts, cut, &f->tangent));
+        TRY(tangent_get(f->plain, f->facts, cut, f->scope->mode.directions, &f->tangent));
 
     aj_status status = has_tangents && f->tangent->code.fn
                            ? run_tangent(f)

@@ -20,9 +20,10 @@ static tangent_scope *scope_current(void)
 /* -------------------------------------------------------------------------- copies, fills, sums */
 
 /* It lives on the stack, and so must not be retained. */
-static aj_array tangents_in(const shadow *of, const aj_array *array)
+static aj_array tangents_in(const shadow *of, const aj_array *array, uint32_t direction)
 {
-    return (aj_array){array->device, array->type, .layout = shadow_layout(of, &array->layout)};
+    return (aj_array){array->device, array->type,
+                      .layout = shadow_layout(of, &array->layout, direction)};
 }
 
 /* The host memory that a caller reads into or writes from is no array, and has no tangent. */
@@ -44,12 +45,18 @@ static aj_status apply_to_tangents(tangent_scope *scope, linear_work work, bool 
     if (!source && (!*written || (from && !replaces)))
         return AJ_OK;
 
+    TRY(shadow_prepare_read(source));
     TRY(shadow_claim(scope, to->device, &to->layout, to->type, replaces, written));
-    aj_array target = tangents_in(*written, to);
-    if (!source)
-        return replaces ? elements_fill(&target, NULL) : work(&target, NULL, context);
-    aj_array origin = tangents_in(source, from);
-    return work(&target, &origin, context);
+    for (uint32_t direction = 0; direction < scope->mode.directions; direction++) {
+        aj_array target = tangents_in(*written, to, direction);
+        if (source) {
+            aj_array origin = tangents_in(source, from, direction);
+            TRY(work(&target, &origin, context));
+        } else {
+            TRY(replaces ? elements_fill(&target, NULL) : work(&target, NULL, context));
+        }
+    }
+    return AJ_OK;
 }
 
 static aj_status apply(linear_work work, bool replaces, const aj_array *to, const aj_array *from,
@@ -90,7 +97,7 @@ static aj_status note_write(const aj_array *array)
     return AJ_OK;
 }
 
-static aj_status claim(const aj_array *array, aj_array **out)
+static aj_status claim(const aj_array *array, uint32_t direction, aj_array **out)
 {
     shadow *found = NULL;
     tangent_scope *scope = scope_pause();
@@ -99,8 +106,8 @@ static aj_status claim(const aj_array *array, aj_array **out)
     scope_resume(scope);
     TRY(status);
     shadow_take_checksum(found);
-    layout where = shadow_layout(found, &array->layout);
-    return array_in(shadow_buffer(found), array->type, &where, out);
+    layout where = shadow_layout(found, &array->layout, direction);
+    return array_in(shadow_buffer(found, direction), array->type, &where, out);
 }
 
 /* -------------------------------------------------------------------------------------- the API */
@@ -118,6 +125,14 @@ static void end_forward_mode(void)
 
 aj_status aj_forward_begin(void)
 {
+    return aj_forward_begin_along(1);
+}
+
+aj_status aj_forward_begin_along(size_t directions)
+{
+    if (!directions || directions > AJ_MAX_DIRECTIONS)
+        return fail(AJ_ERR_ARGUMENT, "forward mode carries 1 to %d directions at once, not %zu",
+                    AJ_MAX_DIRECTIONS, directions);
     if (scope_current())
         return fail(AJ_ERR_STATE, "this thread is already in forward mode, and a tangent has no "
                                   "tangent; for second derivatives, use a Hessian product");
@@ -131,7 +146,8 @@ aj_status aj_forward_begin(void)
     if (!scope)
         return AJ_ERR_MEMORY;
     scope->mode =
-        (tangent_mode){stamp_time(), tangent_run, apply, has_tangent, note_map, note_write, claim};
+        (tangent_mode){stamp_time(), (uint32_t)directions, tangent_run, apply, has_tangent,
+                       note_map,     note_write,           claim};
     scope->capture = outer_capture_serial();
     scope->inside_tape = tape != NULL;
     open_modes++;
@@ -150,34 +166,40 @@ aj_status aj_forward_end(void)
     return AJ_OK;
 }
 
-static aj_status check_has_tangent(const aj_array *array, const char *caller)
+static aj_status check_has_tangent(const aj_array *array, size_t direction, const char *caller)
 {
     if (!scope_current())
         return fail(AJ_ERR_STATE, "%s: arrays have tangents only after aj_forward_begin()", caller);
+    if (direction >= scope_current()->mode.directions)
+        return fail(AJ_ERR_ARGUMENT,
+                    "%s: forward mode began with %u directions, so there is no number %zu", caller,
+                    scope_current()->mode.directions, direction);
     if (!type_has_floats(array->type))
         return fail(AJ_ERR_TYPE, "only floats have tangents, but the array's elements are %s",
                     array->type->name);
     return AJ_OK;
 }
 
-static aj_status set_tangent(tangent_scope *scope, const aj_array *array, aj_array *tangent)
+static aj_status set_tangent(tangent_scope *scope, const aj_array *array, uint32_t direction,
+                             aj_array *tangent)
 {
     bool borrowed = false;
-    TRY(shadow_borrow(scope, array, tangent, &borrowed));
+    TRY(shadow_borrow(scope, array, direction, tangent, &borrowed));
     if (borrowed)
         return AJ_OK;
     shadow *written = NULL;
-    TRY(shadow_claim(scope, array->device, &array->layout, array->type, true, &written));
-    aj_array target = tangents_in(written, array);
+    bool sets_all = scope->mode.directions == 1;
+    TRY(shadow_claim(scope, array->device, &array->layout, array->type, sets_all, &written));
+    aj_array target = tangents_in(written, array, direction);
     shadow_take_checksum(written);
     return elements_copy(&target, tangent);
 }
 
-aj_status aj_array_set_tangent(aj_array *array, aj_array *tangent)
+aj_status aj_array_set_tangent_along(aj_array *array, size_t direction, aj_array *tangent)
 {
     REQUIRE(array);
     REQUIRE(tangent);
-    TRY(check_has_tangent(array, __func__));
+    TRY(check_has_tangent(array, direction, __func__));
     TRY(array_check_like(tangent, array, "the tangent"));
     if (array->layout.self_overlaps)
         return fail(AJ_ERR_ARGUMENT, "an array whose elements overlap, as with a zero stride, "
@@ -185,26 +207,36 @@ aj_status aj_array_set_tangent(aj_array *array, aj_array *tangent)
     if (!array->layout.count)
         return AJ_OK;
     tangent_scope *scope = scope_pause();
-    aj_status status = set_tangent(scope, array, tangent);
+    aj_status status = set_tangent(scope, array, (uint32_t)direction, tangent);
     scope_resume(scope);
     return status;
 }
 
-aj_status aj_array_get_tangent(aj_array *array, aj_array **out)
+aj_status aj_array_get_tangent_along(aj_array *array, size_t direction, aj_array **out)
 {
     REQUIRE_OUT(out);
     REQUIRE(array);
-    TRY(check_has_tangent(array, __func__));
+    TRY(check_has_tangent(array, direction, __func__));
     tangent_scope *scope = scope_current();
     shadow *found = NULL;
     TRY(find_for(scope, array, &found));
     if (!found)
         return array_like(array, array->device, true, out);
-    TRY(claim(array, out));
+    TRY(claim(array, (uint32_t)direction, out));
     aj_status status = scope->inside_tape ? stamp_untracked(*out, tangent_on_tape) : AJ_OK;
     if (status != AJ_OK) {
         aj_array_release(*out);
         *out = NULL;
     }
     return status;
+}
+
+aj_status aj_array_set_tangent(aj_array *array, aj_array *tangent)
+{
+    return aj_array_set_tangent_along(array, 0, tangent);
+}
+
+aj_status aj_array_get_tangent(aj_array *array, aj_array **out)
+{
+    return aj_array_get_tangent_along(array, 0, out);
 }

@@ -8,19 +8,26 @@
 #include "support/lock.h"
 #include "support/memory.h"
 
+/* One direction's tangents. With neither, they are zero and have not been needed yet. */
+typedef struct {
+    aj_array *bytes;
+    watch *borrowed; /* in use while there are no `bytes` */
+} tangents;
+
 struct shadow {
     interval interval; /* of the values; first, so that an interval is its shadow */
     const tangent_scope *scope;
     buffer *values;
     aj_array *keeper; /* of wrapped values, whose memory may be wrapped again after a release */
 
-    aj_array *bytes; /* NULL while it is borrowed */
-    watch *borrowed;
     uintptr_t floats_low;
     uintptr_t floats_high;
 
     bool has_checksum;
     uint64_t checksum; /* of the values */
+
+    uint32_t directions;
+    tangents along[];
 };
 
 /* Those of every thread. The set changes under the runtime's lock. */
@@ -59,7 +66,8 @@ static void free_all(query wanted, uintptr_t low, uintptr_t high)
         runtime_unlock();
         if (!found)
             return;
-        aj_array_release(found->bytes);
+        for (uint32_t direction = 0; direction < found->directions; direction++)
+            aj_array_release(found->along[direction].bytes);
         aj_array_release(found->keeper);
         mem_free(found);
     }
@@ -76,20 +84,16 @@ void shadows_free(tangent_scope *scope)
     watches_clear(&scope->borrowed);
 }
 
-static aj_array *storage_of(const shadow *of)
+buffer *shadow_buffer(const shadow *of, uint32_t direction)
 {
-    return of->bytes ? of->bytes : watch_values(of->borrowed);
+    return of->along[direction].bytes->buffer;
 }
 
-buffer *shadow_buffer(const shadow *of)
+layout shadow_layout(const shadow *of, const layout *where, uint32_t direction)
 {
-    return of->bytes->buffer;
-}
-
-layout shadow_layout(const shadow *of, const layout *where)
-{
-    char *start = storage_of(of)->layout.view.data;
-    if (of->bytes)
+    const tangents *held = &of->along[direction];
+    char *start = (held->bytes ? held->bytes : watch_values(held->borrowed))->layout.view.data;
+    if (held->bytes)
         start += of->interval.low % KEPT_ALIGNMENT;
     return layout_moved(where, start + ((uintptr_t)where->view.data - of->interval.low));
 }
@@ -176,22 +180,21 @@ static bool fills(const layout *where, const buffer *memory)
     return where->dense && where->low == memory->low && where->high == memory->high;
 }
 
-/* Takes over `bytes`, which may be NULL. */
-static aj_status shadow_new(tangent_scope *scope, buffer *values, aj_array *bytes, shadow **out)
+static aj_status shadow_new(tangent_scope *scope, buffer *values, shadow **out)
 {
-    shadow *made = mem_alloc(sizeof *made);
+    uint32_t directions = scope->mode.directions;
+    shadow *made = mem_alloc(sizeof *made + directions * sizeof(tangents));
     aj_status status = made ? AJ_OK : AJ_ERR_MEMORY;
     if (status == AJ_OK && values->wrapped)
         status = array_in(values, NULL, &(layout){0}, &made->keeper);
     if (status != AJ_OK) {
-        aj_array_release(bytes);
         mem_free(made);
         return status;
     }
     made->interval = (interval){.low = values->low, .high = values->high};
     made->scope = scope;
     made->values = values;
-    made->bytes = bytes;
+    made->directions = directions;
     made->floats_low = UINTPTR_MAX;
     values->forget[NOTES_OF_TANGENTS] = forget_shadows;
     runtime_lock();
@@ -213,54 +216,74 @@ static aj_status allocate_for(const buffer *values, bool zeroed, aj_array **out)
     return status;
 }
 
-static aj_status stop_borrowing(shadow *of, bool keeps_tangents)
+static aj_status take_ownership(const shadow *of, tangents *held, bool keeps_tangents)
 {
-    const aj_array *borrowed = storage_of(of);
-    TRY(allocate_for(of->values, false, &of->bytes));
-    if (!keeps_tangents)
+    if (held->bytes)
         return AJ_OK;
-    char *start = (char *)of->bytes->layout.view.data + of->interval.low % KEPT_ALIGNMENT;
+    TRY(allocate_for(of->values, keeps_tangents && !held->borrowed, &held->bytes));
+    if (!keeps_tangents || !held->borrowed)
+        return AJ_OK;
+    const aj_array *borrowed = watch_values(held->borrowed);
+    char *start = (char *)held->bytes->layout.view.data + of->interval.low % KEPT_ALIGNMENT;
     return bytes_copy(borrowed->device, start, borrowed->device, borrowed->layout.view.data,
                       layout_bytes(&borrowed->layout));
+}
+
+aj_status shadow_prepare_read(shadow *of)
+{
+    for (uint32_t direction = 0; of && direction < of->directions; direction++) {
+        if (!of->along[direction].borrowed)
+            TRY(take_ownership(of, &of->along[direction], true));
+    }
+    return AJ_OK;
+}
+
+static aj_status find_or_make(tangent_scope *scope, aj_device *device, const layout *where,
+                              shadow **out)
+{
+    TRY(shadow_find(scope, device, where, out));
+    if (*out)
+        return AJ_OK;
+    buffer *values = where->buffer;
+    if (!values)
+        return fail(AJ_ERR_INTERNAL, "internal error: a tangent of memory with no buffer");
+    if (look_up((query){scope, device, NULL}, values->low, values->high))
+        return refuse_overlap();
+    TRY(check_capture(scope));
+    return shadow_new(scope, values, out);
 }
 
 aj_status shadow_claim(tangent_scope *scope, aj_device *device, const layout *where,
                        const type *element, bool replaces, shadow **out)
 {
-    TRY(shadow_find(scope, device, where, out));
-    if (!*out) {
-        buffer *values = where->buffer;
-        aj_array *bytes = NULL;
-        if (!values)
-            return fail(AJ_ERR_INTERNAL, "internal error: a tangent of memory with no buffer");
-        if (look_up((query){scope, device, NULL}, values->low, values->high))
-            return refuse_overlap();
-        TRY(check_capture(scope));
-        TRY(allocate_for(values, !replaces || !fills(where, values), &bytes));
-        TRY(shadow_new(scope, values, bytes, out));
-    } else if (!(*out)->bytes) {
-        TRY(stop_borrowing(*out, !replaces || !fills(where, (*out)->values)));
+    TRY(find_or_make(scope, device, where, out));
+    shadow *of = *out;
+    note_floats(of, where, element);
+    for (uint32_t direction = 0; direction < of->directions; direction++) {
+        TRY(take_ownership(of, &of->along[direction], !replaces || !fills(where, of->values)));
+        TRY(before_write(of->along[direction].bytes));
     }
-    note_floats(*out, where, element);
-    return before_write((*out)->bytes);
+    return AJ_OK;
 }
 
-aj_status shadow_borrow(tangent_scope *scope, const aj_array *array, aj_array *tangent, bool *done)
+aj_status shadow_borrow(tangent_scope *scope, const aj_array *array, uint32_t direction,
+                        aj_array *tangent, bool *done)
 {
     const layout *where = &array->layout;
-    *done = fills(where, array->buffer) && tangent->layout.dense &&
-            tangent->device == array->device && !scope->capture && !capture_current() &&
-            !look_up((query){scope, array->device, NULL}, where->low, where->high);
+    shadow *of = look_up((query){scope, array->device, NULL}, where->low, where->high);
+    bool is_unset = !of || (of->values == array->buffer && !of->along[direction].bytes &&
+                            !of->along[direction].borrowed);
+    *done = is_unset && fills(where, array->buffer) && tangent->layout.dense &&
+            tangent->device == array->device && !scope->capture && !capture_current();
     if (!*done)
         return AJ_OK;
 
     watch *on = NULL;
-    shadow *made = NULL;
     TRY(buffer_settle(tangent->buffer));
     TRY(watch_add(&scope->borrowed, tangent, &tangent->layout, WATCH_KEEP, &on));
-    TRY(shadow_new(scope, array->buffer, NULL, &made));
-    made->borrowed = on;
-    note_floats(made, where, array->type);
-    shadow_take_checksum(made);
+    TRY(find_or_make(scope, array->device, where, &of));
+    of->along[direction].borrowed = on;
+    note_floats(of, where, array->type);
+    shadow_take_checksum(of);
     return AJ_OK;
 }

@@ -1,6 +1,6 @@
-/* Shadows: the tangents of a buffer, laid out as its values are. They are found by address, so all
- * views of some bytes share them. Memory without one has a tangent of zero. A shadow lasts until
- * its buffer is freed or its scope ends. */
+/* Shadows: the tangents of a buffer, laid out as its values are, once for each direction. They are
+ * found by address, so all views of some bytes share them. Memory without one has a tangent of
+ * zero. A shadow lasts until its buffer is freed or its scope ends. */
 #pragma once
 
 #include "runtime/op/modes.h"
@@ -41,14 +41,19 @@ aj_status shadow_find(tangent_scope *scope, const aj_device *device, const layou
 aj_status shadow_claim(tangent_scope *scope, aj_device *device, const layout *where,
                        const type *element, bool replaces, shadow **out);
 
-/* Makes `tangent` the array's shadow until either is written, if their layouts allow that. */
-aj_status shadow_borrow(tangent_scope *scope, const aj_array *array, aj_array *tangent, bool *done);
+/* Uses `tangent` for one direction of the array's shadow until either is written, if their layouts
+ * allow that. */
+aj_status shadow_borrow(tangent_scope *scope, const aj_array *array, uint32_t direction,
+                        aj_array *tangent, bool *done);
 
-/* Where the tangents of `where` are. Valid until the next claim. */
-layout shadow_layout(const shadow *of, const layout *where);
+/* Gives zeros to the directions that nothing has set. `of` may be NULL. */
+aj_status shadow_prepare_read(shadow *of);
+
+/* Where the tangents of `where` are, once it is claimed or prepared. Valid until the next claim. */
+layout shadow_layout(const shadow *of, const layout *where, uint32_t direction);
 
 /* The buffer that they are in, once it is claimed. */
-buffer *shadow_buffer(const shadow *of);
+buffer *shadow_buffer(const shadow *of, uint32_t direction);
 
 /* Whether `where` is among floats that were given tangents, as far as that is known. */
 bool shadow_has_floats(const shadow *of, const layout *where);

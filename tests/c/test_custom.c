@@ -71,6 +71,26 @@ static void test_a_custom_op_on_a_tape_and_in_forward_mode(void **state)
     assert_int_equal(seen.releases, 3);
 }
 
+static void test_each_direction_has_a_tangent_of_its_own(void **state)
+{
+    counts seen = {0};
+    aj_array *x = input(*state, 3);
+    aj_array *tangents[3] = {NULL};
+    assert_ok(aj_forward_begin_along(LENGTH(tangents)));
+    assert_ok(aj_array_set_tangent(x, floats_of(*state, 0, FLOATS(1))));
+    assert_ok(aj_array_set_tangent_along(x, 2, floats_of(*state, 0, FLOATS(-2))));
+    assert_fails(aj_array_set_tangent_along(x, 3, x), AJ_ERR_ARGUMENT, "3 directions");
+    assert_ok(square_in_place(&seen, x));
+    apply("square", x, x);
+    for (size_t i = 0; i < LENGTH(tangents); i++)
+        assert_ok(aj_array_get_tangent_along(x, i, &tangents[i]));
+    assert_ok(aj_forward_end());
+    assert_floats(hold(tangents[0]), 108);
+    assert_floats(hold(tangents[1]), 0);
+    assert_floats(hold(tangents[2]), -216);
+    release_all();
+}
+
 typedef struct {
     aj_array *value;
     aj_array *left;
@@ -169,6 +189,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_a_custom_op_on_a_tape_and_in_forward_mode),
+        cmocka_unit_test(test_each_direction_has_a_tangent_of_its_own),
         cmocka_unit_test(test_a_tape_follows_the_trips_of_a_graphs_loop),
         cmocka_unit_test(test_untracked_values_are_refused_unless_they_are_detached),
         cmocka_unit_test(test_arrays_of_a_modules_own_struct),

@@ -1,6 +1,6 @@
 """Forward mode, Hessian products, Jacobians, and checking those against finite differences.
 
-Each function but `jvp` and `hvp` takes a kernel with `dim`, `inputs` and `outputs`, or a Python
+Each function but the three products takes a kernel with `dim`, `inputs` and `outputs`, or a Python
 function that takes `inputs`, launches kernels, and returns an array or several. It covers the
 arrays among them that have `requires_grad`, and leaves the values and gradients of those it was
 given as they were.
@@ -20,15 +20,17 @@ from typing import Any, Literal
 import numpy as np
 
 from adjit._arrays.array import array
-from adjit._core.errors import ArgumentError, GradientError
+from adjit._core.errors import ArgumentError, Error, GradientError
 from adjit._devices.device import DeviceLike
 from adjit._language.kernel import Kernel
-from adjit._run.forward import forward_mode, hvp, jvp, set_tangent, tangent_of
+from adjit._run.forward import forward_mode, hvp, jvp, jvps, set_tangent, tangent_of
 from adjit._run.launch import launch
 from adjit._run.tape import Tape
 from adjit._types.layout import ShapeLike
 
-__all__ = ["gradcheck", "hvp", "jacobian", "jacobian_fd", "jvp"]
+__all__ = ["gradcheck", "hvp", "jacobian", "jacobian_fd", "jvp", "jvps"]
+
+_COLUMNS_PER_RUN = 8
 
 _Host = np.ndarray[Any, Any]
 _Pair = tuple[int, int]
@@ -46,6 +48,12 @@ def _scalars(values: array) -> _Host:
             f"a Jacobian needs arrays of floats, vectors or matrices, not {values!r}"
         )
     return host
+
+
+def _unit_tangent(moved: array, column: int) -> array:
+    direction = np.zeros_like(_scalars(moved))
+    direction[column] = 1
+    return array(direction, moved.dtype, moved.shape, device=moved.device)
 
 
 def _first(count: int, limit: int) -> range:
@@ -161,20 +169,32 @@ class _Problem:
         self.reset()
         jacobians = self.blank_jacobians(self.run())
         for source in sorted({i for i, _ in jacobians}):
+            matrices = {o: matrix for (i, o), matrix in jacobians.items() if i == source}
             moved = self.inputs[source]
-            direction = np.zeros_like(_scalars(moved))
-            for column in _first(direction.size, max_inputs):
-                self.reset()
-                direction[column] = 1
-                tangent = array(direction, moved.dtype, moved.shape, device=moved.device)
-                direction[column] = 0
-                with forward_mode():
-                    set_tangent(moved, tangent)
-                    results = self.run()
-                    for (i, o), matrix in jacobians.items():
-                        if i == source:
-                            matrix[:, column] = _scalars(tangent_of(results[o]))
+            columns = _first(_scalars(moved).size, max_inputs)
+            try:
+                self.fill_columns(matrices, moved, columns, _COLUMNS_PER_RUN)
+            except (Error, MemoryError):
+                # One tangent may fit the memory and the compiler's limits where several do not.
+                self.fill_columns(matrices, moved, columns, 1)
         return jacobians
+
+    def fill_columns(
+        self, matrices: dict[int, _Host], moved: array, columns: range, most: int
+    ) -> None:
+        """Each run has as many directions, so that the kernels compile once."""
+        width = max(1, min(most, len(columns)))
+        for first in columns[::width]:
+            self.reset()
+            batch = columns[first : first + width]
+            tangents = [_unit_tangent(moved, column) for column in batch]
+            with forward_mode(width):
+                for direction, tangent in enumerate(tangents):
+                    set_tangent(moved, tangent, direction)
+                results = self.run()
+                for direction, column in enumerate(batch):
+                    for o, matrix in matrices.items():
+                        matrix[:, column] = _scalars(tangent_of(results[o], direction))
 
     def run_moved(self, source: array, column: int, by: float) -> tuple[float, list[Any]]:
         """Where that scalar of `source` ends up once rounded, and the outputs there."""
@@ -226,7 +246,7 @@ def jacobian(
 ) -> dict[_Pair, array]:
     """For each (input, output) position, a matrix with a row for each scalar of the output.
 
-    Reverse mode takes a backward pass for each row, and forward mode a run for each column.
+    Reverse mode takes a backward pass for each row, and forward mode a run for every 8 columns.
     """
     if mode not in ("reverse", "forward"):
         raise ArgumentError(f"`mode` is 'reverse' or 'forward', not {mode!r}")

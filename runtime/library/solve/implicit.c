@@ -114,19 +114,15 @@ static aj_status solve_for_derivative(job *work, const op *solve, krylov_problem
     return require_convergence(solve, report, OF_DERIVATIVE);
 }
 
-/* `x` solves f(x) = `right_side`, and has no tangent where it was solved for. `value` is f(x), with
- * its tangent. */
-static aj_status add_tangent(job *work, const op *solve, const krylov_problem *problem,
-                             aj_array *right_side, aj_array *value, aj_array *x)
+static aj_status add_tangent_along(job *work, const op *solve, const krylov_problem *problem,
+                                   uint32_t direction, aj_array *residual, aj_array *x)
 {
     aj_array *tangents[2] = {NULL};
     aj_array *correction = NULL;
     TRY(job_zeros_like(work, x, &correction));
-    if (right_side)
-        TRY(elements_subtract(value, right_side));
-    aj_status status = tangent_current()->claim(value, &tangents[0]);
+    aj_status status = tangent_current()->claim(residual, direction, &tangents[0]);
     if (status == AJ_OK)
-        status = tangent_current()->claim(x, &tangents[1]);
+        status = tangent_current()->claim(x, direction, &tangents[1]);
     tangent_mode *scope = tangent_pause();
     if (status == AJ_OK)
         status = solve_for_derivative(work, solve, *problem, tangents[0], correction);
@@ -136,6 +132,18 @@ static aj_status add_tangent(job *work, const op *solve, const krylov_problem *p
     aj_array_release(tangents[0]);
     aj_array_release(tangents[1]);
     return status;
+}
+
+/* `x` solves f(x) = `right_side`, and has no tangent where it was solved for. `value` is f(x), with
+ * its tangent. */
+static aj_status add_tangent(job *work, const op *solve, const krylov_problem *problem,
+                             aj_array *right_side, aj_array *value, aj_array *x)
+{
+    if (right_side)
+        TRY(elements_subtract(value, right_side));
+    for (uint32_t direction = 0; direction < tangent_current()->directions; direction++)
+        TRY(add_tangent_along(work, solve, problem, direction, value, x));
+    return AJ_OK;
 }
 
 /* ------------------------------------------------------------------------ the primal and tangent

@@ -351,7 +351,7 @@ static aj_status push_forward(job *work, jacobian *of, aj_array *x, aj_array *y)
     TRY(job_array(work, y->type, 1, &y->layout.count, true, &value));
     TRY(aj_array_set_tangent(point, x));
     TRY(trace_apply(&of->call, point, value));
-    TRY(tangent_current()->claim(value, &tangent));
+    TRY(tangent_current()->claim(value, 0, &tangent));
     tangent_mode *scope = tangent_pause();
     aj_status status = aj_array_copy(y, tangent);
     tangent_resume(scope);

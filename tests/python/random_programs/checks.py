@@ -156,7 +156,7 @@ TAPE_NESTINGS = (
     "graph in graph on tape",
     "graph on replayed tape",
 )
-TANGENT_NESTINGS = ("jvp in graph", "graph in jvp")
+TANGENT_NESTINGS = ("jvp in graph", "graph in jvp", "among directions")
 
 
 def check_nesting(trial):
@@ -172,7 +172,7 @@ def check_nesting(trial):
         _, expected = trial.compiled().push(trial.array_direction)
         got = trial.compiled().push_nested(trial.array_direction, nesting)
     if not (error := mismatch(got, expected)) <= ROUNDING[trial.program.scalar]:
-        return Verdict("wrong", f"a {nesting} changes the derivative by {error:.3g}")
+        return Verdict("wrong", f"'{nesting}' changes the derivative by {error:.3g}")
     return Verdict("right")
 
 

@@ -322,8 +322,13 @@ class Run:
         return [*on_host(array.grad for array in self.arrays), np.float64(self.parameter.grad)]
 
     def push_nested(self, direction, nesting):
-        """The same tangents, with forward mode in a graph or around one."""
+        """The same tangents, with forward mode in a graph or around one, or beside others."""
         tangents = [self.upload(part) for part in direction[:-1]]
+        if nesting == "among directions":
+            others = [self.upload(np.flip(part).copy()) for part in direction[:-1]]
+            moves = [others, tangents, [None] * len(tangents)]
+            _, results = wp.autograd.jvps(lambda *_: self.execute(), self.arrays, moves)
+            return as_outputs(results[1])
         with wp.ScopedCapture() as capture:
             if nesting == "jvp in graph":
                 _, results = wp.autograd.jvp(lambda *_: self.execute(), self.arrays, tangents)

@@ -346,12 +346,12 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_tape_describe": (_STATUS, _POINTER, _POINTER),
     "aj_tape_zero": (_STATUS, _POINTER),
     "aj_tape_reset": (_STATUS, _POINTER),
-    "aj_forward_begin": (_STATUS,),
+    "aj_forward_begin_along": (_STATUS, c_size_t),
     "aj_forward_end": (_STATUS,),
     "aj_is_recording": (c_bool,),
     "aj_is_forward": (c_bool,),
-    "aj_array_set_tangent": (_STATUS, _POINTER, _POINTER),
-    "aj_array_get_tangent": (_STATUS, _POINTER, _POINTER),
+    "aj_array_set_tangent_along": (_STATUS, _POINTER, c_size_t, _POINTER),
+    "aj_array_get_tangent_along": (_STATUS, _POINTER, c_size_t, _POINTER),
     "aj_hessian_product": (_STATUS, LossCallback, _POINTER, _POINTER, _POINTER, c_size_t, _POINTER),
 }
 

@@ -29,8 +29,8 @@ def _new_scope() -> Iterator[None]:
 
 
 @contextmanager
-def forward_mode() -> Iterator[None]:
-    check(lib.aj_forward_begin())
+def forward_mode(directions: int = 1) -> Iterator[None]:
+    check(lib.aj_forward_begin_along(directions))
     try:
         with _new_scope():
             yield
@@ -38,17 +38,17 @@ def forward_mode() -> Iterator[None]:
         check(lib.aj_forward_end())
 
 
-def set_tangent(values: array, tangent: array) -> None:
-    check(lib.aj_array_set_tangent(values._array_handle, tangent._array_handle))
+def set_tangent(values: array, tangent: array, direction: int = 0) -> None:
+    check(lib.aj_array_set_tangent_along(values._array_handle, direction, tangent._array_handle))
 
 
 def _like(model: array, handle: int) -> array:
     return array.__new__(array)._adopt(handle, model.dtype, model.device)
 
 
-def tangent_of(values: array) -> array:
+def tangent_of(values: array, direction: int = 0) -> array:
     require_array(values, "the function's result")
-    return _like(values, create(lib.aj_array_get_tangent, values._array_handle))
+    return _like(values, create(lib.aj_array_get_tangent_along, values._array_handle, direction))
 
 
 def _addresses(of: array) -> np.ndarray[Any, Any]:
@@ -101,14 +101,33 @@ def jvp(
     `fn` launches kernels and returns an array, or a list or tuple of them. It runs once, and
     nothing is recorded. An input whose tangent is None is constant, and need not be an array.
     """
-    moving = _moving(inputs, tangents, "tangents")
-    with forward_mode():
-        for i, tangent in moving.items():
-            set_tangent(inputs[i], tangent)
+    output, (derivative,) = jvps(fn, inputs, [tangents])
+    return output, derivative
+
+
+def jvps(
+    fn: Callable[..., Any], inputs: Sequence[Any], directions: Sequence[Sequence[array | None]]
+) -> tuple[Any, list[Any]]:
+    """`fn(*inputs)`, and a list of its derivatives along up to 32 directions.
+
+    Each direction is what jvp() takes as `tangents`. `fn` still runs once, and each of its launches
+    carries them all.
+    """
+    if not isinstance(directions, (list, tuple)):
+        raise ArgumentTypeError("`directions` needs a list of lists, such as [[u], [v]]")
+    moves = [_moving(inputs, tangents, "tangents") for tangents in directions]
+    with forward_mode(len(moves)):
+        for direction, moving in enumerate(moves):
+            for i, tangent in moving.items():
+                set_tangent(inputs[i], tangent, direction)
         output = fn(*inputs)
-        if isinstance(output, (list, tuple)):
-            return output, [tangent_of(part) for part in output]
-        return output, tangent_of(output)
+        return output, [_tangents_of(output, direction) for direction in range(len(moves))]
+
+
+def _tangents_of(output: Any, direction: int) -> Any:
+    if isinstance(output, (list, tuple)):
+        return [tangent_of(part, direction) for part in output]
+    return tangent_of(output, direction)
 
 
 def hvp(
