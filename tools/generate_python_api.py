@@ -39,7 +39,7 @@ SECTIONS = {
     "_core": "Errors and the cache",
 }
 DESCRIBED_ELSEWHERE = {"adjit._language.builtin", "adjit._types.named_types"}
-UNLISTED_MODULES = {"as_warp", "config"}
+UNLISTED_MODULES = {"as_warp", "config", "libadjit_python"}  # the last is a C library
 
 
 def prose_of(value: Any) -> str:
