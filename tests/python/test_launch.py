@@ -239,3 +239,15 @@ def test_only_kernels_launch_and_kernels_only_launch():
         wp.launch(scale, 1, inputs=wp.zeros(3))
     with pytest.raises(TypeError, match=r"launch\(scale"):
         scale(None, 1.0, 1)
+
+
+@pytest.mark.parametrize("make", [lambda: 1 + 2j, lambda: wp.ones(1)], ids=["complex", "array"])
+def test_what_only_resembles_a_float_is_refused(device, make):
+    @wp.kernel
+    def store(x: wp.array[float], value: float):
+        x[0] = value
+
+    x = wp.zeros(1)
+    with pytest.raises(wp.ArgumentError, match="parameter 'value'"):
+        wp.launch(store, 1, [x, make()])
+    assert x.numpy()[0] == 0

@@ -13,7 +13,10 @@
 /* PyMethodDef, which is part of Python's stable ABI. */
 typedef struct {
     const char *name;
-    void *(*function)(void *self, void *arguments);
+    union {
+        void *(*of_tuple)(void *self, void *arguments);
+        void *(*of_list)(void *self, void *const *arguments, ssize_t count);
+    } function;
     int flags;
     const char *documentation;
 } python_method;
@@ -34,6 +37,7 @@ typedef struct {
 
 enum {
     METH_VARARGS = 1,
+    METH_FASTCALL = 1 << 7,
     SLOT_GET_BUFFER = 1,
     BUFFER_FORMAT = 1 << 2,
     BASE_TYPE = 1 << 10,
@@ -47,6 +51,10 @@ enum {
     FUNCTION(int, Py_IsInitialized, (void))                                                 \
     FUNCTION(int, PyGILState_Ensure, (void))                                                \
     FUNCTION(void, PyGILState_Release, (int state))                                         \
+    FUNCTION(void *, PyEval_SaveThread, (void))                                             \
+    FUNCTION(void, PyEval_RestoreThread, (void *thread))                                    \
+    FUNCTION(void *, PyBytes_FromStringAndSize, (const void *bytes, ssize_t size))          \
+    FUNCTION(void *, PyBytes_AsString, (void *bytes))                                       \
     FUNCTION(void, Py_IncRef, (void *object))                                               \
     FUNCTION(void, Py_DecRef, (void *object))                                               \
     FUNCTION(int, PyCapsule_IsValid, (void *capsule, const char *name))                     \
@@ -218,7 +226,7 @@ static void *call_guarded(void *guard, void *arguments)
  * is pending. */
 AJ_API void *aj_python_guard(void *function, void *pending, void *failure)
 {
-    static python_method method = {"guarded", call_guarded, METH_VARARGS, NULL};
+    static python_method method = {"guarded", {.of_tuple = call_guarded}, METH_VARARGS, NULL};
     if (!function || !pending || !failure || !has_python() || !python.Py_IsInitialized())
         return NULL;
     int state = python.PyGILState_Ensure();
@@ -263,6 +271,46 @@ AJ_API bool aj_python_hook(void *hook, aj_hook_event event)
         python.Py_DecRef(hook);
     python.PyGILState_Release(state);
     return stays;
+}
+
+typedef struct {
+    aj_status (*launch)(aj_kernel *, const aj_launch_config *, const aj_arg *, size_t);
+    aj_kernel *kernel;
+    size_t count;
+} bound_launch;
+
+static void *call_launch(void *self, void *const *arguments, ssize_t count)
+{
+    if (count != 2) {
+        (void)python.PyErr_BadArgument();
+        return NULL;
+    }
+    const bound_launch *bound = python.PyBytes_AsString(self);
+    const aj_launch_config *config = python.PyBytes_AsString(arguments[0]);
+    const aj_arg *args = config ? python.PyBytes_AsString(arguments[1]) : NULL;
+    if (!args)
+        return NULL;
+    void *thread = python.PyEval_SaveThread();
+    aj_status status = bound->launch(bound->kernel, config, args, bound->count);
+    python.PyEval_RestoreThread(thread);
+    return python.PyLong_FromUnsignedLong(status);
+}
+
+/* Makes a callable that takes a config and `count` arguments, both as bytes, and gives the status
+ * of `launch`, which is aj_launch(). Through ctypes, that call would cost more than the launch. The
+ * caller holds the GIL. */
+AJ_API void *aj_python_bind_launch(aj_status (*launch)(aj_kernel *, const aj_launch_config *,
+                                                       const aj_arg *, size_t),
+                                   aj_kernel *kernel, size_t count)
+{
+    static python_method method = {"launch", {.of_list = call_launch}, METH_FASTCALL, NULL};
+    if (!has_python())
+        return NULL;
+    bound_launch bound = {launch, kernel, count};
+    void *self = python.PyBytes_FromStringAndSize(&bound, sizeof bound);
+    void *callable = self ? python.PyCFunction_NewEx(&method, self, NULL) : NULL;
+    python.Py_DecRef(self);
+    return callable;
 }
 
 /* NumPy asks for a buffer with a format before it tries `__array__`, so that is refused. */

@@ -391,13 +391,6 @@ class _Library:
         setattr(self, name, function)
         return function
 
-    def unconverted(self, name: str) -> Any:
-        """A function that returns a status, without the conversions that cost half of a call.
-
-        Each argument must be bytes, or come from the from_param() of its type.
-        """
-        return self._shared_object[name]
-
 
 def _installed_library() -> str:
     """An editable install spreads the package over the source and a build folder."""
@@ -412,6 +405,10 @@ lib = _Library(_path)
 # Callbacks that must not be written in Python: see helper/python.c.
 helper = _load(os.path.join(os.path.dirname(_path), "libadjit_python.so"))
 _guard = ctypes.CFUNCTYPE(py_object, py_object, py_object, py_object)(("aj_python_guard", helper))
+bind_launch = partial(
+    ctypes.PYFUNCTYPE(py_object, c_void_p, c_void_p, c_size_t)(("aj_python_bind_launch", helper)),
+    lib._shared_object["aj_launch"],
+)
 
 # What the library logged and what callbacks raised during a call, by thread. A warning may raise,
 # and an exception cannot leave a callback, so both wait here until the call has returned.

@@ -11,7 +11,6 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Callable, Iterator, Sequence
-from ctypes import c_size_t, c_void_p
 from typing import Any, TypeAlias
 
 from adjit._core.native import (
@@ -20,7 +19,7 @@ from adjit._core.native import (
     ARG_UNION_FORMATS,
     ARG_VALUE,
     address_of,
-    lib,
+    bind_launch,
     pack_array_argument,
 )
 from adjit._language.arguments import Signature, usual_kind
@@ -45,13 +44,20 @@ def launcher(config, args):
     except surprises:
         pass
     else:
-        return aj_launch(kernel, config, packed, count)
+        return aj_launch(config, packed)
     args, borrowed = [*args], []
-    return aj_launch(kernel, config, signature.pack(args, borrowed), count)
+    return aj_launch(config, signature.pack(args, borrowed))
 """
+
+
+def _as_number(value: Any) -> Any:
+    """An array of one float converts to a float too, but needs the general path's refusal."""
+    return value if hasattr(value, "real") else None
+
+
 _SCOPE = {
+    "as_number": _as_number,
     "address_of": address_of,
-    "aj_launch": lib.unconverted("aj_launch"),
     "bfloat16": bfloat16,
     "no_array": _NO_ARRAY,
     "surprises": (AttributeError, KeyError, TypeError, ValueError, OverflowError, struct.error),
@@ -105,7 +111,7 @@ def _fields(name: str, parameter: str, declared: Any, scope: dict[str, Any]) -> 
 
     union, size = name, 0
     if kind == ARG_FLOAT:
-        union = f"{name}.real"  # which an array of one float lacks
+        union = f"{name} if type({name}) is float else as_number({name})"
     if kind == ARG_VALUE:
         union, size = _value_address(name, declared, scope), size_in_bytes(declared)
     scope[f"{name}_start"] = struct.pack("=II", kind, size)
@@ -118,8 +124,7 @@ def make_launcher(kernel: int, signature: Signature) -> Launcher:
     scope = {
         **_SCOPE,
         "signature": signature,
-        "kernel": c_void_p.from_param(kernel),
-        "count": c_size_t.from_param(len(types)),
+        "aj_launch": bind_launch(kernel, len(types)),
     }
     names = [f"a{index}" for index in range(len(types))]
     parts = [_fields(name, *each, scope) for name, each in zip(names, types.items(), strict=True)]
