@@ -161,6 +161,8 @@ def test_threads_share_a_first_launch(device):
         (lambda a: [np.zeros(2), *a[1:]], TypeError, ["'x'", "float32", "float64"]),
         (lambda a: [a[0], "2", 1], TypeError, ["'factor'", "float32", "str"]),
         (lambda a: [a[0], a[0], 1], TypeError, ["'factor'", "f32"]),
+        (lambda a: [a[0], 1 + 2j, 1], TypeError, ["'factor'", "complex"]),
+        (lambda a: [a[0], a[0][:1], 1], TypeError, ["'factor'", "f32"]),
         (lambda a: [a[0], 2.0, 1.5], TypeError, ["'times'", "i8"]),
         (lambda a: [a[0], 2.0, 128], ValueError, ["'times'", "i8", "128"]),
         (lambda a: [a[0], 2.0, 2**64], ValueError, ["'times'", "64 bits"]),
@@ -239,15 +241,3 @@ def test_only_kernels_launch_and_kernels_only_launch():
         wp.launch(scale, 1, inputs=wp.zeros(3))
     with pytest.raises(TypeError, match=r"launch\(scale"):
         scale(None, 1.0, 1)
-
-
-@pytest.mark.parametrize("make", [lambda: 1 + 2j, lambda: wp.ones(1)], ids=["complex", "array"])
-def test_what_only_resembles_a_float_is_refused(device, make):
-    @wp.kernel
-    def store(x: wp.array[float], value: float):
-        x[0] = value
-
-    x = wp.zeros(1)
-    with pytest.raises(wp.ArgumentError, match="parameter 'value'"):
-        wp.launch(store, 1, [x, make()])
-    assert x.numpy()[0] == 0
