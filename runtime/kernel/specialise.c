@@ -149,10 +149,13 @@ static aj_status find_prepared(typed_kernel *of, const codegen_target *target,
     if (in_effect->of[OPTION_VERIFY_FP] && !stored)
         options.max_unroll = 1; /* the checks multiply the code, and unrolling changes no result */
     options.target.fuse = target->fuse && in_effect->of[OPTION_FUSE_FP];
-    const uint64_t key[] = {options.target.fuse,   options.target.checkpoint_bytes,
-                            options.max_unroll,    options.check_bounds,
-                            options.serial,        options.target.keeps_branches,
-                            options.target.is_gpu, (uintptr_t)stored};
+    uint64_t switches = options.target.fuse;
+    switches = switches << 1 | options.target.keeps_branches;
+    switches = switches << 1 | options.target.is_gpu;
+    switches = switches << 1 | options.check_bounds;
+    switches = switches << 1 | options.serial;
+    const uint64_t key[] = {switches << 32 | options.max_unroll, options.target.checkpoint_bytes,
+                            (uintptr_t)stored};
 
     void *found = memo_find(&of->prepared_kernels, key, COUNT_OF(key));
     if (!found)

@@ -389,9 +389,11 @@ static aj_status choose(executable *code, const ir_arguments *arguments, launch_
     if (code->binary) {
         out->plan = schedule_as_compiled(&v->kernel, &out->swapped, workers);
     } else {
-        TRY(get_variant(code, out->swap, false, &v));
+        if (out->swap)
+            TRY(get_variant(code, out->swap, false, &v));
         out->plan = schedule_launch(&v->kernel, &out->swapped, workers);
-        TRY(get_variant(code, out->swap, out->plan.defers_sums, &v));
+        if (out->plan.defers_sums)
+            TRY(get_variant(code, out->swap, true, &v));
     }
     out->variant = v;
     return AJ_OK;
