@@ -23,6 +23,15 @@ aj_status job_finish(job *work, aj_status status)
     return status;
 }
 
+aj_status job_finish_making(job *work, aj_status status, aj_array **out)
+{
+    if (status != AJ_OK) {
+        aj_array_release(*out);
+        *out = NULL;
+    }
+    return job_finish(work, status);
+}
+
 static aj_status hold(job *work, aj_array *array)
 {
     if (work->count == MOST_JOB_ARRAYS) {

@@ -19,6 +19,9 @@ typedef struct {
 /* Releases the arrays that the functions below have given, and returns `status`. */
 aj_status job_finish(job *work, aj_status status);
 
+/* The same for a job that makes the caller an array, which it takes back if it failed. */
+aj_status job_finish_making(job *work, aj_status status, aj_array **out);
+
 /* Whether the device wants a thread for each element, rather than a few with long loops. */
 bool job_wants_many_threads(const job *work);
 

@@ -99,10 +99,5 @@ aj_status aj_array_matmul(aj_array *a, aj_array *b, aj_array **out)
     if (a->type->kind != TYPE_SCALAR || a->type != b->type)
         return fail(AJ_ERR_TYPE, "a matrix product needs numbers of one type, but has %s and %s",
                     a->type->name, b->type->name);
-    aj_status status = job_finish(&work, find_product(&work, a, b, out));
-    if (status != AJ_OK) {
-        aj_array_release(*out);
-        *out = NULL;
-    }
-    return status;
+    return job_finish_making(&work, find_product(&work, a, b, out), out);
 }

@@ -184,10 +184,5 @@ aj_status aj_array_reduce(aj_array *values, aj_reduction reduction, uint32_t axe
         (reduction == AJ_LOGSUMEXP || (reduction == AJ_MEAN && element->kind != TYPE_SCALAR)))
         return fail(AJ_ERR_TYPE, "that reduction needs floats, not %s; convert the array first",
                     element->name);
-    aj_status status = job_finish(&work, reduce(&work, values, reduction, axes, out));
-    if (status != AJ_OK) {
-        aj_array_release(*out);
-        *out = NULL;
-    }
-    return status;
+    return job_finish_making(&work, reduce(&work, values, reduction, axes, out), out);
 }

@@ -63,12 +63,7 @@ aj_status aj_jacobi(const aj_operator *matrix, aj_preconditioner_kind kind, aj_a
     if ((unsigned)kind > AJ_BLOCK_JACOBI_DEFINITE)
         return fail(AJ_ERR_ARGUMENT, "%d is no aj_preconditioner_kind", (int)kind);
     job work = {0};
-    aj_status status = job_finish(&work, invert_diagonal(&work, matrix, kind, out));
-    if (status != AJ_OK) {
-        aj_array_release(*out);
-        *out = NULL;
-    }
-    return status;
+    return job_finish_making(&work, invert_diagonal(&work, matrix, kind, out), out);
 }
 
 static aj_status factor(job *work, const aj_sparse *matrix, int row_size, aj_sparse *scalars,
