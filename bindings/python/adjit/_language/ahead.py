@@ -13,12 +13,11 @@ import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from ctypes import c_void_p
 from types import FrameType, ModuleType
 
-from adjit._core.native import check, lib
+from adjit._core.native import lib
 from adjit._devices.device import Device
-from adjit._language.kernel import Kernel, Loaded
+from adjit._language.kernel import Kernel, Loaded, compile_loaded
 
 _GUESSES_PER_CORE = 2
 
@@ -52,7 +51,7 @@ def _compile_waiting() -> None:
             kernel, loaded, device = _waiting.pop()
             if kernel._loaded is None:
                 with contextlib.suppress(Exception):
-                    check(lib.aj_kernels_compile((c_void_p * 1)(loaded._handle), 1, device._handle))
+                    compile_loaded([loaded], device)
 
 
 def _finish() -> None:

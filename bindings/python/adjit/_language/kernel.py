@@ -249,6 +249,9 @@ def load_module(
 
 
 def compile_kernels(kernels: Sequence[Kernel], device: Device) -> None:
-    loaded = [member._load() for member in kernels]
+    compile_loaded([member._load() for member in kernels], device)
+
+
+def compile_loaded(loaded: Sequence[Loaded], device: Device) -> None:
     handles = (c_void_p * len(loaded))(*(each._handle for each in loaded))
     check(lib.aj_kernels_compile(handles, len(loaded), device._handle))
