@@ -1,5 +1,6 @@
 """Dense work and classic gradients, as people write them: plain loops, and no tiles."""
 
+from benchmarks.assorted_kernels import matmul as matmul
 from benchmarks.library import wp
 
 Floats = wp.array(dtype=float)
@@ -8,15 +9,6 @@ Volume = wp.array3d(dtype=float)
 Doubles = wp.array(dtype=wp.float64)
 DoubleGrid = wp.array2d(dtype=wp.float64)
 DoubleVolume = wp.array3d(dtype=wp.float64)
-
-
-@wp.kernel
-def matmul(a: Grid, b: Grid, out: Grid):
-    i, j = wp.tid()
-    total = float(0.0)
-    for k in range(a.shape[1]):
-        total += a[i, k] * b[k, j]
-    out[i, j] = total
 
 
 @wp.kernel
