@@ -14,6 +14,7 @@ struct aj_kernel {
     uint32_t generic_count;             /* of its parameters */
     option_level options;
     memo typed_kernels;
+    _Atomic bool has_uploaded; /* see api/uploads.h */
     _Atomic uint64_t verified_launches;
     _Atomic(const struct kernel_binary *) latest[2]; /* that ran: the primal, and the adjoint */
 };

@@ -161,7 +161,7 @@ static aj_status check_reach(const aj_device *accessor, const aj_device *owner, 
     return accessor->backend->check_reach(accessor, owner, data);
 }
 
-static aj_status check_placement(const call *launch)
+static aj_status check_placement(call *launch)
 {
     const aj_kernel *kernel = launch->prepared->typed->kernel;
     const ir_func *fn = launch->prepared->primal.fn;
@@ -173,10 +173,13 @@ static aj_status check_placement(const call *launch)
             continue;
         TRY(buffer_settle(array->buffer));
         const void *data = array->layout.count ? array->layout.view.data : NULL;
-        if (array->device != device && check_reach(device, array->device, data) != AJ_OK)
+        if (array->device != device && check_reach(device, array->device, data) != AJ_OK) {
+            launch->needs_uploads = is_borrowed_from_host(array) &&
+                                    !(launch->flags & (AJ_LAUNCH_UNRECORDED | AJ_LAUNCH_ADJOINT));
             return refuse(AJ_ERR_ARGUMENT, kernel, root->name,
                           "needs to be on %s, where the launch runs, but is on %s; %s",
                           device->name, array->device->name, aj_last_error());
+        }
         if (array->read_only && (root->usage & IR_WRITES))
             return refuse(AJ_ERR_ARGUMENT, kernel, root->name,
                           "needs to be writable, as the kernel writes it, but is read-only");
@@ -320,6 +323,7 @@ aj_status call_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch
 {
     room->heap = NULL;
     out->held_count = 0;
+    out->needs_uploads = false;
     TRY(read_config(out, config));
     if (count != kernel->info->param_count)
         return wrong_count(kernel->info, count);

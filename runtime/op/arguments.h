@@ -23,7 +23,13 @@ typedef struct {
     /* The arrays that ids led to. They are retained until call_unbind(). */
     aj_array *const *held;
     uint32_t held_count;
+    bool needs_uploads; /* binding failed for an array that is_borrowed_from_host() */
 } call;
+
+static inline bool is_borrowed_from_host(const aj_array *array)
+{
+    return array && array->buffer->wrapped && device_is_host(array->device);
+}
 
 /* Call call_unbind() afterwards, whether this succeeds or not. A NULL target means the
  * device's. */

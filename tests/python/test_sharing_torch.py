@@ -528,3 +528,17 @@ def test_a_tensor_from_inside_a_tape_prints_copies_and_saves(device):
         assert type(pickle.loads(pickle.dumps(tensor.sum().item()))) is float
     saved.seek(0)
     assert torch.load(saved).tolist() == [1, 2, 3]
+
+
+def test_a_launch_takes_tensors_that_are_on_the_cpu(device):
+    a = torch.tensor([1.0, 2.0, 3.0], requires_grad=True)
+    out = torch.zeros(3, requires_grad=True)
+    shared, result = wp.from_torch(a), wp.from_torch(out)
+    b = wp.full(3, 2.0, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(multiply, 3, [shared, b, result])
+        wp.launch(multiply, 3, [result, result, result])
+    tape.backward(grads={result: wp.ones(3, device="cpu")})
+    assert out.tolist() == [4, 16, 36]
+    assert a.grad.tolist() == [8, 16, 24]
+    assert b.grad.list() == [4, 16, 36]
