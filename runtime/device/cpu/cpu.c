@@ -407,15 +407,19 @@ static aj_status prepare(executable *code, const ir_arguments *arguments)
 
 static aj_status launch(executable *code, const ir_arguments *arguments)
 {
-    launch_choice chosen;
-    TRY(choose(code, arguments, &chosen));
-    const variant *v = chosen.variant;
-    if (atomic_load_explicit(&code->latest, memory_order_relaxed) != v)
-        atomic_store(&code->latest, v);
-
+    const variant *v = atomic_load(&code->variants[0][false]);
     ir_fault fault;
-    TRY(cpu_run(&v->kernel, v->entry, &chosen.plan, &chosen.swapped, &fault));
-    swap_axes(fault.thread, v->kernel.fn->rank, chosen.swap);
+    if (!code->binary && schedule_is_needless(&v->kernel, arguments)) {
+        atomic_store_explicit(&code->latest, v, memory_order_release);
+        TRY(cpu_run(&v->kernel, v->entry, NULL, arguments, &fault));
+    } else {
+        launch_choice chosen;
+        TRY(choose(code, arguments, &chosen));
+        v = chosen.variant;
+        atomic_store_explicit(&code->latest, v, memory_order_release);
+        TRY(cpu_run(&v->kernel, v->entry, &chosen.plan, &chosen.swapped, &fault));
+        swap_axes(fault.thread, v->kernel.fn->rank, chosen.swap);
+    }
     if (v->kernel.prints)
         (void)fflush(stdout);
     if (!fault.site)

@@ -57,8 +57,10 @@ void add_list_start(add_list *list, bool is_alone)
     list->items = list->first_items;
     list->is_alone = is_alone;
     list->lost = false;
-    list->task = (simd_task){
-        .next_add = list->items, .end_of_adds = list->items + FIRST_ADDS, .make_room = make_room};
+    list->task.next_add = list->items;
+    list->task.end_of_adds = list->items + FIRST_ADDS;
+    list->task.make_room = make_room;
+    list->task.fault = (ir_fault){0};
 }
 
 typedef struct {

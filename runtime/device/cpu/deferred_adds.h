@@ -16,7 +16,7 @@ typedef struct {
     simd_add first_items[FIRST_ADDS];
 } add_list;
 
-/* Empties the list, and sets the rest of its task to zero. */
+/* Empties the list, and clears its task's fault. */
 void add_list_start(add_list *list, bool is_alone);
 
 /* Makes the adds of each list, in order for each cell, and frees their memory. */

@@ -64,17 +64,25 @@ static bool must_stop(simd_task *task)
     return ((launch *)task->launch)->is_interrupted;
 }
 
+static void start_task(launch *l, add_list *list, bool is_alone, uint32_t worker)
+{
+    add_list_start(list, is_alone);
+    list->task.must_stop = must_stop;
+    list->task.launch = l;
+    list->task.streams = l->streams;
+    list->task.scratch = l->scratch ? l->scratch + worker * l->kernel->scratch_bytes : NULL;
+}
+
 /* Runs the threads before `end` as one task. */
 static aj_status run_alone(launch *l, const int32_t *end, ir_fault *fault)
 {
     add_list alone;
-    add_list_start(&alone, true);
-    alone.task.must_stop = must_stop;
-    alone.task.launch = l;
-    alone.task.scratch = l->scratch;
+    start_task(l, &alone, true, 0);
+    memset(alone.task.begin, 0, sizeof alone.task.begin);
     memcpy(alone.task.end, end, sizeof alone.task.end);
     l->entry(l->arguments, &alone.task);
-    *fault = alone.task.fault;
+    if (alone.task.fault.site)
+        *fault = alone.task.fault;
     return add_lists_finish(&alone, 1, 1);
 }
 
@@ -95,12 +103,7 @@ static void run_share(void *context, uint64_t share, uint32_t worker)
 {
     launch *l = context;
     simd_task *task = &l->shares[share].task;
-    add_list_start(&l->shares[share], l->plan->workers == 1);
-    task->must_stop = must_stop;
-    task->launch = l;
-    task->streams = l->streams;
-    if (l->scratch)
-        task->scratch = l->scratch + worker * l->kernel->scratch_bytes;
+    start_task(l, &l->shares[share], l->plan->workers == 1, worker);
     ir_arguments arguments = *l->arguments;
     if (l->copied_roots && share)
         arguments.roots = l->copied_roots + share * l->kernel->fn->roots.count;
@@ -196,7 +199,9 @@ aj_status cpu_run(const simd_kernel *kernel, simd_entry entry, const schedule *p
                   const ir_arguments *arguments, ir_fault *fault)
 {
     launch l = {.kernel = kernel, .entry = entry, .plan = plan, .arguments = arguments};
-    l.workers = plan->workers == 1 || plan->workers < pool_size() ? plan->workers : pool_size();
+    l.workers = 1;
+    if (plan)
+        l.workers = plan->workers < pool_size() ? plan->workers : pool_size();
     l.caller = pthread_self();
     atomic_init(&l.first_failed_share, NO_SHARE);
     *fault = (ir_fault){0};
@@ -209,7 +214,7 @@ aj_status cpu_run(const simd_kernel *kernel, simd_entry entry, const schedule *p
     }
     l.scratch = scratch;
 
-    bool is_one_task = memcmp(plan->size, arguments->dim, sizeof plan->size) == 0;
+    bool is_one_task = !plan || memcmp(plan->size, arguments->dim, sizeof plan->size) == 0;
     aj_status status = is_one_task ? run_alone(&l, arguments->dim, fault) : run_in_tasks(&l, fault);
     cpu_free(scratch, scratch_bytes, false);
     if (l.is_interrupted)

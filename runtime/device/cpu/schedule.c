@@ -183,10 +183,11 @@ static bool has_exclusive_sum(const simd_kernel *kernel)
     return false;
 }
 
-static bool is_one_task(const problem *p)
+bool schedule_is_needless(const simd_kernel *kernel, const ir_arguments *arguments)
 {
-    for (uint32_t axis = 0; axis <= p->last_axis; axis++) {
-        if (p->arguments->dim[axis] > grain_of(p, axis))
+    problem p = {kernel, arguments, kernel->fn->rank ? kernel->fn->rank - 1 : 0, false};
+    for (uint32_t axis = 0; axis <= p.last_axis; axis++) {
+        if (arguments->dim[axis] > grain_of(&p, axis))
             return false;
     }
     return true;
@@ -196,7 +197,7 @@ static schedule best_schedule(const simd_kernel *kernel, const ir_arguments *arg
                               uint32_t most_workers, bool may_compile)
 {
     problem p = {kernel, arguments, kernel->fn->rank ? kernel->fn->rank - 1 : 0, may_compile};
-    if (kernel->in_order || is_one_task(&p))
+    if (kernel->in_order || schedule_is_needless(kernel, arguments))
         return whole_launch(&p, 1);
     double work = simd_estimate(kernel, arguments, MANY_TRIPS).nanoseconds;
     if (work < 2 * LEAST_WORK_PER_WORKER)

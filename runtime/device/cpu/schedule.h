@@ -24,6 +24,9 @@ typedef struct {
     uint32_t phases;
 } schedule;
 
+/* Whether the launch has too few threads to be cut at all. */
+bool schedule_is_needless(const simd_kernel *kernel, const ir_arguments *arguments);
+
 schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *arguments,
                          uint32_t most_workers);
 
