@@ -1,11 +1,16 @@
 """Values that leave a tape's sight and come back are followed or refused, and no others are."""
 
 import copy
+import ctypes
+import json
+import logging
 import math
 import pickle
 import statistics
 import threading
 import weakref
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
 
 import numpy as np
 import pytest
@@ -144,7 +149,26 @@ def one_element(x):
     return result
 
 
+def through_text(x):
+    text = json.dumps(x.numpy().tolist())
+    return upload(json.loads(text))
+
+
+def in_another_process(x):
+    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+        return upload(list(pool.map(abs, x.list())))
+
+
+def filled_by_a_library(x):
+    values, copied = x.numpy(), np.zeros(3, np.float32)
+    library = ctypes.CDLL(None)
+    library.memcpy(copied.ctypes, values.ctypes, ctypes.c_size_t(12))
+    return upload(copied)
+
+
 DROPPING_THE_MARK = {
+    "bytes": lambda x: upload(np.frombuffer(x.numpy().tobytes(), np.float32)),
+    "pickle": lambda x: upload(pickle.loads(pickle.dumps(x.numpy()))),
     "float and arithmetic": lambda x: wp.full(3, 2 * float(x.numpy()[1])),
     "math": lambda x: wp.full(3, math.sin(x[0])),
     "array of a list": lambda x: upload(np.array([x[0], x[1], 1.0])),
@@ -165,6 +189,9 @@ DROPPING_THE_MARK = {
             from_the_trip_before,
             by_a_field,
             one_element,
+            through_text,
+            in_another_process,
+            filled_by_a_library,
         )
     },
 }
@@ -198,6 +225,12 @@ def beside_a_note(x):
     return scale(rate, settings["note"])
 
 
+def logged_together(x):
+    twos = np.full(3, 2.0)
+    logging.debug("%s and %s", twos, x.numpy())
+    return inner(x, upload(twos))
+
+
 def stopped(x):
     value = 2 * float(x[0])
     value = wp.stop_gradient(value)
@@ -210,6 +243,7 @@ def stopped(x):
         logged,
         reassigned,
         beside_a_note,
+        logged_together,
         stopped,
         lambda x: with_value("scaled", x, float(len(x.numpy()) - 1)),
         lambda x: with_value("scaled", x, 2 * float(x[1] > 0)),

@@ -1,6 +1,6 @@
 """Finds values that lost their mark on the way back, by following the caller's source.
 
-`float()`, `math` and a few others return plain numbers, and tell their argument nothing. So when
+`float()`, compiled libraries and other processes return plain numbers, and tell their argument nothing. So when
 unmarked floats come back after a read, this walks from the call's arguments back through the
 assignments, and looks for such a function between them and a read.
 """
@@ -10,15 +10,16 @@ from __future__ import annotations
 import ast
 import dis
 import inspect
+import sys
 from collections.abc import Callable, Iterable
-from types import FrameType
+from types import FrameType, MethodType
 from typing import Any, NamedTuple
 
 from adjit._core import source_flow
 from adjit._core.source_flow import Site, Source
 
-_DROPPING_PACKAGES = {"math", "cmath", "scipy"}
-_DROPPING_NAMES = {"float", "float32", "float64", "from_numpy", "tensor", "as_tensor"}
+_KEEPING_PACKAGES = {"adjit", "builtins", "numpy", "torch"}
+_DROPPING_NAMES = {"float", "float32", "float64", "from_numpy", "tensor", "as_tensor", "tobytes"}
 _DROPPING_IN_NUMPY = {"array", "asarray", "ascontiguousarray", "full", "fromiter"}
 _CONSTANT_NAMES = {
     *("stop_gradient", "detach", "int", "bool", "len", "str", "range", "round", "floor", "ceil"),
@@ -61,18 +62,42 @@ def _last_name(node: ast.AST) -> str:
 def _value_of(node: ast.AST, body: _Body) -> Any:
     """As it is now, without running the user's code."""
     if isinstance(node, ast.Attribute):
-        return inspect.getattr_static(_value_of(node.value, body), node.attr, _UNKNOWN)
-    return body.names.get(node.id, _UNKNOWN) if isinstance(node, ast.Name) else _UNKNOWN
+        value = inspect.getattr_static(_value_of(node.value, body), node.attr, _UNKNOWN)
+    else:
+        value = body.names.get(node.id, _UNKNOWN) if isinstance(node, ast.Name) else _UNKNOWN
+    return value.__func__ if isinstance(value, (MethodType, staticmethod, classmethod)) else value
 
 
 def _package_of(function: Any) -> str:
-    return str(getattr(function, "__module__", "")).partition(".")[0]
+    owner = getattr(function, "__objclass__", function)
+    module = getattr(owner, "__module__", None) or type(owner).__module__
+    return str(module).partition(".")[0]
+
+
+def _is_helper(function: Any) -> bool:
+    """Whether its source tells where its results come from."""
+    package = _package_of(function)
+    is_library = package in _LIBRARIES or package in sys.stdlib_module_names
+    return inspect.isfunction(function) and not is_library
+
+
+def _is_opaque(function: Any) -> bool:
+    """Whether it may take its arguments where no mark goes with them."""
+    if function is _UNKNOWN or inspect.isclass(function) or _is_helper(function):
+        return False
+    return _package_of(function) not in _KEEPING_PACKAGES
 
 
 def _drops(function: ast.AST, body: _Body) -> bool:
-    name, package = _last_name(function), _package_of(_value_of(function, body))
-    in_numpy = package == "numpy" and name in _DROPPING_IN_NUMPY
-    return in_numpy or package in _DROPPING_PACKAGES or name in _DROPPING_NAMES
+    name, value = _last_name(function), _value_of(function, body)
+    in_numpy = _package_of(value) == "numpy" and name in _DROPPING_IN_NUMPY
+    return in_numpy or _is_opaque(value) or name in _DROPPING_NAMES
+
+
+def _may_fill_arguments(function: Any) -> bool:
+    package = _package_of(function)
+    is_compiled = not inspect.isfunction(function) and package not in sys.stdlib_module_names
+    return _is_opaque(function) and (is_compiled or package == "ctypes")
 
 
 def _is_constant(node: ast.AST) -> bool:
@@ -112,9 +137,10 @@ class Search:
         self._seen.add((node, dropped))
         if isinstance(node, ast.Call):
             function = _value_of(node.func, body)
-            if inspect.isfunction(function) and _package_of(function) not in _LIBRARIES:
+            if _is_helper(function):
                 return self._in_helper(function, node, body, dropped)
-            dropped |= _drops(node.args[0] if _last_name(node.func) == "map" else node.func, body)
+            is_map = isinstance(node.func, ast.Name) and node.func.id == "map"
+            dropped |= _drops(node.args[0] if is_map else node.func, body)
         if isinstance(node, (ast.Call, ast.Subscript)):
             read = self._reads.get(body.source.site_of(node))
             if read:
@@ -131,10 +157,15 @@ class Search:
     def _in_variable(self, node: ast.AST, body: _Body, dropped: bool) -> Any:
         source, value = body.source, _value_of(node, body)
         is_array = hasattr(type(value), "_is_alias")  # whose origin the library knows
-        if is_array or isinstance(value, (int, str)):
+        if is_array or isinstance(value, int):
             return None
         if dropped and (origin := self._origin_of(value)):
             return origin
+
+        for call in source.calls_before(node) if hasattr(type(value), "dtype") else ():
+            fills = _may_fill_arguments(_value_of(call.func, body))
+            if fills and (origin := self._in_any(source_flow.operands_of(call), body, True)):
+                return origin
 
         writes, is_from_outside = source.reaching(node)
         for write in writes:

@@ -118,6 +118,17 @@ class Source:
         ]
         return earlier + later, not certain
 
+    def calls_before(self, use: ast.AST) -> list[ast.Call]:
+        """The earlier calls of the same function in whose arguments the variable stands."""
+        name = ast.unparse(use)
+        return [
+            call
+            for call in ast.walk(self.body_of(use))
+            if isinstance(call, ast.Call) and self.site_of(call) < self.site_of(use)
+            for operand in operands_of(call)
+            if any(is_variable(part) and ast.unparse(part) == name for part in ast.walk(operand))
+        ]
+
     def _replaces_before(self, write: ast.AST, outer: list[ast.AST]) -> bool:
         statement = self.parents[write]
         if not isinstance(statement, (ast.Assign, ast.AnnAssign)):
