@@ -147,21 +147,34 @@ static range_formula formula_from_definition(range_analysis *ranges, const ir_in
     }
 }
 
+static range_formula narrow(range_analysis *ranges, const comparison *known, ir_value value,
+                            range_formula own, range_formula other)
+{
+    range_node node = {.kind = known->lesser == value ? RANGE_AT_MOST : RANGE_AT_LEAST};
+    node.type = ir_type_of(ranges->fn, value);
+    node.a = own;
+    node.b = other;
+    node.number = known->gap;
+    return add_node(ranges, node, 2);
+}
+
 static range_formula apply_comparisons(range_analysis *ranges, ir_value value,
                                        range_formula formula, int depth)
 {
     for (uint32_t i = 0; i < ranges->known_count; i++) {
         comparison *known = &ranges->known[i];
-        bool is_lesser = known->lesser == value;
-        if (known->in_use || (!is_lesser && known->greater != value))
+        if (known->in_use || (known->lesser != value && known->greater != value))
             continue;
-        range_node node = {.kind = is_lesser ? RANGE_AT_MOST : RANGE_AT_LEAST, .a = formula};
-        node.type = ir_type_of(ranges->fn, value);
-        node.number = known->gap;
+        ir_value other = known->lesser == value ? known->greater : known->lesser;
+        bool is_new = ranges->found_in[other] != ranges->generation;
         known->in_use = true;
-        node.b = formula_of(ranges, is_lesser ? known->greater : known->lesser, depth + 1);
+        range_formula theirs = formula_of(ranges, other, depth + 1);
         known->in_use = false;
-        formula = add_node(ranges, node, 2);
+
+        /* It was found without this comparison, and may be asked for again. */
+        if (is_new && theirs && !ir_is_constant(ranges->fn, other))
+            ranges->found[other] = narrow(ranges, known, other, theirs, formula);
+        formula = narrow(ranges, known, value, formula, theirs);
     }
     return formula;
 }
