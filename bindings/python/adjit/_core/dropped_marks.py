@@ -1,8 +1,8 @@
 """Finds values that lost their mark on the way back, by following the caller's source.
 
-`float()`, compiled libraries and other processes return plain numbers, and tell their argument nothing. So when
-unmarked floats come back after a read, this walks from the call's arguments back through the
-assignments, and looks for such a function between them and a read.
+`float()`, compiled libraries and other processes return plain numbers, and tell their argument
+nothing. So when unmarked floats come back after a read, this walks from the call's arguments back
+through the assignments, and looks for such a function between them and a read.
 """
 
 from __future__ import annotations
