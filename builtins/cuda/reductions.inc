@@ -1,5 +1,19 @@
-/* Writes that a warp or a block makes together. Blocks are whole warps. The types are f32, f64, u32
- * and u64. */
+/* Writes that a warp or a block makes together. Blocks are whole warps. The types are f32, f64, u32,
+ * u64 and aj_greatest. */
+
+//@ aj_greatest
+/* A u32 whose sum with another is the greater. */
+struct aj_greatest {
+    u32 value;
+    aj_greatest() = default;
+    __device__ aj_greatest(u32 value) : value(value) {}
+    __device__ bool operator!=(int other) const { return value != other; }
+    __device__ aj_greatest operator+(aj_greatest other) const { return max(value, other.value); }
+    __device__ void operator+=(aj_greatest other) { value = max(value, other.value); }
+};
+AJ_INLINE void atomicAdd(aj_greatest *cell, aj_greatest a) { atomicMax(&cell->value, a.value); }
+AJ_INLINE aj_greatest __shfl_sync(u32 lanes, aj_greatest a, int lane) { return __shfl_sync(lanes, a.value, lane); }
+AJ_INLINE aj_greatest __shfl_xor_sync(u32 lanes, aj_greatest a, int flip) { return __shfl_xor_sync(lanes, a.value, flip); }
 
 //@ aj_parts
 /* Adjacent scalars of one element. */
@@ -33,12 +47,14 @@ template <int SIZE> AJ_INLINE u32 aj_team()
 /* A zero may stand for a cell that no thread reached, and that may not exist. */
 template <class T, class Value> AJ_INLINE void aj_add_nonzero(T *cell, Value value)
 {
-    if (value == 0)
-        return;
-    if constexpr ((T)0.5 != 0 && sizeof(T) == 8)
-        aj_atomic_add_f64(cell, value);
-    else
+    if (value != 0)
         atomicAdd(cell, (T)value);
+}
+
+template <class Value> AJ_INLINE void aj_add_nonzero(f64 *cell, Value value)
+{
+    if (value != 0)
+        aj_atomic_add_f64(cell, value);
 }
 
 //@ aj_warp_sum aj_lanes_per_part
@@ -225,7 +241,7 @@ template <int BLOCK, int BYTES> AJ_INLINE char *aj_staging()
 //@ aj_spread
 /* Memory serves 32 adjacent bytes at the price of 4. So a full warp lays its elements end to end,
  * and each lane writes every 32nd scalar of them. */
-template <class T, int N, class Write>
+template <class Offset, class T, int N, class Write>
 AJ_INLINE void aj_spread(char *array, T *cell, aj_parts<T, N> parts, char *staging, Write write)
 {
     if (__activemask() != aj_all_lanes) {
@@ -235,7 +251,7 @@ AJ_INLINE void aj_spread(char *array, T *cell, aj_parts<T, N> parts, char *stagi
         return;
     }
     u32 lane = threadIdx.x % 32;
-    i32 offset = (char *)cell - array;
+    Offset offset = (char *)cell - array;
 #pragma unroll
     for (int i = 0; i < N; i++)
         ((T *)staging)[lane * N + i] = parts.at[i];
@@ -250,13 +266,15 @@ AJ_INLINE void aj_spread(char *array, T *cell, aj_parts<T, N> parts, char *stagi
 }
 
 //@ aj_spread_store
-template <class T, int N> AJ_INLINE void aj_spread_store(char *array, T *cell, aj_parts<T, N> parts, char *staging)
+template <class Offset, class T, int N>
+AJ_INLINE void aj_spread_store(char *array, T *cell, aj_parts<T, N> parts, char *staging)
 {
-    aj_spread(array, cell, parts, staging, [](T *to, T value) { *to = value; });
+    aj_spread<Offset>(array, cell, parts, staging, [](T *to, T value) { *to = value; });
 }
 
 //@ aj_spread_add
-template <class T, int N> AJ_INLINE void aj_spread_add(char *array, T *cell, aj_parts<T, N> parts, char *staging)
+template <class Offset, class T, int N>
+AJ_INLINE void aj_spread_add(char *array, T *cell, aj_parts<T, N> parts, char *staging)
 {
-    aj_spread(array, cell, parts, staging, [](T *to, T value) { aj_add_nonzero(to, value); });
+    aj_spread<Offset>(array, cell, parts, staging, [](T *to, T value) { aj_add_nonzero(to, value); });
 }

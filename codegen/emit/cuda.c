@@ -98,7 +98,7 @@ static void emit_threads(cuda_emitter *e)
 static bool has_checks(const ir_func *fn)
 {
     for (ir_value v = 1; v < fn->insts.count; v++)
-        if (cuda_can_fault(ir_at(fn, v)))
+        if (ir_can_fault(ir_at(fn, v)))
             return true;
     return false;
 }
@@ -109,7 +109,7 @@ static void emit_fault_shapes(cuda_emitter *e)
     text *cases = NEW_ARRAY(e->memory, text, e->fn->roots.count);
     for (ir_value v = 1; v < e->fn->insts.count; v++) {
         const ir_inst *inst = ir_at(e->fn, v);
-        if (!cuda_can_fault(inst) || inst->root == IR_NO_ROOT)
+        if (!ir_can_fault(inst) || inst->root == IR_NO_ROOT)
             continue;
         text *labels = &cases[inst->root];
         labels->memory = e->memory;
@@ -164,17 +164,17 @@ static void emit_table_call(cuda_emitter *e, const char *step)
         const char *data = root_parameter(e, CUDA_DATA, root);
         const char *start = root_parameter(e, CUDA_TABLE_START, root);
         write_line(&e->out, "aj_table_%s((%s *)%s, %s, %s);", step,
-                   ir_type_name(e->plan.table_types[root]), data, start,
+                   sum_type_name(e->plan.table_types[root]), data, start,
                    root_parameter(e, CUDA_TABLE_SIZE, root));
     }
 }
 
 static void declare_shared_state(cuda_emitter *e)
 {
-    for (ir_type type = 0; type < IR_TYPE_COUNT; type++) {
+    for (sum_type type = 0; type < SUM_TYPE_COUNT; type++) {
         if (e->plan.sums[type].count)
-            write_line(&e->out, "%s %s_sums[%" PRIu32 "] = {};", ir_type_name(type),
-                       ir_type_name(type), e->plan.sums[type].count);
+            write_line(&e->out, "%s %s_sums[%" PRIu32 "] = {};", sum_type_name(type),
+                       sum_type_name(type), e->plan.sums[type].count);
     }
     if (e->plan.staging_bytes)
         write_line(&e->out, "char *staging = aj_staging<%" PRIu32 ", %" PRIu32 ">();",
@@ -198,9 +198,9 @@ static void emit_sum_addresses(cuda_emitter *e)
             cuda_emit_pure(e, v);
 }
 
-static void emit_block_sums(cuda_emitter *e, ir_type type)
+static void emit_block_sums(cuda_emitter *e, sum_type type)
 {
-    const char *name = ir_type_name(type);
+    const char *name = sum_type_name(type);
     write_line(&e->out, "%s *const %s_cells[] = {", name, name);
     for (uint32_t i = 0; i < e->plan.sums[type].count; i++) {
         const ir_inst *inst = ir_at(e->fn, e->plan.sums[type].items[i]);
@@ -214,7 +214,7 @@ static void emit_reductions(cuda_emitter *e)
 {
     emit_table_call(e, "flush");
     emit_sum_addresses(e);
-    for (ir_type type = 0; type < IR_TYPE_COUNT; type++)
+    for (sum_type type = 0; type < SUM_TYPE_COUNT; type++)
         if (e->plan.sums[type].count)
             emit_block_sums(e, type);
 }

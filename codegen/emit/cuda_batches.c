@@ -9,7 +9,7 @@ bool is_batched(const ir_func *fn, const cuda_plan *plan, ir_value write)
 {
     const ir_inst *inst = ir_at(fn, write);
     return plan->writes[write].method == WRITE_WARP_SUM &&
-           plan->batches[inst->region].type == sum_type(inst->type);
+           plan->batches[inst->region].type == sum_type_of(inst);
 }
 
 static bool differs_in_row(const ir_func *fn, const cuda_plan *plan, ir_value v)
@@ -27,7 +27,7 @@ static bool keeps_lanes_together(const ir_func *fn, const cuda_plan *plan, ir_va
     for (ir_value v = loop + 1; v < opener->link; v++) {
         const ir_inst *inst = ir_at(fn, v);
         bool may_split = inst->region != loop || differs_in_row(fn, plan, v);
-        if (inst->op == IR_LOOP || (cuda_can_fault(inst) && may_split))
+        if (inst->op == IR_LOOP || (ir_can_fault(inst) && may_split))
             return false;
     }
     return true;
@@ -47,9 +47,9 @@ static void plan_batch(const ir_func *fn, cuda_plan *plan, ir_value loop)
         write_plan *write = &plan->writes[v];
         work += cuda_work_of(inst);
         if (inst->region != loop || write->method != WRITE_WARP_SUM || write->deferred ||
-            (batch.parts && batch.type != sum_type(inst->type)))
+            (batch.parts && batch.type != sum_type_of(inst)))
             continue;
-        batch.type = sum_type(inst->type);
+        batch.type = sum_type_of(inst);
         write->place = batch.parts;
         batch.parts += group_extent_of(fn, plan, v).span;
     }

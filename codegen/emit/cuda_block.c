@@ -126,7 +126,7 @@ static void close_parallel_loop(cuda_emitter *e, ir_value loop)
         const ir_inst *inst = ir_at(e->fn, v);
         if (!block_is_running_sum(e->fn, inst))
             continue;
-        const char *type = ir_type_name(sum_type(inst->type));
+        const char *type = sum_type_name(sum_type_of(inst));
         write_line(&e->out, "aj_add_across_warp((%s *)&%s, (%s)sum%" PRIu32 ");", type,
                    cell_of(e, inst), type, v);
     }

@@ -265,7 +265,7 @@ static ir_value holder_of(const planner *p, ir_value v)
 bool cuda_loop_can_fault(const ir_func *fn, ir_value loop)
 {
     for (ir_value v = loop + 1; v < ir_at(fn, loop)->link; v++) {
-        if (cuda_can_fault(ir_at(fn, v)))
+        if (ir_can_fault(ir_at(fn, v)))
             return true;
     }
     return false;
@@ -277,7 +277,7 @@ static const bool *find_steering(arena *memory, const ir_func *fn)
     liveness live = liveness_begin(memory, fn);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
-        if ((ir_opens_region(inst->op) || cuda_can_fault(inst)) &&
+        if ((ir_opens_region(inst->op) || ir_can_fault(inst)) &&
             !block_loop_around(fn, inst->region))
             liveness_keep(&live, v);
     }

@@ -28,7 +28,7 @@ void cuda_capture(cuda_emitter *e, const char *type, const char *name)
 static bool may_fault(const ir_func *fn, ir_value call)
 {
     for (ir_value v = call + 1; v < ir_at(fn, call)->link; v++) {
-        if (cuda_can_fault(ir_at(fn, v)))
+        if (ir_can_fault(ir_at(fn, v)))
             return true;
     }
     return false;

@@ -188,7 +188,7 @@ static void emit_check(cuda_emitter *e, ir_value v)
     const char *details = inst->arg[1] ? FORMAT(e, ", 0, %s", cuda_value(e, inst->arg[1])) : "";
     if (inst->op == IR_INDEX) {
         const char *extent = cuda_value(e, inst->arg[1]);
-        const char *as_unsigned = ir_type_name(sum_type(inst->type));
+        const char *as_unsigned = inst->type == IR_I64 ? "u64" : "u32";
         failed = FORMAT(e, "(%s)%s >= (%s)%s", as_unsigned, cuda_value(e, v), as_unsigned, extent);
         details = FORMAT(e, ", %s, %s", operand, extent);
     }
@@ -297,7 +297,7 @@ static void emit_copies(cuda_emitter *e, ir_value v)
     }
     for (e->copy = 0; e->copy < cuda_copies(e, v) && inst->op != IR_ASSERT; e->copy++)
         cuda_emit_pure(e, v);
-    for (e->copy = 0; e->copy < e->plan.width && cuda_can_fault(inst); e->copy++)
+    for (e->copy = 0; e->copy < e->plan.width && ir_can_fault(inst); e->copy++)
         emit_check(e, v);
 }
 
@@ -368,7 +368,7 @@ static void emit_batches(cuda_emitter *e, ir_value loop, const ir_value *body_an
     write_line(&e->out, "if (%s) {", is_warp_together(e, loop));
     write_line(&e->out, "while (%s - %s >= %" PRIu32 ") {", cuda_value(e, inst->arg[0]), trip,
                batch.trips);
-    write_line(&e->out, "aj_batch<%s, %" PRIu32 "> batch = {};", ir_type_name(batch.type),
+    write_line(&e->out, "aj_batch<%s, %" PRIu32 "> batch = {};", sum_type_name(batch.type),
                batch.trips * batch.parts);
     write_line(&e->out, "#pragma unroll");
     write_line(&e->out, "for (int slot = 0; slot < %" PRIu32 "; slot++, %s++) {", batch.trips,

@@ -162,14 +162,15 @@ static const char *sum_cell(cuda_emitter *e, const ir_inst *inst, uint64_t offse
         const char *data = cuda_parameter_name(e, CUDA_DATA, (uint32_t)inst->root, 0);
         address = FORMAT(e, "(aj_tables + %s + (u32)(%s - %s))", start, address, data);
     }
-    return cuda_cell(e, ir_type_name(sum_type(inst->type)), address, offset);
+    return cuda_cell(e, sum_type_name(sum_type_of(inst)), address, offset);
 }
 
 /* The group's values by their place in the element, with zero in the gaps. */
 static const char *group_values(cuda_emitter *e, ir_value last, group_extent extent)
 {
     ir_type type = ir_type_of(e->fn, last);
-    const char *cast = ir_is_float(type) ? "" : FORMAT(e, "(%s)", ir_type_name(sum_type(type)));
+    const char *name = sum_type_name(sum_type_of(ir_at(e->fn, last)));
+    const char *cast = ir_is_float(type) ? "" : FORMAT(e, "(%s)", name);
     text parts[CUDA_MAX_GROUP] = {{0}};
     for (ir_value member = last; member; member = e->plan.writes[member].previous) {
         const ir_inst *inst = ir_at(e->fn, member);
@@ -179,7 +180,7 @@ static const char *group_values(cuda_emitter *e, ir_value last, group_extent ext
     }
 
     text list = {.memory = e->memory};
-    text_printf(&list, "aj_parts<%s, %" PRIu32 ">{", ir_type_name(sum_type(type)), extent.span);
+    text_printf(&list, "aj_parts<%s, %" PRIu32 ">{", name, extent.span);
     for (uint32_t i = 0; i < extent.span; i++)
         text_printf(&list, "%s%s", i ? ", " : "", parts[i].length ? text_string(&parts[i]) : "0");
     text_puts(&list, "}");
@@ -201,8 +202,9 @@ static void emit_group(cuda_emitter *e, ir_value last)
         write_line(&e->out, "aj_warp_add(%s, %s);", cell, values);
         return;
     }
-    write_line(&e->out, "aj_spread_%s(%s, %s, %s, staging);",
+    write_line(&e->out, "aj_spread_%s<%s>(%s, %s, %s, staging);",
                inst->op == IR_STORE ? "store" : "add",
+               e->fn->roots.items[inst->root].facts.wide ? "i64" : "i32",
                cuda_parameter_name(e, CUDA_DATA, (uint32_t)inst->root, 0), cell, values);
 }
 
@@ -218,7 +220,7 @@ static void emit_row(cuda_emitter *e, ir_value last)
     const char *mask = once_mask(e, last);
     const char *cell = sum_cell(e, centre, centre->bits);
     write_line(&e->out, "aj_row_add<%s, %" PRIu32 ">(%s, %s, %s, %s, %s);",
-               ir_type_name(sum_type(centre->type)), e->fn->roots.items[centre->root].element_size,
+               sum_type_name(sum_type_of(centre)), e->fn->roots.items[centre->root].element_size,
                mask ? mask : "true", cell, values[0], values[1], values[2]);
 }
 
@@ -244,7 +246,7 @@ void cuda_emit_access(cuda_emitter *e, ir_value v)
         emit_direct(e, v);
     else if (plan.method == WRITE_BLOCK_SUM)
         write_once(e, v,
-                   FORMAT(e, "%s_sums[%" PRIu32 "] += %s", ir_type_name(sum_type(inst->type)),
+                   FORMAT(e, "%s_sums[%" PRIu32 "] += %s", sum_type_name(sum_type_of(inst)),
                           plan.place, cuda_value(e, inst->arg[1])));
     else if (!plan.deferred && plan.method == WRITE_ROW)
         emit_row(e, v);

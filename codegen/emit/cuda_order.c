@@ -26,8 +26,8 @@ static bool can_sink(const orderer *o, ir_value v)
 {
     ir_op op = ir_at(o->fn, v)->op;
     write_method method = o->plan->writes[v].method;
-    return (op == IR_STORE || op == IR_ACCUMULATE) && !o->plan->keeps_order &&
-           method != WRITE_BLOCK_SUM && method != WRITE_WARP_SUM;
+    return (op == IR_STORE || op == IR_ACCUMULATE || method == WRITE_SPREAD) &&
+           !o->plan->keeps_order && method != WRITE_BLOCK_SUM && method != WRITE_WARP_SUM;
 }
 
 static bool all_wait_for_loads(const orderer *o, const pending_writes *pending, uint32_t alias)

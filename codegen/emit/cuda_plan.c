@@ -25,6 +25,7 @@ typedef struct {
     cuda_plan plan;
     const uint32_t *uses;
     unsigned *shared_usage; /* per root */
+    unsigned *other_usage;  /* per alias: by what is not a sum */
     uint32_t sum_bytes;
 
     /* Native code may use blocks and barriers itself, and touches memory unseen. So each thread
@@ -32,22 +33,25 @@ typedef struct {
     bool has_native;
 } planner;
 
-ir_type sum_type(ir_type type)
+sum_type sum_type_of(const ir_inst *write)
 {
-    if (type == IR_F32 || type == IR_F64)
-        return type;
-    if (!ir_is_integer(type) || ir_type_size(type) < sizeof(uint32_t))
-        return IR_VOID;
-    return ir_type_size(type) == sizeof(uint32_t) ? IR_U32 : IR_U64;
+    if (write->op == IR_ATOMIC_MAX)
+        return write->type == IR_U32 ? SUM_GREATEST : SUM_NONE;
+    if (write->type == IR_F32 || write->type == IR_F64)
+        return write->type == IR_F32 ? SUM_F32 : SUM_F64;
+    if (!ir_is_integer(write->type) || ir_type_size(write->type) < sizeof(uint32_t))
+        return SUM_NONE;
+    return ir_type_size(write->type) == sizeof(uint32_t) ? SUM_U32 : SUM_U64;
+}
+
+const char *sum_type_name(sum_type type)
+{
+    static const char *const names[SUM_TYPE_COUNT] = {NULL,  "f32", "f64",
+                                                      "u32", "u64", "aj_greatest"};
+    return names[type];
 }
 
 /* ----------------------------------------------------------------------------------- values */
-
-bool cuda_can_fault(const ir_inst *inst)
-{
-    return inst->op == IR_DIVISOR || inst->op == IR_ASSERT ||
-           (inst->op == IR_INDEX && !(inst->flags & IR_UNCHECKED));
-}
 
 uint32_t cuda_work_of(const ir_inst *inst)
 {
@@ -174,11 +178,31 @@ static void find_sharing(planner *p)
     }
 }
 
-/* Nothing else touches the array, so the accumulation may happen later and in another thread. */
+static bool is_sum(const planner *p, ir_value v)
+{
+    const ir_inst *inst = ir_at(p->fn, v);
+    return inst->op == IR_ACCUMULATE ||
+           (inst->op == IR_ATOMIC_MAX && sum_type_of(inst) && !p->uses[v] && !p->plan.waits);
+}
+
+static void find_sums(planner *p)
+{
+    for (ir_value v = 1; v < p->fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(p->fn, v);
+        if (!ir_is_access(inst->op))
+            continue;
+        uint32_t alias = p->fn->roots.items[inst->root].facts.alias;
+        p->other_usage[alias] |= is_sum(p, v) ? 0 : ir_usage_of(inst->op);
+    }
+}
+
+/* Nothing else touches the array, so the write may happen later and in another thread. */
 static bool is_movable_sum(const planner *p, const ir_inst *inst)
 {
-    return inst->op == IR_ACCUMULATE && p->shared_usage[inst->root] == IR_ACCUMULATES &&
-           sum_type(inst->type) != IR_VOID && !p->has_native;
+    if (inst->op != IR_ACCUMULATE && inst->op != IR_ATOMIC_MAX)
+        return false;
+    return p->shared_usage[inst->root] == ir_usage_of(inst->op) && sum_type_of(inst) &&
+           !p->other_usage[p->fn->roots.items[inst->root].facts.alias] && !p->has_native;
 }
 
 static void find_tables(planner *p)
@@ -186,13 +210,13 @@ static void find_tables(planner *p)
     uint64_t mixed = 0;
     for (ir_value v = 1; v < p->fn->insts.count; v++) {
         const ir_inst *inst = ir_at(p->fn, v);
-        if (inst->op != IR_ACCUMULATE || inst->root >= CUDA_TABLE_ROOTS ||
+        if (!is_sum(p, v) || inst->root >= CUDA_TABLE_ROOTS ||
             p->plan.writes[v].method == WRITE_BLOCK_SUM)
             continue;
-        ir_type *type = &p->plan.table_types[inst->root];
-        if (!is_movable_sum(p, inst) || (*type && *type != sum_type(inst->type)))
+        sum_type *type = &p->plan.table_types[inst->root];
+        if (!is_movable_sum(p, inst) || (*type && *type != sum_type_of(inst)))
             mixed |= UINT64_C(1) << inst->root;
-        *type = sum_type(inst->type);
+        *type = sum_type_of(inst);
         p->plan.possible_tables |= UINT64_C(1) << inst->root;
     }
     p->plan.possible_tables &= ~mixed;
@@ -203,7 +227,7 @@ static void find_tables(planner *p)
 static bool try_block_sum(planner *p, ir_value v)
 {
     const ir_inst *inst = ir_at(p->fn, v);
-    ir_type type = sum_type(inst->type);
+    sum_type type = sum_type_of(inst);
     uint32_t sum = 0;
     for (; sum < p->plan.sums[type].count; sum++) {
         const ir_inst *other = ir_at(p->fn, p->plan.sums[type].items[sum]);
@@ -211,9 +235,9 @@ static bool try_block_sum(planner *p, ir_value v)
             break;
     }
     if (sum == p->plan.sums[type].count) {
-        if (p->sum_bytes + ir_type_size(type) > MAX_SUM_BYTES)
+        if (p->sum_bytes + ir_type_size(inst->type) > MAX_SUM_BYTES)
             return false;
-        p->sum_bytes += (uint32_t)ir_type_size(type);
+        p->sum_bytes += (uint32_t)ir_type_size(inst->type);
         PUSH(p->memory, &p->plan.sums[type], v);
     }
     p->plan.writes[v] = (write_plan){.method = WRITE_BLOCK_SUM, .place = sum};
@@ -318,10 +342,10 @@ static uint32_t spread_bytes(const planner *p, ir_value last)
     const ir_inst *inst = ir_at(p->fn, last);
     group_extent extent = group_extent_of(p->fn, &p->plan, last);
     uint32_t bytes = extent.span * (uint32_t)ir_type_size(inst->type);
-    if (p->plan.waits || p->fn->roots.items[inst->root].facts.wide || extent.span < 2 ||
-        sum_type(inst->type) == IR_VOID || bytes * p->plan.block > MAX_STAGING_BYTES)
+    if (p->plan.waits || extent.span < 2 || !sum_type_of(inst) ||
+        bytes * p->plan.block > MAX_STAGING_BYTES)
         return 0;
-    if (inst->op == IR_ACCUMULATE)
+    if (inst->op != IR_STORE)
         return is_table(p->variant, inst->root) || 2 * extent.members <= extent.span ? 0 : bytes;
     bool one_vector = bytes <= p->plan.alignment[inst->root];
     return extent.members == extent.span && !one_vector ? bytes : 0;
@@ -357,7 +381,8 @@ static bool choose_rows(planner *p)
     bool *candidates = NEW_ARRAY(p->memory, bool, p->fn->insts.count);
     for (ir_value v = 1; v < p->fn->insts.count; v++) {
         const ir_inst *inst = ir_at(p->fn, v);
-        candidates[v] = is_movable_sum(p, inst) && p->plan.writes[v].method == WRITE_DIRECT &&
+        candidates[v] = inst->op == IR_ACCUMULATE && is_movable_sum(p, inst) &&
+                        p->plan.writes[v].method == WRITE_DIRECT &&
                         !is_table(p->variant, inst->root);
     }
     return plan_rows(p->memory, p->fn, &p->plan, candidates, !p->variant.large);
@@ -405,6 +430,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
     planner p = {.memory = memory, .fn = fn, .variant = variant};
     p.uses = ir_count_uses(memory, fn);
     p.shared_usage = NEW_ARRAY(memory, unsigned, fn->roots.count);
+    p.other_usage = NEW_ARRAY(memory, unsigned, fn->roots.count);
     p.plan = (cuda_plan){
         .block = whole_warps(block_dim),
         .variance = ir_analyse_variance(memory, fn, false),
@@ -414,7 +440,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
         .units = NEW_ARRAY(memory, uint8_t, fn->roots.count),
         .alignment = NEW_ARRAY(memory, uint8_t, fn->roots.count),
         .exclusive = NEW_ARRAY(memory, bool, fn->roots.count),
-        .table_types = NEW_ARRAY(memory, ir_type, fn->roots.count),
+        .table_types = NEW_ARRAY(memory, sum_type, fn->roots.count),
         .waits = may_wait(&p),
     };
     for (ir_value v = 1; v < fn->insts.count; v++)
@@ -430,6 +456,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
         p.plan.width = 1;
         return p.plan;
     }
+    find_sums(&p);
     choose_reductions(&p);
     allow_stale_looks(&p);
     find_tables(&p);

@@ -10,6 +10,17 @@ enum {
     ROW_CELLS = 3
 };
 
+/* The type in which a reduction adds, so that integers wrap. */
+typedef enum {
+    SUM_NONE,
+    SUM_F32,
+    SUM_F64,
+    SUM_U32,
+    SUM_U64,
+    SUM_GREATEST, /* an atomic maximum of u32 whose result is not used: it too starts from zero */
+    SUM_TYPE_COUNT
+} sum_type;
+
 /* How a store or an accumulation reaches memory. */
 typedef enum {
     WRITE_DIRECT,    /* by itself, where it stands */
@@ -38,7 +49,7 @@ typedef struct {
 
 /* See cuda_batches.h. */
 typedef struct {
-    ir_type type;   /* IR_VOID if the loop has no batch */
+    sum_type type;  /* SUM_NONE if the loop has no batch */
     uint32_t parts; /* scalars from each trip */
     uint32_t trips;
 } batch_plan;
@@ -54,8 +65,8 @@ typedef struct {
     uint8_t *alignment;  /* per root */
     bool *exclusive; /* per root: only its own pointer, in this thread, writes a thread's cells */
 
-    LIST(ir_value) sums[IR_TYPE_COUNT]; /* an accumulation for each block sum */
-    ir_type *table_types;               /* per root; IR_VOID if it cannot be a table */
+    LIST(ir_value) sums[SUM_TYPE_COUNT]; /* an accumulation for each block sum */
+    sum_type *table_types;               /* per root; SUM_NONE if it cannot be a table */
     uint64_t possible_tables;
     uint32_t staging_bytes; /* per thread, for spread writes */
 
@@ -72,13 +83,11 @@ group_extent group_extent_of(const ir_func *fn, const cuda_plan *plan, ir_value 
 /* Whether the access certainly misses what a group writes, up to its member `last`. */
 bool misses_group(const ir_func *fn, const cuda_plan *plan, const ir_inst *access, ir_value last);
 
-bool cuda_can_fault(const ir_inst *inst);
-
 /* Roughly how many of the GPU's instructions it takes. */
 uint32_t cuda_work_of(const ir_inst *inst);
 
-/* The type in which a reduction adds, so that integers wrap; IR_VOID if there is none. */
-ir_type sum_type(ir_type type);
+sum_type sum_type_of(const ir_inst *write);
+const char *sum_type_name(sum_type type);
 
 static inline bool is_table(cuda_variant variant, int32_t root)
 {

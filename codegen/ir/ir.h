@@ -268,6 +268,12 @@ static inline bool ir_writes_local(ir_op op)
     return op == IR_LOCAL_STORE || op == IR_PRODUCT;
 }
 
+static inline bool ir_can_fault(const ir_inst *inst)
+{
+    return inst->op == IR_DIVISOR || inst->op == IR_ASSERT ||
+           (inst->op == IR_INDEX && !(inst->flags & IR_UNCHECKED));
+}
+
 static inline bool ir_opens_region(ir_op op)
 {
     return op == IR_IF || op == IR_LOOP || op == IR_RULE;

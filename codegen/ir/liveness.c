@@ -59,3 +59,24 @@ void liveness_keep(liveness *live, ir_value value)
     while (next < live->found_count)
         mark_needs(live, live->found[next++]);
 }
+
+bool liveness_reads_own_writes(arena *memory, const liveness *live)
+{
+    const ir_func *fn = live->fn;
+    const ir_inst **written = NEW_ARRAY(memory, const ir_inst *, fn->roots.count); /* by alias */
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (!ir_is_access(inst->op) || fn->roots.items[inst->root].constant ||
+            (inst->op == IR_ACCUMULATE && live->kept[v]))
+            continue;
+        const ir_inst **last = &written[fn->roots.items[inst->root].facts.alias];
+
+        /* An adjoint takes the components of a gradient one by one, from the last. */
+        bool misses = !*last || ((*last)->arg[0] == inst->arg[0] && (*last)->bits > inst->bits);
+        if (live->kept[v] && (inst->op != IR_LOAD || ir_is_in_loop(fn, inst) || !misses))
+            return true;
+        if (inst->op != IR_LOAD)
+            *last = misses ? inst : ir_at(fn, 0);
+    }
+    return false;
+}

@@ -26,3 +26,7 @@ liveness liveness_begin(arena *memory, const ir_func *fn);
 void liveness_restart(liveness *live, ir_value first, ir_value last);
 
 void liveness_keep(liveness *live, ir_value value);
+
+/* In a specialised function: whether what is kept may read a cell that its thread has written. The
+ * accumulations that are kept do not count. */
+bool liveness_reads_own_writes(arena *memory, const liveness *live);

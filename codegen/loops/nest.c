@@ -6,12 +6,6 @@ enum {
     DEEPEST_INDEX = 8
 };
 
-bool ir_can_fault(const ir_inst *inst)
-{
-    return inst->op == IR_DIVISOR || inst->op == IR_ASSERT ||
-           (inst->op == IR_INDEX && !(inst->flags & IR_UNCHECKED));
-}
-
 uint32_t ir_work_of(const ir_inst *inst)
 {
     if (!ir_is_arithmetic(inst->op))

@@ -78,7 +78,5 @@ bool nest_gathers(const nest *n, const ir_inst *access, variable by);
 /* Copies a formula and its operands, unless they are mapped already. */
 ir_value nest_copy_formula(rewriter *r, ir_value v);
 
-bool ir_can_fault(const ir_inst *inst);
-
 /* Roughly how many simple operations the instruction is worth. */
 uint32_t ir_work_of(const ir_inst *inst);

@@ -28,7 +28,16 @@ static bool can_be_moved(const ir_inst *inst)
            (!has_effect || inst->op == IR_STORE || inst->op == IR_INDEX || ir_can_fault(inst));
 }
 
-bool loop_plan_is_possible(const ir_func *fn)
+/* Atomics add a stencil's terms as soon as a gather does, but in no fixed order. */
+static bool gathers_stencils(const ir_func *fn, const loop_target *target)
+{
+    unsigned usage = 0;
+    for (uint32_t i = 0; i < fn->roots.count; i++)
+        usage |= fn->roots.items[i].usage;
+    return (target->order_free || target->ignores_cost) && usage & IR_ACCUMULATES;
+}
+
+bool loop_plan_is_possible(const ir_func *fn, const loop_target *target)
 {
     if (fn->insts.count > MOST_INSTRUCTIONS || fn->ordered_axes || fn->mirrored || fn->origins ||
         fn->team || fn->block.form != IR_ONE_THREAD || !fn->rank)
@@ -47,7 +56,7 @@ bool loop_plan_is_possible(const ir_func *fn)
         if (depth >= NEST_MOST_DEPTH)
             return false;
     }
-    return ir_has_loop(fn);
+    return ir_has_loop(fn) || gathers_stencils(fn, target);
 }
 
 /* Those of one thread, in its innermost loops. */
@@ -121,11 +130,14 @@ static void make_plan(void *context)
         return;
 
     whole.fn = normalise(p, &whole, &n);
-    gathered_steps parts = gather_sums(p, whole);
-    bool has_changed = parts.count > 1 || parts.items[0].is_sum;
     step_list steps = {0};
+    bool has_changed = gathers_stencils(whole.fn, p->target) && gather_stencils(p, &whole, &steps);
+    gathered_steps parts = gather_sums(p, whole);
+    has_changed |= parts.count > 1 || parts.items[0].is_sum;
     for (uint32_t i = 0; i < parts.count; i++) {
         plan_step step = parts.items[i].step;
+        if (step.fn->insts.count == 1)
+            continue;
         step_list after = {0};
         has_changed |= interleave_blocks(p, &step, &steps, &after) ||
                        tile_threads(p, &step, parts.items[i].is_chunked, &steps) ||

@@ -1,6 +1,7 @@
 /* Loop transformations: they turn a long launch into steps that do the same work sooner.
  *
  *   gather.c      a sum that threads scatter from a loop gets a step with a thread for each cell
+ *   stencil.c     so does a sum into a thread's neighbours, where its order must be fixed
  *   interleave.c  blocks that threads work on alone are copied side by side, and back
  *   tile.c        threads that share loads run as one; tabulate.c lays out what they load
  *   team.c        a team of threads shares the trips of a loop that only maps and reduces
@@ -45,7 +46,7 @@ typedef struct {
 } loop_plan;
 
 /* Whether any launch of a specialised function could get steps. */
-bool loop_plan_is_possible(const ir_func *fn);
+bool loop_plan_is_possible(const ir_func *fn, const loop_target *target);
 
 /* Does not raise. */
 aj_status loop_plan_new(arena *memory, const ir_func *fn, const loop_target *target,

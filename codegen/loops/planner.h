@@ -79,6 +79,7 @@ typedef LIST(gathered_step) gathered_steps;
 gathered_steps gather_sums(planner *p, plan_step step);
 
 /* These return whether they changed the step, and may add others around it. */
+bool gather_stencils(planner *p, plan_step *step, step_list *before);
 bool interleave_blocks(planner *p, plan_step *step, step_list *before, step_list *after);
 bool tile_threads(planner *p, plan_step *step, bool is_chunked, step_list *before);
 bool form_teams(planner *p, plan_step *step);

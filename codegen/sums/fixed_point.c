@@ -1,9 +1,11 @@
 #include "codegen/sums/fixed_point.h"
 
 #include <float.h>
+#include <limits.h>
 #include <math.h>
 
 enum {
+    WORD_BITS = 32,
     FIRST_WORD_BITS = 30,
     SECOND_WORD_BITS = 31
 };
@@ -26,26 +28,36 @@ static ir_value number(ir_func *fn, int value)
     return ir_int(fn, IR_I32, value);
 }
 
-ir_value is_finite(ir_func *fn, ir_value term)
+/* The first 32 bits, with the sign last. The other bits of an f64 count as the last of its own. */
+ir_value magnitude_of(ir_func *fn, ir_value term)
 {
-    ir_value infinity = ir_real(fn, ir_type_of(fn, term), INFINITY);
-    return ir_binary(fn, IR_LT, ir_unary(fn, IR_ABS, term), infinity);
+    ir_value bits = ir_bitcast(fn, ir_type_of(fn, term) == IR_F64 ? IR_U64 : IR_U32, term);
+    if (ir_type_of(fn, term) == IR_F64) {
+        ir_value high = ir_binary(fn, IR_SHR, bits, ir_int(fn, IR_U64, WORD_BITS));
+        ir_value has_more = ir_cast(fn, IR_BOOL, ir_cast(fn, IR_U32, bits));
+        bits = ir_binary(fn, IR_OR, ir_cast(fn, IR_U32, high), ir_cast(fn, IR_U32, has_more));
+    }
+    return ir_binary(fn, IR_OR, ir_binary(fn, IR_SHL, bits, ir_int(fn, IR_U32, 1)),
+                     ir_binary(fn, IR_SHR, bits, ir_int(fn, IR_U32, WORD_BITS - 1)));
 }
 
-static ir_value finite_part(ir_func *fn, ir_value term)
+static ir_value magnitude_of_infinity(ir_func *fn, ir_type type, double sign)
 {
-    ir_value zero = ir_real(fn, ir_type_of(fn, term), 0);
-    return ir_ternary(fn, IR_SELECT, is_finite(fn, term), term, zero);
+    return magnitude_of(fn, ir_real(fn, type, sign * INFINITY));
 }
 
-/* It is the biased exponent of the least power of two that is above the term. */
-ir_value fixed_exponent(ir_func *fn, ir_value term)
+/* The power of two that takes the terms to integers. If one is not finite, it takes all that are
+ * finite to zero. */
+static ir_value scale_for(ir_func *fn, ir_type type, ir_value largest)
 {
-    float_format format = format_of(ir_type_of(fn, term));
-    ir_value bits = ir_bitcast(fn, format.integer, ir_unary(fn, IR_ABS, finite_part(fn, term)));
-    ir_value field = ir_binary(fn, IR_SHR, bits, ir_int(fn, format.integer, format.fraction_bits));
-    ir_value is_nonzero = ir_binary(fn, IR_NE, bits, ir_int(fn, format.integer, 0));
-    return ir_binary(fn, IR_ADD, ir_cast(fn, IR_I32, field), ir_cast(fn, IR_I32, is_nonzero));
+    float_format format = format_of(type);
+    int exponent_bits = (int)ir_type_size(type) * CHAR_BIT - 1 - format.fraction_bits;
+    ir_value shift = ir_int(fn, IR_U32, WORD_BITS - exponent_bits);
+    ir_value field = ir_cast(fn, IR_I32, ir_binary(fn, IR_SHR, largest, shift));
+    ir_value is_finite = ir_binary(fn, IR_LT, largest, magnitude_of_infinity(fn, type, 1));
+    return ir_ternary(fn, IR_SELECT, is_finite,
+                      ir_binary(fn, IR_SUB, number(fn, format.bias + FIRST_WORD_BITS - 1), field),
+                      number(fn, -format.bias - 3));
 }
 
 /* In two steps, as the power itself may not fit the type. */
@@ -69,12 +81,13 @@ static ir_value as_word(ir_func *fn, ir_value whole)
     return ir_cast(fn, IR_I64, ir_cast(fn, IR_I32, whole));
 }
 
-void fixed_from_float(ir_func *fn, ir_value term, ir_value exponent, ir_value words[MOST_WORDS])
+/* Of the terms that are not finite, only a positive infinity leaves a trace. */
+void fixed_from_float(ir_func *fn, ir_value term, ir_value largest, ir_value words[MOST_WORDS])
 {
     ir_type type = ir_type_of(fn, term);
-    ir_value top = number(fn, format_of(type).bias + FIRST_WORD_BITS);
-    ir_value power = ir_binary(fn, IR_SUB, top, exponent);
-    ir_value scaled = times_power_of_two(fn, finite_part(fn, term), power);
+    ir_value counts = ir_binary(fn, IR_LT, ir_real(fn, type, -INFINITY), term);
+    term = ir_ternary(fn, IR_SELECT, counts, term, ir_real(fn, type, 0));
+    ir_value scaled = times_power_of_two(fn, term, scale_for(fn, type, largest));
     ir_value whole = ir_unary(fn, IR_RINT, scaled);
     words[0] = as_word(fn, whole);
     if (fixed_words(type) == 1)
@@ -84,7 +97,7 @@ void fixed_from_float(ir_func *fn, ir_value term, ir_value exponent, ir_value wo
     words[1] = as_word(fn, ir_unary(fn, IR_RINT, rest));
 }
 
-ir_value fixed_to_float(ir_func *fn, ir_type type, ir_value exponent,
+ir_value fixed_to_float(ir_func *fn, ir_type type, ir_value largest,
                         const ir_value words[MOST_WORDS])
 {
     ir_value sum = ir_cast(fn, type, words[0]);
@@ -92,6 +105,15 @@ ir_value fixed_to_float(ir_func *fn, ir_type type, ir_value exponent,
         ir_value unit = ir_real(fn, type, ldexp(1, -SECOND_WORD_BITS));
         sum = ir_ternary(fn, IR_FMA, ir_cast(fn, type, words[1]), unit, sum);
     }
-    ir_value top = number(fn, format_of(type).bias + FIRST_WORD_BITS);
-    return times_power_of_two(fn, sum, ir_binary(fn, IR_SUB, exponent, top));
+    sum = times_power_of_two(fn, sum, ir_unary(fn, IR_NEG, scale_for(fn, type, largest)));
+
+    ir_value positive = magnitude_of_infinity(fn, type, 1);
+    ir_value only_negative =
+        ir_binary(fn, IR_AND, ir_binary(fn, IR_EQ, largest, magnitude_of_infinity(fn, type, -1)),
+                  ir_binary(fn, IR_EQ, words[0], ir_int(fn, IR_I64, 0)));
+    ir_value infinite = ir_ternary(fn, IR_SELECT, only_negative, ir_real(fn, type, -INFINITY),
+                                   ir_real(fn, type, NAN));
+    infinite = ir_ternary(fn, IR_SELECT, ir_binary(fn, IR_EQ, largest, positive),
+                          ir_real(fn, type, INFINITY), infinite);
+    return ir_ternary(fn, IR_SELECT, ir_binary(fn, IR_LT, largest, positive), sum, infinite);
 }

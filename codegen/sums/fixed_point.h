@@ -1,4 +1,4 @@
-/* Sums that do not depend on their order. A rehearsal finds the largest exponent among each cell's
+/* Sums that do not depend on their order. A rehearsal finds the largest of each cell's
  * terms. The terms are then rounded to multiples of 2^-30 of that, or 2^-61 for an f64, and summed
  * as i64, which has room for 2^32 of them. */
 #pragma once
@@ -15,12 +15,11 @@ static inline uint32_t fixed_words(ir_type scalar)
     return scalar == IR_F64 ? MOST_WORDS : 1;
 }
 
-ir_value is_finite(ir_func *fn, ir_value term);
+/* A u32 that grows with the term's size, and is 0 for a positive zero. Past the finite terms come
+ * infinity, its negative and NaN. */
+ir_value magnitude_of(ir_func *fn, ir_value term);
 
-/* An i32 that is 0 for a term that is zero or not finite, and else grows with its size. */
-ir_value fixed_exponent(ir_func *fn, ir_value term);
-
-/* `exponent` is no less than the term's own. */
-void fixed_from_float(ir_func *fn, ir_value term, ir_value exponent, ir_value words[MOST_WORDS]);
-ir_value fixed_to_float(ir_func *fn, ir_type type, ir_value exponent,
+/* `largest` is the greatest magnitude among the terms. */
+void fixed_from_float(ir_func *fn, ir_value term, ir_value largest, ir_value words[MOST_WORDS]);
+ir_value fixed_to_float(ir_func *fn, ir_type type, ir_value largest,
                         const ir_value words[MOST_WORDS]);

@@ -13,8 +13,8 @@
 typedef struct {
     int32_t root;
     ir_type type;
-    int32_t sums;      /* the root that holds them */
-    int32_t exponents; /* IR_NO_ROOT unless they are in fixed point */
+    int32_t sums;       /* the root that holds them */
+    int32_t magnitudes; /* IR_NO_ROOT unless they are in fixed point */
 } staged_sum;
 
 typedef struct {
@@ -66,11 +66,11 @@ static void plan_staging(job *j)
         if (!can_wait[alias] || (meets[alias] <= 0 && !ir_is_half(add->type)))
             continue;
 
-        staged_sum sum = {add->root, add->type, .exponents = IR_NO_ROOT};
+        staged_sum sum = {add->root, add->type, .magnitudes = IR_NO_ROOT};
         size_t bytes = meets[alias] > 0 ? fixed_words(add->type) * sizeof(int64_t) : sizeof(float);
         sum.sums = add_staging_root(j, add, "sums", bytes);
         if (meets[alias] > 0)
-            sum.exponents = add_staging_root(j, add, "exponents", sizeof(int32_t));
+            sum.magnitudes = add_staging_root(j, add, "magnitudes", sizeof(uint32_t));
         PUSH(&j->scratch, &j->staged, sum);
     }
 }
@@ -109,36 +109,10 @@ static void add_step(job *j, const ir_func *fn, int32_t over, bool is_rehearsal)
     PUSH(j->lasting, j->out, made);
 }
 
-/* The aliases that the terms are computed from, where the thread may have written them first. */
-static bool *find_reread(job *j, const liveness *live)
+static void offer_magnitude(ir_func *fn, const staged_sum *sum, const ir_inst *add)
 {
-    const ir_func *fn = j->fn;
-    bool *reread = NEW_ARRAY(&j->scratch, bool, fn->roots.count);
-    const ir_inst **written = NEW_ARRAY(&j->scratch, const ir_inst *, fn->roots.count);
-    for (ir_value v = 1; v < fn->insts.count; v++) {
-        const ir_inst *inst = ir_at(fn, v);
-        if (!ir_is_access(inst->op) || staging_of(j, inst) || fn->roots.items[inst->root].constant)
-            continue;
-        uint32_t alias = fn->roots.items[inst->root].facts.alias;
-        const ir_inst *last = written[alias];
-
-        /* An adjoint takes the components of a gradient one by one, from the last. */
-        bool misses = !last || (last->arg[0] == inst->arg[0] && last->bits > inst->bits);
-        if (live->kept[v])
-            reread[alias] |= inst->op != IR_LOAD || ir_is_in_loop(fn, inst) || !misses;
-        if (inst->op != IR_LOAD)
-            written[alias] = misses ? inst : ir_at(fn, 0);
-    }
-    return reread;
-}
-
-static void offer_exponent(ir_func *fn, const staged_sum *sum, const ir_inst *add)
-{
-    cell at = staged_cell(fn, sum->exponents, (cell){add->arg[0], (uint32_t)add->bits});
-    ir_value exponent = fixed_exponent(fn, ir_wide_addend(fn, add));
-    ir_if(fn, ir_binary(fn, IR_LT, ir_load(fn, IR_I32, at.address, at.offset), exponent));
-    ir_write(fn, IR_ATOMIC_MAX, at.address, at.offset, exponent);
-    ir_end(fn);
+    cell at = staged_cell(fn, sum->magnitudes, (cell){add->arg[0], (uint32_t)add->bits});
+    ir_write(fn, IR_ATOMIC_MAX, at.address, at.offset, magnitude_of(fn, ir_wide_addend(fn, add)));
 }
 
 static rewriter begin_step(job *j)
@@ -155,17 +129,14 @@ static void add_rehearsal(job *j)
     liveness live = liveness_begin(&j->scratch, fn);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const staged_sum *sum = staging_of(j, ir_at(fn, v));
-        if (sum && sum->exponents != IR_NO_ROOT)
+        if (sum && sum->magnitudes != IR_NO_ROOT)
             liveness_keep(&live, v);
     }
     if (!live.found_count)
         return;
 
     /* A write that is kept may need others in its turn, so then they all are. */
-    const bool *reread = find_reread(j, &live);
-    bool keeps_writes = false;
-    for (uint32_t i = 0; i < fn->roots.count; i++)
-        keeps_writes |= reread[i];
+    bool keeps_writes = liveness_reads_own_writes(&j->scratch, &live);
 
     rewriter r = begin_step(j);
     for (ir_value v = 1; v < fn->insts.count; v++) {
@@ -173,8 +144,8 @@ static void add_rehearsal(job *j)
         const staged_sum *sum = staging_of(j, &inst);
         bool writes = ir_usage_of(inst.op) & IR_WRITES;
         bool is_read = writes && ir_shared_usage(fn, inst.root) & (IR_READS | IR_ATOMICS);
-        if (sum && sum->exponents != IR_NO_ROOT)
-            offer_exponent(r.to, sum, &inst);
+        if (sum && sum->magnitudes != IR_NO_ROOT)
+            offer_magnitude(r.to, sum, &inst);
         else if (writes && (sum || !is_read || !keeps_writes))
             r.map[v] = ir_constant(r.to, inst.type, 0);
         else if (inst.op != IR_PRINT)
@@ -188,21 +159,16 @@ static void add_to_staging(ir_func *fn, const staged_sum *sum, const ir_inst *ad
     cell original = {add->arg[0], (uint32_t)add->bits};
     cell at = staged_cell(fn, sum->sums, original);
     ir_value term = ir_wide_addend(fn, add);
-    if (sum->exponents == IR_NO_ROOT) {
+    if (sum->magnitudes == IR_NO_ROOT) {
         ir_write(fn, IR_ACCUMULATE, at.address, at.offset, term);
         return;
     }
 
-    cell top = staged_cell(fn, sum->exponents, original);
+    cell top = staged_cell(fn, sum->magnitudes, original);
     ir_value words[MOST_WORDS];
-    fixed_from_float(fn, term, ir_load(fn, IR_I32, top.address, top.offset), words);
+    fixed_from_float(fn, term, ir_load(fn, IR_U32, top.address, top.offset), words);
     for (uint32_t i = 0; i < fixed_words(sum->type); i++)
         ir_write(fn, IR_ACCUMULATE, at.address, at.offset + i * sizeof(int64_t), words[i]);
-
-    /* Infinities and NaNs give one result in any order. */
-    ir_if(fn, ir_unary(fn, IR_NOT, is_finite(fn, term)));
-    ir_emit(fn, *add);
-    ir_end(fn);
 }
 
 static void add_main_step(job *j)
@@ -219,16 +185,21 @@ static void add_main_step(job *j)
     add_step(j, r.to, IR_NO_ROOT, false);
 }
 
+/* What a cell becomes, if it has had a term. */
+typedef struct {
+    ir_value has_terms;
+    ir_value value;
+} update;
+
 /* Of the elements that overlap in a cell, the first to take its staged word adds the sum. */
-static void add_up_cell(ir_func *fn, const staged_sum *sum, cell original)
+static update add_up_cell(ir_func *fn, const staged_sum *sum, cell original)
 {
-    bool is_fixed = sum->exponents != IR_NO_ROOT;
-    cell claim = staged_cell(fn, is_fixed ? sum->exponents : sum->sums, original);
-    ir_value zero = ir_real(fn, is_fixed ? IR_I32 : IR_F32, 0);
+    bool is_fixed = sum->magnitudes != IR_NO_ROOT;
+    cell claim = staged_cell(fn, is_fixed ? sum->magnitudes : sum->sums, original);
+    ir_value zero = ir_real(fn, is_fixed ? IR_U32 : IR_F32, 0);
     ir_value taken = fn->roots.items[sum->root].facts.self_overlaps
                          ? ir_write(fn, IR_ATOMIC_EXCHANGE, claim.address, claim.offset, zero)
                          : ir_load(fn, ir_type_of(fn, zero), claim.address, claim.offset);
-    ir_if(fn, ir_binary(fn, IR_NE, taken, zero));
 
     ir_type wide = sum->type == IR_F64 ? IR_F64 : IR_F32;
     ir_value total = taken;
@@ -240,9 +211,8 @@ static void add_up_cell(ir_func *fn, const staged_sum *sum, cell original)
         total = fixed_to_float(fn, wide, taken, words);
     }
     ir_value old = ir_cast(fn, wide, ir_load(fn, sum->type, original.address, original.offset));
-    ir_value updated = ir_cast(fn, sum->type, ir_binary(fn, IR_ADD, old, total));
-    ir_write(fn, IR_STORE, original.address, original.offset, updated);
-    ir_end(fn);
+    return (update){ir_binary(fn, IR_NE, taken, zero),
+                    ir_cast(fn, sum->type, ir_binary(fn, IR_ADD, old, total))};
 }
 
 static void add_last_step(job *j, const staged_sum *sum)
@@ -255,9 +225,20 @@ static void add_last_step(job *j, const staged_sum *sum)
     for (uint32_t axis = 0; axis < root->ndim; axis++)
         indices[axis] = ir_tid(fn, axis);
     ir_value element = ir_element(fn, sum->root, indices, 0);
-    for (uint32_t i = 0; i < root->element->leaf_count; i++) {
-        if (root->element->leaves[i].scalar == sum->type)
-            add_up_cell(fn, sum, (cell){element, root->element->leaves[i].offset});
+
+    /* All of the loads come first, so that they overlap. */
+    const type *scalars = root->element;
+    update *updates = NEW_ARRAY(&j->scratch, update, scalars->leaf_count);
+    for (uint32_t i = 0; i < scalars->leaf_count; i++) {
+        if (scalars->leaves[i].scalar == sum->type)
+            updates[i] = add_up_cell(fn, sum, (cell){element, scalars->leaves[i].offset});
+    }
+    for (uint32_t i = 0; i < scalars->leaf_count; i++) {
+        if (!updates[i].value)
+            continue;
+        ir_if(fn, updates[i].has_terms);
+        ir_write(fn, IR_STORE, element, scalars->leaves[i].offset, updates[i].value);
+        ir_end(fn);
     }
     add_step(j, fn, sum->root, false);
 }

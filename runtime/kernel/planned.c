@@ -30,8 +30,9 @@ bool binary_can_plan(const kernel_binary *of)
 {
     const int64_t *set = of->settings.of;
     bool has_lanes = !device_is_host(of->device) || (set[OPTION_SIMD] && !set[OPTION_SERIAL]);
+    loop_target target = target_for(of, of->device->register_bytes);
     return set[OPTION_REORDER_LOOPS] != REORDER_NEVER && has_lanes && of->steps.count &&
-           !of->function->instrumentation && loop_plan_is_possible(of->fn);
+           !of->function->instrumentation && loop_plan_is_possible(of->fn, &target);
 }
 
 void planned_launch_clean(void *entry)

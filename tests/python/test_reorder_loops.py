@@ -230,4 +230,41 @@ def test_deterministic_gathers_repeat(device):
     for one, other in zip(first, second, strict=True):
         np.testing.assert_array_equal(one, other)
     assert_close(first, run(product, (70, 37), inputs, (70, 37), NEVER)[0])
-    assert "exponents" not in kernel.emit("ssa", adjoint=True)
+    assert "magnitudes" not in kernel.emit("ssa", adjoint=True)
+
+
+STENCILS = {
+    "a line": ("f32[]", 40, "let i = tid(); if i > 1 { y[i] = x[i - 2] * sin(x[i + 1]) + x[i] }"),
+    "vectors": ("vec3[]", 40, "let i = tid(); y[i] = cross(x[i], x[i + 2])"),
+    "swapped axes": (
+        "f32[,]",
+        (5, 9),
+        "let i, j = tid(); if i > 0 { y[j, i] = x[j + 1, i] * x[j, i - 1] - x[j, i] }",
+    ),
+    "a scatter": ("f32[]", 40, "let i = tid(); y[i] += x[i] * x[i + 1]; y[i + 2] += 2 * x[i]"),
+    "a loop beside it": (
+        "f32[]",
+        40,
+        "let i = tid(); var a = x[i]; for k in 0..len(x) / 9 { a = sin(a) * x[i + 1] }; y[i] = a",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", STENCILS)
+def test_a_stencil_is_gathered(device, name):
+    kind, dim, code = STENCILS[name]
+    shape = (11, 6) if name == "swapped axes" else (43,)
+    values, seed = normal(*[shape + (3,) * ("vec3" in kind)] * 2)
+    dtype = wp.vec3 if "vec3" in kind else float
+    results = []
+    for mode in (NEVER, ALWAYS):
+        module = wp.Module("stencil", f"kernel k(x: {kind}, y: {kind}) {{ {code} }}")
+        module.options["reorder_loops"] = mode
+        kernel = module.get_kernel("k")
+        x, y = (wp.array(values, dtype=dtype, requires_grad=True) for _ in range(2))
+        with wp.Tape() as tape:
+            wp.launch(kernel, dim, [x, y])
+        tape.backward(grads={y: wp.array(seed, dtype=dtype)})
+        results.append([y.numpy(), x.grad.numpy(), y.grad.numpy()])
+        assert ("accumulate x.grad" in kernel.emit("ssa", adjoint=True)) == (mode == NEVER)
+    assert_close(*results)

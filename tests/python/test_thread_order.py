@@ -163,15 +163,45 @@ def test_deterministic_sums_repeat_and_are_right(device, name, width):
         np.testing.assert_allclose(first[part], usual[part], 0, tolerance * abs(usual[part]).max())
 
 
-def test_deterministic_sums_keep_infinities_and_tiny_cells(device):
-    source = "kernel k(x: f32[,], y: f32[]) { for k in 0..len(y) { y[k] += x[k, tid()] } }"
-    terms = np.ones((6, 1000)) * [[1e-42], [1e35], [1], [1], [1], [0]]
+@pytest.mark.parametrize("width", ["float32", "float64"])
+def test_deterministic_sums_keep_infinities_and_tiny_cells(device, width):
+    kind, limits = f"f{width[-2:]}", np.finfo(width)
+    body = "for k in 0..len(y) { y[to[k]] += x[k, tid()] }"
+    source = f"kernel k(x: {kind}[,], to: i32[], y: {kind}[]) {{ {body} }}"
+    tiny, huge = 7 * float(limits.smallest_subnormal), float(limits.max) / 1024
+    terms = np.ones((8, 1000)) * [[tiny], [huge], [-huge], [1], [1], [0], [huge], [-tiny]]
     terms[2, 5] = terms[3, 5] = terms[3, 6] = np.inf
-    terms[3, 7], terms[4, 9] = -np.inf, np.nan
-    y = wp.zeros(6)
-    wp.launch(make_kernel(source, deterministic=True), 1000, [wp.array(terms, dtype=float), y])
-    expected = [1000 * float(np.float32(1e-42)), 1e38, np.inf, np.nan, np.nan, 0]
+    terms[3, 7] = terms[6, 3] = -np.inf
+    terms[4, 9] = np.nan
+    x = wp.array(terms.astype(width))
+    y = wp.zeros(8, dtype=x.dtype)
+    wp.launch(make_kernel(source, deterministic=True), 1000, [x, wp.array(range(8), dtype=int), y])
+    expected = [1000 * tiny, 1000 * huge, np.inf, np.nan, np.nan, 0, -np.inf, -1000 * tiny]
     np.testing.assert_allclose(y.numpy(), expected, 1e-5)
+
+
+MAXIMA = {
+    "one cell": ("u32[]", "atomic_max(y, 0, x[i])", lambda i, to: 0 * i),
+    "a table": ("u32[]", "atomic_max(y, to[i], x[i])", lambda i, to: to),
+    "a row": ("u32[]", "atomic_max(y, row, x[i])", lambda i, to: i // 1024),
+    "vectors": ("vec3ui[]", "atomic_max(y, i / 3, vec3ui(x[i]))", lambda i, to: i // 3),
+}
+
+
+@pytest.mark.parametrize("name", MAXIMA)
+def test_threads_share_a_maximum(device, name):
+    kind, code, cell_of = MAXIMA[name]
+    head = "let row, column = tid(); let i = 1024 * row + column"
+    kernel = make_kernel(f"kernel k(x: u32[], to: i32[], y: {kind}) {{ {head}; {code} }}")
+    random, count = np.random.default_rng(0), 1 << 20
+    x, to = random.integers(0, 2**32, count, np.uint32), random.integers(0, 100, count, np.int32)
+    cells = cell_of(np.arange(count), to)
+    expected = np.full(cells.max() + 2, 2**31, np.uint32)
+    y = wp.full(len(expected), 2**31, dtype=wp.vec3ui if name == "vectors" else wp.uint32)
+    wp.launch(kernel, (1024, 1024), [wp.array(x), wp.array(to), y])
+    np.maximum.at(expected, cells, x)
+    for component in y.numpy().reshape(len(y), -1).T:
+        np.testing.assert_array_equal(component, expected)
 
 
 @pytest.mark.parametrize("counter", ["0", "row"])
