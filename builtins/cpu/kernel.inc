@@ -31,6 +31,7 @@ typedef struct aj_task {
     aj_add *end_of_adds;
     void (*make_room)(struct aj_task *task);
     bool (*must_stop)(struct aj_task *task);
+    void (*print)(struct aj_task *task, const char *format, ...);
     void *launch;
 } aj_task;
 

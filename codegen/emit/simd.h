@@ -71,6 +71,7 @@ typedef struct simd_task {
 
     /* A loop that may never end asks now and then, and abandons the box if this is true. */
     bool (*must_stop)(struct simd_task *task);
+    void (*print)(struct simd_task *task, const char *format, ...);
     void *launch;
 } simd_task;
 

@@ -280,7 +280,7 @@ void simd_emit_instruction(simd_emitter *e, ir_value v)
         simd_emit_product(e, inst);
         break;
     case IR_PRINT:
-        LINE(e, "__builtin_printf(%s%s);", c_string(e->memory, inst->text),
+        LINE(e, "task->print(task, %s%s);", c_string(e->memory, inst->text),
              argument_list(e, inst->arg[0]));
         break;
     case IR_NATIVE:

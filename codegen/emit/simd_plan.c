@@ -1,5 +1,6 @@
 /* Decides how many threads run at once, and the form in which the code holds each value. */
 #include "codegen/emit/simd_internal.h"
+#include "codegen/ir/calls.h"
 
 enum {
     MAX_LINEAR_BYTES = SIMD_MAX_RUN * sizeof(double)
@@ -79,6 +80,21 @@ static bool has_op(const ir_func *fn, ir_op op)
 {
     for (ir_value v = 1; v < fn->insts.count; v++) {
         if (ir_at(fn, v)->op == op)
+            return true;
+    }
+    return false;
+}
+
+/* What is printed under a condition is mostly a warning, which should not slow the launch. */
+static bool always_prints(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        if (ir_at(fn, v)->op != IR_PRINT)
+            continue;
+        ir_value region = ir_at(fn, v)->region;
+        while (ir_at(fn, region)->op == IR_LOOP || ir_is_call(ir_at(fn, region)))
+            region = ir_at(fn, region)->region;
+        if (!region)
             return true;
     }
     return false;
@@ -274,16 +290,15 @@ void simd_plan(simd_emitter *e)
     if (simd_runs_blocks(e))
         e->fn = simd_reshape_block(e->memory, e->fn);
     e->waits = may_wait(e->memory, e->fn);
-    bool has_native = has_op(e->fn, IR_NATIVE);
-    e->prints = has_native || has_op(e->fn, IR_PRINT);
+    e->prints = has_op(e->fn, IR_NATIVE) || has_op(e->fn, IR_PRINT);
     e->is_light = is_light(e->fn);
     e->in_order =
-        e->options->serial || e->waits || has_op(e->fn, IR_PRINT) || points_to_gradient(e->fn);
-    if (!e->in_order && !has_native) {
+        e->options->serial || e->waits || always_prints(e->fn) || points_to_gradient(e->fn);
+    if (!e->in_order && !e->prints) {
         e->fn = simd_reshape(e->memory, e->fn, simd_is_avx512(e));
         plan_values(e);
     }
-    e->serial = e->in_order || has_native || e->options->one_lane ||
+    e->serial = e->in_order || e->prints || e->options->one_lane ||
                 (!e->fn->team && !simd_runs_blocks(e) && simd_prefers_scalars(e));
     if (e->serial)
         plan_values(e);

@@ -99,3 +99,21 @@ def test_integer_atomics(device):
     assert sorted([*replaced, last]) == [0, *values]
     assert list(values[seen == 0]) == [winner]
     assert set(seen) == {0, winner}
+
+
+WARNING_KERNEL = """kernel k(x: f32[,], sums: f32[,]) {
+    let i, j = tid()
+    sums[i, j] += sin(x[i, j])
+    sums[i, j + 1] += 1.0
+    if x[i, j] < 0.0 { print(i); print(j) }
+}"""
+
+
+def test_warnings_come_in_the_order_of_threads_from_several_workers(capfd):
+    values = np.ones((512, 512), np.float32)
+    values[::7, 5::101] = -1
+    kernel = wp.Module("warns", WARNING_KERNEL).get_kernel("k")
+    sums = wp.zeros((512, 513), device="cpu")
+    wp.launch(kernel, values.shape, [wp.array(values, device="cpu"), sums], device="cpu")
+    assert capfd.readouterr().out.split() == list(map(str, np.argwhere(values < 0).ravel()))
+    np.testing.assert_allclose(sums.numpy()[:, 1:-1], np.sin(values[:, 1:]) + 1, 1e-6)

@@ -8,6 +8,7 @@
 #include "runtime/device/cpu/copies.h"
 #include "runtime/device/cpu/deferred_adds.h"
 #include "runtime/device/cpu/memory.h"
+#include "runtime/device/cpu/printout.h"
 #include "support/interrupt.h"
 #include "support/memory.h"
 #include "support/pool.h"
@@ -30,6 +31,7 @@ typedef struct {
     char *scratch;
     ir_array *copied_roots;       /* for each share, or NULL */
     add_list *shares;             /* each has the share's fault too */
+    printout *printouts;          /* for each share */
     uint64_t counts[AJ_MAX_DIMS]; /* of tasks along each axis */
     bool streams;
 
@@ -64,10 +66,24 @@ static bool must_stop(simd_task *task)
     return ((launch *)task->launch)->is_interrupted;
 }
 
+static void print(simd_task *task, const char *format, ...)
+{
+    const launch *l = task->launch;
+    const add_list *share = (const add_list *)task;
+    va_list arguments;
+    va_start(arguments, format);
+    if (share->is_alone)
+        (void)vprintf(format, arguments);
+    else
+        printout_add(&l->printouts[share - l->shares], format, arguments);
+    va_end(arguments);
+}
+
 static void start_task(launch *l, add_list *list, bool is_alone, uint32_t worker)
 {
     add_list_start(list, is_alone);
     list->task.must_stop = must_stop;
+    list->task.print = print;
     list->task.launch = l;
     list->task.streams = l->streams;
     list->task.scratch = l->scratch ? l->scratch + worker * l->kernel->scratch_bytes : NULL;
@@ -133,7 +149,9 @@ static aj_status run_phase(launch *l, uint64_t tasks, ir_fault *fault)
         pool_run_polling(l->workers, l->share_count, run_share, poll_interrupt, l);
         if (l->first_failed_share != NO_SHARE)
             *fault = l->shares[l->first_failed_share].task.fault;
+        aj_status printed = printouts_finish(l->printouts, l->share_count);
         TRY(add_lists_finish(l->shares, l->share_count, l->workers));
+        TRY(printed);
     }
     return AJ_OK;
 }
@@ -160,10 +178,11 @@ static aj_status run_in_shares(launch *l, char *copies, size_t copy_bytes, ir_fa
 {
     size_t count = l->plan->shares;
     size_t roots = copy_bytes ? l->kernel->fn->roots.count : 0;
-    l->shares = mem_alloc(count * (sizeof(add_list) + roots * sizeof(ir_array)));
+    l->shares = mem_alloc(count * (sizeof(add_list) + sizeof(printout) + roots * sizeof(ir_array)));
     if (!l->shares)
         return AJ_ERR_MEMORY;
-    l->copied_roots = copy_bytes ? (ir_array *)(l->shares + count) : NULL;
+    l->printouts = (printout *)(l->shares + count);
+    l->copied_roots = copy_bytes ? (ir_array *)(l->printouts + count) : NULL;
     for (size_t i = 1; i < count && copy_bytes; i++)
         copies_bind(l->plan, l->kernel, l->arguments, copies + (i - 1) * copy_bytes,
                     l->copied_roots + i * roots);

@@ -159,7 +159,9 @@ static schedule keep_sums_apart(const problem *p, uint32_t most_workers, int64_t
     for (uint32_t workers = most_workers; workers > 1; workers = (workers + 1) / 2) {
         for (uint32_t axis = 0; axis <= p->last_axis; axis++) {
             schedule bands = whole_launch(p, workers);
-            if (cut_into_bands(p, axis, tasks, &bands))
+            bool can_cut = cut_into_bands(p, axis, tasks, &bands);
+            bool keeps_order = axis == 0 && bands.phases == 1;
+            if (can_cut && (keeps_order || !p->kernel->prints))
                 offer(p, &best, bands, work.nanoseconds);
         }
         offer(p, &best, cut_evenly(p, workers, tasks), work.nanoseconds);
