@@ -69,38 +69,75 @@ const _MANY_COLUMNS = 4
 // With no check, which would keep a loop alive whose result only a derivative needs.
 func _from(column, index) { return _at(column, vec<1, i32>(index)) }
 
+// This many rows are reduced side by side, so that they share their loads and no sum waits for itself.
+const _ROWS_AT_ONCE = 4
+
+// The row that a substitution takes at that step. Steps past the end take the last again.
+func _row_at(step, n, is_lower) {
+    let within = step if n % _ROWS_AT_ONCE == 0 else min(step, n - 1)
+    return within if is_lower else n - 1 - within
+}
+
+// The unknowns of column `j`, in the order in which they are found.
+func _substitute_column(matrix: Tile<T, N, N>, b, j, is_lower) {
+    const groups = (N + _ROWS_AT_ONCE - 1) ~/ _ROWS_AT_ONCE
+    let column = _unset(groups * _ROWS_AT_ONCE, T)
+    for group in 0..groups {
+        let first = group * _ROWS_AT_ONCE
+        var rest: vec<_ROWS_AT_ONCE, T>
+        static for r in 0.._ROWS_AT_ONCE { rest[r] = b[_row_at(first + r, N, is_lower), j] }
+        for k in 0..first {
+            static for r in 0.._ROWS_AT_ONCE {
+                let factor = matrix[_row_at(first + r, N, is_lower), k if is_lower else N - 1 - k]
+                rest[r] -= _held(factor) * _from(column, k)[0]
+            }
+        }
+        static for r in 0.._ROWS_AT_ONCE {
+            let i = _row_at(first + r, N, is_lower)
+            static for q in 0..r { rest[r] -= _held(matrix[i, _row_at(first + q, N, is_lower)]) * rest[q] }
+            rest[r] /= _held(matrix[i, i])
+            _from(column, first + r)[0] = rest[r]
+        }
+    }
+    return column
+}
+
+// All threads share each step, in place of a column for each.
+func _substitute_together(matrix: Tile<T, N, N>, x: Tile<T, N, M>, is_lower) {
+    static for j in 0..M {
+        for step in 0..N {
+            let k = step if is_lower else N - 1 - step
+            let found = x[k, j] / _held(matrix[k, k])
+            for i in _parallel(N) {
+                let own = x[i, j]
+                let rest = own - _held(matrix[i, k]) * found
+                x[i, j] = where(i > k if is_lower else i < k, rest, where(i == k, found, own))
+            }
+        }
+    }
+}
+
+func _substitute_apart(matrix: Tile<T, N, N>, b: Tile<T, N, M>, x, is_lower) {
+    for j in _parallel(M) {
+        let column = _substitute_column(matrix, b, j, is_lower)
+        for i in 0..N { x[i, j] = _from(column, i if is_lower else N - 1 - i)[0] }
+    }
+}
+
 // Solves for a triangular matrix, which is held, by substitution.
 func _substitute(matrix: Tile<T, N, N>, b: Tile<T, N, M>, is_lower) {
+    let x = _new_tile((N, M), T)
     static if M >= _MANY_COLUMNS or block_dim() == 1 {
-        let x = _new_tile((N, M), T)
-        for j in _parallel(M) {
-            let column = _unset(N, T)
-            for step in 0..N {
-                let i = step if is_lower else N - 1 - step
-                var rest = b[i, j]
-                for k in 0..step {
-                    rest -= _held(matrix[i, k if is_lower else N - 1 - k]) * _from(column, k)[0]
-                }
-                _from(column, step)[0] = rest / _held(matrix[i, i])
-            }
-            for i in 0..N { x[i, j] = _from(column, i if is_lower else N - 1 - i)[0] }
-        }
-        return x
+        _substitute_apart(matrix, b, x, is_lower)
     } else {
-        let x = tile_copy(b)
-        static for j in 0..M {
-            for step in 0..N {
-                let k = step if is_lower else N - 1 - step
-                let found = x[k, j] / _held(matrix[k, k])
-                for i in _parallel(N) {
-                    let own = x[i, j]
-                    let rest = own - _held(matrix[i, k]) * found
-                    x[i, j] = where(i > k if is_lower else i < k, rest, where(i == k, found, own))
-                }
-            }
+        if _on_gpu() {
+            tile_assign(x, b)
+            _substitute_together(matrix, x, is_lower)
+        } else {
+            _substitute_apart(matrix, b, x, is_lower)
         }
-        return x
     }
+    return x
 }
 
 func _triangle(a: Tile<T, N, N>, is_lower) {
@@ -148,28 +185,53 @@ func _as_lower(a, fill_mode) {
     static if fill_mode == "lower" { return a } else { return tile_transpose(a) }
 }
 
-// The held upper factor, row by row, from the upper triangle. Its rows are padded to whole vectors.
-func _factor_rows(a: Tile<T, N, N>) {
-    const width = (N + 7) ~/ 8 * 8
-    let upper = _new_tile((N, width), T)
-    let row = _new_tile(width, T)
-    for k in 0..N {
-        for j in _parallel(width) {
-            var rest = T(0)
-            if (j >= k) & (j < N) { rest = _held(a[k, j]) }
-            if j >= k {
-                var total = T(0)
-                for p in 0..k { total += upper[p, k] * upper[p, j] }
-                rest -= total
-            }
-            row[j] = rest
-        }
-        let root = sqrt(row[k])
-        for j in _parallel(width) {
-            upper[k, j] = where(j > k, row[j] / root, where(j == k, root, 0))
+// The upper factor of the square of `rows` that starts at column `first`.
+func _factor_square(rows: Tile<T, R, W>, first) {
+    var square: mat<R, R, T>
+    static for r in 0..R {
+        static for c in r..R {
+            var rest = rows[r, first + c]
+            static for q in 0..r { rest -= square[q, r] * square[q, c] }
+            square[r, c] = sqrt(rest) if c == r else rest / square[r, r]
         }
     }
-    return upper[:, :N]
+    return square
+}
+
+// The held upper factor, a few rows at a time, from the upper triangle. Its rows are padded to whole
+// vectors, as if the matrix went on as an identity.
+func _factor_rows(a: Tile<T, N, N>) {
+    const width = (N + 7) ~/ 8 * 8
+    const groups = (N + _ROWS_AT_ONCE - 1) ~/ _ROWS_AT_ONCE
+    let upper = _new_tile((groups * _ROWS_AT_ONCE, width), T)
+    let rows = _new_tile((_ROWS_AT_ONCE, width), T)
+    for group in 0..groups {
+        let first = group * _ROWS_AT_ONCE
+        for j in _parallel(width) {
+            var rest: vec<_ROWS_AT_ONCE, T>
+            if (j >= first) & (j < N) {
+                var totals: vec<_ROWS_AT_ONCE, T>
+                for p in 0..first {
+                    static for r in 0.._ROWS_AT_ONCE { totals[r] += upper[p, first + r] * upper[p, j] }
+                }
+                static for r in 0.._ROWS_AT_ONCE {
+                    rest[r] = where(j >= first + r, _held(a[_row_at(first + r, N, true), j]), 0) - totals[r]
+                }
+            }
+            static for r in 0.._ROWS_AT_ONCE { rows[r, j] = where((j >= N) & (j == first + r), 1, rest[r]) }
+        }
+        let square = _factor_square(rows, first)
+        for j in _parallel(width) {
+            var found: vec<_ROWS_AT_ONCE, T>
+            static for r in 0.._ROWS_AT_ONCE {
+                var rest = rows[r, j]
+                static for q in 0..r { rest -= square[q, r] * found[q] }
+                found[r] = where(j > first + r, rest / square[r, r], where(j == first + r, square[r, r], 0))
+                upper[first + r, j] = found[r]
+            }
+        }
+    }
+    return upper[:N, :N]
 }
 
 // The held lower factor and its correction. A change dA in the matrix changes the factor by

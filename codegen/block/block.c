@@ -88,5 +88,10 @@ bool block_keeps_loop(const ir_func *fn, ir_value loop, int64_t trips)
         if (ir_at(fn, v)->op == IR_PRODUCT)
             return false;
     }
+    for (ir_value v = loop + 1; v < ir_at(fn, loop)->link && trips > FEW_TRIPS; v++) {
+        bool varies = ir_at(fn, v)->op == IR_LOOP && !ir_is_constant(fn, ir_at(fn, v)->arg[0]);
+        if (varies && block_loop_around(fn, ir_at(fn, loop)->region))
+            return true;
+    }
     return block_has_shared_work(fn, loop);
 }

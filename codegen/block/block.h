@@ -20,7 +20,7 @@ ir_value block_parallel_loop(ir_func *fn, uint32_t trips);
 bool block_has_shared_work(const ir_func *fn, ir_value loop);
 
 /* Whether a loop of so many trips is not to be unrolled. A few trips with a product are, since the
- * adjoint would otherwise compute those twice. */
+ * adjoint would otherwise compute those twice. A triangular nest in a parallel loop is not. */
 bool block_keeps_loop(const ir_func *fn, ir_value loop, int64_t trips);
 
 /* Whether the instruction accesses a local that the trips of its parallel loop share. */

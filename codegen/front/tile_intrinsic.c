@@ -29,6 +29,13 @@ static const value *call_block_dim(lowering *l, const call *made, int which)
     return value_scalar(l, ir_int(l->fn, IR_I32, tile_block_threads(l)));
 }
 
+static const value *call_on_gpu(lowering *l, const call *made, int which)
+{
+    (void)which;
+    expect_no_arguments(l, made);
+    return value_scalar(l, ir_emit(l->fn, (ir_inst){.op = IR_ON_GPU, .type = IR_BOOL}));
+}
+
 void tile_barrier(lowering *l)
 {
     tile_require_block(l);
@@ -324,6 +331,7 @@ static const intrinsic intrinsics[] = {
     {"_is_literal", call_is_literal, 0},
     {"_literal", call_literal, 0},
     {"_new_tile", call_new, false},
+    {"_on_gpu", call_on_gpu, 0},
     {"_new_tile_of_threads", call_new, true},
     {"_apart", call_apart, 0},
     {"_unravel", call_unravel, 0},
