@@ -78,6 +78,11 @@ typedef struct simd_task {
 #define SIMD_ENTRY "adjit_run"
 typedef void (*simd_entry)(const ir_arguments *arguments, simd_task *task);
 
+/* The `swap` that suits a batch with many threads on its first axis and few on the others, as far
+ * as the code tells. With `keeps_turns`, threads must take their slots in order. Does not raise. */
+aj_status simd_choose_swap(const ir_func *fn, const simd_options *options, bool keeps_turns,
+                           uint32_t *out);
+
 /* Does not raise. */
 aj_status simd_emit(arena *memory, const ir_func *fn, const simd_options *options,
                     simd_kernel *out);

@@ -61,7 +61,8 @@ struct executable {
     const ir_func *fn;
     const prebuilt *binary; /* if not NULL, the first variant is the only one */
 
-    /* By `swap` and `defers_sums`. All but the first are compiled when a launch needs them. */
+    /* By `swap` and `defers_sums`. All but the usual one are compiled when a launch needs them. */
+    uint32_t usual_swap;
     _Atomic(variant *) variants[AJ_MAX_DIMS][2];
     _Atomic(const variant *) latest;
 };
@@ -253,11 +254,16 @@ static aj_status get_variant(executable *code, uint32_t swap, bool defers_sums, 
     return AJ_OK;
 }
 
+static const variant *usual_variant(executable *code)
+{
+    return atomic_load(&code->variants[code->usual_swap][false]);
+}
+
 static aj_status emit_latest(executable *code, arena *memory, const char **out)
 {
     (void)memory;
     const variant *v = atomic_load(&code->latest);
-    *out = code->binary ? NULL : (v ? v : atomic_load(&code->variants[0][false]))->kernel.source;
+    *out = code->binary ? NULL : (v ? v : usual_variant(code))->kernel.source;
     return AJ_OK;
 }
 
@@ -284,7 +290,9 @@ static aj_status build(aj_device *device, const ir_func *fn, const build_options
     code->deterministic = options->deterministic;
     code->fn = fn;
     const variant *usual = NULL;
-    aj_status status = get_variant(code, 0, false, &usual);
+    aj_status status = simd_choose_swap(fn, &code->options, code->deterministic, &code->usual_swap);
+    if (status == AJ_OK)
+        status = get_variant(code, code->usual_swap, false, &usual);
     if (status == AJ_OK)
         *out = code;
     else
@@ -377,24 +385,31 @@ typedef struct {
     schedule plan;
 } launch_choice;
 
+static aj_status choose_swap(executable *code, const ir_arguments *arguments, uint32_t *out)
+{
+    const variant *v = usual_variant(code);
+    *out = code->binary ? code->binary->swap : code->usual_swap;
+    if (code->binary || (code->usual_swap && schedule_is_batch(&v->kernel, arguments)))
+        return AJ_OK;
+    TRY(get_variant(code, 0, false, &v));
+    *out = code->deterministic && v->kernel.counts ? 0 : schedule_swap(&v->kernel, arguments);
+    return AJ_OK;
+}
+
 static aj_status choose(executable *code, const ir_arguments *arguments, launch_choice *out)
 {
-    const variant *v = atomic_load(&code->variants[0][false]);
-    out->swap = code->binary ? code->binary->swap : schedule_swap(&v->kernel, arguments);
+    const variant *v = usual_variant(code);
+    TRY(choose_swap(code, arguments, &out->swap));
+    if (!code->binary)
+        TRY(get_variant(code, out->swap, false, &v));
     out->swapped = *arguments;
     swap_axes(out->swapped.dim, v->kernel.fn->rank, out->swap);
     uint32_t workers = pool_size();
     if (code->deterministic)
         workers = v->kernel.counts ? 1 : NOMINAL_WORKERS;
-    if (code->binary) {
-        out->plan = schedule_as_compiled(&v->kernel, &out->swapped, workers);
-    } else {
-        if (out->swap)
-            TRY(get_variant(code, out->swap, false, &v));
-        out->plan = schedule_launch(&v->kernel, &out->swapped, workers);
-        if (out->plan.defers_sums)
-            TRY(get_variant(code, out->swap, true, &v));
-    }
+    out->plan = schedule_launch(&v->kernel, &out->swapped, workers, out->swap, !code->binary);
+    if (out->plan.defers_sums)
+        TRY(get_variant(code, out->swap, true, &v));
     out->variant = v;
     return AJ_OK;
 }
@@ -407,9 +422,9 @@ static aj_status prepare(executable *code, const ir_arguments *arguments)
 
 static aj_status launch(executable *code, const ir_arguments *arguments)
 {
-    const variant *v = atomic_load(&code->variants[0][false]);
+    const variant *v = usual_variant(code);
     ir_fault fault;
-    if (!code->binary && schedule_is_needless(&v->kernel, arguments)) {
+    if (!code->binary && !code->usual_swap && schedule_is_needless(&v->kernel, arguments)) {
         atomic_store_explicit(&code->latest, v, memory_order_release);
         TRY(cpu_run(&v->kernel, v->entry, NULL, arguments, &fault));
     } else {

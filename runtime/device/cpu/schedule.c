@@ -28,6 +28,9 @@ static const double DEFERRED_ADDS_PER_TASK = 1 << 13;
 static const double SPARE_FOR_SHARES = 0.02;
 
 enum {
+    SWAPPED_TASK_THREADS = 512,
+    LONGEST_BATCH_ROW = 1024,
+
     TASKS_PER_WORKER = 16,
     WORKERS_TO_FILL_MEMORY_BUS = 4,
 
@@ -40,6 +43,7 @@ typedef struct {
     const ir_arguments *arguments;
     uint32_t last_axis;
     bool may_compile;
+    bool is_swapped;
 } problem;
 
 static int64_t divide_up(int64_t a, int64_t b)
@@ -59,6 +63,14 @@ static int32_t round_to_grain(const problem *p, uint32_t axis, int64_t size)
     return (int32_t)(rounded < p->arguments->dim[axis] ? rounded : p->arguments->dim[axis]);
 }
 
+static int64_t threads_before(const ir_arguments *arguments, uint32_t end_axis)
+{
+    int64_t threads = 1;
+    for (uint32_t axis = 0; axis < end_axis; axis++)
+        threads *= arguments->dim[axis];
+    return threads;
+}
+
 static schedule whole_launch(const problem *p, uint32_t workers)
 {
     schedule plan = {.workers = workers, .band_axis = NO_BAND_AXIS, .phases = 1};
@@ -68,10 +80,20 @@ static schedule whole_launch(const problem *p, uint32_t workers)
     return plan;
 }
 
-/* Cuts the first axes, so that a task's threads are neighbours in row-major order. */
+/* Cuts the first axes, so that a task's threads are neighbours in row-major order. If the lanes are
+ * on what was the first, it cuts that, and so finely that a task's rows stay in the cache. */
 static schedule cut_evenly(const problem *p, uint32_t workers, int64_t tasks)
 {
     schedule plan = whole_launch(p, workers);
+    if (p->is_swapped) {
+        int64_t extent = p->arguments->dim[p->last_axis];
+        int64_t rows = divide_up(SWAPPED_TASK_THREADS, threads_before(p->arguments, p->last_axis));
+        int64_t even = divide_up(extent, tasks > 1 ? tasks : 1);
+        plan.size[p->last_axis] = round_to_grain(p, p->last_axis, rows < even ? rows : even);
+        tasks = divide_up(tasks, divide_up(extent, plan.size[p->last_axis]));
+        if (tasks <= TASKS_PER_WORKER)
+            return plan;
+    }
     for (uint32_t axis = 0; axis <= p->last_axis && tasks > 1; axis++) {
         int64_t extent = p->arguments->dim[axis];
         plan.size[axis] = round_to_grain(p, axis, divide_up(extent, tasks));
@@ -187,7 +209,7 @@ static bool has_exclusive_sum(const simd_kernel *kernel)
 
 bool schedule_is_needless(const simd_kernel *kernel, const ir_arguments *arguments)
 {
-    problem p = {kernel, arguments, kernel->fn->rank ? kernel->fn->rank - 1 : 0, false};
+    problem p = {kernel, arguments, kernel->fn->rank ? kernel->fn->rank - 1 : 0, false, false};
     for (uint32_t axis = 0; axis <= p.last_axis; axis++) {
         if (arguments->dim[axis] > grain_of(&p, axis))
             return false;
@@ -195,19 +217,17 @@ bool schedule_is_needless(const simd_kernel *kernel, const ir_arguments *argumen
     return true;
 }
 
-static schedule best_schedule(const simd_kernel *kernel, const ir_arguments *arguments,
-                              uint32_t most_workers, bool may_compile)
+schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *arguments,
+                         uint32_t most_workers, bool is_swapped, bool may_compile)
 {
-    problem p = {kernel, arguments, kernel->fn->rank ? kernel->fn->rank - 1 : 0, may_compile};
+    problem p = {kernel, arguments, ir_last_axis(kernel->fn), may_compile, is_swapped};
     if (kernel->in_order || schedule_is_needless(kernel, arguments))
         return whole_launch(&p, 1);
     double work = simd_estimate(kernel, arguments, MANY_TRIPS).nanoseconds;
     if (work < 2 * LEAST_WORK_PER_WORKER)
         return whole_launch(&p, 1);
 
-    double threads = 1;
-    for (uint32_t axis = 0; axis <= p.last_axis; axis++)
-        threads *= arguments->dim[axis];
+    double threads = (double)threads_before(arguments, p.last_axis + 1);
     double workers = fmin(most_workers, work / LEAST_WORK_PER_WORKER);
     double shares =
         most_workers == 1 ? 1 : fmin(workers * TASKS_PER_WORKER, work / LEAST_WORK_PER_TASK);
@@ -215,18 +235,6 @@ static schedule best_schedule(const simd_kernel *kernel, const ir_arguments *arg
     if (workers < 2 || !has_exclusive_sum(kernel))
         return cut_evenly(&p, (uint32_t)workers, tasks);
     return keep_sums_apart(&p, (uint32_t)workers, tasks);
-}
-
-schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *arguments,
-                         uint32_t most_workers)
-{
-    return best_schedule(kernel, arguments, most_workers, true);
-}
-
-schedule schedule_as_compiled(const simd_kernel *kernel, const ir_arguments *arguments,
-                              uint32_t most_workers)
-{
-    return best_schedule(kernel, arguments, most_workers, false);
 }
 
 uint32_t schedule_swap(const simd_kernel *kernel, const ir_arguments *arguments)
@@ -243,4 +251,11 @@ uint32_t schedule_swap(const simd_kernel *kernel, const ir_arguments *arguments)
     bool pays = work.nanoseconds > LEAST_GAIN_FROM_SWAP * work.lane_nanoseconds &&
                 work.nanoseconds - work.lane_nanoseconds > LEAST_SAVING_FOR_COMPILE;
     return pays ? rank - 1 - longest : 0;
+}
+
+/* With long rows, neighbouring lanes would be too far apart for the caches. */
+bool schedule_is_batch(const simd_kernel *swapped, const ir_arguments *arguments)
+{
+    int64_t row = threads_before(arguments, swapped->fn->rank) / arguments->dim[0];
+    return (uint32_t)arguments->dim[0] > swapped->lanes / 2 && row <= LONGEST_BATCH_ROW;
 }

@@ -27,16 +27,16 @@ typedef struct {
 /* Whether the launch has too few threads to be cut at all. */
 bool schedule_is_needless(const simd_kernel *kernel, const ir_arguments *arguments);
 
+/* Without `may_compile`, it never has `defers_sums`. */
 schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *arguments,
-                         uint32_t most_workers);
-
-/* The same, but never with `defers_sums`. */
-schedule schedule_as_compiled(const simd_kernel *kernel, const ir_arguments *arguments,
-                              uint32_t most_workers);
+                         uint32_t most_workers, bool is_swapped, bool may_compile);
 
 /* The `swap` of simd_options that this launch should run with: not 0 if its last axis is so short
  * that another would fill the lanes much better. */
 uint32_t schedule_swap(const simd_kernel *kernel, const ir_arguments *arguments);
+
+/* Whether the launch suits a kernel that simd_choose_swap() swapped. */
+bool schedule_is_batch(const simd_kernel *swapped, const ir_arguments *arguments);
 
 /* Whether every share but the first needs a copy of its own of this root and its aliases. */
 bool schedule_needs_copy(const schedule *plan, const simd_kernel *kernel, uint32_t root);

@@ -261,7 +261,7 @@ schedule schedule_of(scenario s, uint32_t workers)
 {
     setup made;
     simd_kernel kernel = emit_widest(&s, &made);
-    schedule plan = schedule_launch(&kernel, &made.given.arguments, workers);
+    schedule plan = schedule_launch(&kernel, &made.given.arguments, workers, false, true);
     tear_down(&made);
     return plan;
 }
