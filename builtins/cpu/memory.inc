@@ -226,6 +226,27 @@ AJ_INLINE v$T aj_gather_unrolled_$T(const char *from, vi32 offsets, vbool mask)
     return result;
 }
 
+//@ aj_load_spaced_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
+/* Cells a constant `step` apart, as in a tile's column, for all lanes. */
+AJ_INLINE v$T aj_load_spaced_$T(const char *from, i32 step)
+{
+    v$T result;
+#pragma unroll
+    for (int lane = 0; lane < AJ_LANES; lane++)
+        result[lane] = (($T *)from)[lane * step];
+    return result;
+}
+
+//@ aj_store_spaced_$T for i8 i16 i32 i64 u8 u16 u32 u64 bf16 f16 f32 f64
+AJ_INLINE void aj_store_spaced_$T(char *to, i32 step, v$T a, vbool mask)
+{
+    if (!aj_all(mask))
+        return aj_scatter_$T(to, aj_iota * step * (i32)sizeof($T), a, mask);
+#pragma unroll
+    for (int lane = 0; lane < AJ_LANES; lane++)
+        (($T *)to)[lane * step] = a[lane];
+}
+
 //@ aj_keep_in_memory
 /* Loading each lane of a vector is quicker than extracting it. */
 #define aj_keep_in_memory(lanes) __asm__("" : "+m"(lanes))

@@ -157,21 +157,30 @@ func _solve(matrix: Tile<T, N, N>, b: Tile<T, N, M>, is_lower) {
     return tile_map(_corrected, x, _substitute(matrix, residual, is_lower))
 }
 
-func _solve_columns(matrix: Tile<T, N, N>, b: Tile<T>, is_lower) {
+// The same for `matrix`, whose Cholesky factor is `lower`.
+func _solve_factored(matrix: Tile<T, N, N>, b: Tile<T, N, M>, lower) {
+    let upper = tile_transpose(lower)
+    let x = _substitute(upper, _substitute(lower, tile_map(_hold, b), true), false)
+    let residual = tile_copy(b)
+    tile_matmul(matrix, x, residual, -1.0)
+    return tile_map(_corrected, x, _substitute(upper, _substitute(lower, residual, true), false))
+}
+
+func _solve_columns(solve, matrix: Tile<T, N, N>, b: Tile<T>, how) {
     static assert T is f32 or T is f64, "a solve needs f32 or f64, not ", T
     static assert b.ndim <= 2 and b.shape[0] == N, "a ", typeof(matrix), " cannot be solved for a ", typeof(b)
-    static if b.ndim == 2 { return _solve(matrix, b, is_lower) }
-    return tile_copy(_solve(matrix, tile_transpose(tile_broadcast(b, (1, N))), is_lower)[:, 0])
+    static if b.ndim == 2 { return solve(matrix, b, how) }
+    return tile_copy(solve(matrix, tile_transpose(tile_broadcast(b, (1, N))), how)[:, 0])
 }
 
 // The z with `L @ z == y`, for a lower-triangular `L`.
-func tile_lower_solve(L: Tile<T, N, N>, y: Tile<T>) { return _solve_columns(L, y, true) }
+func tile_lower_solve(L: Tile<T, N, N>, y: Tile<T>) { return _solve_columns(_solve, L, y, true) }
 
 // The same, into `y`.
 func tile_lower_solve_inplace(L: Tile<T, N, N>, y: Tile<T>) { tile_assign(y, tile_lower_solve(L, y)) }
 
 // The x with `U @ x == z`, for an upper-triangular `U`.
-func tile_upper_solve(U: Tile<T, N, N>, z: Tile<T>) { return _solve_columns(U, z, false) }
+func tile_upper_solve(U: Tile<T, N, N>, z: Tile<T>) { return _solve_columns(_solve, U, z, false) }
 
 // The same, into `z`.
 func tile_upper_solve_inplace(U: Tile<T, N, N>, z: Tile<T>) { tile_assign(z, tile_upper_solve(U, z)) }
@@ -234,44 +243,54 @@ func _factor_rows(a: Tile<T, N, N>) {
     return upper[:N, :N]
 }
 
-// The held lower factor and its correction. A change dA in the matrix changes the factor by
-// L @ half(inverse(L) @ dA @ inverse(L).T), where half() keeps the lower triangle with half of the
-// diagonal.
+func _mirrored(lower: Tile<T, N, N>) {
+    let whole = _new_tile((N, N), T)
+    for i in _parallel(N * N) {
+        whole.flat[i] = where(i % N <= i / N, lower[i / N, i % N], lower[i % N, i / N])
+    }
+    return whole
+}
+
+// The held lower factor, its correction, and the whole matrix. A change dA in the matrix changes the
+// factor by L @ half(inverse(L) @ dA @ inverse(L).T), where half() keeps the lower triangle with half
+// of the diagonal.
 func _cholesky(a: Tile<T, N, N>) {
     static assert T is f32 or T is f64, "a factorisation needs f32 or f64, not ", T
     let lower = tile_transpose(_factor_rows(tile_transpose(a)))
-    let residual = _new_tile((N, N), T)
-    for i in _parallel(N * N) {
-        residual.flat[i] = where(i % N <= i / N, a[i / N, i % N], a[i % N, i / N])
-    }
+    let whole = _mirrored(a)
+    let residual = tile_copy(whole)
     tile_matmul(lower, tile_transpose(lower), residual, -1.0)
     let inner = _substitute(lower, tile_transpose(_substitute(lower, residual, true)), true)
     let half = _new_tile((N, N), T)
     for i in _parallel(N * N) {
         half.flat[i] = where(i % N < i / N, inner.flat[i], where(i % N == i / N, inner.flat[i] / 2, 0))
     }
-    return lower, _lower_triangle(tile_matmul(lower, half))
+    return lower, _lower_triangle(tile_matmul(lower, half)), whole
 }
 
 // The lower `L` with `L @ L.T == A` or the upper `U` with `U.T @ U == A`, for a positive definite `A`.
 func tile_cholesky(A: Tile<T, N, N>, fill_mode = "lower") {
-    let lower, correction = _cholesky(_as_lower(A, fill_mode))
-    return tile_map(_corrected, _as_lower(lower, fill_mode), _as_lower(correction, fill_mode))
+    let lower, correction, whole = _cholesky(_as_lower(A, fill_mode))
+    let factor = tile_map(_corrected, _as_lower(lower, fill_mode), _as_lower(correction, fill_mode))
+    _note_factor(_as_lower(factor, fill_mode), whole)
+    return factor
 }
 
 // The same, into `A`. Without `zero_opposite`, its other triangle stays.
 func tile_cholesky_inplace(A: Tile<T, N, N>, fill_mode = "lower", zero_opposite = true) {
-    let lower, correction = _cholesky(_as_lower(A, fill_mode))
+    let lower, correction, whole = _cholesky(_as_lower(A, fill_mode))
     for i in _parallel(N * N) {
         let is_own = i % N <= i / N if fill_mode == "lower" else i % N >= i / N
         let factor = _rejoin(_as_lower(lower, fill_mode).flat[i], _as_lower(correction, fill_mode).flat[i])
         A.flat[i] = factor if zero_opposite else where(is_own, factor, A.flat[i])
     }
+    _note_factor(_as_lower(A, fill_mode), whole)
 }
 
 // The x with `A @ x == y`, given the Cholesky factor of `A`.
 func tile_cholesky_solve(L: Tile<T, N, N>, y: Tile<T>, fill_mode = "lower") {
     let lower = _as_lower(L, fill_mode)
+    static if _is_factor(lower) { return _solve_columns(_solve_factored, _factored(lower), y, lower) }
     return tile_upper_solve(tile_transpose(lower), tile_lower_solve(lower, y))
 }
 

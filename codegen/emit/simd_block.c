@@ -174,8 +174,12 @@ static const char *load_lanes(const simd_emitter *e, const ir_inst *access)
     const char *type = ir_type_name(simd_stored_type(access->type));
     if (is_consecutive(e, access->arg[1]))
         return FORMAT(e, "aj_load_tile_%s((char *)&%s, %s)", type, cell_of(e, access), e->mask);
-    return FORMAT(e, "aj_gather_unrolled_%s((char *)%s, %s, %s)", type,
-                  simd_name(e, access->arg[0]), offsets_of(e, access), e->mask);
+    const char *gathered = FORMAT(e, "aj_gather_unrolled_%s((char *)%s, %s, %s)", type,
+                                  simd_name(e, access->arg[0]), offsets_of(e, access), e->mask);
+    if (e->values[access->arg[1]].form != FORM_LINEAR)
+        return gathered;
+    return FORMAT(e, "(aj_all(%s) ? aj_load_spaced_%s((char *)&%s, %" PRId64 ") : %s)", e->mask,
+                  type, cell_of(e, access), e->values[access->arg[1]].step, gathered);
 }
 
 static void store_lanes(simd_emitter *e, const ir_inst *access, const char *vector)
@@ -184,6 +188,9 @@ static void store_lanes(simd_emitter *e, const ir_inst *access, const char *vect
     if (is_consecutive(e, access->arg[1]))
         LINE(e, "aj_store_tile_%s((char *)&%s, %s, %s);", type, cell_of(e, access), vector,
              e->mask);
+    else if (e->values[access->arg[1]].form == FORM_LINEAR)
+        LINE(e, "aj_store_spaced_%s((char *)&%s, %" PRId64 ", %s, %s);", type, cell_of(e, access),
+             e->values[access->arg[1]].step, vector, e->mask);
     else
         LINE(e, "aj_scatter_%s((char *)%s, %s, %s, %s);", type, simd_name(e, access->arg[0]),
              offsets_of(e, access), vector, e->mask);

@@ -106,6 +106,7 @@ typedef struct {
     /* For each variable that holds a tile: how it does. This outlives a restart. */
     LIST(uint8_t) tile_holdings;
     uint32_t tile_variables_made;
+    LIST(const struct known_factor *) factors; /* see tile_factor.c */
     bool restarts;
 } lowering;
 

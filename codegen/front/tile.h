@@ -104,6 +104,14 @@ void tile_variable_write(lowering *l, tile_variable *to, const value *given, con
  * library copies only where it says so. */
 const value *tile_take(lowering *l, const value *given, ir_value start);
 
+/* -------------------------------------------------------------------------------- tile_factor.c */
+
+/* `_note_factor(factor, matrix)`; nothing may write the matrix afterwards. */
+const value *tile_call_note_factor(lowering *l, const call *made, int which);
+
+/* `_is_factor(t)`, and `_factored(t)` for the matrix. */
+const value *tile_call_factored(lowering *l, const call *made, int only_asks);
+
 /* ----------------------------------------------------------------------------- tile_intrinsic.c */
 
 /* The intrinsic of this name, public or not; or NULL. */

@@ -331,7 +331,6 @@ static const intrinsic intrinsics[] = {
     {"_is_literal", call_is_literal, 0},
     {"_literal", call_literal, 0},
     {"_new_tile", call_new, false},
-    {"_on_gpu", call_on_gpu, 0},
     {"_new_tile_of_threads", call_new, true},
     {"_apart", call_apart, 0},
     {"_unravel", call_unravel, 0},
@@ -341,6 +340,10 @@ static const intrinsic intrinsics[] = {
     {"_at", call_at, 0},
     {"_checked", call_checked, 0},
     {"_product", call_product, 0},
+    {"_on_gpu", call_on_gpu, 0},
+    {"_note_factor", tile_call_note_factor, 0},
+    {"_is_factor", tile_call_factored, true},
+    {"_factored", tile_call_factored, false},
 };
 
 const char *tile_intrinsic_name(uint32_t index)

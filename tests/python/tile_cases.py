@@ -65,6 +65,15 @@ def unpivoted_ldlt(a):
     return np.tril(lower / np.diag(lower), -1) + np.diag(np.diag(lower) ** 2)
 
 
+def solve_by(lower, b):
+    return np.linalg.solve(lower @ lower.T, b)
+
+
+def solves_with_each_triangle(a):
+    lower = np.linalg.cholesky(dominant(a[:, :6]))
+    return solve_by(lower, a) * solve_by(np.diag(np.diag(lower)), a) + lower @ a
+
+
 CASES = {
     # Elements
     "arithmetic": Case("(a * a - a) * T(3) + -a / T(2)", lambda a: (a * a - a) * 3 - a / 2),
@@ -173,6 +182,20 @@ CASES = {
         "tile_cholesky_solve(tile_cholesky(definite(a)), a)",
         lambda a: np.linalg.solve(definite(a), a),
         (17, 18),
+    ),
+    "solves with each triangle of a factor": Case(
+        "let l = tile_cholesky(dominant(a[:, :6]));"
+        'tile_cholesky_solve(l, a) * tile_cholesky_solve(l, a, "upper") + tile_matmul(l, a)',
+        solves_with_each_triangle,
+    ),
+    "a solve with a changed factor": Case(
+        "let l = tile_cholesky(definite(a)); l[2, 1] = a[0, 0]; tile_cholesky_solve(l, a)",
+        lambda a: solve_by(changed(np.linalg.cholesky(definite(a)), np.s_[2, 1], a[0, 0]), a),
+    ),
+    "a factor that changes after each solve": Case(
+        "let l = tile_cholesky(definite(a)); let x = tile_copy(a);"
+        "for _k in 0..trips { tile_cholesky_solve_inplace(l, x); tile_assign(l, l * T(0.5)) }; x",
+        lambda a: 64 * np.linalg.solve(np.linalg.matrix_power(definite(a), 3), a),
     ),
     "triangular solves": Case(
         "let m = dominant(a[:, :6]); tile_lower_solve(m, a) * tile_upper_solve(m, a)",
