@@ -56,6 +56,8 @@ static void prepare(void *context)
     RUN(p, pass_fuse); /* before unrolling and rolling, which then change no result */
     RUN_WITH(p, pass_unroll, j->options->max_unroll);
     tidy_small_values(p);
+    if (p->fn->block.form != IR_ONE_THREAD)
+        RUN(p, pass_split_tiles);
 
     /* Rolling would hide that a load and a store have one address. */
     ir_func *unrolled = ir_clone(pipeline_next_arena(p), p->fn);

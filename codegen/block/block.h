@@ -89,5 +89,6 @@ bool block_has_collectives(const ir_func *fn);
 bool block_is_worth_sharing(const ir_func *fn);
 
 ir_func *pass_fission(arena *memory, const ir_func *fn);
+ir_func *pass_split_tiles(arena *memory, const ir_func *fn);
 ir_func *pass_settle_updates(arena *memory, const ir_func *fn);
 ir_func *pass_serialise(arena *memory, const ir_func *fn);

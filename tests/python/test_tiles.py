@@ -395,3 +395,20 @@ def test_rows_that_fill_no_whole_vectors_change_each_cell_once_and_no_other(widt
     expected = x + 1
     expected[1:5, 1:-1] += 2 + width
     assert_near(y.numpy(), expected, 1e-6)
+
+
+@pytest.mark.parametrize("how", ["m = tile_cholesky(m)", "tile_cholesky_inplace(m)"])
+def test_a_solve_is_not_differentiated_through_a_fresh_factor(device, how):
+    source = f"""kernel k(a: f32[,], b: f32[], x: f32[]) {{
+        var m = tile_load(a, (20, 20))
+        {how}
+        tile_store(x, tile_cholesky_solve(m, tile_load(b, 20)))
+    }}"""
+    kernel = wp.Module("solve", source).get_kernel("k")
+    a, x = wp.array(2 * np.eye(20), dtype=float, requires_grad=True), wp.zeros(20)
+    x.requires_grad = True
+    with wp.Tape() as tape:
+        wp.launch_tiled(kernel, 1, [a, wp.ones(20), x], block_dim=32)
+    tape.backward(grads={x: wp.ones(20)})
+    np.testing.assert_allclose(a.grad.numpy(), np.eye(20) / 4 - np.tri(20) / 2, atol=1e-6)
+    assert kernel.emit("ssa", adjoint=True).count("product") <= 1

@@ -157,7 +157,11 @@ static block_header *find_block(size_t length, bool zeroed)
 static aj_status allocate_small(size_t bytes, bool zeroed, void **out)
 {
     size_t length = sizeof(block_header) + CPU_ALIGNMENT + bytes;
-    char *start = length >= LEAST_SPARE ? spare_take(length, zeroed) : mem_alloc(length);
+    char *start = NULL;
+    if (length >= LEAST_SPARE)
+        start = spare_take(length, zeroed);
+    else
+        start = zeroed ? mem_alloc(length) : mem_resize(NULL, length);
     if (!start)
         return AJ_ERR_MEMORY;
     *out = align_up(start + sizeof(block_header), CPU_ALIGNMENT);

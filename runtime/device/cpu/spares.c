@@ -53,7 +53,10 @@ void *spare_take(size_t bytes, bool zeroed)
     }
     if (block && zeroed)
         memset(block, 0, bytes);
-    return block ? block : mem_alloc(class_of(bytes) * GRAIN);
+    if (block)
+        return block;
+    bytes = class_of(bytes) * GRAIN;
+    return zeroed ? mem_alloc(bytes) : mem_resize(NULL, bytes);
 }
 
 void spare_give(void *block, size_t bytes)
