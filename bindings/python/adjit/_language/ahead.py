@@ -7,13 +7,14 @@ from __future__ import annotations
 
 import contextlib
 import dis
+import functools
 import itertools
 import os
 import threading
 import weakref
 from collections import deque
 from collections.abc import Iterator
-from types import FrameType, ModuleType
+from types import CodeType, FrameType, ModuleType
 
 from adjit._core.native import lib
 from adjit._devices.device import Device
@@ -64,19 +65,27 @@ def _finish() -> None:
 os.register_at_fork(before=_finish)
 
 
+@functools.lru_cache(maxsize=256)
+def _globals_named_in(code: CodeType) -> list[tuple[int, list[str]]]:
+    """Each global with the attributes that follow it, and where it stands."""
+    found: list[tuple[int, list[str]]] = []
+    path: list[str] = []
+    for step in dis.get_instructions(code):
+        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
+            path = [step.argval]
+            found.append((step.offset, path))
+        elif step.opname == "LOAD_ATTR":
+            path.append(step.argval)
+        elif step.opname != "EXTENDED_ARG":
+            path = []
+    return found
+
+
 def _kernels_named_next(frame: FrameType) -> Iterator[Kernel]:
     """Those not yet launched, among the globals and the attributes of global modules."""
-    seen = set(_guessed)
-    value = None
-    for step in dis.get_instructions(frame.f_code):
-        if step.offset <= frame.f_lasti:
-            continue
-        if step.opname in ("LOAD_GLOBAL", "LOAD_NAME"):
-            value = frame.f_globals.get(step.argval)
-        elif step.opname == "LOAD_ATTR" and isinstance(value, ModuleType):
-            value = vars(value).get(step.argval)
-        elif step.opname != "EXTENDED_ARG":
-            value = None
-        if isinstance(value, Kernel) and value._loaded is None and value not in seen:
-            seen.add(value)
+    for offset, (name, *attributes) in _globals_named_in(frame.f_code):
+        value = frame.f_globals.get(name) if offset > frame.f_lasti else None
+        for attribute in attributes:
+            value = vars(value).get(attribute) if isinstance(value, ModuleType) else None
+        if isinstance(value, Kernel) and value._loaded is None and value not in _guessed:
             yield value
