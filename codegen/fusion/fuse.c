@@ -17,6 +17,7 @@ typedef struct {
     const fusion_member *members;
     uint32_t count;
     uint32_t root_count;
+    uint64_t zeros;
     const ir_func *result;
 } job;
 
@@ -141,7 +142,7 @@ static element_state *find_states(arena *memory, const ir_func *fn)
     return states;
 }
 
-static ir_func *forward_stores(arena *memory, const ir_func *fn)
+static ir_func *forward_stores(arena *memory, const ir_func *fn, uint64_t zeros)
 {
     element_state *states = find_states(memory, fn);
     rewriter r = rewrite_begin(memory, fn);
@@ -152,12 +153,14 @@ static ir_func *forward_stores(arena *memory, const ir_func *fn)
             continue;
         }
         ir_value *held = &states[inst->root].held[cell_of(inst)];
+        ir_value initial = zeros >> inst->root & 1 ? ir_constant(r.to, inst->type, 0) : 0;
         if (inst->op == IR_LOAD) {
+            *held = *held ? *held : initial;
             *held = r.map[v] = *held ? *held : rewrite_copy(&r, v);
             continue;
         }
         *held = r.map[inst->arg[1]];
-        if (states[inst->root].last_store[cell_of(inst)] == v)
+        if (states[inst->root].last_store[cell_of(inst)] == v && *held != initial)
             rewrite_copy(&r, v);
     }
     return r.to;
@@ -169,7 +172,7 @@ static void fuse(void *context)
     ir_func *fn = begin_function(j);
     for (uint32_t i = 0; i < j->count; i++)
         append_member(j, fn, &j->members[i]);
-    fn = forward_stores(&j->scratch, fn);
+    fn = forward_stores(&j->scratch, fn, j->zeros);
     ir_find_usage(fn);
     ir_facts *facts = NEW_ARRAY(&j->scratch, ir_facts, fn->roots.count);
     for (uint32_t i = 0; i < fn->roots.count; i++)
@@ -178,9 +181,13 @@ static void fuse(void *context)
 }
 
 aj_status codegen_fuse(arena *memory, const fusion_member *members, uint32_t count,
-                       uint32_t root_count, const ir_func **out)
+                       uint32_t root_count, uint64_t zeros, const ir_func **out)
 {
-    job j = {.lasting = memory, .members = members, .count = count, .root_count = root_count};
+    job j = {.lasting = memory,
+             .members = members,
+             .count = count,
+             .root_count = root_count,
+             .zeros = zeros};
     aj_status status = attempt(fuse, &j);
     arena_free(&j.scratch);
     *out = j.result;

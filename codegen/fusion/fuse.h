@@ -21,6 +21,7 @@ typedef struct {
 
 /* The result is specialised, borrows nothing from the members, and takes their parameters one after
  * another. Its roots must not overlap where one is written. A root that is written and that several
- * of the members' stand for must be pointwise in each. Does not raise. */
+ * of the members' stand for must be pointwise in each. `zeros` has a bit for each root
+ * that is all zero when the launch starts. Does not raise. */
 aj_status codegen_fuse(arena *memory, const fusion_member *members, uint32_t count,
-                       uint32_t root_count, const ir_func **out);
+                       uint32_t root_count, uint64_t zeros, const ir_func **out);

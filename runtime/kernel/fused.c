@@ -58,17 +58,29 @@ static int bind_root(launch_group *group, group_root own, const ir_array *view)
         group->roots[group->root_count] = own;
         group->views[group->root_count++] = *view;
     }
+    if (!group->roots[found].usage)
+        group->roots[found].starts_zero = own.starts_zero;
     group->roots[found].usage |= own.usage;
     group->roots[found].is_pointwise &= own.is_pointwise;
     return (int)found;
 }
 
-static uint32_t count_arrays(const launch_group *group)
+/* Those that start as zeros are mostly gradients that the group also uses up, and never touches. */
+static uint32_t count_arrays(const launch_group *group, bool with_zeros)
 {
     uint32_t count = 0;
     for (uint32_t i = 0; i < group->root_count; i++)
-        count += group->roots[i].usage != 0;
+        count += group->roots[i].usage && (with_zeros || !group->roots[i].starts_zero);
     return count;
+}
+
+static bool will_be_zero(const launch_group *group, const ir_root *root, const ir_array *view)
+{
+    for (uint32_t i = 0; i < group->zero_count && root->role == IR_ROOT_GRADIENT; i++) {
+        if (group->zeros[i] == view->data)
+            return true;
+    }
+    return false;
 }
 
 static bool bind_roots(launch_group *group, const kernel_binary *found, const ir_array *views)
@@ -76,19 +88,21 @@ static bool bind_roots(launch_group *group, const kernel_binary *found, const ir
     const ir_func *fn = found->fn;
     fusion_member *member = &group->members[group->count];
     uint64_t pointwise = pointwise_roots(fn);
-    uint32_t if_apart = count_arrays(group);
+    uint32_t if_apart = count_arrays(group, true);
     *member = (fusion_member){.fn = fn};
     for (uint32_t i = 0; i < fn->roots.count; i++) {
         const ir_root *info = &fn->roots.items[i];
-        int root = bind_root(group, (group_root){info, info->usage, pointwise >> i & 1}, &views[i]);
+        group_root own = {info, info->usage, pointwise >> i & 1,
+                          will_be_zero(group, info, &views[i])};
+        int root = bind_root(group, own, &views[i]);
         if (root < 0)
             return false;
         member->roots[i] = (uint8_t)root;
         if_apart += info->usage != 0;
     }
-    uint32_t arrays = count_arrays(group);
-    return (!group->count || arrays < if_apart) &&
-           arrays <= (device_is_host(found->device) ? MOST_CPU_ARRAYS : MOST_GPU_ARRAYS);
+    return (!group->count || count_arrays(group, true) < if_apart) &&
+           count_arrays(group, false) <=
+               (device_is_host(found->device) ? MOST_CPU_ARRAYS : MOST_GPU_ARRAYS);
 }
 
 static bool suits(const launch_group *group, const kernel_binary *found, const int32_t *dim)
@@ -127,6 +141,14 @@ bool group_add(launch_group *group, const kernel_binary *found, const ir_argumen
     return true;
 }
 
+static uint64_t roots_that_start_zero(const launch_group *group)
+{
+    uint64_t zeros = 0;
+    for (uint32_t i = 0; i < group->root_count; i++)
+        zeros |= (uint64_t)group->roots[i].starts_zero << i;
+    return zeros;
+}
+
 static void fill_fused(void *entry, void *context)
 {
     kernel_binary *made = entry;
@@ -137,7 +159,7 @@ static void fill_fused(void *entry, void *context)
     made->settings = first->settings;
     made->is_fused = made->is_deferred = true;
     or_raise(codegen_fuse(&made->entry.memory, group->members, group->count, group->root_count,
-                          &made->fn));
+                          roots_that_start_zero(group), &made->fn));
     or_raise(binary_list_steps(made));
     build_options options = build_options_of(&made->settings);
     if (first->twin)
@@ -154,13 +176,14 @@ aj_status group_launch(const launch_group *group, const kernel_binary **out,
     if (group->count == 1)
         return AJ_OK;
 
-    uint64_t key[GROUP_MOST_MEMBERS * WORDS_PER_MEMBER];
+    uint64_t key[GROUP_MOST_MEMBERS * WORDS_PER_MEMBER + 1];
     for (size_t i = 0; i < group->count; i++) {
         key[i * WORDS_PER_MEMBER] = group->binaries[i]->serial;
         memcpy(&key[i * WORDS_PER_MEMBER + 1], group->members[i].roots, FUSED_MOST_ROOTS);
     }
     memo *known = (memo *)&group->binaries[0]->fused;
     size_t words = (size_t)group->count * WORDS_PER_MEMBER;
+    key[words++] = roots_that_start_zero(group);
     void *found = memo_find(known, key, words);
     if (!found)
         TRY(memo_add(known, &kind, key, words, (void *)group, &found));

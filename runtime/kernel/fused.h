@@ -6,7 +6,8 @@
 
 enum {
     GROUP_MOST_MEMBERS = 12,
-    GROUP_MOST_PARAMS = 128
+    GROUP_MOST_PARAMS = 128,
+    GROUP_MOST_ZEROS = 8
 };
 
 /* An array of the group. */
@@ -14,6 +15,7 @@ typedef struct {
     const ir_root *info;
     unsigned usage;
     bool is_pointwise;
+    bool starts_zero;
 } group_root;
 
 /* Start from {0}. It borrows the binaries, and the memory of the arrays. */
@@ -30,6 +32,10 @@ typedef struct {
     ir_bits params[GROUP_MOST_PARAMS];
 
     ir_array first_views[FUSED_MOST_ROOTS];
+
+    /* The arrays that will be all zero when the next launch to be added starts. */
+    uint32_t zero_count;
+    const void *zeros[GROUP_MOST_ZEROS];
 } launch_group;
 
 /* Whether any launch of it could join a group. */

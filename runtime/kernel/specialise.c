@@ -1,5 +1,6 @@
 #include "runtime/kernel/specialise.h"
 
+#include "codegen/ir/drained.h"
 #include "runtime/kernel/bundle/select.h"
 #include "runtime/kernel/generics.h"
 #include "runtime/kernel/instrumented.h"
@@ -63,6 +64,8 @@ static void fill_derivation(void *entry, void *context)
         made->signature = result->stages[i];
         made->reads[i] = footprint_new(memory, result->stages[i], IR_READS);
     }
+    if (result->stage_count == 1)
+        made->drained = ir_drained_roots(memory, result->stages[0]);
     if (of->stored)
         stored_adopt_derivation(made, of);
 }

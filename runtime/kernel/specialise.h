@@ -51,6 +51,7 @@ typedef struct derivation {
     _Atomic int64_t grown_pool_words; /* if a launch has overflowed its pool */
     const footprint *writes;          /* of the primal function */
     const footprint *reads[MAX_ADJOINT_STAGES];
+    const bool *drained; /* by root, if there is one stage: see codegen/ir/drained.h */
 } derivation;
 
 static inline bool function_is_adjoint(const kernel_function *code)

@@ -68,8 +68,9 @@ typedef struct buffer {
     /* For tapes. */
     uint64_t born_in; /* the serial number of the tape that was recording, or 0 */
     bool born_zero;
-    _Atomic bool holds_floats; /* some array in it has had them */
-    _Atomic uint64_t version;  /* 0 until written, and then changes with each write */
+    _Atomic bool holds_floats;   /* some array in it has had them */
+    _Atomic uint64_t version;    /* 0 until written, and then changes with each write */
+    _Atomic uint64_t zero_until; /* see tape/zeros.h */
     _Atomic uint32_t watches;
     _Atomic uint32_t maps;
     _Atomic bool ever_mapped;

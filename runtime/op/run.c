@@ -214,6 +214,13 @@ static _Thread_local launch_group *held_back;
 void fusing_begin(launch_group *group)
 {
     held_back = group;
+    group->zero_count = 0;
+}
+
+void fusing_expect_zeros(const void *data)
+{
+    if (held_back && held_back->zero_count < GROUP_MOST_ZEROS)
+        held_back->zeros[held_back->zero_count++] = data;
 }
 
 aj_status fusing_end(void)
@@ -235,13 +242,16 @@ static aj_status hold_back(const kernel_binary *found, const ir_arguments *argum
                            const layout *const *roots)
 {
     launch_group *group = held_back;
-    if (group_add(group, found, arguments))
+    if (group_add(group, found, arguments)) {
+        group->zero_count = 0;
         return AJ_OK;
+    }
 
     /* A launch may call the user back, whose own launches must not be held. */
     aj_status status = fusing_end();
     if (status == AJ_OK && !group_add(group, found, arguments))
         status = binary_launch(found, arguments, roots);
+    group->zero_count = 0;
     held_back = group;
     return status;
 }

@@ -13,6 +13,7 @@
 #include "runtime/tape/reverse.h"
 #include "runtime/tape/stale_gradients.h"
 #include "runtime/tape/tape.h"
+#include "runtime/tape/zeros.h"
 #include "support/abi.h"
 #include "support/log.h"
 
@@ -203,8 +204,10 @@ static aj_status reverse_entries(const recording *work)
             fusing_begin(group);
         else
             status = fusing_end();
+        zeros_before(step);
         if (status == AJ_OK)
             status = entry_reverse(step);
+        zeros_after(step);
     }
     aj_status last = fusing_end();
     mem_free(group);
@@ -213,9 +216,13 @@ static aj_status reverse_entries(const recording *work)
 
 static aj_status sweep(aj_tape *tape, gradient_plan *plan)
 {
+    zeros_begin(plan, tape);
     TRY(plan_start(plan, tape));
+    zeros_started(plan);
     TRY(tape->work->history ? budget_reverse(tape->work) : reverse_entries(tape->work));
-    return plan_finish(plan);
+    TRY(plan_finish(plan));
+    zeros_remember(plan);
+    return AJ_OK;
 }
 
 static aj_status run_adjoints(aj_tape *tape, gradient_plan *plan)

@@ -292,7 +292,7 @@ void plan_free(gradient_plan *plan)
         member->gradient = NULL;
         member->used_up = NULL;
         member->group = NULL;
-        member->seeded = false;
+        member->seeded = member->is_followed = member->is_zero = false;
     }
     for (size_t i = 0; i < plan->seed_count; i++)
         aj_array_release(plan->seed_values[i]);

@@ -68,6 +68,9 @@ typedef struct use {
     aj_array *used_up;  /* for retain_grad */
     struct gradient_group *group;
     bool seeded;
+    bool is_followed; /* this and the next two: see zeros.h */
+    bool is_zero;
+    uint64_t changes_at_start;
 } use;
 
 typedef struct {

@@ -154,7 +154,7 @@ aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
     bool only_given = takes_only_given_seeds(tape);
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
-        if (!holds_seed(member) || member->seeded)
+        if (!holds_seed(member) || member->seeded || member->is_zero)
             continue;
         TRY(only_given ? clear_all_but_captured(member->own)
                        : stale_clear(member->own, is_stale, &(question){tape, plan, member}));

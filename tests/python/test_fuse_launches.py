@@ -153,3 +153,48 @@ def test_a_fused_kernel_outlives_a_member(device):
         del capture, shifted
         gc.collect()
     assert "fused" in bend.emit("ssa")
+
+
+def test_gradients_of_temporaries_are_neither_cleared_nor_touched(device):
+    x, first, second, out = (wp.ones(N, requires_grad=True) for _ in range(4))
+
+    def gradient():
+        x.grad.zero_()
+        with wp.Tape() as tape:
+            for source, target in ((x, first), (first, second), (second, out)):
+                wp.launch(bend, N, [source, 2.0, target])
+        seed = wp.ones(N)
+        with wp.Profile() as profile:
+            tape.backward(grads={out: seed})
+        return x.grad.numpy()[0], [each.kind for each in profile.activities]
+
+    values = [1.0, 2 * np.sin(1.0), 2 * np.sin(2 * np.sin(1.0))]
+    slopes = 2 * np.cos(values)
+    for _ in range(3):
+        found, kinds = gradient()
+        assert found == pytest.approx(slopes.prod(), 1e-5)
+    assert "memset" not in kinds
+    assert bend.emit("ssa", adjoint=True).count("store") == 2
+
+    first.grad.fill_(1.0)
+    assert gradient()[0] == pytest.approx(slopes.prod() + slopes[0], 1e-5)
+    assert gradient()[0] == pytest.approx(slopes.prod(), 1e-5)
+    with wp.Tape() as other:
+        wp.launch(bend, N, [second, 2.0, out])
+    other.backward(grads={out: wp.ones(N)})
+    second.grad.zero_()
+    assert gradient()[0] == pytest.approx(slopes.prod(), 1e-5)
+    assert not first.grad.numpy().any()
+
+
+def test_a_callback_may_add_to_a_gradient_that_was_zero(device):
+    x, first, second, out = (wp.zeros(N, requires_grad=True) for _ in range(4))
+    for extra in (0.0, 0.0, 1.0, 0.0):
+        x.grad.zero_()
+        with wp.Tape() as tape:
+            for source, target in ((x, first), (first, second), (second, out)):
+                wp.launch(bend, N, [source, 2.0, target])
+            if extra:
+                tape.record_func(lambda: first.grad.fill_(1.0), [out])
+        tape.backward(grads={out: wp.ones(N)})
+        assert x.grad.numpy().tolist() == [8 + 2 * extra] * N
