@@ -222,11 +222,19 @@ static void emit_reductions(cuda_emitter *e)
 /* ----------------------------------------------------------------------------------- kernel */
 
 /* Left alone, ptxas runs a loop's trips one after another to save registers. Told that one block
- * may be all that there is to run, it overlaps them. */
+ * may be all that there is to run, it overlaps them. A tile of sums would then take so many
+ * registers that no second block could hide the first one's loads. */
 static const char *launch_bounds(const cuda_emitter *e)
 {
-    bool has_loop = ir_has_loop(e->fn) && !e->kernel->runs_blocks;
-    return FORMAT(e, "__launch_bounds__(%" PRIu32 "%s)", e->plan.block, has_loop ? ", 1" : "");
+    enum {
+        LARGEST_PAIRED_BLOCK = 256
+    };
+    if (!ir_has_loop(e->fn) || e->kernel->runs_blocks)
+        return FORMAT(e, "__launch_bounds__(%" PRIu32 ")", e->plan.block);
+    int blocks = 1;
+    for (ir_value v = 1; v < e->fn->insts.count && e->plan.block <= LARGEST_PAIRED_BLOCK; v++)
+        blocks = cuda_is_register_tile(e->fn, v) ? 2 : blocks;
+    return FORMAT(e, "__launch_bounds__(%" PRIu32 ", %d)", e->plan.block, blocks);
 }
 
 static const char *assemble(cuda_emitter *e)

@@ -7,6 +7,7 @@
 enum {
     MAX_PRINTF_ARGUMENTS = 32, /* the GPU's printf drops later ones */
     UNROLLED_TRIPS = 16,
+    UNROLLED_TILE_TRIPS = 8,
     UNROLLED_TEAM_TRIPS = 4,
     MAX_TEAM_TRIP = 160,   /* instructions */
     MAX_UNROLLED_WORK = 24 /* in one trip */
@@ -137,6 +138,8 @@ static void open_loop(cuda_emitter *e, ir_value loop)
     const ir_inst *inst = ir_at(e->fn, loop);
     if (gains_from_unrolling(e, loop))
         write_line(&e->out, "#pragma unroll %d", UNROLLED_TRIPS);
+    else if (cuda_is_register_tile(e->fn, loop))
+        write_line(&e->out, "#pragma unroll %d", UNROLLED_TILE_TRIPS);
     else if (is_short_team_loop(e, loop))
         write_line(&e->out, "#pragma unroll %d", UNROLLED_TEAM_TRIPS);
     const char *trip = cuda_value(e, loop);

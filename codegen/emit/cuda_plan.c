@@ -15,7 +15,11 @@ enum {
     /* A thread runs several logical ones until it has about this much work and these loads. */
     WIDE_WORK = 400,
     WIDE_LOAD_BYTES = 128,
-    LIBRARY_CALL_WORK = 12
+    LIBRARY_CALL_WORK = 12,
+
+    LEAST_TILE_SUMS = 16,
+    MOST_TILE_SUMS = 64,
+    MOST_WORK_PER_SUM = 3
 };
 
 typedef struct {
@@ -416,6 +420,26 @@ static uint32_t best_width(const planner *p)
     while (width > 1 && (width * work > WIDE_WORK || width * load_bytes > WIDE_LOAD_BYTES))
         width /= 2;
     return width;
+}
+
+bool cuda_is_register_tile(const ir_func *fn, ir_value loop)
+{
+    const ir_inst *opener = ir_at(fn, loop);
+    if (opener->op != IR_LOOP || !opener->arg[0] || ir_at(fn, opener->link)->arg[0])
+        return false;
+    ir_value body = ir_loop_body(fn, loop);
+    uint32_t carries = body - loop - 1;
+    uint32_t work = 0;
+    bool loads = false;
+    for (ir_value v = body; v < opener->link; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (ir_opens_region(inst->op) || ir_ops[inst->op].traits & IR_OP_EFFECT)
+            return false;
+        work += cuda_work_of(inst);
+        loads |= inst->op == IR_LOAD;
+    }
+    return loads && carries >= LEAST_TILE_SUMS && carries <= MOST_TILE_SUMS &&
+           work <= MOST_WORK_PER_SUM * carries;
 }
 
 static uint32_t whole_warps(uint32_t block_dim)
