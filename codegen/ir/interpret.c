@@ -53,7 +53,7 @@ static void tell_watcher(const machine *m, ir_value v, const char *cell)
     ir_access made = {v,
                       m->thread,
                       cell,
-                      m->values[inst->arg[1]],
+                      m->values[inst->arg[inst->op == IR_LOCAL_STORE ? 2 : 1]],
                       loop ? m->phases : 0,
                       (int32_t)m->values[loop]};
     m->watcher(m->watcher_context, &made);
@@ -127,6 +127,8 @@ static ir_bits execute(machine *m, ir_value v)
     case IR_LOCAL_LOAD:
         return m->cells[inst->arg[0]][b];
     case IR_LOCAL_STORE:
+        if (m->watcher && !inst->bits && block_shares_local(m->fn, inst))
+            tell_watcher(m, v, (char *)&m->cells[inst->arg[0]][b]);
         if (inst->bits)
             c = ir_evaluate_op((ir_op)inst->bits, inst->type, m->cells[inst->arg[0]][b], c, 0);
         m->cells[inst->arg[0]][b] = c;

@@ -19,7 +19,8 @@ typedef struct {
     int32_t trip; /* of that loop */
 } ir_access;
 
-/* Called before each access to an array. It may raise, which ends the run. */
+/* Called before each access to an array, and each store of a block's thread to a tile. It may
+ * raise, which ends the run. */
 typedef void (*ir_watcher)(void *context, const ir_access *access);
 
 aj_status ir_interpret_watched(const ir_func *fn, const ir_arguments *arguments, ir_fault *fault,

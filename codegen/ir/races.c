@@ -89,7 +89,7 @@ static access_kind kind_of(const ir_inst *inst)
 {
     if (inst->op == IR_LOAD)
         return READ;
-    return inst->op == IR_STORE ? STORE : ATOMIC;
+    return inst->op == IR_STORE || inst->op == IR_LOCAL_STORE ? STORE : ATOMIC;
 }
 
 /* Sets the message to one side of the race, followed by `rest`. */
@@ -105,8 +105,12 @@ static void describe(const ir_func *fn, const visit *who, const char *lead, cons
     char member[THREAD_TEXT] = "";
     if (who->in_block != WHOLE_BLOCK)
         (void)snprintf(member, sizeof member, " %d of block", who->in_block);
-    set_error(inst->loc, "%s thread%s (%s) %s an element of '%s'%s", lead, member, thread,
-              verbs[kind_of(inst)], fn->roots.items[inst->root].name, rest);
+    if (inst->op == IR_LOCAL_STORE)
+        set_error(inst->loc, "%s thread%s (%s) writes an element of a tile%s", lead, member, thread,
+                  rest);
+    else
+        set_error(inst->loc, "%s thread%s (%s) %s an element of '%s'%s", lead, member, thread,
+                  verbs[kind_of(inst)], fn->roots.items[inst->root].name, rest);
 }
 
 _Noreturn static void report(const ir_func *fn, const visit *earlier, const visit *later)
@@ -148,9 +152,12 @@ static void add_visit(const ir_func *fn, history *past, const ir_access *access,
 static void watch(void *context, const ir_access *access)
 {
     detector *d = context;
-    if (d->fn->roots.items[ir_at(d->fn, access->site)->root].constant)
+    const ir_inst *inst = ir_at(d->fn, access->site);
+    bool is_in_array = inst->op != IR_LOCAL_STORE;
+    if (is_in_array && d->fn->roots.items[inst->root].constant)
         return;
-    add_visit(d->fn, history_of(&d->of_launch, access->cell, 0), access, WHOLE_BLOCK);
+    if (is_in_array)
+        add_visit(d->fn, history_of(&d->of_launch, access->cell, 0), access, WHOLE_BLOCK);
     if (access->phase)
         add_visit(d->fn, history_of(&d->of_phase, access->cell, access->phase), access,
                   access->trip);

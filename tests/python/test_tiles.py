@@ -331,6 +331,24 @@ def test_check_races_finds_blocks_that_store_to_one_place(device):
         wp.launch_tiled(collide, dim=[2], inputs=[wp.zeros(4, dtype=int)], block_dim=32)
 
 
+@wp.kernel
+def vote(choices: wp.array[int], out: wp.array[int]):
+    _, thread = wp.tid()
+    winners = wp.tile_zeros(shape=32, dtype=int)
+    winners[choices[thread]] = thread
+    wp.tile_store(out, winners)
+
+
+def test_check_races_finds_threads_that_store_to_one_element_of_a_tile(device):
+    choices, out = np.arange(32, dtype=np.int32)[::-1].copy(), wp.zeros(32, dtype=int)
+    with option("check_races", True):
+        wp.launch_tiled(vote, 1, [wp.array(choices), out], block_dim=32)
+        assert out.numpy().tolist() == choices.tolist()
+        choices[9] = choices[4]
+        with pytest.raises(wp.Error, match=r"(?s)thread 9 of .* of a tile.*thread 4 of block"):
+            wp.launch_tiled(vote, 1, [wp.array(choices), out], block_dim=32)
+
+
 def shifting(waits):
     @wp.kernel
     def shift(x: wp.array[float], y: wp.array[float]):
