@@ -21,7 +21,8 @@ from benchmarks.timing import Figure, measure
 
 STEPS = 10  # in each timing
 TAPED_STEPS = 100
-TAPED_WORLDS = 16
+FEW_WORLDS = 16
+MANY_WORLDS = 256
 
 
 class Worlds:
@@ -100,19 +101,19 @@ def time_c_engine(count: int, settings: Settings) -> Cell:
 
 def time_first_step(device: str) -> Cell:
     start = time.perf_counter()
-    worlds = Worlds(TAPED_WORLDS, device)
+    worlds = Worlds(FEW_WORLDS, device)
     worlds.mjw.step(worlds.m, worlds.d)
     worlds.wp.synchronize()
     return Cell(Figure(time.perf_counter() - start, 0), worlds.is_right(1))
 
 
-def time_gradient(settings: Settings) -> list[Cell]:
+def time_gradient(count: int, settings: Settings) -> list[Cell]:
     """The steps alone, and with the gradient of the last heights by the controls.
 
     Then the wall and CPU time of the first gradient. The capture has compiled the steps by then, so
     that is the time to compile their adjoints, if the caches have none.
     """
-    worlds = Worlds(TAPED_WORLDS, settings.device)
+    worlds = Worlds(count, settings.device)
     wp = worlds.wp
     worlds.capture()
     controls = wp.clone(worlds.d.ctrl, requires_grad=True)
@@ -163,22 +164,24 @@ def section(settings: Settings) -> list[Table]:
                 for row, (count, variables) in cases.items()
             }
             if peer is ADJIT:
-                gradient = run_as(peer, "humanoid.time_gradient", settings, **caches)
+                gradients = {
+                    f"{TAPED_STEPS} steps of {count} worlds": run_as(
+                        peer, "humanoid.time_gradient", count, settings, **caches
+                    )
+                    or [Cell()] * 4
+                    for count in (FEW_WORLDS, MANY_WORLDS)
+                }
     if settings.device == "cpu":
         in_c = run_as(ADJIT, "humanoid.time_c_engine", 256, settings)
         steps["MuJoCo's C engine"] = {"256 worlds, one thread": in_c or Cell()}
-    plain, taped, compiling, compiling_cpu = gradient or [Cell()] * 4
+    *_, compiling, compiling_cpu = next(iter(gradients.values()))
     starts[ADJIT.title] |= {
         "then compiling the adjoints": compiling,
         "the same in CPU time": compiling_cpu,
     }
-    row = f"{TAPED_STEPS} steps of {TAPED_WORLDS} worlds"
+    plain, taped = ({row: cells[i] for row, cells in gradients.items()} for i in range(2))
     return [
         Table("The humanoid: 1,000 steps of a world", "ms", steps),
         Table("The humanoid's start", "s", starts),
-        Table(
-            "The humanoid's gradient",
-            "ms",
-            {"adjit": {row: plain}, "adjit, with the gradient": {row: taped}},
-        ),
+        Table("The humanoid's gradient", "ms", {"adjit": plain, "adjit, with the gradient": taped}),
     ]

@@ -1,4 +1,5 @@
 /* Launching: picks a variant, packs its parameters, and splits what a grid cannot hold. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "runtime/device/cuda/executable.h"
@@ -120,6 +121,22 @@ static void *extra_key(uintptr_t key)
     return (void *)key;
 }
 
+static aj_status explain_failure(const ir_func *fn, aj_status status)
+{
+    uint64_t bytes = 0;
+    for (ir_value v = 1; v < fn->insts.count && fn->block.form == IR_ONE_THREAD; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        bytes += inst->op == IR_LOCAL ? inst->bits * ir_type_size(inst->type) : 0;
+    }
+    if (status != AJ_ERR_MEMORY || !bytes)
+        return fail(status, "cannot launch '%s': %s", fn->name, aj_last_error());
+    return fail(status,
+                "cannot launch '%s': %s. Each thread has up to %" PRIu64 " bytes of local arrays, "
+                "and the driver reserves those for all the threads that the GPU can hold; keep "
+                "them in an array argument or a tile",
+                fn->name, aj_last_error(), bytes);
+}
+
 static aj_status launch_grid(const launch *job)
 {
     const cuda_kernel *kernel = &job->variant->kernel;
@@ -142,9 +159,7 @@ static aj_status launch_grid(const launch *job)
     aj_status status = DRIVER(cuLaunchKernel, job->variant->function, blocks, 1, 1, kernel->block,
                               1, 1, job->shared_bytes + kernel->tile_bytes,
                               stream_for_work(job->code->device), NULL, extra);
-    if (status != AJ_OK)
-        return fail(status, "cannot launch '%s': %s", job->code->fn->name, aj_last_error());
-    return AJ_OK;
+    return status == AJ_OK ? AJ_OK : explain_failure(job->code->fn, status);
 }
 
 /* How a launch is cut into grids. Each takes one index on the axes before `axis`, up to `rows`
