@@ -26,9 +26,10 @@ typedef struct {
     bool needs_uploads; /* binding failed for an array that is_borrowed_from_host() */
 } call;
 
+/* A copy back would count as using up all of a gradient that is retained. */
 static inline bool is_borrowed_from_host(const aj_array *array)
 {
-    return array && array->buffer->wrapped && device_is_host(array->device);
+    return array && array->buffer->wrapped && !array->retain_grad && device_is_host(array->device);
 }
 
 /* Call call_unbind() afterwards, whether this succeeds or not. A NULL target means the

@@ -3,6 +3,7 @@
 
 #include <stdarg.h>
 #include <stdbool.h>
+#include <stdint.h>
 #include <stdio.h>
 
 #include "support/error.h"
@@ -17,5 +18,5 @@ typedef struct {
 
 void printout_add(printout *held, const char *format, va_list arguments);
 
-/* Prints each in turn, and empties it. */
-aj_status printouts_finish(printout *all, size_t count);
+/* Prints each in turn up to number `last`, and empties them all. */
+aj_status printouts_finish(printout *all, size_t count, uint64_t last);

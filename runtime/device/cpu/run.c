@@ -149,7 +149,7 @@ static aj_status run_phase(launch *l, uint64_t tasks, ir_fault *fault)
         pool_run_polling(l->workers, l->share_count, run_share, poll_interrupt, l);
         if (l->first_failed_share != NO_SHARE)
             *fault = l->shares[l->first_failed_share].task.fault;
-        aj_status printed = printouts_finish(l->printouts, l->share_count);
+        aj_status printed = printouts_finish(l->printouts, l->share_count, l->first_failed_share);
         TRY(add_lists_finish(l->shares, l->share_count, l->workers));
         TRY(printed);
     }
