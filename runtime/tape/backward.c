@@ -219,9 +219,16 @@ static aj_status sweep(aj_tape *tape, gradient_plan *plan)
     zeros_begin(plan, tape);
     TRY(plan_start(plan, tape));
     zeros_started(plan);
-    TRY(tape->work->history ? budget_reverse(tape->work) : reverse_entries(tape->work));
+
+    static _Thread_local uint32_t open_sweeps;
+    open_sweeps++;
+    aj_status status =
+        tape->work->history ? budget_reverse(tape->work) : reverse_entries(tape->work);
+    open_sweeps--;
+    TRY(status);
     TRY(plan_finish(plan));
-    zeros_remember(plan);
+    if (!open_sweeps)
+        zeros_remember(plan);
     return AJ_OK;
 }
 

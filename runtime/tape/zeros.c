@@ -18,12 +18,13 @@ static bool can_follow(const use *member)
            !gradient->buffer->wrapped && !gradient->buffer->ever_mapped;
 }
 
+/* With no seed given, the seeds are in the gradients, however they were written. */
 void zeros_begin(const gradient_plan *plan, const aj_tape *tape)
 {
     bool is_plain = !capture_current() && !tangent_current() && !tape->work->history;
     for (size_t i = 0; i < plan->count; i++) {
         use *member = plan->members[i];
-        member->is_followed = is_plain && can_follow(member);
+        member->is_followed = is_plain && plan->seed_count && can_follow(member);
         member->is_zero =
             member->is_followed && !member->seeded &&
             (!member->own || member->own->buffer->zero_until == changes_of(member->own->buffer));

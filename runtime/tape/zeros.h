@@ -16,5 +16,6 @@ void zeros_started(const gradient_plan *plan);
 void zeros_before(const entry *step);
 void zeros_after(const entry *step);
 
-/* After a pass that has succeeded. */
+/* After a pass that has succeeded, unless it ran inside another, whose adjoints may still add to
+ * the gradients unannounced. */
 void zeros_remember(const gradient_plan *plan);

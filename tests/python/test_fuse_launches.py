@@ -1,5 +1,6 @@
 """Launches of a graph or a backward pass that run as one leave what they would have left."""
 
+import functools
 import gc
 
 import numpy as np
@@ -198,3 +199,20 @@ def test_a_callback_may_add_to_a_gradient_that_was_zero(device):
                 tape.record_func(lambda: first.grad.fill_(1.0), [out])
         tape.backward(grads={out: wp.ones(N)})
         assert x.grad.numpy().tolist() == [8 + 2 * extra] * N
+
+
+@pytest.mark.parametrize("is_seeded_by_hand", [True, False])
+def test_a_backward_inside_another_sees_the_gradients_of_that(device, is_seeded_by_hand):
+    x, first, second, third, out = (wp.zeros(N, requires_grad=True) for _ in range(5))
+    for _ in range(3):
+        x.grad.zero_()
+        with wp.Tape() as inner:
+            wp.launch(bend, N, [x, 2.0, first])
+            wp.launch(bend, N, [first, 2.0, second])
+        seeds = None if is_seeded_by_hand else {first: wp.ones(N)}
+        with wp.Tape() as outer:
+            outer.record_func(functools.partial(inner.backward, grads=seeds), [x, second])
+            wp.launch(bend, N, [second, 2.0, third])
+            wp.launch(bend, N, [third, 2.0, out])
+        outer.backward(grads={out: wp.ones(N)})
+        assert x.grad.numpy().tolist() == [16 if is_seeded_by_hand else 18] * N
