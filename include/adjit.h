@@ -868,7 +868,7 @@ AJ_API aj_status aj_map(aj_kernel *kernel, const aj_arg *args, size_t count, aj_
                         size_t output_count);
 
 typedef enum {
-    AJ_SUM = 0,
+    AJ_SUM = 0,  /* i64 or u64 for integers, except in vectors and matrices */
     AJ_MEAN = 1, /* f64 for integers */
     AJ_MIN = 2,  /* these two pass on a NaN, and share the gradient evenly at a tie */
     AJ_MAX = 3,

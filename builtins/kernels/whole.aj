@@ -8,7 +8,7 @@ kernel keep_extremes(values: T[,,], wants_least: bool, extremes: T[,,]) {
         let value = values[outer, k, inner]
         best = where(where(wants_least, value < best, value > best) | (value != value), value, best)
     }
-    extremes[outer, part, inner] = best
+    extremes[outer, part, inner] = stop_gradient(best)
 }
 
 // A term that reaches the extreme counts 1, and adds a zero that has its derivative.
@@ -44,14 +44,14 @@ kernel divide_sums(sums: W[,,], count: f64, out: T[,,]) {
 
 const ROWS = 4 // for each thread, as in matmul.c
 
-kernel multiply_matrices(a: T[,,,], b: T[,,,], out: T[,,,]) {
+kernel multiply_matrices(a: T[,,,], b: T[,,,], zero: W, out: T[,,,]) {
     let outer, inner, band, column = tid()
     let last = out.shape[2] - 1
-    var sums = vec<ROWS, typeof(_working(T()))>()
+    var sums = vec<ROWS, W>()
     for k in 0..a.shape[3] {
-        let right = _working(b[outer, inner, k, column])
+        let right = W(b[outer, inner, k, column])
         static for row in 0..ROWS {
-            sums[row] += _working(a[outer, inner, min(ROWS * band + row, last), k]) * right
+            sums[row] += W(a[outer, inner, min(ROWS * band + row, last), k]) * right
         }
     }
     static for row in 0..ROWS {

@@ -124,6 +124,35 @@ def test_reductions_at_their_edges(device):
     assert wp.array([2**31 - 1, 2**31 - 2], int).mean().item() == 2**31 - 1.5
 
 
+def test_results_that_fit_are_right_though_parts_do_not(device):
+    assert wp.full(300, 200, wp.uint8).sum().item() == 60000
+    assert wp.full((3, 2), -(2**31), wp.int32).sum(0).list() == [-3 * 2**31] * 2
+    assert wp.full(10, 3e38, float).mean().item() == np.float32(3e38)
+    halves = wp.array([1000, 2.0**-10], wp.float16)
+    assert (halves / 1e5)[0] == np.float16(0.01)
+    assert (2**17 * halves)[1] == 128
+    halves *= 1e-6
+    assert halves[0] == np.float16(1e-3)
+
+
+def test_a_long_product_loses_no_terms(device):
+    product = wp.full((2, 3_000_000), 0.1, float) @ wp.ones((3_000_000, 2), float)
+    np.testing.assert_allclose(product.numpy(), 300_000, rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["min", "max", "logsumexp"])
+def test_a_replay_finds_the_extremes_again(device, name):
+    x = wp.array([1.0, 2.0, 3.0], wp.float64, requires_grad=True)
+    with wp.Tape() as tape:
+        result = getattr(x, name)()
+        count = x.astype(int).max()
+    x.assign([900.0, 20.0, 10.0])
+    tape.replay()
+    tape.backward(result)
+    assert (result.item(), count.item()) == (10 if name == "min" else 900, 900)
+    assert x.grad.list() == ([0, 0, 1] if name == "min" else [1, 0, 0])
+
+
 def test_a_hessian_product(device):
     x, v = positive(4), positive(4)
     (got,) = hvp(lambda a: (a * a).logsumexp(), [wp.array(x)], [wp.array(v)])
@@ -174,6 +203,7 @@ def test_one_element_is_a_number_only_when_asked(device):
 def test_comparisons_are_by_element(device):
     a, b = wp.array([1.0, 2.0], float), wp.array([1.0, 3.0], float)
     assert ((a == b).list(), (a < b).list()) == ([True, False], [False, True])
+    assert (a == [1, 3]).tolist() == [True, False]
     assert (a <= b).all()
     assert not (~(a > 0)).any()
     assert (a != b).sum() == 1

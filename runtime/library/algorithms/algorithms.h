@@ -21,3 +21,6 @@ aj_status array_part(aj_array *array, int64_t start, int64_t count, aj_array **v
 
 /* The CPU shares out the work as a GPU does. */
 extern _Atomic bool many_threads_on_host;
+
+/* As aj_array_sum(), for scalars of any shape and an `out` whose type may be wider. */
+aj_status sum_widely(aj_array *out, aj_array *values);

@@ -1,6 +1,7 @@
 /* Sums and inner products: see builtins/kernels/reduce.aj. */
 #include <stdlib.h>
 
+#include "runtime/library/algorithms/algorithms.h"
 #include "runtime/library/algorithms/operands.h"
 #include "support/abi.h"
 
@@ -26,6 +27,7 @@ typedef struct {
     aj_array *a;
     aj_array *b; /* NULL for a plain sum */
     aj_array *totals;
+    bool widens; /* the output's type may be wider than the input's */
 } reduction;
 
 static aj_arg second_operand(const reduction *sum)
@@ -140,6 +142,8 @@ static aj_status reduce(reduction *sum, aj_array *out)
     TRY(check_operand(work, "the output of a sum", out, NEEDS_WRITABLE));
     if (sum->b)
         TRY(type_scalar(result->scalar, &result));
+    if (sum->widens)
+        result = out->type;
     if (out->type != result)
         return fail(AJ_ERR_TYPE, "the output of a sum needs elements of type %s, but has %s",
                     result->name, out->type->name);
@@ -162,6 +166,12 @@ aj_status aj_array_sum(aj_array *out, aj_array *values)
     REQUIRE(out);
     REQUIRE(values);
     reduction sum = {.work.device = values->device, .a = values};
+    return job_finish(&sum.work, reduce(&sum, out));
+}
+
+aj_status sum_widely(aj_array *out, aj_array *values)
+{
+    reduction sum = {.work.device = values->device, .a = values, .widens = true};
     return job_finish(&sum.work, reduce(&sum, out));
 }
 

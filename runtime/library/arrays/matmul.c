@@ -4,7 +4,8 @@
 
 enum {
     ROWS_IN_BAND = 4,
-    STACK_AXES = 2
+    STACK_AXES = 2,
+    LONG_SUM = 8192 /* the terms past which f32 loses too much of each */
 };
 
 static own_kernel multiply_matrices = OWN_KERNEL("whole.aj", "multiply_matrices");
@@ -41,6 +42,13 @@ static aj_status view_stack(job *work, aj_array *array, stack parts, const int64
     return job_view(work, array, array->type, 0, AJ_MAX_DIMS, parts.shape, parts.strides, out);
 }
 
+static ir_type scalar_for_terms(ir_type scalar, int64_t count)
+{
+    if (!ir_is_float(scalar))
+        return scalar;
+    return scalar == IR_F64 || count > LONG_SUM ? IR_F64 : IR_F32;
+}
+
 /* With one column, each row is an inner product, which has threads along it. */
 static aj_status multiply(job *work, aj_array *a, aj_array *b, aj_array *result)
 {
@@ -52,9 +60,14 @@ static aj_status multiply(job *work, aj_array *a, aj_array *b, aj_array *result)
         TRY(job_view(work, b, b->type, 0, AJ_MAX_DIMS, left->shape, repeated, &b));
         return aj_array_inner(result, a, b);
     }
+    static const uint64_t zero = 0;
+    const type *sums = NULL;
+    TRY(type_scalar(scalar_for_terms(a->type->scalar, left->shape[COLUMN]), &sums));
     int64_t dim[] = {shape[0], shape[1], parts_of(shape[ROW], ROWS_IN_BAND), shape[COLUMN]};
     return own_launch_over(&multiply_matrices, work->device, AJ_MAX_DIMS, dim, 0,
-                           OWN_ARGS(aj_arg_array(a), aj_arg_array(b), aj_arg_array(result)));
+                           OWN_ARGS(aj_arg_array(a), aj_arg_array(b),
+                                    aj_arg_value(sums->spelling, &zero, sums->size),
+                                    aj_arg_array(result)));
 }
 
 static aj_status find_product(job *work, aj_array *a, aj_array *b, aj_array **out)

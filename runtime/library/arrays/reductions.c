@@ -1,4 +1,5 @@
 /* Reductions along any axes: see builtins/kernels/whole.aj. */
+#include "runtime/library/algorithms/algorithms.h"
 #include "runtime/library/arrays/broadcast.h"
 #include "runtime/op/modes.h"
 #include "support/abi.h"
@@ -23,10 +24,9 @@ static own_kernel take_logarithms = OWN_KERNEL("whole.aj", "take_logarithms");
 static own_kernel divide_sums = OWN_KERNEL("whole.aj", "divide_sums");
 
 static aj_status launch_over(const job *work, own_kernel *kernel, const aj_array *over,
-                             uint32_t flags, const aj_arg *args, size_t count)
+                             const aj_arg *args, size_t count)
 {
-    return own_launch_over(kernel, work->device, PARTS, over->layout.view.shape, flags, args,
-                           count);
+    return own_launch_over(kernel, work->device, PARTS, over->layout.view.shape, 0, args, count);
 }
 
 /* Axes that are reduced move up to the first of them, which takes a copy. */
@@ -75,7 +75,7 @@ static aj_status find_extremes(job *work, aj_array *values, bool wants_least, aj
         int64_t parts = parts_of(values->layout.view.shape[REDUCED], RUN);
         TRY(job_with_extent(work, values->type, values, parts, out));
         TRY(launch_over(
-            work, &keep_extremes, *out, AJ_LAUNCH_UNRECORDED,
+            work, &keep_extremes, *out,
             OWN_ARGS(aj_arg_array(values), aj_arg_int(wants_least), aj_arg_array(*out))));
         values = *out;
     } while (values->layout.view.shape[REDUCED] > 1);
@@ -97,10 +97,10 @@ static aj_status take_extremes(job *work, aj_array *values, bool wants_least, aj
     aj_array *sums = NULL;
     TRY(type_of_vector(IR_F64, 2, &pair));
     TRY(job_array(work, pair, PARTS, values->layout.view.shape, false, &terms));
-    TRY(launch_over(work, &mark_ties, values, 0,
+    TRY(launch_over(work, &mark_ties, values,
                     OWN_ARGS(aj_arg_array(values), aj_arg_array(extremes), aj_arg_array(terms))));
     TRY(add_up(work, terms, &sums));
-    return launch_over(work, &share_extremes, out, 0,
+    return launch_over(work, &share_extremes, out,
                        OWN_ARGS(aj_arg_array(extremes), aj_arg_array(sums), aj_arg_array(out)));
 }
 
@@ -115,24 +115,22 @@ static aj_status take_log_of_sum(job *work, aj_array *values, aj_array *out)
     else
         TRY(job_array(work, out->type, PARTS, out->layout.view.shape, true, &extremes));
     TRY(job_scalars(work, working, PARTS, values->layout.view.shape, false, &terms));
-    TRY(launch_over(work, &exponentiate, values, 0,
+    TRY(launch_over(work, &exponentiate, values,
                     OWN_ARGS(aj_arg_array(values), aj_arg_array(extremes), aj_arg_array(terms))));
     TRY(add_up(work, terms, &sums));
-    return launch_over(work, &take_logarithms, out, 0,
+    return launch_over(work, &take_logarithms, out,
                        OWN_ARGS(aj_arg_array(extremes), aj_arg_array(sums), aj_arg_array(out)));
 }
 
 static aj_status take_mean(job *work, aj_array *values, aj_array *out)
 {
-    aj_array *terms = values;
+    const type *wide = NULL; /* the sums may not fit the type that the mean does */
     aj_array *sums = NULL;
-    if (values->type->scalar != IR_F32 && values->type->scalar != IR_F64) { /* sums may not fit */
-        TRY(job_scalars(work, IR_F64, PARTS, values->layout.view.shape, false, &terms));
-        TRY(aj_array_cast(terms, values));
-    }
-    TRY(add_up(work, terms, &sums));
+    TRY(type_scalar(IR_F64, &wide));
+    TRY(job_with_extent(work, wide, values, 1, &sums));
+    TRY(sum_widely(sums, values));
     double count = (double)values->layout.view.shape[REDUCED];
-    return launch_over(work, &divide_sums, out, 0,
+    return launch_over(work, &divide_sums, out,
                        OWN_ARGS(aj_arg_array(sums), aj_arg_float(count), aj_arg_array(out)));
 }
 
@@ -145,6 +143,8 @@ static aj_status reduce(job *work, aj_array *values, aj_reduction reduction, uin
         shape[axis] = axes >> axis & 1 ? 1 : values->layout.view.shape[axis];
     if (reduction == AJ_MEAN && !ir_is_float(element->scalar))
         TRY(type_scalar(IR_F64, &element));
+    if (reduction == AJ_SUM && !ir_is_float(element->scalar) && element->kind == TYPE_SCALAR)
+        TRY(type_scalar(ir_is_signed(element->scalar) ? IR_I64 : IR_U64, &element));
     TRY(aj_array_create(work->device, element->spelling, (int)values->layout.ndim, shape,
                         AJ_UNINITIALIZED | flags_following(values, element), out));
     if (!(*out)->layout.count)
@@ -159,7 +159,7 @@ static aj_status reduce(job *work, aj_array *values, aj_reduction reduction, uin
                  &results));
     switch (reduction) {
     case AJ_SUM:
-        return aj_array_sum(results, values);
+        return sum_widely(results, values);
     case AJ_MEAN:
         return take_mean(work, values, results);
     case AJ_LOGSUMEXP:

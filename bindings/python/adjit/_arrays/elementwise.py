@@ -22,7 +22,7 @@ from adjit._types import layout
 from adjit._types.annotations import element_type, type_of
 from adjit._types.composites import Composite, make_type
 from adjit._types.evaluate import parse_type
-from adjit._types.scalars import ScalarValue, dtype_from_numpy, int32
+from adjit._types.scalars import ScalarValue, dtype_from_numpy, float16, int32
 from adjit._types.value import Value
 
 _FLOAT_ARGUMENT = struct.Struct("=IIdQQ")
@@ -30,6 +30,14 @@ _VALUE_ARGUMENT = struct.Struct("=IIQQQ")
 _KEPT_KERNELS = 1024
 _LARGEST_UNROLLED_POWER = 4
 _OPERANDS = (WholeArray, Value, Parameter, int, float, np.generic)
+_COMPARISONS = {
+    "<": np.less,
+    "<=": np.less_equal,
+    ">": np.greater,
+    ">=": np.greater_equal,
+    "==": np.equal,
+    "!=": np.not_equal,
+}
 
 # Its kernels have the process's options.
 _module = create(lib.aj_module_create, b"map", None)
@@ -171,11 +179,29 @@ def _like_elements(value: Any, other: Any) -> Any:
     return getattr(other.dtype, "_scalar_", other.dtype)(value)
 
 
+def _is_beyond_half(number: Any, other: Any) -> bool:
+    """Whether it would become zero or infinite, or lose digits, in the other's type."""
+    if type(number) not in (int, float, np.float64) or other.dtype._numpy_ != np.float16:
+        return False
+    limits = np.finfo(np.float16)
+    return number != 0 and not float(limits.tiny) <= abs(number) <= float(limits.max)
+
+
+def _apply_in_float32(symbol: str, left: Any, right: Any, out: Any) -> Any:
+    wide = [each.astype(float) if isinstance(each, WholeArray) else each for each in (left, right)]
+    result = apply_operator(symbol, *wide)
+    if result.dtype._numpy_.kind == "f":
+        result = result.astype(float16)
+    return result if out is None else apply_expression("a", result, out=out)
+
+
 def apply_operator(symbol: str, left: Any, right: Any, out: Any = None) -> Any:
     if out is not None and isinstance(right, (np.ndarray, list, tuple)):
         right = array(right, left.dtype, device=left.device)
     if not all(isinstance(each, _OPERANDS) for each in (left, right)):
         return NotImplemented
+    if _is_beyond_half(left, right) or _is_beyond_half(right, left):
+        return _apply_in_float32(symbol, left, right, out)
     if symbol == "**" and type(right) in (int, float):
         is_small = right in range(_LARGEST_UNROLLED_POWER + 1)
         if is_small or (type(right) is int and left.dtype._numpy_.kind != "f"):
@@ -185,6 +211,8 @@ def apply_operator(symbol: str, left: Any, right: Any, out: Any = None) -> Any:
 
 
 def compare(symbol: str, left: Any, right: Any) -> Any:
+    if isinstance(right, (list, tuple, range)):
+        return _COMPARISONS[symbol](left.numpy(), right)
     tests_identity = symbol in ("==", "!=") and isinstance(right, WholeArray)
     by_identity = (left is right) == (symbol == "==") if tests_identity else None
     if tests_identity and not all(getattr(each, "_array_handle", True) for each in (left, right)):

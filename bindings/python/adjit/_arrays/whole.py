@@ -151,7 +151,7 @@ class WholeArray:
         return _work().reduce(self, kind, axis, keepdims)
 
     def sum(self, axis: Axes = None, keepdims: bool = False, **numpy: Any) -> Any:
-        """The sum along the axes, by default all. Bools count as int32."""
+        """The sum along the axes, by default all. That of integers or bools has 64 bits."""
         return self._reduce("sum", _SUM, axis, keepdims, numpy)
 
     def mean(self, axis: Axes = None, keepdims: bool = False, **numpy: Any) -> Any:
