@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "runtime/kernel/binary.h"
+#include "runtime/memory/stamp.h"
 #include "runtime/op/adjoint.h"
 #include "runtime/op/capture.h"
 #include "runtime/tape/budget/budget.h"
@@ -260,6 +261,18 @@ static aj_status run_unrecorded(const recording *work, const call *launch)
     return AJ_OK;
 }
 
+/* After the launch, since a store would stop the gradient short of a mark that came before it. */
+static aj_status admit_untracked_results(recording *work, const call *launch)
+{
+    for (uint32_t i = 0; i < launch->prepared->primal.fn->roots.count; i++) {
+        if (!call_writes(launch, i) || !type_has_floats(launch->arrays[i]->type))
+            continue;
+        TRY(stamp_untracked(launch->arrays[i], launch->untracked));
+        TRY(admit_untracked(work, launch->arrays[i]));
+    }
+    return AJ_OK;
+}
+
 aj_status record_launch(aj_tape *tape, const call *launch)
 {
     call forced;
@@ -299,5 +312,6 @@ aj_status record_launch(aj_tape *tape, const call *launch)
         return status;
     }
     work->launches += !(launch->flags & AJ_LAUNCH_UNRECORDED);
-    return entry_close(work, step);
+    TRY(entry_close(work, step));
+    return launch->untracked && !is_cut ? admit_untracked_results(work, launch) : AJ_OK;
 }

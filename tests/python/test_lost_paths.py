@@ -1,5 +1,6 @@
 """Values that leave a tape's sight and come back are followed or refused, and no others are."""
 
+import bisect
 import copy
 import ctypes
 import json
@@ -17,6 +18,7 @@ import pytest
 
 import adjit as wp
 from adjit.autograd import hvp, jvp
+from adjit.sparse import bsr_get_diag, bsr_identity
 from small_kernels import expect, gradient, inner, leaf, run, squared, total, zeros
 
 
@@ -166,8 +168,87 @@ def filled_by_a_library(x):
     return upload(copied)
 
 
+def through_a_spline(x):
+    interpolate = pytest.importorskip("scipy.interpolate")
+    return upload(interpolate.CubicSpline(range(3), x.numpy())(range(3)))
+
+
+def captured_by_a_map(x):
+    whole = x.sum().item()
+    return wp.map(lambda part: part / whole, x)
+
+
+def dropped_and_captured_by_a_map(x):
+    share = 1 / float(x.sum())
+    return wp.map(lambda part: part * share, x)
+
+
+@wp.kernel
+def divided(x: wp.array[float], divisor: float, y: wp.array[float]):
+    y[wp.tid()] = x[wp.tid()] / divisor
+
+
+def launched(kernel, x, *values):
+    y = zeros(3)
+    wp.launch(kernel, 3, [x, *values, y])
+    return y
+
+
+def scaling_by(factor):
+    @wp.kernel
+    def scale(x: wp.array[float], y: wp.array[float]):
+        y[wp.tid()] = factor * x[wp.tid()]
+
+    return scale
+
+
+def captured_by_a_kernel(x):
+    whole = x.sum().item()
+
+    @wp.kernel
+    def share(x: wp.array[float], y: wp.array[float]):
+        y[wp.tid()] = x[wp.tid()] / whole
+
+    return launched(share, x)
+
+
+def in_a_static_expression(x):
+    first = x[0]
+    return wp.map(lambda part: part * wp.static(2 * first), x)
+
+
+def in_a_struct(x):
+    scale, y = Scale(), zeros(3)
+    scale.factor = 2 * float(x[0])
+    wp.launch(scaled_by_field, 3, [x, scale, y])
+    return y
+
+
+def in_a_recorded_launch(x):
+    y = zeros(3)
+    command = wp.launch(divided, 3, [x, 1.0, y], record_cmd=True)
+    command.set_param_by_name("divisor", 2 * float(x[0]))
+    command.launch()
+    return y
+
+
+def read_by_a_callback(x):
+    divisor, y = 2 * float(x[0]), zeros(3)
+    wp.capture_if(wp.ones(1, int), lambda: wp.launch(divided, 3, [x, divisor, y]))
+    return y
+
+
 DROPPING_THE_MARK = {
     "bytes": lambda x: upload(np.frombuffer(x.numpy().tobytes(), np.float32)),
+    "NumPy on the array itself": lambda x: x / np.linalg.norm(x),
+    "NumPy's reduction": lambda x: wp.full(3, np.sum(x)),
+    "NumPy's operator": lambda x: upload(np.ones(3) * x),
+    "pickled array": lambda x: pickle.loads(pickle.dumps(x)),
+    "sparse factor": lambda x: (float(x.sum()) * bsr_identity(3, float)) @ x,
+    "sparse multiple": lambda x: bsr_get_diag(x[0] * bsr_identity(3, float)),
+    "default of a map": lambda x: (lambda s: wp.map(lambda part, by=s: part * by, x))(x[0]),
+    "argument of a store": lambda x: launched(divided, x, 2 * x[0]),
+    "kernel from a factory": lambda x: launched(scaling_by(1 / float(x[0])), x),
     "pickle": lambda x: upload(pickle.loads(pickle.dumps(x.numpy()))),
     "float and arithmetic": lambda x: wp.full(3, 2 * float(x.numpy()[1])),
     "math": lambda x: wp.full(3, math.sin(x[0])),
@@ -184,6 +265,14 @@ DROPPING_THE_MARK = {
         detour.__name__: detour
         for detour in (
             in_steps,
+            through_a_spline,
+            captured_by_a_map,
+            dropped_and_captured_by_a_map,
+            captured_by_a_kernel,
+            in_a_static_expression,
+            in_a_struct,
+            in_a_recorded_launch,
+            read_by_a_callback,
             into_a_plain_array,
             appended,
             from_the_trip_before,
@@ -231,6 +320,28 @@ def logged_together(x):
     return inner(x, upload(twos))
 
 
+class Distance:
+    def __call__(self, a, b):
+        return abs(a - b).max()
+
+
+def compared_by_an_object(x):
+    twos, distance = np.full(3, 2.0), Distance()
+    distance(x.numpy(), twos)
+    return inner(x, upload(twos))
+
+
+def looked_up_by_text(x):
+    key = "level %d" % x.numpy()[0]  # noqa: UP031
+    return with_value("scaled", x, float({"level 1": 2}.get(key)))
+
+
+def shadowed_in_a_map(x):
+    part, factor = float(x[0]), 2.0
+    logging.debug(part)
+    return total(wp.map(lambda part: part * factor, x))
+
+
 def stopped(x):
     value = 2 * float(x[0])
     value = wp.stop_gradient(value)
@@ -244,6 +355,10 @@ def stopped(x):
         reassigned,
         beside_a_note,
         logged_together,
+        compared_by_an_object,
+        looked_up_by_text,
+        shadowed_in_a_map,
+        lambda x: with_value("scaled", x, float(bisect.bisect([-1, 0], x.numpy()[0]))),
         stopped,
         lambda x: with_value("scaled", x, float(len(x.numpy()) - 1)),
         lambda x: with_value("scaled", x, 2 * float(x[1] > 0)),
@@ -285,6 +400,15 @@ def test_what_the_host_computes_is_refused_with_its_line(device, detour):
 def test_other_detours_are_refused(device, loss_of):
     with pytest.raises(wp.GradientError):
         gradient(loss_of)
+
+
+def test_a_seed_that_is_written_by_hand_meets_the_refusal(device):
+    x = leaf()
+    with wp.Tape() as tape:
+        y = launched(divided, x, 2 * x[0])
+    y.grad.fill_(1.0)
+    with pytest.raises(wp.GradientError, match="stop_gradient"):
+        tape.backward()
 
 
 def test_a_write_through_numpy_is_refused_if_it_depends_on_what_was_there():

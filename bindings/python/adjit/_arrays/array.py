@@ -365,6 +365,7 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
             raise ArgumentTypeError(
                 "an array that holds arrays cannot be pickled; pickle its list()"
             )
+        untracked.origin_of_read(self._array_handle)  # so that the way back is searched
         return _restore, (self._read(), self.dtype, self.device.alias, self.requires_grad)
 
     def __deepcopy__(self, memo: object = None) -> array:
@@ -467,6 +468,7 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False and not self.device.is_cpu:
             raise ArgumentError(f"NumPy cannot share the memory of an array on {self.device}")
+        untracked.origin_of_read(self._array_handle, is_conversion=True)
         return np.asanyarray(self._marked(self._read()) if copy else self.numpy(), dtype)
 
     def list(self) -> builtins.list[Any]:

@@ -18,14 +18,28 @@ from typing import Any, NamedTuple
 from adjit._core import source_flow
 from adjit._core.source_flow import Site, Source
 
-_KEEPING_PACKAGES = {"adjit", "builtins", "numpy", "torch"}
+_KEEPING_PACKAGES = {"adjit", "numpy", "torch"}
+_DROPPING_PACKAGES = {
+    *("math", "cmath", "scipy", "json", "pickle", "_pickle", "marshal", "_struct"),
+    *("concurrent", "multiprocessing", "subprocess"),
+}
 _DROPPING_NAMES = {"float", "float32", "float64", "from_numpy", "tensor", "as_tensor", "tobytes"}
 _DROPPING_IN_NUMPY = {"array", "asarray", "ascontiguousarray", "full", "fromiter"}
 _CONSTANT_NAMES = {
     *("stop_gradient", "detach", "int", "bool", "len", "str", "range", "round", "floor", "ceil"),
     *("trunc", "rint", "sign", "any", "all", "isnan", "isinf", "isfinite", "isclose", "allclose"),
-    *("argmin", "argmax", "argsort", "nonzero", "count_nonzero", "searchsorted"),
-    *("empty_like", "zeros_like", "ones_like", "shape", "size", "ndim", "dtype", "device"),
+    *("argmin", "argmax", "argsort", "nonzero", "count_nonzero", "searchsorted", "bisect"),
+    *(
+        "format",
+        "empty_like",
+        "zeros_like",
+        "ones_like",
+        "shape",
+        "size",
+        "ndim",
+        "dtype",
+        "device",
+    ),
 }
 _LIBRARIES = {"adjit", "numpy", "torch", "jax", "cupy", "scipy"}
 _UNKNOWN = object()
@@ -81,23 +95,30 @@ def _is_helper(function: Any) -> bool:
     return inspect.isfunction(function) and not is_library
 
 
-def _is_opaque(function: Any) -> bool:
-    """Whether it may take its arguments where no mark goes with them."""
-    if function is _UNKNOWN or inspect.isclass(function) or _is_helper(function):
+def _is_compiled(function: Any) -> bool:
+    """Whether it is an extension's function or method, or one that ctypes calls."""
+    is_plain = inspect.isroutine(function) and not hasattr(function, "__wrapped__")
+    package = _package_of(function if is_plain else type(function))
+    call = inspect.getattr_static(type(function), "__call__", None)
+    if call is None or inspect.isfunction(call) or inspect.isfunction(function):
         return False
-    return _package_of(function) not in _KEEPING_PACKAGES
+    is_standard = package in sys.stdlib_module_names and package != "ctypes"
+    return not (is_standard or inspect.isclass(function) or package in _KEEPING_PACKAGES)
 
 
 def _drops(function: ast.AST, body: _Body) -> bool:
     name, value = _last_name(function), _value_of(function, body)
-    in_numpy = _package_of(value) == "numpy" and name in _DROPPING_IN_NUMPY
-    return in_numpy or _is_opaque(value) or name in _DROPPING_NAMES
+    package = _package_of(value)
+    in_numpy = package == "numpy" and name in _DROPPING_IN_NUMPY
+    is_listed = package in _DROPPING_PACKAGES or name in _DROPPING_NAMES
+    return in_numpy or is_listed or _is_compiled(value)
 
 
-def _may_fill_arguments(function: Any) -> bool:
-    package = _package_of(function)
-    is_compiled = not inspect.isfunction(function) and package not in sys.stdlib_module_names
-    return _is_opaque(function) and (is_compiled or package == "ctypes")
+def _may_fill_arguments(call: ast.Call, body: _Body) -> bool:
+    """Compiled code that is called for no result of its own, or with C's conventions."""
+    function = _value_of(call.func, body)
+    is_statement = isinstance(body.source.parents[call], ast.Expr)
+    return _is_compiled(function) and (is_statement or _package_of(type(function)) == "ctypes")
 
 
 def _is_constant(node: ast.AST) -> bool:
@@ -106,7 +127,8 @@ def _is_constant(node: ast.AST) -> bool:
     if isinstance(node, ast.Attribute):
         return node.attr in _CONSTANT_NAMES
     is_quotient = isinstance(node, ast.BinOp) and isinstance(node.op, ast.FloorDiv)
-    return is_quotient or isinstance(node, (ast.Compare, ast.JoinedStr, ast.Lambda))
+    is_text = isinstance(node, ast.BinOp) and isinstance(getattr(node.left, "value", None), str)
+    return is_quotient or is_text or isinstance(node, (ast.Compare, ast.JoinedStr))
 
 
 def _parts(node: ast.AST) -> Iterable[ast.AST]:
@@ -119,8 +141,10 @@ def _parts(node: ast.AST) -> Iterable[ast.AST]:
 class Search:
     """Each method gives an origin or None. `dropped` says that the mark would have been lost."""
 
-    def __init__(self, reads: dict[Site, Any], origin_of: Callable[[Any], Any]) -> None:
-        self._reads, self._origin_of = reads, origin_of
+    def __init__(
+        self, reads: dict[Site, Any], conversions: set[Site], origin_of: Callable[[Any], Any]
+    ) -> None:
+        self._reads, self._conversions, self._origin_of = reads, conversions, origin_of
         self._seen: set[tuple[ast.AST, bool]] = set()
 
     def in_call(self, frame: FrameType) -> Any:
@@ -135,16 +159,21 @@ class Search:
         if (node, dropped) in self._seen or _is_constant(node):
             return None
         self._seen.add((node, dropped))
+        if captured := body.source.captured_by(node):
+            return self._in_any(captured, body, dropped)
+        if isinstance(node, ast.Lambda):
+            return None
+        site = body.source.site_of(node)
+        if isinstance(node, (ast.Call, ast.BinOp)) and site in self._conversions:
+            return self._reads[site]
         if isinstance(node, ast.Call):
             function = _value_of(node.func, body)
             if _is_helper(function):
                 return self._in_helper(function, node, body, dropped)
             is_map = isinstance(node.func, ast.Name) and node.func.id == "map"
             dropped |= _drops(node.args[0] if is_map else node.func, body)
-        if isinstance(node, (ast.Call, ast.Subscript)):
-            read = self._reads.get(body.source.site_of(node))
-            if read:
-                return read if dropped else None
+        if isinstance(node, (ast.Call, ast.Subscript)) and site in self._reads:
+            return self._reads[site] if dropped else None
         if source_flow.is_variable(node):
             return self._in_variable(node, body, dropped)
         return self._in_any(_parts(node), body, dropped)
@@ -163,7 +192,7 @@ class Search:
             return origin
 
         for call in source.calls_before(node) if hasattr(type(value), "dtype") else ():
-            fills = _may_fill_arguments(_value_of(call.func, body))
+            fills = _may_fill_arguments(call, body)
             if fills and (origin := self._in_any(source_flow.operands_of(call), body, True)):
                 return origin
 
@@ -183,7 +212,18 @@ class Search:
             return self._in_any(values, method, dropped) or self._in(node.value, body, dropped)
         if isinstance(node, ast.Subscript):
             return self._in_any(source.entries_for(node), body, dropped)
+        if isinstance(node, ast.Name) and source.binder_of(node) is not source.body_of(node):
+            return self._in_outer_variable(node, body, dropped)
         if isinstance(node, ast.Name) and (called := body.caller()):
             arguments = source_flow.arguments_for(node.id, source.body_of(node), called[1])
             return self._in_any(arguments, called[0], dropped)
+        return None
+
+    def _in_outer_variable(self, use: ast.Name, body: _Body, dropped: bool) -> Any:
+        """From where its function, or the module, has got to."""
+        source, binder = body.source, body.source.binder_of(use)
+        while called := body.caller():
+            body, operation = called
+            if operation in source.parents and source.body_of(operation) is binder:
+                return self._in(source.read_at(use.id, operation), body, dropped)
         return None

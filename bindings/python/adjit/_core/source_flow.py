@@ -118,6 +118,37 @@ class Source:
         ]
         return earlier + later, not certain
 
+    @functools.cache  # noqa: B019
+    def captured_by(self, use: ast.AST) -> list[ast.AST]:
+        """For a lambda, or the name of a def beside it: its free variables, as if read there."""
+        closures: list[ast.AST] = [use] if isinstance(use, ast.Lambda) else []
+        if isinstance(use, ast.Name):
+            named = (n for n in self.nodes if isinstance(n, ast.FunctionDef) and n.name == use.id)
+            closures += [node for node in named if self.body_of(node) is self.body_of(use)]
+        parts = [part for closure in closures for part in ast.walk(closure)]
+        names = [part for part in parts if isinstance(part, ast.Name)]
+        bound = {part.arg for part in parts if isinstance(part, ast.arg)}
+        bound |= {name.id for name in names if isinstance(name.ctx, ast.Store)}
+        free = sorted({name.id for name in names} - bound - {getattr(use, "id", "")})
+        return [self.read_at(name, use) for name in free]
+
+    @functools.cache  # noqa: B019
+    def read_at(self, name: str, place: ast.AST) -> ast.AST:
+        """A use of the variable, as if it stood there."""
+        use = ast.copy_location(ast.Name(name, ast.Load()), place)
+        self.parents[use] = self.parents[place]
+        return use
+
+    def binder_of(self, use: ast.Name) -> ast.AST:
+        """The function, or else the module, whose variable it is."""
+        bodies = [node for node in self.around(use) if isinstance(node, _BODIES)]
+        for body in bodies:
+            signature = ast.walk(getattr(body, "args", ast.Pass()))
+            parameters = [part.arg for part in signature if isinstance(part, ast.arg)]
+            if use.id in parameters or use.id in self.writes_in(body):
+                return body
+        return bodies[-1]
+
     def calls_before(self, use: ast.AST) -> list[ast.Call]:
         """The earlier calls of the same function in whose arguments the variable stands."""
         name = ast.unparse(use)

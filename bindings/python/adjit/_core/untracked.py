@@ -49,9 +49,8 @@ class Scope:
         self.latest: Origin | None = None  # of the last read
         self.marked: dict[int, tuple[Any, Origin]] = {}  # by id(), for what has no room for a mark
         self.reads: dict[source_flow.Site, Origin] = {}
-        self.cleared: set[tuple[Any, ...]] = (
-            set()
-        )  # calls, with their callers, that no read reaches
+        self.conversions: set[source_flow.Site] = set()  # reads that NumPy made for itself
+        self.cleared: set[tuple[Any, ...]] = set()  # stacks of calls that no read reaches
         self.export: Origin | None = None  # the last to a library whose values carry no marks
         self.followed: Origin | None = None  # the last scalar that a launch took with its gradient
 
@@ -91,7 +90,7 @@ def _place() -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
-def origin_of_read(array: int) -> Origin | None:
+def origin_of_read(array: int, is_conversion: bool = False) -> Origin | None:
     """For values that are now being read from an aj_array."""
     if not recording.scopes or not lib.aj_array_is_differentiated(array):
         return None
@@ -104,6 +103,8 @@ def origin_of_read(array: int) -> Origin | None:
         if site not in scope.reads:
             scope.cleared.clear()
         scope.latest = scope.reads[site] = origin
+        if is_conversion:
+            scope.conversions.add(site)
     return origin
 
 
@@ -150,7 +151,8 @@ def origin_of_input(value: Any) -> Origin | None:
     calls = tuple((id(caller.f_code), caller.f_lasti) for caller, _ in traceback.walk_stack(frame))
     for scope in recording.scopes:
         if scope.reads and calls not in scope.cleared:
-            origin = origin or dropped_marks.Search(scope.reads, origin_of).in_call(frame)
+            search = dropped_marks.Search(scope.reads, scope.conversions, origin_of)
+            origin = origin or search.in_call(frame)
             if not origin:
                 scope.cleared.add(calls)
     return origin
@@ -182,6 +184,11 @@ def mark(value: Any, origin: Origin | None) -> Any:
     elif hasattr(type(value), "_depend_on"):
         value._depend_on(mark(0.0, origin))
     return value
+
+
+def carry(value: Any, source: Any) -> Any:
+    """The value, marked if `source`, which the user's call handed over to make it, needs that."""
+    return mark(value, origin_of_input(source)) if reading_scopes else value
 
 
 def mark_object(value: Any, origin: Origin) -> None:

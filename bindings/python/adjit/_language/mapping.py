@@ -10,6 +10,7 @@ from typing import Any
 
 from adjit._arrays.elementwise import MapKernel, Operands, find_kernel
 from adjit._arrays.whole import WholeArray
+from adjit._core import untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError, SourceError
 from adjit._core.native import lib
 from adjit._devices.device import DeviceLike, get_device
@@ -137,6 +138,8 @@ def map(
     source = _source_of(func)
     declared: Sequence[Any] = [*source.declared, *[None] * len(inputs)]
     operands = Operands(_as_declared(*pair) for pair in zip(inputs, declared, strict=False))
+    captured = [value for _, value in source.captures]
+    operands.origin = operands.origin or untracked.origin_of_input(captured)
     if device is not None and get_device(device) is not operands.arrays[0].device:
         raise ArgumentError(f"map() is for {device}, but got {operands.arrays[0]!r}")
     kernel = find_kernel(source.text, source.name, operands, source.structs)

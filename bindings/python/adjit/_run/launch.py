@@ -142,7 +142,8 @@ class Launch:
         if adjoint:
             self._gradients[index] = value
         else:
-            self._args[index] = self.kernel._signature.snapshot(index, value)
+            kept = self.kernel._signature.snapshot(index, value)
+            self._args[index] = kept if protocols.is_array(kept) else untracked.carry(kept, value)
 
     def set_param_by_name(self, name: str, value: Any, adjoint: bool = False) -> None:
         names = list(self.kernel._signature.types)

@@ -51,7 +51,7 @@ class StructValue(Value):
             converted = _field_value(self._fields_[name], value)
         except Error as error:
             raise type(error)(f"field '{name}' of {owner}: {error}") from None
-        vars(self)[name] = untracked.mark(converted, untracked.origin_of(value))
+        vars(self)[name] = untracked.carry(converted, value)
 
     def _depend_on(self, source: Any) -> None:
         for name, value in vars(self).items():

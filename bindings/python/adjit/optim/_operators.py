@@ -93,7 +93,7 @@ def _apply_matrix(matrix: Any, x: array, y: array, z: array, alpha: Any, beta: A
     if isinstance(matrix, array):
         handles = z._array_handle, matrix._array_handle, x._array_handle
         check(lib.aj_dense_apply(handles[0], float(alpha), *handles[1:], float(beta)))
-        untracked.declare(z._array_handle, untracked.origin_of((alpha, beta)))
+        untracked.declare(z._array_handle, untracked.origin_of_input((alpha, beta)))
     else:
         bsr_mv(matrix, x, z, alpha, beta)
 

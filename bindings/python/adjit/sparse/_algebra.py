@@ -233,5 +233,5 @@ def bsr_mv(
     factor, keep = _factor(alpha, "alpha") * float(scale), _factor(beta, "beta")
     result, flags = handle_of(y, "`y`"), TRANSPOSE * bool(transpose)
     check(lib.aj_sparse_apply(result, factor, source._packed(), x._array_handle, keep, flags))
-    untracked.declare(result, untracked.origin_of((alpha, beta, scale)))
+    untracked.declare(result, untracked.origin_of_input((alpha, beta, scale)))
     return y

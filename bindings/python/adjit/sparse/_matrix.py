@@ -114,8 +114,10 @@ class BsrExpression:
         return self + -other if isinstance(other, BsrExpression) else NotImplemented
 
     def __mul__(self, factor: Any) -> Any:
+        if not is_number(factor):
+            return NotImplemented
         matrix, own = self._parts()
-        return ScaledMatrix(matrix, own * factor) if is_number(factor) else NotImplemented
+        return ScaledMatrix(matrix, untracked.carry(own * factor, (own, factor)))
 
     __rmul__ = __mul__
 
@@ -150,6 +152,9 @@ class ScaledMatrix(BsrExpression):
 
     def _parts(self) -> tuple[BsrMatrix[Any], Any]:
         return self.mat, self.scale
+
+    def _depend_on(self, source: Any) -> None:
+        self.scale = untracked.carry(self.scale, source)
 
     def __getattr__(self, name: str) -> Any:
         if name in ("nrow", "ncol", "nnz", "offsets", "row_counts", "columns"):
@@ -219,7 +224,7 @@ class BsrMatrix(BsrExpression, Generic[Block]):
             object.__setattr__(self, name, made)
 
     def _depend_on_factors(self, *factors: Any) -> None:
-        untracked.declare(self.values._array_handle, untracked.origin_of(factors))
+        untracked.declare(self.values._array_handle, untracked.origin_of_input(factors))
 
     @property
     def scalar_values(self) -> array:

@@ -9,6 +9,7 @@ from functools import partial
 from typing import Any
 
 import adjit
+from adjit._core import untracked
 from adjit._core.errors import ArgumentTypeError
 from adjit._language.builtin import Builtin
 from adjit._language.definition import Definition
@@ -78,6 +79,8 @@ class Program(Speller):
 
     def constant(self, value: Any) -> str:
         value = unalias(value)
+        if untracked.reading_scopes:  # so that a launch finds its origin, if it has one
+            self.captures.append((lambda: value, value))
         if isinstance(value, Builtin):
             return f"::{value.__name__}"
         if isinstance(value, Function):
