@@ -145,6 +145,7 @@ def growth_tables(settings: Settings) -> list[Table]:
     }
     tables = {
         "compiling": ("Growth in compile time", "s"),
+        "forward": ("Growth in a launch's time", "ms"),
         "backward": ("Growth in backward's time", "ms"),
         "peak": ("Growth in the memory of a first gradient", "MiB"),
     }
