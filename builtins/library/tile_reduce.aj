@@ -1,10 +1,28 @@
 // Reducing, scanning and sorting tiles
 //
 // These take a tile's elements in row-major order. The order in which they are combined depends on
-// the shape alone, so it is the same on each device. A result of one element is a tile too.
+// the shape alone, so it is the same on each device. A result of one element is a tile too. Sums of
+// 16-bit floats are kept in `f32`, and rounded once.
 
 // How many elements one thread combines.
 const _FAN_IN = 16
+
+// `x`, with `f32` for floats of 16 bits, whose sums would stall.
+func _widened(x) {
+    static if x is f16 or x is bf16 { return f32(x) }
+    static if x is vec<_, f16> or x is vec<_, bf16> { return vec<len(x), f32>(x) }
+    static if x is mat<_, _, f16> or x is mat<_, _, bf16> { return mat<x.shape[0], x.shape[1], f32>(x) }
+    static if x is quat<f16> or x is quat<bf16> { return quat<f32>(x) }
+    return x
+}
+
+func _is_narrow(dtype) { return typeof(_widened(dtype())) != dtype }
+func _narrowed(x, dtype) { return dtype(x) }
+
+// `work(a, *more)`, on widened elements.
+func _in_f32(work, a, *more) {
+    return tile_map(_narrowed, work(tile_map(_widened, a), *more), a.dtype)
+}
 
 // The elements, combined by `op` as a tree.
 func _fold(op, a) {
@@ -48,6 +66,7 @@ func _fold_live(op, a) {
 
 // The elements, combined by `op` in an order of its own: all of them, or those along `axis`.
 func tile_reduce(op, a: Tile<T>) {
+    static if op == add and _is_narrow(T) { return tile_sum(a) }
     static if T is Float and (op == min or op == max) {
         return tile_full(1, _extreme_of_tile(op, a))
     } else {
@@ -59,7 +78,11 @@ func tile_reduce(op, a: Tile<T>, axis: Int) {
     const along = _literal(axis)
     static assert along >= 0 and along < a.ndim, typeof(a), " has no axis ", along
     static if a.ndim == 1 { return tile_reduce(op, a) }
+    static if op == add and _is_narrow(T) { return tile_sum(a, axis) }
     let count = _live(a) if along == a.ndim - 1 else a.shape[along]
+    static if _is_narrow(T) and a.shape[along] > _FAN_IN {
+        return _fold_along(op, a, along, count)
+    }
     let totals = _new_tile((*a.shape[:along], *a.shape[along + 1:]), T)
     for i in _parallel(totals.size) {
         let others = (*_unravel(i, totals.shape),)
@@ -70,11 +93,27 @@ func tile_reduce(op, a: Tile<T>, axis: Int) {
     return totals
 }
 
+// The first `count` elements along an axis, combined as a tree, so that a sum of 16 bits does not stall.
+func _fold_along(op, a, along, count) {
+    const length = a.shape[along]
+    const width = 1 if length <= _FAN_IN else _largest_power_below(length, _FAN_IN)
+    let partial = _new_tile((*a.shape[:along], width, *a.shape[along + 1:]), a.dtype)
+    for i in _parallel(partial.size) {
+        let at = (*_unravel(i, partial.shape),)
+        var total = a[*at]
+        for round in 1..(length + width - 1) ~/ width {
+            let k = at[along] + round * width
+            if k < count { total = op(total, a[*at[:along], k, *at[along + 1:]]) }
+        }
+        partial.flat[i] = total
+    }
+    static if width > 1 { return _fold_along(op, partial, along, min(count, width)) }
+    return tile_copy(tile_reshape(partial, (*a.shape[:along], *a.shape[along + 1:])))
+}
+
 // The sum of all the elements, or of those along `axis`.
 func tile_sum(a: Tile<T>) {
-    static if T is Float and not (T is f32 or T is f64) {
-        return tile_astype(tile_sum(tile_astype(a, f32)), T)
-    }
+    static if _is_narrow(T) { return _in_f32(tile_sum, a) }
     static if T is Float and a.size > _FAN_IN {
         let total = stop_gradient(_fold_live(_sum_of_two, a))
         return tile_full(1, _rejoin(total, _running_sum(_converted, a, T, T)))
@@ -96,6 +135,7 @@ func _running_sum(term, a, parameter, dtype) {
 }
 
 func tile_sum(a: Tile<T>, axis: Int) {
+    static if _is_narrow(T) { return _in_f32(tile_sum, a, axis) }
     return tile_reduce(_sum_of_two, a, axis)
 }
 
@@ -103,6 +143,10 @@ func _sum_of_two(a, b) { return _plus(a, b) }
 
 // The sum of the products of all the components.
 func tile_dot(a: Tile<T>, b: Tile<T>) {
+    static if _is_narrow(T) {
+        let total = tile_dot(tile_map(_widened, a), tile_map(_widened, b))
+        return tile_astype(total, typeof(_contract(T(), T())))
+    }
     return tile_sum(tile_map(_contract, a, b))
 }
 
@@ -164,7 +208,10 @@ func _scan(op, a, reach) {
 }
 
 // Element i is the sum of the elements up to and including i.
-func tile_scan_inclusive(a: Tile<T>) { return _scan(_sum_of_two, a, 1) }
+func tile_scan_inclusive(a: Tile<T>) {
+    static if _is_narrow(T) { return _in_f32(tile_scan_inclusive, a) }
+    return _scan(_sum_of_two, a, 1)
+}
 
 // Element i is the sum of the elements before i.
 func tile_scan_exclusive(a: Tile<T>) {

@@ -1,6 +1,7 @@
 """Tile kernels written in Python: blocks, products, errors, and the tools that watch a launch."""
 
 import contextlib
+from typing import Any
 
 import numpy as np
 import pytest
@@ -240,6 +241,55 @@ def test_products_of_each_precision(device, width, precision, transposes, shape)
     np.testing.assert_array_equal(c, a @ b)
     expected = np.tile(b.sum(1), (rows, 1))
     np.testing.assert_array_equal(gradient.astype(float), expected.T if transposes else expected)
+
+
+@wp.func
+def plus(a: Any, b: Any):
+    return a + b
+
+
+@pytest.mark.parametrize("width", ["float16", "bfloat16"])
+def test_sums_of_16_bits_do_not_stall(device, width):
+    if width == "bfloat16":
+        pytest.importorskip("ml_dtypes")
+    half = getattr(wp, width)
+
+    @wp.kernel
+    def sums(x: wp.array2d[half], y: wp.array2d[float]):
+        t = wp.tile_load(x, shape=(1, 4096))
+        wp.tile_store(y[0], wp.tile_astype(wp.tile_sum(t, axis=1), float))
+        wp.tile_store(y[1], wp.tile_astype(wp.tile_reduce(wp.add, t, axis=1), float))
+        wp.tile_store(y[2], wp.tile_astype(wp.tile_reduce(plus, t, axis=1), float))
+        wp.tile_store(y[3], wp.tile_astype(wp.tile_sum(t), float))
+        wp.tile_store(y[4], wp.tile_astype(wp.tile_dot(t, t), float))
+
+    y, gradient = run(sums, [1], [np.ones((1, 4096), width)], (5, 1))
+    np.testing.assert_array_equal(y, 4096)
+    np.testing.assert_array_equal(gradient.astype(float), 6)
+
+
+def test_sums_of_float16_are_rounded_once(device):
+    @wp.kernel
+    def sums(x: wp.array2d[wp.vec2h], totals: wp.array[wp.vec2h], running: wp.array[wp.vec2h]):
+        wp.tile_store(totals, wp.tile_sum(wp.tile_load(x, shape=(300, 2)), axis=0))
+        wp.tile_store(running, wp.tile_scan_inclusive(wp.tile_load(x[:, 0], shape=300)))
+
+    values = np.rint(200 * uniform(300, 2, 2) + 100)
+    totals, running = wp.zeros(2, wp.vec2h), wp.zeros(300, wp.vec2h)
+    wp.launch_tiled(sums, [1], [wp.array(values, wp.vec2h), totals, running], block_dim=32)
+    np.testing.assert_array_equal(totals.numpy(), values.sum(0).astype(np.float16))
+    np.testing.assert_array_equal(running.numpy(), values[:, 0].cumsum(0).astype(np.float16))
+
+
+def test_an_axis_of_float16_is_folded_without_the_threads_that_a_block_lacks(device):
+    @wp.kernel
+    def greatest(x: wp.array[wp.vec2h], y: wp.array[wp.float16]):
+        wp.tile_store(y, wp.tile_reduce(wp.max, wp.tile(x[wp.tid()]), axis=1))
+
+    for threads in (5, 37):
+        values, y = uniform(threads, 2, dtype=np.float16) - 2, wp.zeros(2, wp.float16)
+        wp.launch(greatest, threads, [wp.array(values, wp.vec2h), y], block_dim=40)
+        np.testing.assert_array_equal(y.numpy(), values.max(0))
 
 
 # ------------------------------------------------------------------------------------- errors
