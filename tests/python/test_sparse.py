@@ -319,3 +319,17 @@ def with_column(matrix, column):
 def test_mistakes(device, mistake, kind, message):
     with pytest.raises(kind, match=message):
         mistake(sparse.bsr_identity(3, wp.float64))
+
+
+@pytest.mark.parametrize("topology", ["compact", "padded"])
+def test_compressing_keeps_a_zero_that_has_a_derivative(device, topology):
+    def product(diagonal):
+        matrix = sparse.bsr_compress(sparse.bsr_diag(diagonal), topology=topology)
+        return (matrix @ wp.array([1.0, 2.0, 3.0], dtype=float)).sum()
+
+    diagonal = wp.array([5.0, 0.0, 7.0], dtype=float, requires_grad=True)
+    with wp.Tape() as tape:
+        loss = product(diagonal)
+    tape.backward(loss)
+    assert diagonal.grad.list() == [1, 2, 3]
+    assert wp.autograd.jvp(product, [diagonal], [wp.ones(3)])[1].item() == 6

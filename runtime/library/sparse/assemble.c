@@ -275,6 +275,17 @@ static aj_status read_triplets(job *work, const aj_sparse *matrix, const aj_trip
     return sparse_check_flags(given->flags, TOPOLOGY_FLAGS | AJ_SPARSE_PRUNE, "aj_triplets");
 }
 
+/* A value of zero may have a derivative that is not. A graph may yet run under a tape. */
+static aj_status spare_differentiated_zeros(aj_array *values, uint32_t *flags)
+{
+    bool has_derivative = capture_current() && values->grad;
+    if (!has_derivative)
+        TRY(modes_differentiate(values, &has_derivative));
+    if (has_derivative)
+        *flags &= ~(uint32_t)AJ_SPARSE_PRUNE;
+    return AJ_OK;
+}
+
 aj_status aj_sparse_assemble(aj_sparse *matrix, const aj_triplets *triplets)
 {
     job work = {0};
@@ -293,12 +304,8 @@ aj_status aj_sparse_assemble(aj_sparse *matrix, const aj_triplets *triplets)
     if ((given.order || given.ends || given.slots) && (given.flags & TOPOLOGY_FLAGS))
         return fail(AJ_ERR_ARGUMENT, "only compact rows have a map from their triplets");
     if (given.values) {
-        /* A value of zero may have a derivative that is not. */
-        bool has_derivative = capture_current() && given.values->grad;
         TRY(check_values(&work, matrix, given.values, count));
-        if (!has_derivative)
-            TRY(modes_differentiate(given.values, &has_derivative));
-        given.flags &= has_derivative ? ~(uint32_t)AJ_SPARSE_PRUNE : ~0U;
+        TRY(spare_differentiated_zeros(given.values, &given.flags));
     }
     return job_finish(&work, sparse_assemble(&work, matrix, &given));
 }
@@ -326,8 +333,10 @@ static aj_status compress(job *work, aj_sparse *matrix, uint32_t flags)
     TRY(job_integers(work, matrix->slots, false, &own.rows));
     TRY(aj_sparse_list_rows(matrix, own.rows));
     TRY(job_first(work, matrix->indices, matrix->slots, &own.columns));
-    if (!(flags & AJ_SPARSE_NO_VALUES))
+    if (!(flags & AJ_SPARSE_NO_VALUES)) {
+        TRY(spare_differentiated_zeros(matrix->values, &own.flags));
         TRY(job_values(work, matrix, &own.values));
+    }
     return sparse_assemble(work, matrix, &own);
 }
 

@@ -160,7 +160,7 @@ def bsr_compress(
 ) -> BsrMatrix[Any]:
     """Sort the rows of `src` and sum their equal columns, in place whatever `inplace` says.
 
-    A block that is pruned gets no gradient.
+    Zeros that have a derivative are not pruned.
     """
     require_matrix(src, "`src`")
     flags = topology_flags(topology, PADDED) | PRUNE * bool(prune_numerical_zeros)
