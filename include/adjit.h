@@ -910,7 +910,7 @@ enum {
     AJ_SPARSE_PADDED = 1 << 1, /* it keeps its offsets, and has the blocks that fit */
 
     AJ_SPARSE_NO_VALUES = 1 << 2, /* only the pattern is made */
-    AJ_SPARSE_PRUNE = 1 << 3,     /* blocks that are given as zero are left out */
+    AJ_SPARSE_PRUNE = 1 << 3,     /* blocks given as zero are left out, unless differentiated */
     AJ_SPARSE_TRANSPOSE = 1 << 4  /* of the matrix that is read */
 };
 
@@ -935,7 +935,7 @@ AJ_API aj_status aj_sparse_list_rows(const aj_sparse *matrix, aj_array *rows);
 
 typedef struct {
     uint32_t size;
-    uint32_t flags;    /* MASKED, PADDED and PRUNE, which spares values that have derivatives */
+    uint32_t flags;    /* MASKED, PADDED and PRUNE */
     aj_array *rows;    /* i32; a triplet outside the matrix is left out */
     aj_array *columns; /* i32 */
     aj_array *values;  /* a block for each, or its scalars; NULL for only the pattern */
@@ -1067,8 +1067,10 @@ typedef struct {
     aj_array *const *inputs;
     size_t input_count;
 
-    /* A root has a residual of at most max(tolerance |that at the start|, absolute_tolerance). The
-     * defaults are the square root of the type's precision; a negative one means 0. */
+    /* x is a root if its residual has fallen by the factor `tolerance`, and is at most what a step
+     * of that fraction back to the guess changes it by; or if it is at most `absolute_tolerance`.
+     * The first is by default the square root of the type's precision. The second is by default
+     * what such a step toward zero, or rounding x, changes it by. A negative one means 0. */
     double tolerance;
     double absolute_tolerance;
 

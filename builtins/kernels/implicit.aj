@@ -45,13 +45,41 @@ kernel judge_symmetry(sums: vec3d[], precision: f64, report: vec4d[]) {
     report[0] = vec4d(0, asymmetry, goal, f64(asymmetry <= goal))
 }
 
-kernel add_squares(before: T[], after: T[], sums: vec2d[]) {
-    let parts = vec2d(f64(before[tid()]), f64(after[tid()]))
-    sums[0] += cw_mul(parts, parts)
+// ---------------------------------------------------------------------------------------- roots
+//
+// A residual has units of its own. So it is judged by how much it changes between x and points near x.
+
+// The rows of `squares`, as in root.c. The last three are the probes.
+const AT_END = 0
+const AT_START = 1
+const TOWARD_START = 2
+const TOWARD_ZERO = 3
+const ROUNDED = 4
+
+// The steps in its last place by which rounding may have moved an unknown.
+const ROUNDING_STEPS = 4
+
+kernel place_probe(probe: i32, tolerance: f64, precision: f64, start: T[], x: T[], near: T[]) {
+    let i = tid()
+    let here = f64(x[i])
+    var state = rand_init(i)
+    let noise = ROUNDING_STEPS * precision * f64(randf(state, -1, 1)) * here
+    let target = where(probe == TOWARD_START, f64(start[i]), 0)
+    near[i] = T(here + where(probe == ROUNDED, noise, tolerance * (target - here)))
 }
 
-kernel judge_root(sums: vec2d[], tolerance: f64, absolute_tolerance: f64, report: vec4d[]) {
-    let before, after = sums[0]
-    let goal = max(where(isfinite(before), tolerance ** 2 * before, 0), absolute_tolerance ** 2)
-    report[0] = vec4d(0, after, goal, f64(after <= goal))
+// Of the residual; or for a probe, of its change since the end.
+kernel add_squares(row: i32, residual: T[], at_end: T[], squares: f64[]) {
+    let part = f64(residual[tid()]) - where(row >= TOWARD_START, f64(at_end[tid()]), 0)
+    squares[row] += part * part
+}
+
+func finite_or_zero(square: f64) -> f64 { return where(isfinite(square), square, 0) }
+
+// A guess that is far off has a residual that says nothing of the slope at x, so the probe bounds it.
+kernel judge_root(squares: f64[], tolerance: f64, absolute_tolerance: f64, report: vec4d[]) {
+    let progress = min(finite_or_zero(tolerance ** 2 * squares[AT_START]), finite_or_zero(squares[TOWARD_START]))
+    let nearness = max(finite_or_zero(squares[TOWARD_ZERO]), finite_or_zero(squares[ROUNDED]))
+    let goal = max(max(progress, nearness), absolute_tolerance ** 2)
+    report[0] = vec4d(0, squares[AT_END], goal, f64(squares[AT_END] <= goal))
 }

@@ -24,6 +24,7 @@ const SQUARES = 1
 const RHO = 2
 const OVERLAP = 3
 const LENGTH = 4
+const MAGNITUDE = 5
 
 func system_of(batches: bool, i: i32) { return u32(0) }
 func system_of(batches: i32[], i: i32) { return u32(batches[i]) }
@@ -57,6 +58,16 @@ kernel add_products(batches, a: T[], b: T[], sums: f64[]) {
 
 // ------------------------------------------------------------------------- the true residual
 
+kernel add_magnitudes(batches, b: T[], sums: f64[]) {
+    sums[system_of(batches, tid())] += abs(f64(b[tid()]))
+}
+
+// Zero solves a system whose b is zero, and no other guess would reach a goal that is relative to b.
+kernel drop_guess(batches, systems: i32, magnitudes: f64[], x: T[]) {
+    let system = system_of(batches, tid())
+    if system < systems and magnitudes[system] == 0 { x[tid()] = 0 }
+}
+
 kernel take_residual(batches, systems: i32, b: T[], product: T[], r: T[], squares: f64[], lengths: f64[]) {
     let i = tid()
     let system = system_of(batches, i)
@@ -75,14 +86,24 @@ struct Rules {
     trusts_recurrence: bool
 }
 
+// Below this, the square of a residual would underflow before it reached its goal.
+const LEAST_SQUARE: f64 = 1e-300
+
+// It is infinite, so that the system does not converge, if the squares are out of range. Where b is zero,
+// scalars outside the system may still act on it.
+func goal_of(rules: Rules, sums: f64[,], system: i32) -> f64 {
+    let is_zero = sums[MAGNITUDE, system] == 0
+    let length = sums[where(is_zero, SQUARES, LENGTH), system]
+    if not is_zero and length < LEAST_SQUARE and rules.absolute_tolerance == 0 { return inf }
+    return max(rules.tolerance ** 2 * length, rules.absolute_tolerance ** 2)
+}
+
 kernel judge(rules: Rules, is_first: bool, sums: f64[,], courses: Course[], running: i32[], cycling: i32[]) {
     let system = tid()
     var course = courses[system]
     let was_running = course.is_running
     let residual = sums[SQUARES, system]
-    if is_first {
-        course.goal = max(rules.tolerance ** 2 * sums[LENGTH, system], rules.absolute_tolerance ** 2)
-    }
+    if is_first { course.goal = goal_of(rules, sums, system) }
     if is_first or (was_running and not (rules.trusts_recurrence and course.residual <= course.goal)) {
         let gains = is_first or rules.has_whole_cycles or residual < course.measured
         course.residual = residual

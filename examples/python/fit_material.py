@@ -132,8 +132,16 @@ class Beam:
         for _ in range(steps):
             coasted = u + speed_left * (u - earlier) + TIME_STEP**2 * GRAVITY
             earlier, u = u, wp.clone(coasted)
-            inputs = [coasted, material]
-            root(self.residual, self.newton, u, inputs, method="cg", linear_tol=1e-9, maxiter=1000)
+            root(
+                self.residual,
+                self.newton,
+                u,
+                [coasted, material],
+                atol=FORCE_TOLERANCE,
+                method="cg",
+                linear_tol=1e-9,
+                maxiter=1000,
+            )
             yield u
 
     def motion(self, material: Values, steps: int) -> Values:

@@ -154,3 +154,9 @@ def solver_with(**options):
 def test_mistakes(device, mistake, kind, message):
     with pytest.raises(kind, match=message):
         mistake()
+
+
+def test_a_tiny_right_side_is_solved_too(device):
+    sides = wp.array([[4e-20, 3e-20]], dtype=float)
+    KrylovSolve(wp.array([4.0, 1.0], dtype=float), method="gmres").solve(sides, sides)
+    np.testing.assert_allclose(sides.numpy(), [[1e-20, 3e-20]], rtol=1e-5)

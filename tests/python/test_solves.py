@@ -4,7 +4,7 @@ import gc
 
 import numpy as np
 import pytest
-import scipy.optimize
+import scipy.linalg
 import scipy.sparse
 from scipy.sparse.linalg import spsolve
 
@@ -155,19 +155,41 @@ def test_systems_with_no_solution_say_so(device, solver):
         x = wp.zeros(len(b), wp.float64)
         return solver(wp.array(diagonal, wp.float64), wp.array(b, wp.float64), x), x.list()
 
-    assert solve([], []) == ((0, 0, 1e-12), [])
-    assert solve([1, 0], [0, 0]) == ((0, 0, 1e-12), [0, 0])
+    assert solve([], []) == ((0, 0, 0), [])
+    assert solve([1, 0], [0, 0]) == ((0, 0, 0), [0, 0])
     assert solve([2, 0], [4, 0])[1] == [2, 0]
     for diagonal, b in [
         ([0, 0], [1, 1]),
         ([1, 0], [1, 1]),
         ([1, np.nan], [1, 1]),
         ([1, 1], [np.inf, 1]),
+        ([1, 1], [1e-170, 0]),
     ]:
         with pytest.warns(wp.AdjitWarning, match="did not converge"):
             result, x = solve(diagonal, b)
         assert not result.converged
         assert np.isfinite(x).all()
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+@pytest.mark.parametrize(("dtype", "scale"), [(float, 1e-7), (float, 1e7), (wp.float64, 1e-40)])
+@pytest.mark.parametrize("options", [{}, {"tol": 1e-5}])
+def test_a_solution_does_not_depend_on_the_units(device, solver, dtype, scale, options):
+    diagonal, x = np.arange(1, 6), wp.zeros(5, dtype)
+    matrix, b = wp.array(diagonal * scale, dtype), wp.full(5, scale, dtype)
+    assert solver(matrix, b, x, maxiter=50, **options).converged
+    np.testing.assert_allclose(x.numpy(), 1 / diagonal, rtol=1e-4)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_right_side_of_zero_gives_zero_from_any_guess(device, solver):
+    (k, guess), _ = problem()
+    b, x = wp.zeros(N, wp.float64, requires_grad=True), wp.array(guess, requires_grad=True)
+    with wp.Tape() as tape:
+        assert solver(sparse.bsr_from_scipy(chain(k, 0)), b, x).converged
+    assert not x.numpy().any()
+    tape.backward(grads={x: wp.array(guess)})
+    assert_gradients([b], [spsolve(chain(k, 0), guess)])
 
 
 # ---------------------------------------------------------------------------------- derivatives
@@ -196,6 +218,50 @@ def test_gradients_tangents_and_hessian_products(device, solver, form):
     )
     products = [each.numpy() for each in hvp(function, arrays, directions)]
     np.testing.assert_allclose(products, (ahead - behind) / 2e-6, rtol=1e-5, atol=1e-6)
+
+
+@pytest.mark.parametrize("solver", SOLVERS)
+def test_a_hessian_product_along_a_direction_that_is_not_symmetric(device, solver):
+    def function(matrix, b):
+        x = wp.zeros_like(b)
+        solver(matrix, b, x, maxiter=20)
+        return loss_of(x)
+
+    def gradients(matrix, b):
+        x = np.linalg.solve(matrix, b)
+        multiplier = np.linalg.solve(matrix.T, x)
+        return np.r_[-np.outer(multiplier, x).ravel(), multiplier]
+
+    matrix, b, move = np.array([[2.0, 1], [1, 3]]), np.ones(2), np.array([[0.0, 1], [0, 0]])
+    arrays = [wp.array(each, requires_grad=True) for each in (matrix, b)]
+    products = hvp(function, arrays, [wp.array(move), wp.array(0 * b)])
+    ahead, behind = (gradients(matrix + h * move, b) for h in (1e-6, -1e-6))
+    got = np.concatenate([each.numpy().ravel() for each in products])
+    np.testing.assert_allclose(got, (ahead - behind) / 2e-6, atol=1e-8)
+
+
+def test_an_operator_may_hold_a_solve_that_does_not_wait(device):
+    def function(k, b, check_every=0):
+        def divide(x, y, z, alpha, beta):
+            quotient = wp.zeros_like(x)
+            cg(k, x, quotient, tol=1e-14, maxiter=200, check_every=check_every)
+            z.assign(quotient)
+
+        x = wp.zeros_like(b)
+        cg(LinearOperator((N, N), wp.float64, k.device, divide), b, x, maxiter=200)
+        return loss_of(x)
+
+    (k, b), arrays = problem()
+    with wp.Tape() as tape:
+        loss = function(*arrays)
+    tape.backward(loss)
+    assert_gradients(arrays, [k * b * b, k * k * b])
+    directions = [wp.ones(N, wp.float64), wp.zeros(N, wp.float64)]
+    assert jvp(function, arrays, directions)[1].item() == pytest.approx(np.sum(k * b * b))
+    products = [each.numpy() for each in hvp(function, arrays, directions)]
+    np.testing.assert_allclose(products, [b * b, 2 * k * b], atol=1e-8)
+    with wp.Tape(), pytest.raises(ValueError, match=r"^a solve in a graph.*check_every=0"):
+        function(*arrays, check_every=10)
 
 
 @pytest.mark.parametrize("solver", [cg, gmres])
@@ -445,9 +511,9 @@ def cubic_loss(k, b, **options):
 
 
 def cubic_gradients(k, b):
-    x = scipy.optimize.fsolve(
-        lambda x: chain(0 * k, 0.3) @ x + k * x**3 - b, np.ones(N), xtol=1e-13
-    )
+    x = np.ones(N)
+    for _ in range(60):
+        x -= spsolve(chain(np.sqrt(3 * k) * x, 0.3), chain(0 * k, 0.3) @ x + k * x**3 - b)
     multiplier = spsolve(chain(np.sqrt(3 * k) * x, 0.3).T.tocsc(), x)
     return np.array([-multiplier * x**3, multiplier])
 
@@ -490,3 +556,32 @@ def test_a_point_that_is_no_root_has_no_derivative(device):
         return x
 
     assert_refused("a root did not converge", do_nothing)
+
+
+@pytest.mark.filterwarnings("ignore:root.. did not converge")
+@pytest.mark.parametrize("scale", [1e-12, 1, 1e12])
+@pytest.mark.parametrize(
+    ("guess", "found", "is_root"),
+    [
+        (1, 1, False),
+        (1, 1.4, False),
+        (1000, 10, False),
+        (1, 2**0.5, True),
+        (1000, 2**0.5, True),
+        (2**0.5, 2**0.5, True),
+    ],
+)
+def test_a_root_does_not_depend_on_the_units(device, scale, guess, found, is_root):
+    def residual(x, out):
+        out.assign((x * x - 2) * scale)
+
+    assert root(residual, lambda x: x.fill_(found), wp.full(3, guess, float)).converged == is_root
+
+
+def test_a_stiff_root_may_have_the_residual_of_rounding(device):
+    size = 1000
+    exact = np.sin(np.pi * np.arange(1, size + 1) / (size + 1))
+    matrix = chain(np.zeros(size), 0)
+    ours, b = sparse.bsr_from_scipy(matrix, wp.float32), wp.array(matrix @ exact, float)
+    x = wp.array(exact, float)
+    assert root(lambda x, out: out.assign(ours @ x - b), lambda x: None, x).converged

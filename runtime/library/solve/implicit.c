@@ -288,9 +288,11 @@ static aj_status solve_transposed(reversal *self, aj_array **y)
     if (status != AJ_OK || !scope)
         return status;
 
+    /* The tangent of a symmetric matrix need not be symmetric, so it takes the true transpose. A
+     * function that is cut has none, and passes no tangent of its matrix. */
     aj_array *value = NULL;
     TRY(job_zeros_like(work, *y, &value));
-    if (self->matrix.tape) {
+    if (!state_of(self->solve)->function.is_cut) {
         TRY(jacobian_record(work, &self->moving, NULL));
         TRY(jacobian_apply_transposed(&self->moving, *y, value));
     } else {

@@ -5,6 +5,8 @@
 KERNEL(list_systems);
 KERNEL(check_systems);
 KERNEL(add_products);
+KERNEL(add_magnitudes);
+KERNEL(drop_guess);
 KERNEL(take_residual);
 KERNEL(judge);
 KERNEL(write_report);
@@ -31,6 +33,7 @@ enum {
     RHO,
     OVERLAP,
     LENGTH,
+    MAGNITUDE,
     UNUSED, /* takes the sum of a kernel that is launched for its other work */
     SUM_ROWS
 };
@@ -442,6 +445,11 @@ static aj_status allocate(solver *self)
 static aj_status solve(solver *self)
 {
     TRY(allocate(self));
+    aj_arg magnitudes = ARRAY(self->sum[MAGNITUDE]);
+    TRY(job_launch(&self->work, &add_magnitudes, self->length,
+                   OWN_ARGS(self->batches, ARRAY(self->b), magnitudes)));
+    TRY(job_launch(&self->work, &drop_guess, self->length,
+                   OWN_ARGS(self->batches, aj_arg_int(self->systems), magnitudes, ARRAY(self->x))));
     TRY(measure(self, true));
     TRY(tell_monitor(self));
     TRY(run_loop(self));

@@ -309,7 +309,8 @@ aj_status aj_solve(const aj_operator *matrix, aj_array *b, aj_array *x,
     TRY(check_operand(&asked.work, "the right-hand side", b, 0));
     TRY(array_check_like(x, b, "the solution"));
     if (info && aj_is_capturing())
-        return fail(AJ_ERR_STATE, "a graph cannot wait for the outcome of a solve; take it as "
-                                  "arrays (check_every=0 in Python)");
+        return fail(AJ_ERR_ARGUMENT,
+                    "a solve in a graph, or in the function of another solve, cannot wait for its "
+                    "outcome; take it as arrays (check_every=0 in Python)");
     return job_finish(&asked.work, solve(&asked, info));
 }

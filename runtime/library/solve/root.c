@@ -5,6 +5,17 @@
 #include "runtime/op/custom.h"
 #include "support/abi.h"
 
+/* Where the residual is taken: see implicit.aj. */
+enum {
+    AT_END,
+    AT_START,
+    TOWARD_START,
+    TOWARD_ZERO,
+    ROUNDED,
+    POINTS
+};
+
+static own_kernel place_probe = OWN_KERNEL("implicit.aj", "place_probe");
 static own_kernel add_squares = OWN_KERNEL("implicit.aj", "add_squares");
 static own_kernel judge_root = OWN_KERNEL("implicit.aj", "judge_root");
 
@@ -43,22 +54,37 @@ static aj_status find_root(job *work, const op *solve, aj_array *x, aj_array *re
 {
     const aj_root_problem *problem = problem_of(solve);
     bound_trace residual = {&((const implicit_op *)solve->as.custom)->function, solve->arrays};
-    const type *pair = NULL;
-    aj_array *before = NULL;
-    aj_array *after = NULL;
-    aj_array *sums = NULL;
-    TRY(type_of_vector(IR_F64, 2, &pair));
-    TRY(job_array(work, pair, 1, &(int64_t){1}, true, &sums));
-    TRY(job_array(work, x->type, 1, &x->layout.count, true, &before));
-    TRY(job_array(work, x->type, 1, &x->layout.count, true, &after));
-    TRY(trace_apply(&residual, x, before));
+    int64_t length = x->layout.count;
+    aj_array *start = NULL;
+    aj_array *near = NULL;
+    aj_array *at_end = NULL;
+    aj_array *squares = NULL;
+    TRY(job_copy(work, x, &start));
+    TRY(job_array(work, x->type, 1, &length, false, &near));
+    TRY(job_scalars(work, IR_F64, 1, &(int64_t){POINTS}, true, &squares));
     TRY(iterate(work, solve, x));
-    TRY(trace_apply(&residual, x, after));
-    TRY(job_launch(work, &add_squares, x->layout.count,
-                   OWN_ARGS(aj_arg_array(before), aj_arg_array(after), aj_arg_array(sums))));
+
+    /* An absolute tolerance that is given takes the place of the last two. */
+    int points = problem->absolute_tolerance == 0 ? POINTS : TOWARD_ZERO;
+    aj_array *const places[POINTS] = {x, start, near, near, near};
+    for (int point = 0; point < points; point++) {
+        aj_array *value = NULL;
+        if (places[point] == near)
+            TRY(job_launch(work, &place_probe, length,
+                           OWN_ARGS(aj_arg_int(point), aj_arg_float(problem->tolerance),
+                                    aj_arg_float(precision_of(x->type->scalar)),
+                                    aj_arg_array(start), aj_arg_array(x), aj_arg_array(near))));
+        TRY(job_array(work, x->type, 1, &length, true, &value));
+        TRY(trace_apply(&residual, places[point], value));
+        at_end = point == AT_END ? value : at_end;
+        TRY(job_launch(work, &add_squares, length,
+                       OWN_ARGS(aj_arg_int(point), aj_arg_array(value), aj_arg_array(at_end),
+                                aj_arg_array(squares))));
+    }
     return job_launch(work, &judge_root, 1,
-                      OWN_ARGS(aj_arg_array(sums), aj_arg_float(problem->tolerance),
-                               aj_arg_float(problem->absolute_tolerance), aj_arg_array(report)));
+                      OWN_ARGS(aj_arg_array(squares), aj_arg_float(problem->tolerance),
+                               aj_arg_float(fmax(problem->absolute_tolerance, 0)),
+                               aj_arg_array(report)));
 }
 
 static aj_status read_problem(const aj_root_problem *problem, const aj_array *x,
@@ -70,13 +96,10 @@ static aj_status read_problem(const aj_root_problem *problem, const aj_array *x,
     REQUIRE(given->iterate);
     for (size_t i = 0; i < given->input_count; i++)
         REQUIRE(given->inputs && given->inputs[i]);
-    double *tolerances[] = {&given->tolerance, &given->absolute_tolerance};
-    for (size_t i = 0; i < COUNT_OF(tolerances); i++) {
-        if (!isfinite(*tolerances[i]))
-            return fail(AJ_ERR_ARGUMENT, "the tolerances of a root must be finite");
-        *tolerances[i] =
-            *tolerances[i] == 0 ? sqrt(precision_of(x->type->scalar)) : fmax(*tolerances[i], 0);
-    }
+    if (!isfinite(given->tolerance) || !isfinite(given->absolute_tolerance))
+        return fail(AJ_ERR_ARGUMENT, "the tolerances of a root must be finite");
+    given->tolerance =
+        given->tolerance == 0 ? sqrt(precision_of(x->type->scalar)) : fmax(given->tolerance, 0);
     return AJ_OK;
 }
 

@@ -15,7 +15,7 @@ from adjit.optim._operators import LinearOperator, MatrixLike, aslinearoperator
 from adjit.optim._repeated import Algorithm, MultiRHSOperator, positive_count
 from adjit.sparse import BsrMatrix, bsr_assign, bsr_copy
 
-# By the working type: the usual relative tolerance, and the least absolute one.
+# By the working type: the usual relative tolerance, and the least goal that is reported.
 _TOLERANCES = {wp.float32: (1e-6, 1e-18), wp.float64: (1e-12, 1e-36)}
 _USUAL_RESTART = 64
 
@@ -28,6 +28,7 @@ def _note_solve(
     residuals: wp.array[Any],
     goals: wp.array[Any],
     lengths: wp.array[wp.float64],
+    least_goal: wp.float64,
     iterations: wp.array[int],
     absolute: wp.array[wp.float64],
     relative: wp.array[wp.float64],
@@ -39,7 +40,7 @@ def _note_solve(
     """`residuals`, `goals` and `lengths` are squares of norms."""
     i = wp.tid()
     residual = wp.sqrt(wp.float64(residuals[i]))
-    goal = wp.sqrt(wp.float64(goals[i]))
+    goal = wp.max(wp.sqrt(wp.float64(goals[i])), least_goal)
     is_finite = wp.isfinite(residual)
     share = residual / wp.sqrt(lengths[i])
     if not is_finite:
@@ -111,7 +112,7 @@ class KrylovSolve:
             self._update = partial(bsr_assign, converted, A)
             self.operator = MultiRHSOperator(converted, nrhs, algorithm)
 
-        usual, least = _TOLERANCES[self.working_dtype]
+        usual, self._least_goal = _TOLERANCES[self.working_dtype]
         tol = usual if tol is None else tol
         if atol is None:
             raise ArgumentTypeError("`atol` must be a number; 0 leaves only the relative tolerance")
@@ -119,7 +120,7 @@ class KrylovSolve:
             raise ArgumentError(
                 f"`tol` and `atol` are finite, from 0 up, and not both 0, unlike {tol} and {atol}"
             )
-        limits: dict[str, Any] = {"tol": tol, "atol": max(atol, least)}
+        limits: dict[str, Any] = {"tol": tol, "atol": atol}
         limits["maxiter"] = positive_count(maxiter, "maxiter")
         if method == "gmres":
             restart = positive_count(_USUAL_RESTART if restart is None else restart, "restart")
@@ -214,7 +215,8 @@ class KrylovSolve:
             self._source.matvec(solution, left, left, -1.0, 1.0)
             residuals = _squared_norms(left, self.nrhs)
         if diagnostics:
-            found = [steps, residuals, goals, _squared_norms(rhs, self.nrhs), *self._figures()]
-            wp.launch(_note_solve, self.nrhs, found, device=self.device, record_tape=False)
+            found = [steps, residuals, goals, _squared_norms(rhs, self.nrhs), self._least_goal]
+            figures = self._figures()
+            wp.launch(_note_solve, self.nrhs, found, figures, device=self.device, record_tape=False)
         out.assign(solution.reshape(out.shape))
         return steps, residuals, goals

@@ -68,9 +68,10 @@ def root(
     again, so `inputs` must have all that it reads and that may change. A graph calls it at each
     launch, unless it is `capturable`.
 
-    `x` is a root if its residual is at most max(tol |the first residual|, atol); both are by
-    default the square root of the type's precision. `method`, `linear_tol`, `maxiter` and `M` are
-    for the linear solves of the derivative. In a capture the result is None.
+    `x` is a root if it has covered all but `tol` of the way from the guess, or its residual is at
+    most `atol`. `tol` is by default the square root of the type's precision, and `atol` what a
+    relative change of `tol` in `x` does to the residual. `method`, `linear_tol`, `maxiter` and `M`
+    are for the linear solves of the derivative. In a capture the result is None.
     """
     if not callable(residual) or not callable(iterate) or not isinstance(inputs, (list, tuple)):
         raise ArgumentTypeError("root() needs two functions, an array, and a list of arrays")

@@ -22,8 +22,6 @@ from adjit.optim._operators import (
 from adjit.optim._repeated import positive_count
 from adjit.sparse._matrix import count_of, handle_of
 
-_USUAL_TOLERANCES = {2: 1e-3, 4: 1e-6, 8: 1e-12}  # by the size of a scalar
-
 
 def _layout(A: LinearOperator, b: array, x: array) -> dict[str, Any]:
     return {
@@ -63,10 +61,8 @@ class LinearSolverState:
                 "give `use_graph`, or its older name `use_cuda_graph`, not both"
             )
         self._operands = aslinearoperator(A), b, x, None if M is None else aslinearoperator(M)
-        either = next((given for given in (tol, atol) if given is not None), None)
-        either = _USUAL_TOLERANCES.get(b.dtype._numpy_.itemsize) if either is None else either
-        self._tol = _native.tolerance(either, "tol")
-        self._atol = _native.tolerance(either if atol is None else atol, "atol")
+        self._atol = _native.tolerance(atol, "atol")
+        self._tol = _native.tolerance(tol, "tol")
         self._maxiter = _native.iteration_limit(maxiter)
         self._callback = callback
         self._check_every = count_of(check_every, "check_every")
@@ -276,8 +272,8 @@ def cg(
     """Solve A x = b by conjugate gradients from the guess `x`, for a positive definite `A`.
 
     It stops once |b - A x| <= max(tol |b|, atol), or after `maxiter` iterations, by default one for
-    each unknown. Either tolerance stands for a missing other. `M` is near the inverse of `A`. Every
-    `restart` iterations it starts again from the true residual, and then stops only there.
+    each unknown. `atol` is by default 0. `M` is near the inverse of `A`. Every `restart` iterations
+    it starts again from the true residual, and then stops only there.
 
     It gives a SolveResult, and `callback` gets those three numbers every `check_every` iterations.
     With `check_every=0` nothing waits for the device: both get arrays instead, with the norms
