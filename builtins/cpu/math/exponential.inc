@@ -67,47 +67,43 @@ AJ_MATH v$T aj_sinh_$T(v$T a)
     return aj_times_sign_$T(size < 1 ? small : half - ($T)0.25 / half, (v$U)a);
 }
 
-//@ aj_tanh_saturation_$T for f32 f64
-/* Twice this is the most whose exp stays well inside the range. */
-#define aj_tanh_saturation_$T (($T)($N == 32 ? 44 : 354.5))
+//@ aj_tanh_headroom_$T for f32 f64
+/* Powers of two are made this much larger, so that they stay normal until the slope is zero. */
+#define aj_tanh_headroom_$T ($N == 32 ? 32 : 64)
 
-//@ aj_tanh_growth_$T for f32 f64
-/* exp(2 |a|) - 1. The compiler shares it between a tanh and its slope. */
-AJ_INLINE v$T aj_tanh_growth_$T(v$T a)
+//@ aj_tanh_decay_$T for f32 f64
+/* Gives e with exp(-2 |a|) = (1 + e) power / 2^headroom. A tanh and its slope share it. */
+AJ_INLINE v$T aj_tanh_decay_$T(v$T a, v$T *power)
 {
+    const $T saturation = $N == 32 ? 54 : 375;
     v$T size = aj_abs_$T(a);
-    size = size > aj_tanh_saturation_$T ? aj_tanh_saturation_$T : size;
+    size = size > saturation ? saturation : size;
 
     /* One part of log(2) is enough: its error is less than what the last bit of a does. */
-    const $T biased_rounder = aj_rounder_$T + aj_bias_$T;
-    v$T rounded = aj_mad_$T(size, ($T)2.8853900817779268, biased_rounder);
-    v$T r = aj_mad_$T(rounded - biased_rounder, ($T)-0.6931471805599453, size + size);
-    v$T power = (v$T)((v$U)rounded << aj_fraction_bits_$T);
-    return aj_mad_$T(aj_expm1_reduced_$T(r), power, power - 1);
+    const $T biased_rounder = aj_rounder_$T + aj_bias_$T + aj_tanh_headroom_$T;
+    v$T rounded = aj_mad_$T(size, ($T)-2.8853900817779268, biased_rounder);
+    v$T r = aj_mad_$T(rounded - biased_rounder, ($T)-0.6931471805599453, -(size + size));
+    *power = (v$T)((v$U)rounded << aj_fraction_bits_$T);
+    return aj_expm1_reduced_$T(r);
 }
 
 //@ aj_tanh_$T for f32 f64
 AJ_MATH v$T aj_tanh_$T(v$T a)
 {
-    v$T t = aj_tanh_growth_$T(a);
-    return aj_times_sign_$T(t / (t + 2), (v$U)a);
-}
-
-//@ aj_far_sech2_$T for f32 f64
-AJ_COLD v$T aj_far_sech2_$T(v$T a)
-{
-    v$T root = 2 * aj_exp_$T(-aj_abs_$T(a));
-    return root * root;
+    const $T one = $N == 32 ? 0x1p32 : 0x1p64;
+    v$T power;
+    v$T e = aj_tanh_decay_$T(a, &power);
+    v$T fall = aj_mad_$T(-e, power, one - power);
+    return aj_times_sign_$T(fall / (2 * one - fall), (v$U)a);
 }
 
 //@ aj_sech2_$T for f32 f64
-/* (1 + tanh) (1 - tanh), in which nothing cancels. */
 AJ_MATH v$T aj_sech2_$T(v$T a)
 {
-    v$T t = aj_tanh_growth_$T(a);
-    v$T rise = t / (t + 2);
-    v$T slope = (rise + rise + 2) / (t + 2);
-
-    v$I far = aj_abs_$T(a) > aj_tanh_saturation_$T;
-    return AJ_USUALLY(!aj_any_$I(far)) ? slope : far ? aj_far_sech2_$T(a) : slope;
+    const $T one = $N == 32 ? 0x1p32 : 0x1p64;
+    v$T power;
+    v$T e = aj_tanh_decay_$T(a, &power);
+    v$T fall = aj_mad_$T(-e, power, one - power);
+    v$T sum = 2 * one - fall;
+    return aj_mad_$T(e, power, power) * (4 * one) / (sum * sum);
 }
