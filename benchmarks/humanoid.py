@@ -23,6 +23,7 @@ STEPS = 10  # in each timing
 TAPED_STEPS = 100
 FEW_WORLDS = 16
 MANY_WORLDS = 256
+STARTS = {"import and first step, empty caches": False, "the same in a graph": True}
 
 
 class Worlds:
@@ -99,11 +100,15 @@ def time_c_engine(count: int, settings: Settings) -> Cell:
     return Cell(per_thousand(measure(work, lambda: None, settings.seconds), count), True)
 
 
-def time_first_step(device: str) -> Cell:
+def time_first_step(device: str, in_graph: bool) -> Cell:
     start = time.perf_counter()
     worlds = Worlds(FEW_WORLDS, device)
-    worlds.mjw.step(worlds.m, worlds.d)
-    worlds.wp.synchronize()
+    if in_graph:
+        worlds.capture()
+        worlds.advance(1)
+    else:
+        worlds.mjw.step(worlds.m, worlds.d)
+        worlds.wp.synchronize()
     return Cell(Figure(time.perf_counter() - start, 0), worlds.is_right(1))
 
 
@@ -155,9 +160,13 @@ def section(settings: Settings) -> list[Table]:
     starts: dict[str, Column] = {}
     for peer in settings.kernel_peers:
         with tempfile.TemporaryDirectory() as folder:
-            caches = {variable: f"{folder}/{variable}" for variable in CACHE_VARIABLES}
-            first = run_as(peer, "humanoid.time_first_step", settings.device, **caches)
-            starts[peer.title] = {"import and first step, empty caches": first or Cell()}
+            starts[peer.title] = {}
+            for row, in_graph in STARTS.items():
+                caches = {name: f"{folder}/{name}-{in_graph}" for name in CACHE_VARIABLES}
+                first = run_as(
+                    peer, "humanoid.time_first_step", settings.device, in_graph, **caches
+                )
+                starts[peer.title][row] = first or Cell()
             steps[peer.title] = {
                 row: run_as(peer, "humanoid.time_steps", count, settings, **caches, **variables)
                 or Cell()
