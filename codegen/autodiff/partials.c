@@ -207,6 +207,22 @@ ir_value partial_apply(ir_func *fn, ir_op op, unsigned operand,
     return partial_times(fn, op, operand, inputs, seed, ZERO_SEED_WINS);
 }
 
+bool partial_split(ir_func *fn, ir_op op, unsigned operand, const ir_value inputs[PARTIAL_INPUTS],
+                   ir_value seed, ir_value *factor, ir_value *weight)
+{
+    reader in = {fn, partial_text(op, operand), ir_type_of(fn, seed), inputs};
+    if (in.at[strcspn(in.at, "|;")] != '|')
+        return false;
+    ir_value first = read_sum(&in);
+    accept(&in, '|');
+    ir_value second = read_sum(&in);
+    if (ir_is_constant(fn, second))
+        return false;
+    *factor = first;
+    *weight = scale(fn, seed, second, seed, 0);
+    return true;
+}
+
 ir_value partial_push(ir_func *fn, ir_op op, unsigned operand,
                       const ir_value inputs[PARTIAL_INPUTS], ir_value tangent)
 {

@@ -14,6 +14,12 @@ static inline ir_op differentiated_as(ir_op op)
     return op == IR_REJOIN ? IR_ADD : op;
 }
 
+/* Whether it multiplies a value by itself. The two equal terms of its derivative become one. */
+static inline bool is_square(const ir_inst *inst)
+{
+    return (inst->op == IR_MUL || inst->op == IR_FMA) && inst->arg[0] == inst->arg[1];
+}
+
 /* False if the derivative by that operand is zero everywhere. */
 bool partial_exists(ir_op op, unsigned operand);
 
@@ -41,7 +47,12 @@ ir_value partial_times(ir_func *fn, ir_op op, unsigned operand,
 ir_value partial_apply(ir_func *fn, ir_op op, unsigned operand,
                        const ir_value inputs[PARTIAL_INPUTS], ir_value seed);
 
-/* The same for a tangent. A value that is dropped takes its tangent with it, so a zero need only
- * hide the infinities that a finite result can come with. */
+/* For a derivative `x | y`, emits x as `factor` and the cotangent `seed` times y as `weight`. False
+ * for any other, and where y is a constant. */
+bool partial_split(ir_func *fn, ir_op op, unsigned operand, const ir_value inputs[PARTIAL_INPUTS],
+                   ir_value seed, ir_value *factor, ir_value *weight);
+
+/* Emits `tangent` times that derivative. A value that is dropped takes its tangent with it, so a
+ * zero need only hide the infinities that a finite result can come with. */
 ir_value partial_push(ir_func *fn, ir_op op, unsigned operand,
                       const ir_value inputs[PARTIAL_INPUTS], ir_value tangent);

@@ -4,6 +4,7 @@
 #include "codegen/autodiff/adjoint_roots.h"
 #include "codegen/autodiff/contests.h"
 #include "codegen/autodiff/extrema.h"
+#include "codegen/autodiff/factored.h"
 #include "codegen/autodiff/journal.h"
 #include "codegen/autodiff/partials.h"
 #include "codegen/autodiff/refusals.h"
@@ -55,21 +56,23 @@ void begin_cotangents(reverser *rv, ir_value first, ir_value last)
 
 /* ------------------------------------------------------------------------------- instructions */
 
-static void reverse_arithmetic(reverser *rv, ir_value v, const ir_inst *mapped)
+static void reverse_arithmetic(reverser *rv, factored_list *waiting, ir_value v,
+                               const ir_inst *mapped)
 {
+    if (!rv->cotangent[v])
+        return;
     const ir_inst *inst = ir_at(rv->r.from, v);
     ir_op op = differentiated_as(inst->op);
     ir_value inputs[] = {mapped->arg[0], mapped->arg[1], mapped->arg[2], rv->r.map[v]};
 
-    /* The two equal terms of a square become one. */
-    bool squares = (op == IR_MUL || op == IR_FMA) && inst->arg[0] == inst->arg[1] &&
-                   is_active(rv->activity, inst->arg[0]);
+    bool squares = is_square(inst) && is_active(rv->activity, inst->arg[0]);
     if (squares)
         inputs[0] = ir_binary(rv->r.to, IR_ADD, inputs[0], inputs[0]);
 
     ir_value seed = get_cotangent(rv, v);
     for (unsigned i = squares ? 1 : 0; i < ir_operand_count(op); i++) {
-        if (is_active(rv->activity, inst->arg[i]) && partial_exists(op, i))
+        if (is_active(rv->activity, inst->arg[i]) && partial_exists(op, i) &&
+            !defer_factored(rv, waiting, v, i, seed))
             add_cotangent(rv, inst->arg[i], partial_apply(rv->r.to, op, i, inputs, seed));
     }
 }
@@ -142,7 +145,7 @@ static void reverse_param(reverser *rv, ir_value v)
     ir_write(fn, IR_ACCUMULATE, cell, 0, ir_cast(fn, IR_F64, get_cotangent(rv, v)));
 }
 
-static void reverse_instruction(reverser *rv, ir_value v)
+static void reverse_instruction(reverser *rv, factored_list *waiting, ir_value v)
 {
     ir_func *fn = rv->r.to;
     ir_inst mapped = rewrite_operands(&rv->r, v);
@@ -153,7 +156,7 @@ static void reverse_instruction(reverser *rv, ir_value v)
     }
 
     if (ir_is_arithmetic(differentiated_as(mapped.op)))
-        reverse_arithmetic(rv, v, &mapped);
+        reverse_arithmetic(rv, waiting, v, &mapped);
     else if (ir_is_access(mapped.op))
         reverse_access(rv, v, &mapped);
     else if (mapped.op == IR_LOCAL_LOAD || mapped.op == IR_LOCAL_STORE)
@@ -282,8 +285,10 @@ static void reverse_region(reverser *rv, ir_value opener)
 
 void sweep_block(reverser *rv, ir_value first, ir_value last)
 {
+    factored_list waiting = {0};
     for (ir_value v = last - 1; v >= first; v--) {
         const ir_inst *inst = ir_at(rv->r.from, v);
+        sweep_factored(rv, &waiting, v);
         bool ends_region = inst->op == IR_END || inst->op == IR_PHI || inst->op == IR_RESULT;
         if (ends_region)
             v = inst->link;
@@ -294,8 +299,9 @@ void sweep_block(reverser *rv, ir_value first, ir_value last)
         if (!ends_region && has_undo)
             journal_undo(rv, v);
         if (!ends_region && has_adjoint)
-            reverse_instruction(rv, v);
+            reverse_instruction(rv, &waiting, v);
     }
+    sweep_factored(rv, &waiting, 0);
 }
 
 /* The region whose adjoint passes a cotangent to this operand. A carry's first value counts as
@@ -330,6 +336,7 @@ ir_func *reverse_function(arena *memory, const activity *a, const codegen_target
             rv.used_elsewhere[user->arg[i]] |=
                 region_of_use(fn, user, i) != ir_at(fn, user->arg[i])->region;
     }
+    plan_factoring(&rv);
 
     keep_adjoint_needs(&rv.live, a, 1, fn->insts.count);
     replay_block(&rv, 1, fn->insts.count);

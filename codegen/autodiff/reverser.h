@@ -23,6 +23,7 @@ typedef struct {
      * local is a local. */
     bool *used_elsewhere;
     ir_value *cotangent;
+    struct factoring *factoring; /* each value: see factored.h */
 
     ir_value *trips;                  /* each loop: how many trips its latest replay took */
     snapshot **snapshots;             /* each region */

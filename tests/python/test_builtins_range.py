@@ -109,6 +109,57 @@ def test_functions_across_the_range(device, width):
             assert np.all(np.abs(slopes / rows[:, 2] - 1) <= tolerance), code
 
 
+# The cotangent of a divisor or the like is out of range in each, though the gradient is not.
+DIVISORS = {
+    "1 / (1 + exp(x[0]))": (lambda a: -mpmath.exp(a) / (1 + mpmath.exp(a)) ** 2, [55, 80, -55]),
+    "1 / (x[0] * x[0])": (lambda a: -2 / a**3, [1e-12, 1e12]),
+    "x[0] / (x[0] * x[0] * x[0])": (lambda a: -2 / a**3, [2e-10, 1e12]),
+    "1 / (x[0] * 1e-30)": (lambda a: -1e30 / a**2, [1]),
+    "1 / cosh(x[0]) ** 2": (lambda a: -2 * mpmath.tanh(a) / mpmath.cosh(a) ** 2, [30]),
+    "1 / (1 + 1 / (1 + exp(x[0])))": (lambda a: mpmath.exp(a) / (2 + mpmath.exp(a)) ** 2, [55]),
+    "1 / max(x[0] * x[0], 1e-30)": (lambda a: -2 / a**3, [1e-12, 1e12]),
+    "pow(x[0] * x[0], -1.5)": (lambda a: -3 / a**4, [1e-9, 1e9]),
+    "atan(exp(x[0]))": (lambda a: mpmath.sech(a) / 2, [55]),
+    "atan2(1, exp(x[0]))": (lambda a: -mpmath.sech(a) / 2, [55]),
+    "let s = x[0] * x[0]; 1 / s + 1 / (s * sqrt(s))": (lambda a: -2 / a**3 - 3 / a**4, [1e-9]),
+    "let s = x[0] * x[0]; var y = s; if s > 0 { y = 1 / s }; y": (lambda a: -2 / a**3, [1e-12]),
+    "var y = T(0); var k = x[0]; while y == 0 { y = 1 / (k * k); k *= 2 }; y": (
+        lambda a: -2 / a**3,
+        [1e-12, 1e12],
+    ),
+}
+
+
+@pytest.mark.parametrize("code", DIVISORS)
+def test_a_divisor_whose_cotangent_is_out_of_range(device, code):
+    slope, points = DIVISORS[code]
+    expected = [float(slope(mpmath.mpf(a))) for a in points]
+    np.testing.assert_allclose(Formula(code, 1).gradients(points)[:, 0], expected, 1e-5)
+
+
+COULOMB = [
+    "let d = length(x); (x / (d * d * d))[0]",
+    "let s = dot(x, x); (x * (1 / (s * sqrt(s))))[0]",
+    "x[0] * pow(dot(x, x), -1.5)",
+    "let s = dot(x, x); var f = x; if s > 0 { f = x / (s * sqrt(s)) }; f[0]",
+]
+
+
+@pytest.mark.parametrize(("width", "scale"), [("float32", 1e-10), ("float64", 1e-90)])
+@pytest.mark.parametrize("code", COULOMB)
+def test_an_inverse_square_force_at_any_distance(device, code, width, scale):
+    formula = Formula(code, 3, width)
+    direction = np.array([2, 3, 6]) / 7
+    for distance in (scale, 1, 1 / scale):
+        expected = (np.eye(3)[0] - 3 * direction[0] * direction) / distance**3
+        np.testing.assert_allclose(formula.gradients(distance * direction)[0], expected, 1e-5)
+
+
+def test_a_zero_within_a_divisor_hides_an_infinite_partial(device):
+    assert not Formula("1 / (1 + x[0] * sqrt(x[1]))", 2).gradients([0, 0]).any()
+    assert not Formula("1 / where(x[0] > 0, x[0] * log(x[0]), 2)", 1).gradients([0]).any()
+
+
 SATURATED = ["1 / (1 + exp(-x[0]))", "atan(exp(-x[0]))", "tanh(exp(-x[0]))", "exp(-exp(-x[0]))"]
 
 
