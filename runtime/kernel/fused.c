@@ -10,7 +10,7 @@ enum {
     LEAST_GPU_THREADS = 1 << 20,
 
     /* More streams than this defeat a CPU's prefetching, and fill a GPU's registers. */
-    MOST_CPU_ARRAYS = 9,
+    MOST_CPU_ARRAYS = 7,
     MOST_GPU_ARRAYS = 24,
 
     WORDS_PER_MEMBER = 1 + FUSED_MOST_ROOTS / sizeof(uint64_t)
