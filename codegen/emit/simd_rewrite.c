@@ -1,9 +1,9 @@
 /* Reshapes a function to suit vectors.
  *
- * Leaves: a[i, 2] on a contiguous array as an offset from a[i, 0], so that a row's accesses form
- *         one group; a load, add and store of one part of an element as a SIMD_OWNED
- *         accumulation, which needs half the shuffles; loads hoisted from loops; and, without mask
- *         registers, no blend where clearing a factor will do. */
+ * Leaves: a[i, 2] on a contiguous array as an offset from a[i, 0], and a[i, 4 * j + 2] as one from
+ *         a[i, 4 * j], so that a row's accesses form one group; a load, add and store of one part
+ *         of an element as a SIMD_OWNED accumulation, which needs half the shuffles; loads hoisted
+ *         from loops; and, without mask registers, no blend where clearing a factor will do. */
 #include "codegen/emit/simd_internal.h"
 #include "codegen/ir/rewrite.h"
 #include "codegen/passes/passes.h"
@@ -17,6 +17,18 @@ typedef struct {
     const uint32_t *uses;
 } reshaper;
 
+/* Of an index `k * i + constant`, with the constant from 0 to k - 1: `k * i`. Otherwise 0. */
+static ir_value start_of_run(const ir_func *fn, const ir_inst *index)
+{
+    if (index->op != IR_ADD || ir_at(fn, index->arg[0])->op != IR_MUL)
+        return 0;
+    const ir_inst *place = ir_at(fn, index->arg[1]);
+    const ir_inst *length = ir_at(fn, ir_at(fn, index->arg[0])->arg[1]);
+    bool are_constants = place->op == IR_CONSTANT && length->op == IR_CONSTANT;
+    bool is_inside = length->bits <= MAX_ROW_OFFSET && place->bits < length->bits;
+    return are_constants && is_inside ? index->arg[0] : 0;
+}
+
 /* The access with new operands. */
 static ir_inst from_row_start(reshaper *s, ir_value v)
 {
@@ -24,10 +36,13 @@ static ir_inst from_row_start(reshaper *s, ir_value v)
     ir_inst element = *ir_at(s->r.to, access.arg[0]);
     const ir_root *root = &s->r.to->roots.items[access.root];
     ir_inst index = *ir_at(s->r.to, element.arg[root->ndim - 1]);
+    ir_value start = start_of_run(s->r.to, &index);
+    if (start)
+        index = *ir_at(s->r.to, index.arg[1]);
     if (root->ndim < 2 || !root->facts.contiguous || index.op != IR_CONSTANT ||
         index.bits > MAX_ROW_OFFSET / root->element_size)
         return access;
-    element.arg[root->ndim - 1] = ir_int(s->r.to, index.type, 0);
+    element.arg[root->ndim - 1] = start ? start : ir_int(s->r.to, index.type, 0);
     access.arg[0] = ir_element(s->r.to, access.root, element.arg, element.arg[IR_BYTE_OFFSET]);
     access.bits += index.bits * root->element_size;
     return access;

@@ -14,6 +14,8 @@ enum {
     MOST_BYTES = 1 << 30,
     MOST_LEAVES = 16,
     GPU_LANES = 32,
+    SHORTEST_RUN_BYTES = 16,
+    LONGEST_RUN_BYTES = 64,
 
     /* Rows are an odd multiple of this many elements, to spread them over a cache's sets. */
     ROW_UNIT = 16
@@ -101,6 +103,29 @@ static ir_value rotate(ir_func *fn, ir_inst element, int32_t copy)
     return ir_element(fn, copy, indices, element.arg[IR_BYTE_OFFSET]);
 }
 
+/* How many cells of a row each thread of a copy moves. The CPU takes neighbouring ones in one
+ * access, and transposes them in registers. */
+static uint32_t cells_in_run(planner *p, const ir_root *info, int32_t root)
+{
+    if (is_for_gpu(p) || !info->facts.contiguous || info->element->leaf_count != 1)
+        return 1;
+    for (uint32_t bytes = LONGEST_RUN_BYTES; bytes >= SHORTEST_RUN_BYTES; bytes /= 2) {
+        uint32_t cells = bytes / info->element_size;
+        if (cells <= MOST_LEAVES && size_is_multiple(p, extent_of(p, root, info->ndim - 1), cells))
+            return cells;
+    }
+    return 1;
+}
+
+static void copy_element(ir_func *fn, const type *element, ir_value to, ir_value from)
+{
+    for (uint32_t i = 0; i < element->leaf_count; i++) {
+        type_leaf leaf = element->leaves[i];
+        ir_type bits = leaf.scalar == IR_BOOL ? IR_U8 : leaf.scalar;
+        ir_write(fn, IR_STORE, to, leaf.offset, ir_load(fn, bits, from, leaf.offset));
+    }
+}
+
 /* A few blocks at a time, so that the lines that they are in stay cached. */
 static plan_step copy_step(const interleaver *s, int32_t root, int32_t copy, bool fills)
 {
@@ -118,15 +143,17 @@ static plan_step copy_step(const interleaver *s, int32_t root, int32_t copy, boo
         indices[axis] = ir_tid(fn, axis);
     }
     step.dim[info->ndim] = size_constant(p, lanes);
+    uint32_t last = info->ndim - 1;
+    uint32_t run = cells_in_run(p, info, root);
+    step.dim[last] = size_scale(p, step.dim[last], 1.0 / run);
+    ir_value start = ir_binary(fn, IR_MUL, indices[last], ir_int(fn, IR_I32, run));
 
     ir_if(fn, ir_binary(fn, IR_LT, indices[0], size_in(p, fn, s->step->dim[0])));
-    ir_value original = ir_element(fn, root, indices, 0);
-    ir_value staged = rotate(fn, *ir_at(fn, original), copy);
-    for (uint32_t i = 0; i < info->element->leaf_count; i++) {
-        type_leaf leaf = info->element->leaves[i];
-        ir_type bits = leaf.scalar == IR_BOOL ? IR_U8 : leaf.scalar;
-        ir_value value = ir_load(fn, bits, fills ? original : staged, leaf.offset);
-        ir_write(fn, IR_STORE, fills ? staged : original, leaf.offset, value);
+    for (uint32_t cell = 0; cell < run; cell++) {
+        indices[last] = ir_binary(fn, IR_ADD, start, ir_int(fn, IR_I32, cell));
+        ir_value original = ir_element(fn, root, indices, 0);
+        ir_value staged = rotate(fn, *ir_at(fn, original), copy);
+        copy_element(fn, info->element, fills ? staged : original, fills ? original : staged);
     }
     ir_end(fn);
     return step;

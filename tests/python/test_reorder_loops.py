@@ -123,6 +123,7 @@ CASES = {
     "normalise": (normalise, 9, [(9, 43), (43,)], (9, 43)),
     "substitute": (substitute, 6, [(6, 20, 20), (6, 20)], (6, 20)),
     "substitute in many": (substitute, 19, [(19, 6, 6), (19, 6)], (21, 6)),
+    "substitute in runs": (substitute, 19, [(19, 12, 12), (19, 12)], (21, 16)),
     "running sum": (running_sum, 9, [(9, 40)], (9, 40)),
 }
 
