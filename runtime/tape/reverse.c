@@ -352,7 +352,7 @@ static bool retains(const entry *step, uint32_t index)
 {
     const operand *used = &step->operands[index];
     if (!used->differentiated || !used->written || !used->use->array->retain_grad ||
-        !used->use->own)
+        !used->use->own || used->use->source_gradient)
         return false;
     for (uint32_t i = 0; i < index; i++) {
         if (step->operands[i].use == used->use && step->operands[i].written)
