@@ -1,5 +1,6 @@
 /* Recording an op. Transfers are here; launches and custom ops have files of their own. */
 #include "runtime/tape/budget/budget.h"
+#include "runtime/tape/cut_writes.h"
 #include "runtime/tape/pattern.h"
 #include "runtime/tape/tape.h"
 
@@ -69,8 +70,10 @@ static aj_status record_write(recording *work, const op *write)
 aj_status tape_record(aj_tape *tape, const op *work)
 {
     recording *into = tape->work;
-    if (work->kind == OP_LAUNCH)
+    if (work->kind == OP_LAUNCH) {
+        TRY(cut_writes_note(tape, work));
         return record_launch(tape, work->as.launch);
+    }
     for (uint32_t i = 0; i < work->count; i++) {
         if (op_reads(work, i))
             TRY(admit_untracked(into, work->arrays[i]));

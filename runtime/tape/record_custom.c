@@ -1,6 +1,7 @@
 /* Recording custom ops, whose derivative is their own. */
 #include "runtime/memory/stamp.h"
 #include "runtime/tape/budget/budget.h"
+#include "runtime/tape/cut_writes.h"
 #include "runtime/tape/mapped.h"
 #include "runtime/tape/tape.h"
 #include "support/log.h"
@@ -161,5 +162,11 @@ aj_status tape_record_after(aj_tape *tape, const op *work)
         stamp_clear(work->arrays[i]);
         TRY(forgive_mapped_writes(into, work->arrays[i]));
     }
-    return record_custom(into, work);
+    TRY(record_custom(into, work));
+    for (uint32_t i = 0; i < work->count; i++) {
+        if (cut_writes_include(into, work->arrays[i]))
+            use_activate(into, use_find(into, work->arrays[i]));
+    }
+    cut_writes_clear(into);
+    return AJ_OK;
 }

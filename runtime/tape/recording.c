@@ -8,6 +8,7 @@
 #include "runtime/op/elements.h"
 #include "runtime/op/modes.h"
 #include "runtime/tape/budget/budget.h"
+#include "runtime/tape/cut_writes.h"
 #include "runtime/tape/logs.h"
 #include "runtime/tape/mapped.h"
 #include "runtime/tape/pattern.h"
@@ -74,6 +75,7 @@ void recording_free(recording *work)
         pool_free(pool);
     }
     free_uses(work);
+    cut_writes_clear(work);
     aj_graph_release(work->graph);
     mem_free(work->refusal);
     mem_free(work);
@@ -243,7 +245,7 @@ static bool has_layout(interval *found, void *array)
     return arrays_equal(((use *)found)->array, array);
 }
 
-static void activate(recording *work, use *seen)
+void use_activate(recording *work, use *seen)
 {
     interval *where = &seen->by_address;
     if (!seen->written && where->low < where->high &&
@@ -266,7 +268,7 @@ aj_status tape_add_source(aj_tape *tape, aj_array *source, aj_array *gradient)
     if (!seen->source_gradient)
         seen->source_gradient = aj_array_retain(gradient);
     seen->differentiated = true;
-    activate(tape->work, seen);
+    use_activate(tape->work, seen);
     return AJ_OK;
 }
 
@@ -318,7 +320,7 @@ entry *entry_add_outside(recording *work, op_kind kind, use *seen)
         return NULL;
     step->operands[0] = (operand){seen, .differentiated = true, .written = true};
     seen->differentiated = true;
-    activate(work, seen);
+    use_activate(work, seen);
     append(work, step);
     return step;
 }
@@ -449,7 +451,7 @@ aj_status entry_close(recording *work, entry *step)
         used->use->buffer->last_entry = step;
         used->use->buffer->in_callers_step |= op_is_custom(&step->op) && !step->op.as.custom->run;
         if (used->differentiated && used->written)
-            activate(work, used->use);
+            use_activate(work, used->use);
     }
     if (work->history)
         TRY(budget_close(work, step));

@@ -142,7 +142,8 @@ typedef struct recording {
     entry *last;
     uint64_t launches;
     bool has_untracked;
-    bool has_disabled; /* some launch had enable_backward off */
+    bool has_disabled;       /* some launch had enable_backward off */
+    interval_set cut_writes; /* see cut_writes.h */
 
     use *uses;
     interval_set handles;
@@ -206,6 +207,9 @@ use *use_find(const recording *work, const aj_array *array);
 
 /* Finds or adds the use, and lists it if the array has a gradient. */
 aj_status use_get(recording *work, aj_array *array, use **out);
+
+/* Counts the array as written by a differentiated entry, so that its gradient is a seed. */
+void use_activate(recording *work, use *seen);
 
 /* For a use whose array is about to lose its memory and gradient. */
 void use_retire(recording *work, use *seen);
