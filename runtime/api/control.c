@@ -178,6 +178,8 @@ static aj_status run(const op *work)
         recorder_resume(tape);
         return status;
     }
+    TRY(capture_inherit_gradients(state->bodies[0]));
+    TRY(capture_inherit_gradients(state->bodies[1]));
     if (work->kind == OP_GRAPH)
         return graph_plan_control(work->kind, NULL, state->bodies);
     return tangent_current() ? plan_with_tangents(work)

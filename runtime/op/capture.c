@@ -40,7 +40,7 @@ static void release_items(aj_graph *graph)
         watch_release(on);
     for (watch *on; (on = take_item(&graph->relied_on));)
         watch_leave(on);
-    while (take_item(&graph->writes))
+    while (take_item(&graph->writes) || take_item(&graph->gradients))
         continue;
     for (aj_array *array; (array = take_item(&graph->arrays));)
         aj_array_release(array);
@@ -146,7 +146,7 @@ static graph_link *add_link(link_list *list, void *item, uintptr_t low, uintptr_
     graph_link *link = mem_alloc(sizeof *link);
     if (!link)
         return NULL;
-    *link = (graph_link){{.low = low, .high = high}, list->first, item, false};
+    *link = (graph_link){{.low = low, .high = high}, list->first, item, false, false};
     list->first = link;
     intervals_insert(&list->index, &link->interval);
     return link;
@@ -318,4 +318,24 @@ static bool forget_seed(interval *found, void *array)
 void capture_forget_seeds(const aj_array *array)
 {
     find_write(array, forget_seed, (void *)array);
+}
+
+aj_status capture_note_gradient(aj_array *gradient, bool clears)
+{
+    if (!capture_current())
+        return AJ_OK;
+    link_list *gradients = &thread_modes.graph->gradients;
+    bool added = false;
+    TRY(capture_keep(gradient));
+    TRY(add_handle(gradients, gradient, &added));
+    if (added)
+        gradients->first->is_cleared = clears && !capture_writes(gradient);
+    return AJ_OK;
+}
+
+aj_status capture_inherit_gradients(const aj_graph *child)
+{
+    for (const graph_link *link = child ? child->gradients.first : NULL; link; link = link->next)
+        TRY(capture_note_gradient(link->item, link->is_cleared));
+    return AJ_OK;
 }

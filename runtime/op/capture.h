@@ -34,7 +34,8 @@ typedef struct graph_link {
     interval interval; /* first, so that an interval is its link; of the handle, or of a write */
     struct graph_link *next;
     void *item;
-    bool is_seed;
+    bool is_seed;    /* of a write */
+    bool is_cleared; /* of a gradient: backward zeroes what it holds when the graph starts */
 } graph_link;
 
 typedef struct {
@@ -60,6 +61,7 @@ struct aj_graph {
     link_list customs;
     link_list children;  /* graphs that its steps run */
     link_list writes;    /* arrays, one for each layout */
+    link_list gradients; /* of its backward passes */
     link_list renewed;   /* watches */
     link_list relied_on; /* watches */
     dependency_set objects;
@@ -106,6 +108,12 @@ aj_status capture_check_readable(const aj_array *array);
 aj_status capture_visit_seeds(const aj_array *array,
                               aj_status (*each)(aj_array *written, void *context), void *context);
 void capture_forget_seeds(const aj_array *array);
+
+/* A gradient that a backward pass is about to write, and which it first `clears` or not. */
+aj_status capture_note_gradient(aj_array *gradient, bool clears);
+
+/* The same for all those of a graph that is about to become a step. `child` may be NULL. */
+aj_status capture_inherit_gradients(const aj_graph *child);
 
 struct watch;
 

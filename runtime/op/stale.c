@@ -264,6 +264,33 @@ aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale, const v
     return AJ_OK;
 }
 
+aj_status stale_find_seed(const aj_array *gradient, bool *found)
+{
+    buffer *memory = gradient->buffer;
+    bool is_known = false;
+    bool is_written = false;
+    bool is_edited = false; /* through a map */
+    *found = false;
+    if (memory->left_by_graph && !memory->ever_mapped)
+        return AJ_OK;
+    for (const stale_part *part = find_parts(gradient); part; part = part->next_found) {
+        is_known |= layout_covers(&part->where, &gradient->layout);
+        is_written |= part->state == PART_SEEDED || part->has_seed;
+        is_written |= part->state == PART_ZEROED && part->is_mapped;
+        bool is_unchanged = true;
+        aj_array values = array_at(memory, part->type, &part->where);
+        if (part->state == PART_LEFT && part->copy)
+            TRY(elements_equal(part->copy, &values, &is_unchanged));
+        is_edited |= !is_unchanged;
+    }
+    is_written |= !is_known && (memory->ever_seeded || memory->ever_mapped);
+    bool is_zero = true;
+    if (is_edited || (is_written && !memory->left_by_graph))
+        TRY(elements_are_zero(gradient, &is_zero));
+    *found = !is_zero;
+    return AJ_OK;
+}
+
 typedef struct {
     stale_filter accept;
     const void *context;

@@ -33,8 +33,17 @@ static inline aj_status stale_note_write(const aj_array *array, write_kind kind)
     buffer *memory = array->buffer;
     if (kind == WRITE_OF_VALUES)
         atomic_store_explicit(&memory->ever_seeded, true, memory_order_relaxed);
+    if (kind != WRITE_BY_BACKWARD)
+        atomic_store_explicit(&memory->left_by_graph, false, memory_order_relaxed);
     bool has_parts = memory->forget[NOTES_OF_STALE_PARTS];
     return has_parts && kind != WRITE_BY_BACKWARD ? stale_note_over_parts(array, kind) : AJ_OK;
+}
+
+/* After a graph whose backward pass wrote the gradient. Its writes then count as nobody's seed
+ * for stale_find_seed(), until the next write. */
+static inline void stale_note_graph(const aj_array *gradient)
+{
+    atomic_store_explicit(&gradient->buffer->left_by_graph, true, memory_order_relaxed);
 }
 
 /* The rest is for the one thread that runs a backward pass over the gradient. */
@@ -52,6 +61,10 @@ typedef bool (*stale_filter)(const stale_origin *origin, const void *context);
 
 aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale, const void *context,
                         gradient_contents *found);
+
+/* Whether the caller has written to the gradient since the last backward, and it is not zero. */
+aj_status stale_find_seed(const aj_array *gradient, bool *found);
+
 bool stale_has_part(const aj_array *gradient, stale_filter accept, const void *context);
 aj_status stale_clear(const aj_array *gradient, stale_filter is_stale, const void *context);
 

@@ -325,6 +325,7 @@ static aj_status set_seed(const use *member, const aj_array *value)
 
 aj_status plan_start(gradient_plan *plan, aj_tape *tape)
 {
+    TRY(stale_gradients_capture(plan, tape));
     for (size_t i = 0; i < plan->count; i++) {
         TRY(capture_keep(plan->members[i]->gradient));
         if (plan->members[i]->own)

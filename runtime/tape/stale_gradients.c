@@ -10,7 +10,7 @@ static bool holds_seed(const use *member)
 
 static bool takes_only_given_seeds(const aj_tape *tape)
 {
-    return !tape->by_hand && (tape->backward_captured || capture_current());
+    return !tape->by_hand && capture_current();
 }
 
 /* ----------------------------------------------------------------------------------- in a graph */
@@ -98,13 +98,19 @@ static bool reads_results_of(const gradient_plan *plan, uint64_t tape)
     return false;
 }
 
+/* What a graph leaves has no tape's name on it. */
+static bool is_own(const stale_origin *origin, const aj_tape *tape)
+{
+    return origin->tape == tape->identity || (!origin->tape && tape->backward_captured);
+}
+
 /* Another tape's gradient is this one's seed if that tape holds the next segment of the work. It
  * then took up the values where this one left them, or this one computes its inputs again, as in
  * checkpointing by hand. With no other seed, it must be. */
 static bool is_stale(const stale_origin *origin, const void *context)
 {
     const question *asked = context;
-    if (origin->tape == asked->tape->identity)
+    if (is_own(origin, asked->tape))
         return origin->of_output;
     if (!asked->plan->has_seeds)
         return false;
@@ -119,8 +125,7 @@ static bool is_stale(const stale_origin *origin, const void *context)
 static bool may_be_unclear(const stale_origin *origin, const void *context)
 {
     const question *asked = context;
-    bool is_own = origin->tape == asked->tape->identity;
-    return !(is_own && asked->plan->seed_count) && is_stale(origin, context);
+    return !(is_own(origin, asked->tape) && asked->plan->seed_count) && is_stale(origin, context);
 }
 
 aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape)
@@ -147,6 +152,16 @@ aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape)
                 "the outputs' gradients, and zero the tape after each backward");
 }
 
+aj_status stale_gradients_capture(const gradient_plan *plan, const aj_tape *tape)
+{
+    for (size_t i = 0; i < plan->count && takes_only_given_seeds(tape); i++) {
+        const use *member = plan->members[i];
+        if (member->own)
+            TRY(capture_note_gradient(member->own, holds_seed(member) && !member->seeded));
+    }
+    return AJ_OK;
+}
+
 aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
 {
     if (tape->by_hand)
@@ -159,7 +174,7 @@ aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
         TRY(only_given ? clear_all_but_captured(member->own)
                        : stale_clear(member->own, is_stale, &(question){tape, plan, member}));
     }
-    tape->backward_captured = only_given;
+    tape->backward_captured |= only_given;
     return AJ_OK;
 }
 
