@@ -19,6 +19,7 @@ typedef struct {
     uint64_t proven;
     const ir_func *result;
     const range_test *test;
+    ir_meetings meetings;
 } job;
 
 static aj_status run_job(void (*work)(void *), job *j, const ir_func **out)
@@ -62,7 +63,8 @@ static void prepare(void *context)
     /* Rolling would hide that a load and a store have one address. */
     ir_func *unrolled = ir_clone(pipeline_next_arena(p), p->fn);
     ir_find_usage(unrolled);
-    unrolled->ordered_axes = (uint8_t)ir_racing_axes(unrolled->memory, unrolled);
+    unrolled->ordered_axes =
+        (uint8_t)(j->options->ordered_axes | ir_racing_axes(unrolled->memory, unrolled));
     p->fn = unrolled;
     if (p->fn->block.form == IR_ONE_THREAD && has_large_values(p->fn)) {
         RUN(p, pass_roll);
@@ -79,6 +81,21 @@ aj_status codegen_prepare(arena *memory, const ir_func *lowered, const codegen_o
 {
     job j = {.passes.fn = lowered, .memory = memory, .options = options};
     return run_job(prepare, &j, out);
+}
+
+static void find_meetings(void *context)
+{
+    job *j = context;
+    j->meetings = ir_find_meetings(j->memory, pipeline_next_arena(&j->passes), j->passes.fn);
+}
+
+aj_status codegen_meetings(arena *memory, const ir_func *prepared, ir_meetings *out)
+{
+    job j = {.passes.fn = prepared, .memory = memory};
+    aj_status status = attempt(find_meetings, &j);
+    pipeline_free(&j.passes);
+    *out = j.meetings;
+    return status;
 }
 
 static void forward(void *context)

@@ -9,7 +9,7 @@
  * may run on several threads at once, each with an arena of its own. */
 #pragma once
 
-#include "codegen/ir/ir.h"
+#include "codegen/ir/meetings.h"
 
 typedef struct {
     bool fuse;                 /* form FMAs */
@@ -24,11 +24,15 @@ typedef struct {
     uint32_t max_unroll;
     bool check_bounds;
     bool serial; /* a thread may read what earlier ones wrote, so the adjoint runs them backwards */
+    uint8_t ordered_axes; /* beside those on which the kernel races in every launch */
 } codegen_options;
 
 /* Fixes how every float operation rounds, so that the forward kernel and its adjoint agree. */
 aj_status codegen_prepare(arena *memory, const ir_func *lowered, const codegen_options *options,
                           const ir_func **out);
+
+/* The races of a prepared kernel that depend on the launch. */
+aj_status codegen_meetings(arena *memory, const ir_func *prepared, ir_meetings *out);
 
 /* The kernel as it runs without a tape. */
 aj_status codegen_forward(arena *memory, const ir_func *prepared, const ir_func **out);

@@ -5,8 +5,10 @@
  * A statement is collective if it holds a tile operation or a barrier. The statements between two
  * such form a phase: one parallel loop over the block's threads. A value that outlives its phase
  * is kept in a local with a cell for each thread, or computed again. What is the same in every
- * thread is done once, outside any phase. */
+ * thread is done once, outside any phase. A phase in which threads read and plainly store one cell
+ * runs them in order, and such an update that spans two phases is refused. */
 #include "codegen/block/block.h"
+#include "codegen/block/updates.h"
 #include "codegen/ir/rewrite.h"
 
 enum {
@@ -22,6 +24,7 @@ typedef struct {
     ir_value last_use;
     ir_value cells;   /* the local that keeps it */
     uint32_t phase;   /* that defines it */
+    uint32_t runs_in; /* the phase, also for what lies inside a statement */
     uint32_t context; /* in which the rewriter's map holds */
     uint32_t read_in; /* of a tile: the latest phase that reads it */
     uint32_t written_in;
@@ -31,6 +34,7 @@ typedef struct {
     rewriter r;
     ir_block block;
     value_state *of;
+    const shared_update *updates;
 
     /* The phase that is being gathered. */
     uint32_t phase;
@@ -86,6 +90,22 @@ static bool may_vary(const splitter *s, ir_value v)
     if ((inst->op == IR_PHI || inst->op == IR_RESULT) && !s->of[inst->link].is_collective)
         varies |= s->of[inst->link].varies || s->of[ir_end_of(fn, inst->link)].varies;
     return varies;
+}
+
+/* A load from an array is each thread's own if the others may store there in between. */
+static void find_updated_loads(splitter *s)
+{
+    const ir_func *fn = s->r.from;
+    for (ir_value store = 1; store < fn->insts.count; store++) {
+        ir_value load = s->updates[store].load;
+        if (ir_at(fn, load)->op != IR_LOAD)
+            continue;
+        ir_value v = load < store ? load : store;
+        ir_value last = load < store ? store : load;
+        while (v < last && !s->of[v].is_collective)
+            v++;
+        s->of[load].varies |= v == last;
+    }
 }
 
 static void find_varying(splitter *s)
@@ -288,6 +308,24 @@ static void make_room(splitter *s, ir_value v)
     state->is_per_thread = false;
 }
 
+/* Whether the gathered statements have both the load and the store of an update. */
+static bool holds_update(const splitter *s, ir_value position)
+{
+    bool holds = false;
+    for (ir_value v = s->statements.items[0]; v < position; v++) {
+        shared_update update = s->updates[v];
+        if (!update.load || s->of[v].runs_in != s->phase)
+            continue;
+        holds |= s->of[update.load].runs_in == s->phase;
+        if (update.is_lost && s->of[update.load].runs_in != s->phase)
+            raise_at(AJ_ERR_SOURCE, ir_at(s->r.from, v)->loc,
+                     "the threads of a block all read this cell before any stores to it, so all "
+                     "their updates but one would be lost; use `+=`, an atomic, or a reduction "
+                     "such as tile_sum(tile(x))");
+    }
+    return holds;
+}
+
 /* Emits the gathered statements, all of which stand before `position`. */
 static void finish_phase(splitter *s, ir_value position)
 {
@@ -304,6 +342,8 @@ static void finish_phase(splitter *s, ir_value position)
 
     s->r.to->loc = ir_at(from, s->statements.items[0])->loc;
     open_threads(s);
+    if (holds_update(s, position))
+        s->r.to->insts.items[s->lane].bits = 0;
     for (const ir_value *statement = s->statements.items; statement < end; statement++) {
         ir_value next = ir_next(from, *statement);
         fetch_operands(s, *statement, next);
@@ -365,6 +405,7 @@ static void join_phase(splitter *s, ir_value first, ir_value last)
     PUSH(s->r.to->memory, &s->statements, first);
     for (ir_value v = first; v < last; v++) {
         const ir_inst *inst = ir_at(from, v);
+        s->of[v].runs_in = s->phase;
         s->array_usage |= array_usage_of(inst);
         value_state *tile = &s->of[inst->arg[0]];
         if (is_tile(ir_at(from, inst->arg[0])))
@@ -531,7 +572,9 @@ ir_func *pass_fission(arena *memory, const ir_func *fn)
 {
     splitter s = {.r = rewrite_begin(memory, fn), .block = fn->block, .phase = 1};
     s.of = NEW_ARRAY(memory, value_state, fn->insts.count);
+    s.updates = block_find_updates(memory, fn);
     find_collectives(&s);
+    find_updated_loads(&s);
     find_varying(&s);
     find_last_uses(&s);
     split_range(&s, 1, fn->insts.count);

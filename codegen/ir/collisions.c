@@ -6,7 +6,6 @@
 
 enum {
     ALL_AXES = (1 << AJ_MAX_DIMS) - 1,
-    TRIP_AXIS = 1 << AJ_MAX_DIMS, /* the trips of a parallel loop count as one more */
     ROOT_BITS = 64
 };
 
@@ -22,8 +21,15 @@ typedef struct {
     bool padding;     /* so that two can be compared as bytes */
 } telling;
 
-typedef struct {
+typedef enum {
+    OF_LAUNCH,
+    OF_ALIASES, /* any root may be a written one */
+    OF_LANES
+} scope;
+
+typedef struct ir_collisions {
     const ir_func *fn;
+    scope scope;
     unsigned axes; /* those that the kernel asks for */
     telling *of;
 } analysis;
@@ -110,8 +116,14 @@ static void find_pins(const analysis *a, const ir_inst *inst, uint8_t pins[2])
     }
 }
 
+static bool is_below(const ir_func *fn, ir_value v, uint32_t bound)
+{
+    return ir_is_constant(fn, v) && ir_at(fn, v)->bits < bound;
+}
+
 static telling telling_of(const analysis *a, const ir_inst *inst)
 {
+    const ir_block *block = &a->fn->block;
     telling t = {0};
     for (int i = 0; i < IR_MAX_OPERANDS; i++)
         t = either(t, a->of[inst->arg[i]]);
@@ -120,17 +132,23 @@ static telling telling_of(const analysis *a, const ir_inst *inst)
 
     switch (inst->op) {
     case IR_TID:
+        if (a->scope == OF_LANES && !block->flat_rank)
+            return (telling){.whole = inst->bits == block->lane_axis};
         return (telling){.whole = (uint8_t)(1U << inst->bits)};
+    case IR_LANE:
+        return (telling){.whole = (uint8_t)a->axes};
+    case IR_UNIFORM:
+        return (telling){0};
     case IR_IF:
         return a->of[inst->arg[0]];
     case IR_LOOP:
         return (telling){.reads = t.reads,
-                         .whole = inst->bits == IR_PARALLEL ? TRIP_AXIS : 0,
+                         .whole = inst->bits == IR_PARALLEL ? IR_TRIP_AXIS : 0,
                          .is_fleeting = t.is_fleeting};
     case IR_INDEX:
         return a->of[inst->arg[0]];
     case IR_LOAD:
-        if (ir_shared_usage(a->fn, inst->root) & IR_WRITES)
+        if (a->scope == OF_ALIASES || ir_shared_usage(a->fn, inst->root) & IR_WRITES)
             t.reads |= UINT64_C(1) << inst->root % ROOT_BITS;
         return blurred(t);
     case IR_PHI:
@@ -146,22 +164,27 @@ static telling telling_of(const analysis *a, const ir_inst *inst)
         return blurred(t);
     case IR_LOCAL_LOAD:
         /* A tile holds what all trips stored, so only the index tells which trip this is. */
-        if (ir_at(a->fn, inst->arg[0])->flags & IR_TILE_CELLS)
-            t = either(without_trips(a->of[inst->arg[0]]), a->of[inst->arg[1]]);
+        if (ir_at(a->fn, inst->arg[0])->flags & IR_TILE_CELLS) {
+            telling cells = a->scope == OF_LANES ? (telling){0} : a->of[inst->arg[0]];
+            t = either(without_trips(cells), a->of[inst->arg[1]]);
+        }
         return blurred(t);
     case IR_DIV:
     case IR_SHR:
         return ir_is_integer(inst->type) ? coarsened(t) : t;
     case IR_REM:
+        if (a->scope == OF_LANES && !is_below(a->fn, inst->arg[1], block->threads))
+            return t; /* it need not return within a block */
         return (telling){.reads = t.reads, .fine = varying(t), .is_fleeting = t.is_fleeting};
     default:
         return inst->type == IR_BOOL ? coarsened(t) : t;
     }
 }
 
-static analysis analyse(arena *memory, const ir_func *fn)
+static analysis analyse(arena *memory, const ir_func *fn, scope within)
 {
-    analysis a = {fn, (2U << ir_last_axis(fn)) - 1, NEW_ARRAY(memory, telling, fn->insts.count)};
+    uint32_t last_axis = within == OF_LANES && !fn->block.flat_rank ? 0 : ir_last_axis(fn);
+    analysis a = {fn, within, (2U << last_axis) - 1, NEW_ARRAY(memory, telling, fn->insts.count)};
     for (bool changed = true; changed;) {
         changed = false;
         for (ir_value v = 1; v < fn->insts.count; v++) {
@@ -196,8 +219,7 @@ static telling control_of(const analysis *a, const ir_inst *inst)
     return control;
 }
 
-/* A kernel that has a lock orders its threads itself, and one with native code may. */
-static bool orders_itself(const ir_func *fn)
+bool ir_orders_itself(const ir_func *fn)
 {
     for (ir_value v = 1; v < fn->insts.count; v++) {
         ir_op op = ir_at(fn, v)->op;
@@ -207,11 +229,49 @@ static bool orders_itself(const ir_func *fn)
     return false;
 }
 
+const ir_collisions *ir_analyse_collisions(arena *memory, const ir_func *fn)
+{
+    analysis a = analyse(memory, fn, OF_ALIASES);
+    return arena_copy(memory, &a, 1, sizeof a);
+}
+
+const ir_collisions *ir_analyse_lanes(arena *memory, const ir_func *fn)
+{
+    analysis a = analyse(memory, fn, OF_LANES);
+    return arena_copy(memory, &a, 1, sizeof a);
+}
+
+unsigned ir_varying_axes(const ir_collisions *a, ir_value v)
+{
+    return varying(a->of[v]);
+}
+
+unsigned ir_shared_axes(const ir_collisions *a, ir_value store)
+{
+    const ir_inst *inst = ir_at(a->fn, store);
+    telling cell = a->of[inst->arg[inst->op == IR_LOCAL_STORE]];
+    unsigned axes = a->axes | (block_loop_around(a->fn, inst->region) ? IR_TRIP_AXIS : 0);
+    return axes & ~(surely_apart(cell) | cell.unknown | control_of(a, inst).pins[true]);
+}
+
+unsigned ir_axes_that_differ(const ir_collisions *a, ir_value value, ir_value index)
+{
+    telling t = a->of[value];
+    return surely_apart(t) | t.unknown | (varying(t) & ~varying(a->of[index]));
+}
+
+unsigned ir_axes_of_update(const ir_collisions *a, ir_value store, int32_t read_root)
+{
+    telling value = a->of[ir_at(a->fn, store)->arg[1]];
+    bool updates = value.reads >> read_root % ROOT_BITS & 1;
+    return ir_shared_axes(a, store) & (updates ? ~0U : varying(value));
+}
+
 unsigned ir_racing_axes(arena *memory, const ir_func *fn)
 {
-    if (orders_itself(fn))
+    if (ir_orders_itself(fn))
         return 0;
-    analysis a = analyse(memory, fn);
+    analysis a = analyse(memory, fn, OF_LAUNCH);
     bool *is_read = NEW_ARRAY(memory, bool, fn->insts.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         if (ir_at(fn, v)->op == IR_LOAD)
@@ -221,20 +281,15 @@ unsigned ir_racing_axes(arena *memory, const ir_func *fn)
     unsigned racing = 0;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *store = ir_at(fn, v);
-        if (store->op != IR_STORE || !is_read[store->arg[0]])
-            continue;
-        telling cell = a.of[store->arg[0]];
-        telling value = a.of[store->arg[1]];
-        unsigned apart = surely_apart(cell) | cell.unknown | control_of(&a, store).pins[true];
-        bool updates = value.reads >> store->root % ROOT_BITS & 1;
-        racing |= ~apart & (updates ? ALL_AXES : varying(value));
+        if (store->op == IR_STORE && is_read[store->arg[0]])
+            racing |= ir_axes_of_update(&a, v, store->root);
     }
     return racing & a.axes;
 }
 
 const bool *ir_contested_roots(arena *memory, const ir_func *fn, bool repeatable)
 {
-    analysis a = analyse(memory, fn);
+    analysis a = analyse(memory, fn, OF_LAUNCH);
     uint32_t count = fn->roots.count;
     bool *contested = NEW_ARRAY(memory, bool, count);
     bool *excluded = NEW_ARRAY(memory, bool, count);
@@ -246,7 +301,7 @@ const bool *ir_contested_roots(arena *memory, const ir_func *fn, bool repeatable
         telling cell = a.of[store->arg[0]];
         telling value = a.of[store->arg[1]];
         telling control = control_of(&a, store);
-        unsigned axes = a.axes | (block_loop_around(fn, store->region) ? TRIP_AXIS : 0);
+        unsigned axes = a.axes | (block_loop_around(fn, store->region) ? IR_TRIP_AXIS : 0);
         unsigned shared = axes & ~(surely_apart(cell) | control.pins[true]);
         first[store->root] = first[store->root] ? first[store->root] : store;
         bool has_rival = first[store->root]->region != store->region;

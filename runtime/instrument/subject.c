@@ -29,6 +29,7 @@ aj_status subject_bind(call *out, scratch *room, aj_kernel *kernel, const aj_lau
     codegen_target target = common_target;
     target.is_gpu = out->spec.device->target.is_gpu;
     TRY(prepared_kernel_get(out->prepared->typed, &target, in_effect, &out->prepared));
+    TRY(call_order_threads(out));
     return aj_device_synchronize(out->spec.device);
 }
 

@@ -131,6 +131,7 @@ static void fill_prepared(void *entry, void *context)
 
     const ir_func *primal = NULL;
     or_raise(codegen_prepare(memory, made->typed->lowered, &made->options, &made->fn));
+    or_raise(codegen_meetings(memory, made->fn, &made->meetings));
     or_raise(codegen_forward(memory, made->fn, &primal));
     function_init(&made->primal, memory, primal, made, NULL);
     made->stored = request->stored;
@@ -138,21 +139,12 @@ static void fill_prepared(void *entry, void *context)
         stored_adopt_primal(made);
 }
 
-static aj_status find_prepared(typed_kernel *of, const codegen_target *target,
-                               const settings *in_effect, const stored_prepared *stored,
-                               prepared_kernel **out)
+static aj_status find_with_options(typed_kernel *of, codegen_options options,
+                                   const stored_prepared *stored, prepared_kernel **out)
 {
     static const memo_kind kind = {sizeof(prepared_kernel), fill_prepared, clean_prepared};
-    codegen_options options = {
-        .target = *target,
-        .max_unroll = (uint32_t)in_effect->of[OPTION_MAX_UNROLL],
-        .check_bounds = in_effect->of[OPTION_CHECK_BOUNDS],
-        .serial = in_effect->of[OPTION_SERIAL],
-    };
-    if (in_effect->of[OPTION_VERIFY_FP] && !stored)
-        options.max_unroll = 1; /* the checks multiply the code, and unrolling changes no result */
-    options.target.fuse = target->fuse && in_effect->of[OPTION_FUSE_FP];
-    uint64_t switches = options.target.fuse;
+    uint64_t switches = options.ordered_axes;
+    switches = switches << 1 | options.target.fuse;
     switches = switches << 1 | options.target.keeps_branches;
     switches = switches << 1 | options.target.is_gpu;
     switches = switches << 1 | options.check_bounds;
@@ -166,6 +158,29 @@ static aj_status find_prepared(typed_kernel *of, const codegen_target *target,
                      &(prepared_request){of, options, stored}, &found));
     *out = found;
     return AJ_OK;
+}
+
+static aj_status find_prepared(typed_kernel *of, const codegen_target *target,
+                               const settings *in_effect, const stored_prepared *stored,
+                               prepared_kernel **out)
+{
+    codegen_options options = {
+        .target = *target,
+        .max_unroll = (uint32_t)in_effect->of[OPTION_MAX_UNROLL],
+        .check_bounds = in_effect->of[OPTION_CHECK_BOUNDS],
+        .serial = in_effect->of[OPTION_SERIAL],
+    };
+    if (in_effect->of[OPTION_VERIFY_FP] && !stored)
+        options.max_unroll = 1; /* the checks multiply the code, and unrolling changes no result */
+    options.target.fuse = target->fuse && in_effect->of[OPTION_FUSE_FP];
+    return find_with_options(of, options, stored, out);
+}
+
+aj_status prepared_kernel_in_order(prepared_kernel **of, unsigned axes)
+{
+    codegen_options options = (*of)->options;
+    options.ordered_axes |= (uint8_t)axes;
+    return axes ? find_with_options((*of)->typed, options, NULL, of) : AJ_OK;
 }
 
 aj_status prepared_kernel_get(typed_kernel *of, const codegen_target *target,
@@ -196,6 +211,7 @@ aj_status function_retarget(const kernel_function *model, const codegen_target *
         return tangent_retarget(model, target, in_effect, out);
     prepared_kernel *other = NULL;
     TRY(prepared_kernel_get(model->prepared->typed, target, in_effect, &other));
+    TRY(prepared_kernel_in_order(&other, model->prepared->options.ordered_axes));
     *out = &other->primal;
     const derivation *source = model->derivation;
     if (!source)

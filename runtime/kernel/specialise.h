@@ -24,6 +24,7 @@ typedef struct prepared_kernel {
     typed_kernel *typed;
     codegen_options options;
     const ir_func *fn;
+    ir_meetings meetings;
     const struct stored_prepared *stored; /* if not NULL, its binaries come from a bundle */
     kernel_function primal;
     memo derivations;
@@ -77,6 +78,9 @@ aj_status prepared_kernel_get(typed_kernel *of, const codegen_target *target,
  * it. */
 aj_status prepared_kernel_for_device(typed_kernel *of, const aj_device *device,
                                      const settings *in_effect, prepared_kernel **out);
+
+/* Replaces a prepared kernel by one that also runs its threads in order along those axes. */
+aj_status prepared_kernel_in_order(prepared_kernel **of, unsigned axes);
 
 aj_status derivation_get(prepared_kernel *of, const activity *wanted, derivation **out);
 

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "codegen/ir/collisions.h"
 #include "runtime/kernel/generics.h"
 #include "runtime/op/blocks.h"
 #include "runtime/op/lookup.h"
@@ -247,8 +248,10 @@ static aj_status read_ids(call *out, const typed_kernel *of, ir_bits *params, aj
     const ir_lookup *added = fn->lookups.items;
     for (uint32_t i = added->first_param; i < fn->params.count; i++)
         params[i] = 0;
-    for (uint32_t i = added->first_root; i < fn->roots.count; i++)
+    for (uint32_t i = added->first_root; i < fn->roots.count; i++) {
         arrays[i] = NULL;
+        ((const layout **)out->layouts)[i] = layout_of(NULL);
+    }
     out->held = arrays + added->first_root;
     out->held_count = fn->roots.count - added->first_root;
     return lookups_bind(of, &out->spec.device, params, arrays);
@@ -305,6 +308,37 @@ static aj_status read_arguments(call *out, scratch *room, const typed_kernel *of
     return out->spec.device ? AJ_OK : device_cpu(&out->spec.device);
 }
 
+static bool takes_place(const ir_meeting *meeting, const call *launch)
+{
+    const layout *written = launch->layouts[meeting->written];
+    const layout *read = launch->layouts[meeting->read];
+    return layouts_overlap(read, written) &&
+           ir_meeting_takes_place(meeting, launch->spec.dim, read->ndim, &read->view,
+                                  &written->view);
+}
+
+aj_status call_order_threads(call *launch)
+{
+    const prepared_kernel *prepared = launch->prepared;
+    if (launch->spec.settings.of[OPTION_CHECK_RACES]) /* which is to report them */
+        return AJ_OK;
+    unsigned axes = 0;
+    for (uint32_t i = 0; i < prepared->meetings.count; i++) {
+        const ir_meeting *meeting = &prepared->meetings.items[i];
+        if (!takes_place(meeting, launch))
+            continue;
+        if (meeting->axes & IR_TRIP_AXIS)
+            return fail_at(AJ_ERR_ARGUMENT, meeting->loc,
+                           "threads of a block write cells of '%s' that others read from '%s', the "
+                           "same array; write to a separate array, use `+=`, or put a "
+                           "block_barrier() between the two",
+                           prepared->fn->roots.items[meeting->written].name,
+                           prepared->fn->roots.items[meeting->read].name);
+        axes |= meeting->axes;
+    }
+    return prepared_kernel_in_order(&launch->prepared, axes);
+}
+
 aj_status call_settle(call *launch, typed_kernel *of, const codegen_target *target)
 {
     settings *in_effect = &launch->spec.settings;
@@ -313,9 +347,9 @@ aj_status call_settle(call *launch, typed_kernel *of, const codegen_target *targ
     launch->spec.number = in_effect->of[OPTION_VERIFY_FP] ? ++of->kernel->verified_launches : 0;
     if (launch->block_dim)
         in_effect->of[OPTION_BLOCK_DIM] = launch->block_dim;
-    if (target)
-        return prepared_kernel_get(of, target, in_effect, &launch->prepared);
-    return prepared_kernel_for_device(of, launch->spec.device, in_effect, &launch->prepared);
+    TRY(target ? prepared_kernel_get(of, target, in_effect, &launch->prepared)
+               : prepared_kernel_for_device(of, launch->spec.device, in_effect, &launch->prepared));
+    return call_order_threads(launch);
 }
 
 aj_status call_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch_config *config,

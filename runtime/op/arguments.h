@@ -42,6 +42,10 @@ void call_unbind(call *launch, scratch *room);
 /* Takes the options that are now in effect, and the prepared kernel for them. */
 aj_status call_settle(call *launch, typed_kernel *of, const codegen_target *target);
 
+/* Where the launch's dim and arrays make its threads race, takes the prepared kernel that runs them
+ * in order. call_settle() does so. */
+aj_status call_order_threads(call *launch);
+
 bool call_is_empty(const call *launch);
 
 /* The array's layout, or that of an empty array for NULL. */
