@@ -27,11 +27,18 @@ static aj_status check_host_memory(const aj_array *array, const void *host, size
     return AJ_OK;
 }
 
+static void note_read(const aj_array *array)
+{
+    if (recording_serial())
+        array->buffer->read_in = recording_serial();
+}
+
 aj_status aj_array_read(aj_array *array, void *host, size_t bytes)
 {
     REQUIRE(array);
     TRY(check_host_memory(array, host, bytes));
     TRY(elements_read(array, host));
+    note_read(array);
     deferred_collect();
     return AJ_OK;
 }
@@ -95,6 +102,7 @@ aj_status aj_array_set_untracked(aj_array *array, const char *cause)
 static aj_status announce_map(aj_array *array)
 {
     TRY(before_map(array));
+    note_read(array);
     const tangent_mode *tangents = tangent_current();
     if (tangents)
         TRY(tangents->note_map(array));

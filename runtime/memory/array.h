@@ -67,7 +67,8 @@ typedef struct buffer {
     untracked_stamp untracked;
 
     /* For tapes. */
-    uint64_t born_in; /* the serial number of the tape that was recording, or 0 */
+    uint64_t born_in;         /* the serial number of the tape that was recording, or 0 */
+    _Atomic uint64_t read_in; /* the same, if the host has read it since that tape last used it */
     bool born_zero;
     _Atomic bool holds_floats;   /* some array in it has had them */
     _Atomic uint64_t version;    /* 0 until written, and then changes with each write */

@@ -27,6 +27,8 @@ static aj_status run_transfer(recording *work, entry *step)
         operand *source = &step->operands[1];
         source->differentiated = !from->is_constant && has_gradient_path(work, from);
         target->differentiated |= source->differentiated;
+        step->follows_read = !source->differentiated && to->buffer->read_in == work->serial;
+        step->overwrites_path = step->follows_read && is_active(work, to);
         if (source->differentiated && to->layout.self_overlaps) {
             set_error(NULL, "%s", copied_onto_itself);
             TRY(keep_refusal(work));

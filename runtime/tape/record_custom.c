@@ -143,6 +143,22 @@ static void drop_derivative(entry *solve)
         solve->operands[i].differentiated = false;
 }
 
+/* The host may have updated an array in place, or replaced it. Only the first passes a gradient. */
+static void mark_host_writes(recording *work)
+{
+    const op *done = &work->last->op;
+    for (entry *step = work->last->earlier; step; step = step->earlier) {
+        bool is_upload = step->op.kind == OP_COPY && !step->operands[1].differentiated;
+        if (!is_upload && !is_cut(step) && step->op.kind != OP_EDIT)
+            return;
+        if ((step->follows_read || step->op.kind == OP_EDIT) && meets_any(step, true, done)) {
+            step->is_in_callers_step = true;
+            /* So that its refusal is undone. */
+            work->has_untracked |= step->overwrites_path || step->op.kind == OP_EDIT;
+        }
+    }
+}
+
 /* The underived work just before the op is its primal half, so the op's derivative takes the place
  * of the cuts that it would make. */
 aj_status tape_record_after(aj_tape *tape, const op *work)
@@ -163,6 +179,7 @@ aj_status tape_record_after(aj_tape *tape, const op *work)
         TRY(forgive_mapped_writes(into, work->arrays[i]));
     }
     TRY(record_custom(into, work));
+    mark_host_writes(into);
     for (uint32_t i = 0; i < work->count; i++) {
         if (cut_writes_include(into, work->arrays[i]))
             use_activate(into, use_find(into, work->arrays[i]));

@@ -449,6 +449,8 @@ aj_status entry_close(recording *work, entry *step)
         used->use->differentiated |= used->differentiated;
         used->use->buffer->version = used->use->array->buffer->version;
         used->use->buffer->last_entry = step;
+        if (used->use->array->buffer->read_in == work->serial)
+            used->use->array->buffer->read_in = 0;
         used->use->buffer->in_callers_step |= op_is_custom(&step->op) && !step->op.as.custom->run;
         if (used->differentiated && used->written)
             use_activate(work, used->use);

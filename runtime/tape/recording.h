@@ -122,6 +122,11 @@ typedef struct entry {
     bool live;           /* during backward: some gradient that is asked for may pass through it */
     struct trace *trace; /* with a budget */
     uint64_t tangent_serial;
+
+    /* Of an upload or an edit. */
+    bool follows_read;       /* the host had just read the old values */
+    bool overwrites_path;    /* the tape had written them */
+    bool is_in_callers_step; /* it may be the work of the record_func that follows */
     union {
         launch_entry launch;
         char *untracked; /* the stamp's cause */

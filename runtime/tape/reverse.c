@@ -326,6 +326,27 @@ static aj_status reverse_untracked(const entry *step)
     return status;
 }
 
+/* The caller's step stands for the derivative of the host's write. What it leaves in the gradient
+ * may be meant for the old values or not, which matters if recorded work made those. */
+static aj_status check_host_write(const entry *step, aj_array **rest)
+{
+    const aj_array *gradient = step->operands[0].use->gradient;
+    bool is_used_up = true;
+    if (step->overwrites_path) {
+        TRY(elements_are_zero(gradient, &is_used_up));
+    } else if (step->op.kind == OP_EDIT) {
+        TRY(elements_clone(gradient, gradient->device, rest));
+        TRY(elements_clear_where(*rest, step->as.edit.before, step->as.edit.after, false));
+        TRY(elements_equal(*rest, gradient, &is_used_up));
+    }
+    if (is_used_up)
+        return AJ_OK;
+    return fail(AJ_ERR_GRADIENT,
+                "the host read and then wrote an array of record_func, whose function left a "
+                "gradient in it; if the old values were replaced, zero that gradient in the "
+                "function; if they were updated, write to another array or use a custom op");
+}
+
 static aj_status reverse(const entry *step)
 {
     if (op_is_custom(&step->op))
@@ -337,6 +358,8 @@ static aj_status reverse(const entry *step)
                            step);
     if (step->op.kind == OP_LAUNCH || !step->operands[0].differentiated)
         return AJ_OK;
+    if (step->is_in_callers_step && !capture_current())
+        return with_arrays(1, check_host_write, step);
     if (step->op.kind == OP_COPY)
         return with_arrays(1, reverse_copy, step);
 
