@@ -178,12 +178,13 @@ static aj_status run(const op *work)
         recorder_resume(tape);
         return status;
     }
-    TRY(capture_inherit_gradients(state->bodies[0]));
-    TRY(capture_inherit_gradients(state->bodies[1]));
     if (work->kind == OP_GRAPH)
-        return graph_plan_control(work->kind, NULL, state->bodies);
-    return tangent_current() ? plan_with_tangents(work)
-                             : graph_plan_control(work->kind, work->arrays[0], state->bodies);
+        TRY(graph_plan_control(work->kind, NULL, state->bodies));
+    else
+        TRY(tangent_current() ? plan_with_tangents(work)
+                              : graph_plan_control(work->kind, work->arrays[0], state->bodies));
+    TRY(capture_inherit_origins(state->bodies[0]));
+    return capture_inherit_origins(state->bodies[1]);
 }
 
 static void destroy(custom *self)
@@ -230,6 +231,25 @@ static void add_body(control *state, const aj_graph *body)
     }
 }
 
+/* Backward sees a gradient only before and after the bodies, and so misses what they add to it. */
+static bool reads_retained(const control *state, const aj_graph *body)
+{
+    for (const graph_op *listed = body ? body->first_op : NULL; listed; listed = listed->next) {
+        const op *work = &listed->work;
+        for (uint32_t i = 0; i < work->count; i++) {
+            const aj_array *array = work->arrays[i];
+            if (!array || !array->retain_grad || !op_reads(work, i) || op_writes(work, i))
+                continue;
+            for (uint32_t j = 0; j < state->arrays.count; j++) {
+                if ((state->usage.items[j] & USE_WRITE) &&
+                    arrays_overlap(state->arrays.items[j], array))
+                    return true;
+            }
+        }
+    }
+    return false;
+}
+
 typedef struct {
     control *state;
     aj_array *condition;
@@ -248,6 +268,8 @@ static void list_arrays(void *context)
 
 static aj_status submit_as_op(op_kind kind, aj_array *condition, aj_graph *const bodies[2])
 {
+    TRY(capture_inherit_gradients(bodies[0]));
+    TRY(capture_inherit_gradients(bodies[1]));
     control *state = mem_alloc(sizeof *state);
     if (!state)
         return AJ_ERR_MEMORY;
@@ -257,6 +279,9 @@ static aj_status submit_as_op(op_kind kind, aj_array *condition, aj_graph *const
     state->bodies[0] = aj_graph_retain(bodies[0]);
     state->bodies[1] = aj_graph_retain(bodies[1]);
     aj_status status = attempt(list_arrays, &(survey){state, condition});
+    if (status == AJ_OK && (reads_retained(state, bodies[0]) || reads_retained(state, bodies[1])))
+        state->custom.refusal = "the body of a captured if or while writes and reads an array with "
+                                "retain_grad, whose gradient cannot be kept there; turn that off";
     state->custom.usage = state->usage.items;
     state->custom.reverse = state->custom.refusal ? NULL : reverse;
     if (status == AJ_OK)

@@ -48,6 +48,7 @@ aj_status aj_capture_begin(void)
 /* Gives the graph, or releases it. */
 static aj_status finish(aj_graph *graph, aj_status status, aj_graph **out)
 {
+    capture_order_writes(graph);
     if (out && status == AJ_OK)
         status = graph_finish(graph);
     graph->parent = NULL;

@@ -77,7 +77,7 @@ static inline aj_status announce(aj_array *array, const layout *part, cause why)
     if (!graph || !(graph->parent || graph->paused_tape)) /* else a tape hears of it later */
         atomic_store_explicit(&memory->version, version + 1, memory_order_relaxed);
     if (graph)
-        TRY(capture_note_write(array, why.is_seed));
+        TRY(why.is_seed ? capture_note_seed(array, why.kind) : capture_note_write(array, false));
     else
         TRY(stale_note_write(array, why.kind));
     if (memory->hooks)

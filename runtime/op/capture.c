@@ -146,7 +146,7 @@ static graph_link *add_link(link_list *list, void *item, uintptr_t low, uintptr_
     graph_link *link = mem_alloc(sizeof *link);
     if (!link)
         return NULL;
-    *link = (graph_link){{.low = low, .high = high}, list->first, item, false, false};
+    *link = (graph_link){{.low = low, .high = high}, list->first, item, .latest = WRITE_OF_ZEROS};
     list->first = link;
     intervals_insert(&list->index, &link->interval);
     return link;
@@ -243,20 +243,38 @@ static bool is_on_device(interval *found, void *array)
     return array_of(found)->device == ((aj_array *)array)->device;
 }
 
-aj_status capture_note_write(aj_array *array, bool is_seed)
+/* Gives NULL if there is nothing to note. */
+static aj_status get_write(aj_array *array, graph_link **out)
 {
     const layout *where = &array->layout;
+    *out = NULL;
     if (!capture_current() || where->low == where->high)
         return AJ_OK;
     TRY(capture_keep(array));
     link_list *writes = &thread_modes.graph->writes;
     graph_link *link = (graph_link *)intervals_find_equal(&writes->index, where->low, where->high,
                                                           is_equal, array);
-    if (!link)
-        link = add_link(writes, array, where->low, where->high);
-    if (!link)
-        return AJ_ERR_MEMORY;
-    link->is_seed |= is_seed;
+    *out = link ? link : add_link(writes, array, where->low, where->high);
+    return *out ? AJ_OK : AJ_ERR_MEMORY;
+}
+
+aj_status capture_note_write(aj_array *array, bool is_seed)
+{
+    graph_link *link = NULL;
+    TRY(get_write(array, &link));
+    if (link)
+        link->is_seed |= is_seed;
+    return AJ_OK;
+}
+
+aj_status capture_note_seed(aj_array *array, write_kind kind)
+{
+    graph_link *link = NULL;
+    TRY(get_write(array, &link));
+    if (link) {
+        link->is_seed = true;
+        link->latest = kind;
+    }
     return AJ_OK;
 }
 
@@ -267,6 +285,54 @@ static interval *find_write(const aj_array *array, interval_filter accept, void 
     const layout *where = &array->layout;
     return intervals_find(&thread_modes.graph->writes.index, where->low, where->high, accept,
                           context);
+}
+
+/* After a launch, what a tape only added to may be a seed for another. */
+static void set_origin(graph_link *link, stale_origin origin, bool is_borrowed)
+{
+    link->is_seed = !origin.of_output;
+    link->latest = WRITE_BY_BACKWARD;
+    link->origin = origin;
+    link->borrows_origin = is_borrowed;
+}
+
+static bool lend_origin(interval *found, void *context)
+{
+    const graph_link *output = context;
+    graph_link *link = (graph_link *)found;
+    bool is_output_too = link->latest == WRITE_BY_BACKWARD && link->origin.of_output &&
+                         link->origin.began == output->origin.began;
+    if (!is_output_too && is_on_device(found, output->item))
+        set_origin(link, output->origin, true);
+    return false;
+}
+
+aj_status capture_note_left(aj_array *gradient, stale_origin origin)
+{
+    graph_link *link = NULL;
+    TRY(get_write(gradient, &link));
+    if (link)
+        set_origin(link, origin, false);
+    if (link && origin.of_output)
+        find_write(gradient, lend_origin, link);
+    return AJ_OK;
+}
+
+void capture_order_writes(aj_graph *graph)
+{
+    graph_link *borrowers = NULL;
+    graph_link **end = &borrowers;
+    for (graph_link **link = &graph->writes.first; *link;) {
+        if (!(*link)->borrows_origin) {
+            link = &(*link)->next;
+            continue;
+        }
+        *end = *link;
+        *link = (*link)->next;
+        end = &(*end)->next;
+    }
+    *end = graph->writes.first;
+    graph->writes.first = borrowers;
 }
 
 bool capture_writes(const aj_array *array)
@@ -288,6 +354,8 @@ aj_status capture_check_readable(const aj_array *array)
 
 typedef struct {
     const aj_array *array;
+    stale_filter filter;
+    const void *question;
     aj_status (*each)(aj_array *written, void *context);
     void *context;
     aj_status status;
@@ -296,28 +364,44 @@ typedef struct {
 static bool visit_seed(interval *found, void *context)
 {
     seed_visit *visit = context;
-    if (((graph_link *)found)->is_seed && is_on_device(found, (void *)visit->array))
+    const graph_link *link = (graph_link *)found;
+    bool is_seed = link->latest == WRITE_BY_BACKWARD
+                       ? !visit->filter(&link->origin, visit->question)
+                       : link->is_seed;
+    if (is_seed && is_on_device(found, (void *)visit->array))
         visit->status = visit->each(array_of(found), visit->context);
     return visit->status != AJ_OK;
 }
 
-aj_status capture_visit_seeds(const aj_array *array,
+aj_status capture_visit_seeds(const aj_array *array, stale_filter is_stale, const void *question,
                               aj_status (*each)(aj_array *written, void *context), void *context)
 {
-    seed_visit visit = {array, each, context, AJ_OK};
+    seed_visit visit = {array, is_stale, question, each, context, AJ_OK};
     find_write(array, visit_seed, &visit);
     return visit.status;
 }
 
-static bool forget_seed(interval *found, void *array)
+typedef struct {
+    const aj_array *gradient;
+    bool is_intact;
+    stale_filter accept;
+    const void *question;
+} origin_search;
+
+static bool has_origin(interval *found, void *context)
 {
-    ((graph_link *)found)->is_seed &= !is_on_device(found, array);
-    return false;
+    const origin_search *search = context;
+    const graph_link *link = (graph_link *)found;
+    return (!search->is_intact || link->latest == WRITE_BY_BACKWARD) &&
+           is_on_device(found, (void *)search->gradient) &&
+           search->accept(&link->origin, search->question);
 }
 
-void capture_forget_seeds(const aj_array *array)
+bool capture_has_part(const aj_array *gradient, bool is_intact, stale_filter accept,
+                      const void *question)
 {
-    find_write(array, forget_seed, (void *)array);
+    return find_write(gradient, has_origin,
+                      &(origin_search){gradient, is_intact, accept, question});
 }
 
 aj_status capture_note_gradient(aj_array *gradient, bool clears)
@@ -333,9 +417,33 @@ aj_status capture_note_gradient(aj_array *gradient, bool clears)
     return AJ_OK;
 }
 
+static bool has_callers_values(interval *found, void *array)
+{
+    return ((graph_link *)found)->latest == WRITE_OF_VALUES && is_on_device(found, array);
+}
+
 aj_status capture_inherit_gradients(const aj_graph *child)
 {
-    for (const graph_link *link = child ? child->gradients.first : NULL; link; link = link->next)
+    for (const graph_link *link = child ? child->gradients.first : NULL; link; link = link->next) {
+        if (link->is_cleared && find_write(link->item, has_callers_values, link->item))
+            return fail(AJ_ERR_GRADIENT,
+                        "an output's gradient was written before a body or a graph whose backward "
+                        "pass would clear it; write that seed in the same body or graph, or give "
+                        "it to backward");
         TRY(capture_note_gradient(link->item, link->is_cleared));
+    }
+    return AJ_OK;
+}
+
+aj_status capture_inherit_origins(const aj_graph *child)
+{
+    for (const graph_link *link = child ? child->writes.first : NULL; link; link = link->next) {
+        graph_link *own = NULL;
+        TRY(get_write(link->item, &own));
+        if (own && link->origin.tape)
+            set_origin(own, link->origin, link->borrows_origin);
+        if (link->latest != WRITE_BY_BACKWARD && link->is_seed)
+            TRY(capture_note_seed(link->item, link->latest));
+    }
     return AJ_OK;
 }

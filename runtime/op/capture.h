@@ -8,6 +8,7 @@
 #pragma once
 
 #include "runtime/op/modes.h"
+#include "runtime/op/stale.h"
 
 typedef aj_status (*step_task)(void *payload);
 
@@ -34,8 +35,13 @@ typedef struct graph_link {
     interval interval; /* first, so that an interval is its link; of the handle, or of a write */
     struct graph_link *next;
     void *item;
-    bool is_seed;    /* of a write */
     bool is_cleared; /* of a gradient: backward zeroes what it holds when the graph starts */
+
+    /* Of a write. */
+    bool is_seed;
+    write_kind latest;
+    stale_origin origin; /* of the latest that was by backward */
+    bool borrows_origin; /* from an output that it overlaps */
 } graph_link;
 
 typedef struct {
@@ -104,16 +110,31 @@ aj_status capture_note_write(aj_array *array, bool is_seed);
 bool capture_writes(const aj_array *array);
 aj_status capture_check_readable(const aj_array *array);
 
-/* Calls `each` for the seed writes that overlap the array, until it fails. */
-aj_status capture_visit_seeds(const aj_array *array,
+/* The same for the caller's work, which writes values or zeros. */
+aj_status capture_note_seed(aj_array *array, write_kind kind);
+
+/* What stale_note_left() does outside a capture. Writes that overlap an output take its origin. */
+aj_status capture_note_left(aj_array *gradient, stale_origin origin);
+
+/* Puts those first. A launch announces its writes in order, and the later note counts. */
+void capture_order_writes(aj_graph *graph);
+
+/* Calls `each` for the writes that overlap the array and are seeds, until it fails. Those are the
+ * caller's, and what backward has left unless `is_stale`. */
+aj_status capture_visit_seeds(const aj_array *array, stale_filter is_stale, const void *question,
                               aj_status (*each)(aj_array *written, void *context), void *context);
-void capture_forget_seeds(const aj_array *array);
+
+/* What stale_has_part() does outside a capture. */
+bool capture_has_part(const aj_array *gradient, bool is_intact, stale_filter accept,
+                      const void *question);
 
 /* A gradient that a backward pass is about to write, and which it first `clears` or not. */
 aj_status capture_note_gradient(aj_array *gradient, bool clears);
 
-/* The same for all those of a graph that is about to become a step. `child` may be NULL. */
+/* These come before and after a graph becomes a step. The first fails if its backward pass would
+ * clear a seed that was captured earlier. `child` may be NULL. */
 aj_status capture_inherit_gradients(const aj_graph *child);
+aj_status capture_inherit_origins(const aj_graph *child);
 
 struct watch;
 

@@ -292,6 +292,7 @@ aj_status stale_find_seed(const aj_array *gradient, bool *found)
 }
 
 typedef struct {
+    bool is_intact;
     stale_filter accept;
     const void *context;
 } origin_search;
@@ -299,13 +300,17 @@ typedef struct {
 static bool has_origin(interval *found, void *context)
 {
     const origin_search *search = context;
-    return search->accept(&((stale_part *)found)->origin, search->context);
+    const stale_part *part = (stale_part *)found;
+    return (!search->is_intact || part->state == PART_LEFT) &&
+           search->accept(&part->origin, search->context);
 }
 
-bool stale_has_part(const aj_array *gradient, stale_filter accept, const void *context)
+bool stale_has_part(const aj_array *gradient, bool is_intact, stale_filter accept,
+                    const void *context)
 {
     return intervals_find(&gradient->buffer->stale_parts, gradient->layout.low,
-                          gradient->layout.high, has_origin, &(origin_search){accept, context});
+                          gradient->layout.high, has_origin,
+                          &(origin_search){is_intact, accept, context});
 }
 
 aj_status clear_except(const aj_array *gradient, const aj_array *copy, const noted_write *writes)

@@ -10,6 +10,7 @@ typedef struct {
     uint64_t began;         /* the stamp_time() of its recording */
     uint64_t first_version; /* of the values' buffer, as the recording found it */
     bool of_output;         /* the recording wrote the values */
+    bool is_retained;       /* it holds what retain_grad kept too */
 } stale_origin;
 
 typedef enum {
@@ -65,7 +66,11 @@ aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale, const v
 /* Whether the caller has written to the gradient since the last backward, and it is not zero. */
 aj_status stale_find_seed(const aj_array *gradient, bool *found);
 
-bool stale_has_part(const aj_array *gradient, stale_filter accept, const void *context);
+/* Whether backward once left a part that is accepted, or with `is_intact` one that is still there.
+ */
+bool stale_has_part(const aj_array *gradient, bool is_intact, stale_filter accept,
+                    const void *context);
+
 aj_status stale_clear(const aj_array *gradient, stale_filter is_stale, const void *context);
 
 /* Zeroes `gradient` but for `writes`. With a copy, it zeroes only what still equals that. */

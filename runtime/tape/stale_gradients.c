@@ -13,70 +13,6 @@ static bool takes_only_given_seeds(const aj_tape *tape)
     return !tape->by_hand && capture_current();
 }
 
-/* ----------------------------------------------------------------------------------- in a graph */
-
-static aj_status list_write(aj_array *written, void *context)
-{
-    noted_write **list = (noted_write **)context;
-    noted_write *note = mem_alloc(sizeof *note);
-    if (!note)
-        return AJ_ERR_MEMORY;
-    *note = (noted_write){*list, written->type, written->layout};
-    *list = note;
-    return AJ_OK;
-}
-
-static aj_status clear_all_but_captured(const aj_array *gradient)
-{
-    noted_write *writes = NULL;
-    aj_status status = capture_visit_seeds(gradient, list_write, (void *)&writes);
-    if (status == AJ_OK)
-        status = clear_except(gradient, NULL, writes);
-    while (writes) {
-        noted_write *note = writes;
-        writes = note->next;
-        mem_free(note);
-    }
-    return status;
-}
-
-static aj_status count_write(aj_array *written, void *count)
-{
-    (void)written;
-    ++*(size_t *)count;
-    return AJ_OK;
-}
-
-static aj_status check_captured_seeds(const gradient_plan *plan)
-{
-    size_t seeds = 0;
-    for (size_t i = 0; i < plan->count && !seeds; i++) {
-        if (plan->members[i]->own)
-            TRY(capture_visit_seeds(plan->members[i]->own, count_write, &seeds));
-    }
-    if (seeds)
-        return AJ_OK;
-    return fail(AJ_ERR_GRADIENT,
-                "a tape whose backward is captured cannot tell a seed from what the graph's last "
-                "launch left; give backward the loss or the outputs' gradients");
-}
-
-/* What the tape only added to may be a seed for another tape in the same graph. */
-static aj_status note_in_capture(const gradient_plan *plan)
-{
-    for (size_t i = 0; i < plan->count; i++) {
-        if (plan->members[i]->own && !holds_seed(plan->members[i]))
-            TRY(capture_note_write(plan->members[i]->own, true));
-    }
-    for (size_t i = 0; i < plan->count; i++) {
-        if (holds_seed(plan->members[i]))
-            capture_forget_seeds(plan->members[i]->own);
-    }
-    return AJ_OK;
-}
-
-/* ----------------------------------------------------------------------------------- either way */
-
 typedef struct {
     const aj_tape *tape;
     const gradient_plan *plan;
@@ -88,11 +24,18 @@ static bool is_output_of(const stale_origin *origin, const void *tape)
     return origin->of_output && origin->tape == *(const uint64_t *)tape;
 }
 
+static bool has_part(const aj_array *gradient, bool is_intact, stale_filter accept,
+                     const void *context)
+{
+    return (capture_current() ? capture_has_part : stale_has_part)(gradient, is_intact, accept,
+                                                                   context);
+}
+
 static bool reads_results_of(const gradient_plan *plan, uint64_t tape)
 {
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
-        if (member->own && !holds_seed(member) && stale_has_part(member->own, is_output_of, &tape))
+        if (member->own && !holds_seed(member) && has_part(member->own, false, is_output_of, &tape))
             return true;
     }
     return false;
@@ -128,14 +71,70 @@ static bool may_be_unclear(const stale_origin *origin, const void *context)
     return !(is_own(origin, asked->tape) && asked->plan->seed_count) && is_stale(origin, context);
 }
 
-aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape)
-{
-    plan->has_seeds = plan->seed_count > 0;
-    if (!plan->count || tape->by_hand)
-        return AJ_OK;
-    if (takes_only_given_seeds(tape))
-        return plan->has_seeds ? AJ_OK : check_captured_seeds(plan);
+/* ----------------------------------------------------------------------------------- in a graph */
 
+static aj_status list_write(aj_array *written, void *context)
+{
+    noted_write **list = (noted_write **)context;
+    noted_write *note = mem_alloc(sizeof *note);
+    if (!note)
+        return AJ_ERR_MEMORY;
+    *note = (noted_write){*list, written->type, written->layout};
+    *list = note;
+    return AJ_OK;
+}
+
+static aj_status clear_all_but_captured(const question *asked)
+{
+    const aj_array *gradient = asked->member->own;
+    noted_write *writes = NULL;
+    aj_status status = capture_visit_seeds(gradient, is_stale, asked, list_write, (void *)&writes);
+    if (status == AJ_OK)
+        status = clear_except(gradient, NULL, writes);
+    while (writes) {
+        noted_write *note = writes;
+        writes = note->next;
+        mem_free(note);
+    }
+    return status;
+}
+
+static aj_status note_found(aj_array *written, void *found)
+{
+    (void)written;
+    *(bool *)found = true;
+    return AJ_OK;
+}
+
+static bool is_any(const stale_origin *origin, const void *context)
+{
+    (void)origin;
+    (void)context;
+    return true;
+}
+
+static aj_status check_captured_seeds(gradient_plan *plan, const aj_tape *tape)
+{
+    bool is_passed_on = false;
+    for (size_t i = 0; i < plan->count && !plan->has_seeds; i++) {
+        const use *member = plan->members[i];
+        if (holds_seed(member))
+            TRY(capture_visit_seeds(member->own, is_any, NULL, note_found, &plan->has_seeds));
+        if (member->own)
+            TRY(capture_visit_seeds(member->own, is_stale, &(question){tape, plan, member},
+                                    note_found, &is_passed_on));
+    }
+    if (plan->has_seeds || is_passed_on)
+        return AJ_OK;
+    return fail(AJ_ERR_GRADIENT,
+                "a tape whose backward is captured cannot tell a seed from what the graph's last "
+                "launch left; give backward the loss or the outputs' gradients");
+}
+
+/* ----------------------------------------------------------------------------------- either way */
+
+static aj_status check_noted_seeds(gradient_plan *plan, const aj_tape *tape)
+{
     gradient_contents found = {0};
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
@@ -150,6 +149,30 @@ aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape)
                 "an output's gradient was mapped (as by numpy()) and holds a value that the last "
                 "backward left there, which may or may not be a seed; give backward the loss or "
                 "the outputs' gradients, and zero the tape after each backward");
+}
+
+static bool is_retained_seed(const stale_origin *origin, const void *context)
+{
+    return origin->is_retained && !is_stale(origin, context);
+}
+
+aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape)
+{
+    plan->has_seeds = plan->seed_count > 0;
+    if (!plan->count || tape->by_hand)
+        return AJ_OK;
+    TRY(capture_current() ? check_captured_seeds(plan, tape) : check_noted_seeds(plan, tape));
+    for (size_t i = 0; i < plan->count; i++) {
+        const use *member = plan->members[i];
+        if (!member->array->retain_grad || !holds_seed(member) || member->seeded)
+            continue;
+        if (has_part(member->own, true, is_retained_seed, &(question){tape, plan, member}))
+            return fail(AJ_ERR_GRADIENT,
+                        "an output's gradient comes from another tape that also wrote it, and so "
+                        "holds what retain_grad kept there, which is no seed; turn retain_grad "
+                        "off, or record both parts on one tape");
+    }
+    return AJ_OK;
 }
 
 aj_status stale_gradients_capture(const gradient_plan *plan, const aj_tape *tape)
@@ -171,8 +194,9 @@ aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
         const use *member = plan->members[i];
         if (!holds_seed(member) || member->seeded || member->is_zero)
             continue;
-        TRY(only_given ? clear_all_but_captured(member->own)
-                       : stale_clear(member->own, is_stale, &(question){tape, plan, member}));
+        question asked = {tape, plan, member};
+        TRY(only_given ? clear_all_but_captured(&asked)
+                       : stale_clear(member->own, is_stale, &asked));
     }
     tape->backward_captured |= only_given;
     return AJ_OK;
@@ -185,17 +209,20 @@ static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bo
         if (!member->own || !member->own->layout.count || holds_seed(member) != outputs)
             continue;
         stale_origin origin = {tape->identity, tape->work->began,
-                               member->buffer ? member->buffer->first_version : 0, outputs};
-        TRY(tape->by_hand ? stale_note_write(member->own, WRITE_OF_VALUES)
-                          : stale_note_left(member->own, origin));
+                               member->buffer ? member->buffer->first_version : 0, outputs,
+                               member->used_up != NULL};
+        if (capture_current())
+            TRY(tape->by_hand ? capture_note_seed(member->own, WRITE_OF_VALUES)
+                              : capture_note_left(member->own, origin));
+        else
+            TRY(tape->by_hand ? stale_note_write(member->own, WRITE_OF_VALUES)
+                              : stale_note_left(member->own, origin));
     }
     return AJ_OK;
 }
 
 aj_status stale_gradients_note(gradient_plan *plan, aj_tape *tape)
 {
-    if (capture_current())
-        return note_in_capture(plan);
     if (tape->work->has_sources)
         return AJ_OK;
     /* Where a view that was only read overlaps an output, the later note counts. */

@@ -2,8 +2,8 @@
  * not, unless that was of the work that comes after this tape's. This tells the two apart.
  *
  * Usually the notes of op/stale.h do. A graph runs again and again with no bookkeeping in between,
- * so the seeds of a captured backward are only those given to the call and those written in the
- * same capture. The rest is cleared, and a launch refuses if that would lose a seed. */
+ * so the seeds of a captured backward are only those given to the call and those written or left in
+ * the same capture. The rest is cleared, and a launch refuses if that would lose a seed. */
 #pragma once
 
 #include "runtime/tape/gradients.h"

@@ -161,3 +161,223 @@ def test_retain_grad_changes_no_hessian_product(device):
     x = leaf()
     x.retain_grad = True
     expect(hvp(sum_of_fourth_powers, [x], [wp.ones(3)])[0], [12, 48, 108])
+
+
+def eagerly(function):
+    function()
+
+
+def captured_and_launched_twice(function):
+    graph = captured(function)
+    wp.capture_launch(graph)
+    wp.capture_launch(graph)
+
+
+each_way = pytest.mark.parametrize("perform", [eagerly, captured_and_launched_twice])
+
+
+@each_way
+@pytest.mark.parametrize("starts_in_a_child", [False, True])
+def test_steps_that_swap_buffers_leave_each_other_no_seed(device, perform, starts_in_a_child):
+    start, first, second = wp.full(1, 2.0), zeros(), zeros()
+
+    def step(before, after):
+        before.grad.zero_()
+        with wp.Tape() as tape:
+            run("square", before, after)
+            loss = total(after)
+        tape.backward(loss)
+
+    child = captured(step, first, second)
+
+    def steps():
+        wp.copy(first, start)
+        if starts_in_a_child and perform is not eagerly:
+            wp.capture_launch(child)
+        else:
+            step(first, second)
+        step(second, first)
+
+    perform(steps)
+    expect(second.grad, [8])
+
+
+@each_way
+@pytest.mark.parametrize("has_own_loss", [False, True])
+def test_a_segment_takes_the_gradient_of_a_later_one_that_wrote(device, perform, has_own_loss):
+    x, y = leaf(), zeros(3)
+
+    def segments():
+        x.grad.zero_()
+        with wp.Tape() as earlier:
+            run("square", x, y)
+            own_loss = total(y)
+        with wp.Tape() as later:
+            run("square", y, y)
+            loss = total(y)
+        later.backward(loss)
+        earlier.backward(own_loss if has_own_loss else None)
+
+    perform(segments)
+    expect(x.grad, 4 * x.numpy() ** 3 + has_own_loss * 2 * x.numpy())
+
+
+@pytest.mark.parametrize("in_a_condition", [False, True])
+def test_a_seed_cannot_be_captured_outside_the_body_that_clears_it(device, in_a_condition):
+    x, y, always = leaf(), zeros(3), wp.ones(1, dtype=int)
+    body = in_a_graph(x, y)
+
+    def write_and_run(write):
+        write(y.grad)
+        wp.capture_if(always, body) if in_a_condition else wp.capture_launch(body)
+
+    with pytest.raises(wp.GradientError, match="write that seed in the same body"):
+        captured(write_and_run, by_a_fill)
+    wp.capture_launch(captured(write_and_run, wp.array.zero_))
+    expect(x.grad, [2, 4, 6])
+
+
+@each_way
+def test_what_retain_grad_kept_is_refused_as_a_seed(device, perform):
+    x, y = leaf(), zeros(3)
+    y.retain_grad = True
+
+    def segments():
+        with wp.Tape() as earlier:
+            run("square", x, y)
+        with wp.Tape() as later:
+            run("square", y, y)
+            loss = total(y)
+        later.backward(loss)
+        earlier.backward()
+
+    with pytest.raises(wp.GradientError, match="what retain_grad kept"):
+        perform(segments)
+
+
+@pytest.mark.parametrize("reads_inside", [False, True])
+def test_retain_grad_in_a_captured_body(device, reads_inside):
+    x, y, loss, always = leaf(), zeros(3), zeros(), wp.ones(1, dtype=int)
+    y.retain_grad = True
+
+    def body():
+        run("square", x, y)
+        if reads_inside:
+            run("total", y, loss)
+
+    def differentiate():
+        with wp.Tape() as tape:
+            wp.capture_if(always, body)
+            run("total", y, loss)
+        tape.backward(loss)
+
+    if reads_inside:
+        with pytest.raises(wp.GradientError, match="cannot be kept there"):
+            captured(differentiate)
+    else:
+        captured_and_launched_twice(differentiate)
+        expect(y.grad, [1, 1, 1])
+
+
+def triple_by_upload(y):
+    y.assign(3 * y.numpy())
+
+
+def triple_through_numpy(y):
+    if not y.device.is_cpu:
+        pytest.skip("NumPy gets a copy")
+    y.numpy()[:] *= 3
+
+
+@pytest.mark.parametrize("triple", [triple_by_upload, triple_through_numpy])
+def test_record_func_after_the_host_updated_an_input(device, triple):
+    x = leaf()
+    with wp.Tape() as tape:
+        triple(x)
+        tape.record_func(lambda: triple(x.grad), [x])
+        loss = total(x)
+    tape.backward(loss)
+    expect(x.grad, [3, 3, 3])
+
+
+@pytest.mark.parametrize("triple", [triple_by_upload, triple_through_numpy])
+@pytest.mark.parametrize("uses_it_up", [False, True])
+def test_record_func_after_the_host_updated_an_intermediate(device, triple, uses_it_up):
+    x, y = leaf(), zeros(3)
+
+    def backward():
+        if uses_it_up:
+            x.grad.assign(6 * x.numpy() * y.grad.numpy())
+            y.grad.zero_()
+        else:
+            triple(y.grad)
+
+    with wp.Tape() as tape:
+        run("square", x, y)
+        triple(y)
+        tape.record_func(backward, [x, y])
+        loss = total(y)
+    if uses_it_up:
+        tape.backward(loss)
+    else:
+        with pytest.raises(wp.GradientError, match="use a custom op"):
+            tape.backward(loss)
+    expect(x.grad, uses_it_up * 6 * x.numpy())
+    expect(y.grad, [0, 0, 0])
+
+
+def test_record_func_may_leave_the_gradient_of_what_the_host_replaced(device):
+    x, y, loss = leaf(), zeros(3), zeros()
+    with wp.Tape() as tape:
+        for _ in range(2):
+            y.assign(x.numpy() ** 2)
+            record_derivative(tape, x, y)
+            run("total", y, loss)
+    tape.backward(loss)
+    expect(x.grad, [4, 8, 12])
+
+
+def test_a_body_may_write_a_gradient_after_its_backward(device):
+    x, y = leaf(), zeros(3)
+
+    def body():
+        differentiate_squares(x, y)
+        y.grad.fill_(7.0)
+
+    captured_and_launched_twice(lambda: wp.capture_if(wp.ones(1, dtype=int), body))
+    expect(x.grad, [2, 4, 6])
+
+
+@each_way
+def test_a_segment_may_read_and_write_views_that_overlap(device, perform):
+    x, y = leaf(), zeros(3)
+
+    def segments():
+        x.grad.zero_()
+        with wp.Tape() as earlier:
+            run("square", x, y)
+        with wp.Tape() as later:
+            loss = total(y[:2])
+            y[1:].zero_()
+        later.backward(loss)
+        earlier.backward()
+
+    perform(segments)
+    expect(x.grad, [2, 4, 0])
+
+
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_graph_leaves_no_seed_in_views_that_overlap(device, is_nested):
+    x, y = leaf(), zeros(4)
+
+    def step():
+        x.grad.zero_()
+        with wp.Tape() as tape:
+            run("add_square", x, y[1:])
+            loss = total(y[:3])
+        tape.backward(loss)
+
+    graph = captured(step)
+    wp.capture_launch(captured(wp.capture_launch, graph) if is_nested else graph)
+    step()
+    expect(x.grad, [2, 4, 0])
