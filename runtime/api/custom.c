@@ -246,6 +246,37 @@ static aj_status read_operands(callers_op *state, const aj_operand *operands, si
     return AJ_OK;
 }
 
+static bool outputs_meet(const op *work)
+{
+    for (uint32_t i = 0; i < work->count; i++) {
+        const aj_array *output = work->arrays[i];
+        if (!op_writes(work, i))
+            continue;
+        if (output->layout.self_overlaps)
+            return true;
+        for (uint32_t j = 0; j < i; j++) {
+            if (op_writes(work, j) && arrays_overlap(output, work->arrays[j]) &&
+                layouts_surely_meet(&output->layout, &work->arrays[j]->layout))
+                return true;
+        }
+    }
+    return false;
+}
+
+static aj_status submit(callers_op *state, const op *work)
+{
+    const char *flaw = NULL;
+    if (!state->given.vjp)
+        flaw = "has no vjp, so no gradient flows through it";
+    else if (outputs_meet(work))
+        flaw = "has outputs that share elements, so it is not known which value stayed; give each "
+               "output elements of its own";
+    (void)snprintf(state->refusal, sizeof state->refusal, "%s %s", state->name, flaw ? flaw : "");
+    state->custom.reverse = flaw ? NULL : reverse;
+    state->custom.refusal = flaw ? state->refusal : NULL;
+    return op_submit(work);
+}
+
 /* The caller keeps its context if the call fails. */
 static aj_status finish(callers_op *state, aj_status status)
 {
@@ -270,18 +301,15 @@ aj_status aj_custom_run(const aj_custom_op *custom_op, const aj_operand *operand
     state->given = given;
     (void)snprintf(state->name, sizeof state->name, "the custom op '%s'",
                    given.name ? given.name : "");
-    (void)snprintf(state->refusal, sizeof state->refusal,
-                   "%s has no vjp, so no gradient flows through it", state->name);
     state->custom.run = run;
-    state->custom.reverse = given.vjp ? reverse : NULL;
-    state->custom.refusal = given.vjp ? NULL : state->refusal;
     state->custom.is_collective = given.flags & AJ_CUSTOM_COLLECTIVE;
 
     scratch room;
     aj_array **arrays = (aj_array **)scratch_get(&room, count * sizeof *arrays);
     aj_status status = arrays ? read_operands(state, operands, count, arrays) : AJ_ERR_MEMORY;
     if (status == AJ_OK)
-        status = op_submit(&(op){OP_CUSTOM, (uint32_t)count, arrays, {.custom = &state->custom}});
+        status =
+            submit(state, &(op){OP_CUSTOM, (uint32_t)count, arrays, {.custom = &state->custom}});
     scratch_free(&room);
     return finish(state, status);
 }

@@ -47,6 +47,13 @@ static inline bool layouts_overlap(const layout *a, const layout *b)
 /* True only if every byte of `inner` is surely in an element of `outer`. */
 bool layout_covers(const layout *outer, const layout *inner);
 
+/* Whether they are known to have an element in common. Views that interleave have none. */
+static inline bool layouts_surely_meet(const layout *a, const layout *b)
+{
+    return layouts_overlap(a, b) &&
+           ((a->dense && b->dense) || layout_covers(a, b) || layout_covers(b, a));
+}
+
 /* `view` picks elements of `base`. Gives the layout that picks the same from `twin`, which has the
  * shape of `base`. Fails if no strides do that. */
 aj_status layout_transfer(layout *out, const layout *view, const layout *base, const layout *twin);

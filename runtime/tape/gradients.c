@@ -231,12 +231,8 @@ static int compare_own_gradients(const void *left, const void *right)
 
 static bool share_a_gradient(const use *a, const use *b)
 {
-    const layout *first = &a->own->layout;
-    const layout *second = &b->own->layout;
-    bool surely_meet = (first->dense && second->dense) || layout_covers(first, second) ||
-                       layout_covers(second, first);
     return a->group != b->group && (a->group->written || b->group->written) &&
-           arrays_overlap(a->own, b->own) && surely_meet;
+           arrays_overlap(a->own, b->own) && layouts_surely_meet(&a->own->layout, &b->own->layout);
 }
 
 /* Inputs may add into one gradient. But an output's is used up as backward goes. */

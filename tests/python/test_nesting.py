@@ -303,3 +303,24 @@ def test_an_op_lives_as_long_as_its_tape(device):
 def test_mistakes_are_explained(call, message):
     with pytest.raises(wp.Error, match=message):
         call()
+
+
+def test_outputs_of_a_custom_op_may_interleave_but_not_meet(device):
+    def forward(inputs, outputs):
+        outputs[0].assign(inputs[0].numpy() ** 2)
+        outputs[1].assign(3 * inputs[0].numpy())
+
+    def vjp(inputs, _outputs, by_inputs, by_outputs):
+        by_square, by_triple = (each.numpy() for each in by_outputs)
+        by_inputs[0].assign(2 * inputs[0].numpy() * by_square + 3 * by_triple)
+
+    y = zeros(6)
+
+    def gradient_through(*outputs):
+        return gradient(lambda x: wp.CustomOp(forward, vjp)([x], outputs) or total(y))
+
+    expect(gradient_through(y[::2], y[1::2]), [5, 7, 9])
+    repeated = wp.array(ptr=y.ptr, shape=3, strides=(0,), dtype=float)
+    for outputs in ((y[:3], y[:3]), (y[:3], y[2:5]), (repeated, y[3:])):
+        with pytest.raises(wp.GradientError, match="outputs that share elements"):
+            gradient_through(*outputs)
