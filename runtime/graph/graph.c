@@ -1,6 +1,7 @@
 #include "runtime/graph/graph.h"
 
 #include "runtime/device/profile.h"
+#include "runtime/memory/stamp.h"
 #include "runtime/op/barrier.h"
 #include "runtime/op/elements.h"
 #include "runtime/op/stale.h"
@@ -109,11 +110,18 @@ static aj_status renew(aj_graph *graph)
     return AJ_OK;
 }
 
-/* What its backward pass leaves in an output's gradient is no seed for a later tape. */
-static aj_status announce_write(const aj_graph *graph, const graph_link *write)
+/* What its backward pass leaves in a gradient counts as left by a tape that began with this launch,
+ * on values that may have changed since the capture. */
+static aj_status announce_write(const aj_graph *graph, const graph_link *write, uint64_t now)
 {
     aj_array *array = write->item;
     TRY(before_graph_write(array, graph->serial));
+    if (write->latest == WRITE_BY_BACKWARD) {
+        stale_origin origin = write->origin;
+        origin.began = now;
+        origin.first_version = UINT64_MAX;
+        return stale_note_left(array, origin);
+    }
     if (write->is_seed || !array->buffer->ever_gradient)
         return AJ_OK;
     return stale_note_left(array, (stale_origin){.of_output = true});
@@ -123,8 +131,9 @@ aj_status graph_run(aj_graph *graph)
 {
     for (const graph_link *link = graph->relied_on.first; link; link = link->next)
         watch_set_mode(link->item, WATCH_DISPOSABLE);
+    uint64_t now = graph->gradients.first ? stamp_time() : 0;
     for (const graph_link *link = graph->writes.first; link; link = link->next)
-        TRY(announce_write(graph, link));
+        TRY(announce_write(graph, link, now));
     graph->has_run = false;
 
     tangent_mode *tangents = tangent_pause();

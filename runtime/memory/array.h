@@ -63,6 +63,7 @@ typedef struct buffer {
     struct member_list *members;      /* see members.h; changes under the runtime's lock */
     interval_set stale_parts;         /* see op/stale.h */
     _Atomic bool ever_seeded;
+    _Atomic bool ever_retained;
     _Atomic bool left_by_graph;
     untracked_stamp untracked;
 

@@ -198,16 +198,20 @@ static aj_status add_part(const aj_array *gradient, stale_part **out)
 aj_status stale_note_left(const aj_array *gradient, stale_origin origin)
 {
     stale_part *own = NULL;
+    bool meets_others = false;
     for (stale_part *part = find_parts(gradient), *next; part; part = next) {
         next = part->next_found;
         if (layouts_equal(&part->where, &gradient->layout) && part->type == gradient->type)
             own = part;
         else if (layout_covers(&gradient->layout, &part->where))
             free_part(gradient->buffer, part);
+        else
+            meets_others = true;
     }
     if (!own)
         TRY(add_part(gradient, &own));
-    TRY(stale_note_over_parts(gradient, WRITE_BY_BACKWARD)); /* larger parts end where it begins */
+    if (meets_others) /* larger parts end where it begins */
+        TRY(stale_note_over_parts(gradient, WRITE_BY_BACKWARD));
 
     runtime_lock();
     stale_part old = *own;

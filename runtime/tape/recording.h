@@ -183,8 +183,7 @@ struct aj_tape {
     bool busy; /* in backward or replay */
     recording *work;
     uint64_t budget;
-    bool backward_captured; /* since its last reset */
-    bool by_hand;           /* for AJ_LAUNCH_ADJOINT, whose seeds are whatever the gradients hold */
+    bool by_hand; /* for AJ_LAUNCH_ADJOINT, whose seeds are whatever the gradients hold */
 };
 
 /* Fails if the tape is busy, or recording on another thread. */

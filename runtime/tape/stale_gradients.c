@@ -41,19 +41,13 @@ static bool reads_results_of(const gradient_plan *plan, uint64_t tape)
     return false;
 }
 
-/* What a graph leaves has no tape's name on it. */
-static bool is_own(const stale_origin *origin, const aj_tape *tape)
-{
-    return origin->tape == tape->identity || (!origin->tape && tape->backward_captured);
-}
-
 /* Another tape's gradient is this one's seed if that tape holds the next segment of the work. It
  * then took up the values where this one left them, or this one computes its inputs again, as in
  * checkpointing by hand. With no other seed, it must be. */
 static bool is_stale(const stale_origin *origin, const void *context)
 {
     const question *asked = context;
-    if (is_own(origin, asked->tape))
+    if (origin->tape == asked->tape->identity)
         return origin->of_output;
     if (!asked->plan->has_seeds)
         return false;
@@ -68,7 +62,8 @@ static bool is_stale(const stale_origin *origin, const void *context)
 static bool may_be_unclear(const stale_origin *origin, const void *context)
 {
     const question *asked = context;
-    return !(is_own(origin, asked->tape) && asked->plan->seed_count) && is_stale(origin, context);
+    bool is_own = origin->tape == asked->tape->identity;
+    return !(is_own && asked->plan->seed_count) && is_stale(origin, context);
 }
 
 /* ----------------------------------------------------------------------------------- in a graph */
@@ -164,7 +159,7 @@ aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape)
     TRY(capture_current() ? check_captured_seeds(plan, tape) : check_noted_seeds(plan, tape));
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
-        if (!member->array->retain_grad || !holds_seed(member) || member->seeded)
+        if (!holds_seed(member) || member->seeded || !member->own->buffer->ever_retained)
             continue;
         if (has_part(member->own, true, is_retained_seed, &(question){tape, plan, member}))
             return fail(AJ_ERR_GRADIENT,
@@ -198,7 +193,6 @@ aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
         TRY(only_given ? clear_all_but_captured(&asked)
                        : stale_clear(member->own, is_stale, &asked));
     }
-    tape->backward_captured |= only_given;
     return AJ_OK;
 }
 
@@ -211,6 +205,8 @@ static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bo
         stale_origin origin = {tape->identity, tape->work->began,
                                member->buffer ? member->buffer->first_version : 0, outputs,
                                member->used_up != NULL};
+        if (origin.is_retained)
+            member->own->buffer->ever_retained = true;
         if (capture_current())
             TRY(tape->by_hand ? capture_note_seed(member->own, WRITE_OF_VALUES)
                               : capture_note_left(member->own, origin));

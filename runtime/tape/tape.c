@@ -249,7 +249,6 @@ aj_status aj_tape_reset(aj_tape *tape)
     if (!fresh)
         return AJ_ERR_MEMORY;
     dependencies_clear(&tape->recorder.objects);
-    tape->backward_captured = false;
     fresh->began = tape->is_recording ? stamp_time() : 0;
     recording_free(tape_exchange(tape, fresh));
     return AJ_OK;

@@ -4,7 +4,7 @@ import pytest
 
 import adjit as wp
 from adjit.autograd import hvp
-from small_kernels import expect, inner, leaf, run, total, zeros
+from small_kernels import expect, gradient, inner, leaf, run, total, zeros
 
 
 def captured(function, *args):
@@ -381,3 +381,37 @@ def test_a_graph_leaves_no_seed_in_views_that_overlap(device, is_nested):
     wp.capture_launch(captured(wp.capture_launch, graph) if is_nested else graph)
     step()
     expect(x.grad, [2, 4, 0])
+
+
+def test_a_step_after_a_graph_that_swapped_buffers_gets_no_seed(device):
+    first, second = leaf([2]), zeros()
+    graph = in_a_graph(first, second)
+    for _ in range(2):
+        wp.capture_launch(graph)
+        differentiate_squares(second, first)
+        expect(second.grad, 2 * second.numpy())
+
+
+def test_a_tape_takes_the_gradient_of_a_later_segment_in_a_graph(device):
+    x, y = leaf(), zeros(3)
+    graph = in_a_graph(y, zeros(3))
+    for _ in range(2):
+        x.grad.zero_()
+        with wp.Tape() as tape:
+            run("square", x, y)
+            own_loss = total(y)
+        wp.capture_launch(graph)
+        tape.backward(own_loss)
+        expect(x.grad, [6, 36, 114])
+
+
+@each_way
+def test_what_a_view_retained_is_refused_as_a_seed(device, perform):
+    x, y = leaf(), zeros(3)
+    view = y[:]
+    view.retain_grad = True
+    with wp.Tape() as earlier:
+        run("square", x, y)
+    perform(lambda: gradient(lambda _: run("square", view, view) or total(view)))
+    with pytest.raises(wp.GradientError, match="what retain_grad kept"):
+        earlier.backward()
