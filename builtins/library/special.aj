@@ -25,7 +25,7 @@ func softplus(x: T) -> T where T: Float {
 // `sqrt(a * a + b * b)`, with no overflow or underflow on the way.
 func hypot(a: T, b: T) -> T where T: Float {
     let sides = _widen(vec<2, T>(a, b))
-    let scale = _scale_to_one(sides)
+    let scale = where(sides == typeof(sides)(), 1, _scale_to_one(sides))
     return where(isinf(sides), inf, T(length(sides * scale) / scale))
 }
 

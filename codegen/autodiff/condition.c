@@ -21,5 +21,9 @@ ir_func *condition_function(arena *memory, const ir_func *fn, const ir_facts *fa
     const ir_func *split = has_ties ? pass_split_ties(memory, result) : NULL;
     if (split)
         result = pass_promote(memory, split);
+    if (has_guard(result)) {
+        result = pass_promote(memory, pass_take_limits(memory, result));
+        has_direction = true;
+    }
     return has_direction ? pass_remove_singularities(memory, result) : result;
 }

@@ -3,7 +3,7 @@
 
 #include "codegen/ir/ir.h"
 
-/* Runs the three below, where they have anything to do, and gives a function of its own. Its roots
+/* Runs the passes below, where they have anything to do, and gives a function of its own. Its roots
  * get the `facts`, unless that is NULL. */
 ir_func *condition_function(arena *memory, const ir_func *fn, const ir_facts *facts);
 
@@ -13,6 +13,10 @@ ir_func *pass_lift_half(arena *memory, const ir_func *fn);
 
 /* Derivatives through a decomposition whose values tie. NULL if it changes nothing. */
 ir_func *pass_split_ties(arena *memory, const ir_func *fn);
+
+/* Derivatives at a zero vector, behind a test of its length against zero. */
+bool has_guard(const ir_func *fn);
+ir_func *pass_take_limits(arena *memory, const ir_func *fn);
 
 /* Derivatives of a direction times a function of its length, where the length is zero. */
 ir_func *pass_remove_singularities(arena *memory, const ir_func *fn);

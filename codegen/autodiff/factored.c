@@ -216,6 +216,9 @@ static void pass_down(reverser *rv, factored_list *waiting, factored_list *open,
     if (squares)
         inputs[0] = ir_binary(fn, IR_ADD, inputs[0], inputs[0]);
 
+    if (op == IR_ABS || op == IR_SQRT)
+        add_cotangents_at_rest(rv, term.value, ir_binary(fn, IR_MUL, term.weight, term.factor));
+
     /* A zero weight hides all else at the leaves, so few factors need a mask of their own. */
     bool meets_infinity = term.may_hide_infinity || ir_ops[op].traits & IR_OP_SINGULAR;
     unsigned masks = term.may_vanish && meets_infinity ? ZERO_SEED_WINS : 0;

@@ -8,7 +8,12 @@
  * The derivative of a length is a direction too. So the same pass, on an adjoint, finds the
  * curvature of length(v) ** 2.
  *
+ * The terms of a value that comes out of a branch are found on each side, and get phis of their
+ * own.
+ *
  * Leaves: no IR_UNIT outside rules, so that a later run adds no term twice. */
+#include <math.h>
+
 #include "codegen/autodiff/condition.h"
 #include "codegen/autodiff/partials.h"
 #include "codegen/ir/rewrite.h"
@@ -36,9 +41,23 @@ typedef struct {
     ir_value terms[POWERS][POWERS]; /* by the power of n, with v in its place, and of t */
 } expansion;
 
+/* The terms that one side of a branch gives a phi, in one length. */
+typedef struct {
+    ir_value phi;
+    int side;
+    ir_value length;
+    expansion source; /* of the phi's operand, with all its terms */
+} joined_terms;
+
+typedef LIST(joined_terms) joined_list;
+
 typedef struct {
     rewriter r;
+    joined_list joined;
+    joined_list *leaving; /* each old branch: what its sides have given so far */
     LIST(expansion) of;
+    ir_value zero[2]; /* this and the next in f32 and f64, for the phis of terms */
+    ir_value one[2];
     ir_value length_with_bit[LENGTH_BITS];
     uint32_t length_count;
     ir_value length; /* the one that is being expanded in */
@@ -129,7 +148,11 @@ static ir_value cancelling(expander *e, ir_value factor, ir_value term)
     ir_value value = term_of(e, factor, 0, 0);
     if (!value)
         return term;
-    return only_where(fn, ir_binary(fn, IR_EQ, value, ir_real(fn, ir_type_of(fn, value), 0)), term);
+    ir_type type = ir_type_of(fn, value);
+    ir_value is_zero = ir_binary(fn, IR_EQ, value, ir_real(fn, type, 0));
+    ir_value is_finite =
+        ir_binary(fn, IR_LT, ir_unary(fn, IR_ABS, term), ir_real(fn, type, INFINITY));
+    return only_where(fn, ir_binary(fn, IR_AND, is_zero, is_finite), term);
 }
 
 static ir_value term_of_product(expander *e, ir_value a, ir_value b, int of_n, int of_t)
@@ -192,12 +215,25 @@ static ir_value slope_of_function(expander *e, ir_value value, const ir_inst *in
     return sum;
 }
 
+static ir_value term_of_phi(expander *e, ir_value phi, int of_n, int of_t)
+{
+    ir_value sum = 0;
+    for (uint32_t i = e->joined.count; i > 0 && e->joined.items[i - 1].phi >= phi; i--) {
+        const joined_terms *side = &e->joined.items[i - 1];
+        if (side->phi == phi && side->length == e->length)
+            sum = plus(e->r.to, sum, side->source.terms[of_n][of_t]);
+    }
+    return sum;
+}
+
 static ir_value find_term(expander *e, ir_value value, int of_n, int of_t)
 {
     ir_func *fn = e->r.to;
     ir_inst inst = *ir_at(fn, value);
     if (value == e->length)
         return of_n == 0 && of_t == 1 ? ir_real(fn, inst.type, 1) : 0;
+    if (inst.op == IR_PHI)
+        return term_of_phi(e, value, of_n, of_t);
     if (is_product(inst.op)) {
         ir_value product = term_of_product(e, inst.arg[0], inst.arg[1], of_n, of_t);
         return plus(fn, product, inst.op == IR_FMA ? term_of(e, inst.arg[2], of_n, of_t) : 0);
@@ -255,6 +291,93 @@ static ir_value term_of(expander *e, ir_value value, int of_n, int of_t)
     return term;
 }
 
+/* ----------------------------------------------------------------------------------- branches */
+
+/* Before the end of a side. Until the branch ends, each `phi` is an old value. */
+static void leave_side(expander *e, ir_value branch, int side)
+{
+    const ir_func *from = e->r.from;
+    ir_value after = ir_next(from, branch);
+    for (ir_value phi = ir_end_of(from, branch) + 1; phi < after; phi++) {
+        ir_value operand = e->r.map[ir_at(from, phi)->arg[side]];
+        expansion source = *expansion_of(e, operand);
+        for (uint64_t bits = source.lengths | source.directions; bits; bits &= bits - 1) {
+            e->bit = bits & -bits;
+            e->length = e->length_with_bit[__builtin_ctzll(bits)];
+            if (!is_in_scope(e->r.to, e->length))
+                continue;
+            joined_terms made = {phi, side, e->length, source};
+            made.source.lengths &= e->bit;
+            made.source.directions &= e->bit;
+            for (int n = 0; n < POWERS; n++) {
+                for (int t = 0; t < POWERS; t++)
+                    made.source.terms[n][t] = n == t ? 0 : term_of(e, operand, n, t);
+            }
+            PUSH(e->r.to->memory, &e->leaving[branch], made);
+        }
+    }
+}
+
+/* Emits a phi that is `value` on one side, and the constant `otherwise` on the other. */
+static ir_value one_sided(ir_func *fn, int side, ir_value value, ir_value otherwise)
+{
+    ir_inst phi = {.op = IR_PHI, .type = ir_type_of(fn, value)};
+    phi.arg[side] = value;
+    phi.arg[!side] = otherwise;
+    return ir_emit(fn, phi);
+}
+
+static bool has_operands_in_scope(const ir_func *fn, ir_value value)
+{
+    const ir_inst *inst = ir_at(fn, value);
+    return is_in_scope(fn, inst->arg[0]) && is_in_scope(fn, inst->arg[1]) &&
+           is_in_scope(fn, inst->arg[2]);
+}
+
+/* After the branch's own phis. A length from within it is computed again if it can be, so that it
+ * is the one that later code finds. If not, a phi stands for it. */
+static void join_sides(expander *e, ir_value branch)
+{
+    ir_func *fn = e->r.to;
+    joined_list *sides = &e->leaving[branch];
+    ir_value *lengths = NEW_ARRAY(fn->memory, ir_value, sides->count);
+    for (uint32_t i = 0; i < sides->count; i++) {
+        joined_terms *each = &sides->items[i];
+        for (int place = 0; place < POWERS * POWERS; place++) {
+            ir_value *term = &each->source.terms[place / POWERS][place % POWERS];
+            if (*term)
+                *term = one_sided(fn, each->side, *term, e->zero[ir_type_of(fn, *term) == IR_F64]);
+        }
+        for (uint32_t k = 0; k < i; k++)
+            lengths[i] = sides->items[k].length == each->length ? lengths[k] : lengths[i];
+        bool is_at_hand =
+            is_in_scope(fn, each->length) ||
+            (ir_at(fn, each->length)->op == IR_NORM && has_operands_in_scope(fn, each->length));
+        if (!lengths[i] && !is_at_hand)
+            lengths[i] = one_sided(fn, each->side, each->length,
+                                   e->one[ir_type_of(fn, each->length) == IR_F64]);
+    }
+
+    ir_value opener = e->r.map[branch];
+    for (ir_value phi = ir_end_of(e->r.from, branch) + 1; phi < ir_next(e->r.from, branch); phi++) {
+        for (uint32_t i = 0; i < sides->count && e->r.map[phi] > opener; i++) {
+            joined_terms each = sides->items[i];
+            if (each.phi != phi)
+                continue;
+            if (lengths[i])
+                each.length = lengths[i];
+            else if (!is_in_scope(fn, each.length))
+                each.length = ir_emit(fn, *ir_at(fn, each.length));
+            uint64_t bit = bit_of_length(e, each.length);
+            each.source.lengths = each.source.lengths ? bit : 0;
+            each.source.directions = each.source.directions ? bit : 0;
+            each.phi = e->r.map[phi];
+            inherit(expansion_of(e, each.phi), &each.source, true);
+            PUSH(fn->memory, &e->joined, each);
+        }
+    }
+}
+
 /* --------------------------------------------------------------------------------------- pass */
 
 static ir_value with_removed_terms(expander *e, ir_value product, ir_value a, ir_value b)
@@ -266,6 +389,8 @@ static ir_value with_removed_terms(expander *e, ir_value product, ir_value a, ir
     for (; bits; bits &= bits - 1) {
         e->bit = bits & -bits;
         e->length = e->length_with_bit[__builtin_ctzll(bits)];
+        if (!is_in_scope(fn, e->length))
+            continue;
         ir_value first_order = term_of_product(e, a, b, 1, 1);
         ir_value terms = plus(fn, first_order, term_of_product(e, a, b, 2, 2));
         if (!terms)
@@ -288,6 +413,19 @@ static void note_direction(expander *e, ir_value unit)
     *expansion_of(e, unit) = (expansion){.directions = bit, .unit_of = length};
 }
 
+/* A length's partial multiplies by a reciprocal, whose own derivative leaves the range long before
+ * that of the quotient does. */
+static ir_value plain_direction(ir_func *fn, ir_inst unit)
+{
+    if (ir_at(fn, unit.arg[0])->op != IR_MUL)
+        return unit.arg[0];
+    ir_value is_short = is_too_short(fn, unit.arg[2]);
+    ir_value length = ir_ternary(fn, IR_SELECT, is_short, ir_real(fn, unit.type, 1), unit.arg[2]);
+    ir_value quotient = ir_binary(fn, IR_DIV, unit.arg[1], length);
+    return ir_binary(fn, IR_REJOIN, ir_unary(fn, IR_DETACH, unit.arg[0]),
+                     only_where(fn, ir_unary(fn, IR_NOT, is_short), quotient));
+}
+
 static ir_func *without_units(arena *memory, const ir_func *fn)
 {
     rewriter r = rewrite_begin(memory, fn);
@@ -297,7 +435,7 @@ static ir_func *without_units(arena *memory, const ir_func *fn)
             rewrite_range(&r, v, inst->link + 1);
             v = inst->link;
         } else if (inst->op == IR_UNIT) {
-            r.map[v] = r.map[inst->arg[0]];
+            r.map[v] = plain_direction(r.to, rewrite_operands(&r, v));
         } else {
             rewrite_copy(&r, v);
         }
@@ -325,26 +463,51 @@ static ir_value mask_all_but_terms(expander *e, ir_inst masked)
     return ir_binary(e->r.to, IR_REJOIN, mask_all_but_terms(e, masked), sum.arg[1]);
 }
 
+static void copy_instruction(expander *e, ir_value v, bool is_length)
+{
+    ir_inst inst = rewrite_operands(&e->r, v);
+    if (inst.op == IR_LOAD)
+        e->r.map[v] = merge_load(e->r.to, inst);
+    else if (inst.op == IR_MASKED)
+        e->r.map[v] = mask_all_but_terms(e, inst);
+    else if (inst.op == IR_NORM || is_length)
+        bit_of_length(e, rewrite_copy(&e->r, v));
+    else if (inst.op == IR_UNIT)
+        note_direction(e, rewrite_copy(&e->r, v));
+    else if (is_product(inst.op) && ir_is_float(inst.type))
+        e->r.map[v] = with_removed_terms(e, rewrite_copy(&e->r, v), inst.arg[0], inst.arg[1]);
+    else
+        rewrite_copy(&e->r, v);
+}
+
 ir_func *pass_remove_singularities(arena *memory, const ir_func *fn)
 {
     expander e = {.r = rewrite_begin(memory, fn)};
+    e.leaving = NEW_ARRAY(memory, joined_list, fn->insts.count);
+    for (int wide = 0; wide < 2; wide++) {
+        e.zero[wide] = ir_real(e.r.to, wide ? IR_F64 : IR_F32, 0);
+        e.one[wide] = ir_real(e.r.to, wide ? IR_F64 : IR_F32, 1);
+    }
+    bool *is_length = NEW_ARRAY(memory, bool, fn->insts.count);
+    for (ir_value v = 1; v < fn->insts.count; v++)
+        is_length[ir_at(fn, v)->arg[2]] |= ir_at(fn, v)->op == IR_UNIT;
+
     for (ir_value v = 1; v < fn->insts.count; v++) {
-        ir_inst inst = rewrite_operands(&e.r, v);
-        if (inst.op == IR_RULE) {
-            rewrite_range(&e.r, v, inst.link + 1);
-            v = inst.link;
-        } else if (inst.op == IR_LOAD) {
-            e.r.map[v] = merge_load(e.r.to, inst);
-        } else if (inst.op == IR_MASKED) {
-            e.r.map[v] = mask_all_but_terms(&e, inst);
-        } else if (inst.op == IR_NORM) {
-            bit_of_length(&e, rewrite_copy(&e.r, v));
-        } else if (inst.op == IR_UNIT) {
-            note_direction(&e, rewrite_copy(&e.r, v));
-        } else if (is_product(inst.op) && ir_is_float(inst.type)) {
-            e.r.map[v] = with_removed_terms(&e, rewrite_copy(&e.r, v), inst.arg[0], inst.arg[1]);
-        } else {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op == IR_RULE) {
+            rewrite_range(&e.r, v, inst->link + 1);
+            v = inst->link;
+        } else if (inst->op == IR_ELSE) {
+            leave_side(&e, ir_opener(fn, v), 0);
             rewrite_copy(&e.r, v);
+        } else if (inst->op == IR_END && ir_at(fn, inst->link)->op == IR_IF) {
+            ir_value after = ir_next(fn, inst->link);
+            leave_side(&e, inst->link, 1);
+            rewrite_range(&e.r, v, after);
+            join_sides(&e, inst->link);
+            v = after - 1;
+        } else {
+            copy_instruction(&e, v, is_length[v]);
         }
     }
     return without_units(memory, e.r.to);

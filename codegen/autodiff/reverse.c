@@ -6,6 +6,7 @@
 #include "codegen/autodiff/extrema.h"
 #include "codegen/autodiff/factored.h"
 #include "codegen/autodiff/journal.h"
+#include "codegen/autodiff/lengths.h"
 #include "codegen/autodiff/partials.h"
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/rules.h"
@@ -56,6 +57,21 @@ void begin_cotangents(reverser *rv, ir_value first, ir_value last)
 
 /* ------------------------------------------------------------------------------- instructions */
 
+void add_cotangents_at_rest(reverser *rv, ir_value v, ir_value seed)
+{
+    ir_func *fn = rv->r.to;
+    const ir_inst *inst = ir_at(rv->r.from, v);
+    components vector = undirected_components(rv->r.from, v);
+    for (uint32_t i = 0; i < vector.count; i++) {
+        ir_value component = vector.items[i];
+        if (!is_active(rv->activity, component))
+            continue;
+        ir_value length =
+            inst->op == IR_ABS ? ir_unary(fn, IR_ABS, rv->r.map[component]) : rv->r.map[v];
+        add_cotangent(rv, component, cotangent_at_rest(fn, seed, rv->r.map[component], length));
+    }
+}
+
 static void reverse_arithmetic(reverser *rv, factored_list *waiting, ir_value v,
                                const ir_inst *mapped)
 {
@@ -70,6 +86,7 @@ static void reverse_arithmetic(reverser *rv, factored_list *waiting, ir_value v,
         inputs[0] = ir_binary(rv->r.to, IR_ADD, inputs[0], inputs[0]);
 
     ir_value seed = get_cotangent(rv, v);
+    add_cotangents_at_rest(rv, v, seed);
     for (unsigned i = squares ? 1 : 0; i < ir_operand_count(op); i++) {
         if (is_active(rv->activity, inst->arg[i]) && partial_exists(op, i) &&
             !defer_factored(rv, waiting, v, i, seed))

@@ -37,6 +37,9 @@ typedef struct {
 
 void add_cotangent(reverser *rv, ir_value value, ir_value amount);
 
+/* If `v` is a length that has no direction in its partials: see lengths.h. */
+void add_cotangents_at_rest(reverser *rv, ir_value v, ir_value seed);
+
 /* Never 0: a cotangent that nothing added to is a constant. */
 ir_value get_cotangent(reverser *rv, ir_value value);
 

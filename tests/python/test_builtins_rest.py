@@ -201,6 +201,97 @@ def test_a_rotation_vector_at_zero(device, name, width):
     assert_curvatures(formula, turned, [[0, 0, 0], [0.3, 0.2, 0.1]])
 
 
+TURN = "var q = quat_identity(T); let t = length(x)"
+WEIGH_TURN = "weigh(quat_to_matrix(q))"
+SERIES = "let s = dot(x, x); let K = skew(x); var R = identity(3, T)"
+BRANCHING = {
+    "guard": f"{TURN}; if t > 0 {{ q = quat_from_axis_angle(normalize(x), t) }}; {WEIGH_TURN}",
+    "quotient": f"{TURN}; if t != 0 {{ q = quat_from_axis_angle(x / t, t) }}; {WEIGH_TURN}",
+    "sine": f"{TURN}; if t > 0 {{ q = quat<T>(x * sin(t / 2) / t, cos(t / 2)) }}; {WEIGH_TURN}",
+    "scaled": "var q = quat_identity(T); let v = x / 3; let t = 3 * length(v);"
+    f" if t > 0 {{ q = quat_from_axis_angle(normalize(v), t) }}; {WEIGH_TURN}",
+    "early return": f"let q = turn(x); {WEIGH_TURN}",
+    "where": "let t = length(x); let safe = where(t > 0, t, 1);"
+    f" let q = where(t > 0, quat_from_axis_angle(x / safe, t), quat_identity(T)); {WEIGH_TURN}",
+    "own series": "let t = length(x); var q = quat<T>(x / 2, 1);"
+    f" if t > 0 {{ q = quat_from_axis_angle(x / t, t) }}; {WEIGH_TURN}",
+    "Rodrigues": f"{SERIES}; if s > 0 {{ let t = sqrt(s);"
+    " R += sin(t) / t * K + (1 - cos(t)) / s * K * K }; weigh(R)",
+    "guarded axis": "let t = length(x); var n = vec<3, T>(); if t > 0 { n = x / t };"
+    f" let q = quat_from_axis_angle(n, t); {WEIGH_TURN}",
+    "axis from a branch": "var n = x; if tid() >= 0 { n = normalize(x) };"
+    f" let q = quat_from_axis_angle(n, length(x)); {WEIGH_TURN}",
+    "angle from a branch": "let n = normalize(x); var t = T(1); if tid() >= 0 { t = length(x) };"
+    f" let q = quat_from_axis_angle(n, t); {WEIGH_TURN}",
+}
+EARLY_RETURN = """
+func turn(v: vec<3, T>) -> quat<T> {
+    let t = length(v)
+    if t == 0 { return quat_identity(T) }
+    return quat_from_axis_angle(v / t, t)
+}"""
+
+
+@pytest.mark.parametrize("name", BRANCHING)
+def test_a_rotation_vector_at_zero_with_a_branch(device, name):
+    formula = Formula(BRANCHING[name], 3, preamble=PREAMBLE + EARLY_RETURN)
+    assert_slopes(formula, turned, [[0, 0, 0], [0.3, 0.2, 0.1]])
+    assert_curvatures(formula, turned, [[0, 0, 0], [0.3, 0.2, 0.1]])
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        "let t = length(x); var n = vec3(1, 0, 0); if t > 0 { n = x / t }",
+        "let t = sqrt(dot(x, x)); let n = where(t > 0, x / t, vec3())",
+        "var n = x; var t = T(1); if tid() >= 0 { n = normalize(2 * x); t = length(2 * x) / 2 }",
+    ],
+)
+def test_the_slope_of_a_rotation_whose_axis_is_chosen_by_a_branch(device, parts):
+    body = f"{parts}; let q = quat_from_axis_angle(n, t); {WEIGH_TURN}"
+    assert_slopes(Formula(body, 3, preamble=PREAMBLE), turned, [[0, 0, 0]])
+
+
+@wp.kernel
+def rotate_or_copy(w: wp.array[wp.vec3], p: wp.array[wp.vec3], out: wp.array[wp.vec3]):
+    i = wp.tid()
+    angle = wp.length(w[i])
+    if angle > 0.0:
+        out[i] = wp.quat_rotate(wp.quat_from_axis_angle(w[i] / angle, angle), p[i])
+    else:
+        out[i] = p[i]
+
+
+def test_a_guard_whose_sides_load_and_store(device):
+    w, out = (wp.zeros(1, dtype=wp.vec3, requires_grad=True) for _ in range(2))
+    p = wp.array([[1, 2, 3]], dtype=wp.vec3, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(rotate_or_copy, 1, [w, p, out])
+    tape.backward(grads={out: wp.array([[2, -1, 5]], dtype=wp.vec3)})
+    assert_near(w.grad.numpy(), np.cross([1, 2, 3], [2, -1, 5]), 1e-6)
+    assert_near(p.grad.numpy(), [2, -1, 5], 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("guarded", "expected"),
+    [
+        ("sqrt(t)", [0, 0, 0]),
+        ("x[0] / (t * t * t)", [0, 0, 0]),
+        ("x[0] * (t - 1) / t", [0, 0, 0]),
+        ("x[0] * exp(-t) / (t * t)", [0, 0, 0]),
+        ("x[0] + 1", [0, 0, 0]),
+        ("x[0] + x[2]", [1, 0, 0]),
+        ("x[0] * points[tid() + 1, 0]", [0, 0, 0]),
+    ],
+)
+def test_a_guard_adds_only_the_derivative_by_its_vector_where_there_is_one(
+    device, guarded, expected
+):
+    formula = Formula(f"let t = length(x[:2]); var y = T(0); if t > 0 {{ y = {guarded} }}; y", 3)
+    assert formula.gradients([0, 0, 0]).tolist() == formula.tangents([0, 0, 0]).tolist()
+    assert formula.gradients([0, 0, 0]).tolist() == [expected]
+
+
 def test_the_rotation_vector_of_the_identity(device):
     body = "let axis, angle = quat_to_axis_angle(quat(*x)); dot(axis * angle, vec3(1, 2, 3))"
     points = [[0, 0, 0, 1], [0, 0, 0, -1]]
@@ -226,6 +317,28 @@ def test_slerp_between_equal_rotations(device, width):
 @pytest.mark.parametrize("code", ["length(x) ** 2", "2 - 2 * cos(length(x))"])
 def test_the_curvature_of_a_squared_length_at_zero(device, code, size):
     assert_near(Formula(code, size).hessians(np.zeros(size)), 2 * np.eye(size), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "hypot(x[0], x[1]) ** 2",
+        "sqrt(dot(x, x)) ** 2",
+        "2 - 2 * cos(sqrt(dot(x, x)))",
+        "abs(x[0]) ** 2 + 2 * cosh(abs(x[1]))",
+        "-1 / (1 + abs(x[0]) ** 2 + abs(x[1]) ** 2)",
+        "-1 / (1 + sqrt(dot(x, x)) ** 2)",
+    ],
+)
+def test_the_curvature_at_zero_however_a_length_is_written(device, code):
+    assert_near(Formula(code, 2).hessians([[0, 0], [1e-10, 0]]), [2 * np.eye(2)] * 2, 1e-6)
+
+
+@pytest.mark.parametrize("size", [1e-25, 1e25])
+def test_the_curvature_of_a_length_at_any_scale(device, size):
+    direction = np.array([2, 3, 6]) / 7
+    curvature = Formula("length(x)", 3).hessians(size * direction)
+    assert_near(size * curvature, np.eye(3) - np.outer(direction, direction), 1e-6)
 
 
 @pytest.mark.parametrize(
