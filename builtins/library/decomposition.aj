@@ -5,7 +5,8 @@
 // The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`. `U` and
 // `V` are rotations, and `sigma` falls in size. Its last entry is negative if `A` mirrors.
 func svd3(A: mat<3, 3, T>) where T: Float {
-    let left, sigma, right = _marked_svd(_widen(A))
+    let wide = _widen(A)
+    let left, sigma, right = _marked_svd(wide, _find_uses(wide), false)
     return mat<3, 3, T>(left), vec<3, T>(sigma), mat<3, 3, T>(right)
 }
 
@@ -19,10 +20,9 @@ func svd3(A: mat<3, 3, T>, inout U: mat<3, 3, T>, inout sigma: vec<3, T>, inout 
 // The singular value decomposition `A = U * diag(sigma) * transpose(V)`, as `U, sigma, V`. `sigma`
 // falls and is never negative. `V` is a rotation, and `U` mirrors if `A` does.
 func svd2(A: mat<2, 2, T>) where T: Float {
-    let left, sigma, right = _marked_svd(_widen(A))
-    let flip = sign(sigma)
-    let flipped = matrix_from_rows(cw_mul(left[0], flip), cw_mul(left[1], flip))
-    return mat<2, 2, T>(flipped), vec<2, T>(cw_mul(sigma, flip)), mat<2, 2, T>(right)
+    let wide = _widen(A)
+    let left, sigma, right = _marked_svd(wide, _find_uses(wide), true)
+    return mat<2, 2, T>(left), vec<2, T>(sigma), mat<2, 2, T>(right)
 }
 
 func svd2(A: mat<2, 2, T>, inout U: mat<2, 2, T>, inout sigma: vec<2, T>, inout V: mat<2, 2, T>) {
@@ -37,7 +37,8 @@ func svd2(A: mat<2, 2, T>, inout U: mat<2, 2, T>, inout sigma: vec<2, T>, inout 
 // other matrix, the symmetric part is taken.
 func eig3(A: mat<3, 3, T>) where T: Float {
     let half = 0.5 * _widen(A)
-    let vectors, values = _marked_eig(half + transpose(half))
+    let symmetric = half + transpose(half)
+    let vectors, values = _marked_eig(symmetric, _find_uses(symmetric).x)
     return mat<3, 3, T>(vectors), vec<3, T>(values)
 }
 
@@ -71,7 +72,7 @@ func _nearest_rotation(a: mat<2, 2, T>) -> mat<2, 2, T> {
 }
 
 func _nearest_rotation(a: mat<3, 3, T>) -> mat<3, 3, T> {
-    let left, _, right, _, _ = _svd(a)
+    let left, _, right, _, _ = _svd(a, vec<3, T>())
     return left * transpose(right)
 }
 
@@ -172,17 +173,21 @@ func _rows_are_orthogonal(rows: mat<N, N, T>) -> bool {
     return orthogonal
 }
 
-func _marked_svd(a: mat<N, N, T>) {
-    let left, sigma, right, left_again, right_again = _svd(a)
+// If `unsigned`, it is U that mirrors, and no value is negative.
+func _marked_svd(a: mat<N, N, T>, uses: vec<3, T>, unsigned: bool) {
+    let left, sigma, right, left_again, right_again = _svd(a, uses)
     let sizes = abs(sigma)
-    return (_mark_factor(left, left_again, sizes),
-            _nearby(sigma, stop_gradient(sigma) + cw_mul(sign(sigma), _spread(sizes))),
-            _mark_factor(right, right_again, sizes))
+    let spread = stop_gradient(sigma) + cw_mul(sign(sigma), _spread(sizes, uses.x))
+    let flip = where(unsigned, sign(sigma), vec<N, T>(1))
+    var marked = _mark_factor(left, left_again, sizes, uses.x, uses.y)
+    static for row in 0..N { marked[row] = cw_mul(marked[row], flip) }
+    return (marked, _nearby(cw_mul(sigma, flip), cw_mul(spread, flip), uses.x),
+            _mark_factor(right, right_again, sizes, uses.x, uses.z))
 }
 
 // One-sided Jacobi: turns pairs of a's columns until all are orthogonal. U and V are rotations, and
 // each comes twice, for ties.aj.
-func _svd(a: mat<N, N, T>) {
+func _svd(a: mat<N, N, T>, uses: vec<3, T>) {
     let scale = _scale_of(a)
     var columns = transpose(a) / scale
     var right = identity(N, T)
@@ -221,27 +226,39 @@ func _swap_rows_if(wanted: bool, inout m: mat<N, N, T>, p, q) {
 
 // U and V turning together is resisted by the difference of two singular values, and turning
 // against each other by their sum.
-grad func _svd(a: mat<N, N, T>,
+grad func _svd(a: mat<N, N, T>, uses: vec<3, T>,
                by_left: mat<N, N, T>, by_sigma: vec<N, T>, by_right: mat<N, N, T>,
                by_left_again: mat<N, N, T>, by_right_again: mat<N, N, T>) {
-    let left, sigma, right = _marked_svd(a)
+    let left, sigma, right = _marked_svd(a, uses, false)
     let sizes = abs(sigma)
-    let spread = cw_mul(sign(sigma), _spread(sizes))
+    let spread = cw_mul(sign(sigma), _spread(sizes, uses.x))
     let left_turn = transpose(left) * by_left
     let right_turn = transpose(right) * by_right
     let pull = max(_largest_size(left_turn), _largest_size(right_turn))
-    let left_change = _change_of_turn(left, by_left_again, sizes)
-    let right_change = _change_of_turn(right, by_right_again, sizes)
+    let left_change = _change_of_turn(left, by_left_again, sizes, uses.x)
+    let right_change = _change_of_turn(right, by_right_again, sizes, uses.x)
     var inner = diag(by_sigma)
     static for p in 0..N {
         static for q in (p + 1)..N {
             let u, v = _torque(left_turn, p, q), _torque(right_turn, p, q)
             let du, dv = _torque(left_change, p, q), _torque(right_change, p, q)
-            let reach = _tie_reach(sizes, p, q)
-            let together = _turn_rate(_without_noise(u + v, pull), sigma[q] - sigma[p],
-                                      du + dv, spread[q] - spread[p], reach)
-            let against = _turn_rate(_without_noise(u - v, pull), sigma[q] + sigma[p],
-                                     du - dv, spread[q] + spread[p], reach)
+            let gap, sum = sigma[q] - sigma[p], sigma[q] + sigma[p]
+
+            // The scale at zero counts only for the difference of the values that the caller sees.
+            let is_flipped = (N == 2) & (sigma[q] < 0)
+            let gap_reach = _tie_reach(sizes, where(is_flipped, 0, uses.x), p, q)
+            let sum_reach = _tie_reach(sizes, where(is_flipped, uses.x, 0), p, q)
+            var together = _turn_rate(_without_noise(u + v, pull), gap,
+                                      du + dv, spread[q] - spread[p], gap_reach)
+            var against = _turn_rate(_without_noise(u - v, pull), sum,
+                                     du - dv, spread[q] + spread[p], sum_reach)
+
+            // With one factor both turns have one torque, so the better known tells the other.
+            let lone = uses.y - uses.z
+            let is_small = (lone != 0) & (sizes[p] < uses.x)
+            against = where(is_small & (not is_flipped) & (abs(sum) >= sum_reach),
+                            lone * together * (gap / sum), against)
+            together = where(is_small & is_flipped, lone * against * (sum / gap), together)
             inner[p, q] = together + against
             inner[q, p] = together - against
         }
@@ -249,14 +266,14 @@ grad func _svd(a: mat<N, N, T>,
     adjoint[a] += left * inner * transpose(right)
 }
 
-func _marked_eig(a: mat<3, 3, T>) {
-    let vectors, values, vectors_again = _eig(a)
-    return (_mark_factor(vectors, vectors_again, values),
-            _nearby(values, stop_gradient(values) + _spread(values)))
+func _marked_eig(a: mat<3, 3, T>, tie_scale: T) {
+    let vectors, values, vectors_again = _eig(a, tie_scale)
+    return (_mark_factor(vectors, vectors_again, values, tie_scale, T(1)),
+            _nearby(values, stop_gradient(values) + _spread(values, tie_scale), tie_scale))
 }
 
 // Two-sided Jacobi: each turn clears one entry off the diagonal.
-func _eig(a: mat<3, 3, T>) {
+func _eig(a: mat<3, 3, T>, tie_scale: T) {
     let scale = _scale_of(a)
     var values = get_diag(a) / scale
     var couplings = vec<3, T>(a[1, 2], a[2, 0], a[0, 1]) / scale // each by the axis that it omits
@@ -282,18 +299,18 @@ func _eig(a: mat<3, 3, T>) {
     return transpose(vectors), values, transpose(vectors)
 }
 
-grad func _eig(a: mat<3, 3, T>,
+grad func _eig(a: mat<3, 3, T>, tie_scale: T,
                by_vectors: mat<3, 3, T>, by_values: vec<3, T>, by_vectors_again: mat<3, 3, T>) {
-    let vectors, values = _marked_eig(a)
-    let spread = _spread(values)
+    let vectors, values = _marked_eig(a, tie_scale)
+    let spread = _spread(values, tie_scale)
     let turn = transpose(vectors) * by_vectors
-    let change = _change_of_turn(vectors, by_vectors_again, values)
+    let change = _change_of_turn(vectors, by_vectors_again, values, tie_scale)
     var inner = diag(by_values)
     static for p in 0..3 {
         static for q in (p + 1)..3 {
             let torque = _without_noise(_torque(turn, p, q), _largest_size(turn))
             inner[p, q] = _turn_rate(torque, values[q] - values[p], _torque(change, p, q),
-                                     spread[q] - spread[p], _tie_reach(values, p, q))
+                                     spread[q] - spread[p], _tie_reach(values, tie_scale, p, q))
             inner[q, p] = inner[p, q]
         }
     }

@@ -18,6 +18,8 @@ ir_func *condition_function(arena *memory, const ir_func *fn, const ir_facts *fa
     ir_func *result = has_half ? pass_lift_half(memory, fn) : ir_clone(memory, fn);
     for (uint32_t i = 0; facts && i < fn->roots.count; i++)
         result->roots.items[i].facts = facts[i];
+    if (has_ties)
+        result = pass_find_tie_scales(memory, result);
     const ir_func *split = has_ties ? pass_split_ties(memory, result) : NULL;
     if (split)
         result = pass_promote(memory, split);

@@ -11,6 +11,9 @@ ir_func *condition_function(arena *memory, const ir_func *fn, const ir_facts *fa
  * until they reach memory. */
 ir_func *pass_lift_half(arena *memory, const ir_func *fn);
 
+/* Tells each decomposition how its results are used. */
+ir_func *pass_find_tie_scales(arena *memory, const ir_func *fn);
+
 /* Derivatives through a decomposition whose values tie. NULL if it changes nothing. */
 ir_func *pass_split_ties(arena *memory, const ir_func *fn);
 

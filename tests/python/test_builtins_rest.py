@@ -95,9 +95,51 @@ def test_a_smooth_function_at_and_near_ties(device, name, width):
     assert_slopes(Formula(body, 9, width, PREAMBLE), reference, TIES)
 
 
-def test_an_exponential_at_a_zero_matrix(device):
-    formula = Formula(f"{EIG}; weigh(Q * diag(exp(d)) * transpose(Q))", 9, preamble=PREAMBLE)
-    assert_slopes(formula, lambda x: weigh(linalg.expm(symmetric(x))), [np.zeros(9)])
+SMALL = [size * NOISE for size in (0, 1e-20, *10.0 ** -np.arange(9))]
+OF_EIGENVALUES = {
+    "exp(d)": np.exp,
+    "vec<3, T>(1) + d": lambda d: 1 + d,
+    "1000 * exp(d / 1000)": lambda d: 1000 * np.exp(d / 1000),
+    "exp(d) - vec<3, T>(1)": np.expm1,
+    "log(vec<3, T>(9) + d)": lambda d: np.log(9 + d),
+    "vec<3, T>(1) + d + cw_mul(d, d) / 2": lambda d: 1 + d + d * d / 2,
+}
+
+
+@pytest.mark.parametrize("code", OF_EIGENVALUES)
+def test_a_function_with_a_scale_of_its_own_near_the_zero_matrix(device, code):
+    def reference(x):
+        values, vectors = np.linalg.eigh(symmetric(x))
+        return weigh(vectors * OF_EIGENVALUES[code](values) @ vectors.T)
+
+    formula = Formula(f"{EIG}; weigh(Q * diag({code}) * transpose(Q))", 9, preamble=PREAMBLE)
+    assert_slopes(formula, reference, SMALL)
+
+
+def test_a_function_without_a_scale_is_as_good_near_the_zero_matrix(device):
+    formula = Formula(SMOOTH["root"][0], 9, preamble=PREAMBLE)
+    for matrix in (np.eye(3), np.diag([1, 2, 3]) + 0.1 * NOISE):
+        expected = differences(SMOOTH["root"][1], matrix)
+        assert_near(1e-4 * formula.gradients(1e-8 * matrix), expected, TOLERANCES["float32"])
+
+
+@pytest.mark.parametrize(("size", "factor"), [(2, "U"), (2, "V"), (3, "U"), (3, "V")])
+def test_an_exponential_of_small_singular_values(device, size, factor):
+    body = f"""let U, s, V = svd{size}(mat<{size}, {size}, T>(*x));
+        ({factor} * diag(exp(s)) * transpose({factor}))[0, 1]"""
+
+    def first_order(x):
+        left, sizes, right = np.linalg.svd(x.reshape(size, size))
+        sizes[-1] *= np.sign(np.linalg.det(left @ right)) if size == 3 else 1
+        vectors = left if factor == "U" else right.T
+        return (vectors * sizes @ vectors.T)[0, 1]
+
+    formula = Formula(body, size * size)
+    for matrix in (NOISE[:size, :size], NOISE[:size, :size][::-1]):
+        points = [scale * matrix for scale in (1e-8, 1e-6, 1e-5)]
+        expected = [differences(first_order, matrix)] * len(points)
+        assert_near(formula.gradients(points), expected, TOLERANCES["float32"])
+        assert_near(formula.tangents(points), expected, TOLERANCES["float32"])
 
 
 def test_a_matrix_is_rebuilt_where_it_mirrors_or_has_lost_rank(device):
