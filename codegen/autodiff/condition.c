@@ -7,11 +7,13 @@ ir_func *condition_function(arena *memory, const ir_func *fn, const ir_facts *fa
 {
     bool has_half = false;
     bool has_ties = false;
+    bool has_length = false;
     bool has_direction = false;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         has_half |= ir_is_half(inst->type);
         has_ties |= inst->op == IR_NEARBY;
+        has_length |= inst->op == IR_NORM || inst->op == IR_SQRT;
         has_direction |= inst->op == IR_UNIT;
     }
 
@@ -27,5 +29,8 @@ ir_func *condition_function(arena *memory, const ir_func *fn, const ir_facts *fa
         result = pass_promote(memory, pass_take_limits(memory, result));
         has_direction = true;
     }
+    ir_func *cancelled = has_length ? pass_cancel_lengths(memory, result) : NULL;
+    if (cancelled)
+        result = cancelled;
     return has_direction ? pass_remove_singularities(memory, result) : result;
 }

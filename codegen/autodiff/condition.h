@@ -21,5 +21,9 @@ ir_func *pass_split_ties(arena *memory, const ir_func *fn);
 bool has_guard(const ir_func *fn);
 ir_func *pass_take_limits(arena *memory, const ir_func *fn);
 
+/* Derivatives near a zero vector, of a product in which its length cancels. NULL if it changes
+ * nothing. */
+ir_func *pass_cancel_lengths(arena *memory, const ir_func *fn);
+
 /* Derivatives of a direction times a function of its length, where the length is zero. */
 ir_func *pass_remove_singularities(arena *memory, const ir_func *fn);

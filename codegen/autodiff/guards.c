@@ -86,7 +86,7 @@ static ir_value only_where(ir_func *fn, ir_value condition, ir_value term)
 
 /* A direction has no limit, but its product with a function of the length may have one. So it is
  * marked as one whatever stands in for it, for removable.c. 0 if `guarded` is something else. */
-static ir_value as_direction(job *j, const guard *g, ir_value guarded)
+static ir_value as_direction(job *j, ir_value guarded)
 {
     ir_func *fn = j->r.to;
     const ir_inst *quotient = ir_at(j->r.from, guarded);
@@ -96,8 +96,7 @@ static ir_value as_direction(job *j, const guard *g, ir_value guarded)
     ir_inst unit = *ir_at(fn, limit);
     if (unit.op != IR_UNIT)
         return 0;
-    if (length_components(j->r.from, g->length).count)
-        unit.arg[2] = j->r.map[g->length];
+    unit.arg[2] = guarded_length(j->limits);
     unit.arg[0] = ir_real(fn, unit.type, 0);
     return only_where(fn, is_at_rest(j->limits), ir_emit(fn, unit));
 }
@@ -129,11 +128,11 @@ static ir_value rejoined(ir_func *fn, ir_value value, ir_value term)
 }
 
 /* Emits `other`, from the side at rest, with the derivative of `guarded` by the vector. */
-static ir_value with_limit(job *j, const guard *g, ir_value guarded, ir_value other)
+static ir_value with_limit(job *j, ir_value guarded, ir_value other)
 {
     if (!depends_on_vector(j->limits, guarded))
         return j->r.map[other];
-    ir_value term = as_direction(j, g, guarded);
+    ir_value term = as_direction(j, guarded);
     return rejoined(j->r.to, j->r.map[other], term ? term : missing_derivative(j, guarded, other));
 }
 
@@ -152,7 +151,7 @@ static void copy_select(job *j, ir_value select, const guard *g, int rest)
     ir_inst inst = with_detached_condition(j, select);
     ir_value guarded = old->arg[1 + !rest];
     limiter_enter(j->limits, g);
-    ir_value term = depends_on_vector(j->limits, guarded) ? as_direction(j, g, guarded) : 0;
+    ir_value term = depends_on_vector(j->limits, guarded) ? as_direction(j, guarded) : 0;
     if (!term && depends_on_vector(j->limits, guarded)) {
         ir_value kept = ir_variable(fn, ir_real(fn, inst.type, 0));
         ir_if(fn, rest ? ir_unary(fn, IR_NOT, inst.arg[0]) : inst.arg[0]);
@@ -184,7 +183,7 @@ static void copy_branch(job *j, ir_value branch, guard g, int rest)
         limiter_enter(j->limits, &g);
         for (uint32_t i = 0; i < phi_count && side == rest; i++) {
             const ir_inst *phi = ir_at(from, g.end + 1 + i);
-            at_rest[i] = with_limit(j, &g, phi->arg[!rest], phi->arg[rest]);
+            at_rest[i] = with_limit(j, phi->arg[!rest], phi->arg[rest]);
         }
         rewrite_copy(&j->r, bounds[side + 1]);
     }
@@ -202,7 +201,7 @@ static void copy_store(job *j, ir_value store, const guard *g)
     ir_inst inst = rewrite_operands(&j->r, store);
     limiter_enter(j->limits, g);
     if (guarded)
-        inst.arg[1] = with_limit(j, g, guarded->arg[1], old->arg[1]);
+        inst.arg[1] = with_limit(j, guarded->arg[1], old->arg[1]);
     j->r.map[store] = ir_emit(j->r.to, inst);
 }
 

@@ -46,6 +46,13 @@ components undirected_components(const ir_func *fn, ir_value length)
     return is_root ? squared_components(fn, inst->arg[0]) : (components){0};
 }
 
+bool can_repeat_norm(const ir_func *fn, ir_value length)
+{
+    const ir_inst *inst = ir_at(fn, length);
+    return inst->op == IR_NORM && is_in_scope(fn, inst->arg[0]) && is_in_scope(fn, inst->arg[1]) &&
+           is_in_scope(fn, inst->arg[2]);
+}
+
 ir_value cotangent_at_rest(ir_func *fn, ir_value seed, ir_value component, ir_value length)
 {
     ir_type type = ir_type_of(fn, seed);

@@ -243,15 +243,21 @@ static ir_value copy_in_form(limiter *l, ir_value value, unsigned form)
     return ir_ternary(fn, IR_SELECT, is_zero, ir_real(fn, inst.type, NAN), copy);
 }
 
+/* A sum of squares is zero before its components are, so they are made zero too. */
+static ir_value component_in_form(ir_func *fn, ir_value component, unsigned form)
+{
+    if (form & LIMIT_TAKEN)
+        component = ir_binary(fn, IR_SUB, component, ir_unary(fn, IR_DETACH, component));
+    return form & LIMIT_FIXED ? ir_unary(fn, IR_DETACH, component) : component;
+}
+
 static ir_value find_limit(limiter *l, ir_value value, unsigned form)
 {
     const ir_func *from = l->r->from;
     const ir_inst *inst = ir_at(from, value);
     ir_value component = component_for(l, value);
-    if (component && form & LIMIT_FIXED)
-        return ir_unary(l->r->to, IR_DETACH, l->r->map[component]);
     if (component)
-        return l->r->map[component];
+        return component_in_form(l->r->to, l->r->map[component], form);
     if (!is_guarded(l, value) && (!form || !depends_on_vector(l, value)))
         return l->r->map[value];
 
@@ -277,10 +283,16 @@ ir_value limit_of(limiter *l, ir_value value, unsigned form)
     return known->as[form];
 }
 
+ir_value guarded_length(limiter *l)
+{
+    bool is_square = !length_components(l->r->from, l->g->length).count;
+    return is_square ? norm_of(l, LIMIT_PLAIN) : l->r->map[l->g->length];
+}
+
 ir_value is_at_rest(limiter *l)
 {
     ir_func *fn = l->r->to;
-    ir_value length = norm_of(l, LIMIT_PLAIN);
+    ir_value length = norm_of(l, LIMIT_TAKEN);
     ir_value scaled = limit_of(l, l->g->scaled, LIMIT_TAKEN);
     if (!scaled)
         return ir_int(fn, IR_BOOL, false);
@@ -288,5 +300,5 @@ ir_value is_at_rest(limiter *l)
     ir_value zero = ir_real(fn, ir_type_of(fn, length), 0);
     ir_op test = ir_at(l->r->from, l->g->test)->op;
     ir_value passes = ir_binary(fn, test == IR_LT || test == IR_LE ? IR_LT : IR_NE, zero, factor);
-    return ir_binary(fn, IR_AND, is_too_short(fn, length), passes);
+    return ir_binary(fn, IR_AND, is_too_short(fn, l->r->map[l->g->length]), passes);
 }

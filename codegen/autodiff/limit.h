@@ -35,6 +35,9 @@ bool depends_on_vector(limiter *l, ir_value value);
 /* Emits an old value in a form. 0 if that cannot be done; NaN at run time if it has no limit. */
 ir_value limit_of(limiter *l, ir_value value, unsigned form);
 
+/* Emits the vector's length, as the kernel's own code would have it. */
+ir_value guarded_length(limiter *l);
+
 /* Emits whether the vector is zero, and the guard would pass for any other that is close. */
 ir_value is_at_rest(limiter *l);
 

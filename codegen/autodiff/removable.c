@@ -15,6 +15,7 @@
 #include <math.h>
 
 #include "codegen/autodiff/condition.h"
+#include "codegen/autodiff/lengths.h"
 #include "codegen/autodiff/partials.h"
 #include "codegen/ir/rewrite.h"
 
@@ -260,11 +261,6 @@ static bool is_direction(expander *e, ir_value value)
     return expansion_of(e, inst->op == IR_NEG ? inst->arg[0] : value)->unit_of == e->length;
 }
 
-static bool is_in_scope(const ir_func *fn, ir_value value)
-{
-    return ir_at(fn, ir_at(fn, value)->region)->link == 0;
-}
-
 static ir_value term_of(expander *e, ir_value value, int of_n, int of_t)
 {
     if (of_n == 0 && of_t == 0)
@@ -327,13 +323,6 @@ static ir_value one_sided(ir_func *fn, int side, ir_value value, ir_value otherw
     return ir_emit(fn, phi);
 }
 
-static bool has_operands_in_scope(const ir_func *fn, ir_value value)
-{
-    const ir_inst *inst = ir_at(fn, value);
-    return is_in_scope(fn, inst->arg[0]) && is_in_scope(fn, inst->arg[1]) &&
-           is_in_scope(fn, inst->arg[2]);
-}
-
 /* After the branch's own phis. A length from within it is computed again if it can be, so that it
  * is the one that later code finds. If not, a phi stands for it. */
 static void join_sides(expander *e, ir_value branch)
@@ -350,9 +339,7 @@ static void join_sides(expander *e, ir_value branch)
         }
         for (uint32_t k = 0; k < i; k++)
             lengths[i] = sides->items[k].length == each->length ? lengths[k] : lengths[i];
-        bool is_at_hand =
-            is_in_scope(fn, each->length) ||
-            (ir_at(fn, each->length)->op == IR_NORM && has_operands_in_scope(fn, each->length));
+        bool is_at_hand = is_in_scope(fn, each->length) || can_repeat_norm(fn, each->length);
         if (!lengths[i] && !is_at_hand)
             lengths[i] = one_sided(fn, each->side, each->length,
                                    e->one[ir_type_of(fn, each->length) == IR_F64]);

@@ -225,6 +225,7 @@ def turned(x):
     return weigh(Rotation.from_rotvec(x).as_matrix())
 
 
+NEAR_REST = np.outer([0, 1e-30, 1e-10, 1e-8, 1e-5, 1e-3, 0.03, 0.1, 0.3, 1], [0.6, -0.4, 0.2])
 AXIS_AND_ANGLE = "let n, t = normalize(x), length(x)"
 ROTATION_VECTORS = {
     "quaternion": "weigh(quat_to_matrix(quat_from_axis_angle(normalize(x), length(x))))",
@@ -240,7 +241,7 @@ ROTATION_VECTORS = {
 def test_a_rotation_vector_at_zero(device, name, width):
     formula = Formula(ROTATION_VECTORS[name], 3, width, PREAMBLE)
     assert_slopes(formula, turned, [[0, 0, 0], [1e-30, 0, 0], [1e-5, 2e-5, 0], [0.3, 0.2, 0.1]])
-    assert_curvatures(formula, turned, [[0, 0, 0], [0.3, 0.2, 0.1]])
+    assert_curvatures(formula, turned, NEAR_REST)
 
 
 TURN = "var q = quat_identity(T); let t = length(x)"
@@ -278,7 +279,7 @@ func turn(v: vec<3, T>) -> quat<T> {
 def test_a_rotation_vector_at_zero_with_a_branch(device, name):
     formula = Formula(BRANCHING[name], 3, preamble=PREAMBLE + EARLY_RETURN)
     assert_slopes(formula, turned, [[0, 0, 0], [0.3, 0.2, 0.1]])
-    assert_curvatures(formula, turned, [[0, 0, 0], [0.3, 0.2, 0.1]])
+    assert_curvatures(formula, turned, NEAR_REST)
 
 
 @pytest.mark.parametrize(
