@@ -103,8 +103,9 @@ static expansion *expansion_of(expander *e, ir_value value)
         expansion made = {0};
         for (int i = 0; i < operands && is_smooth && ir_is_float(inst->type); i++) {
             bool divides = inst->op == IR_DIV && i == 0;
-            inherit(&made, &e->of.items[inst->arg[i]],
-                    is_linear(inst->op) || is_product(inst->op) || divides);
+            if (inst->arg[i] < e->of.count)
+                inherit(&made, &e->of.items[inst->arg[i]],
+                        is_linear(inst->op) || is_product(inst->op) || divides);
         }
         PUSH(fn->memory, &e->of, made);
     }
@@ -271,8 +272,8 @@ static ir_value term_of(expander *e, ir_value value, int of_n, int of_t)
     if (of_n == of_t || (of_n && !(known->directions & e->bit)) ||
         (of_t && !(known->lengths & e->bit)))
         return 0;
-    if (known->unit_of)
-        return known->unit_of == e->length && of_n == 1 ? ir_at(e->r.to, value)->arg[1] : 0;
+    if (known->unit_of == e->length)
+        return of_n == 1 ? ir_at(e->r.to, value)->arg[1] : 0;
 
     uint16_t place = (uint16_t)(1U << (POWERS * of_n + of_t));
     if (known->expanded_in == e->length && known->is_known & place &&
@@ -397,7 +398,13 @@ static void note_direction(expander *e, ir_value unit)
         return;
     ir_value length = ir_at(e->r.to, unit)->arg[2];
     uint64_t bit = bit_of_length(e, length);
-    *expansion_of(e, unit) = (expansion){.directions = bit, .unit_of = length};
+
+    /* A longer vector's length is made of shorter ones, which may be zero while it is not. */
+    expansion *known = expansion_of(e, unit);
+    *known = (expansion){.lengths = known->lengths & ~bit,
+                         .from_length = known->from_length,
+                         .directions = bit,
+                         .unit_of = length};
 }
 
 /* A length's partial multiplies by a reciprocal, whose own derivative leaves the range long before

@@ -377,6 +377,12 @@ def test_the_curvature_at_zero_however_a_length_is_written(device, code):
     assert_near(Formula(code, 2).hessians([[0, 0], [1e-10, 0]]), [2 * np.eye(2)] * 2, 1e-6)
 
 
+def test_the_curvature_of_a_quaternions_length_at_the_identity(device):
+    assert_near(Formula("length(x)", 4).hessians([0, 0, 0, 1]), np.diag([1, 1, 1, 0]), 1e-6)
+    curvature = Formula("normalize(quat(*x))[3]", 4).hessians([0, 0, 0, 1])
+    assert_near(curvature, -np.diag([1, 1, 1, 0]), 1e-6)
+
+
 @pytest.mark.parametrize("size", [1e-25, 1e25])
 def test_the_curvature_of_a_length_at_any_scale(device, size):
     direction = np.array([2, 3, 6]) / 7
