@@ -286,7 +286,7 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
 
     def _view(self, offset: int, shape: Shape, strides: Shape | None, dtype: Any = None) -> array:
         handle = self._view_handle(offset, shape, strides, dtype)
-        return array.__new__(array)._adopt(handle, dtype or self.dtype, self.device)
+        return adopt(handle, dtype or self.dtype, self.device)
 
     # -------------------------------------------------------------------------------- attributes
 
@@ -385,7 +385,7 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
         if known is not None and handle == known._array_handle:
             self._release(handle)
             return known
-        found = array.__new__(array)._adopt(handle, self.dtype, self.device) if handle else None
+        found = adopt(handle, self.dtype, self.device) if handle else None
         # A view's gradient may come as a new handle to the same memory each time.
         if (
             found is None
@@ -489,9 +489,7 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
             return None
         found = live_arrays.get(handle)
         if found is None:
-            found = array.__new__(array)._adopt(
-                lib.aj_array_retain(handle), kind.dtype, self.device
-            )
+            found = adopt(lib.aj_array_retain(handle), kind.dtype, self.device)
             found._device = get_device(lib.aj_device_name(found._describe().device).decode())
         return found
 
@@ -655,6 +653,11 @@ def _restore(host: Any, dtype: Any, device: str, requires_grad: bool) -> array:
 def require_array(value: Any, what: str) -> None:
     if not isinstance(value, array):
         raise ArgumentTypeError(f"{what} must be an adjit array, not {type(value).__name__}")
+
+
+def adopt(handle: int, dtype: Any, device: Device) -> array:
+    """An array that takes over a reference to an aj_array."""
+    return array.__new__(array)._adopt(handle, dtype, device)
 
 
 def allocate(dtype: Any, shape: Shape, device: Device, flags: int = 0) -> array:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from adjit._arrays import protocols
-from adjit._arrays.array import array
+from adjit._arrays.array import adopt, array
 from adjit._core import untracked
 from adjit._core.errors import ArgumentTypeError
 from adjit._core.native import create, lib
@@ -19,7 +19,7 @@ def as_constant(value: Any) -> Any:
     """The same values, with no derivative. Arrays become views, and other values copies."""
     if isinstance(value, array):
         handle = create(lib.aj_array_detach, value._array_handle)
-        return array.__new__(array)._adopt(handle, value.dtype, value.device)
+        return adopt(handle, value.dtype, value.device)
     if isinstance(value, (np.ndarray, np.generic)):
         layout = value.dtype if value.dtype.names else value.dtype.str  # without its mark
         values = np.frombuffer(bytearray(value.tobytes()), layout)

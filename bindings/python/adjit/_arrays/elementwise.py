@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from adjit._arrays.array import allocate, array
+from adjit._arrays.array import adopt, allocate, array
 from adjit._arrays.parameter import Parameter, follow
 from adjit._arrays.whole import Axes, WholeArray
 from adjit._core import native, untracked
@@ -119,10 +119,10 @@ class MapKernel(Owner):
         given = [each._array_handle if isinstance(each, array) else None for each in outputs]
         handles = (ctypes.c_void_p * len(self.results))(*given)
         check(lib.aj_map(self._handle, *operands.packed(), handles, len(handles)))
-        made = []
+        made, device = [], operands.arrays[0].device
         for index, (handle, dtype) in enumerate(zip(handles, self.results, strict=True)):
             is_given = bool(outputs) and given[index] is not None
-            made.append(outputs[index] if is_given else _adopt(handle, dtype, operands.arrays[0]))
+            made.append(outputs[index] if is_given else adopt(handle, dtype, device))
             untracked.declare(handle, operands.origin)
             if outputs and not is_given:
                 outputs[index].assign(made[index])
@@ -133,10 +133,6 @@ class MapKernel(Owner):
 def _library_name(dtype: Any) -> str:
     name: bytes = allocate(dtype, (0,), get_device("cpu"))._describe().dtype
     return name.decode()
-
-
-def _adopt(handle: int, dtype: Any, beside: array) -> array:
-    return array.__new__(array)._adopt(handle, dtype, beside.device)
 
 
 _kernels: dict[tuple[Any, ...], MapKernel] = {}
@@ -237,7 +233,7 @@ def multiply(left: Any, right: Any) -> Any:
     if len(operands) < 2 or not all(issubclass(each.dtype, ScalarValue) for each in operands):
         return apply_operator("@", left, right)
     a, b = as_array(left), as_array(right)
-    return _adopt(create(lib.aj_array_matmul, a._array_handle, b._array_handle), a.dtype, a)
+    return adopt(create(lib.aj_array_matmul, a._array_handle, b._array_handle), a.dtype, a.device)
 
 
 def convert(values: Any, dtype: Any) -> array:
@@ -266,6 +262,6 @@ def reduce(values: Any, reduction: int, axis: Axes, keepdims: bool) -> array:
     handle = create(lib.aj_array_reduce, source._array_handle, reduction, mask)
     name = native.describe(lib.aj_array_describe, handle, native.ArrayInfo).dtype.decode()
     is_same = name == _library_name(source.dtype)
-    result = _adopt(handle, source.dtype if is_same else parse_type(name), source)
+    result = adopt(handle, source.dtype if is_same else parse_type(name), source.device)
     kept = tuple(extent for each, extent in enumerate(source.shape) if each not in axes) or (1,)
     return result if keepdims or kept == result.shape else result.reshape(kept)

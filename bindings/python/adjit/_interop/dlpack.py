@@ -7,7 +7,7 @@ import sys
 from ctypes import c_char_p, c_int, c_void_p, py_object
 from typing import Any, NamedTuple
 
-from adjit._arrays.array import array, require_array
+from adjit._arrays.array import adopt, array, require_array
 from adjit._arrays.copying import clone
 from adjit._core import native, untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError, Error
@@ -173,7 +173,7 @@ def take_capsule(capsule: Any, dtype: Any = None, flags: int = 0) -> array:
     info = native.ArrayInfo(ctypes.sizeof(native.ArrayInfo))
     check(lib.aj_array_describe(handle, ctypes.byref(info)))
     dtype = dtype or _SCALARS[info.dtype]
-    return array.__new__(array)._adopt(handle, dtype, device_from_handle(info.device))
+    return adopt(handle, dtype, device_from_handle(info.device))
 
 
 def request_capsule(producer: Any) -> Any:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from ctypes import c_void_p
 from typing import Any, TypeAlias
 
-from adjit._arrays.array import array, require_array
+from adjit._arrays.array import adopt, array, require_array
 from adjit._core import native
 from adjit._core.errors import ArgumentError, ArgumentTypeError, GradientError
 from adjit._core.native import check, lib
@@ -53,7 +53,7 @@ class _Call:
     def arrays(self, handles: Any) -> tuple[list[Any], list[Any]]:
         """The inputs and the outputs in one of the library's lists."""
         found = [
-            array.__new__(array)._adopt(lib.aj_array_retain(handle), *kind) if handle else None
+            adopt(lib.aj_array_retain(handle), *kind) if handle else None
             for handle, kind in zip(handles[: len(self._kinds)], self._kinds, strict=True)
         ]
         return found[: self._input_count], found[self._input_count :]

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from adjit._arrays.array import array, require_array
+from adjit._arrays.array import adopt, array, require_array
 from adjit._core import native, untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
 from adjit._core.native import check, create, lib
@@ -43,7 +43,7 @@ def set_tangent(values: array, tangent: array, direction: int = 0) -> None:
 
 
 def _like(model: array, handle: int) -> array:
-    return array.__new__(array)._adopt(handle, model.dtype, model.device)
+    return adopt(handle, model.dtype, model.device)
 
 
 def tangent_of(values: array, direction: int = 0) -> array:

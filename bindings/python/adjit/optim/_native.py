@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ctypes import c_double, c_int32, c_int64, c_uint32, c_void_p
 from typing import Any
 
-from adjit._arrays.array import array
+from adjit._arrays.array import adopt, array
 from adjit._core import native
 from adjit._core.errors import ArgumentError, Error
 from adjit._core.native import lib
@@ -19,7 +19,7 @@ VectorCallback = ctypes.CFUNCTYPE(ctypes.c_int, c_void_p, c_void_p, c_void_p)
 
 
 def borrow(handle: int, dtype: Any, device: Any) -> array:
-    return array.__new__(array)._adopt(lib.aj_array_retain(handle), dtype, device)
+    return adopt(lib.aj_array_retain(handle), dtype, device)
 
 
 def vector_callback(function: Callable[[array, array], Any], model: array) -> Any:

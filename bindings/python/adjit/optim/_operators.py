@@ -6,7 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any, TypeAlias
 
-from adjit._arrays.array import allocate, array, require_array
+from adjit._arrays.array import adopt, allocate, array, require_array
 from adjit._arrays.copying import clone
 from adjit._core import untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
@@ -152,12 +152,16 @@ class FSAI(LinearOperator):
     def update(self, A: BsrMatrix[Any] | None = None) -> FSAI:
         """Factorise `A`, or `source` as it is now. `G` keeps its arrays, so graphs see that."""
         A = self.source if A is None else A
-        factor = self._factor(A)
-        if (A.shape, A.scalar_type, A.device) != (self.shape, self.scalar_type, self.device):
+        source = parts_of(A, "`A`")[0]
+        if (source.shape, source.scalar_type, source.device) != (
+            self.shape,
+            self.scalar_type,
+            self.device,
+        ):
             raise ArgumentError(
                 "an update needs the shape, scalar type and device of the first matrix"
             )
-        bsr_assign(self.G, factor)
+        bsr_assign(self.G, self._factor(A))
         bsr_set_transpose(self.GT, self.G)
         self.source = A
         return self
@@ -191,6 +195,6 @@ def preconditioner(A: MatrixLike, ptype: str = "diag") -> LinearOperator | None:
     side = given.dtype._shape_[0] if len(given.dtype._shape_) == 2 else 1
     has_blocks = ptype.startswith("block") and side > 1
     element = given.dtype if has_blocks else vector(side, given.scalar_type)
-    made = aslinearoperator(array.__new__(array)._adopt(handle, element, given.device))
+    made = aslinearoperator(adopt(handle, element, given.device))
     made.shape = given.shape
     return made

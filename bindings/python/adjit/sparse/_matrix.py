@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import cache
 from typing import TYPE_CHECKING, Any, Generic, Literal, TypeAlias, TypeVar
 
-from adjit._arrays.array import allocate, array, require_array
+from adjit._arrays.array import adopt, allocate, array, require_array
 from adjit._arrays.creation import full
 from adjit._core import untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
@@ -220,7 +220,7 @@ class BsrMatrix(BsrExpression, Generic[Block]):
                 lib.aj_array_release(handle)
                 continue
             kind = dtype if name == "values" else int32
-            made = array.__new__(array)._adopt(handle, kind, device) if handle else None
+            made = adopt(handle, kind, device) if handle else None
             object.__setattr__(self, name, made)
 
     def _depend_on_factors(self, *factors: Any) -> None:
