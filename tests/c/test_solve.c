@@ -27,7 +27,9 @@ static aj_array *assemble(aj_device *device, aj_sparse *matrix)
 
 static void test_no_kernel_races_or_leaves_its_arrays(void **state)
 {
+    /* A solve runs as a graph, in which only the CPU can check for races. */
     check_own_kernels(true);
+    own_options.values[OPTION_CHECK_RACES] = *state == aj_device_at(0);
     for (int as_gpu = 0; as_gpu < 2; as_gpu++) {
         many_threads_on_host = as_gpu;
         aj_sparse matrix;
