@@ -1,5 +1,6 @@
 #include "runtime/api/graph.h"
 
+#include "runtime/op/elements.h"
 #include "runtime/op/lookup.h"
 #include "runtime/op/stale.h"
 #include "runtime/op/untracked.h"
@@ -48,7 +49,7 @@ aj_status aj_capture_begin(void)
 /* Gives the graph, or releases it. */
 static aj_status finish(aj_graph *graph, aj_status status, aj_graph **out)
 {
-    capture_order_writes(graph);
+    capture_finish_writes(graph);
     if (out && status == AJ_OK)
         status = graph_finish(graph);
     graph->parent = NULL;
@@ -133,6 +134,16 @@ static aj_status check_no_seed_is_lost(const aj_graph *graph)
                         "backward pass would clear it; give the captured backward an array as that "
                         "output's seed and change its values, or zero the gradient",
                         spell_shape(gradient->layout.view.shape, gradient->layout.ndim).text);
+
+        if (!link->output.values)
+            continue;
+        tape_output output = link->output;
+        output.tape = stale_origin_now(output.tape);
+        bool is_zero = true;
+        if (stale_has_part(gradient, true, is_next_segment, &output))
+            TRY(elements_are_zero(gradient, &is_zero));
+        if (!is_zero)
+            return refuse_split_segments(gradient);
     }
     return AJ_OK;
 }
@@ -173,8 +184,12 @@ static aj_status run_as_recorded(aj_graph *graph)
 {
     aj_tape *tape = (aj_tape *)recorder_current();
     TRY(run_whole(graph));
-    for (const graph_link *link = graph->writes.first; link; link = link->next)
+    for (graph_link *link = graph->writes.first; link; link = link->next) {
+        buffer *memory = ((aj_array *)link->item)->buffer;
         tape_accept_writes(tape, link->item);
+        link->last_version = memory->version;
+        set_alias(&memory->launched, memory->version, memory->version);
+    }
     return AJ_OK;
 }
 

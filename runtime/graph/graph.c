@@ -110,18 +110,26 @@ static aj_status renew(aj_graph *graph)
     return AJ_OK;
 }
 
-/* What its backward pass leaves in a gradient counts as left by a tape that began with this launch,
- * on values that may have changed since the capture. */
-static aj_status announce_write(const aj_graph *graph, const graph_link *write, uint64_t now)
+/* The recordings in it run now, on the values that are there. */
+static void note_launch(aj_graph *graph, uint64_t now)
+{
+    graph->ran = now;
+    for (graph_link *link = graph->writes.first; link; link = link->next)
+        link->version_at_launch = version_of_values(((aj_array *)link->item)->buffer);
+    for (const graph_link *link = graph->children.first; link; link = link->next)
+        note_launch(link->item, now);
+    for (const graph_link *link = graph->rewrites.first; link; link = link->next)
+        ((graph_link *)link->item)->version_at_launch = link->first_version;
+}
+
+static aj_status announce_write(const aj_graph *graph, const graph_link *write)
 {
     aj_array *array = write->item;
     TRY(before_graph_write(array, graph->serial));
-    if (write->latest == WRITE_BY_BACKWARD) {
-        stale_origin origin = write->origin;
-        origin.began = now;
-        origin.first_version = UINT64_MAX;
-        return stale_note_left(array, origin);
-    }
+    if (graph->ran)
+        set_alias(&array->buffer->launched, array->buffer->version, write->last_version);
+    if (write->latest == WRITE_BY_BACKWARD)
+        return stale_note_left(array, stale_origin_now(write->origin));
     if (write->is_seed || !array->buffer->ever_gradient)
         return AJ_OK;
     return stale_note_left(array, (stale_origin){.of_output = true});
@@ -131,9 +139,10 @@ aj_status graph_run(aj_graph *graph)
 {
     for (const graph_link *link = graph->relied_on.first; link; link = link->next)
         watch_set_mode(link->item, WATCH_DISPOSABLE);
-    uint64_t now = graph->gradients.first ? stamp_time() : 0;
+    if (graph->recorded_by || graph->has_derivatives)
+        note_launch(graph, stamp_time());
     for (const graph_link *link = graph->writes.first; link; link = link->next)
-        TRY(announce_write(graph, link, now));
+        TRY(announce_write(graph, link));
     graph->has_run = false;
 
     tangent_mode *tangents = tangent_pause();

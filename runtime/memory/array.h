@@ -34,6 +34,12 @@ enum {
     BUFFER_NOTES
 };
 
+/* While a buffer has this `version`, its values are those of the version `stands_for`. */
+typedef struct {
+    _Atomic uint64_t version;
+    _Atomic uint64_t stands_for;
+} version_alias;
+
 typedef struct buffer {
     interval by_address; /* first, so that an interval is its buffer; see buffer_publish() */
     bool is_published;
@@ -65,6 +71,8 @@ typedef struct buffer {
     _Atomic bool ever_seeded;
     _Atomic bool ever_retained;
     _Atomic bool left_by_graph;
+    version_alias launched; /* see op/stale.h */
+    version_alias captured;
     untracked_stamp untracked;
 
     /* For tapes. */

@@ -71,15 +71,18 @@ static inline aj_status announce(aj_array *array, const layout *part, cause why)
         return AJ_OK;
     if (capture_current() && thread_modes.behind_trace) /* that capture never runs */
         return capture_note_write(array, false);
-    /* Two threads may count as one write, which is still a change. */
     const aj_graph *graph = capture_current();
-    uint64_t version = atomic_load_explicit(&memory->version, memory_order_relaxed);
-    if (!graph || !(graph->parent || graph->paused_tape)) /* else a tape hears of it later */
-        atomic_store_explicit(&memory->version, version + 1, memory_order_relaxed);
     if (graph)
         TRY(why.is_seed ? capture_note_seed(array, why.kind) : capture_note_write(array, false));
     else
         TRY(stale_note_write(array, why.kind));
+    /* Two threads may count as one write, which is still a change. */
+    uint64_t version = atomic_load_explicit(&memory->version, memory_order_relaxed);
+    if (!graph || !(graph->parent || graph->paused_tape)) { /* else a tape hears of it later */
+        if (graph)
+            set_alias(&memory->captured, version + 1, version_of_values(memory));
+        atomic_store_explicit(&memory->version, version + 1, memory_order_relaxed);
+    }
     if (memory->hooks)
         call_hooks(memory, AJ_HOOK_WRITE);
     return watches_before_write(array, part, why.spared);

@@ -40,7 +40,7 @@ static void release_items(aj_graph *graph)
         watch_release(on);
     for (watch *on; (on = take_item(&graph->relied_on));)
         watch_leave(on);
-    while (take_item(&graph->writes) || take_item(&graph->gradients))
+    while (take_item(&graph->writes) || take_item(&graph->rewrites) || take_item(&graph->gradients))
         continue;
     for (aj_array *array; (array = take_item(&graph->arrays));)
         aj_array_release(array);
@@ -50,6 +50,8 @@ static void release_items(aj_graph *graph)
         custom_release(state);
     for (aj_graph *child; (child = take_item(&graph->children));)
         aj_graph_release(child);
+    for (aj_graph *forward; (forward = take_item(&graph->forwards));)
+        aj_graph_release(forward);
 }
 
 void aj_graph_release(aj_graph *graph)
@@ -254,8 +256,42 @@ static aj_status get_write(aj_array *array, graph_link **out)
     link_list *writes = &thread_modes.graph->writes;
     graph_link *link = (graph_link *)intervals_find_equal(&writes->index, where->low, where->high,
                                                           is_equal, array);
-    *out = link ? link : add_link(writes, array, where->low, where->high);
-    return *out ? AJ_OK : AJ_ERR_MEMORY;
+    if (!link) {
+        bool is_first = !capture_writes(array);
+        link = add_link(writes, array, where->low, where->high);
+        if (!link)
+            return AJ_ERR_MEMORY;
+        link->first_version = is_first ? version_as_recorded(array->buffer) : UINT64_MAX;
+    }
+    link->order = ++thread_modes.graph->write_count;
+    *out = link;
+    return AJ_OK;
+}
+
+static bool starts_at_version(interval *found, void *version)
+{
+    return ((graph_link *)found)->first_version == *(uint64_t *)version;
+}
+
+aj_status origin_follow_graph(stale_origin *origin, aj_graph *forward, const aj_array *values)
+{
+    origin->ran_at_launch = &forward->ran;
+    const graph_link *write =
+        values ? (graph_link *)intervals_find(&forward->writes.index, values->layout.low,
+                                              values->layout.high, starts_at_version,
+                                              &origin->first_version)
+               : NULL;
+    if (write)
+        origin->version_at_launch = &write->version_at_launch;
+
+    const aj_graph *open = capture_current();
+    while (open && open != forward)
+        open = open->parent;
+    bool added = false;
+    if (capture_current() && !open)
+        TRY(add_handle(&thread_modes.graph->forwards, forward, &added));
+    forward->references += added;
+    return AJ_OK;
 }
 
 aj_status capture_note_write(aj_array *array, bool is_seed)
@@ -318,11 +354,12 @@ aj_status capture_note_left(aj_array *gradient, stale_origin origin)
     return AJ_OK;
 }
 
-void capture_order_writes(aj_graph *graph)
+void capture_finish_writes(aj_graph *graph)
 {
     graph_link *borrowers = NULL;
     graph_link **end = &borrowers;
     for (graph_link **link = &graph->writes.first; *link;) {
+        (*link)->last_version = version_as_recorded(((aj_array *)(*link)->item)->buffer);
         if (!(*link)->borrows_origin) {
             link = &(*link)->next;
             continue;
@@ -404,7 +441,7 @@ bool capture_has_part(const aj_array *gradient, bool is_intact, stale_filter acc
                       &(origin_search){gradient, is_intact, accept, question});
 }
 
-aj_status capture_note_gradient(aj_array *gradient, bool clears)
+aj_status capture_note_gradient(aj_array *gradient, const tape_output *output)
 {
     if (!capture_current())
         return AJ_OK;
@@ -412,14 +449,68 @@ aj_status capture_note_gradient(aj_array *gradient, bool clears)
     bool added = false;
     TRY(capture_keep(gradient));
     TRY(add_handle(gradients, gradient, &added));
-    if (added)
-        gradients->first->is_cleared = clears && !capture_writes(gradient);
-    return AJ_OK;
+    if (!added || !output || capture_writes(gradient))
+        return AJ_OK;
+    gradients->first->is_cleared = true;
+    if (!output->values || capture_writes(output->values))
+        return AJ_OK;
+    gradients->first->output = *output;
+    return capture_keep(output->values);
+}
+
+aj_status refuse_split_segments(const aj_array *gradient)
+{
+    return fail(
+        AJ_ERR_GRADIENT,
+        "an output's gradient, of shape %s, holds what the next segment's tape passed back, "
+        "and the graph's backward pass would clear it; capture both backward passes in one "
+        "graph, or give the captured one that gradient as the output's seed, or zero it",
+        spell_shape(gradient->layout.view.shape, gradient->layout.ndim).text);
+}
+
+static bool is_written_after(interval *found, void *other)
+{
+    const graph_link *earlier = other;
+    return ((graph_link *)found)->order > earlier->order && is_on_device(found, earlier->item);
+}
+
+/* `cleared` is a child's gradient. */
+static bool is_passed_back(interval *found, void *cleared)
+{
+    const graph_link *write = (graph_link *)found;
+    const tape_output *output = &((graph_link *)cleared)->output;
+    return write->latest == WRITE_BY_BACKWARD && is_on_device(found, output->values) &&
+           is_next_segment(&write->origin, output) &&
+           !find_write(output->values, is_written_after, found);
 }
 
 static bool has_callers_values(interval *found, void *array)
 {
     return ((graph_link *)found)->latest == WRITE_OF_VALUES && is_on_device(found, array);
+}
+
+static bool holds_tapes_work(const aj_graph *graph)
+{
+    return graph && (graph->recorded_by || graph->has_derivatives);
+}
+
+/* A child's recording takes up these values from the capture, and not from before the launch. */
+static aj_status note_rewrites(const aj_graph *child)
+{
+    for (graph_link *write = child->writes.first; write; write = write->next) {
+        const aj_array *array = write->item;
+        if (!capture_writes(array))
+            continue;
+        link_list *rewrites = &thread_modes.graph->rewrites;
+        uintptr_t address = (uintptr_t)write;
+        graph_link *link =
+            (graph_link *)intervals_find_equal(&rewrites->index, address, address + 1, NULL, NULL);
+        link = link ? link : add_link(rewrites, write, address, address + 1);
+        if (!link)
+            return AJ_ERR_MEMORY;
+        link->first_version = version_as_recorded(array->buffer);
+    }
+    return AJ_OK;
 }
 
 aj_status capture_inherit_gradients(const aj_graph *child)
@@ -430,13 +521,20 @@ aj_status capture_inherit_gradients(const aj_graph *child)
                         "an output's gradient was written before a body or a graph whose backward "
                         "pass would clear it; write that seed in the same body or graph, or give "
                         "it to backward");
-        TRY(capture_note_gradient(link->item, link->is_cleared));
+        if (link->output.values && find_write(link->item, is_passed_back, (void *)link))
+            return refuse_split_segments(link->item);
+        TRY(capture_note_gradient(link->item, link->is_cleared ? &link->output : NULL));
     }
-    return AJ_OK;
+    if (!holds_tapes_work(child) || !capture_current())
+        return AJ_OK;
+    TRY(capture_keep_child((aj_graph *)child));
+    return note_rewrites(child);
 }
 
 aj_status capture_inherit_origins(const aj_graph *child)
 {
+    /* The child's backward passes count as coming after its other writes. */
+    uint64_t start = capture_current() ? thread_modes.graph->write_count : 0;
     for (const graph_link *link = child ? child->writes.first : NULL; link; link = link->next) {
         graph_link *own = NULL;
         TRY(get_write(link->item, &own));
@@ -444,6 +542,12 @@ aj_status capture_inherit_origins(const aj_graph *child)
             set_origin(own, link->origin, link->borrows_origin);
         if (link->latest != WRITE_BY_BACKWARD && link->is_seed)
             TRY(capture_note_seed(link->item, link->latest));
+        if (own && link->latest != WRITE_BY_BACKWARD)
+            own->order = start;
+        buffer *memory = ((aj_array *)link->item)->buffer;
+        if (own && holds_tapes_work(child) && !recorder_current() &&
+            link->last_version != link->first_version)
+            set_alias(&memory->launched, memory->version, link->last_version);
     }
     return AJ_OK;
 }

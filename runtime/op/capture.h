@@ -35,13 +35,23 @@ typedef struct graph_link {
     interval interval; /* first, so that an interval is its link; of the handle, or of a write */
     struct graph_link *next;
     void *item;
-    bool is_cleared; /* of a gradient: backward zeroes what it holds when the graph starts */
+
+    /* Of a gradient. */
+    bool is_cleared;    /* backward zeroes what it holds when the graph starts */
+    tape_output output; /* then, its `values` are set if they come from before the graph */
 
     /* Of a write. */
     bool is_seed;
     write_kind latest;
     stale_origin origin; /* of the latest that was by backward */
     bool borrows_origin; /* from an output that it overlaps */
+    uint64_t order;      /* of its latest write, among all those of the graph */
+
+    /* The buffer's versions: before the first captured write, before the latest launch, and after
+     * the last captured write. */
+    uint64_t first_version;
+    uint64_t version_at_launch;
+    uint64_t last_version;
 } graph_link;
 
 typedef struct {
@@ -53,6 +63,7 @@ struct aj_graph {
     _Atomic size_t references;
     uint64_t serial;
     _Atomic bool has_run;
+    uint64_t ran; /* the stamp_time() of its latest launch, if it holds a tape's work */
     graph_op *first_op;
     graph_op *last_op;
     bool has_derivatives; /* the plan has adjoints or tangents, which no listed op gives */
@@ -66,7 +77,9 @@ struct aj_graph {
     link_list kernels;
     link_list customs;
     link_list children;  /* graphs that its steps run */
+    link_list forwards;  /* other graphs, which hold the recordings of its backward passes */
     link_list writes;    /* arrays, one for each layout */
+    link_list rewrites;  /* children's writes of what it had written, with their `first_version` */
     link_list gradients; /* of its backward passes */
     link_list renewed;   /* watches */
     link_list relied_on; /* watches */
@@ -76,6 +89,7 @@ struct aj_graph {
     aj_graph *parent; /* if it is the body of a condition */
     recorder *paused_tape;
     tangent_mode *paused_tangents;
+    uint64_t write_count;
     uint32_t open_ops; /* the work of an op is not listed again */
 };
 
@@ -106,6 +120,10 @@ aj_status capture_keep_child(aj_graph *child);
 /* Also keeps the array. A write `is_seed` if it may be meant as one, should it hit a gradient. */
 aj_status capture_note_write(aj_array *array, bool is_seed);
 
+/* Points the origin at what launches of `forward` will tell of its recording, which wrote `values`
+ * unless that is NULL. Works outside a capture too. */
+aj_status origin_follow_graph(stale_origin *origin, aj_graph *forward, const aj_array *values);
+
 /* Whether the graph so far writes any of the array, whose values then do not exist yet. */
 bool capture_writes(const aj_array *array);
 aj_status capture_check_readable(const aj_array *array);
@@ -116,8 +134,9 @@ aj_status capture_note_seed(aj_array *array, write_kind kind);
 /* What stale_note_left() does outside a capture. Writes that overlap an output take its origin. */
 aj_status capture_note_left(aj_array *gradient, stale_origin origin);
 
-/* Puts those first. A launch announces its writes in order, and the later note counts. */
-void capture_order_writes(aj_graph *graph);
+/* Puts those first, as a launch announces its writes in order and the later note counts. Also sets
+ * each `last_version`. */
+void capture_finish_writes(aj_graph *graph);
 
 /* Calls `each` for the writes that overlap the array and are seeds, until it fails. Those are the
  * caller's, and what backward has left unless `is_stale`. */
@@ -128,8 +147,11 @@ aj_status capture_visit_seeds(const aj_array *array, stale_filter is_stale, cons
 bool capture_has_part(const aj_array *gradient, bool is_intact, stale_filter accept,
                       const void *question);
 
-/* A gradient that a backward pass is about to write, and which it first `clears` or not. */
-aj_status capture_note_gradient(aj_array *gradient, bool clears);
+/* A gradient that a backward pass is about to write, and first clears if it is of an `output`. */
+aj_status capture_note_gradient(aj_array *gradient, const tape_output *output);
+
+/* The refusal of a backward pass that would clear what the next segment's tape passed to it. */
+aj_status refuse_split_segments(const aj_array *gradient);
 
 /* These come before and after a graph becomes a step. The first fails if its backward pass would
  * clear a seed that was captured earlier. `child` may be NULL. */

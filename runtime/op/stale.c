@@ -79,6 +79,24 @@ static aj_array array_at(buffer *memory, const type *element, const layout *wher
         .device = memory->device, .type = element, .layout = *where, .buffer = memory};
 }
 
+stale_origin stale_origin_now(stale_origin origin)
+{
+    if (origin.ran_at_launch && *origin.ran_at_launch) {
+        origin.ran = *origin.ran_at_launch;
+        if (origin.version_at_launch)
+            origin.first_version = *origin.version_at_launch;
+    }
+    origin.ran_at_launch = origin.version_at_launch = NULL;
+    return origin;
+}
+
+bool is_next_segment(const stale_origin *origin, const void *output)
+{
+    const tape_output *earlier = output;
+    return origin->tape != earlier->tape.tape && ran_later(origin, &earlier->tape) &&
+           (!origin->of_output || origin->first_version == earlier->version);
+}
+
 /* --------------------------------------------------------------------------------------- noting */
 
 typedef struct {

@@ -4,6 +4,27 @@
 
 #include "runtime/memory/array.h"
 
+/* A tape in a graph knows the versions that buffers had during the capture, so each launch makes
+ * the new version an alias of that one. */
+static inline uint64_t version_as_recorded(const buffer *memory)
+{
+    uint64_t version = memory->version;
+    return version == memory->launched.version ? memory->launched.stands_for : version;
+}
+
+/* The same, but for writes that were only captured. */
+static inline uint64_t version_of_values(const buffer *memory)
+{
+    return memory->version == memory->captured.version ? memory->captured.stands_for
+                                                       : version_as_recorded(memory);
+}
+
+static inline void set_alias(version_alias *alias, uint64_t version, uint64_t stands_for)
+{
+    atomic_store_explicit(&alias->version, version, memory_order_relaxed);
+    atomic_store_explicit(&alias->stands_for, stands_for, memory_order_relaxed);
+}
+
 /* The backward pass that left a part. */
 typedef struct {
     uint64_t tape;          /* the same for all its recordings */
@@ -11,7 +32,31 @@ typedef struct {
     uint64_t first_version; /* of the values' buffer, as the recording found it */
     bool of_output;         /* the recording wrote the values */
     bool is_retained;       /* it holds what retain_grad kept too */
+    uint64_t ran;           /* `began`, or the time of the launch that last ran the recording */
+
+    /* If a graph holds the recording, each launch sets `ran` and perhaps `first_version` anew. */
+    const uint64_t *ran_at_launch;
+    const uint64_t *version_at_launch;
 } stale_origin;
+
+/* The origin as of the latest launch. It no longer points into a graph. */
+stale_origin stale_origin_now(stale_origin origin);
+
+/* Whether the first recording ran after the second. */
+static inline bool ran_later(const stale_origin *a, const stale_origin *b)
+{
+    return a->ran != b->ran ? a->ran > b->ran : a->began > b->began;
+}
+
+/* An array that a tape wrote, and the version that it left. */
+typedef struct {
+    stale_origin tape;
+    aj_array *values;
+    uint64_t version;
+} tape_output;
+
+/* A filter: whether the origin's tape took up the tape_output where its tape left it. */
+bool is_next_segment(const stale_origin *origin, const void *output);
 
 typedef enum {
     WRITE_OF_VALUES,

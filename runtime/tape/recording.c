@@ -151,7 +151,7 @@ static buffer_use *buffer_use_get(recording *work, buffer *memory)
     if (!seen)
         return NULL;
     *seen = (buffer_use){handle_interval(memory), work->buffer_list, memory,
-                         .first_version = memory->version, .version = memory->version};
+                         .first_version = version_as_recorded(memory), .version = memory->version};
     work->buffer_list = seen;
     intervals_insert(&work->buffers, &seen->by_handle);
     return seen;

@@ -41,6 +41,16 @@ static bool reads_results_of(const gradient_plan *plan, uint64_t tape)
     return false;
 }
 
+/* In a capture, recordings are in the order in which they were made. */
+static stale_origin origin_of_tape(const aj_tape *tape)
+{
+    const recording *work = tape->work;
+    bool has_launched = work->graph && work->graph->ran && !capture_current();
+    return (stale_origin){.tape = tape->identity,
+                          .began = work->began,
+                          .ran = has_launched ? work->graph->ran : work->began};
+}
+
 /* Another tape's gradient is this one's seed if that tape holds the next segment of the work. It
  * then took up the values where this one left them, or this one computes its inputs again, as in
  * checkpointing by hand. With no other seed, it must be. */
@@ -51,7 +61,8 @@ static bool is_stale(const stale_origin *origin, const void *context)
         return origin->of_output;
     if (!asked->plan->has_seeds)
         return false;
-    bool is_later = origin->began > asked->tape->work->began;
+    stale_origin own = origin_of_tape(asked->tape);
+    bool is_later = ran_later(origin, &own);
     if (!origin->of_output)
         return !is_later && reads_results_of(asked->plan, origin->tape);
     const buffer_use *values = asked->member->buffer;
@@ -174,8 +185,17 @@ aj_status stale_gradients_capture(const gradient_plan *plan, const aj_tape *tape
 {
     for (size_t i = 0; i < plan->count && takes_only_given_seeds(tape); i++) {
         const use *member = plan->members[i];
-        if (member->own)
-            TRY(capture_note_gradient(member->own, holds_seed(member) && !member->seeded));
+        if (!member->own)
+            continue;
+        tape_output output = {.tape = origin_of_tape(tape)};
+        if (member->buffer) {
+            output.values = member->array;
+            output.version = member->buffer->version;
+        }
+        if (tape->work->graph)
+            TRY(origin_follow_graph(&output.tape, tape->work->graph, NULL));
+        bool clears = holds_seed(member) && !member->seeded;
+        TRY(capture_note_gradient(member->own, clears ? &output : NULL));
     }
     return AJ_OK;
 }
@@ -202,9 +222,12 @@ static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bo
         const use *member = plan->members[i];
         if (!member->own || !member->own->layout.count || holds_seed(member) != outputs)
             continue;
-        stale_origin origin = {tape->identity, tape->work->began,
-                               member->buffer ? member->buffer->first_version : 0, outputs,
-                               member->used_up != NULL};
+        stale_origin origin = origin_of_tape(tape);
+        origin.first_version = member->buffer ? member->buffer->first_version : 0;
+        origin.of_output = outputs;
+        origin.is_retained = member->used_up != NULL;
+        if (tape->work->graph)
+            TRY(origin_follow_graph(&origin, tape->work->graph, outputs ? member->array : NULL));
         if (origin.is_retained)
             member->own->buffer->ever_retained = true;
         if (capture_current())
@@ -212,7 +235,7 @@ static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bo
                               : capture_note_left(member->own, origin));
         else
             TRY(tape->by_hand ? stale_note_write(member->own, WRITE_OF_VALUES)
-                              : stale_note_left(member->own, origin));
+                              : stale_note_left(member->own, stale_origin_now(origin)));
     }
     return AJ_OK;
 }

@@ -415,3 +415,114 @@ def test_what_a_view_retained_is_refused_as_a_seed(device, perform):
     perform(lambda: gradient(lambda _: run("square", view, view) or total(view)))
     with pytest.raises(wp.GradientError, match="what retain_grad kept"):
         earlier.backward()
+
+
+class Segments:
+    """The loss is 2 * sum(x**2), half of it from each tape. The later one may write `y` too."""
+
+    def __init__(self, later_writes):
+        self.x, self.y, self.later_writes = leaf(), zeros(3), later_writes
+
+    def earlier(self):
+        with wp.Tape() as self.first:
+            run("square", self.x, self.y)
+            self.own_loss = total(self.y)
+
+    def later(self):
+        with wp.Tape() as self.second:
+            self.loss = total(self.y)
+            if self.later_writes:
+                self.y.zero_()
+
+    def later_backward(self):
+        self.y.grad.zero_()
+        self.second.backward(self.loss)
+
+    def earlier_backward(self):
+        self.x.grad.zero_()
+        self.first.backward(self.own_loss)
+
+    def perform(self, plan, graphs):
+        """Each part of the plan is a step's name, or a plan that one graph holds."""
+        for part in plan:
+            if isinstance(part, str):
+                getattr(self, part)()
+            else:
+                wp.capture_launch(self.graph_of(part, graphs))
+
+    def graph_of(self, plan, graphs):
+        if str(plan) not in graphs:
+            for part in plan:
+                if not isinstance(part, str):
+                    self.graph_of(part, graphs)
+            graphs[str(plan)] = captured(self.perform, plan, graphs)
+        return graphs[str(plan)]
+
+
+@pytest.mark.parametrize("later_writes", [False, True])
+@pytest.mark.parametrize(
+    "plan",
+    [
+        ["earlier", ["later", "later_backward"], "earlier_backward"],
+        ["earlier", ["later"], "later_backward", "earlier_backward"],
+        ["earlier", ["later"], ["later_backward"], "earlier_backward"],
+        [["earlier"], "later", "later_backward", "earlier_backward"],
+        [["earlier"], ["later", "later_backward"], "earlier_backward"],
+        [["earlier", "later", "later_backward"], "earlier_backward"],
+        [["earlier"], ["later"], ["later_backward", "earlier_backward"]],
+        ["earlier", [["later", "later_backward"]], "earlier_backward"],
+        [[["earlier"]], ["later", "later_backward"], "earlier_backward"],
+        [[["earlier"], ["later", "later_backward"]], "earlier_backward"],
+    ],
+    ids=str,
+)
+def test_a_gradient_passes_between_segments_across_a_graph(device, plan, later_writes):
+    work, graphs = Segments(later_writes), {}
+    for _ in range(3):
+        work.perform(plan, graphs)
+        expect(work.x.grad, [4, 8, 12])
+
+
+def test_a_gradient_passes_from_a_captured_backward_of_a_tape_that_wrote(device):
+    work = Segments(later_writes=True)
+    work.perform(["earlier", "later", ["later_backward"], "earlier_backward"], {})
+    expect(work.x.grad, [4, 8, 12])
+
+
+@pytest.mark.parametrize("later_writes", [False, True])
+@pytest.mark.parametrize(
+    "plan",
+    [
+        ["earlier", "later", "later_backward", ["earlier_backward"]],
+        ["earlier", ["later", "later_backward"], ["earlier_backward"]],
+        [["earlier"], ["later"], ["later_backward"], ["earlier_backward"]],
+    ],
+    ids=str,
+)
+def test_a_graph_refuses_to_clear_what_the_next_segment_passed(device, plan, later_writes):
+    work = Segments(later_writes)
+    with pytest.raises(wp.GradientError, match="capture both backward passes in one graph"):
+        work.perform(plan, {})
+    seeds = {work.y: wp.clone(work.y.grad), work.own_loss: wp.ones(1)}
+    wp.capture_launch(captured(lambda: work.first.backward(grads=seeds)))
+    expect(work.x.grad, [4, 8, 12])
+
+
+def test_a_child_graph_refuses_to_clear_what_the_next_segment_passed(device):
+    work = Segments(later_writes=False)
+    work.perform(["earlier", "later"], {})
+    children = [captured(work.later_backward), captured(work.earlier_backward)]
+    with pytest.raises(wp.GradientError, match="capture both backward passes in one graph"):
+        captured(lambda: [wp.capture_launch(child) for child in children])
+
+
+@pytest.mark.parametrize(
+    ("backward", "later_writes"),
+    [("earlier_backward", True), (["earlier_backward"], True), (["earlier_backward"], False)],
+    ids=str,
+)
+def test_a_gradient_of_an_earlier_launchs_values_is_no_seed(device, backward, later_writes):
+    work, graphs = Segments(later_writes), {}
+    for _ in range(3):
+        work.perform([["earlier"], backward, ["later", "later_backward"]], graphs)
+        expect(work.x.grad, [2, 4, 6])
