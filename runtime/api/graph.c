@@ -135,7 +135,7 @@ static aj_status check_no_seed_is_lost(const aj_graph *graph)
                         "output's seed and change its values, or zero the gradient",
                         spell_shape(gradient->layout.view.shape, gradient->layout.ndim).text);
 
-        if (!link->output.values)
+        if (!link->is_cleared || !link->output.values)
             continue;
         tape_output output = link->output;
         output.tape = stale_origin_now(output.tape);

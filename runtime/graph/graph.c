@@ -122,10 +122,35 @@ static void note_launch(aj_graph *graph, uint64_t now)
         ((graph_link *)link->item)->version_at_launch = link->first_version;
 }
 
-static aj_status announce_write(const aj_graph *graph, const graph_link *write)
+static bool is_stale_at_launch(const stale_origin *origin, const void *output)
+{
+    return origin->of_output &&
+           !(((const tape_output *)output)->values && is_next_segment(origin, output));
+}
+
+static aj_status clear_under_seeds(const graph_link *gradient)
+{
+    tape_output output = gradient->output;
+    output.tape = stale_origin_now(output.tape);
+    return stale_clear(gradient->item, is_stale_at_launch, &output);
+}
+
+/* Its kernels may write only some of a gradient. */
+static aj_status announce_masked(const aj_graph *graph, aj_array *array, write_mask **masks)
+{
+    unsigned usage = graph->has_derivatives ? IR_READS : 0;
+    for (const graph_op *listed = graph->first_op; listed; listed = listed->next)
+        usage |= op_usage_of(&listed->work, array);
+    TRY(before_graph_write(array, true, graph->serial));
+    return masks_begin(array, usage, masks);
+}
+
+static aj_status announce_write(const aj_graph *graph, const graph_link *write, write_mask **masks)
 {
     aj_array *array = write->item;
-    TRY(before_graph_write(array, graph->serial));
+    bool is_masked = write->is_partial && !write->before_partial && stale_needs_mask(array);
+    TRY(is_masked ? announce_masked(graph, array, masks)
+                  : before_graph_write(array, false, graph->serial));
     if (graph->ran)
         set_alias(&array->buffer->launched, array->buffer->version, write->last_version);
     if (write->latest == WRITE_BY_BACKWARD)
@@ -139,10 +164,18 @@ aj_status graph_run(aj_graph *graph)
 {
     for (const graph_link *link = graph->relied_on.first; link; link = link->next)
         watch_set_mode(link->item, WATCH_DISPOSABLE);
+    for (const graph_link *link = graph->gradients.first; link; link = link->next) {
+        if (link->is_partly_seeded)
+            TRY(clear_under_seeds(link));
+    }
     if (graph->recorded_by || graph->has_derivatives)
         note_launch(graph, stamp_time());
-    for (const graph_link *link = graph->writes.first; link; link = link->next)
-        TRY(announce_write(graph, link));
+    write_mask *masks = NULL;
+    for (const graph_link *link = graph->writes.first; link; link = link->next) {
+        aj_status status = announce_write(graph, link, &masks);
+        if (status != AJ_OK)
+            return masks_end(masks, status);
+    }
     graph->has_run = false;
 
     tangent_mode *tangents = tangent_pause();
@@ -150,6 +183,8 @@ aj_status graph_run(aj_graph *graph)
     aj_status status = run_timed(graph);
     recorder_resume(tape);
     tangent_resume(tangents);
+    if (masks)
+        status = masks_end(masks, status);
     return status == AJ_OK ? renew(graph) : status;
 }
 

@@ -98,14 +98,33 @@ aj_status before_write(aj_array *array)
     return before_partial_write(array, &array->layout);
 }
 
-aj_status before_op(const op *work)
+/* The root may be in a gradient. What the caller's steps of a backward pass write is no seed. */
+static aj_status before_root_write(const op *work, uint32_t root, write_mask **masks)
+{
+    aj_array *array = work->arrays[root];
+    bool is_captured = capture_current() != NULL;
+    if (thread_modes.sweeps || !(is_captured || stale_needs_mask(array)) ||
+        call_fills(work->as.launch, root))
+        return before_write(array);
+    unsigned usage = op_usage_of(work, array);
+    if (is_captured && (usage & (IR_READS | IR_ATOMICS)))
+        return before_write(array);
+    TRY(announce(array, &array->layout, (cause){WRITE_OF_SOME, true, 0}));
+    return is_captured ? AJ_OK : masks_begin(array, usage, masks);
+}
+
+aj_status before_op(const op *work, write_mask **masks)
 {
     if (work->kind == OP_FILL && !work->as.element)
         return announce(work->arrays[0], &work->arrays[0]->layout,
                         (cause){WRITE_OF_ZEROS, true, 0});
     for (uint32_t i = 0; i < work->count; i++) {
-        if (op_writes(work, i))
-            TRY(before_write(work->arrays[i]));
+        if (!op_writes(work, i))
+            continue;
+        aj_array *array = work->arrays[i];
+        bool may_mask = (array->buffer->forget[NOTES_OF_STALE_PARTS] || capture_current()) &&
+                        masks && work->kind == OP_LAUNCH;
+        TRY(may_mask ? before_root_write(work, i, masks) : before_write(array));
     }
     return AJ_OK;
 }
@@ -122,9 +141,10 @@ aj_status before_zeroing(aj_array *gradient)
     return announce(gradient, &gradient->layout, (cause){WRITE_OF_ZEROS, false, 0});
 }
 
-aj_status before_graph_write(aj_array *array, uint64_t graph_serial)
+aj_status before_graph_write(aj_array *array, bool is_masked, uint64_t graph_serial)
 {
-    return announce(array, &array->layout, (cause){WRITE_OF_VALUES, true, graph_serial});
+    write_kind kind = is_masked ? WRITE_OF_SOME : WRITE_OF_VALUES;
+    return announce(array, &array->layout, (cause){kind, true, graph_serial});
 }
 
 aj_status before_map(aj_array *array)

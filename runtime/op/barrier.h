@@ -3,13 +3,14 @@
  * and the caller's hooks. */
 #pragma once
 
-#include "runtime/op/op.h"
+#include "runtime/op/masks.h"
 #include "runtime/op/watch.h"
 
-aj_status before_op(const op *work);
+/* If `masks` is not NULL, masks_end() must come after the work. */
+aj_status before_op(const op *work, write_mask **masks);
 aj_status before_write(aj_array *array);
 aj_status before_partial_write(aj_array *array, const layout *part);
-aj_status before_graph_write(aj_array *array, uint64_t graph_serial);
+aj_status before_graph_write(aj_array *array, bool is_masked, uint64_t graph_serial);
 
 /* Neither of these is a seed. */
 aj_status before_backward_write(aj_array *gradient);

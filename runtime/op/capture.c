@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtime/op/elements.h"
 #include "runtime/op/watch.h"
 
 aj_graph *graph_new(void)
@@ -298,19 +299,26 @@ aj_status capture_note_write(aj_array *array, bool is_seed)
 {
     graph_link *link = NULL;
     TRY(get_write(array, &link));
-    if (link)
+    if (link) {
         link->is_seed |= is_seed;
+        link->is_partial = false;
+    }
     return AJ_OK;
 }
 
 aj_status capture_note_seed(aj_array *array, write_kind kind)
 {
     graph_link *link = NULL;
+    bool is_first = kind == WRITE_OF_SOME && !capture_writes(array);
     TRY(get_write(array, &link));
-    if (link) {
-        link->is_seed = true;
-        link->latest = kind;
-    }
+    if (!link)
+        return AJ_OK;
+    bool follows_backward = link->latest == WRITE_BY_BACKWARD;
+    if (follows_backward)
+        link->before_partial = thread_modes.graph->last;
+    link->is_partial = kind == WRITE_OF_SOME && (is_first || follows_backward || link->is_partial);
+    link->is_seed = true;
+    link->latest = kind == WRITE_OF_SOME ? WRITE_OF_VALUES : kind;
     return AJ_OK;
 }
 
@@ -441,6 +449,36 @@ bool capture_has_part(const aj_array *gradient, bool is_intact, stale_filter acc
                       &(origin_search){gradient, is_intact, accept, question});
 }
 
+static bool is_seeded_from_start(interval *found, void *gradient)
+{
+    const graph_link *write = (graph_link *)found;
+    return write->is_partial && !write->before_partial && is_on_device(found, gradient);
+}
+
+static bool is_another(interval *found, void *write)
+{
+    return found != write && is_on_device(found, array_of(write));
+}
+
+aj_status capture_clear_under_seeds(const aj_array *gradient, stale_filter is_stale,
+                                    const void *question)
+{
+    graph_link *write = (graph_link *)find_write(gradient, is_equal, (void *)gradient);
+    if (!write || !write->is_partial || !write->before_partial ||
+        !is_stale(&write->origin, question) || find_write(gradient, is_another, write))
+        return AJ_OK;
+    aj_graph *graph = thread_modes.graph;
+    graph_step *last = graph->last;
+    TRY(elements_fill(gradient, NULL));
+    if (last == graph->last || last == write->before_partial)
+        return AJ_OK;
+    graph->last->next = write->before_partial->next;
+    write->before_partial->next = last->next;
+    last->next = NULL;
+    graph->last = last;
+    return AJ_OK;
+}
+
 aj_status capture_note_gradient(aj_array *gradient, const tape_output *output)
 {
     if (!capture_current())
@@ -449,12 +487,15 @@ aj_status capture_note_gradient(aj_array *gradient, const tape_output *output)
     bool added = false;
     TRY(capture_keep(gradient));
     TRY(add_handle(gradients, gradient, &added));
-    if (!added || !output || capture_writes(gradient))
+    if (!added || !output)
         return AJ_OK;
-    gradients->first->is_cleared = true;
-    if (!output->values || capture_writes(output->values))
+    graph_link *link = gradients->first;
+    link->is_cleared = !capture_writes(gradient);
+    link->is_partly_seeded = find_write(gradient, is_seeded_from_start, gradient) != NULL;
+    if (!(link->is_cleared || link->is_partly_seeded) || !output->values ||
+        capture_writes(output->values))
         return AJ_OK;
-    gradients->first->output = *output;
+    link->output = *output;
     return capture_keep(output->values);
 }
 
@@ -521,9 +562,17 @@ aj_status capture_inherit_gradients(const aj_graph *child)
                         "an output's gradient was written before a body or a graph whose backward "
                         "pass would clear it; write that seed in the same body or graph, or give "
                         "it to backward");
-        if (link->output.values && find_write(link->item, is_passed_back, (void *)link))
+        if (link->is_cleared && link->output.values &&
+            find_write(link->item, is_passed_back, (void *)link))
             return refuse_split_segments(link->item);
-        TRY(capture_note_gradient(link->item, link->is_cleared ? &link->output : NULL));
+        bool clears = link->is_cleared || link->is_partly_seeded;
+        const graph_link *known = capture_current() ? thread_modes.graph->gradients.first : NULL;
+        TRY(capture_note_gradient(link->item, clears ? &link->output : NULL));
+        graph_link *own = capture_current() ? thread_modes.graph->gradients.first : NULL;
+        if (own != known && link->is_partly_seeded) {
+            own->is_partly_seeded |= own->is_cleared;
+            own->is_cleared = false;
+        }
     }
     if (!holds_tapes_work(child) || !capture_current())
         return AJ_OK;

@@ -37,15 +37,18 @@ typedef struct graph_link {
     void *item;
 
     /* Of a gradient. */
-    bool is_cleared;    /* backward zeroes what it holds when the graph starts */
-    tape_output output; /* then, its `values` are set if they come from before the graph */
+    bool is_cleared;       /* backward zeroes what it holds when the graph starts */
+    tape_output output;    /* then, its `values` are set if they come from before the graph */
+    bool is_partly_seeded; /* by kernels, so a launch first clears what is stale in it */
 
     /* Of a write. */
     bool is_seed;
     write_kind latest;
     stale_origin origin; /* of the latest that was by backward */
     bool borrows_origin; /* from an output that it overlaps */
-    uint64_t order;      /* of its latest write, among all those of the graph */
+    bool is_partial;     /* each write since the start, or since backward's, was a WRITE_OF_SOME */
+    graph_step *before_partial; /* if since backward's: the step before the first of those */
+    uint64_t order;             /* of its latest write, among all those of the graph */
 
     /* The buffer's versions: before the first captured write, before the latest launch, and after
      * the last captured write. */
@@ -149,6 +152,10 @@ bool capture_has_part(const aj_array *gradient, bool is_intact, stale_filter acc
 
 /* A gradient that a backward pass is about to write, and first clears if it is of an `output`. */
 aj_status capture_note_gradient(aj_array *gradient, const tape_output *output);
+
+/* Clears, before the kernels that seeded some of the gradient, what backward had left there. */
+aj_status capture_clear_under_seeds(const aj_array *gradient, stale_filter is_stale,
+                                    const void *question);
 
 /* The refusal of a backward pass that would clear what the next segment's tape passed to it. */
 aj_status refuse_split_segments(const aj_array *gradient);

@@ -59,6 +59,7 @@ typedef struct {
     aj_graph *graph;
     paused_modes *behind_trace;
     uint32_t callbacks; /* how deep it is in backward passes and the callbacks of custom ops */
+    uint32_t sweeps;    /* backward passes that are running */
 } modes;
 
 extern _Thread_local modes thread_modes;

@@ -23,8 +23,10 @@ typedef struct stale_part {
     noted_write *writes;
     bool has_seed; /* among those */
 
-    /* From when it was first mapped. An input's gradient is seldom a seed, so it has no copy. */
+    /* From when it was first mapped or masked. An input's gradient is seldom a seed, so it has no
+     * copy. */
     bool is_mapped;
+    bool has_inexact_mask;
     aj_array *copy;
     range_checksum checksum;
 } stale_part;
@@ -105,17 +107,31 @@ typedef struct {
     aj_status status;
 } write_visit;
 
+static bool can_mask(interval *found, void *array)
+{
+    const stale_part *part = (stale_part *)found;
+    const layout *written = &((const aj_array *)array)->layout;
+    return part->state == PART_LEFT && part->origin.of_output && !part->where.self_overlaps &&
+           !written->self_overlaps &&
+           (layout_covers(written, &part->where) ||
+            (layout_covers(&part->where, written) && part->type == ((aj_array *)array)->type));
+}
+
 static bool note_in_part(interval *found, void *context)
 {
     stale_part *part = (stale_part *)found;
     write_visit *visit = context;
     const layout *written = &visit->array->layout;
+    if (visit->kind == WRITE_OF_SOME && can_mask(found, (void *)visit->array)) {
+        part->has_seed = true;
+        return false;
+    }
     if (layout_covers(written, &part->where)) {
         part->state = visit->kind == WRITE_OF_ZEROS ? PART_ZEROED : PART_SEEDED;
         part->has_seed = false;
         return false;
     }
-    part->has_seed |= visit->kind == WRITE_OF_VALUES;
+    part->has_seed |= visit->kind == WRITE_OF_VALUES || visit->kind == WRITE_OF_SOME;
     const noted_write *known = part->writes;
     while (known && !layout_covers(&known->where, written))
         known = known->next;
@@ -147,6 +163,7 @@ static bool take_unmapped(interval *found, void *copy)
         return false;
     part->is_mapped = true;
     *(stale_part *)copy = *part;
+    ((stale_part *)copy)->copy = NULL;
     return true;
 }
 
@@ -196,6 +213,88 @@ aj_status stale_note_map(const aj_array *array)
         aj_array_release(seen.copy);
     }
     return AJ_OK;
+}
+
+bool stale_needs_mask(const aj_array *array)
+{
+    buffer *memory = array->buffer;
+    if (!memory->forget[NOTES_OF_STALE_PARTS] || memory->zero_until == changes_of(memory))
+        return false;
+    runtime_lock();
+    bool found = intervals_find(&memory->stale_parts, array->layout.low, array->layout.high,
+                                can_mask, (void *)array) != NULL;
+    runtime_unlock();
+    return found;
+}
+
+typedef struct {
+    const aj_array *array;
+    uintptr_t from;
+    stale_part *lowest;
+} part_search;
+
+static bool keep_lowest(interval *found, void *context)
+{
+    part_search *search = context;
+    if ((uintptr_t)found > search->from && can_mask(found, (void *)search->array) &&
+        (!search->lowest || (uintptr_t)found < (uintptr_t)search->lowest))
+        search->lowest = (stale_part *)found;
+    return false;
+}
+
+/* Threads may write different slices of one part, so the first copy counts. */
+static aj_status ensure_copy(buffer *memory, stale_part *part, bool is_exact)
+{
+    runtime_lock();
+    bool has_copy = part->copy != NULL;
+    part->has_inexact_mask |= !is_exact;
+    runtime_unlock();
+    if (has_copy)
+        return AJ_OK;
+    aj_array values = array_at(memory, part->type, &part->where);
+    aj_array *copy = NULL;
+    TRY(elements_snapshot(&values, &copy));
+    runtime_lock();
+    if (!part->copy) {
+        part->copy = copy;
+        copy = NULL;
+    }
+    runtime_unlock();
+    aj_array_release(copy);
+    return AJ_OK;
+}
+
+aj_status stale_visit_left(const aj_array *array, bool is_exact,
+                           aj_status (*each)(aj_array *values, aj_array *left, void *context),
+                           void *context)
+{
+    buffer *memory = array->buffer;
+    for (uintptr_t from = 0;;) {
+        part_search search = {array, from, NULL};
+        runtime_lock();
+        intervals_find(&memory->stale_parts, array->layout.low, array->layout.high, keep_lowest,
+                       &search);
+        runtime_unlock();
+        stale_part *part = search.lowest;
+        if (!part)
+            return AJ_OK;
+        from = (uintptr_t)part;
+        TRY(ensure_copy(memory, part, is_exact));
+
+        bool is_whole = layout_covers(&array->layout, &part->where);
+        layout in_copy = part->copy->layout;
+        if (!is_whole)
+            TRY(layout_transfer(&in_copy, &array->layout, &part->where, &part->copy->layout));
+        aj_array *values = NULL;
+        aj_array *left = NULL;
+        TRY(array_in(memory, part->type, is_whole ? &part->where : &array->layout, &values));
+        aj_status status = array_in(part->copy->buffer, part->type, &in_copy, &left);
+        if (status == AJ_OK)
+            status = each(values, left, context);
+        aj_array_release(values);
+        aj_array_release(left);
+        TRY(status);
+    }
 }
 
 static aj_status add_part(const aj_array *gradient, stale_part **out)
@@ -269,8 +368,8 @@ static aj_status compare_with_copy(const aj_array *values, const aj_array *copy,
     return status;
 }
 
-aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale, const void *context,
-                        gradient_contents *found)
+aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale,
+                        stale_filter is_stale_in_map, const void *context, gradient_contents *found)
 {
     buffer *memory = gradient->buffer;
     bool is_known = false;
@@ -279,8 +378,10 @@ aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale, const v
         found->has_seed |= part->state == PART_SEEDED || part->has_seed;
         found->has_seed |= part->state == PART_LEFT ? has_changed_in_map(part) : part->is_mapped;
         aj_array values = array_at(memory, part->type, &part->where);
-        if (part->state == PART_LEFT && part->copy)
-            TRY(compare_with_copy(&values, part->copy, is_stale(&part->origin, context), found));
+        if (part->state != PART_LEFT || !(part->is_mapped || part->has_inexact_mask) || !part->copy)
+            continue;
+        stale_filter matters = part->has_inexact_mask ? is_stale : is_stale_in_map;
+        TRY(compare_with_copy(&values, part->copy, matters(&part->origin, context), found));
     }
     found->has_seed |= !is_known && (memory->ever_seeded || memory->ever_mapped);
     return AJ_OK;

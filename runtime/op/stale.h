@@ -4,6 +4,12 @@
 
 #include "runtime/memory/array.h"
 
+/* It grows with each write, and with each fault that may have cut an adjoint short. */
+static inline uint64_t changes_of(const buffer *memory)
+{
+    return memory->version + memory->device->late_faults + 1;
+}
+
 /* A tape in a graph knows the versions that buffers had during the capture, so each launch makes
  * the new version an alias of that one. */
 static inline uint64_t version_as_recorded(const buffer *memory)
@@ -60,6 +66,7 @@ bool is_next_segment(const stale_origin *origin, const void *output);
 
 typedef enum {
     WRITE_OF_VALUES,
+    WRITE_OF_SOME, /* values, by kernels that may leave elements alone: see masks.h */
     WRITE_OF_ZEROS,
     WRITE_BY_BACKWARD
 } write_kind;
@@ -77,7 +84,7 @@ aj_status stale_note_map(const aj_array *array);
 static inline aj_status stale_note_write(const aj_array *array, write_kind kind)
 {
     buffer *memory = array->buffer;
-    if (kind == WRITE_OF_VALUES)
+    if (kind == WRITE_OF_VALUES || kind == WRITE_OF_SOME)
         atomic_store_explicit(&memory->ever_seeded, true, memory_order_relaxed);
     if (kind != WRITE_BY_BACKWARD)
         atomic_store_explicit(&memory->left_by_graph, false, memory_order_relaxed);
@@ -92,6 +99,16 @@ static inline void stale_note_graph(const aj_array *gradient)
     atomic_store_explicit(&gradient->buffer->left_by_graph, true, memory_order_relaxed);
 }
 
+/* Whether a WRITE_OF_SOME would differ from a WRITE_OF_VALUES. */
+bool stale_needs_mask(const aj_array *array);
+
+/* Calls `each` for what backward left of an output's gradient in the array. `left` is the copy of
+ * those `values` that tells what to clear, and the caller zeroes what it writes there. Unless
+ * `is_exact`, it cannot see a write of the same value. */
+aj_status stale_visit_left(const aj_array *array, bool is_exact,
+                           aj_status (*each)(aj_array *values, aj_array *left, void *context),
+                           void *context);
+
 /* The rest is for the one thread that runs a backward pass over the gradient. */
 
 aj_status stale_note_left(const aj_array *gradient, stale_origin origin);
@@ -99,13 +116,15 @@ aj_status stale_note_left(const aj_array *gradient, stale_origin origin);
 /* What the gradient holds. */
 typedef struct {
     bool has_seed;   /* the caller may have written other values than zeros */
-    bool is_unclear; /* it was mapped, and still has a value that may or may not be a seed */
+    bool is_unclear; /* it still has a value that may have been written again as a seed */
 } gradient_contents;
 
 /* Only the parts that `is_stale` accepts can be unclear, or are zeroed. */
 typedef bool (*stale_filter)(const stale_origin *origin, const void *context);
 
-aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale, const void *context,
+/* What was only mapped is unclear if `is_stale_in_map`. */
+aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale,
+                        stale_filter is_stale_in_map, const void *context,
                         gradient_contents *found);
 
 /* Whether the caller has written to the gradient since the last backward, and it is not zero. */

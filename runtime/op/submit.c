@@ -27,8 +27,11 @@ aj_status op_run(const op *work)
 
 aj_status op_perform(const op *work)
 {
-    TRY(before_op(work));
-    return op_run(work);
+    write_mask *masks = NULL;
+    aj_status status = before_op(work, &masks);
+    if (status == AJ_OK)
+        status = op_run(work);
+    return masks ? masks_end(masks, status) : status;
 }
 
 /* A graph runs once the host's memory is gone. */

@@ -220,14 +220,13 @@ static aj_status sweep(aj_tape *tape, gradient_plan *plan)
     TRY(plan_start(plan, tape));
     zeros_started(plan);
 
-    static _Thread_local uint32_t open_sweeps;
-    open_sweeps++;
+    thread_modes.sweeps++;
     aj_status status =
         tape->work->history ? budget_reverse(tape->work) : reverse_entries(tape->work);
-    open_sweeps--;
+    thread_modes.sweeps--;
     TRY(status);
     TRY(plan_finish(plan));
-    if (!open_sweeps)
+    if (!thread_modes.sweeps)
         zeros_remember(plan);
     return AJ_OK;
 }

@@ -39,7 +39,7 @@ static aj_status run_transfer(recording *work, entry *step)
     TRY(entry_open(work, step));
     if (work->history)
         TRY(budget_before_transfer(work, step));
-    TRY(before_op(&step->op));
+    TRY(before_op(&step->op, NULL));
     return op_run(&step->op);
 }
 

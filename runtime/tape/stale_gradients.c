@@ -145,14 +145,15 @@ static aj_status check_noted_seeds(gradient_plan *plan, const aj_tape *tape)
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
         if (holds_seed(member) && !member->seeded)
-            TRY(stale_inspect(member->own, may_be_unclear, &(question){tape, plan, member},
-                              &found));
+            TRY(stale_inspect(member->own, is_stale, may_be_unclear,
+                              &(question){tape, plan, member}, &found));
     }
     plan->has_seeds |= found.has_seed;
     if (!found.is_unclear)
         return AJ_OK;
     return fail(AJ_ERR_GRADIENT,
-                "an output's gradient was mapped (as by numpy()) and holds a value that the last "
+                "an output's gradient was mapped (as by numpy()), or a kernel read and wrote it, "
+                "and it holds a value that the last "
                 "backward left there, which may or may not be a seed; give backward the loss or "
                 "the outputs' gradients, and zero the tape after each backward");
 }
@@ -196,6 +197,8 @@ aj_status stale_gradients_capture(const gradient_plan *plan, const aj_tape *tape
             TRY(origin_follow_graph(&output.tape, tape->work->graph, NULL));
         bool clears = holds_seed(member) && !member->seeded;
         TRY(capture_note_gradient(member->own, clears ? &output : NULL));
+        if (clears)
+            TRY(capture_clear_under_seeds(member->own, is_stale, &(question){tape, plan, member}));
     }
     return AJ_OK;
 }

@@ -4,12 +4,6 @@
 #include "runtime/op/fusing.h"
 #include "runtime/tape/reverse.h"
 
-/* It grows with each write, and with each fault that may have cut an adjoint short. */
-static uint64_t changes_of(const buffer *memory)
-{
-    return memory->version + memory->device->late_faults + 1;
-}
-
 static bool can_follow(const use *member)
 {
     const aj_array *gradient = member->gradient;

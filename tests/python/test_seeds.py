@@ -526,3 +526,88 @@ def test_a_gradient_of_an_earlier_launchs_values_is_no_seed(device, backward, la
     for _ in range(3):
         work.perform([["earlier"], backward, ["later", "later_backward"]], graphs)
         expect(work.x.grad, [2, 4, 6])
+
+
+@wp.kernel
+def store_where(chosen: wp.array[int], value: float, seed: wp.array[float]):
+    if chosen[wp.tid()] != 0:
+        seed[wp.tid()] = value
+
+
+@wp.kernel
+def add_to_first(seed: wp.array[float]):
+    seed[0] += 4.0
+
+
+@wp.kernel
+def double_first(seed: wp.array[float]):
+    seed[0] = 2.0 * seed[0]
+
+
+def seed_where(chosen, value, seed):
+    wp.launch(store_where, len(seed), [chosen, value, seed])
+
+
+def left_with_ones():
+    x, y = leaf(), zeros(3)
+    tape, loss = differentiate_squares(x, y)
+    x.grad.zero_()
+    return x, y, tape, loss
+
+
+@each_way
+@pytest.mark.parametrize("value", [1.0, 5.0])
+@pytest.mark.parametrize("chosen", [[0, 1, 0], [1, 1, 1], [0, 1]], ids=str)
+@pytest.mark.parametrize("on_a_new_tape", [False, True])
+def test_a_kernel_seeds_only_what_it_writes(device, perform, value, chosen, on_a_new_tape):
+    x, y, tape, _ = left_with_ones()
+    if on_a_new_tape:
+        with wp.Tape() as tape:
+            run("add_square", x, y)
+    flags = wp.array(chosen, dtype=int)
+    perform(lambda: seed_where(flags, value, y.grad[: len(chosen)]))
+    written = [*chosen, 0][:3]
+    expect(wp.clone(y.grad), [value if is_written else 1 for is_written in written])
+    tape.backward()
+    expect(x.grad, 2 * x.numpy() * value * written)
+
+
+def test_a_kernel_seeds_only_what_it_adds_to(device):
+    x, y, tape, _ = left_with_ones()
+    wp.launch(add_to_first, 1, [y.grad])
+    tape.backward()
+    expect(x.grad, [10, 0, 0])
+
+
+def test_what_a_kernel_may_have_read_and_written_back_is_refused(device):
+    _, y, tape, loss = left_with_ones()
+    wp.launch(double_first, 1, [y.grad])
+    with pytest.raises(wp.GradientError, match="a kernel read and wrote it"):
+        tape.backward(loss)
+
+
+@each_way
+@pytest.mark.parametrize("in_a_child", [False, True])
+def test_kernels_seed_one_element_for_each_backward(device, perform, in_a_child):
+    x, y = leaf(), zeros(3)
+    rows = [wp.array(row, dtype=int) for row in ([1, 0, 0], [0, 1, 0])]
+
+    def passes():
+        x.grad.zero_()
+        with wp.Tape() as tape:
+            run("add_square", x, y)
+        for row in rows:
+            seed_where(row, 1.0, y.grad)
+            tape.backward()
+
+    child = captured(passes)
+    perform((lambda: wp.capture_launch(child)) if in_a_child else passes)
+    expect(x.grad, [2, 4, 0])
+
+
+def test_a_kernel_may_edit_what_the_next_segment_passed(device):
+    work = Segments(later_writes=True)
+    work.perform(["earlier", "later", "later_backward"], {})
+    seed_where(wp.array([0, 1, 0], dtype=int), 3.0, work.y.grad)
+    work.earlier_backward()
+    expect(work.x.grad, [4, 16, 12])
