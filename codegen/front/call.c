@@ -9,6 +9,7 @@
 #include "codegen/front/rule.h"
 #include "codegen/front/scope.h"
 #include "codegen/front/statement.h"
+#include "codegen/front/tile.h"
 
 typedef LIST(argument) argument_list;
 
@@ -28,6 +29,8 @@ static void lower_argument(lowering *l, const node *item, argument_list *list)
     place *where = NEW(l->memory, place);
     *where = lower_place(l, is_named ? item->left : item);
     argument given = {place_read(l, where), is_named ? item->text : NULL, where};
+    if (value_is_tile(given.value))
+        tile_check_view(l, given.value->view);
     PUSH(l->memory, list, given);
 }
 

@@ -11,6 +11,7 @@
 #include "codegen/front/range.h"
 #include "codegen/front/rule.h"
 #include "codegen/front/scope.h"
+#include "codegen/front/tile.h"
 
 enum {
     DEEPEST_HARMLESS = 4 /* past this, skipping an expression is worth a branch */
@@ -323,6 +324,8 @@ const value *lower_expression(lowering *l, const node *expression)
     if (names_a_place(expression)) {
         place where = lower_place(l, expression);
         result = place_read(l, &where);
+        if (value_is_tile(result))
+            tile_check_view(l, result->view);
     } else {
         result = lower_unplaced(l, expression);
     }

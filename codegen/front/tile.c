@@ -266,6 +266,7 @@ const value *tile_combine(lowering *l, operator_id op, const value *left, const 
 
 void tile_update(lowering *l, const value *tile, operator_id op, const value *operand)
 {
+    tile_check_view(l, tile->view);
     if (op == OPERATOR_MATMUL) {
         tile_copy(l, tile, tile_operator(l, op, tile, operand));
         return;

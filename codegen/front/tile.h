@@ -100,6 +100,9 @@ tile_variable *tile_variable_new(lowering *l, const value *first, slot_traits tr
 const value *tile_variable_read(lowering *l, tile_variable *from);
 void tile_variable_write(lowering *l, tile_variable *to, const value *given, const char *subject);
 
+/* Comes before each use of a view, and faults if an assignment has overwritten its tile. */
+void tile_check_view(lowering *l, const array_view *view);
+
 /* What an assignment binds: `given`, with a copy of each tile that was there before `start`. The
  * library copies only where it says so. */
 const value *tile_take(lowering *l, const value *given, ir_value start);

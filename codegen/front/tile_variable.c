@@ -1,7 +1,11 @@
 /* Variables that hold tiles.
  *
  * Most simply name the tile that they were last given, and cost nothing. When a read shows that
- * this depends on a branch or a trip, lowering starts again with storage for that variable. */
+ * this depends on a branch or a trip, lowering starts again with storage for that variable.
+ *
+ * A view is of the tile that a variable had then. An assignment that overwrites the variable's
+ * storage destroys that tile. If a view may be used afterwards, lowering starts again and counts
+ * those assignments, so that such a use faults. */
 #include <string.h>
 
 #include "codegen/front/tile.h"
@@ -13,11 +17,23 @@ typedef enum {
     HOLDS_COPY_OF_VIEW /* likewise, so a write would miss the tile that was viewed */
 } holding;
 
+enum {
+    COUNTS_GENERATIONS = 1 << 7 /* beside a holding */
+};
+
+typedef struct tile_storage {
+    const tile_variable *owner;
+    ir_value generation;     /* a local that counts the overwrites, or 0 */
+    ir_value last_overwrite; /* a position */
+    ir_value viewed_in;      /* a loop that uses a view from before its trip */
+} tile_storage;
+
 struct tile_variable {
     uint32_t number;
     slot_traits traits;
     const value *tile;
-    ir_value offset; /* a local, for HOLDS_OFFSET */
+    ir_value offset;     /* a local, for HOLDS_OFFSET */
+    ir_value generation; /* likewise, if the viewed storage counts them */
     anchor bound;
     bool changed_type;
     ir_value last_read;
@@ -25,7 +41,7 @@ struct tile_variable {
 
 static holding holding_of(const lowering *l, const tile_variable *variable)
 {
-    return (holding)l->tile_holdings.items[variable->number];
+    return (holding)(l->tile_holdings.items[variable->number] & ~COUNTS_GENERATIONS);
 }
 
 static _Noreturn void restart_with(lowering *l, const tile_variable *variable, holding how)
@@ -50,6 +66,54 @@ static void reach(lowering *l, const tile_variable *variable, ir_value local)
         hoist_local(l, local, variable->traits.home);
 }
 
+static _Noreturn void needs_generations(lowering *l, const tile_storage *storage)
+{
+    l->tile_holdings.items[storage->owner->number] |= COUNTS_GENERATIONS;
+    lowering_restart(l);
+}
+
+static ir_value present_generation(lowering *l, const tile_storage *storage)
+{
+    reach(l, storage->owner, storage->generation);
+    return ir_get(l->fn, storage->generation);
+}
+
+static void note_overwrite(lowering *l, tile_storage *storage)
+{
+    ir_func *fn = l->fn;
+    if (storage->generation)
+        ir_set(fn, storage->generation,
+               ir_binary(fn, IR_ADD, present_generation(l, storage), ir_int(fn, IR_I32, 1)));
+    else if (storage->viewed_in && region_is_open(l, storage->viewed_in))
+        needs_generations(l, storage);
+    storage->last_overwrite = fn->insts.count;
+}
+
+void tile_check_view(lowering *l, const array_view *view)
+{
+    tile_storage *storage = view->overwritable;
+    if (!storage || !view->is_tile_view || lowering_in_library(l))
+        return;
+    if (storage->generation) {
+        const char *name = storage->owner->traits.name ? storage->owner->traits.name : "a result";
+        ir_assert(
+            l->fn, ir_binary(l->fn, IR_EQ, view->generation, present_generation(l, storage)),
+            arena_printf(l->memory,
+                         "this view is of a tile that '%s' no longer holds; take the view "
+                         "again after the assignment, or keep the old values with tile_copy()",
+                         name));
+        return;
+    }
+    if (storage->last_overwrite > view->taken_at)
+        needs_generations(l, storage);
+    for (ir_value loop = region_loop(l, l->fn->region); loop && loop >= view->taken_at;
+         loop = region_loop(l, ir_at(l->fn, loop)->region)) {
+        if (!storage->viewed_in || loop < storage->viewed_in ||
+            !region_is_open(l, storage->viewed_in))
+            storage->viewed_in = loop;
+    }
+}
+
 /* The variable's tile, with storage that can be used here. */
 static const value *present_tile(lowering *l, const tile_variable *variable)
 {
@@ -60,6 +124,15 @@ static const value *present_tile(lowering *l, const tile_variable *variable)
     if (variable->offset) {
         reach(l, variable, variable->offset);
         view->start[0] = ir_get(l->fn, variable->offset);
+        view->taken_at = 0; /* it may be any of those that it was given */
+        if (variable->generation) {
+            reach(l, variable, variable->generation);
+            view->generation = ir_get(l->fn, variable->generation);
+        }
+    } else {
+        view->taken_at = l->fn->insts.count;
+        if (view->overwritable->generation)
+            view->generation = present_generation(l, view->overwritable);
     }
     return value_new(l, (value){.kind = VALUE_ARRAY, .type = variable->tile->type, .view = view});
 }
@@ -87,11 +160,16 @@ static void assign_offset(lowering *l, tile_variable *to, const value *given)
     if (!to->tile) {
         to->tile = given;
         to->offset = ir_local(l->fn, IR_I32, 1);
+        to->generation = given->view->generation ? ir_local(l->fn, IR_I32, 1) : 0;
     }
     if (!differs_only_in_offset(l, to->tile, given))
         restart_with(l, to, HOLDS_COPY_OF_VIEW);
     reach(l, to, to->offset);
     ir_set(l->fn, to->offset, tile_layout_of(l, given).offset);
+    if (to->generation) {
+        reach(l, to, to->generation);
+        ir_set(l->fn, to->generation, given->view->generation);
+    }
 }
 
 static void assign_copy(lowering *l, tile_variable *to, const value *given)
@@ -100,6 +178,7 @@ static void assign_copy(lowering *l, tile_variable *to, const value *given)
         restart_with(l, to, HOLDS_COPY_OF_VIEW);
     if (to->tile && to->tile->type == given->type) {
         tile_copy(l, present_tile(l, to), given);
+        note_overwrite(l, to->tile->view->overwritable);
         return;
     }
     if (to->tile && was_read_in_open_loop(l, to))
@@ -107,10 +186,17 @@ static void assign_copy(lowering *l, tile_variable *to, const value *given)
     to->changed_type = to->tile != NULL;
     to->bound = anchor_here(l);
     to->tile = tile_clone(l, given);
+
+    tile_storage *storage = NEW(l->memory, tile_storage);
+    *storage = (tile_storage){.owner = to};
+    if (l->tile_holdings.items[to->number] & COUNTS_GENERATIONS)
+        storage->generation = ir_local(l->fn, IR_I32, 1);
+    ((array_view *)to->tile->view)->overwritable = storage;
 }
 
 static void assign(lowering *l, tile_variable *to, const value *given)
 {
+    tile_check_view(l, given->view);
     if (holding_of(l, to) == HOLDS_OFFSET) {
         assign_offset(l, to, given);
     } else if (holding_of(l, to) != HOLDS_NAME) {

@@ -146,6 +146,7 @@ static const value *gather(lowering *l, const value *tile, const value *const *s
 place tile_subscript(lowering *l, const value *tile, const char *name,
                      const value *const *subscripts, uint32_t count)
 {
+    tile_check_view(l, tile->view);
     bool is_trusted = lowering_in_library(l);
     uint32_t ndim = tile->view->is_flat ? 1 : tile->type->ndim;
     uint32_t own = count < ndim ? count : ndim;

@@ -33,6 +33,11 @@ typedef struct array_view {
     bool is_flat;       /* it takes one index */
     bool is_frozen;     /* it stands for a view, but is a copy */
     bool is_of_threads; /* its last axis is the block's threads, of which some may not exist */
+
+    /* If its storage is a variable's, which assignments overwrite: see tile_variable.c. */
+    struct tile_storage *overwritable;
+    ir_value taken_at;   /* the position where it was read from that variable */
+    ir_value generation; /* of the storage then, if that is counted */
 } array_view;
 
 /* The indices that a slice picks from an axis, in i64. */

@@ -480,3 +480,86 @@ def test_a_solve_is_not_differentiated_through_a_fresh_factor(device, how):
     tape.backward(grads={x: wp.ones(20)})
     np.testing.assert_allclose(a.grad.numpy(), np.eye(20) / 4 - np.tri(20) / 2, atol=1e-6)
     assert kernel.emit("ssa", adjoint=True).count("product") <= 1
+
+
+@wp.kernel
+def view_before_assignment(x: wp.array2d[float], n: int, y: wp.array2d[float]):
+    a = wp.tile_load(x, shape=(2, 2))
+    v = wp.tile_transpose(a)
+    a = a * 2.0
+    wp.tile_store(y, v + a)
+
+
+@wp.kernel
+def view_before_branch(x: wp.array2d[float], n: int, y: wp.array2d[float]):
+    a = wp.tile_load(x, shape=(2, 2))
+    v = wp.tile_transpose(a)
+    if n > 1:
+        a = a * 2.0
+    wp.tile_store(y, v + a)
+
+
+@wp.kernel
+def view_before_loop(x: wp.array2d[float], n: int, y: wp.array2d[float]):
+    a = wp.tile_load(x, shape=(2, 2))
+    v = wp.tile_transpose(a)
+    for _ in range(n):
+        wp.tile_store(y, v + a)
+        a = a * 2.0
+
+
+@wp.kernel
+def view_as_argument(x: wp.array2d[float], n: int, y: wp.array2d[float]):
+    a = wp.tile_load(x, shape=(2, 2))
+    v = wp.tile_transpose(a)
+    for _ in range(n):
+        a = a * 2.0
+    wp.tile_store(y, v)
+
+
+@wp.kernel
+def view_taken_again(x: wp.array2d[float], n: int, y: wp.array2d[float]):
+    a = wp.tile_load(x, shape=(2, 2))
+    v = wp.tile_transpose(a)
+    for _ in range(n):
+        a = a + v
+        v = wp.tile_transpose(a)
+    wp.tile_store(y, v)
+
+
+@wp.kernel
+def view_in_each_trip(x: wp.array2d[float], n: int, y: wp.array2d[float]):
+    a = wp.tile_load(x, shape=(2, 2))
+    for _ in range(n):
+        v = wp.tile_transpose(a)
+        a = a + v
+    wp.tile_store(y, a)
+
+
+@pytest.mark.parametrize(
+    ("kernel", "n", "own", "transposed"),
+    [
+        (view_before_assignment, 0, 2, 1),
+        (view_before_branch, 1, 1, 1),
+        (view_before_loop, 1, 1, 1),
+        (view_taken_again, 2, 2, 2),
+        (view_in_each_trip, 2, 2, 2),
+    ],
+)
+def test_a_view_is_of_the_tile_that_it_was_taken_of(device, kernel, n, own, transposed):
+    x = uniform(2, 2)
+    y, gradient = run(kernel, 1, [x, n], (2, 2))
+    np.testing.assert_allclose(y, own * x + transposed * x.T, rtol=1e-6)
+    np.testing.assert_array_equal(gradient, np.full((2, 2), own + transposed))
+
+
+@pytest.mark.parametrize("kernel", [view_before_branch, view_before_loop, view_as_argument])
+def test_a_view_of_a_tile_that_was_overwritten_faults(device, kernel):
+    x, y = wp.array(uniform(2, 2)), wp.zeros((2, 2))
+
+    def launch():
+        wp.launch_tiled(kernel, dim=1, inputs=[x, 2, y], block_dim=32)
+        wp.synchronize()
+
+    with pytest.raises(wp.KernelFault, match="a tile that 'a' no longer holds; take the view"):
+        launch()
