@@ -139,23 +139,23 @@ static void fill_prepared(void *entry, void *context)
         stored_adopt_primal(made);
 }
 
-static aj_status find_with_options(typed_kernel *of, codegen_options options,
-                                   const stored_prepared *stored, prepared_kernel **out)
+static inline aj_status find_with_options(typed_kernel *of, const codegen_options *options,
+                                          const stored_prepared *stored, prepared_kernel **out)
 {
     static const memo_kind kind = {sizeof(prepared_kernel), fill_prepared, clean_prepared};
-    uint64_t switches = options.ordered_axes;
-    switches = switches << 1 | options.target.fuse;
-    switches = switches << 1 | options.target.keeps_branches;
-    switches = switches << 1 | options.target.is_gpu;
-    switches = switches << 1 | options.check_bounds;
-    switches = switches << 1 | options.serial;
-    const uint64_t key[] = {switches << 32 | options.max_unroll, options.target.checkpoint_bytes,
+    uint64_t switches = options->ordered_axes;
+    switches = switches << 1 | options->target.fuse;
+    switches = switches << 1 | options->target.keeps_branches;
+    switches = switches << 1 | options->target.is_gpu;
+    switches = switches << 1 | options->check_bounds;
+    switches = switches << 1 | options->serial;
+    const uint64_t key[] = {switches << 32 | options->max_unroll, options->target.checkpoint_bytes,
                             (uintptr_t)stored};
 
     void *found = memo_find(&of->prepared_kernels, key, COUNT_OF(key));
     if (!found)
         TRY(memo_add(&of->prepared_kernels, &kind, key, COUNT_OF(key),
-                     &(prepared_request){of, options, stored}, &found));
+                     &(prepared_request){of, *options, stored}, &found));
     *out = found;
     return AJ_OK;
 }
@@ -173,14 +173,16 @@ static aj_status find_prepared(typed_kernel *of, const codegen_target *target,
     if (in_effect->of[OPTION_VERIFY_FP] && !stored)
         options.max_unroll = 1; /* the checks multiply the code, and unrolling changes no result */
     options.target.fuse = target->fuse && in_effect->of[OPTION_FUSE_FP];
-    return find_with_options(of, options, stored, out);
+    return find_with_options(of, &options, stored, out);
 }
 
 aj_status prepared_kernel_in_order(prepared_kernel **of, unsigned axes)
 {
+    if (!axes)
+        return AJ_OK;
     codegen_options options = (*of)->options;
     options.ordered_axes |= (uint8_t)axes;
-    return axes ? find_with_options((*of)->typed, options, NULL, of) : AJ_OK;
+    return find_with_options((*of)->typed, &options, NULL, of);
 }
 
 aj_status prepared_kernel_get(typed_kernel *of, const codegen_target *target,

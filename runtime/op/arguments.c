@@ -349,7 +349,7 @@ aj_status call_settle(call *launch, typed_kernel *of, const codegen_target *targ
         in_effect->of[OPTION_BLOCK_DIM] = launch->block_dim;
     TRY(target ? prepared_kernel_get(of, target, in_effect, &launch->prepared)
                : prepared_kernel_for_device(of, launch->spec.device, in_effect, &launch->prepared));
-    return call_order_threads(launch);
+    return launch->prepared->meetings.count ? call_order_threads(launch) : AJ_OK;
 }
 
 aj_status call_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch_config *config,
