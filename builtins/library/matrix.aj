@@ -192,20 +192,12 @@ func inverse_approx(a: mat<N, N, T>) -> mat<N, N, T> where T: Float, N >= 2, N <
 }
 
 // f16 has too little range and precision for a long computation, which then runs in f32.
-func _widen(a: mat<R, C, T>) {
-    static if T is f16 or T is bf16 {
-        return mat<R, C, f32>(a)
-    } else {
-        return a
-    }
-}
-
-func _widen(a: vec<N, T>) {
-    static if T is f16 or T is bf16 {
-        return vec<N, f32>(a)
-    } else {
-        return a
-    }
+func _widen(x) {
+    static if x is f16 or x is bf16 { return f32(x) }
+    static if x is vec<_, f16> or x is vec<_, bf16> { return vec<len(x), f32>(x) }
+    static if x is mat<_, _, f16> or x is mat<_, _, bf16> { return mat<x.shape[0], x.shape[1], f32>(x) }
+    static if x is quat<f16> or x is quat<bf16> { return quat<f32>(x) }
+    return x
 }
 
 // Entry [i, j] is the derivative of the determinant by a[i, j].

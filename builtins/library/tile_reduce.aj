@@ -7,21 +7,12 @@
 // How many elements one thread combines.
 const _FAN_IN = 16
 
-// `x`, with `f32` for floats of 16 bits, whose sums would stall.
-func _widened(x) {
-    static if x is f16 or x is bf16 { return f32(x) }
-    static if x is vec<_, f16> or x is vec<_, bf16> { return vec<len(x), f32>(x) }
-    static if x is mat<_, _, f16> or x is mat<_, _, bf16> { return mat<x.shape[0], x.shape[1], f32>(x) }
-    static if x is quat<f16> or x is quat<bf16> { return quat<f32>(x) }
-    return x
-}
-
-func _is_narrow(dtype) { return typeof(_widened(dtype())) != dtype }
+func _is_narrow(dtype) { return typeof(_widen(dtype())) != dtype }
 func _narrowed(x, dtype) { return dtype(x) }
 
 // `work(a, *more)`, on widened elements.
 func _in_f32(work, a, *more) {
-    return tile_map(_narrowed, work(tile_map(_widened, a), *more), a.dtype)
+    return tile_map(_narrowed, work(tile_map(_widen, a), *more), a.dtype)
 }
 
 // The elements, combined by `op` as a tree.
@@ -144,7 +135,7 @@ func _sum_of_two(a, b) { return _plus(a, b) }
 // The sum of the products of all the components.
 func tile_dot(a: Tile<T>, b: Tile<T>) {
     static if _is_narrow(T) {
-        let total = tile_dot(tile_map(_widened, a), tile_map(_widened, b))
+        let total = tile_dot(tile_map(_widen, a), tile_map(_widen, b))
         return tile_astype(total, typeof(_contract(T(), T())))
     }
     return tile_sum(tile_map(_contract, a, b))

@@ -9,6 +9,7 @@
 
 #include "codegen/autodiff/condition.h"
 #include "codegen/autodiff/limit.h"
+#include "codegen/autodiff/partials.h"
 
 enum {
     DEEPEST_FACTOR = 4,
@@ -47,10 +48,9 @@ static int side_at_rest(const ir_func *fn, const ir_inst *choice, guard *g)
     const ir_inst *test = ir_at(fn, g->test);
     if (test->op != IR_LT && test->op != IR_LE && test->op != IR_EQ && test->op != IR_NE)
         return -1;
-    const ir_inst *bound = ir_at(fn, test->arg[test->op != IR_LT]);
+    ir_value bound = test->arg[test->op != IR_LT];
     g->scaled = test->arg[test->op == IR_LT];
-    if (bound->op != IR_CONSTANT || ir_to_double(bound->type, bound->bits) != 0 ||
-        !find_length(fn, g->scaled, 0, g))
+    if (!ir_equals(fn, bound, 0) || !find_length(fn, g->scaled, 0, g))
         return -1;
     return holds == holds_away_from_rest(test);
 }
@@ -78,11 +78,6 @@ static const ir_inst *matching_store(const ir_func *fn, const guard *g, const ir
 }
 
 /* ---------------------------------------------------------------------------------- rewriting */
-
-static ir_value only_where(ir_func *fn, ir_value condition, ir_value term)
-{
-    return ir_ternary(fn, IR_SELECT, condition, term, ir_real(fn, ir_type_of(fn, term), 0));
-}
 
 /* A direction has no limit, but its product with a function of the length may have one. So it is
  * marked as one whatever stands in for it, for removable.c. 0 if `guarded` is something else. */

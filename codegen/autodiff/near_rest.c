@@ -54,11 +54,9 @@ typedef struct {
 
 static monomial monomial_of(const job *j, ir_value v)
 {
-    const ir_inst *inst = ir_at(j->r.from, v);
     if (j->of[v].length || j->of[v].is_zero)
         return j->of[v];
-    bool is_zero = inst->op == IR_CONSTANT && ir_to_double(inst->type, inst->bits) == 0;
-    return (monomial){.factor = j->r.map[v], .is_zero = is_zero};
+    return (monomial){.factor = j->r.map[v], .is_zero = ir_equals(j->r.from, v, 0)};
 }
 
 static components vector_of(const job *j, ir_value length)
@@ -136,9 +134,8 @@ static monomial series_of(job *j, const power_series *series, ir_value argument)
 /* a - b, where that is 1 - cos(u) or u - sin(u). */
 static monomial remainder_of(job *j, ir_value a, ir_value b)
 {
-    const ir_inst *left = ir_at(j->r.from, a);
     const ir_inst *right = ir_at(j->r.from, b);
-    if (right->op == IR_COS && left->op == IR_CONSTANT && ir_to_double(left->type, left->bits) == 1)
+    if (right->op == IR_COS && ir_equals(j->r.from, a, 1))
         return series_of(j, &one_less_cos, right->arg[0]);
     return right->op == IR_SIN && right->arg[0] == a ? series_of(j, &angle_less_sin, a)
                                                      : (monomial){0};

@@ -163,6 +163,11 @@ ir_value zero_unless(ir_func *fn, ir_value factor, ir_value product)
     return ir_binary(fn, IR_MASKED, product, mask);
 }
 
+ir_value only_where(ir_func *fn, ir_value condition, ir_value term)
+{
+    return ir_ternary(fn, IR_SELECT, condition, term, ir_real(fn, ir_type_of(fn, term), 0));
+}
+
 /* `value` times `factor`. Unless `seed` is 0, that is zero wherever the seed is. */
 static ir_value scale(ir_func *fn, ir_value value, ir_value factor, ir_value seed, int depth)
 {

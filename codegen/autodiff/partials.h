@@ -14,10 +14,16 @@ static inline ir_op differentiated_as(ir_op op)
     return op == IR_REJOIN ? IR_ADD : op;
 }
 
+/* Whether it multiplies its first two operands. */
+static inline bool is_product(ir_op op)
+{
+    return op == IR_MUL || op == IR_FMA;
+}
+
 /* Whether it multiplies a value by itself. The two equal terms of its derivative become one. */
 static inline bool is_square(const ir_inst *inst)
 {
-    return (inst->op == IR_MUL || inst->op == IR_FMA) && inst->arg[0] == inst->arg[1];
+    return is_product(inst->op) && inst->arg[0] == inst->arg[1];
 }
 
 /* False if the derivative by that operand is zero everywhere. */
@@ -28,6 +34,9 @@ bool partial_reads(ir_op op, unsigned operand, unsigned input);
 
 /* Emits `product`, or zero where `factor` is zero, even if the other factor is infinite or NaN. */
 ir_value zero_unless(ir_func *fn, ir_value factor, ir_value product);
+
+/* Emits `term`, or zero where the condition is false. */
+ir_value only_where(ir_func *fn, ir_value condition, ir_value term);
 
 /* Emits whether a vector of this length counts as zero, and so has no direction. */
 ir_value is_too_short(ir_func *fn, ir_value length);

@@ -73,11 +73,6 @@ static bool is_linear(ir_op op)
            op == IR_MASKED || (ir_is_mark(op) && op != IR_DETACH);
 }
 
-static bool is_product(ir_op op)
-{
-    return op == IR_MUL || op == IR_FMA;
-}
-
 static void inherit(expansion *to, const expansion *from, bool keeps_directions)
 {
     if (from->lengths && from->from_length < FURTHEST_FROM_LENGTH) {
@@ -136,11 +131,6 @@ static ir_value plus(ir_func *fn, ir_value a, ir_value b)
     if (!a || !b)
         return a ? a : b;
     return ir_binary(fn, IR_ADD, a, b);
-}
-
-static ir_value only_where(ir_func *fn, ir_value condition, ir_value term)
-{
-    return ir_ternary(fn, IR_SELECT, condition, term, ir_real(fn, ir_type_of(fn, term), 0));
 }
 
 /* A direction that is multiplied by more than zero keeps its jump, and has no derivative. */

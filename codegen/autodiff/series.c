@@ -46,13 +46,13 @@ static ir_value with_direction(ir_func *fn, ir_value length, ir_value value, int
     if (inst.op == IR_CONSTANT)
         return ir_to_double(inst.type, inst.bits) == 0 ? value : 0;
     bool is_sum = inst.op == IR_ADD || inst.op == IR_SUB;
-    bool is_product = inst.op == IR_MUL || inst.op == IR_FMA;
-    if (depth > DEEPEST_FACTOR || !(is_sum || is_product || inst.op == IR_NEG || inst.op == IR_DIV))
+    if (depth > DEEPEST_FACTOR ||
+        !(is_sum || is_product(inst.op) || inst.op == IR_NEG || inst.op == IR_DIV))
         return 0;
 
     int side = 0;
     ir_value part = with_direction(fn, length, inst.arg[0], depth + 1);
-    if (!part && is_product)
+    if (!part && is_product(inst.op))
         part = with_direction(fn, length, inst.arg[++side], depth + 1);
     inst.arg[side] = part;
     int addend = is_sum ? 1 : 2;

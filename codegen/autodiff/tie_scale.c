@@ -166,7 +166,6 @@ static expansion expand(job *j, ir_value v, int depth);
 
 static expansion expand_arithmetic(job *j, const ir_inst *inst, int depth)
 {
-    bool is_product = inst->op == IR_MUL || inst->op == IR_FMA;
     expansion operands[3] = {{0}};
     for (unsigned i = 0; i < ir_operand_count(inst->op); i++) {
         operands[i] = expand(j, inst->arg[i], depth + 1);
@@ -177,7 +176,7 @@ static expansion expand_arithmetic(job *j, const ir_inst *inst, int depth)
         if (!operands[i].value)
             return (expansion){0};
     }
-    if (!is_product)
+    if (!is_product(inst->op))
         return function_of(j, inst->op, operands);
     expansion product = product_of(j, operands[0], operands[1]);
     if (inst->op == IR_MUL)
@@ -260,8 +259,8 @@ static ir_value least_scale(job *j, ir_value query)
     ir_value least = number(j, INFINITY);
     for (ir_value v = query + 1; v < from->insts.count; v++) {
         const ir_inst *inst = ir_at(from, v);
-        bool is_product = inst->op == IR_MUL || inst->op == IR_FMA || inst->op == IR_DIV;
-        for (int side = 0; side < 2 && is_product; side++) {
+        bool scales = is_product(inst->op) || inst->op == IR_DIV;
+        for (int side = 0; side < 2 && scales; side++) {
             if (j->depends[inst->arg[side]] == ON_VALUES &&
                 j->depends[inst->arg[!side]] & ON_FACTORS)
                 least = apply(j, IR_MIN, least, scale_of_function(j, inst->arg[side]));

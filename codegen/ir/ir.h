@@ -240,6 +240,13 @@ static inline bool ir_is_constant(const ir_func *fn, ir_value value)
     return ir_at(fn, value)->op == IR_CONSTANT;
 }
 
+/* Whether it is the constant `number`. */
+static inline bool ir_equals(const ir_func *fn, ir_value value, double number)
+{
+    const ir_inst *inst = ir_at(fn, value);
+    return inst->op == IR_CONSTANT && ir_to_double(inst->type, inst->bits) == number;
+}
+
 /* A row of ops.def. */
 static inline bool ir_is_arithmetic(ir_op op)
 {

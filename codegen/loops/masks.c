@@ -9,11 +9,6 @@ typedef struct {
     bool *is_sum; /* it is added up into a carry, or is a mask that can go */
 } unmasker;
 
-static bool is_zero(const ir_func *fn, ir_value v)
-{
-    return ir_is_constant(fn, v) && ir_to_double(ir_type_of(fn, v), ir_at(fn, v)->bits) == 0;
-}
-
 static bool has_factor(const ir_func *fn, ir_value product, ir_value factor)
 {
     const ir_inst *inst = ir_at(fn, product);
@@ -27,8 +22,8 @@ static bool has_factor(const ir_func *fn, ir_value product, ir_value factor)
 static bool is_mask(const ir_func *fn, const ir_inst *inst)
 {
     const ir_inst *test = ir_at(fn, inst->arg[0]);
-    return inst->op == IR_SELECT && test->op == IR_NE && is_zero(fn, test->arg[1]) &&
-           is_zero(fn, inst->arg[2]) && has_factor(fn, inst->arg[1], test->arg[0]);
+    return inst->op == IR_SELECT && test->op == IR_NE && ir_equals(fn, test->arg[1], 0) &&
+           ir_equals(fn, inst->arg[2], 0) && has_factor(fn, inst->arg[1], test->arg[0]);
 }
 
 /* Returns whether it met a mask. A value with other uses may go where a NaN would be lost. */

@@ -210,7 +210,7 @@ static void add_array(control *state, aj_array *array, bool is_written)
 
 static void add_body(control *state, const aj_graph *body)
 {
-    if (body->has_derivatives || body->recorded_by)
+    if (holds_tapes_work(body))
         state->custom.refusal =
             "the body of a captured if or while holds a tape's work or tangents, "
             "so it has no gradient";

@@ -211,7 +211,7 @@ aj_status graph_submit(const aj_graph *graph, const array_map *map)
 
 static bool can_rebind(const aj_graph *graph)
 {
-    if (graph && (graph->has_derivatives || graph->recorded_by))
+    if (holds_tapes_work(graph))
         return false;
     for (const graph_op *listed = graph ? graph->first_op : NULL; listed; listed = listed->next) {
         const op *work = &listed->work;

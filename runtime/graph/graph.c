@@ -168,7 +168,7 @@ aj_status graph_run(aj_graph *graph)
         if (link->is_partly_seeded)
             TRY(clear_under_seeds(link));
     }
-    if (graph->recorded_by || graph->has_derivatives)
+    if (holds_tapes_work(graph))
         note_launch(graph, stamp_time());
     write_mask *masks = NULL;
     for (const graph_link *link = graph->writes.first; link; link = link->next) {
@@ -269,7 +269,7 @@ static aj_status adopt_body(aj_graph *body)
     TRY(graph_check(body));
     for (const graph_link *link = body->writes.first; link; link = link->next)
         TRY(link->is_seed ? before_write(link->item) : before_backward_write(link->item));
-    thread_modes.graph->has_derivatives |= body->has_derivatives || body->recorded_by;
+    thread_modes.graph->has_derivatives |= holds_tapes_work(body);
     return AJ_OK;
 }
 

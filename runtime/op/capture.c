@@ -530,11 +530,6 @@ static bool has_callers_values(interval *found, void *array)
     return ((graph_link *)found)->latest == WRITE_OF_VALUES && is_on_device(found, array);
 }
 
-static bool holds_tapes_work(const aj_graph *graph)
-{
-    return graph && (graph->recorded_by || graph->has_derivatives);
-}
-
 /* A child's recording takes up these values from the capture, and not from before the launch. */
 static aj_status note_rewrites(const aj_graph *child)
 {

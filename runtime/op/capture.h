@@ -96,6 +96,12 @@ struct aj_graph {
     uint32_t open_ops; /* the work of an op is not listed again */
 };
 
+/* Whether a tape recorded the graph, or it has adjoints or tangents. False for NULL. */
+static inline bool holds_tapes_work(const aj_graph *graph)
+{
+    return graph && (graph->recorded_by || graph->has_derivatives);
+}
+
 /* NULL with the error set. */
 aj_graph *graph_new(void);
 

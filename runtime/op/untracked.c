@@ -64,7 +64,7 @@ static bool is_lost_source(const aj_array *array, const recorder *tape)
     return !type_has_floats(array->type) && tape->calls->differentiates(tape, array);
 }
 
-static bool is_cut(const op *work, const recorder *tape)
+bool is_cut_launch(const op *work, const recorder *tape)
 {
     if (work->kind != OP_LAUNCH)
         return false;
@@ -86,7 +86,7 @@ aj_status untracked_spread(const op *work, const recorder *tape)
 {
     if (work->kind >= OP_COPY && work->kind <= OP_WRITE)
         stamp_clear(work->arrays[0]);
-    if (is_cut(work, tape))
+    if (is_cut_launch(work, tape))
         return AJ_OK;
     if (work->kind == OP_LAUNCH && work->as.launch->untracked)
         return declare_results(work, work->as.launch->untracked);

@@ -4,6 +4,9 @@
 
 #include "runtime/op/modes.h"
 
+/* Whether it is a launch that the caller gave no derivative. `tape` may be NULL. */
+bool is_cut_launch(const op *work, const recorder *tape);
+
 /* Comes before the op. `tape` is the thread's, or NULL. */
 aj_status untracked_spread(const op *work, const recorder *tape);
 

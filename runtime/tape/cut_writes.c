@@ -1,5 +1,7 @@
 #include "runtime/tape/cut_writes.h"
 
+#include "runtime/op/untracked.h"
+
 typedef struct {
     interval interval; /* first, so that an interval is its write */
     layout where;
@@ -24,9 +26,7 @@ static aj_status add_write(recording *work, const layout *where)
 
 aj_status cut_writes_note(aj_tape *tape, const op *launch)
 {
-    const launch_spec *spec = &launch->as.launch->spec;
-    bool has_backward = spec->settings.of[OPTION_ENABLE_BACKWARD] || tape->recorder.forces_backward;
-    if (has_backward && !spec->unrecorded) {
+    if (!is_cut_launch(launch, &tape->recorder)) {
         cut_writes_clear(tape->work);
         return AJ_OK;
     }
