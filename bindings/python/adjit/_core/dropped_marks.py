@@ -29,17 +29,8 @@ _CONSTANT_NAMES = {
     *("stop_gradient", "detach", "int", "bool", "len", "str", "range", "round", "floor", "ceil"),
     *("trunc", "rint", "sign", "any", "all", "isnan", "isinf", "isfinite", "isclose", "allclose"),
     *("argmin", "argmax", "argsort", "nonzero", "count_nonzero", "searchsorted", "bisect"),
-    *(
-        "format",
-        "empty_like",
-        "zeros_like",
-        "ones_like",
-        "shape",
-        "size",
-        "ndim",
-        "dtype",
-        "device",
-    ),
+    *("format", "empty_like", "zeros_like", "ones_like"),
+    *("shape", "size", "ndim", "dtype", "device"),
 }
 _LIBRARIES = {"adjit", "numpy", "torch", "jax", "cupy", "scipy"}
 _UNKNOWN = object()

@@ -143,7 +143,9 @@ class Launch:
             self._gradients[index] = value
         else:
             kept = self.kernel._signature.snapshot(index, value)
-            self._args[index] = kept if protocols.is_array(kept) else untracked.carry(kept, value)
+            if reading_scopes and not protocols.is_array(kept):
+                kept = untracked.carry(kept, value)
+            self._args[index] = kept
 
     def set_param_by_name(self, name: str, value: Any, adjoint: bool = False) -> None:
         names = list(self.kernel._signature.types)

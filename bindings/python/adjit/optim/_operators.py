@@ -153,11 +153,8 @@ class FSAI(LinearOperator):
         """Factorise `A`, or `source` as it is now. `G` keeps its arrays, so graphs see that."""
         A = self.source if A is None else A
         source = parts_of(A, "`A`")[0]
-        if (source.shape, source.scalar_type, source.device) != (
-            self.shape,
-            self.scalar_type,
-            self.device,
-        ):
+        expected = self.shape, self.scalar_type, self.device
+        if (source.shape, source.scalar_type, source.device) != expected:
             raise ArgumentError(
                 "an update needs the shape, scalar type and device of the first matrix"
             )
