@@ -143,7 +143,7 @@ func hash_grid_point_id(id: u64, index: i32) -> i32 {
     var point = -1
     if count > 0 {
         assert index >= 0 and index < count, "the hash grid was built from too few points for this"
-        point = grid.order[index]
+        point = max(grid.order[index], 0) // shows the compiler that no two points wrap onto one
     }
     return point
 }

@@ -3,6 +3,7 @@
 #include "codegen/autodiff/adjoint_roots.h"
 #include "codegen/ir/build.h"
 #include "codegen/ir/collisions.h"
+#include "codegen/ir/tables.h"
 
 static ir_root_role role_for(activity_mode mode)
 {
@@ -14,17 +15,53 @@ void require_contest_roots(ir_func *fn, const activity *a)
     /* Forward mode learns the outcome from a rehearsal, which must repeat. */
     const bool *contested = ir_contested_roots(a->memory, a->fn, a->mode != ACTIVITY_REVERSE);
     for (uint32_t root = 0, count = fn->roots.count; root < count; root++) {
-        if (contested[root] && a->carries_gradient[root])
+        if (contested[root] && a->carries_gradient[root] &&
+            !ir_stores_agree(a->memory, a->fn, (int32_t)root, NULL))
             require_root(fn, role_for(a->mode), (int32_t)root);
+    }
+}
+
+static bool is_contested_root(const activity *a, int32_t root)
+{
+    return ir_shared_usage(a->fn, root) == IR_STORES &&
+           find_root(a->fn, role_for(a->mode), root) != IR_NO_ROOT;
+}
+
+const bool *find_contested_tables(arena *lasting, const activity *a, uint32_t count)
+{
+    bool *tables = NULL;
+    for (int32_t root = 0; root < (int32_t)count; root++) {
+        if (!is_contested_root(a, root))
+            continue;
+        bool *used = NEW_ARRAY(a->memory, bool, count);
+        if (!ir_stores_agree(a->memory, a->fn, root, used))
+            continue;
+        tables = tables ? tables : NEW_ARRAY(lasting, bool, count);
+        for (uint32_t i = 0; i < count; i++)
+            tables[i] |= used[i];
+    }
+    return tables;
+}
+
+void flag_one_to_one_loads(ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        ir_inst *inst = &fn->insts.items[v];
+        if (inst->op == IR_LOAD && fn->roots.items[inst->root].facts.one_to_one)
+            inst->flags |= IR_ONE_TO_ONE;
     }
 }
 
 bool is_contested(const activity *a, ir_value v)
 {
     const ir_inst *inst = ir_at(a->fn, v);
-    return inst->op == IR_STORE && passes_gradient(a, inst) &&
-           ir_shared_usage(a->fn, inst->root) == IR_STORES &&
-           find_root(a->fn, role_for(a->mode), inst->root) != IR_NO_ROOT;
+    return inst->op == IR_STORE && passes_gradient(a, inst) && is_contested_root(a, inst->root);
+}
+
+ir_value compared_value(const ir_func *fn, ir_value store)
+{
+    ir_value value = ir_at(fn, store)->arg[1];
+    return ir_at(fn, value)->op == IR_REPLAYED ? ir_at(fn, value)->arg[1] : value;
 }
 
 ir_value store_stays(ir_func *fn, const ir_inst *store, activity_mode mode)

@@ -7,8 +7,17 @@
 /* Adds IR_ROOT_AFTER in reverse mode, else IR_ROOT_REHEARSED, for each root that needs it. */
 void require_contest_roots(ir_func *fn, const activity *a);
 
+/* After that: the `tables` of a derivative, for a kernel with `count` roots. */
+const bool *find_contested_tables(arena *lasting, const activity *a, uint32_t count);
+
+/* Flags the loads from one-to-one tables, so that threads come to own the cells that they pick. */
+void flag_one_to_one_loads(ir_func *fn);
+
 /* Whether an instruction of the analysed function is such a store. */
 bool is_contested(const activity *a, ir_value v);
+
+/* The value that the adjoint of such a store compares: the logged one, if there is one. */
+ir_value compared_value(const ir_func *fn, ir_value store);
 
 /* Emits whether the value of a store, whose operands are those of `fn`, stays. */
 ir_value store_stays(ir_func *fn, const ir_inst *store, activity_mode mode);

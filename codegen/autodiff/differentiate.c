@@ -65,6 +65,9 @@ static void differentiate(void *context)
 
     bool has_extrema = require_extremum_roots(fn, &a);
     require_contest_roots(fn, &a);
+    j->out->tables = find_contested_tables(j->lasting, &a, j->prepared->roots.count);
+    if (!j->options->target.is_gpu) /* there an atomic is one access, not a load and a store */
+        flag_one_to_one_loads(fn);
     if (!j->options->serial && !fn->ordered_axes && fn->block.form == IR_ONE_THREAD) {
         ir_func *replaying = pass_replay_final_loads(scratch, fn);
         if (replaying != fn)

@@ -96,8 +96,9 @@ static ir_value cell_for(logger *log, ir_value v, uint32_t word)
 static void write_value(logger *log, ir_value v)
 {
     ir_func *fn = log->r.to;
-    ir_type type = ir_type_of(fn, log->r.map[v]);
-    ir_value bits = log->r.map[v];
+    const ir_inst *inst = ir_at(log->r.from, v);
+    ir_type type = inst->type;
+    ir_value bits = log->r.map[inst->op == IR_STORE ? inst->arg[1] : v];
     if (ir_is_float(type))
         bits = ir_bitcast(fn, ir_unsigned_like(type), bits);
 
@@ -132,6 +133,13 @@ static void replace_by_log(logger *log, ir_value v)
         has_gradient_path ? ir_binary(log->r.to, IR_REPLAYED, log->r.map[v], logged) : logged;
 }
 
+static void store_from_log(logger *log, ir_value v)
+{
+    ir_inst store = rewrite_operands(&log->r, v);
+    store.arg[1] = ir_binary(log->r.to, IR_REPLAYED, store.arg[1], read_value(log, v));
+    ir_emit(log->r.to, store);
+}
+
 static ir_func *add_logs(arena *memory, const ir_func *from, const log_plan *plan, bool writing)
 {
     logger log = {.r = rewrite_begin(memory, from), .plan = plan, .writing = writing};
@@ -144,6 +152,10 @@ static ir_func *add_logs(arena *memory, const ir_func *from, const log_plan *pla
 
     for (ir_value v = 1; v < from->insts.count; v++) {
         const ir_inst *inst = ir_at(from, v);
+        if (!writing && plan->logged[v] && inst->op == IR_STORE) {
+            store_from_log(&log, v);
+            continue;
+        }
         if (writing && inst->op == IR_REPLAYED)
             log.r.map[v] = log.r.map[inst->arg[0]];
         else

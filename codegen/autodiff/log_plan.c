@@ -2,6 +2,7 @@
 #include "codegen/autodiff/log_plan.h"
 
 #include "codegen/autodiff/adjoint_roots.h"
+#include "codegen/autodiff/contests.h"
 #include "codegen/autodiff/final_loads.h"
 #include "codegen/autodiff/log_size.h"
 #include "codegen/autodiff/needs.h"
@@ -21,6 +22,41 @@ static ir_value loop_around(const ir_func *fn, ir_value v)
     return v;
 }
 
+/* Whether the adjoint would run a loop only to compare what a store outside loops stored. `needed`
+ * is what it replays anyway. */
+static bool replays_loop_to_compare(liveness *slice, const liveness *needed, ir_value store)
+{
+    const ir_func *fn = slice->fn;
+    if (loop_around(fn, store))
+        return false;
+    liveness_restart(slice, 1, fn->insts.count);
+    liveness_keep(slice, ir_at(fn, store)->arg[1]);
+    for (uint32_t i = 0; i < slice->found_count; i++) {
+        ir_value v = slice->found[i];
+        ir_op op = ir_at(fn, v)->op;
+        bool leaves_loop = op == IR_RESULT || (ir_writes_local(op) && loop_around(fn, v));
+        if (leaves_loop && !needed->kept[v])
+            return true;
+    }
+    return false;
+}
+
+/* Keeps the values that contested stores compare, or else marks the store as logged. */
+static void plan_comparisons(arena *memory, liveness *live, const activity *a, bool *logged)
+{
+    liveness slice = {0};
+    for (ir_value v = 1; v < a->fn->insts.count; v++) {
+        if (!a->has_adjoint[v] || !is_contested(a, v))
+            continue;
+        if (!slice.fn)
+            slice = liveness_begin(memory, a->fn);
+        slice.given = live->given;
+        logged[v] = replays_loop_to_compare(&slice, live, v);
+        if (!logged[v])
+            liveness_keep(live, ir_at(a->fn, v)->arg[1]);
+    }
+}
+
 static bool *find_logged(arena *memory, const activity *a)
 {
     const ir_func *fn = a->fn;
@@ -34,13 +70,15 @@ static bool *find_logged(arena *memory, const activity *a)
 
     liveness live = liveness_begin(memory, fn);
     live.given = fleeting;
-    keep_adjoint_needs(&live, a, 1, fn->insts.count);
+    keep_derivative_needs(&live, a, 1, fn->insts.count);
+    bool *logged = NEW_ARRAY(memory, bool, fn->insts.count);
+    plan_comparisons(memory, &live, a, logged);
     bool any = false;
     for (ir_value v = 1; v < fn->insts.count; v++) {
-        fleeting[v] &= live.kept[v];
-        any |= fleeting[v];
+        logged[v] |= fleeting[v] && live.kept[v];
+        any |= logged[v];
     }
-    return any ? fleeting : NULL;
+    return any ? logged : NULL;
 }
 
 static bool is_known_at_launch(ir_op op)

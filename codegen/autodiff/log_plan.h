@@ -4,7 +4,7 @@
 #include "codegen/autodiff/logs.h"
 
 struct log_plan {
-    bool *logged;          /* each value */
+    bool *logged;          /* each value; for a store, that stands for what it stores */
     uint32_t *word;        /* each logged value: where it starts in its frame */
     ir_value *frame_of;    /* each logged value: the innermost loop around it, or 0 */
     uint32_t *frame_words; /* each loop, and 0 */

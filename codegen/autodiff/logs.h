@@ -1,5 +1,6 @@
 /* Logs of what an adjoint needs and could not compute again: loads from arrays that the launch
- * also writes, and the results of atomics and native code.
+ * also writes, and the results of atomics and native code. What a contested store compares is
+ * logged too, if it would cost a loop.
  *
  * A thread's log is a sequence of frames: one for the code outside loops, then one for each trip of
  * a loop that logs. If the launch can count those trips, the log is a column of the IR_ROOT_LOG

@@ -46,8 +46,6 @@ static void keep_needs_of(liveness *live, const activity *a, ir_value v)
         keep_partial_inputs(live, a, v);
     if (ir_is_access(inst->op))
         liveness_keep(live, inst->arg[0]);
-    if (is_contested(a, v))
-        liveness_keep(live, inst->arg[1]);
 
     switch (inst->op) {
     case IR_IF:
@@ -72,11 +70,20 @@ static void keep_needs_of(liveness *live, const activity *a, ir_value v)
     }
 }
 
-void keep_adjoint_needs(liveness *live, const activity *a, ir_value first, ir_value last)
+void keep_derivative_needs(liveness *live, const activity *a, ir_value first, ir_value last)
 {
     liveness_restart(live, first, last);
     for (ir_value v = first; v < last; v++) {
         if (a->has_adjoint[v])
             keep_needs_of(live, a, v);
+    }
+}
+
+void keep_adjoint_needs(liveness *live, const activity *a, ir_value first, ir_value last)
+{
+    keep_derivative_needs(live, a, first, last);
+    for (ir_value v = first; v < last; v++) {
+        if (a->has_adjoint[v] && is_contested(a, v))
+            liveness_keep(live, compared_value(a->fn, v));
     }
 }

@@ -103,8 +103,10 @@ static ir_value take_gradient(reverser *rv, ir_value store, const ir_inst *mappe
     if (!is_contested(rv->activity, store))
         return ir_write(fn, IR_ATOMIC_EXCHANGE, cell, offset, zero);
 
+    ir_inst compared = *mapped;
+    compared.arg[1] = rv->r.map[compared_value(rv->r.from, store)];
     ir_value taken = ir_variable(fn, zero);
-    ir_if(fn, store_stays(fn, mapped, ACTIVITY_REVERSE));
+    ir_if(fn, store_stays(fn, &compared, ACTIVITY_REVERSE));
     ir_set(fn, taken, ir_write(fn, IR_ATOMIC_EXCHANGE, cell, offset, zero));
     ir_end(fn);
     return ir_get(fn, taken);

@@ -73,6 +73,8 @@ static uint32_t flags_for(const ir_inst *inst)
         return IR_AT_LAUNCH | IR_PROVABLE;
     case IR_IF:
         return IR_CALL;
+    case IR_LOAD:
+        return IR_PASSIVE | IR_ONE_TO_ONE;
     default:
         return ir_is_access(inst->op) || inst->op == IR_NATIVE ? IR_PASSIVE : 0;
     }

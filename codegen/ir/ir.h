@@ -62,7 +62,8 @@ enum {
     IR_AT_LAUNCH = 1 << 7,  /* an lt that becomes false unless the launch's test proves it */
     IR_TILE_CELLS = 1 << 8, /* a local that a block's threads share */
     IR_PROVABLE = 1 << 9,   /* an unsigned `index < extent`, which a launch may find to hold */
-    IR_CALL = 1 << 10       /* an `if true` that holds a call: see calls.h */
+    IR_CALL = 1 << 10,      /* an `if true` that holds a call: see calls.h */
+    IR_ONE_TO_ONE = 1 << 11 /* a load from an array that has that fact */
 };
 
 enum {
@@ -128,7 +129,8 @@ typedef struct {
     bool wide;           /* an extent, or the distance between two of its bytes, is 2^31 or more */
     bool self_overlaps;  /* two indices may reach the same bytes, as with a zero stride */
     bool differentiated; /* it has a gradient */
-    bool coincides; /* it is root `alias` again, element for element, as in an update in place */
+    bool coincides;  /* it is root `alias` again, element for element, as in an update in place */
+    bool one_to_one; /* for differentiation: its integers all differ, and lie in [0, 2^31) */
 
     /* The lowest root of those that it overlaps, even through others; else itself. */
     uint32_t alias;

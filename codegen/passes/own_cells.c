@@ -5,9 +5,11 @@
  * Threads own their elements if, for each axis of the launch, every access picks one axis of the
  * array as scale * tid + base + offset, with one scale and base, and offsets less than a scale
  * apart. Roots that coincide count as one array. A flat index counts as the axes that it packs, and
- * a quotient and its remainder as the number that was divided. */
+ * a quotient and its remainder as the number that was divided. An index from a one-to-one table
+ * counts as the table's own indices. */
 #include "codegen/block/block.h"
 #include "codegen/ir/rewrite.h"
+#include "codegen/ir/tables.h"
 #include "codegen/ir/variance.h"
 #include "codegen/passes/packed.h"
 #include "codegen/passes/passes.h"
@@ -150,6 +152,20 @@ static bool are_all_one(index_list indices)
     return true;
 }
 
+/* False unless all the indices come from one table that is one-to-one. */
+static bool look_up(const ownership *o, index_list indices, index_list places[AJ_MAX_DIMS])
+{
+    const ir_inst *first = ir_at(o->fn, ir_table_load(o->fn, indices.items[0]));
+    for (uint32_t i = 0; i < indices.count; i++) {
+        const ir_inst *load = ir_at(o->fn, ir_table_load(o->fn, indices.items[i]));
+        if (!(load->flags & IR_ONE_TO_ONE) || load->root != first->root)
+            return false;
+        for (uint32_t axis = 0; axis < o->fn->roots.items[load->root].ndim; axis++)
+            PUSH(o->memory, &places[axis], ir_at(o->fn, load->arg[0])->arg[axis]);
+    }
+    return true;
+}
+
 static unsigned separated_by(ownership *o, index_list indices)
 {
     index_list high = {0};
@@ -158,6 +174,14 @@ static unsigned separated_by(ownership *o, index_list indices)
         return 0;
     if (unpack(o, indices, &high, &low))
         return separated_by(o, high) | separated_by(o, low);
+
+    index_list places[AJ_MAX_DIMS] = {0};
+    if (look_up(o, indices, places)) {
+        unsigned separated = 0;
+        for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
+            separated |= separated_by(o, places[axis]);
+        return separated;
+    }
     if (are_all_one(indices))
         PUSH(o->memory, &o->known, indices.items[0]);
     return separated_by_form(o, indices);

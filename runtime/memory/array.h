@@ -18,6 +18,16 @@ typedef struct {
     uint64_t checksum;
 } range_checksum;
 
+/* What was last found of a table in a buffer: see op/one_to_one.h. */
+typedef struct {
+    uint64_t version;
+    const void *start;
+    int64_t count;
+    int64_t bound;
+    uint32_t element_size;
+    bool is_one_to_one;
+} table_test;
+
 /* See stamp.h. It changes under the runtime's lock. */
 typedef struct {
     _Atomic uint64_t time; /* 0 if there is none */
@@ -88,6 +98,7 @@ typedef struct buffer {
     _Atomic bool ever_gradient;
     _Atomic uint32_t active_in; /* how many tapes have written to it something with a gradient */
     range_checksum checksum;    /* changes under the runtime's lock */
+    table_test last_table;      /* likewise */
     char *pattern;              /* see tape/pattern.h */
     size_t pattern_bytes;
     uint64_t pattern_version;

@@ -45,6 +45,13 @@ static const char kernel_source[] =
     "    var h = (u64(words[tid()]) + 1) * 0x9e3779b97f4a7c15 + u64(tid())\n"
     "    h = (h ^ (h >> 32)) * 0xd6e8feb86659fd93\n"
     "    total[0] += sign * (h ^ (h >> 32))\n"
+    "}\n"
+    "kernel strided_mark(table: T[], bound: u64, seen: u32[]) {\n"
+    "    let index = u64(table[tid()])\n"
+    "    let bit = u32(1) << u32(index & 31)\n"
+    "    if index >= bound or (atomic_or(seen, i32(index >> 5), bit) & bit) != 0 {\n"
+    "        seen[len(seen) - 1] = 1\n"
+    "    }\n"
     "}\n";
 
 /* The kernels are in the order of strided_op, and live as long as the process. */
@@ -58,6 +65,7 @@ static aj_status find_kernel(strided_op kind, aj_kernel **out)
         (void)aj_module_set_option(made, "check_bounds", false);
         (void)aj_module_set_option(made, "check_races", false);
         (void)aj_module_set_option(made, "verify_fp", false);
+        (void)aj_kernel_set_option(&made->kernels[STRIDED_MARK], "deterministic", false);
         if (atomic_compare_exchange_strong(&shared, &module, made))
             module = made;
         else
@@ -291,4 +299,16 @@ aj_status strided_hash(const aj_array *array, aj_array *total, bool subtracts)
         TRY(launch_unobserved(bundled ? bundled : kernel, &config, args, COUNT_OF(args)));
     }
     return AJ_OK;
+}
+
+aj_status strided_mark(const aj_array *table, int64_t bound, aj_array *seen)
+{
+    aj_launch_config config = {.size = sizeof config, .dim = {table->layout.count}};
+    aj_array words = {.device = table->device};
+    aj_kernel *kernel = NULL;
+    TRY(type_scalar(ir_unsigned_like(table->type->leaves[0].scalar), &words.type));
+    TRY(layout_make(&words.layout, table->layout.view.data, words.type->size, 1, config.dim, NULL));
+    TRY(find_kernel(STRIDED_MARK, &kernel));
+    aj_arg args[] = {aj_arg_array(&words), aj_arg_uint((uint64_t)bound), aj_arg_array(seen)};
+    return launch_unobserved(kernel, &config, args, COUNT_OF(args));
 }

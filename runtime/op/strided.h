@@ -8,7 +8,8 @@ typedef enum {
     STRIDED_COPY,
     STRIDED_ADD, /* the floats only */
     STRIDED_SUBTRACT,
-    STRIDED_HASH
+    STRIDED_HASH,
+    STRIDED_MARK
 } strided_op;
 
 /* Only the host can do without `by_kernel`. */
@@ -16,6 +17,10 @@ aj_status strided_apply(strided_op kind, const aj_array *to, const aj_array *fro
 
 /* Adds a hash of the bytes that the array spans to a u64 on its device, or subtracts it. */
 aj_status strided_hash(const aj_array *array, aj_array *total, bool subtracts);
+
+/* Sets the bit in the u32 array `seen` that each element of a dense table numbers. Makes its last
+ * word nonzero if a bit was set already, or an element is not below `bound`. */
+aj_status strided_mark(const aj_array *table, int64_t bound, aj_array *seen);
 
 /* Gives the kernel, with a typed kernel for each type that it is launched with. Do not release it.
  */

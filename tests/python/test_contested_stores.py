@@ -1,0 +1,230 @@
+"""Stores through tables: the thread whose value stayed has the derivative, at the least cost."""
+
+import numpy as np
+import pytest
+
+import adjit as wp
+from adjit.autograd import hvp
+
+RANDOM = np.random.default_rng(0)
+COUNT = 3000
+LONG_ON_A_GPU = 1 << 21  # threads from which a table is tested there
+
+
+def make_kernel(parameters, body):
+    source = f"kernel k(x: f32[], {parameters}, y: f32[]) {{\nlet i = tid()\n{body}\n}}"
+    return wp.Module("stores", source).get_kernel("k")
+
+
+def scatter(index="i32"):
+    return make_kernel(f"to: {index}[]", "y[to[i]] = x[i]")
+
+
+def counting(count):
+    return wp.array(np.arange(1, count + 1), dtype=float, requires_grad=True)
+
+
+def record(kernel, dim, x, *others):
+    y = wp.zeros(len(x), requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(kernel, dim, [x, *others, y])
+    return tape, y
+
+
+def slopes_of(tape, x, y):
+    """For the seeds 1, 2, 3 and so on."""
+    x.grad.zero_()
+    tape.backward(grads={y: counting(len(y))})
+    return x.grad.numpy()
+
+
+def seeds_that_stayed(x, y):
+    """What each element of x should get, if they all differ and y holds copies of some."""
+    stayed = wp.clone(y).numpy().astype(int)
+    return np.bincount(stayed, np.arange(1, len(y) + 1), len(x) + 1)[1:]
+
+
+def check_copies(kernel, dim, x, *others):
+    """Gives the adjoint's code."""
+    tape, y = record(kernel, dim, x, *others)
+    np.testing.assert_array_equal(slopes_of(tape, x, y), seeds_that_stayed(x, y))
+    assert not y.grad.numpy()[y.numpy() != 0].any()
+    return kernel.emit("ssa", adjoint=True)
+
+
+def long_count(device):
+    return COUNT if device == "cpu" else LONG_ON_A_GPU
+
+
+@pytest.mark.parametrize("index", [wp.int32, wp.uint32, wp.int64])
+def test_a_permutation_needs_no_comparison(device, index):
+    count = long_count(device)
+    to = wp.array(RANDOM.permutation(count), dtype=index)
+    kernel = scatter(index.__name__.replace("uint", "u").replace("int", "i"))
+    code = check_copies(kernel, count, counting(count), to)
+    assert "y.after" not in code
+    assert ("atomic_exchange" in code) == (device != "cpu")
+
+
+@pytest.mark.parametrize("last", [0, 1, -2], ids=["first again", "second again", "wraps"])
+def test_one_shared_cell_is_found(device, last):
+    count = long_count(device)
+    to = np.arange(count)
+    to[-1] = last
+    assert "y.after" in check_copies(scatter(), count, counting(count), wp.array(to, dtype=int))
+
+
+def write_by_kernel(to):
+    wp.launch(make_kernel("to: i32[]", "to[1] = to[0]"), 1, [None, to, None])
+
+
+def write_by_graph(to):
+    with wp.ScopedCapture() as capture:
+        to[:2].fill_(5)
+    check_copies(scatter(), len(to), counting(len(to)), to)
+    wp.capture_launch(capture.graph)
+
+
+@pytest.mark.parametrize("write", [lambda to: to[:2].fill_(5), write_by_kernel, write_by_graph])
+def test_a_table_that_changes_is_tested_again(device, write):
+    count = long_count(device)
+    kernel, x, to = scatter(), counting(count), wp.array(RANDOM.permutation(count), dtype=int)
+    earlier, y = record(kernel, count, x, to)
+    write(to)
+    assert "y.after" in check_copies(kernel, count, x, to)
+    np.testing.assert_array_equal(slopes_of(earlier, x, y), seeds_that_stayed(x, y))
+
+    y.zero_()
+    earlier.replay()
+    np.testing.assert_array_equal(slopes_of(earlier, x, y), seeds_that_stayed(x, y))
+
+
+def test_a_table_that_numpy_can_write_is_tested_each_time():
+    with wp.ScopedDevice("cpu"):
+        kernel, x, to = scatter(), counting(COUNT), wp.array(np.arange(COUNT), dtype=int)
+        view = to.numpy()
+        assert "y.after" not in check_copies(kernel, COUNT, x, to)
+        view[1] = 0
+        assert "y.after" in check_copies(kernel, COUNT, x, to)
+
+
+def test_another_part_of_a_table_is_tested_anew(device):
+    count = long_count(device)
+    to = wp.array(np.append(np.arange(count), count - 1), dtype=int)
+    assert "y.after" not in check_copies(scatter(), count, counting(count), to[:-1])
+    assert "y.after" in check_copies(scatter(), count, counting(count), to[1:])
+
+
+def test_a_graph_does_not_rely_on_its_table(device):
+    count = long_count(device)
+    x, to, seed = counting(count), wp.array(np.arange(count), dtype=int), counting(count)
+    y = wp.zeros_like(x)
+    with wp.ScopedCapture() as capture:
+        with wp.Tape() as tape:
+            wp.launch(scatter(), count, [x, to, y])
+        tape.backward(grads={y: seed})
+    to[:2].fill_(5)
+    wp.capture_launch(capture.graph)
+    np.testing.assert_array_equal(x.grad.numpy(), seeds_that_stayed(x, y))
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "y[to[i / 2]] = x[i]",
+        "y[to[i] / 2] = x[i]",
+        "y[to[i] & 15] = x[i]",
+        "y[to[to[i] % 7]] = x[i]",
+        "y[to[2 * i - len(to)]] = x[i]",
+        "y[i32(u8(to[i]))] = x[i]",
+        "y[to[i]] = x[i]\ny[to[i - 1]] = x[i]",
+        "for k in 0..min(2, i + 1) { y[to[i - k]] = x[i] }",
+    ],
+)
+def test_threads_can_meet_through_a_permutation(device, body):
+    count = long_count(device)
+    to = wp.array(np.roll(np.arange(count), -1), dtype=int)
+    assert "y.after" in check_copies(make_kernel("to: i32[]", body), count, counting(count), to)
+
+
+def test_the_rows_of_a_launch_can_meet_through_a_permutation(device):
+    count = long_count(device)
+    to = wp.array(RANDOM.permutation(count // 2), dtype=int)
+    assert "atomic_exchange" in check_copies(scatter(), (count // 2, 2), counting(count), to)
+
+    source = """kernel k(x: f32[], to: i32[], y: f32[]) {
+        let i, j = tid()
+        y[to[i]] = x[2 * i + j]
+    }"""
+    kernel = wp.Module("stores", source).get_kernel("k")
+    assert "y.after" in check_copies(kernel, (count // 2, 2), counting(count), to)
+
+
+def test_the_adjoint_of_a_permutation_can_be_launched_alone(device):
+    x, y = counting(3), wp.zeros(5, requires_grad=True)
+    y.grad.assign([1, 2, 3, 4, 5])
+    wp.launch(scatter(), 3, [x, wp.array([4, 0, 2, 1], dtype=int), y], adjoint=True)
+    assert (x.grad.list(), y.grad.list()) == ([5, 1, 3], [0, 2, 0, 4, 0])
+
+
+SUM_OF_SQUARES = """
+var total = 0.0
+for k in 0..trips { total += x[FROM] * x[FROM] }
+y[CELL] = total
+"""
+
+
+@pytest.mark.parametrize("threads", [(COUNT,), (COUNT // 2, 3)])
+@pytest.mark.parametrize("points", [COUNT, 0])
+def test_threads_that_take_a_grids_points_agree(device, threads, points):
+    body = SUM_OF_SQUARES.replace("FROM", "point").replace("CELL", "point")
+    kernel = make_kernel("grid: u64, trips: i32", "let point = hash_grid_point_id(grid, i)" + body)
+    grid, x = wp.HashGrid(4, 4, 4), counting(COUNT)
+    if points:
+        grid.build(wp.array(RANDOM.uniform(0, 4, (points, 3)), dtype=wp.vec3), 1.0)
+    tape, y = record(kernel, threads, x, grid.id, 2)
+
+    is_stored = wp.clone(y).numpy() != 0
+    assert is_stored.sum() == (threads[0] if points else 1)
+    expected = 4 * np.arange(1, COUNT + 1) ** 2 * is_stored
+    np.testing.assert_allclose(slopes_of(tape, x, y), expected, rtol=1e-6)
+    code = kernel.emit("ssa", adjoint=True)
+    assert "y.after" not in code
+    assert (tape.log_bytes, code.count("= loop")) == (0, 1)
+
+
+def test_indices_that_wrap_onto_one_cell_do_not_agree(device):
+    kernel = make_kernel("to: i32[]", "let cell = to[i]\ny[cell] = x[0] * f32(cell)")
+    x = counting(4)
+    for to in [-1, 3], [3, -1]:
+        tape, y = record(kernel, 2, x, wp.array(to, dtype=int))
+        assert slopes_of(tape, x, y)[0] == 4 * y.list()[3]
+
+
+@pytest.mark.parametrize("budget", [None, 1 << 20])
+def test_a_sum_is_logged_and_not_repeated_for_the_comparison(device, budget):
+    body = SUM_OF_SQUARES.replace("FROM", "i").replace("CELL", "to[i]")
+    kernel = make_kernel("to: i32[], trips: i32", body)
+    x, to = counting(COUNT), wp.array(RANDOM.integers(0, COUNT // 9, COUNT), dtype=int)
+    y = wp.zeros_like(x)
+    with wp.Tape(memory_budget=budget) as tape:
+        wp.launch(kernel, COUNT, [x, to, 2, y])
+    tape.backward(grads={y: wp.ones_like(y)})
+
+    values = np.arange(1, COUNT + 1)
+    stayed = np.isin(np.float32(2 * values**2), y.numpy())
+    np.testing.assert_array_equal(x.grad.numpy(), 4 * values * stayed)
+    assert kernel.emit("ssa", adjoint=True).count("= loop") == 1
+
+
+def test_a_logged_sum_has_second_derivatives(device):
+    body = SUM_OF_SQUARES.replace("FROM", "i").replace("CELL", "to[i]")
+    kernel = make_kernel("to: i32[], trips: i32", body)
+    to, y = wp.array([0, 0, 0], dtype=int), wp.zeros(1, requires_grad=True)
+
+    def loss(x):
+        wp.launch(kernel, 3, [x, to, 2, y])
+        return y
+
+    (product,) = hvp(loss, [counting(3)], [wp.ones(3)])
+    assert product.list() == [4 * (2 * value**2 == y.list()[0]) for value in (1, 2, 3)]
