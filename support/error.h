@@ -8,6 +8,10 @@
 
 #define PRINTF_LIKE(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 
+/* For the rarer side of a test that each launch makes, so that the usual side saves no registers.
+ */
+#define OUT_OF_LINE __attribute__((noinline))
+
 /* A place in the text that the user wrote: kernel IR, or the Python that it came from. */
 typedef struct {
     const char *file;
@@ -28,7 +32,7 @@ typedef struct source_call {
 
 /* Sets the message. With a location it starts "file:line:column: " and ends with the source line
  * and a caret. aj_last_error() may be one of the arguments. */
-void set_error(const source_loc *loc, const char *format, ...) PRINTF_LIKE(2);
+__attribute__((cold)) void set_error(const source_loc *loc, const char *format, ...) PRINTF_LIKE(2);
 
 #define fail(status, ...) (set_error(NULL, __VA_ARGS__), (status))
 #define fail_at(status, loc, ...) (set_error((loc), __VA_ARGS__), (status))

@@ -23,7 +23,8 @@ void *memo_entry_new(size_t size, const uint64_t *key, size_t words)
 
 void memo_entry_free(void *entry, memo_cleanup cleanup)
 {
-    cleanup(entry);
+    if (cleanup)
+        cleanup(entry);
     arena_free(&((memo_entry *)entry)->memory);
     mem_free(entry);
 }

@@ -42,7 +42,7 @@ static inline void *memo_find(const memo *in, const uint64_t *key, size_t words)
 /* A zeroed entry of `size` bytes with a copy of the key, or NULL with the error set. */
 void *memo_entry_new(size_t size, const uint64_t *key, size_t words);
 
-/* Releases what an entry holds beyond its arena. */
+/* Releases what an entry holds beyond its arena. NULL if it holds nothing more. */
 typedef void (*memo_cleanup)(void *entry);
 
 void memo_entry_free(void *entry, memo_cleanup cleanup);

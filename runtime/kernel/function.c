@@ -13,6 +13,10 @@ enum {
     MOST_PROVEN_VARIANTS = 8 /* past this, launches keep all their checks instead of compiling */
 };
 
+enum {
+    DIM_WORDS = AJ_MAX_DIMS * sizeof(int32_t) / sizeof(uint64_t)
+};
+
 /* The words of a binary's key. One for each root follows. */
 enum {
     KEY_PROVEN,
@@ -41,7 +45,7 @@ void function_init(kernel_function *code, arena *memory, const ir_func *fn, prep
     code->derivation = derived;
     or_raise(codegen_range_test(memory, fn, &code->test));
 
-    uint32_t inputs = AJ_MAX_DIMS;
+    uint32_t inputs = DIM_WORDS;
     for (uint32_t i = 0; i < fn->roots.count; i++)
         inputs += fn->roots.items[i].ndim;
     for (uint32_t i = 0; i < fn->params.count; i++)
@@ -59,13 +63,16 @@ void function_free(kernel_function *code)
 
 /* ---------------------------------------------------------------------------------------- facts */
 
-static void merge_aliases(ir_facts *facts, uint32_t count, uint32_t a, uint32_t b)
+OUT_OF_LINE static void merge_aliases(ir_facts *facts, const layout *const *roots, uint32_t count,
+                                      uint32_t a, uint32_t b)
 {
     uint32_t lower = a < b ? a : b;
     uint32_t higher = a < b ? b : a;
-    for (uint32_t i = 0; i < count; i++) {
-        if (facts[i].alias == higher)
-            facts[i].alias = lower;
+    for (uint32_t i = 0; i < count && a != b; i++) {
+        if (facts[i].alias != higher)
+            continue;
+        facts[i].alias = lower;
+        facts[i].coincides = layouts_equal(roots[i], roots[lower]);
     }
 }
 
@@ -87,13 +94,12 @@ void find_facts(const ir_func *fn, const layout *const *roots, bool all_used, ir
         if (!(info[i].usage & IR_WRITES))
             continue;
         for (uint32_t j = 0; j < count; j++) {
-            if (layouts_overlap(roots[i], roots[j]) && facts[i].alias != facts[j].alias &&
-                info[i].role == info[j].role && (all_used || info[j].usage))
-                merge_aliases(facts, count, facts[i].alias, facts[j].alias);
+            if (j == i || !layouts_overlap(roots[i], roots[j]))
+                continue;
+            if (info[i].role == info[j].role && (all_used || info[j].usage))
+                merge_aliases(facts, roots, count, facts[i].alias, facts[j].alias);
         }
     }
-    for (uint32_t i = 0; i < count; i++)
-        facts[i].coincides = facts[i].alias != i && layouts_equal(roots[i], roots[facts[i].alias]);
 }
 
 /* ------------------------------------------------------------------------------- the range test */
@@ -101,9 +107,8 @@ void find_facts(const ir_func *fn, const layout *const *roots, bool all_used, ir
 static void gather_inputs(const lookup *find)
 {
     const ir_func *fn = find->code->fn;
-    uint64_t *next = find->inputs;
-    for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
-        *next++ = (uint64_t)find->arguments.dim[axis];
+    memcpy(find->inputs, find->arguments.dim, sizeof find->arguments.dim);
+    uint64_t *next = find->inputs + DIM_WORDS;
     for (uint32_t i = 0; i < fn->roots.count; i++) {
         for (uint32_t axis = 0; axis < fn->roots.items[i].ndim; axis++)
             *next++ = (uint64_t)find->arguments.roots[i].shape[axis];
@@ -118,8 +123,9 @@ static void gather_inputs(const lookup *find)
 static bool recall(range_memo *last, const uint64_t *inputs, uint64_t *proven)
 {
     uint64_t sequence = last->sequence;
-    for (uint32_t i = 0; i < last->input_count; i++) {
-        if (atomic_load_explicit(&last->inputs[i], memory_order_acquire) != inputs[i])
+    const _Atomic uint64_t *known = last->inputs;
+    for (size_t i = 0, count = last->input_count; i < count; i++) {
+        if (atomic_load_explicit(&known[i], memory_order_acquire) != inputs[i])
             return false;
     }
     *proven = last->proven;
@@ -303,16 +309,16 @@ aj_status function_specialise(kernel_function *code, const launch_spec *spec,
 
 /* ------------------------------------------------------------------------------------ launching */
 
-static aj_status run(lookup *find, const layout *const *roots, bool defers, binary_launcher launch)
+OUT_OF_LINE static aj_status find_or_build(lookup *find, bool defers, const kernel_binary **found)
 {
     build_queue queue = {.defers = defers};
-    const kernel_binary *found = find_binary(find, &queue);
-    if (!found) {
-        TRY(enqueue(find, false, &queue));
-        TRY(build_queue_run(&queue));
-        found = find_exactly(find, &queue);
-    }
-    return launch(found, &find->arguments, roots);
+    *found = find_binary(find, &queue);
+    if (*found)
+        return AJ_OK;
+    TRY(enqueue(find, false, &queue));
+    TRY(build_queue_run(&queue));
+    *found = find_exactly(find, &queue);
+    return AJ_OK;
 }
 
 aj_status function_dispatch(kernel_function *code, const launch_spec *spec,
@@ -320,7 +326,10 @@ aj_status function_dispatch(kernel_function *code, const launch_spec *spec,
 {
     lookup find;
     TRY(start_lookup(&find, code, spec, roots));
-    aj_status status = run(&find, roots, defers, launch);
+    const kernel_binary *found = memo_find(&find.code->binaries, find.key, find.words);
+    aj_status status = found ? AJ_OK : find_or_build(&find, defers, &found);
+    if (status == AJ_OK)
+        status = launch(found, &find.arguments, roots);
     scratch_free(&find.room);
     return status;
 }

@@ -6,7 +6,7 @@ bool integer_fits(ir_type scalar, const aj_arg *arg)
 {
     uint64_t bits = arg->as.natural;
     bool top_bit = bits > INT64_MAX;
-    if (scalar == IR_BOOL)
+    if (scalar == IR_BOOL || (scalar == IR_I32 && bits <= INT32_MAX))
         return true;
     if (top_bit && (arg->kind == AJ_ARG_INT) != ir_is_signed(scalar))
         return false;

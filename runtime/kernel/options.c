@@ -58,6 +58,8 @@ int64_t options_initial(option which)
     return known_options[which].initial;
 }
 
+_Atomic uint64_t options_version = 1;
+
 static aj_status find_option(const char *name, const source_loc *loc, option *out)
 {
     if (!name)
@@ -172,6 +174,7 @@ aj_status options_set(option_level *level, const char *name, int64_t value, cons
         level->values[which] = value;
         level->set |= 1U << which;
     }
+    options_version++;
     return AJ_OK;
 }
 
@@ -193,7 +196,6 @@ aj_status options_get(const option_level *level, const char *name, int64_t *out)
 
 void options_resolve(const option_level *level, settings *out)
 {
-#pragma GCC unroll 32 /* each launch comes here */
     for (option which = 0; which < OPTION_COUNT; which++)
         out->of[which] = atomic_load_explicit(&process_values[which], memory_order_relaxed);
 

@@ -49,6 +49,9 @@ aj_status options_check(option which, int64_t value, const source_loc *loc);
 /* The default, before ADJIT_OPTIONS. */
 int64_t options_initial(option which);
 
+/* It grows after each change of an option, at any level, and is never 0. */
+extern _Atomic uint64_t options_version;
+
 void options_resolve(const option_level *level, settings *out);
 
 /* The level whose setting is in effect, or NULL if it is the process's. */

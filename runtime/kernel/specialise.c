@@ -1,5 +1,7 @@
 #include "runtime/kernel/specialise.h"
 
+#include <string.h>
+
 #include "codegen/ir/drained.h"
 #include "runtime/kernel/bundle/select.h"
 #include "runtime/kernel/generics.h"
@@ -139,8 +141,8 @@ static void fill_prepared(void *entry, void *context)
         stored_adopt_primal(made);
 }
 
-static inline aj_status find_with_options(typed_kernel *of, const codegen_options *options,
-                                          const stored_prepared *stored, prepared_kernel **out)
+static aj_status find_with_options(typed_kernel *of, const codegen_options *options,
+                                   const stored_prepared *stored, prepared_kernel **out)
 {
     static const memo_kind kind = {sizeof(prepared_kernel), fill_prepared, clean_prepared};
     uint64_t switches = options->ordered_axes;
@@ -191,8 +193,8 @@ aj_status prepared_kernel_get(typed_kernel *of, const codegen_target *target,
     return find_prepared(of, target, in_effect, NULL, out);
 }
 
-aj_status prepared_kernel_for_device(typed_kernel *of, const aj_device *device,
-                                     const settings *in_effect, prepared_kernel **out)
+static aj_status prepared_kernel_for_device(typed_kernel *of, const aj_device *device,
+                                            const settings *in_effect, prepared_kernel **out)
 {
     const stored_prepared *stored = of->stored ? stored_prepared_for(of, device, in_effect) : NULL;
     if (!stored)
@@ -227,6 +229,53 @@ aj_status function_retarget(const kernel_function *model, const codegen_target *
     return AJ_OK;
 }
 
+/* --------------------------------------------------------------------------------------- setups */
+
+typedef struct {
+    typed_kernel *typed;
+    const aj_device *device;
+    settings settings;
+} setup_request;
+
+static void fill_setup(void *entry, void *context)
+{
+    launch_setup *made = entry;
+    const setup_request *request = context;
+    made->device = request->device;
+    made->settings = request->settings;
+    or_raise(
+        prepared_kernel_for_device(request->typed, made->device, &made->settings, &made->prepared));
+}
+
+OUT_OF_LINE static aj_status renew_setup(typed_kernel *of, const aj_device *device,
+                                         const launch_setup **out)
+{
+    static const memo_kind kind = {sizeof(launch_setup), fill_setup, NULL};
+    uint64_t version = options_version;
+    setup_request request = {.typed = of, .device = device};
+    options_resolve(&of->kernel->options, &request.settings);
+    uint64_t key[1 + OPTION_COUNT] = {(uintptr_t)device};
+    memcpy(key + 1, request.settings.of, sizeof request.settings.of);
+
+    void *found = memo_find(&of->setups, key, COUNT_OF(key));
+    if (!found)
+        TRY(memo_add(&of->setups, &kind, key, COUNT_OF(key), &request, &found));
+    launch_setup *setup = found;
+    atomic_store_explicit(&setup->version, version, memory_order_relaxed);
+    atomic_store_explicit(&of->latest_setup, setup, memory_order_release);
+    *out = setup;
+    return AJ_OK;
+}
+
+aj_status launch_setup_get(typed_kernel *of, const aj_device *device, const launch_setup **out)
+{
+    const launch_setup *latest = of->latest_setup;
+    if (!latest || latest->device != device || latest->version != options_version)
+        return renew_setup(of, device, out);
+    *out = latest;
+    return AJ_OK;
+}
+
 /* -------------------------------------------------------------------------------- typed kernels */
 
 enum {
@@ -240,7 +289,9 @@ typedef struct {
 
 static void clean_typed(void *entry)
 {
-    memo_clear(&((typed_kernel *)entry)->prepared_kernels, clean_prepared);
+    typed_kernel *made = entry;
+    memo_clear(&made->setups, NULL);
+    memo_clear(&made->prepared_kernels, clean_prepared);
 }
 
 void typed_kernels_free(aj_kernel *kernel)
@@ -354,7 +405,7 @@ static aj_status find_typed(aj_kernel *kernel, type_source from, uint64_t *key,
                     found);
 }
 
-static aj_status typed_from(aj_kernel *kernel, type_source from, typed_kernel **out)
+OUT_OF_LINE static aj_status typed_from(aj_kernel *kernel, type_source from, typed_kernel **out)
 {
     size_t count = kernel->generic_count;
     scratch room;

@@ -17,6 +17,8 @@ typedef struct typed_kernel {
     const ir_func *lowered; /* NULL if the kernel depends on its blocks, and none are given */
     const struct stored_prepared **stored; /* for a kernel of a bundle: one per target, or NULL */
     memo prepared_kernels;
+    memo setups;
+    struct launch_setup *_Atomic latest_setup;
 } typed_kernel;
 
 typedef struct prepared_kernel {
@@ -29,6 +31,15 @@ typedef struct prepared_kernel {
     kernel_function primal;
     memo derivations;
 } prepared_kernel;
+
+/* What the options make of a typed kernel on one device. */
+typedef struct launch_setup {
+    memo_entry entry;
+    const aj_device *device;
+    settings settings;
+    prepared_kernel *prepared; /* from the kernel's bundle, if that has it */
+    _Atomic uint64_t version;  /* an options_version at which the kernel had these settings */
+} launch_setup;
 
 typedef struct {
     const ir_facts *facts; /* one per root of the kernel */
@@ -75,10 +86,8 @@ void typed_kernels_free(aj_kernel *kernel);
 aj_status prepared_kernel_get(typed_kernel *of, const codegen_target *target,
                               const settings *in_effect, prepared_kernel **out);
 
-/* The prepared kernel that a launch on the device runs: one from the kernel's bundle, if that has
- * it. */
-aj_status prepared_kernel_for_device(typed_kernel *of, const aj_device *device,
-                                     const settings *in_effect, prepared_kernel **out);
+/* For the options that are now in effect. */
+aj_status launch_setup_get(typed_kernel *of, const aj_device *device, const launch_setup **out);
 
 /* Replaces a prepared kernel by one that also runs its threads in order along those axes. */
 aj_status prepared_kernel_in_order(prepared_kernel **of, unsigned axes);

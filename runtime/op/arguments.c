@@ -211,9 +211,11 @@ static aj_status read_config(call *out, const aj_launch_config *theirs)
     out->spec.device = config.device;
     out->spec.rank = config.ndim ? (uint32_t)config.ndim : 1;
 
+    for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
+        out->spec.dim[axis] = 1;
     int64_t threads = 1;
-    for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++) {
-        int64_t extent = axis < out->spec.rank ? config.dim[axis] : 1;
+    for (uint32_t axis = 0; axis < out->spec.rank; axis++) {
+        int64_t extent = config.dim[axis];
         if (extent < 0 || extent > INT32_MAX || __builtin_mul_overflow(threads, extent, &threads))
             return fail(AJ_ERR_ARGUMENT,
                         "cannot launch with dim %s: each extent is from 0 to %d, as tid() gives "
@@ -242,7 +244,8 @@ const layout *layout_of(const aj_array *array)
     return array ? &array->layout : &absent;
 }
 
-static aj_status read_ids(call *out, const typed_kernel *of, ir_bits *params, aj_array **arrays)
+OUT_OF_LINE static aj_status read_ids(call *out, const typed_kernel *of, ir_bits *params,
+                                      aj_array **arrays)
 {
     const ir_func *fn = of->lowered;
     const ir_lookup *added = fn->lookups.items;
@@ -291,12 +294,13 @@ static aj_status read_arguments(call *out, scratch *room, const typed_kernel *of
             out->value_grads = grads;
     }
     const ir_lookup *added = fn->lookups.count ? fn->lookups.items : NULL;
-    for (uint32_t i = fn->block.flat_rank; i < (added ? added->first_param : fn->params.count);
-         i++) {
+    uint32_t given_params = added ? added->first_param : fn->params.count;
+    uint32_t given_roots = added ? added->first_root : fn->roots.count;
+    for (uint32_t i = fn->block.flat_rank; i < given_params; i++) {
         const ir_param *param = &fn->params.items[i];
         params[i] = argument_scalar(&args[param->argument], param->type, param->offset);
     }
-    for (uint32_t i = 0; i < (added ? added->first_root : roots); i++) {
+    for (uint32_t i = 0; i < given_roots; i++) {
         const ir_root *root = &fn->roots.items[i];
         TRY(read_root(of->kernel, root, &args[root->argument], &arrays[i]));
         layouts[i] = layout_of(arrays[i]);
@@ -342,13 +346,19 @@ aj_status call_order_threads(call *launch)
 aj_status call_settle(call *launch, typed_kernel *of, const codegen_target *target)
 {
     settings *in_effect = &launch->spec.settings;
-    options_resolve(&of->kernel->options, in_effect);
-    launch->spec.observer = NULL;
-    launch->spec.number = in_effect->of[OPTION_VERIFY_FP] ? ++of->kernel->verified_launches : 0;
+    if (target) {
+        options_resolve(&of->kernel->options, in_effect);
+        TRY(prepared_kernel_get(of, target, in_effect, &launch->prepared));
+    } else {
+        const launch_setup *setup = NULL;
+        TRY(launch_setup_get(of, launch->spec.device, &setup));
+        *in_effect = setup->settings;
+        launch->prepared = setup->prepared;
+    }
     if (launch->block_dim)
         in_effect->of[OPTION_BLOCK_DIM] = launch->block_dim;
-    TRY(target ? prepared_kernel_get(of, target, in_effect, &launch->prepared)
-               : prepared_kernel_for_device(of, launch->spec.device, in_effect, &launch->prepared));
+    launch->spec.observer = NULL;
+    launch->spec.number = in_effect->of[OPTION_VERIFY_FP] ? ++of->kernel->verified_launches : 0;
     return launch->prepared->meetings.count ? call_order_threads(launch) : AJ_OK;
 }
 
@@ -375,17 +385,4 @@ aj_status call_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch
     if (out->held_count)
         TRY(finish_ids(out));
     return check_placement(out);
-}
-
-void call_unbind(call *launch, scratch *room)
-{
-    for (uint32_t i = 0; i < launch->held_count; i++)
-        aj_array_release(launch->held[i]);
-    scratch_free(room);
-}
-
-bool call_is_empty(const call *launch)
-{
-    const int32_t *dim = launch->spec.dim;
-    return !dim[0] || !dim[1] || !dim[2] || !dim[3];
 }

@@ -37,7 +37,12 @@ static inline bool is_borrowed_from_host(const aj_array *array)
 aj_status call_bind(call *out, scratch *room, aj_kernel *kernel, const aj_launch_config *config,
                     const aj_arg *args, size_t count, const codegen_target *target);
 
-void call_unbind(call *launch, scratch *room);
+static inline void call_unbind(call *launch, scratch *room)
+{
+    for (uint32_t i = 0; i < launch->held_count; i++)
+        aj_array_release(launch->held[i]);
+    scratch_free(room);
+}
 
 /* Takes the options that are now in effect, and the prepared kernel for them. */
 aj_status call_settle(call *launch, typed_kernel *of, const codegen_target *target);
@@ -46,7 +51,11 @@ aj_status call_settle(call *launch, typed_kernel *of, const codegen_target *targ
  * in order. call_settle() does so. */
 aj_status call_order_threads(call *launch);
 
-bool call_is_empty(const call *launch);
+static inline bool call_is_empty(const call *launch)
+{
+    const int32_t *dim = launch->spec.dim;
+    return !dim[0] || !dim[1] || !dim[2] || !dim[3];
+}
 
 /* The array's layout, or that of an empty array for NULL. */
 const layout *layout_of(const aj_array *array);

@@ -21,6 +21,20 @@ static aj_status execute(const kernel_binary *found, const binary_step *step,
     return run_interpreted(found->function->fn, found->rank, arguments);
 }
 
+OUT_OF_LINE static aj_status execute_timed(const kernel_binary *found, const binary_step *step,
+                                           const ir_arguments *arguments,
+                                           const layout *const *roots)
+{
+    const aj_kernel *kernel = found->function->prepared->typed->kernel;
+    stopwatch timer;
+    stopwatch_start_for(&timer,
+                        kernel->module->is_own ? AJ_ACTIVITY_OWN_LAUNCH : AJ_ACTIVITY_LAUNCH,
+                        found->device, found->is_fused ? found->fn : found->function->fn);
+    timer.record.file = kernel->info->loc ? kernel->info->loc->file : NULL;
+    timer.record.line = kernel->info->loc ? kernel->info->loc->line : 0;
+    return stopwatch_stop(&timer, execute(found, step, arguments, roots));
+}
+
 static aj_status launch_now(const kernel_binary *found, const binary_step *step,
                             const ir_arguments *arguments, const layout *const *roots)
 {
@@ -31,16 +45,8 @@ static aj_status launch_now(const kernel_binary *found, const binary_step *step,
     _Atomic(const kernel_binary *) *latest = &kernel->latest[function_is_adjoint(found->function)];
     if (atomic_load_explicit(latest, memory_order_relaxed) != found)
         atomic_store(latest, found);
-    if (!is_profiling())
-        return execute(found, step, arguments, roots);
-
-    stopwatch timer;
-    stopwatch_start_for(&timer,
-                        kernel->module->is_own ? AJ_ACTIVITY_OWN_LAUNCH : AJ_ACTIVITY_LAUNCH,
-                        found->device, found->is_fused ? found->fn : found->function->fn);
-    timer.record.file = kernel->info->loc ? kernel->info->loc->file : NULL;
-    timer.record.line = kernel->info->loc ? kernel->info->loc->line : 0;
-    return stopwatch_stop(&timer, execute(found, step, arguments, roots));
+    return is_profiling() ? execute_timed(found, step, arguments, roots)
+                          : execute(found, step, arguments, roots);
 }
 
 typedef struct {

@@ -5,6 +5,13 @@
 #include "runtime/op/elements.h"
 #include "runtime/op/untracked.h"
 
+OUT_OF_LINE static aj_status run_copy(aj_array *to, aj_array *from)
+{
+    if (pinned_can_queue(to, from) && !modes_name() && !thread_modes.callbacks)
+        return pinned_queue(to, from);
+    return elements_copy(to, from);
+}
+
 aj_status op_run(const op *work)
 {
     const call *launch = work->as.launch;
@@ -12,10 +19,7 @@ aj_status op_run(const op *work)
     case OP_LAUNCH:
         return function_run(&launch->prepared->primal, &launch->spec, launch->layouts);
     case OP_COPY:
-        if (pinned_can_queue(work->arrays[0], work->arrays[1]) && !modes_name() &&
-            !thread_modes.callbacks)
-            return pinned_queue(work->arrays[0], work->arrays[1]);
-        return elements_copy(work->arrays[0], work->arrays[1]);
+        return run_copy(work->arrays[0], work->arrays[1]);
     case OP_FILL:
         return elements_fill(work->arrays[0], work->as.element);
     case OP_WRITE:
@@ -61,7 +65,7 @@ static aj_status copy_if_constant(const op *work, uint32_t index, aj_array **cop
     return op_submit(&(op){OP_COPY, 2, (aj_array *[]){*copy, array}, {NULL}});
 }
 
-static aj_status submit_in_modes(const op *work)
+static aj_status record_or_perform(const op *work)
 {
     aj_graph *graph = thread_modes.graph;
     recorder *tape = recorder_current();
@@ -82,17 +86,15 @@ static aj_status submit_with_constants(const op *work)
             arrays[i] = aj_array_retain(work->arrays[i]);
     }
     if (status == AJ_OK)
-        status = op_submit_on(work, arrays, submit_in_modes);
+        status = op_submit_on(work, arrays, record_or_perform);
     for (uint32_t i = 0; arrays && i < work->count; i++)
         aj_array_release(arrays[i]);
     mem_free((void *)arrays);
     return status;
 }
 
-aj_status op_submit(const op *work)
+OUT_OF_LINE static aj_status submit_in_modes(const op *work)
 {
-    if (!any_mode_is_open())
-        return op_perform(work);
     if (work->kind == OP_WRITE && thread_modes.graph)
         return submit_as_copy(work);
 
@@ -103,5 +105,10 @@ aj_status op_submit(const op *work)
         TRY(array_follow_gradient(work->arrays[i]));
         has_constant |= work->arrays[i]->is_constant && work->kind != OP_COPY;
     }
-    return has_constant ? submit_with_constants(work) : submit_in_modes(work);
+    return has_constant ? submit_with_constants(work) : record_or_perform(work);
+}
+
+aj_status op_submit(const op *work)
+{
+    return any_mode_is_open() ? submit_in_modes(work) : op_perform(work);
 }

@@ -19,5 +19,10 @@ typedef struct {
 /* Empties the list, and clears its task's fault. */
 void add_list_start(add_list *list, bool is_alone);
 
+static inline bool add_list_is_empty(const add_list *list)
+{
+    return list->task.next_add == list->first_items && !list->lost;
+}
+
 /* Makes the adds of each list, in order for each cell, and frees their memory. */
 aj_status add_lists_finish(add_list *lists, size_t count, uint32_t workers);

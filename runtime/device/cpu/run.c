@@ -20,24 +20,30 @@ enum {
     LEAST_SCRATCH = 1 << 20
 };
 
-/* Tasks run in rounds, and a round in shares: runs of neighbouring tasks, each with its own copies
- * and deferred adds. So no sum depends on which worker takes which share, or when. */
+/* What any task of a launch needs. */
 typedef struct {
     const simd_kernel *kernel;
     simd_entry entry;
-    const schedule *plan;
     const ir_arguments *arguments;
-    uint32_t workers;
     char *scratch;
-    ir_array *copied_roots;       /* for each share, or NULL */
-    add_list *shares;             /* each has the share's fault too */
-    printout *printouts;          /* for each share */
-    uint64_t counts[AJ_MAX_DIMS]; /* of tasks along each axis */
-    bool streams;
+    struct shared_launch *shared; /* NULL if there is one task */
 
     pthread_t caller;
     interrupt_timer timer;
     atomic_bool is_interrupted;
+    bool streams;
+} launch;
+
+/* Tasks run in rounds, and a round in shares: runs of neighbouring tasks, each with its own copies
+ * and deferred adds. So no sum depends on which worker takes which share, or when. */
+typedef struct shared_launch {
+    launch *whole;
+    const schedule *plan;
+    uint32_t workers;
+    ir_array *copied_roots;       /* for each share, or NULL */
+    add_list *shares;             /* each has the share's fault too */
+    printout *printouts;          /* for each share */
+    uint64_t counts[AJ_MAX_DIMS]; /* of tasks along each axis */
 
     /* The round. */
     uint32_t phase;
@@ -45,16 +51,15 @@ typedef struct {
     uint64_t task_count;
     uint64_t share_count;
     _Atomic uint64_t first_failed_share;
-} launch;
+} shared_launch;
 
 static int32_t lead_on(const schedule *plan, int axis)
 {
     return axis == plan->band_axis ? plan->lead : 0;
 }
 
-static void poll_interrupt(void *context)
+static void poll_interrupt(launch *l)
 {
-    launch *l = context;
     if (pthread_equal(pthread_self(), l->caller) && !l->is_interrupted &&
         interrupt_is_asked(&l->timer))
         l->is_interrupted = true;
@@ -75,7 +80,7 @@ static void print(simd_task *task, const char *format, ...)
     if (share->is_alone)
         (void)vprintf(format, arguments);
     else
-        printout_add(&l->printouts[share - l->shares], format, arguments);
+        printout_add(&l->shared->printouts[share - l->shared->shares], format, arguments);
     va_end(arguments);
 }
 
@@ -90,7 +95,7 @@ static void start_task(launch *l, add_list *list, bool is_alone, uint32_t worker
 }
 
 /* Runs the threads before `end` as one task. */
-static aj_status run_alone(launch *l, const int32_t *end, ir_fault *fault)
+static inline aj_status run_alone(launch *l, const int32_t *end, ir_fault *fault)
 {
     add_list alone;
     start_task(l, &alone, true, 0);
@@ -99,97 +104,102 @@ static aj_status run_alone(launch *l, const int32_t *end, ir_fault *fault)
     l->entry(l->arguments, &alone.task);
     if (alone.task.fault.site)
         *fault = alone.task.fault;
-    return add_lists_finish(&alone, 1, 1);
+    return add_list_is_empty(&alone) ? AJ_OK : add_lists_finish(&alone, 1, 1);
 }
 
-static void place_task(const launch *l, uint64_t index, simd_task *task)
+static void place_task(const shared_launch *s, uint64_t index, simd_task *task)
 {
-    uint64_t rest = index * l->plan->phases + l->phase;
+    uint64_t rest = index * s->plan->phases + s->phase;
     for (int axis = AJ_MAX_DIMS - 1; axis >= 0; axis--) {
-        int32_t size = l->plan->size[axis];
-        int32_t begin = lead_on(l->plan, axis) + (int32_t)(rest % l->counts[axis]) * size;
-        int32_t left = l->arguments->dim[axis] - begin;
+        int32_t size = s->plan->size[axis];
+        int32_t begin = lead_on(s->plan, axis) + (int32_t)(rest % s->counts[axis]) * size;
+        int32_t left = s->whole->arguments->dim[axis] - begin;
         task->begin[axis] = begin;
         task->end[axis] = begin + (left < size ? left : size);
-        rest /= l->counts[axis];
+        rest /= s->counts[axis];
     }
 }
 
 static void run_share(void *context, uint64_t share, uint32_t worker)
 {
-    launch *l = context;
-    simd_task *task = &l->shares[share].task;
-    start_task(l, &l->shares[share], l->plan->workers == 1, worker);
-    ir_arguments arguments = *l->arguments;
-    if (l->copied_roots && share)
-        arguments.roots = l->copied_roots + share * l->kernel->fn->roots.count;
+    shared_launch *s = context;
+    simd_task *task = &s->shares[share].task;
+    start_task(s->whole, &s->shares[share], s->plan->workers == 1, worker);
+    ir_arguments arguments = *s->whole->arguments;
+    if (s->copied_roots && share)
+        arguments.roots = s->copied_roots + share * s->whole->kernel->fn->roots.count;
 
     uint64_t failed = NO_SHARE;
-    uint64_t end = (share + 1) * l->task_count / l->share_count;
-    for (uint64_t i = share * l->task_count / l->share_count; i < end && !task->fault.site; i++) {
-        failed = atomic_load(&l->first_failed_share);
+    uint64_t end = (share + 1) * s->task_count / s->share_count;
+    for (uint64_t i = share * s->task_count / s->share_count; i < end && !task->fault.site; i++) {
+        failed = atomic_load(&s->first_failed_share);
         if (share > failed || must_stop(task))
             return;
-        place_task(l, l->first_task + i, task);
-        l->entry(&arguments, task);
+        place_task(s, s->first_task + i, task);
+        s->whole->entry(&arguments, task);
     }
     while (task->fault.site && share < failed &&
-           !atomic_compare_exchange_weak(&l->first_failed_share, &failed, share))
+           !atomic_compare_exchange_weak(&s->first_failed_share, &failed, share))
         continue;
 }
 
-static aj_status run_phase(launch *l, uint64_t tasks, ir_fault *fault)
+static void poll_shares(void *context)
+{
+    poll_interrupt(((shared_launch *)context)->whole);
+}
+
+static aj_status run_phase(shared_launch *s, uint64_t tasks, ir_fault *fault)
 {
     /* Shares with copies last for the whole phase. Without, each round frees its deferred adds. */
-    uint64_t shares = l->plan->shares;
-    uint64_t round = l->copied_roots || l->plan->workers == 1 ? tasks : shares;
-    for (l->first_task = 0; l->first_task < tasks && !fault->site; l->first_task += round) {
-        l->task_count = tasks - l->first_task < round ? tasks - l->first_task : round;
-        l->share_count = l->task_count < shares ? l->task_count : shares;
-        pool_run_polling(l->workers, l->share_count, run_share, poll_interrupt, l);
-        if (l->first_failed_share != NO_SHARE)
-            *fault = l->shares[l->first_failed_share].task.fault;
-        aj_status printed = printouts_finish(l->printouts, l->share_count, l->first_failed_share);
-        TRY(add_lists_finish(l->shares, l->share_count, l->workers));
+    uint64_t shares = s->plan->shares;
+    uint64_t round = s->copied_roots || s->plan->workers == 1 ? tasks : shares;
+    for (s->first_task = 0; s->first_task < tasks && !fault->site; s->first_task += round) {
+        s->task_count = tasks - s->first_task < round ? tasks - s->first_task : round;
+        s->share_count = s->task_count < shares ? s->task_count : shares;
+        pool_run_polling(s->workers, s->share_count, run_share, poll_shares, s);
+        if (s->first_failed_share != NO_SHARE)
+            *fault = s->shares[s->first_failed_share].task.fault;
+        aj_status printed = printouts_finish(s->printouts, s->share_count, s->first_failed_share);
+        TRY(add_lists_finish(s->shares, s->share_count, s->workers));
         TRY(printed);
     }
     return AJ_OK;
 }
 
-static aj_status run_phases(launch *l, ir_fault *fault)
+static aj_status run_phases(shared_launch *s, ir_fault *fault)
 {
-    const schedule *plan = l->plan;
+    const schedule *plan = s->plan;
     uint64_t tasks = 1;
     int32_t lead[AJ_MAX_DIMS];
     for (int axis = 0; axis < AJ_MAX_DIMS; axis++) {
-        uint64_t extent = (uint64_t)(l->arguments->dim[axis] - lead_on(plan, axis));
-        l->counts[axis] = (extent + (uint64_t)plan->size[axis] - 1) / (uint64_t)plan->size[axis];
-        tasks *= l->counts[axis];
-        lead[axis] = axis == plan->band_axis ? plan->lead : l->arguments->dim[axis];
+        uint64_t extent = (uint64_t)(s->whole->arguments->dim[axis] - lead_on(plan, axis));
+        s->counts[axis] = (extent + (uint64_t)plan->size[axis] - 1) / (uint64_t)plan->size[axis];
+        tasks *= s->counts[axis];
+        lead[axis] = axis == plan->band_axis ? plan->lead : s->whole->arguments->dim[axis];
     }
     if (plan->lead)
-        TRY(run_alone(l, lead, fault));
-    for (l->phase = 0; l->phase < plan->phases; l->phase++)
-        TRY(run_phase(l, (tasks - l->phase + plan->phases - 1) / plan->phases, fault));
+        TRY(run_alone(s->whole, lead, fault));
+    for (s->phase = 0; s->phase < plan->phases; s->phase++)
+        TRY(run_phase(s, (tasks - s->phase + plan->phases - 1) / plan->phases, fault));
     return AJ_OK;
 }
 
-static aj_status run_in_shares(launch *l, char *copies, size_t copy_bytes, ir_fault *fault)
+static aj_status run_in_shares(shared_launch *s, char *copies, size_t copy_bytes, ir_fault *fault)
 {
-    size_t count = l->plan->shares;
-    size_t roots = copy_bytes ? l->kernel->fn->roots.count : 0;
-    l->shares = mem_alloc(count * (sizeof(add_list) + sizeof(printout) + roots * sizeof(ir_array)));
-    if (!l->shares)
+    size_t count = s->plan->shares;
+    size_t roots = copy_bytes ? s->whole->kernel->fn->roots.count : 0;
+    s->shares = mem_alloc(count * (sizeof(add_list) + sizeof(printout) + roots * sizeof(ir_array)));
+    if (!s->shares)
         return AJ_ERR_MEMORY;
-    l->printouts = (printout *)(l->shares + count);
-    l->copied_roots = copy_bytes ? (ir_array *)(l->printouts + count) : NULL;
+    s->printouts = (printout *)(s->shares + count);
+    s->copied_roots = copy_bytes ? (ir_array *)(s->printouts + count) : NULL;
     for (size_t i = 1; i < count && copy_bytes; i++)
-        copies_bind(l->plan, l->kernel, l->arguments, copies + (i - 1) * copy_bytes,
-                    l->copied_roots + i * roots);
-    aj_status status = run_phases(l, fault);
+        copies_bind(s->plan, s->whole->kernel, s->whole->arguments, copies + (i - 1) * copy_bytes,
+                    s->copied_roots + i * roots);
+    aj_status status = run_phases(s, fault);
     if (copy_bytes)
-        copies_merge(l->plan, l->kernel, l->arguments, copies, l->workers);
-    mem_free(l->shares);
+        copies_merge(s->plan, s->whole->kernel, s->whole->arguments, copies, s->workers);
+    mem_free(s->shares);
     return status;
 }
 
@@ -201,31 +211,35 @@ static bool overflows_caches(const int32_t *dim)
     return bytes >= (double)cpu_cache_bytes();
 }
 
-static aj_status run_in_tasks(launch *l, ir_fault *fault)
+OUT_OF_LINE static aj_status run_in_tasks(launch *l, const schedule *plan, uint32_t workers,
+                                          ir_fault *fault)
 {
+    shared_launch s = {.whole = l, .plan = plan, .workers = workers};
+    atomic_init(&s.first_failed_share, NO_SHARE);
+    l->shared = &s;
     l->streams = overflows_caches(l->arguments->dim);
-    size_t each = copies_size(l->plan, l->kernel, l->arguments);
-    size_t bytes = each * (l->plan->shares - 1);
+    size_t each = copies_size(plan, l->kernel, l->arguments);
+    size_t bytes = each * (plan->shares - 1);
     void *copies = NULL;
-    if (bytes)
-        TRY(cpu_allocate(bytes, true, &copies));
-    aj_status status = run_in_shares(l, copies, each, fault);
+    aj_status status = bytes ? cpu_allocate(bytes, true, &copies) : AJ_OK;
+    if (status == AJ_OK)
+        status = run_in_shares(&s, copies, each, fault);
     cpu_free(copies, bytes, true);
+    l->shared = NULL;
     return status;
 }
 
 aj_status cpu_run(const simd_kernel *kernel, simd_entry entry, const schedule *plan,
                   const ir_arguments *arguments, ir_fault *fault)
 {
-    launch l = {.kernel = kernel, .entry = entry, .plan = plan, .arguments = arguments};
-    l.workers = 1;
+    launch l = {.kernel = kernel, .entry = entry, .arguments = arguments};
+    uint32_t workers = 1;
     if (plan)
-        l.workers = plan->workers < pool_size() ? plan->workers : pool_size();
+        workers = plan->workers < pool_size() ? plan->workers : pool_size();
     l.caller = pthread_self();
-    atomic_init(&l.first_failed_share, NO_SHARE);
     *fault = (ir_fault){0};
 
-    size_t scratch_bytes = kernel->scratch_bytes * l.workers;
+    size_t scratch_bytes = kernel->scratch_bytes * workers;
     void *scratch = NULL;
     if (scratch_bytes) {
         scratch_bytes = scratch_bytes > LEAST_SCRATCH ? scratch_bytes : LEAST_SCRATCH;
@@ -234,8 +248,10 @@ aj_status cpu_run(const simd_kernel *kernel, simd_entry entry, const schedule *p
     l.scratch = scratch;
 
     bool is_one_task = !plan || memcmp(plan->size, arguments->dim, sizeof plan->size) == 0;
-    aj_status status = is_one_task ? run_alone(&l, arguments->dim, fault) : run_in_tasks(&l, fault);
-    cpu_free(scratch, scratch_bytes, false);
+    aj_status status =
+        is_one_task ? run_alone(&l, arguments->dim, fault) : run_in_tasks(&l, plan, workers, fault);
+    if (scratch)
+        cpu_free(scratch, scratch_bytes, false);
     if (l.is_interrupted)
         return fail(AJ_ERR_INTERRUPTED, "kernel '%s' was interrupted", kernel->fn->name);
     return status;

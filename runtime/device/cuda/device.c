@@ -101,15 +101,18 @@ static aj_status start(cuda_device *device)
     return status;
 }
 
-aj_status cuda_start(cuda_device *device)
+OUT_OF_LINE static aj_status start_once(cuda_device *device)
 {
-    TRY(cuda_check_process());
-    if (atomic_load_explicit(&device->started, memory_order_acquire))
-        return AJ_OK;
     (void)pthread_mutex_lock(&device->lock);
     aj_status status = atomic_load(&device->started) ? AJ_OK : start(device);
     (void)pthread_mutex_unlock(&device->lock);
     return status;
+}
+
+aj_status cuda_start(cuda_device *device)
+{
+    TRY(cuda_check_process());
+    return device->started ? AJ_OK : start_once(device);
 }
 
 aj_status cuda_enter(cuda_device *device, context_guard *guard)

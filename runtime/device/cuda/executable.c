@@ -183,13 +183,9 @@ static bool can_stand_in(cuda_variant had, cuda_variant wanted)
 }
 
 /* Takes no lock, since building may log. Threads that miss together each add the variant. */
-aj_status cuda_find_variant(executable *code, cuda_variant key, const loaded_variant **out)
+OUT_OF_LINE static aj_status add_variant(executable *code, cuda_variant key,
+                                         const loaded_variant **out)
 {
-    loaded_variant *first = atomic_load_explicit(&code->variants, memory_order_acquire);
-    for (*out = first; *out; *out = (*out)->next)
-        if (code->prebuilt ? can_stand_in((*out)->key, key) : same_variant((*out)->key, key))
-            return AJ_OK;
-
     loaded_variant *variant = mem_alloc(sizeof *variant);
     if (!variant)
         return AJ_ERR_MEMORY;
@@ -201,11 +197,20 @@ aj_status cuda_find_variant(executable *code, cuda_variant key, const loaded_var
         free_variant(variant);
         return status;
     }
+    loaded_variant *first = code->variants;
     do
         variant->next = first;
     while (!atomic_compare_exchange_weak(&code->variants, &first, variant));
     *out = variant;
     return AJ_OK;
+}
+
+aj_status cuda_find_variant(executable *code, cuda_variant key, const loaded_variant **out)
+{
+    for (*out = code->variants; *out; *out = (*out)->next)
+        if (code->prebuilt ? can_stand_in((*out)->key, key) : same_variant((*out)->key, key))
+            return AJ_OK;
+    return add_variant(code, key, out);
 }
 
 static aj_status new_executable(aj_device *base, const ir_func *fn, executable **out)

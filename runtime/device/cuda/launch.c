@@ -208,6 +208,8 @@ static aj_status launch_grids(launch *job, cut by)
 static aj_status launch_in_order(launch *job, cut by)
 {
     cuda_device *device = job->code->device;
+    if (!device->has_had_peers)
+        return launch_grids(job, by);
     uint64_t owners = 0;
     TRY(peer_find_owners(device, job->code->fn, job->arguments, &owners));
     TRY(peer_wait_for(device, owners));
@@ -215,7 +217,7 @@ static aj_status launch_in_order(launch *job, cut by)
     return peer_hold_back(device, owners);
 }
 
-static aj_status choose_variant(launch *job, executable *code, cut by)
+static inline aj_status choose_variant(launch *job, executable *code, cut by)
 {
     uint32_t threads = by.rows * by.row;
     cuda_variant key = {

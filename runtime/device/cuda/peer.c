@@ -166,8 +166,6 @@ aj_status peer_find_owners(const cuda_device *device, const ir_func *fn,
                            const ir_arguments *arguments, uint64_t *owners)
 {
     *owners = 0;
-    if (!atomic_load(&device->has_had_peers))
-        return AJ_OK;
     for (uint32_t i = 0; i < fn->roots.count; i++) {
         cu_pointer data = device_pointer(arguments->roots[i].data);
         int ordinal = device->base.ordinal;
