@@ -102,7 +102,7 @@ static void limit_inlining(const simd_emitter *e, text *source)
     uint32_t halves = 0;
     for (ir_value v = 1; v < e->fn->insts.count; v++) {
         const ir_inst *inst = ir_at(e->fn, v);
-        math += simd_is_math(e->fn, inst);
+        math += simd_is_math(e->fn, inst) && inst->op != IR_SECH2; /* it shares its tanh's code */
         halves += inst->op == IR_CAST &&
                   (ir_is_half(inst->type) || ir_is_half(ir_type_of(e->fn, inst->arg[0])));
         accesses += ir_is_access(inst->op);

@@ -52,6 +52,8 @@ typedef struct {
     ir_value next;  /* the member after this one */
 
     bool in_register;    /* an accumulation that is summed there while its address is steady */
+    bool needs_no_mask;  /* and whose addend is zero in idle lanes */
+    bool takes_mask;     /* a test that is made false in idle lanes */
     ir_value line;       /* of an accumulation that is part of one: its first */
     int shift;           /* and how many cells past the line's lowest this one adds */
     const char *mask;    /* of a local: the mask where it is declared */

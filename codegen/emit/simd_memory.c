@@ -173,6 +173,8 @@ static void add_to_register(simd_emitter *e, ir_value v)
     const char *added = FORMAT(e, "%s + %s", sum, simd_vector(e, inst->arg[1]));
     if (simd_is_avx512(e))
         LINE(e, "%s = %s;", sum, simd_select(e, inst->type, e->mask, added, sum));
+    else if (e->values[v].needs_no_mask)
+        LINE(e, "%s = %s;", sum, added);
     else
         LINE(e, "%s += %s;", sum, active_addends(e, inst));
     if (!e->variance[inst->arg[0]].invariant)

@@ -3,7 +3,8 @@
  * Leaves: a[i, 2] on a contiguous array as an offset from a[i, 0], and a[i, 4 * j + 2] as one from
  *         a[i, 4 * j], so that a row's accesses form one group; a load, add and store of one part
  *         of an element as a SIMD_OWNED accumulation, which needs half the shuffles; loads hoisted
- *         from loops; and, without mask registers, no blend where clearing a factor will do. */
+ *         from loops; the slope of a tanh right after it, so that the work that they share is not
+ * kept; and, without mask registers, no blend where clearing a factor will do. */
 #include "codegen/emit/simd_internal.h"
 #include "codegen/ir/rewrite.h"
 #include "codegen/passes/passes.h"
@@ -125,6 +126,17 @@ static const ir_func *clear_factors(arena *memory, const ir_func *fn)
     return cleared ? pass_dce(memory, r.to) : fn;
 }
 
+/* For each value: the sech2 of it, or 0. */
+static const ir_value *find_slopes(arena *memory, const ir_func *fn)
+{
+    ir_value *slopes = NEW_ARRAY(memory, ir_value, fn->insts.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        if (ir_at(fn, v)->op == IR_SECH2)
+            slopes[ir_at(fn, v)->arg[0]] = v;
+    }
+    return slopes;
+}
+
 /* The accesses come last, because any later rewrite would drop SIMD_OWNED. */
 const ir_func *simd_reshape(arena *memory, const ir_func *fn, bool has_mask_registers)
 {
@@ -133,6 +145,7 @@ const ir_func *simd_reshape(arena *memory, const ir_func *fn, bool has_mask_regi
     if (!has_mask_registers)
         fn = clear_factors(memory, fn);
     reshaper s = {rewrite_begin(memory, fn), ir_count_uses(memory, fn)};
+    const ir_value *slopes = find_slopes(memory, fn);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         ir_value addend = addend_of(&s, v);
         if (addend) {
@@ -143,6 +156,12 @@ const ir_func *simd_reshape(arena *memory, const ir_func *fn, bool has_mask_regi
         } else {
             rewrite_copy(&s.r, v);
         }
+
+        /* The builder will merge the later one with this. */
+        const ir_inst *inst = ir_at(fn, v);
+        ir_value slope = inst->op == IR_TANH ? slopes[inst->arg[0]] : 0;
+        if (slope > v && ir_at(fn, slope)->region == inst->region)
+            rewrite_copy(&s.r, slope);
     }
     return s.r.to;
 }

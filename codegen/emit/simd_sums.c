@@ -6,6 +6,7 @@
 #include "codegen/ir/collisions.h"
 
 enum {
+    DEEPEST_SEED = 16,
     MAX_OFFSET = 1 << 20
 };
 
@@ -107,6 +108,36 @@ static simd_sum plan_sum(const simd_emitter *e, const alias_class *class, int32_
     return sum;
 }
 
+/* If `v` is zero unless a vector is not, as an adjoint's term is with its seed: that test, if both
+ * are in the region. Else 0. */
+static ir_value seed_test(const simd_emitter *e, ir_value v, ir_value region)
+{
+    const ir_inst *select = ir_at(e->fn, v);
+    if (select->op != IR_SELECT || select->region != region || !ir_equals(e->fn, select->arg[2], 0))
+        return 0;
+    const ir_inst *test = ir_at(e->fn, select->arg[0]);
+    bool tests_seed =
+        test->op == IR_NE && test->region == region && ir_equals(e->fn, test->arg[1], 0);
+    return tests_seed && e->values[select->arg[0]].form == FORM_VECTOR ? select->arg[0] : 0;
+}
+
+/* A seed is mostly such a term itself, so one mask on the first test serves many sums. */
+static void mask_at_seed(simd_emitter *e, ir_value sum)
+{
+    const ir_inst *inst = ir_at(e->fn, sum);
+    ir_value test = seed_test(e, inst->arg[1], inst->region);
+    if (!test || simd_is_avx512(e))
+        return;
+    for (int depth = 0; depth < DEEPEST_SEED; depth++) {
+        ir_value earlier = seed_test(e, ir_at(e->fn, test)->arg[0], inst->region);
+        if (!earlier)
+            break;
+        test = earlier;
+    }
+    e->values[test].takes_mask = true;
+    e->values[sum].needs_no_mask = true;
+}
+
 void simd_plan_sums(simd_emitter *e)
 {
     const ir_func *fn = e->fn;
@@ -128,6 +159,8 @@ void simd_plan_sums(simd_emitter *e)
                                    e->values[inst->arg[0]].steady != STEADY_NOT &&
                                    !ir_is_half(inst->type) &&
                                    ir_shared_usage(fn, inst->root) == IR_ACCUMULATES;
+        if (e->values[v].in_register)
+            mask_at_seed(e, v);
         note_add(e, &classes[alias], v);
     }
     for (uint32_t root = 0; root < fn->roots.count; root++)

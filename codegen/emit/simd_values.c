@@ -220,7 +220,8 @@ static const char *expression(const simd_emitter *e, ir_value v)
 
 void simd_emit_value(simd_emitter *e, ir_value v)
 {
-    simd_define(e, v, expression(e, v));
+    const char *value = expression(e, v);
+    simd_define(e, v, e->values[v].takes_mask ? FORMAT(e, "%s & (%s)", e->mask, value) : value);
 }
 
 /* -------------------------------------------------------------------------------------- checks */

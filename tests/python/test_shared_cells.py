@@ -70,3 +70,28 @@ def test_two_arguments_may_coincide_or_merely_overlap(shift, device):
     expected[:-1] += values
     expected[shift:][:count] += 2 * values
     np.testing.assert_array_equal(total.numpy(), expected)
+
+
+@wp.kernel
+def fit_above(x: Floats, least: float, w: Floats, loss: Floats):
+    i = wp.tid()
+    error = w[0] * wp.tanh(w[1] * x[i] + w[2]) - 3.0
+    wp.atomic_add(loss, 0, error * error)
+    if x[i] > least:
+        wp.atomic_add(loss, 0, wp.sin(w[3] * x[i] + w[4]) * error)
+
+
+@pytest.mark.parametrize("threads", [1, 13, 101])
+def test_idle_lanes_add_nothing_to_a_weights_gradient(threads, device):
+    values, weights = np.linspace(-1, 1, threads), np.array([0.5, 0.75, -0.25, 1.5, 0.5])
+    w, loss = differentiable(weights), differentiable([0])
+    with wp.Tape() as tape:
+        wp.launch(fit_above, threads, [wp.array(values, dtype=float), 0.25, w, loss])
+    tape.backward(loss)
+
+    def total(w):
+        error = w[0] * np.tanh(w[1] * values + w[2]) - 3
+        return np.sum(error**2 + (values > 0.25) * np.sin(w[3] * values + w[4]) * error)
+
+    expected = [total(weights + 1e-20j * step).imag / 1e-20 for step in np.eye(len(weights))]
+    np.testing.assert_allclose(w.grad.numpy(), expected, rtol=1e-4, atol=1e-5)

@@ -67,43 +67,46 @@ AJ_MATH v$T aj_sinh_$T(v$T a)
     return aj_times_sign_$T(size < 1 ? small : half - ($T)0.25 / half, (v$U)a);
 }
 
-//@ aj_tanh_headroom_$T for f32 f64
-/* Powers of two are made this much larger, so that they stay normal until the slope is zero. */
-#define aj_tanh_headroom_$T ($N == 32 ? 32 : 64)
-
-//@ aj_tanh_decay_$T for f32 f64
-/* Gives e with exp(-2 |a|) = (1 + e) power / 2^headroom. A tanh and its slope share it. */
-AJ_INLINE v$T aj_tanh_decay_$T(v$T a, v$T *power)
+//@ aj_tanh_of_size_$T for f32 f64
+/* Gives tanh(|a|), and in `slope` its derivative. The compiler merges the work of two calls. */
+AJ_INLINE v$T aj_tanh_of_size_$T(v$T a, v$T *slope)
 {
+    /* Powers of two are scaled up by `one`, so that they stay normal until the slope is zero. */
+    const $T headroom = $N == 32 ? 32 : 64;
+    const $T one = $N == 32 ? 0x1p32 : 0x1p64;
+    const $T inverse_root = $N == 32 ? 0x1p-16 : 0x1p-32;
     const $T saturation = $N == 32 ? 54 : 375;
     v$T size = aj_abs_$T(a);
     size = size > saturation ? saturation : size;
 
-    /* One part of log(2) is enough: its error is less than what the last bit of a does. */
-    const $T biased_rounder = aj_rounder_$T + aj_bias_$T + aj_tanh_headroom_$T;
+    /* exp(-2 |a|) = (1 + e) power / one. One part of log(2) is enough: its error is less than what
+     * the last bit of a does. */
+    const $T biased_rounder = aj_rounder_$T + aj_bias_$T + headroom;
     v$T rounded = aj_mad_$T(size, ($T)-2.8853900817779268, biased_rounder);
     v$T r = aj_mad_$T(rounded - biased_rounder, ($T)-0.6931471805599453, -(size + size));
-    *power = (v$T)((v$U)rounded << aj_fraction_bits_$T);
-    return aj_expm1_reduced_$T(r);
+    v$T power = (v$T)((v$U)rounded << aj_fraction_bits_$T);
+    v$T e = aj_expm1_reduced_$T(r);
+
+    v$T fall = aj_mad_$T(-e, power, one - power);
+    v$T tanh = fall / (2 * one - fall);
+
+    /* The slope is exp(-2 |a|) (1 + tanh)^2. */
+    v$T rise = aj_mad_$T(tanh, inverse_root, inverse_root);
+    *slope = aj_mad_$T(e, power, power) * (rise * rise);
+    return tanh;
 }
 
 //@ aj_tanh_$T for f32 f64
 AJ_MATH v$T aj_tanh_$T(v$T a)
 {
-    const $T one = $N == 32 ? 0x1p32 : 0x1p64;
-    v$T power;
-    v$T e = aj_tanh_decay_$T(a, &power);
-    v$T fall = aj_mad_$T(-e, power, one - power);
-    return aj_times_sign_$T(fall / (2 * one - fall), (v$U)a);
+    v$T slope;
+    return aj_times_sign_$T(aj_tanh_of_size_$T(a, &slope), (v$U)a);
 }
 
 //@ aj_sech2_$T for f32 f64
 AJ_MATH v$T aj_sech2_$T(v$T a)
 {
-    const $T one = $N == 32 ? 0x1p32 : 0x1p64;
-    v$T power;
-    v$T e = aj_tanh_decay_$T(a, &power);
-    v$T fall = aj_mad_$T(-e, power, one - power);
-    v$T sum = 2 * one - fall;
-    return aj_mad_$T(e, power, power) * (4 * one) / (sum * sum);
+    v$T slope;
+    aj_tanh_of_size_$T(a, &slope);
+    return slope;
 }
