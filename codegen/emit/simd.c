@@ -165,6 +165,7 @@ static void emit_kernel(void *context)
         .scratch_bytes = e->scratch_bytes,
         .sums = e->sums,
         .cost = simd_find_cost(e),
+        .scatter = simd_find_scatter(e->fn),
     };
 }
 

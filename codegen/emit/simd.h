@@ -37,6 +37,13 @@ typedef struct {
     int32_t wraps[AJ_MAX_DIMS];
 } simd_sum;
 
+/* A store to `target[table[tid]]` that each thread of a launch with one axis makes. */
+typedef struct {
+    bool exists;
+    uint32_t target; /* roots */
+    uint32_t table;  /* of i32 */
+} simd_scatter;
+
 typedef struct {
     const ir_func *fn; /* as emitted: the site of a fault is one of its values */
     const char *source;
@@ -48,6 +55,7 @@ typedef struct {
     size_t scratch_bytes; /* what each worker needs */
     const simd_sum *sums; /* by root; only a root that is its own alias has one */
     const struct simd_cost *cost;
+    simd_scatter scatter;
 } simd_kernel;
 
 /* An add that the runtime makes after the task, so that those of all tasks keep their order. */

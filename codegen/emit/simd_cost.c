@@ -3,6 +3,7 @@
 #include "codegen/block/block.h"
 #include "codegen/emit/simd_internal.h"
 #include "codegen/ir/evaluate.h"
+#include "codegen/ir/tables.h"
 
 /* Nanoseconds. */
 static const double SIMPLE_COST = 0.2;
@@ -172,6 +173,20 @@ static simd_cost *cost_of_range(const simd_emitter *e, ir_value first, ir_value 
 const simd_cost *simd_find_cost(simd_emitter *e)
 {
     return cost_of_range(e, 1, e->fn->insts.count);
+}
+
+simd_scatter simd_find_scatter(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count && fn->rank == 1; v++) {
+        const ir_inst *store = ir_at(fn, v);
+        if (store->op != IR_STORE || store->region)
+            continue;
+        const ir_inst *load = ir_at(fn, ir_table_load(fn, ir_at(fn, store->arg[0])->arg[0]));
+        if (load->type == IR_I32 && fn->roots.items[load->root].ndim == 1 &&
+            ir_at(fn, ir_at(fn, load->arg[0])->arg[0])->op == IR_TID)
+            return (simd_scatter){true, (uint32_t)store->root, (uint32_t)load->root};
+    }
+    return (simd_scatter){0};
 }
 
 typedef struct {

@@ -209,6 +209,7 @@ const char *simd_reblock(const simd_emitter *e, const char *const *parts, simd_r
 /* simd_cost.c: the first needs the forms for vectors, and the second the sums too. */
 bool simd_prefers_scalars(const simd_emitter *e);
 const struct simd_cost *simd_find_cost(simd_emitter *e);
+simd_scatter simd_find_scatter(const ir_func *fn);
 
 /* simd_calls.c: planning needs the forms. */
 void simd_plan_calls(simd_emitter *e);

@@ -222,6 +222,30 @@ static void test_the_strided_kernels_touch_only_floats(void **state)
     release_all();
 }
 
+static uint32_t failure_of_marking(aj_device *device, const int64_t *values, int64_t count)
+{
+    enum {
+        BOUND = 40,
+        WORDS = 3
+    };
+    uint32_t words[WORDS];
+    aj_array *table = zeros_of(device, "i64", count, 0);
+    aj_array *seen = zeros_of(device, "u32", WORDS, 0);
+    assert_ok(aj_array_write(table, values, (size_t)count * sizeof *values));
+    assert_ok(strided_mark(table, BOUND, seen));
+    assert_ok(aj_array_read(seen, words, sizeof words));
+    release_all();
+    return words[WORDS - 1];
+}
+
+static void test_marking_finds_repeats_and_strays(void **state)
+{
+    assert_false(failure_of_marking(*state, (int64_t[]){39, 7, 0, 32, 31}, 5));
+    assert_true(failure_of_marking(*state, (int64_t[]){39, 7, 39}, 3));
+    assert_true(failure_of_marking(*state, (int64_t[]){0, 40}, 2));
+    assert_true(failure_of_marking(*state, (int64_t[]){0, -1}, 2));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -236,6 +260,7 @@ int main(void)
         cmocka_unit_test(test_a_view_follows_a_gradient_with_other_strides),
         cmocka_unit_test(test_wrapped_memory_outlives_its_views),
         cmocka_unit_test(test_the_strided_kernels_touch_only_floats),
+        cmocka_unit_test(test_marking_finds_repeats_and_strays),
     };
     return run_on_devices(tests);
 }

@@ -157,6 +157,44 @@ static void test_small_launches_stay_on_the_caller(void **state)
     assert_int_equal(schedule_of(s, WORKERS).workers, WORKERS);
 }
 
+enum {
+    SIDE = 256,
+    CELLS = SIDE * SIDE
+};
+
+static int32_t shuffled(int32_t i)
+{
+    return (int32_t)((int64_t)i * (2 * 9973 * (int64_t)i + 40503) % CELLS);
+}
+
+static int32_t transposed(int32_t i)
+{
+    return i % SIDE * SIDE + i / SIDE;
+}
+
+static int32_t in_two_runs(int32_t i)
+{
+    return i / 2 + i % 2 * (CELLS / 2);
+}
+
+static void test_a_light_random_scatter_keeps_to_one_of_few_workers(void **state)
+{
+    (void)state;
+    scenario s = {.source = "kernel k(to: i32[], x: f32[], y: f32[]) { y[to[tid()]] = x[tid()] }",
+                  .dim = {CELLS},
+                  .table = shuffled};
+    assert_int_equal(schedule_of(s, 2).workers, 1);
+    assert_true(schedule_of(s, 8).workers > 1);
+    s.table = transposed;
+    assert_int_equal(schedule_of(s, 2).workers, 2);
+    s.table = in_two_runs;
+    assert_int_equal(schedule_of(s, 2).workers, 2);
+
+    s.table = shuffled;
+    s.source = "kernel k(to: i32[], x: f64[], y: f64[]) { y[to[tid()]] = sin(exp(x[tid()])) }";
+    assert_int_equal(schedule_of(s, 2).workers, 2);
+}
+
 int main(void)
 {
     setenv("ADJIT_NUM_THREADS", "3", 1);
@@ -170,6 +208,7 @@ int main(void)
         cmocka_unit_test(test_a_few_adds_to_a_huge_array_are_deferred),
         cmocka_unit_test(test_adds_to_an_array_that_is_also_read),
         cmocka_unit_test(test_small_launches_stay_on_the_caller),
+        cmocka_unit_test(test_a_light_random_scatter_keeps_to_one_of_few_workers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -3,12 +3,15 @@
 
 #include <math.h>
 
+#include "runtime/device/cpu/scatter.h"
+
 /* Nanoseconds. */
 static const double LEAST_WORK_PER_WORKER = 5e3;
 static const double LEAST_WORK_PER_TASK = 2e3;
 static const double PHASE_COST = 3e3;
 static const double COPY_COST_PER_BYTE = 0.1;
 static const double DEFERRED_ADD_COST = 6;
+static const double LINE_TRADE_COST = 3;
 static const double LEAST_SAVING_FOR_COMPILE = 2e6;
 
 /* Swapping axes also walks memory out of order. */
@@ -229,6 +232,8 @@ schedule schedule_launch(const simd_kernel *kernel, const ir_arguments *argument
 
     double threads = (double)threads_before(arguments, p.last_axis + 1);
     double workers = fmin(most_workers, work / LEAST_WORK_PER_WORKER);
+    if (work + threads * LINE_TRADE_COST > work * workers && scatters_at_random(kernel, arguments))
+        workers = most_workers = 1;
     double shares =
         most_workers == 1 ? 1 : fmin(workers * TASKS_PER_WORKER, work / LEAST_WORK_PER_TASK);
     int64_t tasks = (int64_t)fmin(fmax(shares, threads / MOST_THREADS_PER_TASK), INT32_MAX);

@@ -9,7 +9,7 @@
 #include "runtime/kernel/bundle/format.h"
 
 /* A new field in one of these must be passed below too. */
-_Static_assert(sizeof(simd_kernel) == 48 && sizeof(simd_sum) == 40 && sizeof(simd_cost) == 48 &&
+_Static_assert(sizeof(simd_kernel) == 64 && sizeof(simd_sum) == 40 && sizeof(simd_cost) == 48 &&
                    sizeof(cuda_kernel) == 80 && sizeof(cuda_parameter) == 24 &&
                    sizeof(cuda_variant) == 16 && sizeof(range_node) == 40 && sizeof(ir_facts) == 12,
                "bundles must know all that a launch is told of a kernel");
@@ -252,6 +252,18 @@ static void pass_sum(archive *file, simd_sum *sum)
     }
 }
 
+static void pass_scatter(archive *file, simd_scatter *scatter, const ir_func *fn)
+{
+    scatter->exists = archive_flag(file, scatter->exists);
+    if (!scatter->exists)
+        return;
+    scatter->target = archive_index(file, scatter->target, fn->roots.count);
+    scatter->table = archive_index(file, scatter->table, fn->roots.count);
+    const ir_root *table = &fn->roots.items[scatter->table];
+    archive_require(file, table->ndim == 1 && table->element_size == sizeof(int32_t),
+                    "a table has the wrong type");
+}
+
 static void pass_cpu_code(archive *file, prebuilt *binary, const stored_step *owner,
                           const ir_func *fn)
 {
@@ -269,6 +281,7 @@ static void pass_cpu_code(archive *file, prebuilt *binary, const stored_step *ow
         pass_sum(file, &sums[i]);
     kernel->sums = sums;
     kernel->cost = pass_cost(file, kernel->cost, owner->code.length, 0);
+    pass_scatter(file, &kernel->scatter, fn);
 }
 
 static uint32_t indices_for(cuda_parameter_kind kind, const ir_func *fn)

@@ -110,6 +110,8 @@ static void make_array(const scenario *s, const ir_func *fn, uint32_t index, inp
         array->strides[last] *= -1;
     }
     array->data = data;
+    for (int32_t i = 0; s->table && index == 0 && i < array->shape[0]; i++)
+        ir_write_scalar(IR_I32, data + i * array->strides[0], (ir_bits)s->table(i));
 }
 
 static void make_inputs(const scenario *s, const ir_func *fn, inputs *made)

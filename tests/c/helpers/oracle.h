@@ -16,7 +16,8 @@ typedef struct {
     bool wide;
     bool keeps_checks;
     bool serial;
-    bool overlapping; /* the second array starts one element into the first */
+    bool overlapping;            /* the second array starts one element into the first */
+    int32_t (*table)(int32_t i); /* if not NULL, gives the elements of the first array, an i32[] */
 } scenario;
 
 /* Every byte of every array must end up equal. */
