@@ -4,7 +4,7 @@
  * A journal holds the carries that a trip starts with, the results and trip counts of inner loops,
  * and what a store to a local array overwrites. The backward sweep undoes those stores, so that
  * loads can simply be repeated. A load is itself kept where that takes less room, or where a later
- * store of the same trip hides what it saw.
+ * store of the same trip hides what it saw. One whose cell never changes again needs neither.
  *
  * Each such value has a local with a cell for each trip of the loops around it, in row-major order.
  * So threads in lockstep use the same cell. */

@@ -1,5 +1,6 @@
 /* Deciding what a journal holds, and whether it has room. */
 #include "codegen/autodiff/journal.h"
+#include "codegen/autodiff/overwrites.h"
 #include "codegen/autodiff/trip_bound.h"
 
 #include <math.h>
@@ -16,8 +17,9 @@ typedef struct {
     const ir_func *from;
     ir_func *fn;
     journal *j;
-    double *trips; /* each loop: a guess at those of all its runs together */
-    double room;   /* in bytes */
+    double *trips;      /* each loop: a guess at those of all its runs together */
+    double room;        /* in bytes */
+    bool spares_copies; /* the nest reads an array that it changes */
 } planner;
 
 ir_value journal_loop_of(const ir_func *fn, ir_value v)
@@ -56,6 +58,19 @@ static bool is_hidden(const planner *p, ir_value load)
     return last_store(p, ir_at(p->from, load)->arg[0], trip_end) > load;
 }
 
+/* Whether the nest leaves the cell as the load saw it, as a factorisation does. */
+static bool is_final(const planner *p, ir_value load)
+{
+    const ir_value *earlier = p->rv->live.next_store;
+    ir_value store = last_store(p, ir_at(p->from, load)->arg[0], p->j->end);
+    for (int count = 0; store > p->j->nest; store = earlier[store], count++) {
+        if (count == MOST_COMPARED_STORES || ir_at(p->from, store)->op != IR_LOCAL_STORE ||
+            !never_overwrites(p->from, load, store, p->j->nest))
+            return false;
+    }
+    return true;
+}
+
 static bool is_in_rule(const ir_func *fn, ir_value v)
 {
     while (v && ir_at(fn, v)->op != IR_RULE)
@@ -63,7 +78,8 @@ static bool is_in_rule(const ir_func *fn, ir_value v)
     return v != 0;
 }
 
-/* Of an array from before the nest, either the stores are undone or all the loads are saved. */
+/* Of an array from before the nest, either the stores are undone or all the loads are saved whose
+ * cells change later. */
 static void choose_undo(planner *p, ir_value local)
 {
     const ir_func *from = p->from;
@@ -73,7 +89,7 @@ static void choose_undo(planner *p, ir_value local)
         const ir_inst *inst = ir_at(from, v);
         if (inst->arg[0] == local && live->kept[v] && inst->op == IR_LOCAL_STORE)
             gain -= trips_around(p, v);
-        else if (inst->arg[0] == local && live->kept[v] && !is_hidden(p, v))
+        else if (inst->arg[0] == local && live->kept[v] && !is_hidden(p, v) && !is_final(p, v))
             gain += trips_around(p, v);
     }
 
@@ -83,9 +99,10 @@ static void choose_undo(planner *p, ir_value local)
             continue;
         bool is_store = inst->op == IR_LOCAL_STORE;
         journal_at(p->j, v)->has_undo = is_store && gain > 0;
-        p->rv->journal_given[v] = !is_store && (gain <= 0 || is_hidden(p, v));
+        p->rv->journal_given[v] = !is_store && (gain <= 0 || is_hidden(p, v)) && !is_final(p, v);
     }
     const ir_inst *declaration = ir_at(from, local);
+    p->spares_copies = true;
     p->room += (double)(ROOM_IN_COPIES * declaration->bits * ir_type_size(declaration->type));
 }
 
@@ -221,12 +238,13 @@ journal *journal_plan(reverser *rv, ir_value nest)
     *j = (journal){.nest = nest, .end = ir_at(from, nest)->link};
     j->entries = NEW_ARRAY(fn->memory, journal_entry, j->end + 1 - nest);
 
-    planner p = {rv, from, fn, j, NEW_ARRAY(fn->memory, double, j->end - nest), 0};
+    planner p = {.rv = rv, .from = from, .fn = fn, .j = j};
+    p.trips = NEW_ARRAY(fn->memory, double, j->end - nest);
     if (!find_given(&p))
         return NULL;
     find_saved(&p);
     p.room = fmax(p.room, rv->target->journal_bytes);
-    if (!journal_at(j, nest)->is_framed)
+    if (!journal_at(j, nest)->is_framed && !p.spares_copies)
         return NULL;
     if (!fit_constants(&p) && !(rv->target->journal_bytes && fit_launch(&p)))
         return NULL;

@@ -47,6 +47,11 @@ def loops_in(kernel):
     return kernel.emit("ssa", adjoint=True).count("= loop")
 
 
+def large_locals_in(kernel):
+    sizes = re.findall(r"= local \[(\d+)", kernel.emit("ssa", adjoint=True))
+    return sum(int(size) > 100 for size in sizes)
+
+
 # ---------------------------------------------------------------- journals and strips
 
 FILL = """
@@ -126,6 +131,35 @@ def test_a_factorisation_runs_once_each_way_and_copies_nothing(device, size):
     kernel = cholesky(size)
     check_gradient(kernel, size)
     assert loops_in(kernel) == 2 * 3
+    assert large_locals_in(kernel) == 3  # the factor, its gradient, and the sums
+
+
+TABLE = """
+    var a = zeros((20, 20), f64)
+    for j in 0..20 {{ a[0, j] = x[t, j] }}
+    for i in 1..n {{ for j in 1..n {{ {} }} }}
+    for j in 0..20 {{ out[t] += a[n - 1, j] + a[2, j] }}
+"""
+RECURRENCES = {
+    "a[i, j] = sin(a[i - 1, j] + a[i, j - 1])": True,
+    "a[i, j] = sin(a[i - 1, j + 1] + x[t, i]) * cos(a[i, j - 1])": True,
+    "a[i, j] = sin(a[i - 1, j] + a[i, j + 1])": False,
+    "a[i, j] = sin(a[i - 1, j] + a[i + 1, j - 1])": False,
+    "a[i, j] = sin(a[i - 1, j] + a[j, i])": False,
+    "a[i, j] = sin(a[i - 1, j] + a[i, j - 2]); a[i, -1] = a[i, j]": False,
+    "a[i, j] = sin(a[i - 1, j]); a[i, j - 1] = cos(a[i, j])": False,
+    "a[i, j] = sin(a[i - 1, j]); a[i - 1, j] = x[t, i]": False,
+    "a[2, j] = sin(a[0, j] + a[2, j - 1] + f64(i))": False,
+}
+
+
+@pytest.mark.parametrize("step", RECURRENCES)
+@pytest.mark.parametrize("after", ["", "a[1, n] = 0.0; a[1, 2] *= a[2, n - 3]; out[t] += a[1, t]"])
+def test_only_cells_that_change_after_a_read_are_journalled(device, step, after):
+    kernel = kernel_of(f"{HEAD}{TABLE.format(step)}{after}\n}}")
+    check_gradient(kernel, 6)
+    if not after:
+        assert (large_locals_in(kernel) == 2) == RECURRENCES[step]
 
 
 def nested_sums(depth):
