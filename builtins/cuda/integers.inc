@@ -56,3 +56,10 @@ AJ_INLINE u32 aj_divide(u32 n, u32 multiplier, u32 shift)
 {
     return (n + __umulhi(n, multiplier)) >> shift;
 }
+
+//@ aj_is_reached
+/* Whether an index that grows by `step` on each trip goes just so far in fewer than `trips`. */
+AJ_INLINE bool aj_is_reached(i32 distance, i32 step, i32 trips)
+{
+    return (i64)distance % step == 0 && (i64)distance / step > 0 && (i64)distance / step < trips;
+}

@@ -230,6 +230,12 @@ template <class T, int STEP> AJ_INLINE void aj_row_add(bool on, T *cell, T befor
     aj_add_nonzero((T *)((char *)cell + STEP), on ? after : 0);
 }
 
+//@ aj_prefetch
+AJ_INLINE void aj_prefetch(const char *address)
+{
+    asm volatile("prefetch.global.L2 [%0];" : : "l"(address));
+}
+
 //@ aj_staging
 /* This warp's share of shared memory, with that many bytes for each lane. */
 template <int BLOCK, int BYTES> AJ_INLINE char *aj_staging()

@@ -83,7 +83,10 @@ static void emit_threads(cuda_emitter *e)
 {
     uint32_t tile = e->plan.block * e->plan.width;
     const char *count = cuda_parameter_name(e, CUDA_COUNT, 0, 0);
-    write_line(&e->out, "u32 item = blockIdx.x * %" PRIu32 " + threadIdx.x;", tile);
+    if (e->kernel->may_shrink_blocks)
+        write_line(&e->out, "u32 item = blockIdx.x * blockDim.x + threadIdx.x;");
+    else
+        write_line(&e->out, "u32 item = blockIdx.x * %" PRIu32 " + threadIdx.x;", tile);
     if (e->plan.reduces)
         write_line(&e->out, "for (; item < %s; item += gridDim.x * %" PRIu32 ") {", count, tile);
     else
@@ -221,6 +224,22 @@ static void emit_reductions(cuda_emitter *e)
 
 /* ----------------------------------------------------------------------------------- kernel */
 
+static bool has_register_tile(const ir_func *fn)
+{
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        if (cuda_is_register_tile(fn, v))
+            return true;
+    }
+    return false;
+}
+
+/* The warps of a product read the same rows, and so gain from sharing a cache. */
+static bool may_shrink_blocks(const cuda_emitter *e)
+{
+    return !e->plan.keeps_order && !e->plan.reduces && e->plan.width == 1 &&
+           !has_register_tile(e->fn);
+}
+
 /* Left alone, ptxas runs a loop's trips one after another to save registers. Told that one block
  * may be all that there is to run, it overlaps them. A tile of sums would then take so many
  * registers that no second block could hide the first one's loads. */
@@ -231,9 +250,7 @@ static const char *launch_bounds(const cuda_emitter *e)
     };
     if (!ir_has_loop(e->fn) || e->kernel->runs_blocks)
         return FORMAT(e, "__launch_bounds__(%" PRIu32 ")", e->plan.block);
-    int blocks = 1;
-    for (ir_value v = 1; v < e->fn->insts.count && e->plan.block <= LARGEST_PAIRED_BLOCK; v++)
-        blocks = cuda_is_register_tile(e->fn, v) ? 2 : blocks;
+    int blocks = e->plan.block <= LARGEST_PAIRED_BLOCK && has_register_tile(e->fn) ? 2 : 1;
     return FORMAT(e, "__launch_bounds__(%" PRIu32 ", %d)", e->plan.block, blocks);
 }
 
@@ -265,6 +282,7 @@ static void emit_kernel(void *context)
         .block = e->plan.block,
         .width = e->plan.width,
         .reduces = e->plan.reduces,
+        .may_shrink_blocks = may_shrink_blocks(e),
         .alignment = e->plan.alignment,
         .gains_if_large = e->plan.gains_if_large,
         .possible_tables = e->plan.possible_tables,

@@ -56,9 +56,10 @@ typedef struct {
     uint32_t width; /* logical threads that each runs side by side */
     bool reduces;   /* threads loop over the launch: give it only the blocks that run at once */
     bool prints;
-    bool runs_blocks;      /* each logical thread is a whole block */
-    uint32_t tile_bytes;   /* of dynamic shared memory */
-    ir_value highest_tile; /* the local that ends there */
+    bool may_shrink_blocks; /* any smaller number of warps will do; not kept in a bundle */
+    bool runs_blocks;       /* each logical thread is a whole block */
+    uint32_t tile_bytes;    /* of dynamic shared memory */
+    ir_value highest_tile;  /* the local that ends there */
 
     /* What other variants would offer. */
     const uint8_t *alignment; /* per root: of its data and strides, unless `misaligned` */

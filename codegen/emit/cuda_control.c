@@ -1,6 +1,7 @@
 /* The kernel's body: branches, loops, checks, locals, printing and native code. */
 #include <inttypes.h>
 
+#include "codegen/emit/cuda_ahead.h"
 #include "codegen/emit/cuda_emitter.h"
 #include "codegen/emit/cuda_order.h"
 
@@ -392,8 +393,13 @@ void cuda_emit_in_order(cuda_emitter *e, const ir_value *order, uint32_t count)
             i += ir_next(e->fn, order[i]) - order[i] - 1;
             continue;
         }
-        if (ir_at(e->fn, order[i])->op == IR_LOOP)
+        if (ir_at(e->fn, order[i])->op == IR_LOOP) {
             declare_loop_state(e, order[i]);
+            if (cuda_try_loading_ahead(e, &order[i])) {
+                i += ir_at(e->fn, order[i])->link - order[i];
+                continue;
+            }
+        }
         if (e->plan.batches[order[i]].trips && !e->function)
             emit_batches(e, order[i], &order[i + 1]);
         emit_instruction(e, order[i]);

@@ -118,8 +118,20 @@ static void write_once(cuda_emitter *e, ir_value v, const char *statement)
     write_masked(e, once_mask(e, v), statement);
 }
 
+/* The checks of its indices may still be to come: a prefetch of any address is harmless. */
+static void emit_prefetch(cuda_emitter *e, ir_value sum)
+{
+    ir_inst element = *ir_at(e->fn, ir_at(e->fn, sum)->arg[0]);
+    for (int i = 0; i < IR_MAX_OPERANDS; i++)
+        element.arg[i] = cuda_unchecked(e->fn, element.arg[i]);
+    write_line(&e->out, "aj_prefetch(%s + %" PRIu32 ");", cuda_address(e, &element),
+               group_extent_of(e->fn, &e->plan, sum).offset);
+}
+
 static void emit_load(cuda_emitter *e, ir_value v)
 {
+    for (ir_value sum = e->plan.writes[v].prefetched; sum; sum = e->plan.writes[sum].prefetched)
+        emit_prefetch(e, sum);
     const char *cell = plain_cell(e, ir_at(e->fn, v));
     const char *mask = cuda_copies(e, v) > 1 ? cuda_mask(e, v) : NULL;
     cuda_define(e, v, mask ? FORMAT(e, "%s ? *%s : 0", mask, cell) : FORMAT(e, "*%s", cell));

@@ -3,7 +3,7 @@
  * ptxas moves no load above a write, so each write in between makes loads wait for each other.
  * On an H200, adjoints that read a gradient and clear it at once are nearly three times slower for
  * it. So writes sink as far as they can within their region, and those that wait for no load go
- * last. */
+ * last. Nor does ptxas move a load above a loop, so a few that follow an inner loop rise. */
 #pragma once
 
 #include "codegen/emit/cuda_plan.h"

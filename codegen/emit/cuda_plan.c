@@ -380,6 +380,43 @@ static void choose_spreads(planner *p)
     }
 }
 
+ir_value cuda_unchecked(const ir_func *fn, ir_value index)
+{
+    return ir_at(fn, index)->op == IR_INDEX ? ir_at(fn, index)->arg[0] : index;
+}
+
+/* An atomic that misses the cache holds up those behind it. So where a thread gathers through a
+ * table and then scatters through it, the first gather also prefetches the scatter's cells. */
+static void choose_prefetches(planner *p)
+{
+    const ir_func *fn = p->fn;
+    write_plan *writes = p->plan.writes;
+    bool *is_loaded = NEW_ARRAY(p->memory, bool, fn->insts.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        is_loaded[v] = inst->op == IR_LOAD;
+        for (int i = 0; i < IR_MAX_OPERANDS; i++)
+            is_loaded[v] |= is_loaded[inst->arg[i]];
+        if (writes[v].method != WRITE_SPREAD || writes[v].deferred || inst->op == IR_STORE ||
+            !is_loaded[inst->arg[0]])
+            continue;
+
+        ir_value known = inst->region;
+        for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+            ir_value index = cuda_unchecked(fn, ir_at(fn, inst->arg[0])->arg[i]);
+            known = index > known ? index : known;
+        }
+        for (ir_value at = known + 1; at < v; at++) {
+            const ir_inst *load = ir_at(fn, at);
+            if (load->op == IR_LOAD && load->region == inst->region && is_loaded[load->arg[0]]) {
+                writes[v].prefetched = writes[at].prefetched;
+                writes[at].prefetched = v;
+                break;
+            }
+        }
+    }
+}
+
 static bool choose_rows(planner *p)
 {
     bool *candidates = NEW_ARRAY(p->memory, bool, p->fn->insts.count);
@@ -487,6 +524,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
     group_accumulations(&p);
     group_stores(&p);
     choose_spreads(&p);
+    choose_prefetches(&p);
     plan_batches(fn, &p.plan);
 
     uint32_t width = p.plan.gains_if_large ? 1 : best_width(&p);

@@ -1,5 +1,6 @@
 /* Whole kernels on the GPU against the interpreter: control flow, each way of writing memory, and
  * faults. Launches of GPU_LARGE threads take the variants for large launches. */
+#include <stdio.h>
 #include <string.h>
 
 #include "tests/c/helpers/gpu.h"
@@ -80,6 +81,42 @@ static void test_loops_and_locals(void **state)
          .wide = true},
     };
     check_all(cases, COUNT_OF(cases));
+}
+
+/* The threads cover each distance from a store to a load, within a round of trips and beyond it. */
+static void test_loads_that_run_ahead_see_earlier_stores(void **state)
+{
+    (void)state;
+    static const char *const bodies[] = {
+        "a[to + k] += 3 * a[from + k]",
+        "a[to + 30 - k] += 3 * a[from + 30 - k] + x[k]",
+        "a[to + 3 * k] += 3 * a[from + 3 * k]",
+        "a[to + k] += k; a[from + k] += 5 * a[to + k]; sum = 3 * sum + a[to + k]",
+        "if a[from + k] % 2 == 0 { a[to + k] = k }; sum = 3 * sum + a[from + k]",
+        "a[to + k] += a[from]; sum = 3 * sum + a[from + k]",
+        "sum = 3 * sum + a[a[to + k] & 255]",
+    };
+    for (size_t i = 0; i < COUNT_OF(bodies); i++) {
+        char source[1024];
+        (void)snprintf(source, sizeof source,
+                       "kernel shifts(x: i32[], out: i32[]) {\n"
+                       "    let from, to, trips = tid()\n"
+                       "    var a = zeros(256, i32)\n"
+                       "    var sum = 0\n"
+                       "    for k in 0..256 { a[k] = x[k] + k }\n"
+                       "    for k in 0..(trips - 1) { %s }\n"
+                       "    for k in 0..256 { sum = 3 * sum + a[k] }\n"
+                       "    out[(from * 27 + to) * 20 + trips] = sum\n"
+                       "}",
+                       bodies[i]);
+        gpu_trial trial;
+        gpu_trial_open(&trial,
+                       &(gpu_case){source, {27, 27, 20}, .shapes = {{256}, {27 * 27 * 20}}});
+        assert_non_null(strstr(gpu_emit(&trial, (cuda_variant){0}).source, "i32 ahead"));
+        gpu_compare(&trial);
+        gpu_trial_close(&trial);
+    }
+    gpu_finish();
 }
 
 static void test_indices_on_every_axis(void **state)
@@ -325,6 +362,13 @@ static void test_faults_are_reported_and_survived(void **state)
          {{21, 31}},
          .checked = true,
          .wide = true},
+        {"kernel prefetches(to: i32[], x: vec3[], out: vec3[]) {\n"
+         "    let k = to[tid()] + 170000000 * i32(tid() == 99)\n"
+         "    out[k] += x[to[tid()]]\n"
+         "}",
+         {BIG},
+         {{BIG}, {4}, {5000}},
+         .checked = true},
         {"kernel divide(x: i32[]) { x[tid()] = 5 / (tid() - 77) }", {N}, {{N}}, .checked = true},
         {"kernel claim() { assert tid() != 300, \"unlucky\" }", {N}, .checked = true},
     };
@@ -393,6 +437,7 @@ int main(int count, char **arguments)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_branches),
         cmocka_unit_test(test_loops_and_locals),
+        cmocka_unit_test(test_loads_that_run_ahead_see_earlier_stores),
         cmocka_unit_test(test_indices_on_every_axis),
         cmocka_unit_test(test_vectors_aligned_or_not),
         cmocka_unit_test(test_accumulations),

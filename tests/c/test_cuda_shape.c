@@ -1,4 +1,5 @@
 /* The shape of the emitted CUDA, on which its speed rests. Needs no GPU. */
+#include <stdio.h>
 #include <string.h>
 
 #include "tests/c/helpers/gpu.h"
@@ -113,6 +114,58 @@ static void test_only_a_short_loop_of_loads_is_unrolled_further(void **state)
                 "}",
                 1);
     assert_int_equal(count(PLAIN, "#pragma unroll"), 1);
+    gpu_compile(&trial, 75);
+}
+
+static void test_a_loop_over_a_large_local_array_loads_ahead(void **state)
+{
+    (void)state;
+    static const char format[] = "kernel rows(x: f32[], from: i32, to: i32, out: f32[]) {\n"
+                                 "    var a = zeros((%d, 20), f32)\n"
+                                 "    for k in 0..20 { a[from, k] = x[k %% 16] }\n"
+                                 "    for k in 0..20 { a[to, k] -= 2 * a[from, k] }\n"
+                                 "    out[tid()] = a[to, tid()]\n"
+                                 "}";
+    char source[sizeof format];
+    for (int rows = 5; rows <= 20; rows *= 4) {
+        (void)snprintf(source, sizeof source, format, rows);
+        open_kernel(source, 1);
+        assert_int_equal(count(PLAIN, "f32 ahead"), rows == 20 ? 2 : 0);
+    }
+    gpu_compile(&trial, 75);
+}
+
+static void test_a_load_after_an_inner_loop_starts_before_it(void **state)
+{
+    (void)state;
+    static const char format[] = "kernel sums(n: i32, x: f32[,], y: f32[,]) {\n"
+                                 "    for j in 0..n {\n"
+                                 "        var sum = 1.0\n"
+                                 "        for k in 0..j { sum = sin(sum); %c[tid(), k] = sum }\n"
+                                 "        y[tid(), j] *= sum\n"
+                                 "    }\n"
+                                 "}";
+    char source[sizeof format];
+    for (int written = 'x'; written <= 'y'; written++) {
+        (void)snprintf(source, sizeof source, format, written);
+        open_kernel(source, 1);
+        const char *kernel = strstr(gpu_emit(&trial, PLAIN).source, "__global__");
+        assert_int_equal(strstr(kernel, "= *(f32 *)") < strstr(kernel, "aj_sin"), written == 'x');
+    }
+}
+
+static void test_a_gather_prefetches_the_cells_of_a_later_scatter(void **state)
+{
+    (void)state;
+    open_kernel("kernel pull(x: vec3[], to: i32[], out: vec3[]) {\n"
+                "    let k = to[tid()]\n"
+                "    out[k] += normalize(x[k])\n"
+                "}",
+                1);
+    assert_int_equal(count(PLAIN, "aj_prefetch"), 0);
+    assert_int_equal(count(LARGE, "aj_prefetch(out_"), 1);
+    const char *kernel = strstr(gpu_emit(&trial, LARGE).source, "__global__");
+    assert_true(strstr(kernel, "aj_prefetch") < strstr(kernel, "*(const f32 *)"));
     gpu_compile(&trial, 75);
 }
 
@@ -235,6 +288,9 @@ int main(void)
         cmocka_unit_test(test_a_uniform_address_is_summed_once_per_warp),
         cmocka_unit_test(test_lanes_that_may_leave_a_loop_apart_sum_on_each_trip),
         cmocka_unit_test(test_only_a_short_loop_of_loads_is_unrolled_further),
+        cmocka_unit_test(test_a_loop_over_a_large_local_array_loads_ahead),
+        cmocka_unit_test(test_a_load_after_an_inner_loop_starts_before_it),
+        cmocka_unit_test(test_a_gather_prefetches_the_cells_of_a_later_scatter),
         cmocka_unit_test(test_an_array_that_is_also_read_keeps_its_atomics),
         cmocka_unit_test(test_scatters_use_tables_or_adjacent_atomics),
         cmocka_unit_test(test_a_stencil_adds_once_per_cell_of_a_row),

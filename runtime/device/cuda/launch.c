@@ -14,7 +14,11 @@ enum {
 
     /* Each block clears and flushes its tables, so many threads must share each byte. */
     THREADS_PER_TABLE_BYTE = 64,
-    TABLE_ALIGNMENT = 8
+    TABLE_ALIGNMENT = 8,
+
+    /* A short launch takes smaller blocks, until it loads the multiprocessors evenly. */
+    BLOCKS_PER_MULTIPROCESSOR = 4,
+    SMALLEST_BLOCK = 2 * CUDA_WARP
 };
 
 /* Where a root's table lies in shared memory. */
@@ -137,6 +141,17 @@ static aj_status explain_failure(const ir_func *fn, aj_status status)
                 fn->name, aj_last_error(), bytes);
 }
 
+static uint32_t threads_in_block(const launch *job)
+{
+    const cuda_kernel *kernel = &job->variant->kernel;
+    uint32_t enough = BLOCKS_PER_MULTIPROCESSOR * (uint32_t)job->code->device->multiprocessors;
+    uint32_t threads = kernel->block;
+    while (kernel->may_shrink_blocks && threads % (2 * SMALLEST_BLOCK) == 0 &&
+           job->count < enough * threads)
+        threads /= 2;
+    return threads;
+}
+
 static aj_status launch_grid(const launch *job)
 {
     const cuda_kernel *kernel = &job->variant->kernel;
@@ -152,12 +167,13 @@ static aj_status launch_grid(const launch *job)
     void *extra[] = {extra_key(CU_EXTRA_BUFFER), buffer, extra_key(CU_EXTRA_SIZE), &size,
                      extra_key(CU_EXTRA_END)};
 
-    uint32_t tile = kernel->runs_blocks ? 1 : kernel->block * kernel->width;
+    uint32_t threads = threads_in_block(job);
+    uint32_t tile = kernel->runs_blocks ? 1 : threads * kernel->width;
     uint32_t blocks = (job->count + tile - 1) / tile;
     if (kernel->reduces && blocks > job->variant->resident_blocks)
         blocks = job->variant->resident_blocks;
-    aj_status status = DRIVER(cuLaunchKernel, job->variant->function, blocks, 1, 1, kernel->block,
-                              1, 1, job->shared_bytes + kernel->tile_bytes,
+    aj_status status = DRIVER(cuLaunchKernel, job->variant->function, blocks, 1, 1, threads, 1, 1,
+                              job->shared_bytes + kernel->tile_bytes,
                               stream_for_work(job->code->device), NULL, extra);
     return status == AJ_OK ? AJ_OK : explain_failure(job->code->fn, status);
 }
