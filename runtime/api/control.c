@@ -2,6 +2,7 @@
  * ran. In one they are ops with graphs for bodies, whose derivative runs the bodies again. */
 #include "runtime/api/graph.h"
 #include "runtime/api/guard.h"
+#include "runtime/op/capture_seeds.h"
 #include "runtime/op/custom.h"
 #include "runtime/op/elements.h"
 #include "runtime/tape/tape.h"

@@ -1,8 +1,7 @@
 #include "runtime/api/graph.h"
 
-#include "runtime/op/elements.h"
+#include "runtime/op/capture_seeds.h"
 #include "runtime/op/lookup.h"
-#include "runtime/op/stale.h"
 #include "runtime/op/untracked.h"
 #include "runtime/tape/tape.h"
 #include "support/abi.h"
@@ -121,43 +120,12 @@ static aj_status submit_again(const op *work, const array_map *map)
     return status;
 }
 
-static aj_status check_no_seed_is_lost(const aj_graph *graph)
-{
-    for (const graph_link *link = graph->gradients.first; link; link = link->next) {
-        const aj_array *gradient = link->item;
-        bool has_seed = false;
-        if (link->is_cleared)
-            TRY(stale_find_seed(gradient, &has_seed));
-        if (has_seed)
-            return fail(AJ_ERR_GRADIENT,
-                        "an output's gradient, of shape %s, was written outside the graph, whose "
-                        "backward pass would clear it; give the captured backward an array as that "
-                        "output's seed and change its values, or zero the gradient",
-                        spell_shape(gradient->layout.view.shape, gradient->layout.ndim).text);
-
-        if (!link->is_cleared || !link->output.values)
-            continue;
-        tape_output output = link->output;
-        output.tape = stale_origin_now(output.tape);
-        bool is_zero = true;
-        if (stale_has_part(gradient, true, is_next_segment, &output))
-            TRY(elements_are_zero(gradient, &is_zero));
-        if (!is_zero)
-            return refuse_split_segments(gradient);
-    }
-    return AJ_OK;
-}
-
 static aj_status run_whole(aj_graph *graph)
 {
     TRY(graph_check(graph));
     if (capture_current())
         return control_submit(OP_GRAPH, NULL, (aj_graph *[]){graph, NULL}, NULL);
-    TRY(check_no_seed_is_lost(graph));
-    aj_status status = graph_run(graph);
-    for (const graph_link *link = graph->gradients.first; link; link = link->next)
-        stale_note_graph(link->item);
-    return status;
+    return graph_run(graph);
 }
 
 /* Its plan has work that its ops would not do, or it holds untracked values. */
@@ -187,7 +155,7 @@ static aj_status run_as_recorded(aj_graph *graph)
     for (graph_link *link = graph->writes.first; link; link = link->next) {
         buffer *memory = ((aj_array *)link->item)->buffer;
         tape_accept_writes(tape, link->item);
-        link->last_version = memory->version;
+        ((graph_write *)link)->last_version = memory->version;
         set_alias(&memory->launched, memory->version, memory->version);
     }
     return AJ_OK;

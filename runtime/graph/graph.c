@@ -1,10 +1,9 @@
 #include "runtime/graph/graph.h"
 
 #include "runtime/device/profile.h"
-#include "runtime/memory/stamp.h"
 #include "runtime/op/barrier.h"
+#include "runtime/op/capture_seeds.h"
 #include "runtime/op/elements.h"
-#include "runtime/op/stale.h"
 #include "support/interrupt.h"
 
 static aj_status issue_run(void *context)
@@ -110,31 +109,6 @@ static aj_status renew(aj_graph *graph)
     return AJ_OK;
 }
 
-/* The recordings in it run now, on the values that are there. */
-static void note_launch(aj_graph *graph, uint64_t now)
-{
-    graph->ran = now;
-    for (graph_link *link = graph->writes.first; link; link = link->next)
-        link->version_at_launch = version_of_values(((aj_array *)link->item)->buffer);
-    for (const graph_link *link = graph->children.first; link; link = link->next)
-        note_launch(link->item, now);
-    for (const graph_link *link = graph->rewrites.first; link; link = link->next)
-        ((graph_link *)link->item)->version_at_launch = link->first_version;
-}
-
-static bool is_stale_at_launch(const stale_origin *origin, const void *output)
-{
-    return origin->of_output &&
-           !(((const tape_output *)output)->values && is_next_segment(origin, output));
-}
-
-static aj_status clear_under_seeds(const graph_link *gradient)
-{
-    tape_output output = gradient->output;
-    output.tape = stale_origin_now(output.tape);
-    return stale_clear(gradient->item, is_stale_at_launch, &output);
-}
-
 /* Its kernels may write only some of a gradient. */
 static aj_status announce_masked(const aj_graph *graph, aj_array *array, write_mask **masks)
 {
@@ -145,34 +119,30 @@ static aj_status announce_masked(const aj_graph *graph, aj_array *array, write_m
     return masks_begin(array, usage, masks);
 }
 
-static aj_status announce_write(const aj_graph *graph, const graph_link *write, write_mask **masks)
+static aj_status announce_write(const aj_graph *graph, const graph_write *write, write_mask **masks)
 {
-    aj_array *array = write->item;
-    bool is_masked = write->is_partial && !write->before_partial && stale_needs_mask(array);
+    aj_array *array = write->link.item;
+    const seed_notes *notes = &write->seed;
+    bool is_masked = notes->is_partial && !notes->before_partial && stale_needs_mask(array);
     TRY(is_masked ? announce_masked(graph, array, masks)
                   : before_graph_write(array, false, graph->serial));
     if (graph->ran)
         set_alias(&array->buffer->launched, array->buffer->version, write->last_version);
-    if (write->latest == WRITE_BY_BACKWARD)
-        return stale_note_left(array, stale_origin_now(write->origin));
-    if (write->is_seed || !array->buffer->ever_gradient)
+    if (notes->latest == WRITE_BY_BACKWARD)
+        return stale_note_left(array, stale_origin_now(notes->origin));
+    if (notes->is_seed || !array->buffer->ever_gradient)
         return AJ_OK;
     return stale_note_left(array, (stale_origin){.of_output = true});
 }
 
 aj_status graph_run(aj_graph *graph)
 {
+    TRY(graph_prepare_seeds(graph));
     for (const graph_link *link = graph->relied_on.first; link; link = link->next)
         watch_set_mode(link->item, WATCH_DISPOSABLE);
-    for (const graph_link *link = graph->gradients.first; link; link = link->next) {
-        if (link->is_partly_seeded)
-            TRY(clear_under_seeds(link));
-    }
-    if (holds_tapes_work(graph))
-        note_launch(graph, stamp_time());
     write_mask *masks = NULL;
     for (const graph_link *link = graph->writes.first; link; link = link->next) {
-        aj_status status = announce_write(graph, link, &masks);
+        aj_status status = announce_write(graph, (const graph_write *)link, &masks);
         if (status != AJ_OK)
             return masks_end(masks, status);
     }
@@ -185,6 +155,8 @@ aj_status graph_run(aj_graph *graph)
     tangent_resume(tangents);
     if (masks)
         status = masks_end(masks, status);
+    for (const graph_link *link = graph->gradients.first; link; link = link->next)
+        stale_note_graph(link->item);
     return status == AJ_OK ? renew(graph) : status;
 }
 
@@ -268,7 +240,8 @@ static aj_status adopt_body(aj_graph *body)
     TRY(capture_keep_child(body));
     TRY(graph_check(body));
     for (const graph_link *link = body->writes.first; link; link = link->next)
-        TRY(link->is_seed ? before_write(link->item) : before_backward_write(link->item));
+        TRY(((const graph_write *)link)->seed.is_seed ? before_write(link->item)
+                                                      : before_backward_write(link->item));
     thread_modes.graph->has_derivatives |= holds_tapes_work(body);
     return AJ_OK;
 }

@@ -1,6 +1,6 @@
 #include "runtime/op/barrier.h"
 
-#include "runtime/op/capture.h"
+#include "runtime/op/capture_seeds.h"
 #include "runtime/op/stale.h"
 #include "support/abi.h"
 #include "support/lock.h"
@@ -70,10 +70,10 @@ static inline aj_status announce(aj_array *array, const layout *part, cause why)
     if (!part->count)
         return AJ_OK;
     if (capture_current() && thread_modes.behind_trace) /* that capture never runs */
-        return capture_note_write(array, false);
+        return capture_note_write(array);
     const aj_graph *graph = capture_current();
     if (graph)
-        TRY(why.is_seed ? capture_note_seed(array, why.kind) : capture_note_write(array, false));
+        TRY(why.is_seed ? capture_note_seed(array, why.kind) : capture_note_write(array));
     else
         TRY(stale_note_write(array, why.kind));
     /* Two threads may count as one write, which is still a change. */

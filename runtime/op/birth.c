@@ -7,7 +7,7 @@ static aj_status capture_birth(aj_graph *graph, aj_array *array)
 {
     const buffer *memory = array->buffer;
     op fill = {OP_FILL, 1, &array, {NULL}};
-    TRY(capture_note_write(array, false));
+    TRY(capture_note_write(array));
     TRY(capture_open_op(graph, &fill));
     return capture_close_op(graph, &fill, bytes_zero(array->device, memory->memory, memory->bytes));
 }

@@ -35,27 +35,30 @@ typedef struct graph_link {
     interval interval; /* first, so that an interval is its link; of the handle, or of a write */
     struct graph_link *next;
     void *item;
+} graph_link;
 
-    /* Of a gradient. */
-    bool is_cleared;       /* backward zeroes what it holds when the graph starts */
-    tape_output output;    /* then, its `values` are set if they come from before the graph */
-    bool is_partly_seeded; /* by kernels, so a launch first clears what is stale in it */
-
-    /* Of a write. */
+/* What capture_seeds.h knows of a write, should it be to a gradient. */
+typedef struct {
     bool is_seed;
     write_kind latest;
     stale_origin origin; /* of the latest that was by backward */
     bool borrows_origin; /* from an output that it overlaps */
     bool is_partial;     /* each write since the start, or since backward's, was a WRITE_OF_SOME */
     graph_step *before_partial; /* if since backward's: the step before the first of those */
-    uint64_t order;             /* of its latest write, among all those of the graph */
+} seed_notes;
+
+/* All the writes of one layout. */
+typedef struct {
+    graph_link link; /* first, so that a link is its write */
+    uint64_t order;  /* of the latest, among all those of the graph */
+    seed_notes seed;
 
     /* The buffer's versions: before the first captured write, before the latest launch, and after
      * the last captured write. */
     uint64_t first_version;
     uint64_t version_at_launch;
     uint64_t last_version;
-} graph_link;
+} graph_write;
 
 typedef struct {
     graph_link *first;
@@ -81,8 +84,8 @@ struct aj_graph {
     link_list customs;
     link_list children;  /* graphs that its steps run */
     link_list forwards;  /* other graphs, which hold the recordings of its backward passes */
-    link_list writes;    /* arrays, one for each layout */
-    link_list rewrites;  /* children's writes of what it had written, with their `first_version` */
+    link_list writes;    /* each is a graph_write, of an array */
+    link_list rewrites;  /* children's writes of what it had written */
     link_list gradients; /* of its backward passes */
     link_list renewed;   /* watches */
     link_list relied_on; /* watches */
@@ -126,50 +129,21 @@ aj_status capture_keep_kernel(aj_kernel *kernel);
 aj_status capture_keep_custom(custom *state);
 aj_status capture_keep_child(aj_graph *child);
 
-/* Also keeps the array. A write `is_seed` if it may be meant as one, should it hit a gradient. */
-aj_status capture_note_write(aj_array *array, bool is_seed);
+/* Finds the item's link, or else adds a zeroed one of `bytes` and sets `*added`. NULL with the
+ * error set. */
+graph_link *link_get(link_list *list, void *item, size_t bytes, bool *added);
 
-/* Points the origin at what launches of `forward` will tell of its recording, which wrote `values`
- * unless that is NULL. Works outside a capture too. */
-aj_status origin_follow_graph(stale_origin *origin, aj_graph *forward, const aj_array *values);
+/* These keep the array too. The second gives its write, or NULL if there is nothing to note. */
+aj_status capture_note_write(aj_array *array);
+aj_status capture_get_write(aj_array *array, graph_write **out);
+
+/* A write that overlaps the array on its device, and that `accept` takes unless it is NULL. */
+typedef bool (*write_filter)(graph_write *write, void *context);
+graph_write *capture_find_write(const aj_array *array, write_filter accept, void *context);
 
 /* Whether the graph so far writes any of the array, whose values then do not exist yet. */
 bool capture_writes(const aj_array *array);
 aj_status capture_check_readable(const aj_array *array);
-
-/* The same for the caller's work, which writes values or zeros. */
-aj_status capture_note_seed(aj_array *array, write_kind kind);
-
-/* What stale_note_left() does outside a capture. Writes that overlap an output take its origin. */
-aj_status capture_note_left(aj_array *gradient, stale_origin origin);
-
-/* Puts those first, as a launch announces its writes in order and the later note counts. Also sets
- * each `last_version`. */
-void capture_finish_writes(aj_graph *graph);
-
-/* Calls `each` for the writes that overlap the array and are seeds, until it fails. Those are the
- * caller's, and what backward has left unless `is_stale`. */
-aj_status capture_visit_seeds(const aj_array *array, stale_filter is_stale, const void *question,
-                              aj_status (*each)(aj_array *written, void *context), void *context);
-
-/* What stale_has_part() does outside a capture. */
-bool capture_has_part(const aj_array *gradient, bool is_intact, stale_filter accept,
-                      const void *question);
-
-/* A gradient that a backward pass is about to write, and first clears if it is of an `output`. */
-aj_status capture_note_gradient(aj_array *gradient, const tape_output *output);
-
-/* Clears, before the kernels that seeded some of the gradient, what backward had left there. */
-aj_status capture_clear_under_seeds(const aj_array *gradient, stale_filter is_stale,
-                                    const void *question);
-
-/* The refusal of a backward pass that would clear what the next segment's tape passed to it. */
-aj_status refuse_split_segments(const aj_array *gradient);
-
-/* These come before and after a graph becomes a step. The first fails if its backward pass would
- * clear a seed that was captured earlier. `child` may be NULL. */
-aj_status capture_inherit_gradients(const aj_graph *child);
-aj_status capture_inherit_origins(const aj_graph *child);
 
 struct watch;
 

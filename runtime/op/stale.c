@@ -414,12 +414,6 @@ aj_status stale_find_seed(const aj_array *gradient, bool *found)
     return AJ_OK;
 }
 
-typedef struct {
-    bool is_intact;
-    stale_filter accept;
-    const void *context;
-} origin_search;
-
 static bool has_origin(interval *found, void *context)
 {
     const origin_search *search = context;

@@ -130,6 +130,12 @@ aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale,
 /* Whether the caller has written to the gradient since the last backward, and it is not zero. */
 aj_status stale_find_seed(const aj_array *gradient, bool *found);
 
+typedef struct {
+    bool is_intact;
+    stale_filter accept;
+    const void *context;
+} origin_search;
+
 /* Whether backward once left a part that is accepted, or with `is_intact` one that is still there.
  */
 bool stale_has_part(const aj_array *gradient, bool is_intact, stale_filter accept,

@@ -1,6 +1,6 @@
 #include "runtime/tape/stale_gradients.h"
 
-#include "runtime/op/capture.h"
+#include "runtime/op/capture_seeds.h"
 #include "runtime/op/stale.h"
 
 static bool holds_seed(const use *member)

@@ -58,6 +58,16 @@ def gradient(function, x=None, **options):
     return x.grad
 
 
+def captured_with_result(function, *args):
+    with wp.ScopedCapture() as capture:
+        result = function(*args)
+    return capture.graph, result
+
+
+def captured(function, *args):
+    return captured_with_result(function, *args)[0]
+
+
 def expect(got, wanted):
     got = got.tolist() if hasattr(got, "tolist") else got.numpy()
     np.testing.assert_allclose(np.ravel(got), np.ravel(wanted), rtol=1e-5, atol=1e-6)

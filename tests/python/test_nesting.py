@@ -8,20 +8,25 @@ import pytest
 
 import adjit as wp
 from adjit.autograd import hvp, jvp
-from small_kernels import expect, gradient, inner, leaf, run, squared, total, zeros
+from small_kernels import (
+    captured,
+    captured_with_result,
+    expect,
+    gradient,
+    inner,
+    leaf,
+    run,
+    squared,
+    total,
+    zeros,
+)
 
 X = np.array([1.1, 1.2, 1.3])
 
 
-def captured(function, *args):
-    with wp.ScopedCapture() as capture:
-        result = function(*args)
-    return capture.graph, result
-
-
 def in_a_graph(function):
     def launched(x):
-        graph, result = captured(function, x)
+        graph, result = captured_with_result(function, x)
         wp.capture_launch(graph)
         return result
 
@@ -123,11 +128,11 @@ def test_each_form_under_each_mode(device, form, wrap):
 @pytest.mark.parametrize("form", FORMS)
 def test_a_graph_goes_on_a_tape_with_a_budget_and_in_another_graph(device, form):
     x = leaf(X)
-    graph, y = captured(form, x)
+    graph, y = captured_with_result(form, x)
     expect(
         gradient(lambda _: wp.capture_launch(graph) or total(y), x, memory_budget=4096), 4 * X**3
     )
-    outer, loss = captured(lambda: wp.capture_launch(graph) or total(y))
+    outer, loss = captured_with_result(lambda: wp.capture_launch(graph) or total(y))
     x.assign(X + 0.01)
     wp.capture_launch(outer)
     expect(loss, [((X + 0.01) ** 4).sum()])
@@ -136,8 +141,8 @@ def test_a_graph_goes_on_a_tape_with_a_budget_and_in_another_graph(device, form)
 @pytest.mark.parametrize("form", FORMS)
 def test_a_graph_holds_the_gradient_and_the_tangent_of_each_form(device, form):
     x, ones = leaf(X), wp.ones(3)
-    backward, _ = captured(lambda: x.grad.zero_() or gradient(lambda _: total(form(x)), x))
-    forward, (_, tangent) = captured(jvp, form, [x], [ones])
+    backward = captured(lambda: x.grad.zero_() or gradient(lambda _: total(form(x)), x))
+    forward, (_, tangent) = captured_with_result(jvp, form, [x], [ones])
     for values in (X, X + 0.01):
         x.assign(values)
         wp.capture_launch(backward)
@@ -148,7 +153,7 @@ def test_a_graph_holds_the_gradient_and_the_tangent_of_each_form(device, form):
 
 def test_a_graph_decides_at_each_launch_and_so_does_its_gradient(device):
     x = leaf([1.1])
-    graph, _ = captured(lambda: x.grad.zero_() or gradient(loop_until_large, x))
+    graph = captured(lambda: x.grad.zero_() or gradient(loop_until_large, x))
     for value, power in ((1.1, 4), (1.2, 2), (1.05, 8)):
         x.fill_(value)
         wp.capture_launch(graph)
@@ -158,7 +163,7 @@ def test_a_graph_decides_at_each_launch_and_so_does_its_gradient(device):
 def test_a_tape_follows_each_launch_of_a_graph_that_was_captured_inside_it(device):
     def loss_of(x):
         y = wp.clone(x)
-        graph, _ = captured(square_in_place, y)
+        graph = captured(square_in_place, y)
         for _ in range(3):
             wp.capture_launch(graph)
         return total(y)
@@ -169,8 +174,8 @@ def test_a_tape_follows_each_launch_of_a_graph_that_was_captured_inside_it(devic
 
 def test_a_graph_is_a_body(device):
     y, left = leaf([2]), wp.full(1, 2)
-    body, _ = captured(lambda: square_in_place(y) or run("count_down", left))
-    graph, _ = captured(wp.capture_while, left, body)
+    body = captured(lambda: square_in_place(y) or run("count_down", left))
+    graph = captured(wp.capture_while, left, body)
     wp.capture_launch(graph)
     expect(y, [16])
 
@@ -202,7 +207,7 @@ def test_a_graph_from_inside_one_tape_serves_the_next(device):
 
     def loss_of(x):
         wp.copy(y, x)
-        graphs.append(graphs[0] if graphs else captured(square_in_place, y)[0])
+        graphs.append(graphs[0] if graphs else captured(square_in_place, y))
         wp.capture_launch(graphs[0])
         return total(y)
 
@@ -267,7 +272,7 @@ def test_an_exception_in_a_callback_reaches_the_caller(device):
     broken = wp.CustomOp(lambda *_: 1 // 0)
     with pytest.raises(ZeroDivisionError):
         broken([], [zeros()])
-    graph, _ = captured(broken, [], [zeros()])
+    graph = captured(broken, [], [zeros()])
     with pytest.raises(ZeroDivisionError):
         wp.capture_launch(graph)
     with pytest.raises(ZeroDivisionError), wp.ScopedCapture():

@@ -4,13 +4,7 @@ import pytest
 
 import adjit as wp
 from adjit.autograd import hvp
-from small_kernels import expect, gradient, inner, leaf, run, total, zeros
-
-
-def captured(function, *args):
-    with wp.ScopedCapture() as capture:
-        function(*args)
-    return capture.graph
+from small_kernels import captured, expect, gradient, inner, leaf, run, total, zeros
 
 
 def differentiate_squares(x, y):

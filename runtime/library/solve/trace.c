@@ -81,7 +81,7 @@ static aj_status capture(tracer *self, aj_vector_callback function, void *contex
     open_modes++;
 
     /* So that a look at the vector from the host fails. */
-    aj_status status = capture_note_write(self->seen.arrays[INPUT], false);
+    aj_status status = capture_note_write(self->seen.arrays[INPUT]);
     if (status == AJ_OK)
         status = function(context, self->seen.arrays[INPUT], self->seen.arrays[OUTPUT]);
 

@@ -1,0 +1,391 @@
+#include "runtime/op/capture_seeds.h"
+
+#include "runtime/memory/stamp.h"
+#include "runtime/op/elements.h"
+
+/* An item of a graph's `gradients`. */
+typedef struct {
+    graph_link link;
+    bool is_cleared;       /* backward zeroes what it holds when the graph starts */
+    bool is_partly_seeded; /* by kernels, so a launch first clears what is stale in it */
+    tape_output output;    /* for either, its `values` are set if they come from before the graph */
+} graph_gradient;
+
+/* An item of its `rewrites`, whose link has a child's write. */
+typedef struct {
+    graph_link link;
+    uint64_t first_version;
+} graph_rewrite;
+
+/* --------------------------------------------------------------------------------------- noting */
+
+aj_status capture_note_seed(aj_array *array, write_kind kind)
+{
+    graph_write *write = NULL;
+    bool is_first = kind == WRITE_OF_SOME && !capture_writes(array);
+    TRY(capture_get_write(array, &write));
+    if (!write)
+        return AJ_OK;
+    seed_notes *notes = &write->seed;
+    bool follows_backward = notes->latest == WRITE_BY_BACKWARD;
+    if (follows_backward)
+        notes->before_partial = thread_modes.graph->last;
+    notes->is_partial =
+        kind == WRITE_OF_SOME && (is_first || follows_backward || notes->is_partial);
+    notes->is_seed = true;
+    notes->latest = kind == WRITE_OF_SOME ? WRITE_OF_VALUES : kind;
+    return AJ_OK;
+}
+
+/* After a launch, what a tape only added to may be a seed for another. */
+static void set_origin(seed_notes *notes, stale_origin origin, bool is_borrowed)
+{
+    notes->is_seed = !origin.of_output;
+    notes->latest = WRITE_BY_BACKWARD;
+    notes->origin = origin;
+    notes->borrows_origin = is_borrowed;
+}
+
+static bool lend_origin(graph_write *write, void *origin)
+{
+    const stale_origin *lent = origin;
+    seed_notes *notes = &write->seed;
+    bool is_output_too = notes->latest == WRITE_BY_BACKWARD && notes->origin.of_output &&
+                         notes->origin.began == lent->began;
+    if (!is_output_too)
+        set_origin(notes, *lent, true);
+    return false;
+}
+
+aj_status capture_note_left(aj_array *gradient, stale_origin origin)
+{
+    graph_write *write = NULL;
+    TRY(capture_get_write(gradient, &write));
+    if (write)
+        set_origin(&write->seed, origin, false);
+    if (write && origin.of_output)
+        capture_find_write(gradient, lend_origin, &origin);
+    return AJ_OK;
+}
+
+void capture_finish_writes(aj_graph *graph)
+{
+    graph_link *borrowers = NULL;
+    graph_link **end = &borrowers;
+    for (graph_link **link = &graph->writes.first; *link;) {
+        graph_write *write = (graph_write *)*link;
+        write->last_version = version_as_recorded(((aj_array *)write->link.item)->buffer);
+        if (!write->seed.borrows_origin) {
+            link = &(*link)->next;
+            continue;
+        }
+        *end = *link;
+        *link = (*link)->next;
+        end = &(*end)->next;
+    }
+    *end = graph->writes.first;
+    graph->writes.first = borrowers;
+}
+
+static bool starts_at_version(interval *found, void *version)
+{
+    return ((graph_write *)found)->first_version == *(uint64_t *)version;
+}
+
+aj_status origin_follow_graph(stale_origin *origin, aj_graph *forward, const aj_array *values)
+{
+    origin->ran_at_launch = &forward->ran;
+    const graph_write *write =
+        values ? (graph_write *)intervals_find(&forward->writes.index, values->layout.low,
+                                               values->layout.high, starts_at_version,
+                                               &origin->first_version)
+               : NULL;
+    if (write)
+        origin->version_at_launch = &write->version_at_launch;
+
+    aj_graph *graph = capture_current();
+    const aj_graph *open = graph;
+    while (open && open != forward)
+        open = open->parent;
+    bool added = false;
+    if (graph && !open && !link_get(&graph->forwards, forward, sizeof(graph_link), &added))
+        return AJ_ERR_MEMORY;
+    forward->references += added;
+    return AJ_OK;
+}
+
+/* ------------------------------------------------------------------- for a captured backward pass
+ */
+
+typedef struct {
+    stale_filter filter;
+    const void *question;
+    aj_status (*each)(aj_array *written, void *context);
+    void *context;
+    aj_status status;
+} seed_visit;
+
+static bool visit_seed(graph_write *write, void *context)
+{
+    seed_visit *visit = context;
+    const seed_notes *notes = &write->seed;
+    bool is_seed = notes->latest == WRITE_BY_BACKWARD
+                       ? !visit->filter(&notes->origin, visit->question)
+                       : notes->is_seed;
+    if (is_seed)
+        visit->status = visit->each(write->link.item, visit->context);
+    return visit->status != AJ_OK;
+}
+
+aj_status capture_visit_seeds(const aj_array *array, stale_filter is_stale, const void *question,
+                              aj_status (*each)(aj_array *written, void *context), void *context)
+{
+    seed_visit visit = {is_stale, question, each, context, AJ_OK};
+    capture_find_write(array, visit_seed, &visit);
+    return visit.status;
+}
+
+static bool has_origin(graph_write *write, void *context)
+{
+    const origin_search *search = context;
+    return (!search->is_intact || write->seed.latest == WRITE_BY_BACKWARD) &&
+           search->accept(&write->seed.origin, search->context);
+}
+
+bool capture_has_part(const aj_array *gradient, bool is_intact, stale_filter accept,
+                      const void *question)
+{
+    return capture_find_write(gradient, has_origin, &(origin_search){is_intact, accept, question});
+}
+
+static bool is_of_array(graph_write *write, void *array)
+{
+    return arrays_equal(write->link.item, array);
+}
+
+static bool is_another(graph_write *write, void *known)
+{
+    return write != known;
+}
+
+aj_status capture_clear_under_seeds(const aj_array *gradient, stale_filter is_stale,
+                                    const void *question)
+{
+    graph_write *write = capture_find_write(gradient, is_of_array, (void *)gradient);
+    const seed_notes *notes = write ? &write->seed : NULL;
+    if (!write || !notes->is_partial || !notes->before_partial ||
+        !is_stale(&notes->origin, question) || capture_find_write(gradient, is_another, write))
+        return AJ_OK;
+    aj_graph *graph = thread_modes.graph;
+    graph_step *last = graph->last;
+    TRY(elements_fill(gradient, NULL));
+    if (last == graph->last || last == notes->before_partial)
+        return AJ_OK;
+    graph->last->next = notes->before_partial->next;
+    notes->before_partial->next = last->next;
+    last->next = NULL;
+    graph->last = last;
+    return AJ_OK;
+}
+
+static bool is_seeded_from_start(graph_write *write, void *unused)
+{
+    (void)unused;
+    return write->seed.is_partial && !write->seed.before_partial;
+}
+
+/* Gives NULL unless the gradient is new to the graph. */
+static aj_status add_gradient(aj_array *array, const tape_output *output, graph_gradient **out)
+{
+    bool added = false;
+    TRY(capture_keep(array));
+    graph_gradient *gradient =
+        (graph_gradient *)link_get(&thread_modes.graph->gradients, array, sizeof *gradient, &added);
+    *out = added ? gradient : NULL;
+    if (!added || !output)
+        return gradient ? AJ_OK : AJ_ERR_MEMORY;
+    gradient->is_cleared = !capture_writes(array);
+    gradient->is_partly_seeded = capture_find_write(array, is_seeded_from_start, NULL) != NULL;
+    if (!(gradient->is_cleared || gradient->is_partly_seeded) || !output->values ||
+        capture_writes(output->values))
+        return AJ_OK;
+    gradient->output = *output;
+    return capture_keep(output->values);
+}
+
+aj_status capture_note_gradient(aj_array *gradient, const tape_output *output)
+{
+    graph_gradient *added = NULL;
+    return capture_current() ? add_gradient(gradient, output, &added) : AJ_OK;
+}
+
+/* ------------------------------------------------------------------------- graphs within graphs */
+
+static aj_status refuse_split_segments(const aj_array *gradient)
+{
+    return fail(
+        AJ_ERR_GRADIENT,
+        "an output's gradient, of shape %s, holds what the next segment's tape passed back, "
+        "and the graph's backward pass would clear it; capture both backward passes in one "
+        "graph, or give the captured one that gradient as the output's seed, or zero it",
+        spell_shape(gradient->layout.view.shape, gradient->layout.ndim).text);
+}
+
+static bool is_written_after(graph_write *write, void *earlier)
+{
+    return write->order > ((const graph_write *)earlier)->order;
+}
+
+static bool is_passed_back(graph_write *write, void *output)
+{
+    return write->seed.latest == WRITE_BY_BACKWARD &&
+           is_next_segment(&write->seed.origin, output) &&
+           !capture_find_write(((const tape_output *)output)->values, is_written_after, write);
+}
+
+static bool has_callers_values(graph_write *write, void *unused)
+{
+    (void)unused;
+    return write->seed.latest == WRITE_OF_VALUES;
+}
+
+static aj_status inherit_gradient(const graph_gradient *childs)
+{
+    aj_array *array = childs->link.item;
+    if (childs->is_cleared && capture_find_write(array, has_callers_values, NULL))
+        return fail(AJ_ERR_GRADIENT,
+                    "an output's gradient was written before a body or a graph whose backward "
+                    "pass would clear it; write that seed in the same body or graph, or give "
+                    "it to backward");
+    if (childs->is_cleared && childs->output.values &&
+        capture_find_write(array, is_passed_back, (void *)&childs->output))
+        return refuse_split_segments(array);
+    bool clears = childs->is_cleared || childs->is_partly_seeded;
+    graph_gradient *own = NULL;
+    TRY(add_gradient(array, clears ? &childs->output : NULL, &own));
+    if (own && childs->is_partly_seeded) {
+        own->is_partly_seeded |= own->is_cleared;
+        own->is_cleared = false;
+    }
+    return AJ_OK;
+}
+
+/* A child's recording takes up these values from the capture, and not from before the launch. */
+static aj_status note_rewrites(const aj_graph *child)
+{
+    for (graph_link *write = child->writes.first; write; write = write->next) {
+        const aj_array *array = write->item;
+        if (!capture_writes(array))
+            continue;
+        bool added = false;
+        graph_rewrite *rewrite = (graph_rewrite *)link_get(&thread_modes.graph->rewrites, write,
+                                                           sizeof *rewrite, &added);
+        if (!rewrite)
+            return AJ_ERR_MEMORY;
+        rewrite->first_version = version_as_recorded(array->buffer);
+    }
+    return AJ_OK;
+}
+
+aj_status capture_inherit_gradients(const aj_graph *child)
+{
+    if (!child || !capture_current())
+        return AJ_OK;
+    for (const graph_link *link = child->gradients.first; link; link = link->next)
+        TRY(inherit_gradient((const graph_gradient *)link));
+    if (!holds_tapes_work(child))
+        return AJ_OK;
+    TRY(capture_keep_child((aj_graph *)child));
+    return note_rewrites(child);
+}
+
+aj_status capture_inherit_origins(const aj_graph *child)
+{
+    if (!child || !capture_current())
+        return AJ_OK;
+    /* The child's backward passes count as coming after its other writes. */
+    uint64_t start = thread_modes.graph->write_count;
+    for (const graph_link *link = child->writes.first; link; link = link->next) {
+        const graph_write *childs = (const graph_write *)link;
+        const seed_notes *notes = &childs->seed;
+        graph_write *own = NULL;
+        TRY(capture_get_write(link->item, &own));
+        if (notes->origin.tape)
+            set_origin(&own->seed, notes->origin, notes->borrows_origin);
+        if (notes->latest != WRITE_BY_BACKWARD && notes->is_seed)
+            TRY(capture_note_seed(link->item, notes->latest));
+        if (notes->latest != WRITE_BY_BACKWARD)
+            own->order = start;
+        buffer *memory = ((aj_array *)link->item)->buffer;
+        if (holds_tapes_work(child) && !recorder_current() &&
+            childs->last_version != childs->first_version)
+            set_alias(&memory->launched, memory->version, childs->last_version);
+    }
+    return AJ_OK;
+}
+
+/* ------------------------------------------------------------------------------------ launching */
+
+static tape_output output_now(const graph_gradient *gradient)
+{
+    tape_output output = gradient->output;
+    output.tape = stale_origin_now(output.tape);
+    return output;
+}
+
+static aj_status check_no_seed_is_lost(const graph_gradient *cleared)
+{
+    const aj_array *gradient = cleared->link.item;
+    bool has_seed = false;
+    TRY(stale_find_seed(gradient, &has_seed));
+    if (has_seed)
+        return fail(AJ_ERR_GRADIENT,
+                    "an output's gradient, of shape %s, was written outside the graph, whose "
+                    "backward pass would clear it; give the captured backward an array as that "
+                    "output's seed and change its values, or zero the gradient",
+                    spell_shape(gradient->layout.view.shape, gradient->layout.ndim).text);
+
+    tape_output output = output_now(cleared);
+    bool is_zero = true;
+    if (output.values && stale_has_part(gradient, true, is_next_segment, &output))
+        TRY(elements_are_zero(gradient, &is_zero));
+    return is_zero ? AJ_OK : refuse_split_segments(gradient);
+}
+
+static bool is_stale_at_launch(const stale_origin *origin, const void *output)
+{
+    return origin->of_output &&
+           !(((const tape_output *)output)->values && is_next_segment(origin, output));
+}
+
+/* The recordings in it run now, on the values that are there. */
+static void note_launch(aj_graph *graph, uint64_t now)
+{
+    graph->ran = now;
+    for (graph_link *link = graph->writes.first; link; link = link->next)
+        ((graph_write *)link)->version_at_launch =
+            version_of_values(((aj_array *)link->item)->buffer);
+    for (const graph_link *link = graph->children.first; link; link = link->next)
+        note_launch(link->item, now);
+    for (const graph_link *link = graph->rewrites.first; link; link = link->next)
+        ((graph_write *)link->item)->version_at_launch =
+            ((const graph_rewrite *)link)->first_version;
+}
+
+aj_status graph_prepare_seeds(aj_graph *graph)
+{
+    for (const graph_link *link = graph->gradients.first; link; link = link->next) {
+        if (((const graph_gradient *)link)->is_cleared)
+            TRY(check_no_seed_is_lost((const graph_gradient *)link));
+    }
+    for (const graph_link *link = graph->gradients.first; link; link = link->next) {
+        const graph_gradient *gradient = (const graph_gradient *)link;
+        if (!gradient->is_partly_seeded)
+            continue;
+        tape_output output = output_now(gradient);
+        TRY(stale_clear(link->item, is_stale_at_launch, &output));
+    }
+    if (holds_tapes_work(graph))
+        note_launch(graph, stamp_time());
+    return AJ_OK;
+}
