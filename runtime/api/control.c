@@ -267,8 +267,26 @@ static void list_arrays(void *context)
     }
 }
 
+static aj_status clear_and_run(void *body)
+{
+    TRY(capture_clear_for(body));
+    return control_submit(OP_GRAPH, NULL, (aj_graph *[]){body, NULL}, NULL);
+}
+
+/* Each trip must clear what the last left in gradients. */
+static aj_status submit_clearing_loop(aj_array *condition, aj_graph *body)
+{
+    aj_graph *trip = NULL;
+    TRY(capture_body(clear_and_run, body, &trip));
+    aj_status status = control_submit(OP_WHILE, condition, (aj_graph *[]){trip, NULL}, NULL);
+    aj_graph_release(trip);
+    return status;
+}
+
 static aj_status submit_as_op(op_kind kind, aj_array *condition, aj_graph *const bodies[2])
 {
+    if (kind == OP_WHILE && graph_clears_at_launch(bodies[0]))
+        return submit_clearing_loop(condition, bodies[0]);
     TRY(capture_inherit_gradients(bodies[0]));
     TRY(capture_inherit_gradients(bodies[1]));
     control *state = mem_alloc(sizeof *state);

@@ -115,17 +115,32 @@ static aj_status announce_masked(const aj_graph *graph, aj_array *array, write_m
     unsigned usage = graph->has_derivatives ? IR_READS : 0;
     for (const graph_op *listed = graph->first_op; listed; listed = listed->next)
         usage |= op_usage_of(&listed->work, array);
-    TRY(before_graph_write(array, true, graph->serial));
+    TRY(before_graph_write(array, WRITE_OF_SOME, graph->serial));
     return masks_begin(array, usage, masks);
+}
+
+/* Its backward passes add to the gradient. Kernels that write it too leave no way to tell them from
+ * what was there. */
+static aj_status announce_sums(const aj_graph *graph, const graph_write *write)
+{
+    aj_array *array = write->link.item;
+    TRY(before_graph_write(array, WRITE_OF_SUMS, graph->serial));
+    if (write->seed.partial_kinds == 1U << WRITE_OF_SUMS)
+        return AJ_OK;
+    return before_graph_write(array, stale_has_buried(array) ? WRITE_OF_EDITS : WRITE_OF_VALUES,
+                              graph->serial);
 }
 
 static aj_status announce_write(const aj_graph *graph, const graph_write *write, write_mask **masks)
 {
     aj_array *array = write->link.item;
     const seed_notes *notes = &write->seed;
-    bool is_masked = notes->is_partial && !notes->before_partial && stale_needs_mask(array);
-    TRY(is_masked ? announce_masked(graph, array, masks)
-                  : before_graph_write(array, false, graph->serial));
+    if (has_partial(notes, WRITE_OF_SUMS))
+        TRY(announce_sums(graph, write));
+    else if (notes->partial_kinds && (stale_needs_mask(array) || stale_has_buried(array)))
+        TRY(announce_masked(graph, array, masks));
+    else
+        TRY(before_graph_write(array, WRITE_OF_VALUES, graph->serial));
     if (graph->ran)
         set_alias(&array->buffer->launched, array->buffer->version, write->last_version);
     if (notes->latest == WRITE_BY_BACKWARD)
@@ -235,13 +250,25 @@ static aj_device *queue_of(const control_step *step)
     return device;
 }
 
+static aj_status adopt_write(const graph_write *write)
+{
+    static const write_kind partial[] = {WRITE_OF_EDITS, WRITE_OF_SUMS, WRITE_OF_SOME};
+    aj_array *array = write->link.item;
+    if (!write->seed.partial_kinds)
+        return write->seed.is_seed ? before_write(array) : before_backward_write(array);
+    for (size_t i = 0; i < COUNT_OF(partial); i++) {
+        if (has_partial(&write->seed, partial[i]))
+            TRY(before_graph_write(array, partial[i], 0));
+    }
+    return AJ_OK;
+}
+
 static aj_status adopt_body(aj_graph *body)
 {
     TRY(capture_keep_child(body));
     TRY(graph_check(body));
     for (const graph_link *link = body->writes.first; link; link = link->next)
-        TRY(((const graph_write *)link)->seed.is_seed ? before_write(link->item)
-                                                      : before_backward_write(link->item));
+        TRY(adopt_write((const graph_write *)link));
     thread_modes.graph->has_derivatives |= holds_tapes_work(body);
     return AJ_OK;
 }

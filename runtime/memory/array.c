@@ -155,6 +155,7 @@ aj_status array_allocate(aj_device *device, const type *element, int ndim, const
         return AJ_ERR_MEMORY;
     memory->bytes = layout_bytes(&where);
     memory->born_zero = !(flags & AJ_UNINITIALIZED);
+    atomic_init(&memory->is_filled, memory->born_zero);
     memory->pinned = flags & AJ_PINNED;
 
     aj_status status = memory->bytes ? allocate(memory) : AJ_OK;

@@ -89,6 +89,7 @@ typedef struct buffer {
     uint64_t born_in;         /* the serial number of the tape that was recording, or 0 */
     _Atomic uint64_t read_in; /* the same, if the host has read it since that tape last used it */
     bool born_zero;
+    _Atomic bool is_filled;      /* its values are its first zeros, or those of one fill */
     _Atomic bool holds_floats;   /* some array in it has had them */
     _Atomic uint64_t version;    /* 0 until written, and then changes with each write */
     _Atomic uint64_t zero_until; /* see tape/zeros.h */

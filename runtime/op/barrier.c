@@ -1,7 +1,6 @@
 #include "runtime/op/barrier.h"
 
 #include "runtime/op/capture_seeds.h"
-#include "runtime/op/stale.h"
 #include "support/abi.h"
 #include "support/lock.h"
 
@@ -76,6 +75,7 @@ static inline aj_status announce(aj_array *array, const layout *part, cause why)
         TRY(why.is_seed ? capture_note_seed(array, why.kind) : capture_note_write(array));
     else
         TRY(stale_note_write(array, why.kind));
+    atomic_store_explicit(&memory->is_filled, false, memory_order_relaxed);
     /* Two threads may count as one write, which is still a change. */
     uint64_t version = atomic_load_explicit(&memory->version, memory_order_relaxed);
     if (!graph || !(graph->parent || graph->paused_tape)) { /* else a tape hears of it later */
@@ -88,43 +88,56 @@ static inline aj_status announce(aj_array *array, const layout *part, cause why)
     return watches_before_write(array, part, why.spared);
 }
 
-aj_status before_partial_write(aj_array *array, const layout *part)
-{
-    return announce(array, part, (cause){WRITE_OF_VALUES, true, 0});
-}
-
 aj_status before_write(aj_array *array)
 {
-    return before_partial_write(array, &array->layout);
+    return announce(array, &array->layout, (cause){WRITE_OF_VALUES, true, 0});
 }
 
 /* The root may be in a gradient. What the caller's steps of a backward pass write is no seed. */
-static aj_status before_root_write(const op *work, uint32_t root, write_mask **masks)
+OUT_OF_LINE static aj_status before_gradient_write(const call *launch, uint32_t root,
+                                                   const layout *part, write_mask **masks)
 {
-    aj_array *array = work->arrays[root];
+    aj_array *array = launch->arrays[root];
     bool is_captured = capture_current() != NULL;
-    if (thread_modes.sweeps || !(is_captured || stale_needs_mask(array)) ||
-        call_fills(work->as.launch, root))
-        return before_write(array);
-    unsigned usage = op_usage_of(work, array);
-    if (is_captured && (usage & (IR_READS | IR_ATOMICS)))
-        return before_write(array);
-    TRY(announce(array, &array->layout, (cause){WRITE_OF_SOME, true, 0}));
+    bool has_sums = is_captured ? capture_has_sums(array) : stale_has_buried(array);
+    bool is_whole = thread_modes.sweeps || !(is_captured || has_sums || stale_needs_mask(array));
+    op work = op_of_call(launch);
+    unsigned usage = is_whole ? 0 : op_usage_of(&work, array);
+    if (is_whole || ((usage == IR_STORES || !has_sums) && call_fills(launch, root)))
+        return announce(array, part, (cause){WRITE_OF_VALUES, true, 0});
+    write_kind kind = usage & (IR_READS | IR_ATOMICS) ? WRITE_OF_EDITS : WRITE_OF_SOME;
+    TRY(announce(array, is_captured ? part : &array->layout, (cause){kind, true, 0}));
     return is_captured ? AJ_OK : masks_begin(array, usage, masks);
+}
+
+aj_status before_root_write(const call *launch, uint32_t root, const layout *part,
+                            write_mask **masks)
+{
+    aj_array *array = launch->arrays[root];
+    if (array->buffer->forget[NOTES_OF_STALE_PARTS] || capture_current())
+        return before_gradient_write(launch, root, part, masks);
+    return announce(array, part, (cause){WRITE_OF_VALUES, true, 0});
+}
+
+static aj_status before_fill(aj_array *array, const void *element)
+{
+    TRY(announce(array, &array->layout,
+                 (cause){element ? WRITE_OF_VALUES : WRITE_OF_ZEROS, true, 0}));
+    bool is_whole = array->layout.dense && layout_bytes(&array->layout) == array->buffer->bytes;
+    atomic_store_explicit(&array->buffer->is_filled, is_whole, memory_order_relaxed);
+    return AJ_OK;
 }
 
 aj_status before_op(const op *work, write_mask **masks)
 {
-    if (work->kind == OP_FILL && !work->as.element)
-        return announce(work->arrays[0], &work->arrays[0]->layout,
-                        (cause){WRITE_OF_ZEROS, true, 0});
+    if (work->kind == OP_FILL)
+        return before_fill(work->arrays[0], work->as.element);
     for (uint32_t i = 0; i < work->count; i++) {
         if (!op_writes(work, i))
             continue;
         aj_array *array = work->arrays[i];
-        bool may_mask = (array->buffer->forget[NOTES_OF_STALE_PARTS] || capture_current()) &&
-                        masks && work->kind == OP_LAUNCH;
-        TRY(may_mask ? before_root_write(work, i, masks) : before_write(array));
+        TRY(work->kind == OP_LAUNCH ? before_root_write(work->as.launch, i, &array->layout, masks)
+                                    : before_write(array));
     }
     return AJ_OK;
 }
@@ -135,20 +148,26 @@ aj_status before_backward_write(aj_array *gradient)
     return announce(gradient, &gradient->layout, (cause){WRITE_BY_BACKWARD, false, 0});
 }
 
+aj_status before_backward_sum(aj_array *gradient)
+{
+    TRY(buffer_settle(gradient->buffer));
+    return announce(gradient, &gradient->layout, (cause){WRITE_OF_SUMS, true, 0});
+}
+
 aj_status before_zeroing(aj_array *gradient)
 {
     TRY(buffer_settle(gradient->buffer));
     return announce(gradient, &gradient->layout, (cause){WRITE_OF_ZEROS, false, 0});
 }
 
-aj_status before_graph_write(aj_array *array, bool is_masked, uint64_t graph_serial)
+aj_status before_graph_write(aj_array *array, write_kind kind, uint64_t graph_serial)
 {
-    write_kind kind = is_masked ? WRITE_OF_SOME : WRITE_OF_VALUES;
     return announce(array, &array->layout, (cause){kind, true, graph_serial});
 }
 
 aj_status before_map(aj_array *array)
 {
+    array->buffer->is_filled = false;
     TRY(stale_note_map(array));
     return watches_before_map(array);
 }

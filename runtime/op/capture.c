@@ -296,7 +296,7 @@ aj_status capture_note_write(aj_array *array)
     graph_write *write = NULL;
     TRY(capture_get_write(array, &write));
     if (write)
-        write->seed.is_partial = false;
+        write->seed.partial_kinds = 0;
     return AJ_OK;
 }
 

@@ -37,15 +37,32 @@ typedef struct graph_link {
     void *item;
 } graph_link;
 
+/* What backward had left in a gradient when partial writes began. */
+typedef struct {
+    stale_origin origin; /* its `tape` is 0 if there is no such thing */
+    graph_step *before;  /* the step before those writes */
+    bool is_read;        /* by one of them */
+} covered_leftover;
+
 /* What capture_seeds.h knows of a write, should it be to a gradient. */
 typedef struct {
     bool is_seed;
     write_kind latest;
     stale_origin origin; /* of the latest that was by backward */
     bool borrows_origin; /* from an output that it overlaps */
-    bool is_partial;     /* each write since the start, or since backward's, was a WRITE_OF_SOME */
-    graph_step *before_partial; /* if since backward's: the step before the first of those */
+    covered_leftover under_sums;
+    covered_leftover under_seeds;
+
+    /* If every write since the graph's start has been partial, a bit for each of their kinds. */
+    unsigned partial_kinds;
+    bool is_checked;   /* a step looks for leftovers from before the launch, */
+    bool starts_stale; /* if the latest launch found any */
 } seed_notes;
+
+static inline bool has_partial(const seed_notes *notes, write_kind kind)
+{
+    return notes->partial_kinds & 1U << kind;
+}
 
 /* All the writes of one layout. */
 typedef struct {

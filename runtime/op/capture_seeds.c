@@ -7,7 +7,7 @@
 typedef struct {
     graph_link link;
     bool is_cleared;       /* backward zeroes what it holds when the graph starts */
-    bool is_partly_seeded; /* by kernels, so a launch first clears what is stale in it */
+    bool is_partly_seeded; /* or added to, so a launch first clears what is stale in it */
     tape_output output;    /* for either, its `values` are set if they come from before the graph */
 } graph_gradient;
 
@@ -15,26 +15,72 @@ typedef struct {
 typedef struct {
     graph_link link;
     uint64_t first_version;
+    bool starts_stale;
 } graph_rewrite;
 
 /* --------------------------------------------------------------------------------------- noting */
 
+static bool is_written_after(graph_write *write, void *earlier)
+{
+    return write->order > ((const graph_write *)earlier)->order;
+}
+
+static bool cover_leftover(graph_write *write, void *context)
+{
+    write_kind kind = *(write_kind *)context;
+    seed_notes *notes = &write->seed;
+    covered_leftover *under = kind == WRITE_OF_SUMS ? &notes->under_sums : &notes->under_seeds;
+    bool is_left = notes->latest == WRITE_BY_BACKWARD && !notes->borrows_origin &&
+                   (kind != WRITE_OF_SUMS || notes->origin.of_output);
+    if (is_left && !capture_find_write(write->link.item, is_written_after, write))
+        *under = (covered_leftover){notes->origin, thread_modes.graph->last, false};
+    under->is_read |= kind == WRITE_OF_EDITS;
+    return false;
+}
+
+static bool is_whole(graph_write *write, void *unused)
+{
+    (void)unused;
+    return !write->seed.partial_kinds;
+}
+
+static void forget_what_was_there(seed_notes *notes)
+{
+    notes->under_sums = notes->under_seeds = (covered_leftover){0};
+    notes->partial_kinds = 0;
+}
+
 aj_status capture_note_seed(aj_array *array, write_kind kind)
 {
+    bool is_from_start = is_partial(kind) && !capture_find_write(array, is_whole, NULL);
+    if (is_partial(kind))
+        capture_find_write(array, cover_leftover, &kind);
     graph_write *write = NULL;
-    bool is_first = kind == WRITE_OF_SOME && !capture_writes(array);
     TRY(capture_get_write(array, &write));
     if (!write)
         return AJ_OK;
     seed_notes *notes = &write->seed;
-    bool follows_backward = notes->latest == WRITE_BY_BACKWARD;
-    if (follows_backward)
-        notes->before_partial = thread_modes.graph->last;
-    notes->is_partial =
-        kind == WRITE_OF_SOME && (is_first || follows_backward || notes->is_partial);
-    notes->is_seed = true;
-    notes->latest = kind == WRITE_OF_SOME ? WRITE_OF_VALUES : kind;
+    if (!is_partial(kind))
+        forget_what_was_there(notes);
+    if (kind == WRITE_OF_EDITS && has_partial(notes, WRITE_OF_SUMS))
+        kind = WRITE_OF_SOME; /* it reads the sums, and what lay under those is cleared */
+    notes->partial_kinds = is_from_start ? notes->partial_kinds | 1U << kind : 0;
+    if (kind != WRITE_OF_SUMS) {
+        notes->is_seed = true;
+        notes->latest = is_partial(kind) ? WRITE_OF_VALUES : kind;
+    }
     return AJ_OK;
+}
+
+static bool has_sums(graph_write *write, void *unused)
+{
+    (void)unused;
+    return has_partial(&write->seed, WRITE_OF_SUMS) || write->seed.under_sums.origin.tape;
+}
+
+bool capture_has_sums(const aj_array *array)
+{
+    return capture_find_write(array, has_sums, NULL) != NULL;
 }
 
 /* After a launch, what a tape only added to may be a seed for another. */
@@ -44,6 +90,8 @@ static void set_origin(seed_notes *notes, stale_origin origin, bool is_borrowed)
     notes->latest = WRITE_BY_BACKWARD;
     notes->origin = origin;
     notes->borrows_origin = is_borrowed;
+    if (origin.of_output)
+        forget_what_was_there(notes);
 }
 
 static bool lend_origin(graph_write *write, void *origin)
@@ -158,40 +206,123 @@ bool capture_has_part(const aj_array *gradient, bool is_intact, stale_filter acc
     return capture_find_write(gradient, has_origin, &(origin_search){is_intact, accept, question});
 }
 
-static bool is_of_array(graph_write *write, void *array)
+/* Moves the steps that follow `last` to after `before`, or with NULL to the start. */
+static void move_steps(graph_step *last, graph_step *before)
 {
-    return arrays_equal(write->link.item, array);
+    aj_graph *graph = thread_modes.graph;
+    if (last == graph->last || last == before)
+        return;
+    graph_step **link = before ? &before->next : &graph->first;
+    graph->last->next = *link;
+    *link = last->next;
+    last->next = NULL;
+    graph->last = last;
 }
 
-static bool is_another(graph_write *write, void *known)
+static aj_status clear_after(graph_step *before, const aj_array *gradient)
 {
-    return write != known;
+    graph_step *last = thread_modes.graph->last;
+    TRY(elements_fill(gradient, NULL));
+    move_steps(last, before);
+    return AJ_OK;
+}
+
+typedef struct {
+    const aj_array *gradient;
+    const aj_array *copy;
+    const bool *is_needed; /* NULL if it always is */
+} leftover_check;
+
+static aj_status check_no_leftovers(void *payload)
+{
+    const leftover_check *check = payload;
+    bool found = false;
+    if (!check->is_needed || *check->is_needed)
+        TRY(has_leftovers(check->gradient, check->copy, &found));
+    return found ? refuse_unclear_seed() : AJ_OK;
+}
+
+static aj_status check_changed_after(graph_step *before, const aj_array *gradient,
+                                     const bool *is_needed)
+{
+    graph_step *last = thread_modes.graph->last;
+    aj_array *copy = NULL;
+    TRY(elements_clone(gradient, gradient->device, &copy));
+    move_steps(last, before);
+    leftover_check check = {gradient, copy, is_needed};
+    aj_status status = capture_keep(copy);
+    aj_array_release(copy);
+    return status == AJ_OK ? step_submit(NULL, check_no_leftovers, &check, sizeof check) : status;
+}
+
+typedef struct {
+    const aj_array *gradient;
+    stale_filter is_stale;
+    stale_filter is_unclear;
+    const void *question;
+    aj_status status;
+} leftover_visit;
+
+/* The one that the other covers, or NULL. */
+static const aj_array *inner_of(const aj_array *a, const aj_array *b)
+{
+    if (layout_covers(&a->layout, &b->layout))
+        return b;
+    return layout_covers(&b->layout, &a->layout) ? a : NULL;
+}
+
+static bool clear_under_sums(graph_write *write, void *context)
+{
+    leftover_visit *visit = context;
+    const covered_leftover *under = &write->seed.under_sums;
+    const aj_array *common = inner_of(visit->gradient, write->link.item);
+    if (!common || !under->origin.tape)
+        return false;
+    if (visit->is_stale(&under->origin, visit->question))
+        visit->status = clear_after(under->before, common);
+    else if (visit->is_unclear(&under->origin, visit->question))
+        visit->status = refuse_unclear_sum();
+    return visit->status != AJ_OK;
+}
+
+aj_status capture_clear_under_sums(const aj_array *gradient, stale_filter is_stale,
+                                   stale_filter is_unclear, const void *question)
+{
+    leftover_visit visit = {gradient, is_stale, is_unclear, question, AJ_OK};
+    capture_find_write(gradient, clear_under_sums, &visit);
+    return visit.status;
+}
+
+static bool clear_under_seeds(graph_write *write, void *context)
+{
+    leftover_visit *visit = context;
+    seed_notes *notes = &write->seed;
+    const covered_leftover *under = &notes->under_seeds;
+    const aj_array *common = inner_of(visit->gradient, write->link.item);
+    if (!common)
+        return false;
+    if (has_partial(notes, WRITE_OF_EDITS)) {
+        notes->is_checked = true;
+        visit->status = check_changed_after(NULL, common, &notes->starts_stale);
+    } else if (under->origin.tape && visit->is_stale(&under->origin, visit->question)) {
+        visit->status = under->is_read ? check_changed_after(under->before, common, NULL)
+                                       : clear_after(under->before, common);
+    }
+    return visit->status != AJ_OK;
 }
 
 aj_status capture_clear_under_seeds(const aj_array *gradient, stale_filter is_stale,
                                     const void *question)
 {
-    graph_write *write = capture_find_write(gradient, is_of_array, (void *)gradient);
-    const seed_notes *notes = write ? &write->seed : NULL;
-    if (!write || !notes->is_partial || !notes->before_partial ||
-        !is_stale(&notes->origin, question) || capture_find_write(gradient, is_another, write))
-        return AJ_OK;
-    aj_graph *graph = thread_modes.graph;
-    graph_step *last = graph->last;
-    TRY(elements_fill(gradient, NULL));
-    if (last == graph->last || last == notes->before_partial)
-        return AJ_OK;
-    graph->last->next = notes->before_partial->next;
-    notes->before_partial->next = last->next;
-    last->next = NULL;
-    graph->last = last;
-    return AJ_OK;
+    leftover_visit visit = {gradient, is_stale, NULL, question, AJ_OK};
+    capture_find_write(gradient, clear_under_seeds, &visit);
+    return visit.status;
 }
 
 static bool is_seeded_from_start(graph_write *write, void *unused)
 {
     (void)unused;
-    return write->seed.is_partial && !write->seed.before_partial;
+    return write->seed.partial_kinds && !has_partial(&write->seed, WRITE_OF_EDITS);
 }
 
 /* Gives NULL unless the gradient is new to the graph. */
@@ -202,12 +333,13 @@ static aj_status add_gradient(aj_array *array, const tape_output *output, graph_
     graph_gradient *gradient =
         (graph_gradient *)link_get(&thread_modes.graph->gradients, array, sizeof *gradient, &added);
     *out = added ? gradient : NULL;
-    if (!added || !output)
+    if (!gradient || !output)
         return gradient ? AJ_OK : AJ_ERR_MEMORY;
-    gradient->is_cleared = !capture_writes(array);
-    gradient->is_partly_seeded = capture_find_write(array, is_seeded_from_start, NULL) != NULL;
-    if (!(gradient->is_cleared || gradient->is_partly_seeded) || !output->values ||
-        capture_writes(output->values))
+    bool is_cleared = !capture_writes(array);
+    bool is_partly_seeded = capture_find_write(array, is_seeded_from_start, NULL) != NULL;
+    gradient->is_cleared |= is_cleared;
+    gradient->is_partly_seeded |= is_partly_seeded;
+    if (!(is_cleared || is_partly_seeded) || !output->values || capture_writes(output->values))
         return AJ_OK;
     gradient->output = *output;
     return capture_keep(output->values);
@@ -231,11 +363,6 @@ static aj_status refuse_split_segments(const aj_array *gradient)
         spell_shape(gradient->layout.view.shape, gradient->layout.ndim).text);
 }
 
-static bool is_written_after(graph_write *write, void *earlier)
-{
-    return write->order > ((const graph_write *)earlier)->order;
-}
-
 static bool is_passed_back(graph_write *write, void *output)
 {
     return write->seed.latest == WRITE_BY_BACKWARD &&
@@ -247,6 +374,12 @@ static bool has_callers_values(graph_write *write, void *unused)
 {
     (void)unused;
     return write->seed.latest == WRITE_OF_VALUES;
+}
+
+static bool is_stale_at_launch(const stale_origin *origin, const void *output)
+{
+    return origin->of_output &&
+           !(((const tape_output *)output)->values && is_next_segment(origin, output));
 }
 
 static aj_status inherit_gradient(const graph_gradient *childs)
@@ -267,7 +400,36 @@ static aj_status inherit_gradient(const graph_gradient *childs)
         own->is_partly_seeded |= own->is_cleared;
         own->is_cleared = false;
     }
+    if (!childs->is_partly_seeded)
+        return AJ_OK;
+    capture_find_write(array, cover_leftover, &(write_kind){WRITE_OF_SOME});
+    return capture_clear_under_seeds(array, is_stale_at_launch, &childs->output);
+}
+
+bool graph_clears_at_launch(const aj_graph *graph)
+{
+    const graph_link *link = graph->gradients.first;
+    while (link && !((const graph_gradient *)link)->is_partly_seeded)
+        link = link->next;
+    return link != NULL;
+}
+
+aj_status capture_clear_for(const aj_graph *child)
+{
+    for (const graph_link *link = child->gradients.first; link; link = link->next) {
+        const graph_gradient *childs = (const graph_gradient *)link;
+        if (!childs->is_partly_seeded)
+            continue;
+        TRY(capture_note_gradient(link->item, &childs->output));
+        TRY(elements_fill(link->item, NULL));
+    }
     return AJ_OK;
+}
+
+static bool is_left_by_writer(graph_write *write, void *unused)
+{
+    (void)unused;
+    return write->seed.latest == WRITE_BY_BACKWARD && write->seed.origin.of_output;
 }
 
 /* A child's recording takes up these values from the capture, and not from before the launch. */
@@ -283,6 +445,7 @@ static aj_status note_rewrites(const aj_graph *child)
         if (!rewrite)
             return AJ_ERR_MEMORY;
         rewrite->first_version = version_as_recorded(array->buffer);
+        rewrite->starts_stale |= capture_find_write(array, is_left_by_writer, NULL) != NULL;
     }
     return AJ_OK;
 }
@@ -313,7 +476,8 @@ aj_status capture_inherit_origins(const aj_graph *child)
         if (notes->origin.tape)
             set_origin(&own->seed, notes->origin, notes->borrows_origin);
         if (notes->latest != WRITE_BY_BACKWARD && notes->is_seed)
-            TRY(capture_note_seed(link->item, notes->latest));
+            TRY(capture_note_seed(link->item,
+                                  notes->partial_kinds ? WRITE_OF_SOME : notes->latest));
         if (notes->latest != WRITE_BY_BACKWARD)
             own->order = start;
         buffer *memory = ((aj_array *)link->item)->buffer;
@@ -352,24 +516,26 @@ static aj_status check_no_seed_is_lost(const graph_gradient *cleared)
     return is_zero ? AJ_OK : refuse_split_segments(gradient);
 }
 
-static bool is_stale_at_launch(const stale_origin *origin, const void *output)
-{
-    return origin->of_output &&
-           !(((const tape_output *)output)->values && is_next_segment(origin, output));
-}
-
 /* The recordings in it run now, on the values that are there. */
 static void note_launch(aj_graph *graph, uint64_t now)
 {
     graph->ran = now;
-    for (graph_link *link = graph->writes.first; link; link = link->next)
-        ((graph_write *)link)->version_at_launch =
-            version_of_values(((aj_array *)link->item)->buffer);
+    for (graph_link *link = graph->writes.first; link; link = link->next) {
+        graph_write *write = (graph_write *)link;
+        const aj_array *array = link->item;
+        write->version_at_launch = version_of_values(array->buffer);
+        write->seed.starts_stale =
+            write->seed.is_checked &&
+            stale_has_part(array, true, is_stale_at_launch, &(tape_output){0});
+    }
     for (const graph_link *link = graph->children.first; link; link = link->next)
         note_launch(link->item, now);
-    for (const graph_link *link = graph->rewrites.first; link; link = link->next)
-        ((graph_write *)link->item)->version_at_launch =
-            ((const graph_rewrite *)link)->first_version;
+    for (const graph_link *link = graph->rewrites.first; link; link = link->next) {
+        const graph_rewrite *rewrite = (const graph_rewrite *)link;
+        graph_write *childs = link->item;
+        childs->version_at_launch = rewrite->first_version;
+        childs->seed.starts_stale = rewrite->starts_stale;
+    }
 }
 
 aj_status graph_prepare_seeds(aj_graph *graph)
@@ -383,6 +549,7 @@ aj_status graph_prepare_seeds(aj_graph *graph)
         if (!gradient->is_partly_seeded)
             continue;
         tape_output output = output_now(gradient);
+        TRY(stale_subtract_buried(link->item, is_stale_at_launch, &output));
         TRY(stale_clear(link->item, is_stale_at_launch, &output));
     }
     if (holds_tapes_work(graph))

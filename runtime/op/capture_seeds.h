@@ -35,9 +35,21 @@ bool capture_has_part(const aj_array *gradient, bool is_intact, stale_filter acc
 /* A gradient that a backward pass is about to write, and first clears if it is of an `output`. */
 aj_status capture_note_gradient(aj_array *gradient, const tape_output *output);
 
-/* Clears, before the kernels that seeded some of the gradient, what backward had left there. */
+/* Whether backward passes have added to the array since it was last written whole. */
+bool capture_has_sums(const aj_array *array);
+
+/* These clear what backward had left in the gradient, before the passes that added to it, and
+ * before the kernels that seeded some of it. If those read it, the graph checks that they left
+ * none. */
+aj_status capture_clear_under_sums(const aj_array *gradient, stale_filter is_stale,
+                                   stale_filter is_unclear, const void *question);
 aj_status capture_clear_under_seeds(const aj_array *gradient, stale_filter is_stale,
                                     const void *question);
+
+/* Whether each launch first clears what is stale in some gradient. A loop's body has no launch, so
+ * capture_clear_for() does that in a graph that begins with it. */
+bool graph_clears_at_launch(const aj_graph *graph);
+aj_status capture_clear_for(const aj_graph *child);
 
 /* These come before and after a graph becomes a step. The first fails if its backward pass would
  * clear a seed that was captured earlier. `child` may be NULL. */

@@ -8,6 +8,7 @@
 
 typedef enum {
     PART_LEFT,
+    PART_BURIED, /* its `copy` has what was left */
     PART_ZEROED,
     PART_SEEDED
 } part_state;
@@ -122,7 +123,12 @@ static bool note_in_part(interval *found, void *context)
     stale_part *part = (stale_part *)found;
     write_visit *visit = context;
     const layout *written = &visit->array->layout;
-    if (visit->kind == WRITE_OF_SOME && can_mask(found, (void *)visit->array)) {
+    if (part->state == PART_BURIED && is_partial(visit->kind)) {
+        part->has_inexact_mask |= visit->kind != WRITE_OF_SUMS;
+        return false;
+    }
+    if (!is_by_backward(visit->kind) && is_partial(visit->kind) &&
+        can_mask(found, (void *)visit->array)) {
         part->has_seed = true;
         return false;
     }
@@ -131,11 +137,11 @@ static bool note_in_part(interval *found, void *context)
         part->has_seed = false;
         return false;
     }
-    part->has_seed |= visit->kind == WRITE_OF_VALUES || visit->kind == WRITE_OF_SOME;
+    part->has_seed |= visit->kind != WRITE_OF_ZEROS && !is_by_backward(visit->kind);
     const noted_write *known = part->writes;
     while (known && !layout_covers(&known->where, written))
         known = known->next;
-    if (known || part->state != PART_LEFT)
+    if (known || (part->state != PART_LEFT && part->state != PART_BURIED))
         return false;
     noted_write *note = mem_alloc(sizeof *note);
     if (note) {
@@ -171,9 +177,9 @@ static bool take_unmapped(interval *found, void *copy)
 static aj_status remember_contents(buffer *memory, stale_part *part)
 {
     aj_array values = array_at(memory, part->type, &part->where);
-    if (part->state != PART_LEFT)
+    if (part->state != PART_LEFT && part->state != PART_BURIED)
         return AJ_OK;
-    if (part->origin.of_output) {
+    if (part->state == PART_LEFT && part->origin.of_output) {
         aj_graph *paused = capture_pause();
         aj_status status = elements_snapshot(&values, &part->copy);
         capture_resume(paused);
@@ -184,6 +190,11 @@ static aj_status remember_contents(buffer *memory, stale_part *part)
         part->checksum.checksum = checksum_now(&part->checksum);
     }
     return AJ_OK;
+}
+
+static bool is_same(interval *found, void *wanted)
+{
+    return found == wanted;
 }
 
 aj_status stale_note_map(const aj_array *array)
@@ -203,10 +214,11 @@ aj_status stale_note_map(const aj_array *array)
         /* Another thread's backward pass may have replaced the part meanwhile. */
         runtime_lock();
         stale_part *part = (stale_part *)intervals_find_equal(&memory->stale_parts, seen.where.low,
-                                                              seen.where.high, NULL, NULL);
-        if (part && &part->interval == found && part->is_mapped && !part->copy) {
-            part->copy = seen.copy;
+                                                              seen.where.high, is_same, found);
+        if (part && part->is_mapped)
             part->checksum = seen.checksum;
+        if (part && part->is_mapped && !part->copy) {
+            part->copy = seen.copy;
             seen.copy = NULL;
         }
         runtime_unlock();
@@ -215,16 +227,86 @@ aj_status stale_note_map(const aj_array *array)
     return AJ_OK;
 }
 
-bool stale_needs_mask(const aj_array *array)
+static bool has_part_that(const aj_array *array, interval_filter accept)
 {
     buffer *memory = array->buffer;
     if (!memory->forget[NOTES_OF_STALE_PARTS] || memory->zero_until == changes_of(memory))
         return false;
     runtime_lock();
-    bool found = intervals_find(&memory->stale_parts, array->layout.low, array->layout.high,
-                                can_mask, (void *)array) != NULL;
+    bool found = intervals_find(&memory->stale_parts, array->layout.low, array->layout.high, accept,
+                                (void *)array) != NULL;
     runtime_unlock();
     return found;
+}
+
+static bool is_buried(interval *found, void *unused)
+{
+    (void)unused;
+    return ((stale_part *)found)->state == PART_BURIED;
+}
+
+bool stale_has_buried(const aj_array *array)
+{
+    return has_part_that(array, is_buried);
+}
+
+bool stale_needs_mask(const aj_array *array)
+{
+    return has_part_that(array, can_mask);
+}
+
+static bool can_bury(interval *found, void *unused)
+{
+    (void)unused;
+    const stale_part *part = (stale_part *)found;
+    return part->state == PART_LEFT && part->origin.of_output && !part->where.self_overlaps;
+}
+
+static aj_status bury_part(buffer *memory, stale_part *part)
+{
+    aj_array values = array_at(memory, part->type, &part->where);
+    aj_array *left = NULL;
+    aj_status status = elements_clone(&values, values.device, &left);
+    if (status == AJ_OK && part->copy)
+        status = elements_clear_where(left, &values, part->copy, false);
+    if (status == AJ_OK) {
+        runtime_lock();
+        aj_array *earlier = part->copy;
+        part->copy = left;
+        part->state = PART_BURIED;
+        part->is_mapped = false;
+        part->has_inexact_mask = memory->maps > 0;
+        runtime_unlock();
+        left = earlier;
+    }
+    aj_array_release(left);
+    return status;
+}
+
+/* Once outside code has changed a buried part, the gradient is as the caller wants it. */
+static void settle_map(const buffer *memory, stale_part *part)
+{
+    if (part->state != PART_BURIED || !part->is_mapped)
+        return;
+    bool is_changed =
+        part->checksum.start && checksum_now(&part->checksum) != part->checksum.checksum;
+    runtime_lock();
+    part->state = is_changed ? PART_SEEDED : PART_BURIED;
+    part->has_inexact_mask |= !part->checksum.start || memory->maps;
+    part->is_mapped = false;
+    runtime_unlock();
+}
+
+aj_status stale_bury(const aj_array *gradient)
+{
+    if (!has_part_that(gradient, can_bury) && !stale_has_buried(gradient))
+        return AJ_OK;
+    for (stale_part *part = find_parts(gradient); part; part = part->next_found) {
+        settle_map(gradient->buffer, part);
+        if (can_bury(&part->interval, NULL))
+            TRY(bury_part(gradient->buffer, part));
+    }
+    return AJ_OK;
 }
 
 typedef struct {
@@ -318,7 +400,9 @@ aj_status stale_note_left(const aj_array *gradient, stale_origin origin)
     bool meets_others = false;
     for (stale_part *part = find_parts(gradient), *next; part; part = next) {
         next = part->next_found;
-        if (layouts_equal(&part->where, &gradient->layout) && part->type == gradient->type)
+        if (part->state == PART_BURIED && !origin.of_output)
+            continue;
+        if (!own && layouts_equal(&part->where, &gradient->layout) && part->type == gradient->type)
             own = part;
         else if (layout_covers(&gradient->layout, &part->where))
             free_part(gradient->buffer, part);
@@ -328,7 +412,7 @@ aj_status stale_note_left(const aj_array *gradient, stale_origin origin)
     if (!own)
         TRY(add_part(gradient, &own));
     if (meets_others) /* larger parts end where it begins */
-        TRY(stale_note_over_parts(gradient, WRITE_BY_BACKWARD));
+        TRY(stale_note_over_parts(gradient, origin.of_output ? WRITE_BY_BACKWARD : WRITE_OF_SUMS));
 
     runtime_lock();
     stale_part old = *own;
@@ -350,22 +434,44 @@ static bool has_changed_in_map(const stale_part *part)
     return !part->checksum.start || checksum_now(&part->checksum) != part->checksum.checksum;
 }
 
+aj_status has_leftovers(const aj_array *gradient, const aj_array *copy, bool *found)
+{
+    aj_array *cleared = NULL;
+    bool has_nothing_left = true;
+    TRY(elements_clone(gradient, gradient->device, &cleared));
+    aj_status status = elements_clear_where(cleared, gradient, copy, true);
+    if (status == AJ_OK)
+        status = elements_equal(cleared, gradient, &has_nothing_left);
+    aj_array_release(cleared);
+    *found = !has_nothing_left;
+    return status;
+}
+
+aj_status refuse_unclear_seed(void)
+{
+    return fail(AJ_ERR_GRADIENT,
+                "an output's gradient was mapped (as by numpy()), or a kernel read and wrote it, "
+                "and it holds a value that the last backward left there, which may or may not be a "
+                "seed; give backward the loss or the outputs' gradients, and zero the tape after "
+                "each backward");
+}
+
+aj_status refuse_unclear_sum(void)
+{
+    return fail(
+        AJ_ERR_GRADIENT,
+        "a tape that read an output added its gradient to what an earlier backward had left "
+        "there, which may or may not be a seed; zero the tape after each backward, or give "
+        "backward that output's gradient");
+}
+
 static aj_status compare_with_copy(const aj_array *values, const aj_array *copy, bool is_stale,
                                    gradient_contents *found)
 {
-    aj_array *cleared = NULL;
     bool is_unchanged = true;
-    bool has_nothing_left = true;
-    TRY(elements_clone(values, values->device, &cleared));
-    aj_status status = elements_clear_where(cleared, values, copy, true);
-    if (status == AJ_OK)
-        status = elements_equal(cleared, values, &has_nothing_left);
-    if (status == AJ_OK)
-        status = elements_equal(copy, values, &is_unchanged);
-    aj_array_release(cleared);
+    TRY(elements_equal(copy, values, &is_unchanged));
     found->has_seed |= !is_unchanged;
-    found->is_unclear |= is_stale && !has_nothing_left;
-    return status;
+    return is_stale && !found->is_unclear ? has_leftovers(values, copy, &found->is_unclear) : AJ_OK;
 }
 
 aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale,
@@ -375,6 +481,8 @@ aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale,
     bool is_known = false;
     for (const stale_part *part = find_parts(gradient); part; part = part->next_found) {
         is_known |= layout_covers(&part->where, &gradient->layout);
+        if (part->state == PART_BURIED)
+            continue;
         found->has_seed |= part->state == PART_SEEDED || part->has_seed;
         found->has_seed |= part->state == PART_LEFT ? has_changed_in_map(part) : part->is_mapped;
         aj_array values = array_at(memory, part->type, &part->where);
@@ -384,6 +492,25 @@ aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale,
         TRY(compare_with_copy(&values, part->copy, matters(&part->origin, context), found));
     }
     found->has_seed |= !is_known && (memory->ever_seeded || memory->ever_mapped);
+    return AJ_OK;
+}
+
+aj_status stale_check_buried(const aj_array *gradient, stale_filter is_stale,
+                             stale_filter is_unclear, const void *context)
+{
+    if (!stale_has_buried(gradient))
+        return AJ_OK;
+    for (stale_part *part = find_parts(gradient); part; part = part->next_found) {
+        settle_map(gradient->buffer, part);
+        if (part->state != PART_BURIED)
+            continue;
+        bool is_zero = true;
+        if (is_unclear(&part->origin, context) ||
+            (part->has_inexact_mask && is_stale(&part->origin, context)))
+            TRY(elements_are_zero(part->copy, &is_zero));
+        if (!is_zero)
+            return refuse_unclear_sum();
+    }
     return AJ_OK;
 }
 
@@ -430,11 +557,20 @@ bool stale_has_part(const aj_array *gradient, bool is_intact, stale_filter accep
                           &(origin_search){is_intact, accept, context});
 }
 
-aj_status clear_except(const aj_array *gradient, const aj_array *copy, const noted_write *writes)
+/* Takes what was left out of a gradient. `copy` is the part's, and may be NULL. */
+typedef aj_status (*removal)(const aj_array *gradient, const aj_array *copy);
+
+static aj_status clear(const aj_array *gradient, const aj_array *copy)
+{
+    return copy ? elements_clear_where(gradient, gradient, copy, true)
+                : elements_fill(gradient, NULL);
+}
+
+static aj_status remove_except(removal remove, const aj_array *gradient, const aj_array *copy,
+                               const noted_write *writes)
 {
     if (!writes)
-        return copy ? elements_clear_where(gradient, gradient, copy, true)
-                    : elements_fill(gradient, NULL);
+        return remove(gradient, copy);
     if (layout_covers(&writes->where, &gradient->layout))
         return AJ_OK;
     aj_array *written = NULL;
@@ -442,7 +578,7 @@ aj_status clear_except(const aj_array *gradient, const aj_array *copy, const not
     TRY(array_in(writes->where.buffer, writes->type, &writes->where, &written));
     aj_status status = elements_clone(written, written->device, &saved);
     if (status == AJ_OK)
-        status = clear_except(gradient, copy, writes->next);
+        status = remove_except(remove, gradient, copy, writes->next);
     if (status == AJ_OK)
         status = elements_copy(written, saved);
     aj_array_release(saved);
@@ -450,20 +586,25 @@ aj_status clear_except(const aj_array *gradient, const aj_array *copy, const not
     return status;
 }
 
-static aj_status clear_part(const aj_array *gradient, stale_part *part)
+aj_status clear_except(const aj_array *gradient, const noted_write *writes)
+{
+    return remove_except(clear, gradient, NULL, writes);
+}
+
+static aj_status remove_part(removal remove, const aj_array *gradient, stale_part *part)
 {
     if (layout_covers(&gradient->layout, &part->where)) {
         aj_array values = array_at(gradient->buffer, part->type, &part->where);
-        return clear_except(&values, part->copy, part->writes);
+        return remove_except(remove, &values, part->copy, part->writes);
     }
     if (!layout_covers(&part->where, &gradient->layout))
         return AJ_OK;
     if (!part->copy)
-        return clear_except(gradient, NULL, part->writes);
+        return remove_except(remove, gradient, NULL, part->writes);
     layout where;
     TRY(layout_transfer(&where, &gradient->layout, &part->where, &part->copy->layout));
     aj_array copy = array_at(part->copy->buffer, gradient->type, &where);
-    return clear_except(gradient, &copy, part->writes);
+    return remove_except(remove, gradient, &copy, part->writes);
 }
 
 aj_status stale_clear(const aj_array *gradient, stale_filter is_stale, const void *context)
@@ -471,7 +612,18 @@ aj_status stale_clear(const aj_array *gradient, stale_filter is_stale, const voi
     for (stale_part *part = find_parts(gradient); part; part = part->next_found) {
         if (part->state == PART_LEFT && is_stale(&part->origin, context) &&
             !has_changed_in_map(part))
-            TRY(clear_part(gradient, part));
+            TRY(remove_part(clear, gradient, part));
+    }
+    return AJ_OK;
+}
+
+aj_status stale_subtract_buried(const aj_array *gradient, stale_filter is_stale,
+                                const void *context)
+{
+    for (stale_part *part = find_parts(gradient); part; part = part->next_found) {
+        settle_map(gradient->buffer, part);
+        if (part->state == PART_BURIED && is_stale(&part->origin, context))
+            TRY(remove_part(elements_subtract, gradient, part));
     }
     return AJ_OK;
 }

@@ -1,5 +1,8 @@
 /* What backward leaves in a gradient is not a seed, but what the caller writes there is. So each
- * buffer notes which parts of it backward has left, and what has been written over them since. */
+ * buffer notes which parts of it backward has left, and what has been written over them since.
+ *
+ * A tape that only reads an array adds to its gradient. That *buries* what the array's writer had
+ * left there, so the part keeps a copy, which the next writer's backward subtracts. */
 #pragma once
 
 #include "runtime/memory/array.h"
@@ -36,6 +39,8 @@ typedef struct {
     uint64_t tape;          /* the same for all its recordings */
     uint64_t began;         /* the stamp_time() of its recording */
     uint64_t first_version; /* of the values' buffer, as the recording found it */
+    uint64_t last_version;  /* and as it left it */
+    bool starts_filled;     /* so no other tape computed what it found */
     bool of_output;         /* the recording wrote the values */
     bool is_retained;       /* it holds what retain_grad kept too */
     uint64_t ran;           /* `began`, or the time of the launch that last ran the recording */
@@ -66,10 +71,23 @@ bool is_next_segment(const stale_origin *origin, const void *output);
 
 typedef enum {
     WRITE_OF_VALUES,
-    WRITE_OF_SOME, /* values, by kernels that may leave elements alone: see masks.h */
+    WRITE_OF_SOME,  /* values, by kernels that may leave elements alone: see masks.h */
+    WRITE_OF_EDITS, /* the same, by kernels that read them too */
     WRITE_OF_ZEROS,
+    WRITE_OF_SUMS, /* by backward, to the gradient of an input */
     WRITE_BY_BACKWARD
 } write_kind;
+
+static inline bool is_by_backward(write_kind kind)
+{
+    return kind == WRITE_OF_SUMS || kind == WRITE_BY_BACKWARD;
+}
+
+/* Whether what was there before may stay. */
+static inline bool is_partial(write_kind kind)
+{
+    return kind == WRITE_OF_SOME || kind == WRITE_OF_EDITS || kind == WRITE_OF_SUMS;
+}
 
 typedef struct noted_write {
     struct noted_write *next;
@@ -79,17 +97,18 @@ typedef struct noted_write {
 
 /* For the barrier. */
 aj_status stale_note_over_parts(const aj_array *array, write_kind kind);
+aj_status stale_bury(const aj_array *gradient);
 aj_status stale_note_map(const aj_array *array);
 
 static inline aj_status stale_note_write(const aj_array *array, write_kind kind)
 {
     buffer *memory = array->buffer;
-    if (kind == WRITE_OF_VALUES || kind == WRITE_OF_SOME)
+    if (is_by_backward(kind))
+        return kind == WRITE_OF_SUMS ? stale_bury(array) : AJ_OK;
+    if (kind != WRITE_OF_ZEROS)
         atomic_store_explicit(&memory->ever_seeded, true, memory_order_relaxed);
-    if (kind != WRITE_BY_BACKWARD)
-        atomic_store_explicit(&memory->left_by_graph, false, memory_order_relaxed);
-    bool has_parts = memory->forget[NOTES_OF_STALE_PARTS];
-    return has_parts && kind != WRITE_BY_BACKWARD ? stale_note_over_parts(array, kind) : AJ_OK;
+    atomic_store_explicit(&memory->left_by_graph, false, memory_order_relaxed);
+    return memory->forget[NOTES_OF_STALE_PARTS] ? stale_note_over_parts(array, kind) : AJ_OK;
 }
 
 /* After a graph whose backward pass wrote the gradient. Its writes then count as nobody's seed
@@ -101,6 +120,7 @@ static inline void stale_note_graph(const aj_array *gradient)
 
 /* Whether a WRITE_OF_SOME would differ from a WRITE_OF_VALUES. */
 bool stale_needs_mask(const aj_array *array);
+bool stale_has_buried(const aj_array *array);
 
 /* Calls `each` for what backward left of an output's gradient in the array. `left` is the copy of
  * those `values` that tells what to clear, and the caller zeroes what it writes there. Unless
@@ -127,6 +147,17 @@ aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale,
                         stale_filter is_stale_in_map, const void *context,
                         gradient_contents *found);
 
+/* Fails if a buried part that is not zero `is_unclear`, or `is_stale` but has been edited. */
+aj_status stale_check_buried(const aj_array *gradient, stale_filter is_stale,
+                             stale_filter is_unclear, const void *context);
+
+/* Whether some scalar that is not zero is still as in the copy. */
+aj_status has_leftovers(const aj_array *gradient, const aj_array *copy, bool *found);
+
+/* For such a scalar, and for a buried part. */
+aj_status refuse_unclear_seed(void);
+aj_status refuse_unclear_sum(void);
+
 /* Whether the caller has written to the gradient since the last backward, and it is not zero. */
 aj_status stale_find_seed(const aj_array *gradient, bool *found);
 
@@ -142,6 +173,8 @@ bool stale_has_part(const aj_array *gradient, bool is_intact, stale_filter accep
                     const void *context);
 
 aj_status stale_clear(const aj_array *gradient, stale_filter is_stale, const void *context);
+aj_status stale_subtract_buried(const aj_array *gradient, stale_filter is_stale,
+                                const void *context);
 
-/* Zeroes `gradient` but for `writes`. With a copy, it zeroes only what still equals that. */
-aj_status clear_except(const aj_array *gradient, const aj_array *copy, const noted_write *writes);
+/* Zeroes `gradient` but for `writes`. */
+aj_status clear_except(const aj_array *gradient, const noted_write *writes);

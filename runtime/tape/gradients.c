@@ -323,9 +323,12 @@ aj_status plan_start(gradient_plan *plan, aj_tape *tape)
 {
     TRY(stale_gradients_capture(plan, tape));
     for (size_t i = 0; i < plan->count; i++) {
-        TRY(capture_keep(plan->members[i]->gradient));
-        if (plan->members[i]->own)
-            TRY(before_backward_write(plan->members[i]->own));
+        const use *member = plan->members[i];
+        TRY(capture_keep(member->gradient));
+        /* In another pass's callback, gradients hold that pass's work, whatever their notes say. */
+        bool only_adds = !member->group->written && !tape->by_hand && !thread_modes.sweeps;
+        if (member->own)
+            TRY(only_adds ? before_backward_sum(member->own) : before_backward_write(member->own));
     }
     TRY(stale_gradients_clear(plan, tape));
 

@@ -28,7 +28,8 @@ typedef struct {
     size_t count;
     gradient_group *groups;
 
-    bool has_seeds; /* given, or written into gradients by the caller */
+    bool has_seeds;        /* given, or written into gradients by the caller */
+    bool has_passed_seeds; /* by later tapes that read the outputs */
     size_t seed_count;
     use **seeded;           /* one per seed */
     aj_array **seed_values; /* NULL for ones */

@@ -117,13 +117,13 @@ static aj_status keep_roots(recording *work, entry *step, ir_root_role role, con
     return AJ_OK;
 }
 
-aj_status announce_rows(const call *launch, const row_span *written)
+aj_status announce_rows(const call *launch, const row_span *written, write_mask **masks)
 {
     for (uint32_t i = 0; i < launch->prepared->primal.fn->roots.count; i++) {
         if (!call_writes(launch, i))
             continue;
         layout part = layout_of_rows(launch->layouts[i], written[i]);
-        TRY(before_partial_write(launch->arrays[i], &part));
+        TRY(before_root_write(launch, i, &part, masks));
     }
     return AJ_OK;
 }
@@ -147,9 +147,12 @@ static aj_status run_and_keep(recording *work, entry *step, kernel_function *pri
         return budget_launch(work, step, roots, read);
 
     TRY(keep_roots(work, step, IR_ROOT_ARGUMENT, read));
-    TRY(announce_rows(launch->call, written));
-    TRY(launch->pool ? run_into_pool(work, step, roots, written)
-                     : function_run(primal, spec, roots));
+    write_mask *masks = NULL;
+    aj_status status = announce_rows(launch->call, written, &masks);
+    if (status == AJ_OK)
+        status = launch->pool ? run_into_pool(work, step, roots, written)
+                              : function_run(primal, spec, roots);
+    TRY(masks_end(masks, status));
     return keep_roots(work, step, IR_ROOT_AFTER, read);
 }
 

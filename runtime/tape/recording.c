@@ -152,6 +152,7 @@ static buffer_use *buffer_use_get(recording *work, buffer *memory)
         return NULL;
     *seen = (buffer_use){handle_interval(memory), work->buffer_list, memory,
                          .first_version = version_as_recorded(memory), .version = memory->version};
+    seen->starts_filled = memory->is_filled && !memory->maps && !memory->wrapped;
     work->buffer_list = seen;
     intervals_insert(&work->buffers, &seen->by_handle);
     return seen;

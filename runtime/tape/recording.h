@@ -15,6 +15,7 @@ typedef struct buffer_use {
     size_t use_count;
     uint64_t first_version;
     uint64_t version;
+    bool starts_filled;
     bool written;
     bool active;
     bool in_callers_step;
@@ -252,8 +253,9 @@ entry *entry_add_outside(recording *work, op_kind kind, use *seen);
 /* Adds such an entry if the array has a stamp from the time of the recording. */
 aj_status admit_untracked(recording *work, aj_array *array);
 
-/* Announces a launch's writes, given the rows that it may write of each root. */
-aj_status announce_rows(const call *launch, const row_span *written);
+/* Announces a launch's writes, given the rows that it may write of each root. masks_end() must come
+ * after the launch. */
+aj_status announce_rows(const call *launch, const row_span *written, write_mask **masks);
 
 /* Has the entry's `kept` at `index` follow the present values in `part` of the use's array. */
 aj_status keep_values(recording *work, entry *step, uint32_t index, use *seen, const layout *part);

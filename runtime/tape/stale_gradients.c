@@ -51,6 +51,33 @@ static stale_origin origin_of_tape(const aj_tape *tape)
                           .ran = has_launched ? work->graph->ran : work->began};
 }
 
+static bool is_later_reader(const stale_origin *origin, const void *tape)
+{
+    stale_origin own = origin_of_tape(tape);
+    return !origin->of_output && origin->tape != own.tape && ran_later(origin, &own);
+}
+
+/* Whether what an output's writer left is surely not of values that this tape computes. */
+static bool is_of_earlier_step(const stale_origin *origin, const void *context)
+{
+    const question *asked = context;
+    stale_origin own = origin_of_tape(asked->tape);
+    const buffer_use *values = asked->member->buffer;
+    if (origin->tape == own.tape)
+        return true;
+    return !ran_later(origin, &own) &&
+           (origin->starts_filled || (values && origin->last_version == values->first_version));
+}
+
+/* A step that starts from a copy looks just like the segment after a checkpoint. */
+static bool may_be_of_earlier_step(const stale_origin *origin, const void *context)
+{
+    const question *asked = context;
+    stale_origin own = origin_of_tape(asked->tape);
+    return asked->plan->has_passed_seeds && !ran_later(origin, &own) &&
+           !is_of_earlier_step(origin, context);
+}
+
 /* Another tape's gradient is this one's seed if that tape holds the next segment of the work. It
  * then took up the values where this one left them, or this one computes its inputs again, as in
  * checkpointing by hand. With no other seed, it must be. */
@@ -60,7 +87,8 @@ static bool is_stale(const stale_origin *origin, const void *context)
     if (origin->tape == asked->tape->identity)
         return origin->of_output;
     if (!asked->plan->has_seeds)
-        return false;
+        return asked->plan->has_passed_seeds && origin->of_output &&
+               is_of_earlier_step(origin, context);
     stale_origin own = origin_of_tape(asked->tape);
     bool is_later = ran_later(origin, &own);
     if (!origin->of_output)
@@ -96,7 +124,7 @@ static aj_status clear_all_but_captured(const question *asked)
     noted_write *writes = NULL;
     aj_status status = capture_visit_seeds(gradient, is_stale, asked, list_write, (void *)&writes);
     if (status == AJ_OK)
-        status = clear_except(gradient, NULL, writes);
+        status = clear_except(gradient, writes);
     while (writes) {
         noted_write *note = writes;
         writes = note->next;
@@ -149,13 +177,13 @@ static aj_status check_noted_seeds(gradient_plan *plan, const aj_tape *tape)
                               &(question){tape, plan, member}, &found));
     }
     plan->has_seeds |= found.has_seed;
-    if (!found.is_unclear)
-        return AJ_OK;
-    return fail(AJ_ERR_GRADIENT,
-                "an output's gradient was mapped (as by numpy()), or a kernel read and wrote it, "
-                "and it holds a value that the last "
-                "backward left there, which may or may not be a seed; give backward the loss or "
-                "the outputs' gradients, and zero the tape after each backward");
+    for (size_t i = 0; i < plan->count; i++) {
+        const use *member = plan->members[i];
+        if (holds_seed(member) && !member->seeded)
+            TRY(stale_check_buried(member->own, is_of_earlier_step, may_be_of_earlier_step,
+                                   &(question){tape, plan, member}));
+    }
+    return found.is_unclear ? refuse_unclear_seed() : AJ_OK;
 }
 
 static bool is_retained_seed(const stale_origin *origin, const void *context)
@@ -168,6 +196,11 @@ aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape)
     plan->has_seeds = plan->seed_count > 0;
     if (!plan->count || tape->by_hand)
         return AJ_OK;
+    for (size_t i = 0; i < plan->count && !plan->has_passed_seeds; i++) {
+        const use *member = plan->members[i];
+        plan->has_passed_seeds =
+            holds_seed(member) && has_part(member->own, true, is_later_reader, tape);
+    }
     TRY(capture_current() ? check_captured_seeds(plan, tape) : check_noted_seeds(plan, tape));
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
@@ -197,8 +230,12 @@ aj_status stale_gradients_capture(const gradient_plan *plan, const aj_tape *tape
             TRY(origin_follow_graph(&output.tape, tape->work->graph, NULL));
         bool clears = holds_seed(member) && !member->seeded;
         TRY(capture_note_gradient(member->own, clears ? &output : NULL));
-        if (clears)
-            TRY(capture_clear_under_seeds(member->own, is_stale, &(question){tape, plan, member}));
+        if (!clears)
+            continue;
+        question asked = {tape, plan, member};
+        TRY(capture_clear_under_sums(member->own, is_of_earlier_step, may_be_of_earlier_step,
+                                     &asked));
+        TRY(capture_clear_under_seeds(member->own, is_stale, &asked));
     }
     return AJ_OK;
 }
@@ -213,6 +250,8 @@ aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
         if (!holds_seed(member) || member->seeded || member->is_zero)
             continue;
         question asked = {tape, plan, member};
+        if (!only_given)
+            TRY(stale_subtract_buried(member->own, is_of_earlier_step, &asked));
         TRY(only_given ? clear_all_but_captured(&asked)
                        : stale_clear(member->own, is_stale, &asked));
     }
@@ -226,7 +265,11 @@ static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bo
         if (!member->own || !member->own->layout.count || holds_seed(member) != outputs)
             continue;
         stale_origin origin = origin_of_tape(tape);
-        origin.first_version = member->buffer ? member->buffer->first_version : 0;
+        if (member->buffer) {
+            origin.first_version = member->buffer->first_version;
+            origin.last_version = member->buffer->version;
+            origin.starts_filled = member->buffer->starts_filled;
+        }
         origin.of_output = outputs;
         origin.is_retained = member->used_up != NULL;
         if (tape->work->graph)

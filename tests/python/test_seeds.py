@@ -1,5 +1,7 @@
 """What counts as a seed: around graphs, record_func and retain_grad."""
 
+import contextlib
+
 import pytest
 
 import adjit as wp
@@ -605,3 +607,292 @@ def test_a_kernel_may_edit_what_the_next_segment_passed(device):
     seed_where(wp.array([0, 1, 0], dtype=int), 3.0, work.y.grad)
     work.earlier_backward()
     expect(work.x.grad, [4, 16, 12])
+
+
+def in_two_rounds_of_a_graph(function):
+    captured_and_launched_twice(lambda: (function(), function()))
+
+
+def in_a_child_twice(function):
+    child = captured(function)
+    captured_and_launched_twice(lambda: (wp.capture_launch(child), wp.capture_launch(child)))
+
+
+def in_a_captured_loop(function):
+    left = wp.zeros(1, dtype=int)
+
+    def loop():
+        left.fill_(3)
+        wp.capture_while(left, lambda: (function(), run("count_down", left)))
+
+    captured_and_launched_twice(loop)
+
+
+def three_times(function):
+    for _ in range(3):
+        function()
+
+
+each_repetition = pytest.mark.parametrize(
+    "repeat",
+    [
+        three_times,
+        captured_and_launched_twice,
+        in_two_rounds_of_a_graph,
+        in_a_child_twice,
+        in_a_captured_loop,
+    ],
+)
+
+
+def record_squares(x, y):
+    with wp.Tape() as tape:
+        run("add_square", x, y)
+    return tape
+
+
+def differentiate_total(y):
+    with wp.Tape() as tape:
+        loss = total(y)
+    tape.backward(loss)
+
+
+@each_repetition
+@pytest.mark.parametrize("starts_from_zero", [False, True])
+@pytest.mark.parametrize(
+    ("readers", "counts"),
+    [
+        ([slice(None)], [1, 1, 1]),
+        ([slice(None), slice(None)], [2, 2, 2]),
+        ([slice(0, 2), slice(1, 3)], [1, 2, 1]),
+        ([slice(1, 2)], [0, 1, 0]),
+    ],
+)
+def test_a_sum_takes_only_what_this_steps_readers_passed(
+    device, repeat, starts_from_zero, readers, counts
+):
+    x, y = leaf(), zeros(3)
+
+    def step():
+        x.grad.zero_()
+        if starts_from_zero:
+            y.zero_()
+        tape = record_squares(x, y)
+        for part in readers:
+            differentiate_total(y[part])
+        tape.backward()
+
+    repeat(step)
+    expect(x.grad, 2 * x.numpy() * counts)
+
+
+@pytest.mark.parametrize("reader", ["eager", "graph", "child"])
+@pytest.mark.parametrize("has_own_loss", [False, True])
+def test_a_sum_takes_only_the_latest_of_a_readers_passes(device, reader, has_own_loss):
+    x, y = leaf(), zeros(3)
+    with wp.Tape() as tape:
+        run("add_square", x, y)
+        own_loss = total(y)
+    graph = captured(differentiate_total, y)
+    if reader == "child":
+        graph = captured(wp.capture_launch, graph)
+    for _ in range(3):
+        x.grad.zero_()
+        differentiate_total(y) if reader == "eager" else wp.capture_launch(graph)
+        y.grad.numpy()
+        tape.backward(own_loss if has_own_loss else None)
+        expect(x.grad, 2 * x.numpy() * (1 + has_own_loss))
+
+
+def test_a_step_leaves_no_seed_where_the_next_reader_does_not_reach(device):
+    x, y, z = leaf(), zeros(3), zeros(3)
+    for read, wanted in (
+        (y[:1], [2, 0, 0]),
+        (y[1:], [0, 4, 6]),
+        (z, [2, 4, 6]),
+        (y[2:], [0, 0, 6]),
+    ):
+        x.grad.zero_()
+        with wp.Tape() as tape:
+            run("add_square", x, y)
+            run("add_square", x, z)
+        differentiate_total(read)
+        tape.backward()
+        expect(x.grad, wanted)
+
+
+def test_a_reader_still_adds_to_what_a_writer_left(device):
+    x, y = leaf(), zeros(3)
+    differentiate_squares(x, y)
+    differentiate_total(y)
+    expect(y.grad, [2, 2, 2])
+
+
+@each_way
+def test_a_sum_takes_what_both_a_reader_and_the_next_sum_passed(device, perform):
+    x, y = leaf(), zeros(3)
+
+    def segments():
+        x.grad.zero_()
+        first = record_squares(x, y)
+        with wp.Tape() as reader:
+            halfway = total(y)
+        with wp.Tape() as last:
+            run("add_square", x, y)
+            loss = total(y)
+        last.backward(loss)
+        reader.backward(halfway)
+        first.backward()
+
+    perform(segments)
+    expect(x.grad, 3 * 2 * x.numpy())
+
+
+def test_a_reader_at_a_checkpoint_keeps_what_the_next_segment_passed(device):
+    x, y = leaf(), zeros(3)
+    y.assign(x.numpy() ** 2)
+    differentiate_squares(x, y)
+    y.assign(x.numpy() ** 2)
+    differentiate_total(y)
+    y.zero_()
+    record_squares(x, y).backward()
+    expect(x.grad, 3 * 2 * x.numpy())
+
+
+@pytest.mark.parametrize("kernel", ["square", "add_square"])
+def test_a_sum_that_may_be_of_a_checkpoint_or_of_the_last_step_is_refused(device, kernel):
+    x, y, start = leaf(), zeros(3), wp.ones(3)
+
+    def step():
+        x.grad.zero_()
+        wp.copy(y, start)
+        with wp.Tape() as tape:
+            run(kernel, x, y)
+        differentiate_total(y)
+        tape.backward()
+
+    step()
+    if kernel == "add_square":
+        with pytest.raises(wp.GradientError, match="zero the tape after each backward"):
+            step()
+        y.grad.zero_()
+    step()
+    expect(x.grad, [2, 4, 6])
+
+
+@wp.kernel
+def halve(seed: wp.array[float]):
+    seed[wp.tid()] = 0.5 * seed[wp.tid()]
+
+
+@each_repetition
+def test_a_kernel_may_scale_what_a_reader_passed_to_a_sum(device, repeat):
+    x, y = leaf(), zeros(3)
+
+    def step():
+        x.grad.zero_()
+        tape = record_squares(x, y)
+        differentiate_total(y)
+        wp.launch(halve, 3, [y.grad])
+        tape.backward()
+
+    if repeat is three_times:  # which has run the kernel by the time that backward comes
+        with pytest.raises(wp.GradientError, match="zero the tape after each backward"):
+            repeat(step)
+    else:
+        repeat(step)
+        expect(x.grad, [1, 2, 3])
+
+
+@wp.kernel
+def copy_where(chosen: wp.array[int], values: wp.array[float], seed: wp.array[float]):
+    if chosen[wp.tid()] != 0:
+        seed[wp.tid()] = values[wp.tid()]
+
+
+@pytest.mark.parametrize("budget", [None, 4096])
+def test_a_differentiated_kernel_seeds_only_what_it_writes(device, budget):
+    x, y, tape, _ = left_with_ones()
+    chosen, values = wp.array([1, 1, 0], dtype=int), leaf([1, 5, 7])
+    with wp.Tape(memory_budget=budget):
+        wp.launch(copy_where, 3, [chosen, values, y.grad])
+    tape.backward()
+    expect(x.grad, [2, 20, 0])
+
+
+@each_repetition
+@pytest.mark.parametrize("in_a_view", [False, True])
+@pytest.mark.parametrize("is_recorded", [False, True])
+def test_no_repetition_adds_to_what_a_kernel_seeds(device, repeat, in_a_view, is_recorded):
+    x, y, values = leaf(), zeros(3), leaf([3, 3, 3])
+    chosen = wp.array([0, 1, 0], dtype=int)
+
+    def step():
+        tape = record_squares(x, y)
+        seed = y.grad[:2] if in_a_view else y.grad
+        with wp.Tape() if is_recorded else contextlib.nullcontext():
+            wp.launch(copy_where, len(seed), [chosen, values, seed])
+        x.grad.zero_()
+        tape.backward()
+        wp.copy(got, x.grad)
+        differentiate_squares(x, y)
+
+    got = wp.zeros(3)
+    repeat(step)
+    expect(got, [0, 12, 0])
+
+
+@pytest.mark.parametrize("graph_holds", ["kernel", "backward too", "all", "a child"])
+def test_what_a_captured_kernel_may_have_read_and_written_back_is_refused(device, graph_holds):
+    x, y = leaf(), zeros(3)
+
+    def seed_and_backward():
+        wp.launch(double_first, 1, [y.grad])
+        record_squares(x, y).backward()
+
+    with pytest.raises(wp.GradientError, match="a kernel read and wrote it"):
+        if graph_holds == "all":
+            wp.capture_launch(captured(lambda: (differentiate_squares(x, y), seed_and_backward())))
+        elif graph_holds == "a child":
+            child = captured(seed_and_backward)
+            wp.capture_launch(
+                captured(lambda: (differentiate_squares(x, y), wp.capture_launch(child)))
+            )
+        elif graph_holds == "backward too":
+            differentiate_squares(x, y)
+            wp.capture_launch(captured(seed_and_backward))
+        else:
+            tape, loss = differentiate_squares(x, y)
+            wp.capture_launch(captured(wp.launch, double_first, 1, [y.grad]))
+            tape.backward(loss)
+
+
+@pytest.mark.parametrize("is_filled_by_a_parent", [False, True])
+def test_a_captured_kernel_may_read_a_seed(device, is_filled_by_a_parent):
+    x, y = leaf(), zeros(3)
+
+    def seed_and_backward():
+        x.grad.zero_()
+        wp.launch(double_first, 1, [y.grad])
+        record_squares(x, y).backward()
+
+    graph = child = captured(seed_and_backward)
+    if is_filled_by_a_parent:
+        graph = captured(lambda: (y.grad.fill_(1.0), wp.capture_launch(child)))
+    for _ in range(2):
+        if not is_filled_by_a_parent:
+            y.grad.fill_(1.0)
+        wp.capture_launch(graph)
+        expect(x.grad, [4, 4, 6])
+
+
+@pytest.mark.parametrize("reads_again", [False, True])
+def test_the_host_may_replace_what_a_reader_passed_to_a_sum(reads_again):
+    with wp.ScopedDevice("cpu"):
+        x, y, tape, _ = left_with_ones()
+        differentiate_total(y[:1])
+        y.grad.numpy()[:] = 5
+        if reads_again:
+            differentiate_total(y)
+        tape.backward()
+    expect(x.grad, 2 * x.numpy() * (5 + reads_again))

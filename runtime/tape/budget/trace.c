@@ -391,7 +391,8 @@ static void follow_rounding(trace *of, const effects *does)
     }
 }
 
-static aj_status trace_launch(recording *work, entry *step, const row_span *needed, row_span *rows)
+static aj_status trace_launch(recording *work, entry *step, const row_span *needed, row_span *rows,
+                              write_mask **masks)
 {
     history *past = work->history;
     const launch_entry *launch = &step->as.launch;
@@ -415,7 +416,7 @@ static aj_status trace_launch(recording *work, entry *step, const row_span *need
     TRY(trace_needs(work, of, needed));
     TRY(trace_frames(past, of));
     follow_rounding(of, does);
-    return announce_rows(made, written);
+    return announce_rows(made, written, masks);
 }
 
 aj_status budget_launch(recording *work, entry *step, const layout **roots, const row_span *needed)
@@ -428,12 +429,14 @@ aj_status budget_launch(recording *work, entry *step, const layout **roots, cons
     }
     scratch room;
     row_span *rows = scratch_get(&room, 2 * sizeof *rows * step->op.count);
-    aj_status status = rows ? trace_launch(work, step, needed, rows) : AJ_ERR_MEMORY;
+    write_mask *masks = NULL;
+    aj_status status = rows ? trace_launch(work, step, needed, rows, &masks) : AJ_ERR_MEMORY;
     scratch_free(&room);
-    TRY(status);
-    if (roots && launch->derivation->result.recording)
-        return log_first_run(work, step->trace, roots);
-    return function_run(&made->prepared->primal, &made->spec, made->layouts);
+    if (status == AJ_OK)
+        status = roots && launch->derivation->result.recording
+                     ? log_first_run(work, step->trace, roots)
+                     : function_run(&made->prepared->primal, &made->spec, made->layouts);
+    return masks_end(masks, status);
 }
 
 static aj_status give_output(store *values, trace *of, frame *leader)
