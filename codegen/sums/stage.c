@@ -185,7 +185,7 @@ static void add_main_step(job *j)
     add_step(j, r.to, IR_NO_ROOT, false);
 }
 
-/* What a cell becomes, if it has had a term. */
+/* What a cell becomes. */
 typedef struct {
     ir_value has_terms;
     ir_value value;
@@ -210,15 +210,17 @@ static update add_up_cell(ir_func *fn, const staged_sum *sum, cell original)
             words[i] = ir_load(fn, IR_I64, at.address, at.offset + i * sizeof(int64_t));
         total = fixed_to_float(fn, wide, taken, words);
     }
-    ir_value old = ir_cast(fn, wide, ir_load(fn, sum->type, original.address, original.offset));
-    return (update){ir_binary(fn, IR_NE, taken, zero),
-                    ir_cast(fn, sum->type, ir_binary(fn, IR_ADD, old, total))};
+    ir_value old = ir_load(fn, sum->type, original.address, original.offset);
+    ir_value added = ir_cast(fn, sum->type, ir_binary(fn, IR_ADD, ir_cast(fn, wide, old), total));
+    ir_value has_terms = ir_binary(fn, IR_NE, taken, zero);
+    return (update){has_terms, ir_ternary(fn, IR_SELECT, has_terms, added, old)};
 }
 
 static void add_last_step(job *j, const staged_sum *sum)
 {
     ir_func *fn = begin_step(j).to;
     const ir_root *root = &fn->roots.items[sum->root];
+    bool shares_cells = root->facts.self_overlaps;
     fn->rank = root->ndim;
     fn->mirrored = false;
     ir_value indices[AJ_MAX_DIMS];
@@ -229,17 +231,26 @@ static void add_last_step(job *j, const staged_sum *sum)
     /* All of the loads come first, so that they overlap. */
     const type *scalars = root->element;
     update *updates = NEW_ARRAY(&j->scratch, update, scalars->leaf_count);
+    ir_value has_terms = ir_int(fn, IR_BOOL, false);
     for (uint32_t i = 0; i < scalars->leaf_count; i++) {
-        if (scalars->leaves[i].scalar == sum->type)
-            updates[i] = add_up_cell(fn, sum, (cell){element, scalars->leaves[i].offset});
+        if (scalars->leaves[i].scalar != sum->type)
+            continue;
+        updates[i] = add_up_cell(fn, sum, (cell){element, scalars->leaves[i].offset});
+        has_terms = ir_binary(fn, IR_OR, has_terms, updates[i].has_terms);
     }
+
+    /* An element is stored whole, which is quicker, unless another may hold some of its cells. */
+    ir_if(fn, has_terms);
     for (uint32_t i = 0; i < scalars->leaf_count; i++) {
         if (!updates[i].value)
             continue;
-        ir_if(fn, updates[i].has_terms);
+        if (shares_cells)
+            ir_if(fn, updates[i].has_terms);
         ir_write(fn, IR_STORE, element, scalars->leaves[i].offset, updates[i].value);
-        ir_end(fn);
+        if (shares_cells)
+            ir_end(fn);
     }
+    ir_end(fn);
     add_step(j, fn, sum->root, false);
 }
 
