@@ -6,7 +6,8 @@
 
 enum {
     ALL_AXES = (1 << AJ_MAX_DIMS) - 1,
-    ROOT_BITS = 64
+    ROOT_BITS = 64,
+    DEEPEST_SUM = 6
 };
 
 /* What a value tells of the thread that has it. Each byte is a set of axes. */
@@ -121,6 +122,30 @@ static bool is_below(const ir_func *fn, ir_value v, uint32_t bound)
     return ir_is_constant(fn, v) && ir_at(fn, v)->bits < bound;
 }
 
+/* What the terms of a sum tell, but for the products. */
+static telling of_plain_terms(const analysis *a, ir_value v, int depth)
+{
+    const ir_inst *inst = ir_at(a->fn, v);
+    if (!v || inst->op == IR_MUL || inst->op == IR_SHL || depth == DEEPEST_SUM)
+        return (telling){0};
+    if (inst->op != IR_ADD && inst->op != IR_SUB && inst->op != IR_CAST)
+        return a->of[v];
+    return either(of_plain_terms(a, inst->arg[0], depth + 1),
+                  of_plain_terms(a, inst->arg[1], depth + 1));
+}
+
+/* `i + shift[i]` may be another thread's too, whereas `i * n + count` is taken to stay in its row.
+ */
+static telling of_sum(const analysis *a, const ir_inst *sum, telling t)
+{
+    if (ir_is_integer(sum->type) && t.whole & t.unknown) {
+        telling terms =
+            either(of_plain_terms(a, sum->arg[0], 0), of_plain_terms(a, sum->arg[1], 0));
+        t.whole &= (uint8_t) ~(terms.whole & terms.unknown);
+    }
+    return t;
+}
+
 static telling telling_of(const analysis *a, const ir_inst *inst)
 {
     const ir_block *block = &a->fn->block;
@@ -169,6 +194,13 @@ static telling telling_of(const analysis *a, const ir_inst *inst)
             t = either(without_trips(cells), a->of[inst->arg[1]]);
         }
         return blurred(t);
+    case IR_ADD:
+    case IR_SUB:
+        return of_sum(a, inst, t);
+    case IR_CAST:
+        if (ir_is_integer(inst->type) && ir_is_float(ir_type_of(a->fn, inst->arg[0])))
+            return blurred(t);
+        return inst->type == IR_BOOL ? coarsened(t) : t;
     case IR_DIV:
     case IR_SHR:
         return ir_is_integer(inst->type) ? coarsened(t) : t;
