@@ -63,15 +63,15 @@ typedef struct {
      * on a differentiated array or parameter. Such a root needs a gradient to pass that on. */
     const bool *carries_gradient;
 
-    /* For each of the kernel's roots, or NULL for none: whether it is a table that the kernel
-     * stores through, and the fact `one_to_one` might spare the adjoint a comparison. */
-    const bool *tables;
+    /* For each of the kernel's roots, or NULL for none: whether the facts `one_to_one` and
+     * `ascending` might give a quicker adjoint. */
+    const ir_facts *wanted_facts;
 
     const struct log_size *log_size;
 } derivative;
 
-/* Reads `differentiated`, `self_overlaps`, `one_to_one` and `alias` from the facts, one for each of
- * the kernel's roots. `differentiated_params` has one entry per scalar parameter, or is NULL for
+/* Reads `differentiated`, `self_overlaps`, `alias` and those of tables from the facts, one for each
+ * of the kernel's roots. `differentiated_params` has one entry per scalar parameter, or is NULL for
  * none. */
 aj_status codegen_differentiate(arena *memory, const ir_func *prepared, const ir_facts *facts,
                                 const bool *differentiated_params, const codegen_options *options,

@@ -21,35 +21,10 @@ void require_contest_roots(ir_func *fn, const activity *a)
     }
 }
 
-static bool is_contested_root(const activity *a, int32_t root)
+bool is_contested_root(const activity *a, int32_t root)
 {
     return ir_shared_usage(a->fn, root) == IR_STORES &&
            find_root(a->fn, role_for(a->mode), root) != IR_NO_ROOT;
-}
-
-const bool *find_contested_tables(arena *lasting, const activity *a, uint32_t count)
-{
-    bool *tables = NULL;
-    for (int32_t root = 0; root < (int32_t)count; root++) {
-        if (!is_contested_root(a, root))
-            continue;
-        bool *used = NEW_ARRAY(a->memory, bool, count);
-        if (!ir_stores_agree(a->memory, a->fn, root, used))
-            continue;
-        tables = tables ? tables : NEW_ARRAY(lasting, bool, count);
-        for (uint32_t i = 0; i < count; i++)
-            tables[i] |= used[i];
-    }
-    return tables;
-}
-
-void flag_one_to_one_loads(ir_func *fn)
-{
-    for (ir_value v = 1; v < fn->insts.count; v++) {
-        ir_inst *inst = &fn->insts.items[v];
-        if (inst->op == IR_LOAD && fn->roots.items[inst->root].facts.one_to_one)
-            inst->flags |= IR_ONE_TO_ONE;
-    }
 }
 
 bool is_contested(const activity *a, ir_value v)

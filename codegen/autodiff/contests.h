@@ -7,11 +7,8 @@
 /* Adds IR_ROOT_AFTER in reverse mode, else IR_ROOT_REHEARSED, for each root that needs it. */
 void require_contest_roots(ir_func *fn, const activity *a);
 
-/* After that: the `tables` of a derivative, for a kernel with `count` roots. */
-const bool *find_contested_tables(arena *lasting, const activity *a, uint32_t count);
-
-/* Flags the loads from one-to-one tables, so that threads come to own the cells that they pick. */
-void flag_one_to_one_loads(ir_func *fn);
+/* After that: whether a root has such stores. */
+bool is_contested_root(const activity *a, int32_t root);
 
 /* Whether an instruction of the analysed function is such a store. */
 bool is_contested(const activity *a, ir_value v);

@@ -11,6 +11,7 @@
 #include "codegen/autodiff/reverse.h"
 #include "codegen/autodiff/rule_reads.h"
 #include "codegen/autodiff/strip_mine.h"
+#include "codegen/autodiff/table_facts.h"
 #include "codegen/passes/pipeline.h"
 
 typedef struct {
@@ -65,9 +66,10 @@ static void differentiate(void *context)
 
     bool has_extrema = require_extremum_roots(fn, &a);
     require_contest_roots(fn, &a);
-    j->out->tables = find_contested_tables(j->lasting, &a, j->prepared->roots.count);
-    if (!j->options->target.is_gpu) /* there an atomic is one access, not a load and a store */
-        flag_one_to_one_loads(fn);
+    bool is_gpu = j->options->target.is_gpu;
+    j->out->wanted_facts = find_wanted_facts(j->lasting, &a, j->prepared->roots.count, is_gpu);
+    if (!is_gpu)
+        flag_table_indices(fn);
     if (!j->options->serial && !fn->ordered_axes && fn->block.form == IR_ONE_THREAD) {
         ir_func *replaying = pass_replay_final_loads(scratch, fn);
         if (replaying != fn)

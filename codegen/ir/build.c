@@ -65,6 +65,7 @@ static uint32_t flags_for(const ir_inst *inst)
     case IR_DIVISOR:
         return IR_REMOVABLE;
     case IR_ADD:
+        return ir_is_float(inst->type) ? IR_ROUNDED : IR_SEGMENT;
     case IR_SUB:
         return ir_is_float(inst->type) ? IR_ROUNDED : 0;
     case IR_SELECT:
@@ -74,7 +75,7 @@ static uint32_t flags_for(const ir_inst *inst)
     case IR_IF:
         return IR_CALL;
     case IR_LOAD:
-        return IR_PASSIVE | IR_ONE_TO_ONE;
+        return IR_PASSIVE | IR_ONE_TO_ONE | IR_SEGMENT;
     default:
         return ir_is_access(inst->op) || inst->op == IR_NATIVE ? IR_PASSIVE : 0;
     }

@@ -58,12 +58,14 @@ enum {
     IR_REMOVABLE = 1 << 3,     /* a check that has passed before, and is dropped if unused */
     IR_ROUNDED = 1 << 4,       /* an add or sub that must not be fused with a mul */
     IR_PROVEN = 1 << 5,        /* an index that is in range, and stands only to say so */
-    IR_SKIPS_TERM = 1 << 6, /* a select that keeps a term out of a sum; it may add zero instead */
-    IR_AT_LAUNCH = 1 << 7,  /* an lt that becomes false unless the launch's test proves it */
-    IR_TILE_CELLS = 1 << 8, /* a local that a block's threads share */
-    IR_PROVABLE = 1 << 9,   /* an unsigned `index < extent`, which a launch may find to hold */
-    IR_CALL = 1 << 10,      /* an `if true` that holds a call: see calls.h */
-    IR_ONE_TO_ONE = 1 << 11 /* a load from an array that has that fact */
+    IR_SKIPS_TERM = 1 << 6,  /* a select that keeps a term out of a sum; it may add zero instead */
+    IR_AT_LAUNCH = 1 << 7,   /* an lt that becomes false unless the launch's test proves it */
+    IR_TILE_CELLS = 1 << 8,  /* a local that a block's threads share */
+    IR_PROVABLE = 1 << 9,    /* an unsigned `index < extent`, which a launch may find to hold */
+    IR_CALL = 1 << 10,       /* an `if true` that holds a call: see calls.h */
+    IR_ONE_TO_ONE = 1 << 11, /* a load from an array that has that fact */
+    IR_SEGMENT = 1 << 12     /* a load of a[i] from an ascending table, and an add to it that stays
+                                below a[i + 1] */
 };
 
 enum {
@@ -129,8 +131,11 @@ typedef struct {
     bool wide;           /* an extent, or the distance between two of its bytes, is 2^31 or more */
     bool self_overlaps;  /* two indices may reach the same bytes, as with a zero stride */
     bool differentiated; /* it has a gradient */
-    bool coincides;  /* it is root `alias` again, element for element, as in an update in place */
-    bool one_to_one; /* for differentiation: its integers all differ, and lie in [0, 2^31) */
+    bool coincides; /* it is root `alias` again, element for element, as in an update in place */
+
+    /* For differentiation, of a table whose integers lie in [0, 2^31). */
+    bool one_to_one; /* they all differ */
+    bool ascending;  /* none is below the one before */
 
     /* The lowest root of those that it overlaps, even through others; else itself. */
     uint32_t alias;

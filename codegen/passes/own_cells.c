@@ -1,12 +1,12 @@
 /* Plain loads and stores in place of atomics, in arrays where no two threads touch one element.
  * Needs:  a specialised function.
- * Leaves: no IR_PROVEN index.
+ * Leaves: no IR_PROVEN index, and none of the flags of tables.
  *
  * Threads own their elements if, for each axis of the launch, every access picks one axis of the
  * array as scale * tid + base + offset, with one scale and base, and offsets less than a scale
  * apart. Roots that coincide count as one array. A flat index counts as the axes that it packs, and
- * a quotient and its remainder as the number that was divided. An index from a one-to-one table
- * counts as the table's own indices. */
+ * a quotient and its remainder as the number that was divided. An index from a one-to-one table, or
+ * in a segment of an ascending one, counts as its place in the table. */
 #include "codegen/block/block.h"
 #include "codegen/ir/rewrite.h"
 #include "codegen/ir/tables.h"
@@ -17,7 +17,8 @@
 enum {
     DEEPEST_INDEX = 8,
     MOST_KNOWN = 16,
-    LARGEST_TERM = 1 << 20
+    LARGEST_TERM = 1 << 20,
+    TABLE_FLAGS = IR_ONE_TO_ONE | IR_SEGMENT
 };
 
 typedef struct {
@@ -152,13 +153,13 @@ static bool are_all_one(index_list indices)
     return true;
 }
 
-/* False unless all the indices come from one table that is one-to-one. */
+/* False unless all the indices come from one table, and each tells its place there. */
 static bool look_up(const ownership *o, index_list indices, index_list places[AJ_MAX_DIMS])
 {
-    const ir_inst *first = ir_at(o->fn, ir_table_load(o->fn, indices.items[0]));
+    const ir_inst *first = ir_at(o->fn, ir_load_told_by(o->fn, indices.items[0]));
     for (uint32_t i = 0; i < indices.count; i++) {
-        const ir_inst *load = ir_at(o->fn, ir_table_load(o->fn, indices.items[i]));
-        if (!(load->flags & IR_ONE_TO_ONE) || load->root != first->root)
+        const ir_inst *load = ir_at(o->fn, ir_load_told_by(o->fn, indices.items[i]));
+        if (load->op != IR_LOAD || load->root != first->root)
             return false;
         for (uint32_t axis = 0; axis < o->fn->roots.items[load->root].ndim; axis++)
             PUSH(o->memory, &places[axis], ir_at(o->fn, load->arg[0])->arg[axis]);
@@ -321,6 +322,10 @@ ir_func *pass_own_cells(arena *memory, const ir_func *fn)
             r.map[v] = make_plain(r.to, &mapped);
         } else if (inst->flags & IR_PROVEN) {
             r.map[v] = r.map[inst->arg[0]];
+        } else if (inst->flags & TABLE_FLAGS) {
+            ir_inst mapped = rewrite_operands(&r, v);
+            mapped.flags &= ~(uint32_t)TABLE_FLAGS;
+            r.map[v] = ir_emit(r.to, mapped);
         } else {
             rewrite_copy(&r, v);
         }

@@ -50,7 +50,7 @@ typedef struct {
 /* The facts that a derivative depends on, for a key. */
 static inline uint64_t activity_word(const ir_facts *facts)
 {
-    uint64_t word = (uint64_t)facts->alias << 1 | facts->one_to_one;
+    uint64_t word = ((uint64_t)facts->alias << 1 | facts->one_to_one) << 1 | facts->ascending;
     return (word << 1 | facts->self_overlaps) << 1 | facts->differentiated;
 }
 

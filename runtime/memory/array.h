@@ -18,14 +18,15 @@ typedef struct {
     uint64_t checksum;
 } range_checksum;
 
-/* What was last found of a table in a buffer: see op/one_to_one.h. */
+/* What was last found of a table in a buffer: see op/tables.h. */
 typedef struct {
     uint64_t version;
     const void *start;
     int64_t count;
     int64_t bound;
     uint32_t element_size;
-    bool is_one_to_one;
+    bool of_ascending; /* else of being one-to-one */
+    bool holds;
 } table_test;
 
 /* See stamp.h. It changes under the runtime's lock. */

@@ -2,17 +2,7 @@
 
 #include <string.h>
 
-#include "runtime/op/modes.h"
-#include "runtime/op/one_to_one.h"
-
-enum {
-    /* Comparing costs fewer threads less than a wait for the GPU does. */
-    FEWEST_THREADS_TO_WAIT = 1 << 21,
-
-    /* Limits on the bits that the test of a table clears. */
-    FREE_BITS = 1 << 16,
-    BITS_PER_ENTRY = 64
-};
+#include "runtime/op/tables.h"
 
 /* Returns whether any root was added. */
 static bool lend(const call *launch, const derivation *derived, bool *differentiated)
@@ -39,51 +29,13 @@ static void spread_over_aliases(const ir_func *fn, ir_facts *facts, bool *differ
     }
 }
 
-/* A graph's tables may change from one of its launches to the next. An adjoint that is launched
- * alone has nothing to compare with, so it needs the test at any price. */
-static bool is_worth_testing(const call *launch, const aj_array *table)
+/* Replaces a derivation by one that knows more of its tables, if there is more to know. */
+static aj_status learn_of_tables(const call *launch, ir_facts *facts, derivation **derived)
 {
-    const launch_spec *spec = &launch->spec;
-    if (capture_current() || !table || table->device != spec->device || !table->layout.dense ||
-        !table->layout.count || table->layout.count > INT32_MAX)
-        return false;
-    double threads = 1;
-    for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
-        threads *= spec->dim[axis];
-    bool pays = (double)table->layout.count <= threads &&
-                (device_is_host(spec->device) || threads >= FEWEST_THREADS_TO_WAIT);
-    return pays || launch->flags & AJ_LAUNCH_ADJOINT;
-}
-
-/* No valid index reaches the longest axis of the launch's arrays. */
-static int64_t bound_for(const call *launch, const aj_array *table)
-{
-    int64_t longest = 0;
-    for (uint32_t i = 0; i < launch->prepared->fn->roots.count; i++) {
-        const layout *where = launch->layouts[i];
-        for (uint32_t axis = 0; axis < where->ndim; axis++)
-            longest = where->view.shape[axis] > longest ? where->view.shape[axis] : longest;
-    }
-    int64_t limit = FREE_BITS + BITS_PER_ENTRY * table->layout.count;
-    if (limit > INT32_MAX || launch->flags & AJ_LAUNCH_ADJOINT)
-        limit = INT32_MAX;
-    return longest < limit ? longest : limit;
-}
-
-/* Replaces a derivation by one that knows which of its tables are one-to-one. */
-static aj_status test_tables(const call *launch, ir_facts *facts, derivation **derived)
-{
-    const bool *tables = (*derived)->result.tables;
-    bool has_news = false;
-    for (uint32_t i = 0; tables && launch->arrays && i < launch->prepared->fn->roots.count; i++) {
-        const aj_array *table = launch->arrays[i];
-        if (tables[i] && is_worth_testing(launch, table))
-            TRY(table_is_one_to_one(table, bound_for(launch, table), &facts[i].one_to_one));
-        has_news |= facts[i].one_to_one;
-    }
     activity wanted = (*derived)->activity;
     wanted.facts = facts;
-    return has_news ? derivation_get(launch->prepared, &wanted, derived) : AJ_OK;
+    TRY(tables_test(launch, (*derived)->result.wanted_facts, facts));
+    return derivation_get(launch->prepared, &wanted, derived);
 }
 
 aj_status call_differentiate(const call *launch, bool *differentiated, bool cut, derivation **out)
@@ -107,8 +59,8 @@ aj_status call_differentiate(const call *launch, bool *differentiated, bool cut,
         if (status != AJ_OK || cut || !lend(launch, *out, differentiated))
             break;
     }
-    if (status == AJ_OK)
-        status = test_tables(launch, facts, out);
+    if (status == AJ_OK && (*out)->result.wanted_facts && launch->arrays)
+        status = learn_of_tables(launch, facts, out);
     scratch_free(&room);
     return status;
 }

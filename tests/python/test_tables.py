@@ -1,4 +1,4 @@
-"""Stores through tables: the thread whose value stayed has the derivative, at the least cost."""
+"""Indices from tables: gradients are right whether or not threads meet, and cheap if they don't."""
 
 import numpy as np
 import pytest
@@ -147,6 +147,13 @@ def test_threads_can_meet_through_a_permutation(device, body):
     assert "y.after" in check_copies(make_kernel("to: i32[]", body), count, counting(count), to)
 
 
+@pytest.mark.parametrize("cell", ["i + shift[i]", "1 + (i - 1 - shift[i])", "i32(f32(i) * 0.4)"])
+def test_a_threads_index_can_be_moved_onto_anothers(device, cell):
+    kernel = make_kernel("shift: i32[]", f"y[{cell}] = x[i]")
+    shift = wp.array(RANDOM.integers(-3, 4, COUNT), dtype=int)
+    check_copies(kernel, COUNT - 3, counting(COUNT), shift)
+
+
 def test_the_rows_of_a_launch_can_meet_through_a_permutation(device):
     count = long_count(device)
     to = wp.array(RANDOM.permutation(count // 2), dtype=int)
@@ -228,3 +235,31 @@ def test_a_logged_sum_has_second_derivatives(device):
 
     (product,) = hvp(loss, [counting(3)], [wp.ones(3)])
     assert product.list() == [4 * (2 * value**2 == y.list()[0]) for value in (1, 2, 3)]
+
+
+@pytest.mark.parametrize(
+    ("last", "cell", "change", "rows", "owns"),
+    [
+        (1, 0, {}, 1, True),
+        (1, 0, {7: 2}, 1, False),
+        (1, 0, {0: -2}, 1, False),
+        (1, 0, {}, 2, False),
+        (2, 0, {}, 1, False),
+        (1, 1, {}, 1, False),
+    ],
+    ids=["apart", "descends", "wraps", "two launch axes", "two segments", "two cells"],
+)
+def test_threads_own_the_segments_of_an_ascending_table(device, last, cell, change, rows, owns):
+    body = f"for k in starts[i]..starts[i + {last}] {{ y[i] += x[k] + x[k + {cell}] }}"
+    kernel = make_kernel("starts: i32[]", body)
+    starts = np.cumsum(RANDOM.integers(0, 9, COUNT + 2))
+    starts[list(change)] = list(change.values())
+    x = counting(starts[-1] + 1)
+    tape, y = record(kernel, (COUNT, rows) if rows > 1 else COUNT, x, wp.array(starts, dtype=int))
+
+    expected = np.zeros(len(x))
+    for i in range(COUNT):
+        segment = np.arange(starts[i], starts[i + last])
+        np.add.at(expected, np.append(segment, segment + cell), rows * (i + 1))
+    np.testing.assert_array_equal(slopes_of(tape, x, y), expected)
+    assert ("accumulate" not in kernel.emit("ssa", adjoint=True)) == (owns and device == "cpu")
