@@ -51,6 +51,11 @@ typedef struct {
     _Atomic uint64_t stands_for;
 } version_alias;
 
+typedef struct {
+    _Atomic uint64_t first;
+    _Atomic uint64_t last;
+} version_span;
+
 typedef struct buffer {
     interval by_address; /* first, so that an interval is its buffer; see buffer_publish() */
     bool is_published;
@@ -82,6 +87,8 @@ typedef struct buffer {
     _Atomic bool ever_seeded;
     _Atomic bool ever_retained;
     _Atomic bool left_by_graph;
+    version_span recorded;  /* only tapes wrote it in between */
+    version_span reversed;  /* successive backward passes have gone from the last to the first */
     version_alias launched; /* see op/stale.h */
     version_alias captured;
     untracked_stamp untracked;

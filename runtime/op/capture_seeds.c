@@ -38,10 +38,11 @@ static bool cover_leftover(graph_write *write, void *context)
     return false;
 }
 
-static bool is_whole(graph_write *write, void *unused)
+static bool replaces(graph_write *write, void *array)
 {
-    (void)unused;
-    return !write->seed.partial_kinds;
+    const aj_array *written = write->link.item;
+    return !write->seed.partial_kinds &&
+           layout_covers(&written->layout, &((aj_array *)array)->layout);
 }
 
 static void forget_what_was_there(seed_notes *notes)
@@ -52,7 +53,7 @@ static void forget_what_was_there(seed_notes *notes)
 
 aj_status capture_note_seed(aj_array *array, write_kind kind)
 {
-    bool is_from_start = is_partial(kind) && !capture_find_write(array, is_whole, NULL);
+    bool is_from_start = is_partial(kind) && !capture_find_write(array, replaces, array);
     if (is_partial(kind))
         capture_find_write(array, cover_leftover, &kind);
     graph_write *write = NULL;
@@ -90,18 +91,21 @@ static void set_origin(seed_notes *notes, stale_origin origin, bool is_borrowed)
     notes->latest = WRITE_BY_BACKWARD;
     notes->origin = origin;
     notes->borrows_origin = is_borrowed;
-    if (origin.of_output)
+    if (origin.of_output && !is_borrowed)
         forget_what_was_there(notes);
 }
 
-static bool lend_origin(graph_write *write, void *origin)
+static bool lend_origin(graph_write *write, void *output)
 {
-    const stale_origin *lent = origin;
+    const graph_write *lender = output;
+    const stale_origin *lent = &lender->seed.origin;
     seed_notes *notes = &write->seed;
     bool is_output_too = notes->latest == WRITE_BY_BACKWARD && notes->origin.of_output &&
                          notes->origin.began == lent->began;
     if (!is_output_too)
         set_origin(notes, *lent, true);
+    if (replaces((graph_write *)lender, write->link.item))
+        forget_what_was_there(notes);
     return false;
 }
 
@@ -112,7 +116,7 @@ aj_status capture_note_left(aj_array *gradient, stale_origin origin)
     if (write)
         set_origin(&write->seed, origin, false);
     if (write && origin.of_output)
-        capture_find_write(gradient, lend_origin, &origin);
+        capture_find_write(gradient, lend_origin, write);
     return AJ_OK;
 }
 
@@ -227,10 +231,11 @@ static aj_status clear_after(graph_step *before, const aj_array *gradient)
     return AJ_OK;
 }
 
+/* A step that refuses if the gradient had leftovers, or if it still has them. */
 typedef struct {
-    const aj_array *gradient;
+    const aj_array *gradient; /* NULL for the first */
+    const bool *is_needed;    /* NULL if it always is */
     const aj_array *copy;
-    const bool *is_needed; /* NULL if it always is */
 } leftover_check;
 
 static aj_status check_no_leftovers(void *payload)
@@ -238,18 +243,20 @@ static aj_status check_no_leftovers(void *payload)
     const leftover_check *check = payload;
     bool found = false;
     if (!check->is_needed || *check->is_needed)
-        TRY(has_leftovers(check->gradient, check->copy, &found));
-    return found ? refuse_unclear_seed() : AJ_OK;
+        TRY(has_leftovers(check->gradient ? check->gradient : check->copy, check->copy, &found));
+    if (!found)
+        return AJ_OK;
+    return check->gradient ? refuse_unclear_seed() : refuse_unclear_sum();
 }
 
-static aj_status check_changed_after(graph_step *before, const aj_array *gradient,
-                                     const bool *is_needed)
+/* The check's copy is of the gradient as it is after the step `before`. */
+static aj_status check_since(graph_step *before, const aj_array *gradient, leftover_check check)
 {
     graph_step *last = thread_modes.graph->last;
     aj_array *copy = NULL;
     TRY(elements_clone(gradient, gradient->device, &copy));
     move_steps(last, before);
-    leftover_check check = {gradient, copy, is_needed};
+    check.copy = copy;
     aj_status status = capture_keep(copy);
     aj_array_release(copy);
     return status == AJ_OK ? step_submit(NULL, check_no_leftovers, &check, sizeof check) : status;
@@ -281,7 +288,7 @@ static bool clear_under_sums(graph_write *write, void *context)
     if (visit->is_stale(&under->origin, visit->question))
         visit->status = clear_after(under->before, common);
     else if (visit->is_unclear(&under->origin, visit->question))
-        visit->status = refuse_unclear_sum();
+        visit->status = check_since(under->before, common, (leftover_check){0});
     return visit->status != AJ_OK;
 }
 
@@ -303,9 +310,11 @@ static bool clear_under_seeds(graph_write *write, void *context)
         return false;
     if (has_partial(notes, WRITE_OF_EDITS)) {
         notes->is_checked = true;
-        visit->status = check_changed_after(NULL, common, &notes->starts_stale);
+        visit->status = check_since(
+            NULL, common, (leftover_check){.gradient = common, .is_needed = &notes->starts_stale});
     } else if (under->origin.tape && visit->is_stale(&under->origin, visit->question)) {
-        visit->status = under->is_read ? check_changed_after(under->before, common, NULL)
+        visit->status = under->is_read ? check_since(under->before, common,
+                                                     (leftover_check){.gradient = common})
                                        : clear_after(under->before, common);
     }
     return visit->status != AJ_OK;
@@ -316,6 +325,8 @@ aj_status capture_clear_under_seeds(const aj_array *gradient, stale_filter is_st
 {
     leftover_visit visit = {gradient, is_stale, NULL, question, AJ_OK};
     capture_find_write(gradient, clear_under_seeds, &visit);
+    /* The pass may write only part of a leftover, and the next add to the rest. */
+    capture_find_write(gradient, cover_leftover, &(write_kind){WRITE_OF_SUMS});
     return visit.status;
 }
 

@@ -29,7 +29,7 @@ typedef struct {
     gradient_group *groups;
 
     bool has_seeds;        /* given, or written into gradients by the caller */
-    bool has_passed_seeds; /* by later tapes that read the outputs */
+    bool has_passed_seeds; /* by the tapes of later segments */
     size_t seed_count;
     use **seeded;           /* one per seed */
     aj_array **seed_values; /* NULL for ones */

@@ -152,6 +152,8 @@ static buffer_use *buffer_use_get(recording *work, buffer *memory)
         return NULL;
     *seen = (buffer_use){handle_interval(memory), work->buffer_list, memory,
                          .first_version = version_as_recorded(memory), .version = memory->version};
+    bool follows_tape = memory->recorded.last == seen->first_version;
+    seen->recorded_since = follows_tape ? memory->recorded.first : seen->first_version;
     seen->starts_filled = memory->is_filled && !memory->maps && !memory->wrapped;
     work->buffer_list = seen;
     intervals_insert(&work->buffers, &seen->by_handle);
@@ -432,6 +434,13 @@ aj_status entry_open(recording *work, entry *step)
     return AJ_OK;
 }
 
+static void note_recorded(const buffer_use *seen)
+{
+    version_span *span = &seen->buffer->recorded;
+    atomic_store_explicit(&span->first, seen->recorded_since, memory_order_relaxed);
+    atomic_store_explicit(&span->last, seen->version, memory_order_relaxed);
+}
+
 aj_status entry_close(recording *work, entry *step)
 {
     append(work, step);
@@ -453,6 +462,8 @@ aj_status entry_close(recording *work, entry *step)
         if (used->use->array->buffer->read_in == work->serial)
             used->use->array->buffer->read_in = 0;
         used->use->buffer->in_callers_step |= op_is_custom(&step->op) && !step->op.as.custom->run;
+        if (used->written)
+            note_recorded(used->use->buffer);
         if (used->differentiated && used->written)
             use_activate(work, used->use);
     }

@@ -15,6 +15,7 @@ typedef struct buffer_use {
     size_t use_count;
     uint64_t first_version;
     uint64_t version;
+    uint64_t recorded_since; /* only tapes wrote it from this version to the first */
     bool starts_filled;
     bool written;
     bool active;

@@ -51,10 +51,24 @@ static stale_origin origin_of_tape(const aj_tape *tape)
                           .ran = has_launched ? work->graph->ran : work->began};
 }
 
-static bool is_later_reader(const stale_origin *origin, const void *tape)
+/* Whether a writer took up the values where this tape left them, or where tapes that have since
+ * passed its gradient back did. Those may have written other parts of the buffer. */
+static bool continues(const stale_origin *origin, const buffer_use *values)
 {
-    stale_origin own = origin_of_tape(tape);
-    return !origin->of_output && origin->tape != own.tape && ran_later(origin, &own);
+    if (!values)
+        return false;
+    const buffer *memory = values->buffer;
+    return origin->first_version == values->version ||
+           (memory->reversed.first == values->version && origin->first_version > values->version &&
+            origin->last_version <= memory->reversed.last);
+}
+
+static bool is_passed_back(const stale_origin *origin, const void *context)
+{
+    const question *asked = context;
+    stale_origin own = origin_of_tape(asked->tape);
+    return origin->tape != own.tape && ran_later(origin, &own) &&
+           (!origin->of_output || continues(origin, asked->member->buffer));
 }
 
 /* Whether what an output's writer left is surely not of values that this tape computes. */
@@ -66,7 +80,7 @@ static bool is_of_earlier_step(const stale_origin *origin, const void *context)
     if (origin->tape == own.tape)
         return true;
     return !ran_later(origin, &own) &&
-           (origin->starts_filled || (values && origin->last_version == values->first_version));
+           (origin->starts_filled || (values && origin->last_version >= values->recorded_since));
 }
 
 /* A step that starts from a copy looks just like the segment after a checkpoint. */
@@ -89,12 +103,16 @@ static bool is_stale(const stale_origin *origin, const void *context)
     if (!asked->plan->has_seeds)
         return asked->plan->has_passed_seeds && origin->of_output &&
                is_of_earlier_step(origin, context);
-    stale_origin own = origin_of_tape(asked->tape);
-    bool is_later = ran_later(origin, &own);
-    if (!origin->of_output)
-        return !is_later && reads_results_of(asked->plan, origin->tape);
-    const buffer_use *values = asked->member->buffer;
-    return !(is_later && values && origin->first_version == values->version);
+    return !is_passed_back(origin, context) &&
+           (origin->of_output || reads_results_of(asked->plan, origin->tape));
+}
+
+/* Under what a later reader passed, a leftover must be known to be stale. */
+static bool is_stale_if_buried(const stale_origin *origin, const void *context)
+{
+    const question *asked = context;
+    return is_of_earlier_step(origin, context) ||
+           (!asked->plan->has_passed_seeds && is_stale(origin, context));
 }
 
 /* With seeds given, a tape clears its own leftovers, even if they were mapped. */
@@ -180,7 +198,7 @@ static aj_status check_noted_seeds(gradient_plan *plan, const aj_tape *tape)
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
         if (holds_seed(member) && !member->seeded)
-            TRY(stale_check_buried(member->own, is_of_earlier_step, may_be_of_earlier_step,
+            TRY(stale_check_buried(member->own, is_stale_if_buried, may_be_of_earlier_step,
                                    &(question){tape, plan, member}));
     }
     return found.is_unclear ? refuse_unclear_seed() : AJ_OK;
@@ -198,8 +216,8 @@ aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape)
         return AJ_OK;
     for (size_t i = 0; i < plan->count && !plan->has_passed_seeds; i++) {
         const use *member = plan->members[i];
-        plan->has_passed_seeds =
-            holds_seed(member) && has_part(member->own, true, is_later_reader, tape);
+        plan->has_passed_seeds = holds_seed(member) && has_part(member->own, true, is_passed_back,
+                                                                &(question){tape, plan, member});
     }
     TRY(capture_current() ? check_captured_seeds(plan, tape) : check_noted_seeds(plan, tape));
     for (size_t i = 0; i < plan->count; i++) {
@@ -233,7 +251,7 @@ aj_status stale_gradients_capture(const gradient_plan *plan, const aj_tape *tape
         if (!clears)
             continue;
         question asked = {tape, plan, member};
-        TRY(capture_clear_under_sums(member->own, is_of_earlier_step, may_be_of_earlier_step,
+        TRY(capture_clear_under_sums(member->own, is_stale_if_buried, may_be_of_earlier_step,
                                      &asked));
         TRY(capture_clear_under_seeds(member->own, is_stale, &asked));
     }
@@ -251,11 +269,20 @@ aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
             continue;
         question asked = {tape, plan, member};
         if (!only_given)
-            TRY(stale_subtract_buried(member->own, is_of_earlier_step, &asked));
+            TRY(stale_subtract_buried(member->own, is_stale_if_buried, &asked));
         TRY(only_given ? clear_all_but_captured(&asked)
                        : stale_clear(member->own, is_stale, &asked));
     }
     return AJ_OK;
+}
+
+static void note_reversed(const buffer_use *values)
+{
+    buffer *memory = values->buffer;
+    if (memory->reversed.first != values->version &&
+        memory->reversed.first != values->first_version)
+        memory->reversed.last = values->version;
+    memory->reversed.first = values->first_version;
 }
 
 static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bool outputs)
@@ -290,6 +317,10 @@ aj_status stale_gradients_note(gradient_plan *plan, aj_tape *tape)
 {
     if (tape->work->has_sources)
         return AJ_OK;
+    for (const buffer_use *values = tape->work->buffer_list; values; values = values->next) {
+        if (values->written)
+            note_reversed(values);
+    }
     /* Where a view that was only read overlaps an output, the later note counts. */
     TRY(note_members(plan, tape, false));
     return note_members(plan, tape, true);

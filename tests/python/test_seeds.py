@@ -896,3 +896,37 @@ def test_the_host_may_replace_what_a_reader_passed_to_a_sum(reads_again):
             differentiate_total(y)
         tape.backward()
     expect(x.grad, 2 * x.numpy() * (5 + reads_again))
+
+
+@each_way
+def test_segments_may_write_different_parts_of_an_array(device, perform):
+    x, y = leaf(), zeros(3)
+
+    def segments():
+        x.grad.zero_()
+        tapes = []
+        for part in (slice(None), slice(2, 3), slice(0, 2)):
+            with wp.Tape() as tape:
+                run("add_square", x[part], y[part])
+                tapes.append((tape, total(y[part])))
+        for tape, loss in reversed(tapes):
+            tape.backward(loss)
+
+    perform(segments)
+    expect(x.grad, 2 * x.numpy() * 3)
+
+
+@each_repetition
+def test_a_segment_may_pass_back_only_part_of_a_sum(device, repeat):
+    x, y = leaf(), zeros(3)
+
+    def segments():
+        x.grad.zero_()
+        y.zero_()
+        first, second = record_squares(x, y), record_squares(x[:2], y[:2])
+        differentiate_total(y)
+        second.backward()
+        first.backward()
+
+    repeat(segments)
+    expect(x.grad, 2 * x.numpy() * [2, 2, 1])
