@@ -65,7 +65,8 @@ aj_status call_differentiate(const call *launch, bool *differentiated, bool cut,
     return status;
 }
 
-ir_type root_scalar(ir_root_role role)
+/* The scalar type of a root that neither is an argument nor follows one. */
+static ir_type root_scalar(ir_root_role role)
 {
     if (role == IR_ROOT_POOL_USED)
         return IR_I64;

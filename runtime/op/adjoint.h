@@ -17,6 +17,3 @@ typedef struct {
 
 /* Call scratch_free() on `out->room` after it succeeds. */
 aj_status expect_roots(expected_roots *out, const call *launch, const derivation *derived);
-
-/* The scalar type of a root that neither is an argument nor follows one. */
-ir_type root_scalar(ir_root_role role);

@@ -1,7 +1,6 @@
 #include "runtime/op/untracked.h"
 
 #include <stdio.h>
-#include <string.h>
 
 #include "runtime/memory/stamp.h"
 #include "runtime/op/capture.h"
@@ -19,25 +18,31 @@ static const char as_integers[] =
     "read floats that have a gradient through a view of integers, and what it wrote is used as "
     "floats; use views of floats, or stop_gradient() the result";
 
-aj_status untracked_declare(const aj_array *array, const char *cause)
+/* A tape hears of it by a stamp instead. */
+static aj_status tell_other_modes(const char *cause)
 {
     paused_modes *paused = thread_modes.behind_trace;
     if (paused && !paused->untracked) {
-        paused->untracked = mem_alloc(strlen(cause) + 1);
+        paused->untracked = mem_strdup(cause);
         if (!paused->untracked)
             return AJ_ERR_MEMORY;
-        memcpy(paused->untracked, cause, strlen(cause) + 1);
     }
     if (tangent_current())
         return fail(AJ_ERR_GRADIENT, "%s", cause);
     if (recorder_current())
-        return stamp_untracked(array, cause);
+        return AJ_OK;
     for (aj_graph *graph = capture_current(); graph && !graph->untracked; graph = graph->parent) {
         graph->untracked = mem_strdup(cause);
         if (!graph->untracked)
             return AJ_ERR_MEMORY;
     }
     return AJ_OK;
+}
+
+aj_status untracked_declare(const aj_array *array, const char *cause)
+{
+    TRY(tell_other_modes(cause));
+    return recorder_current() ? stamp_untracked(array, cause) : AJ_OK;
 }
 
 static aj_status stamp_written(const op *work, uint32_t index, const char *how)
@@ -73,11 +78,12 @@ bool is_cut_launch(const op *work, const recorder *tape)
            !(spec->settings.of[OPTION_ENABLE_BACKWARD] || (tape && tape->forces_backward));
 }
 
+/* A tape stamps them itself, once the launch has written them. */
 static aj_status declare_results(const op *work, const char *cause)
 {
     for (uint32_t i = 0; i < work->count; i++) {
         if (op_writes(work, i) && type_has_floats(work->arrays[i]->type))
-            TRY(untracked_declare(work->arrays[i], cause));
+            return tell_other_modes(cause);
     }
     return AJ_OK;
 }

@@ -259,8 +259,8 @@ static void pass_scatter(archive *file, simd_scatter *scatter, const ir_func *fn
         return;
     scatter->target = archive_index(file, scatter->target, fn->roots.count);
     scatter->table = archive_index(file, scatter->table, fn->roots.count);
-    const ir_root *table = &fn->roots.items[scatter->table];
-    archive_require(file, table->ndim == 1 && table->element_size == sizeof(int32_t),
+    const ir_root *indices = &fn->roots.items[scatter->table];
+    archive_require(file, indices->ndim == 1 && indices->element_size == sizeof(int32_t),
                     "a table has the wrong type");
 }
 

@@ -37,8 +37,9 @@ static aj_status job_scalar_values(job *work, const aj_sparse *matrix, aj_array 
                     (int64_t[]){matrix->slots, sides.rows, sides.columns}, NULL, out);
 }
 
-aj_status sparse_take(job *work, aj_sparse *matrix, double alpha, const aj_sparse *source,
-                      double keep, bool transposed)
+/* values = alpha source + keep values, in the slots that the matrix has. */
+static aj_status sparse_take(job *work, aj_sparse *matrix, double alpha, const aj_sparse *source,
+                             double keep, bool transposed)
 {
     bool by_blocks = have_equal_blocks(matrix, source, transposed);
     aj_array *given = NULL;

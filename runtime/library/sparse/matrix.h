@@ -60,9 +60,5 @@ aj_status sparse_lay_out(job *work, aj_sparse *matrix, aj_array *counts, int64_t
 /* Reports it if those prefix sums were more than the compact matrix has slots. */
 aj_status sparse_report_overflow(job *work, aj_sparse *matrix, aj_array *prefix_sums);
 
-/* values = alpha source + keep values, in the slots that the matrix has. */
-aj_status sparse_take(job *work, aj_sparse *matrix, double alpha, const aj_sparse *source,
-                      double keep, bool transposed);
-
 /* aj_sparse_assemble(), unchecked. */
 aj_status sparse_assemble(job *work, aj_sparse *matrix, const aj_triplets *triplets);

@@ -201,7 +201,7 @@ void store_trim(store *all, uint64_t bytes)
     (void)trim_ranks(all, bytes, RANKS);
 }
 
-void store_give_up(store *all)
+static void store_give_up(store *all)
 {
     if (all->given_up)
         return;

@@ -101,7 +101,6 @@ void store_charge(store *all, uint64_t bytes);
 
 /* Makes room for bytes that the tape must have for a while. Gives up if there is none. */
 void store_require(store *all, uint64_t bytes);
-void store_give_up(store *all);
 
 /* Drops spare values, the least useful first, until at most `bytes` of them are left. */
 void store_trim(store *all, uint64_t bytes);

@@ -454,22 +454,30 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
         """Values that were read from the array, as the caller gets them."""
         return untracked.mark(values, untracked.origin_of_read(self._array_handle))
 
-    def numpy(self) -> np.ndarray[Any, Any]:
-        """The elements, with their components as the last axes: a view on the CPU, else a copy."""
+    def _on_host(self) -> np.ndarray[Any, Any]:
+        """numpy() but for the mark, which only a HostArray takes."""
         values: np.ndarray[Any, Any]
         if not self.device.is_cpu or not self.capacity:
             values = self._read()
         else:
             values = np.asarray(sharing.Mapping(self)).view(self.dtype._numpy_)
         if recording.scopes and values.dtype.kind in "fV":
-            values = self._marked(values.view(untracked.HostArray))
+            values = values.view(untracked.HostArray)
         return values
+
+    def numpy(self) -> np.ndarray[Any, Any]:
+        """The elements, with their components as the last axes: a view on the CPU, else a copy."""
+        values = self._on_host()
+        return self._marked(values) if isinstance(values, untracked.HostArray) else values
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False and not self.device.is_cpu:
             raise ArgumentError(f"NumPy cannot share the memory of an array on {self.device}")
-        untracked.origin_of_read(self._array_handle, is_conversion=True)
-        return np.asanyarray(self._marked(self._read()) if copy else self.numpy(), dtype)
+        origin = untracked.origin_of_read(self._array_handle, is_conversion=True)
+        values = self._read() if copy else self._on_host()
+        if copy or isinstance(values, untracked.HostArray):
+            values = untracked.mark(values, origin)
+        return np.asanyarray(values, dtype)
 
     def list(self) -> builtins.list[Any]:
         """The elements as Python values, in one flat list."""
