@@ -53,8 +53,10 @@ const _LEAST_SLOPE = 0x1p-26
 func _cast_of(start: vec3, dir: vec3) -> _Cast {
     let inverse = 1.0 / copysign(max(abs(dir), vec3(_LEAST_SLOPE * _largest_size(dir))), dir)
     let margin = vec3(_ROUNDING * _largest_size(start))
-    return _Cast(start, _ray_frame(dir), inverse, -cw_mul(start + margin, inverse),
-                 -cw_mul(start - margin, inverse))
+
+    // Negated products would make each test a difference of products, which is not fused.
+    return _Cast(start, _ray_frame(dir), inverse, cw_mul(-start - margin, inverse),
+                 cw_mul(margin - start, inverse))
 }
 
 // The bound for a search up to `max_t`. A ray whose offsets could overflow meets nothing, and nor
