@@ -376,8 +376,9 @@ AJ_API aj_status aj_array_fill(aj_array *array, const void *element, size_t byte
 AJ_API aj_status aj_array_map(aj_array *array);
 AJ_API void aj_array_unmap(aj_array *array);
 
-/* Whether this thread's tape or forward mode takes derivatives through the array. If so, what the
- * caller computes from its values is *untracked*: no derivative can follow that. */
+/* Whether this thread's tape or forward mode takes derivatives through the array, or if it has
+ * neither, whether another thread's may. If so, what the caller computes from its values is
+ * *untracked*: no derivative can follow that. */
 AJ_API bool aj_array_is_differentiated(aj_array *array);
 
 /* Says that the array now holds such values. If a gradient arrives there, backward fails with

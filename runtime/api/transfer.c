@@ -77,6 +77,11 @@ aj_status aj_array_fill(aj_array *array, const void *element, size_t bytes)
 /* The modes that a capture has paused will take its work. */
 bool aj_array_is_differentiated(aj_array *array)
 {
+    if (!array || array->is_constant)
+        return false;
+    if (may_work_for_others())
+        return type_has_floats(array->type) &&
+               (others_may_differentiate(array) || array->buffer->forget[NOTES_OF_TANGENTS]);
     modes own = thread_modes;
     for (const aj_graph *graph = own.graph; graph; graph = graph->parent) {
         if (!thread_modes.tape)
@@ -85,7 +90,10 @@ bool aj_array_is_differentiated(aj_array *array)
             thread_modes.tangents = graph->paused_tangents;
     }
     bool found = false;
-    bool is_known = array && !array->is_constant && modes_differentiate(array, &found) == AJ_OK;
+    bool is_known = modes_differentiate(array, &found) == AJ_OK;
+    const recorder *tape = recorder_current();
+    if (tape && !type_has_floats(array->type)) /* a view of floats as integers */
+        found = tape->calls->differentiates(tape, array);
     if (!own.tape)
         thread_modes.tape = NULL;
     thread_modes.tangents = own.tangents;

@@ -18,6 +18,16 @@ static const char as_integers[] =
     "read floats that have a gradient through a view of integers, and what it wrote is used as "
     "floats; use views of floats, or stop_gradient() the result";
 
+bool may_work_for_others(void)
+{
+    return any_mode_is_open() && !modes_name() && !thread_modes.callbacks;
+}
+
+bool others_may_differentiate(const aj_array *array)
+{
+    return array->grad || array->buffer->active_in || stamp_overlaps(array, 0);
+}
+
 /* A tape hears of it by a stamp instead. */
 static aj_status tell_other_modes(const char *cause)
 {
@@ -42,7 +52,8 @@ static aj_status tell_other_modes(const char *cause)
 aj_status untracked_declare(const aj_array *array, const char *cause)
 {
     TRY(tell_other_modes(cause));
-    return recorder_current() ? stamp_untracked(array, cause) : AJ_OK;
+    bool is_for_others = open_recordings && may_work_for_others();
+    return recorder_current() || is_for_others ? stamp_untracked(array, cause) : AJ_OK;
 }
 
 static aj_status stamp_written(const op *work, uint32_t index, const char *how)
@@ -65,7 +76,7 @@ static bool is_lost_source(const aj_array *array, const recorder *tape)
     if (array->is_constant)
         return false;
     if (!tape)
-        return array->grad || array->buffer->active_in || stamp_overlaps(array, 0);
+        return others_may_differentiate(array);
     return !type_has_floats(array->type) && tape->calls->differentiates(tape, array);
 }
 
@@ -83,7 +94,8 @@ static aj_status declare_results(const op *work, const char *cause)
 {
     for (uint32_t i = 0; i < work->count; i++) {
         if (op_writes(work, i) && type_has_floats(work->arrays[i]->type))
-            return tell_other_modes(cause);
+            TRY(recorder_current() ? tell_other_modes(cause)
+                                   : untracked_declare(work->arrays[i], cause));
     }
     return AJ_OK;
 }

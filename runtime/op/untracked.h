@@ -12,3 +12,9 @@ aj_status untracked_spread(const op *work, const recorder *tape);
 
 /* For values that the caller says are untracked. Forward mode refuses them at once. */
 aj_status untracked_declare(const aj_array *array, const char *cause);
+
+/* Whether this thread has no mode on, and so may be doing work for another that has. */
+bool may_work_for_others(void);
+
+/* Whether another thread's tape may take gradients through the array. */
+bool others_may_differentiate(const aj_array *array);

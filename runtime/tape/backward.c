@@ -301,10 +301,18 @@ static aj_status run_in_turn(aj_tape *tape, gradient_plan *plan)
     return status;
 }
 
-static aj_status stamp_gradients(const gradient_plan *plan)
+/* A tape that records on another thread may have written the array, and go on to use its gradient.
+ */
+static bool may_be_for_others(const use *member)
+{
+    return open_recordings && member->buffer && !member->buffer->active &&
+           member->array->buffer->active_in;
+}
+
+static aj_status stamp_gradients(const gradient_plan *plan, bool is_recorded)
 {
     for (size_t i = 0; i < plan->count; i++) {
-        if (plan->members[i]->own)
+        if (plan->members[i]->own && (is_recorded || may_be_for_others(plan->members[i])))
             TRY(stamp_untracked(
                 plan->members[i]->own,
                 "a tape used a gradient that backward or an adjoint launch computed "
@@ -328,8 +336,8 @@ static aj_status backward(aj_tape *tape, const aj_seed *seeds, size_t count, boo
     aj_status status = plan_make(&plan, tape->work, seeds, count);
     if (status == AJ_OK)
         status = run_in_turn(tape, &plan);
-    if (status == AJ_OK && is_recorded)
-        status = stamp_gradients(&plan);
+    if (status == AJ_OK)
+        status = stamp_gradients(&plan, is_recorded);
     plan_free(&plan);
     return status;
 }

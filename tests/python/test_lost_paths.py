@@ -10,14 +10,14 @@ import pickle
 import statistics
 import threading
 import weakref
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
 import pytest
 
 import adjit as wp
-from adjit.autograd import hvp, jvp
+from adjit.autograd import hvp, jacobian, jacobian_fd, jvp
 from adjit.sparse import bsr_get_diag, bsr_identity
 from small_kernels import expect, gradient, inner, leaf, run, squared, total, zeros
 
@@ -56,6 +56,20 @@ def on_a_thread(x):
     return y
 
 
+def by_a_helper(function, *args):
+    def on_the_device(device):
+        with wp.ScopedDevice(device):
+            return function(*args)
+
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(on_the_device, wp.get_device()).result()
+
+
+def doubled_one_by_one(x):
+    for value in x.numpy():
+        yield 2 * float(value)
+
+
 def through_integers(x):
     y = zeros(3)
     wp.copy(y.view(wp.int32), x.view(wp.int32))
@@ -66,6 +80,12 @@ def with_value(name, x, value):
     loss = zeros()
     run(name, x, value, loss)
     return loss
+
+
+def squares_with_gradient(x):
+    y = zeros(3)
+    run("square", x, y)
+    return y
 
 
 def with_struct(x, factor):
@@ -395,11 +415,39 @@ def test_what_the_host_computes_is_refused_with_its_line(device, detour):
         lambda x: with_struct(x, x[0]),
         lambda x: total(on_a_thread(x)),
         lambda x: inner(through_integers(x), x),
+        lambda x: inner(upload(x.view(wp.uint32).numpy().copy().view(np.float32)), x),
+        lambda x: inner(upload(by_a_helper(lambda: 2 * x.numpy())), x),
+        lambda x: inner(by_a_helper(lambda: upload(2 * x.numpy())), x),
+        lambda x: by_a_helper(lambda: with_value("scaled", wp.ones(3), 2 * x[0])) * total(x),
+        lambda x: with_value("scaled", x, by_a_helper(wp.utils.array_sum, x)),
+        lambda x: inner(by_a_helper(gradient, lambda y: inner(y, y), squares_with_gradient(x)), x),
+        lambda x: with_value("scaled", x, sum(doubled_one_by_one(x))),
+        lambda x: with_value("scaled", x, statistics.mean(x.list())),
+        lambda x: with_value("scaled", x, memoryview(x.numpy())[0]),
+        lambda x: inner(jacobian_fd(squares_with_gradient, inputs=[x])[0, 0][0], x),
     ],
 )
 def test_other_detours_are_refused(device, loss_of):
     with pytest.raises(wp.GradientError):
         gradient(loss_of)
+
+
+def test_a_jacobian_has_no_tangent(device):
+    def first_row(x):
+        return jacobian(squares_with_gradient, inputs=[x])[0, 0][0]
+
+    with pytest.raises(wp.GradientError, match="stop_gradient"):
+        jvp(first_row, [leaf()], [wp.ones(3)])
+
+
+def test_other_threads_may_log_load_data_and_update_a_weight(device):
+    def loss_of(x):
+        by_a_helper(lambda: x.assign(2 * x.numpy()))
+        by_a_helper(lambda: str(x.numpy().sum()))
+        data = by_a_helper(lambda: upload(np.ones(3)))
+        return inner(x, data + by_a_helper(lambda: upload(wp.stop_gradient(x.numpy()))))
+
+    expect(gradient(loss_of), [3, 5, 7])
 
 
 def test_a_seed_that_is_written_by_hand_meets_the_refusal(device):

@@ -20,6 +20,7 @@ from typing import Any, Literal
 import numpy as np
 
 from adjit._arrays.array import array
+from adjit._core import untracked
 from adjit._core.errors import ArgumentError, Error, GradientError
 from adjit._devices.device import DeviceLike
 from adjit._language.kernel import Kernel
@@ -96,6 +97,8 @@ class _Problem:
 
         arrays = [value for value in (*inputs, *outputs) if isinstance(value, array)]
         self.device = device or (arrays[0].device if arrays else None)
+        reads = [untracked.origin_of_read(given._array_handle) for given in arrays]
+        self.origin = next(filter(None, reads), None)
         self.values = [(given, given._read()) for given in arrays]
         self.gradients = [
             (given.grad, given.grad._read()) for given in filter(_has_gradient, arrays)
@@ -220,10 +223,13 @@ class _Problem:
         return jacobians
 
     def as_arrays(self, jacobians: dict[_Pair, _Host]) -> dict[_Pair, array]:
-        return {
+        made = {
             (i, o): array(matrix, device=self.inputs[i].device)
             for (i, o), matrix in jacobians.items()
         }
+        for matrix in made.values():
+            untracked.declare(matrix._array_handle, self.origin)
+        return made
 
     def describe(self, pair: _Pair) -> str:
         i, o = pair

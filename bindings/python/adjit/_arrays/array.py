@@ -454,29 +454,25 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
         """Values that were read from the array, as the caller gets them."""
         return untracked.mark(values, untracked.origin_of_read(self._array_handle))
 
-    def _on_host(self) -> np.ndarray[Any, Any]:
-        """numpy() but for the mark, which only a HostArray takes."""
+    def _on_host(self, origin: untracked.Origin | None) -> np.ndarray[Any, Any]:
         values: np.ndarray[Any, Any]
         if not self.device.is_cpu or not self.capacity:
             values = self._read()
         else:
             values = np.asarray(sharing.Mapping(self)).view(self.dtype._numpy_)
-        if recording.scopes and values.dtype.kind in "fV":
-            values = values.view(untracked.HostArray)
+        if (origin or recording.scopes) and values.dtype.kind in "fV":
+            values = untracked.mark(values.view(untracked.HostArray), origin)
         return values
 
     def numpy(self) -> np.ndarray[Any, Any]:
         """The elements, with their components as the last axes: a view on the CPU, else a copy."""
-        values = self._on_host()
-        return self._marked(values) if isinstance(values, untracked.HostArray) else values
+        return self._on_host(untracked.origin_of_read(self._array_handle))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False and not self.device.is_cpu:
             raise ArgumentError(f"NumPy cannot share the memory of an array on {self.device}")
         origin = untracked.origin_of_read(self._array_handle, is_conversion=True)
-        values = self._read() if copy else self._on_host()
-        if copy or isinstance(values, untracked.HostArray):
-            values = untracked.mark(values, origin)
+        values = untracked.mark(self._read(), origin) if copy else self._on_host(origin)
         return np.asanyarray(values, dtype)
 
     def list(self) -> builtins.list[Any]:
@@ -575,7 +571,11 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
 
     def _followed(self, value: Any) -> Any:
         """Has the gradient of a launch that takes `value`, the only element, come back here."""
-        if isinstance(value, untracked.MarkedScalar) and not lib.aj_is_forward():
+        if (
+            isinstance(value, untracked.MarkedScalar)
+            and recording.scopes
+            and not lib.aj_is_forward()
+        ):
             value._holder = allocate(self.dtype, (1,), self.device, native.UNINITIALIZED)
             check(lib.aj_array_copy(value._holder._array_handle, self._array_handle))
         return value

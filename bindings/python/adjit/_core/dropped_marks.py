@@ -21,9 +21,13 @@ from adjit._core.source_flow import Site, Source
 _KEEPING_PACKAGES = {"adjit", "numpy", "torch"}
 _DROPPING_PACKAGES = {
     *("math", "cmath", "scipy", "json", "pickle", "_pickle", "marshal", "_struct"),
+    *("statistics", "fractions", "decimal", "array", "base64", "binascii", "zlib"),
     *("concurrent", "multiprocessing", "subprocess"),
 }
-_DROPPING_NAMES = {"float", "float32", "float64", "from_numpy", "tensor", "as_tensor", "tobytes"}
+_DROPPING_NAMES = {
+    *("float", "float32", "float64", "complex", "from_numpy", "tensor", "as_tensor"),
+    *("tobytes", "bytes", "bytearray", "memoryview", "frombuffer", "view"),
+}
 _DROPPING_IN_NUMPY = {"array", "asarray", "ascontiguousarray", "full", "fromiter"}
 _CONSTANT_NAMES = {
     *("stop_gradient", "detach", "int", "bool", "len", "str", "range", "round", "floor", "ceil"),

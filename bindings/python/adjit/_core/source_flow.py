@@ -13,6 +13,7 @@ from types import CodeType
 Site = tuple[str, int, int]  # a file, and the line and column at which an expression ends
 
 _BODIES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda, ast.Module)
+_RESULTS = (ast.Return, ast.Yield, ast.YieldFrom)
 _FILLING_METHODS = ("append", "extend", "insert", "update")
 
 
@@ -74,7 +75,7 @@ class Source:
 
     @functools.cache  # noqa: B019
     def results_of(self, code: CodeType) -> list[ast.AST]:
-        """What the function returns."""
+        """What the function returns or yields."""
         for node in self.nodes:
             if isinstance(node, (ast.FunctionDef, ast.Lambda)):
                 first = (getattr(node, "decorator_list", None) or [node])[0]
@@ -82,7 +83,7 @@ class Source:
                 if (name, first.lineno) == (code.co_name, code.co_firstlineno):
                     if isinstance(node, ast.Lambda):
                         return [node.body]
-                    returns = (part for part in ast.walk(node) if isinstance(part, ast.Return))
+                    returns = (part for part in ast.walk(node) if isinstance(part, _RESULTS))
                     return [part for part in returns if self.body_of(part) is node]
         return []
 

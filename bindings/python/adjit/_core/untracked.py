@@ -12,6 +12,7 @@ import itertools
 import operator
 import traceback
 import weakref
+from _thread import allocate_lock
 from collections.abc import Callable
 from types import FrameType
 from typing import Any, NamedTuple
@@ -24,6 +25,8 @@ from adjit._core.recording import recording
 
 # The open scopes, of all threads, in which something was read. While it is empty nothing is marked.
 reading_scopes: list[Scope] = []
+_open_scopes: list[Scope] = []
+_lock = allocate_lock()  # for both
 
 _DTYPE_KEY = "adjit origin"
 _CONSTANT_FUNCTIONS = {
@@ -56,21 +59,40 @@ class Scope:
 
     def open(self) -> None:
         recording.scopes.append(self)
-        if self.latest:
-            reading_scopes.append(self)
+        with _lock:
+            _open_scopes.append(self)
+            if self.latest:
+                reading_scopes.append(self)
 
     def close(self) -> None:
         recording.scopes.remove(self)
-        if self.latest:
-            reading_scopes.remove(self)
+        with _lock:
+            _open_scopes.remove(self)
+            if self.latest:
+                reading_scopes.remove(self)
+
+    def note_read(self, origin: Origin, site: source_flow.Site) -> None:
+        with _lock:
+            if not self.latest and self in _open_scopes:
+                reading_scopes.append(self)
+            self.latest = origin
+        if site not in self.reads:
+            self.cleared.clear()
+        self.reads[site] = origin
+
+
+def _scopes() -> list[Scope]:
+    """A thread with none of its own may be working for any other."""
+    return recording.scopes or _open_scopes.copy()
 
 
 class Origin(NamedTuple):
     serials: tuple[int, ...]  # of the scopes that were open
     place: str
+    array: int = 0  # the aj_array that was read
 
     def open_scopes(self) -> list[Scope]:
-        return [scope for scope in recording.scopes if scope.serial in self.serials]
+        return [scope for scope in _scopes() if scope.serial in self.serials]
 
     def cause(self) -> bytearray:
         message = (
@@ -92,17 +114,14 @@ def _place() -> str:
 
 def origin_of_read(array: int, is_conversion: bool = False) -> Origin | None:
     """For values that are now being read from an aj_array."""
-    if not recording.scopes or not lib.aj_array_is_differentiated(array):
+    if not _open_scopes or not lib.aj_array_is_differentiated(array):
         return None
-    origin = Origin(tuple(scope.serial for scope in recording.scopes), _place())
+    scopes = _scopes()
+    origin = Origin(tuple(scope.serial for scope in scopes), _place(), array)
     frame = _users_frame()
     site = source_flow.site_of(frame.f_code.co_filename, frame.f_code, frame.f_lasti)
-    for scope in recording.scopes:
-        if not scope.latest:
-            reading_scopes.append(scope)
-        if site not in scope.reads:
-            scope.cleared.clear()
-        scope.latest = scope.reads[site] = origin
+    for scope in scopes:
+        scope.note_read(origin, site)
         if is_conversion:
             scope.conversions.add(site)
     return origin
@@ -110,7 +129,7 @@ def origin_of_read(array: int, is_conversion: bool = False) -> Origin | None:
 
 def note_export(array: int) -> None:
     """Another library takes the aj_array, so whatever floats come back may depend on it."""
-    if origin := origin_of_read(array):
+    if recording.scopes and (origin := origin_of_read(array)):
         for scope in origin.open_scopes():
             scope.export = origin
 
@@ -126,8 +145,7 @@ def origin_of(value: Any) -> Origin | None:
     origin = getattr(value, "_origin", None)
     if isinstance(origin, Origin) and origin.open_scopes():
         return origin
-    scopes: list[Scope] = recording.scopes
-    for scope in scopes:
+    for scope in _scopes():
         if id(value) in scope.marked:
             return scope.marked[id(value)][1]
     if isinstance(value, np.ndarray):
@@ -149,7 +167,7 @@ def origin_of_input(value: Any) -> Origin | None:
         return origin
     frame = _users_frame()
     calls = tuple((id(caller.f_code), caller.f_lasti) for caller, _ in traceback.walk_stack(frame))
-    for scope in recording.scopes:
+    for scope in _scopes():
         if scope.reads and calls not in scope.cleared:
             search = dropped_marks.Search(scope.reads, scope.conversions, origin_of)
             origin = origin or search.in_call(frame)
@@ -210,8 +228,11 @@ def plain(value: Any) -> Any:
 
 
 def declare(array: int, origin: Origin | None) -> None:
-    """Tells the library that the aj_array now holds values of that origin, if any."""
-    if origin:
+    """Tells the library that the aj_array now holds values of that origin, if any.
+
+    A thread with no scope that updates an array from its own values takes an optimiser's step.
+    """
+    if origin and (recording.scopes or origin.array != array):
         check(lib.aj_array_set_untracked(array, bytes(origin.cause())))
 
 
@@ -234,7 +255,8 @@ def _declare_memory(target: np.ndarray[Any, Any], origin: Origin) -> None:
 def _note_write(target: Any, origin: Origin | None) -> None:
     if origin is None or not isinstance(target, np.ndarray) or target.dtype.kind not in "fV":
         return
-    _declare_memory(target, origin)
+    if recording.scopes or not origin_of(target):  # else it is such a step too
+        _declare_memory(target, origin)
     while isinstance(target.base, np.ndarray):
         target = target.base
     mark_object(target, origin)

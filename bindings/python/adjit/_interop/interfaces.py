@@ -9,6 +9,7 @@ import numpy as np
 from adjit._arrays.array import array
 from adjit._core import native, untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError
+from adjit._core.recording import recording
 from adjit._devices.device import Device, get_device
 from adjit._interop.dlpack import make_capsule, note_import
 from adjit._interop.streams import Handle
@@ -48,7 +49,7 @@ def _describe(source: array) -> dict[str, Any]:
 
 def _leave_to_numpy(source: array) -> None:
     """NumPy goes on to __array__(), whose result carries a mark."""
-    if untracked.origin_of_read(source._array_handle):
+    if untracked.origin_of_read(source._array_handle) and recording.scopes:
         raise AttributeError("a differentiated array is read through numpy()")
 
 

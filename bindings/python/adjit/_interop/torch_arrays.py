@@ -148,7 +148,10 @@ def share_tensor(
     _count_writes(shared, tensor, shared._is_alias())
     wanted = tensor.requires_grad if requires_grad is None else requires_grad
     if grad is None and not wanted:
-        if lib.aj_array_is_differentiated(shared._array_handle) and (
+        is_differentiated = recording.scopes and lib.aj_array_is_differentiated(
+            shared._array_handle
+        )
+        if is_differentiated and (
             requires_grad is False
             or torch_marks.is_detached(tensor)
             or torch_gradients.shares_memory(tensor)
