@@ -3,6 +3,7 @@
 #include "runtime/device/profile.h"
 #include "runtime/op/barrier.h"
 #include "runtime/op/capture_seeds.h"
+#include "runtime/op/claims.h"
 #include "runtime/op/elements.h"
 #include "support/interrupt.h"
 
@@ -150,7 +151,7 @@ static aj_status announce_write(const aj_graph *graph, const graph_write *write,
     return stale_note_left(array, (stale_origin){.of_output = true});
 }
 
-aj_status graph_run(aj_graph *graph)
+static aj_status run_in_turn(aj_graph *graph)
 {
     TRY(graph_prepare_seeds(graph));
     for (const graph_link *link = graph->relied_on.first; link; link = link->next)
@@ -173,6 +174,28 @@ aj_status graph_run(aj_graph *graph)
     for (const graph_link *link = graph->gradients.first; link; link = link->next)
         stale_note_graph(link->item);
     return status == AJ_OK ? renew(graph) : status;
+}
+
+aj_status graph_run(aj_graph *graph)
+{
+    size_t count = 0;
+    for (const graph_link *link = graph->gradients.first; link; link = link->next)
+        count++;
+    if (!count)
+        return run_in_turn(graph);
+    buffer **gradients = (buffer **)mem_alloc(count * sizeof *gradients);
+    if (!gradients)
+        return AJ_ERR_MEMORY;
+    buffer **next = gradients;
+    for (const graph_link *link = graph->gradients.first; link; link = link->next)
+        *next++ = ((aj_array *)link->item)->buffer;
+    aj_status status = claims_take(gradients, count);
+    if (status == AJ_OK) {
+        status = run_in_turn(graph);
+        claims_give_back(gradients, count);
+    }
+    mem_free((void *)gradients);
+    return status;
 }
 
 /* ------------------------------------------------------------------------- graphs within graphs */

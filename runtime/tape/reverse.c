@@ -4,9 +4,9 @@
 
 #include "runtime/op/adjoint.h"
 #include "runtime/op/capture.h"
+#include "runtime/op/claims.h"
 #include "runtime/op/elements.h"
 #include "runtime/op/modes.h"
-#include "runtime/tape/claims.h"
 #include "runtime/tape/gradients.h"
 
 /* Has a graph keep the values that the root needs. Sets `*lost` if they are gone. */

@@ -1,6 +1,7 @@
 """Values that leave a tape's sight and come back are followed or refused, and no others are."""
 
 import bisect
+import contextlib
 import copy
 import ctypes
 import json
@@ -19,7 +20,7 @@ import pytest
 import adjit as wp
 from adjit.autograd import hvp, jacobian, jacobian_fd, jvp
 from adjit.sparse import bsr_get_diag, bsr_identity
-from small_kernels import expect, gradient, inner, leaf, run, squared, total, zeros
+from small_kernels import captured, expect, gradient, inner, leaf, run, squared, total, zeros
 
 
 @wp.struct
@@ -684,6 +685,27 @@ def test_threads_that_share_a_weight_lose_no_update(device):
     for thread in threads:
         thread.join()
     assert set(weight.grad.list()) == {150}
+
+
+def test_graphs_that_share_a_weight_take_turns(device):
+    """Each graph stops in its backward pass until the other is in its own, or for a moment."""
+    weight, inside, overlaps = leaf(), threading.Barrier(2), []
+
+    def vjp(inputs, outputs, input_gradients, output_gradients):
+        with contextlib.suppress(threading.BrokenBarrierError):
+            overlaps.append(inside.wait(timeout=0.2))
+        wp.copy(input_gradients[0], output_gradients[0])
+
+    def loss_of(x):
+        y = zeros(3)
+        wp.CustomOp(lambda inputs, outputs: wp.copy(outputs[0], inputs[0]), vjp)([x], [y])
+        return total(y)
+
+    graphs = [captured(gradient, loss_of, weight) for _ in range(2)]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(wp.capture_launch, graphs))
+    assert not overlaps
+    expect(weight.grad, [2, 2, 2])
 
 
 def test_a_record_func_callback_sees_its_arrays_as_they_were(device):

@@ -1,4 +1,4 @@
-#include "runtime/tape/claims.h"
+#include "runtime/op/claims.h"
 
 #include "runtime/op/modes.h"
 #include "support/lock.h"

@@ -1,4 +1,5 @@
-/* Threads whose tapes share a gradient take turns with it, since adjoints add to it plainly. */
+/* Threads whose tapes or graphs share a gradient take turns with it, since adjoints add to it
+ * plainly. */
 #pragma once
 
 #include "runtime/memory/array.h"
