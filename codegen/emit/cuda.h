@@ -56,7 +56,7 @@ typedef struct {
     uint32_t width; /* logical threads that each runs side by side */
     bool reduces;   /* threads loop over the launch: give it only the blocks that run at once */
     bool prints;
-    bool may_shrink_blocks; /* any smaller number of warps will do; not kept in a bundle */
+    bool may_shrink_blocks; /* any smaller number of warps will do */
     bool runs_blocks;       /* each logical thread is a whole block */
     uint32_t tile_bytes;    /* of dynamic shared memory */
     ir_value highest_tile;  /* the local that ends there */

@@ -326,6 +326,7 @@ static void pass_gpu_code(archive *file, prebuilt *binary, const ir_func *fn)
     kernel->block = pass_u32(file, kernel->block, 1, CUDA_MAX_BLOCK);
     kernel->width = pass_u32(file, kernel->width, 1, CUDA_MAX_BLOCK);
     kernel->reduces = archive_flag(file, kernel->reduces);
+    kernel->may_shrink_blocks = archive_flag(file, kernel->may_shrink_blocks);
     kernel->runs_blocks = archive_flag(file, kernel->runs_blocks);
     kernel->tile_bytes = pass_u32(file, kernel->tile_bytes, 0, INT32_MAX);
     kernel->prints = archive_flag(file, kernel->prints);
