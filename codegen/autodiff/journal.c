@@ -82,9 +82,13 @@ static void write_loop(reverser *rv, const journal *j, ir_value loop)
         save(rv, j, result, rv->r.map[result]);
 }
 
-void journal_write(reverser *rv, journal *j)
+void journal_write(reverser *rv, journal *j, bool is_needed_later)
 {
+    if (!is_needed_later)
+        ir_if(rv->r.to, j->fits);
     write_loop(rv, j, j->nest);
+    if (!is_needed_later)
+        ir_end(rv->r.to);
     for (ir_value v = j->nest; v < j->end; v++) {
         const ir_inst *inst = ir_at(rv->r.from, v);
         bool is_repeated = journal_at(j, v)->is_kept && !journal_at(j, v)->is_saved;

@@ -45,8 +45,9 @@ ir_type journal_type_of(const ir_func *fn, ir_value v);
 /* Declares the journal's locals. NULL if the loop needs none, or if it could never fit. */
 journal *journal_plan(reverser *rv, ir_value nest);
 
-/* Replays the nest, as far as rv->live keeps it, and fills the journal. */
-void journal_write(reverser *rv, journal *j);
+/* Replays the nest, as far as rv->live keeps it, and fills the journal. Without room for that,
+ * it runs only if it is needed later. */
+void journal_write(reverser *rv, journal *j, bool is_needed_later);
 
 /* These read rv->reading. The first comes once the loop's counter is mapped. The second replays an
  * instruction, or stands in for a whole loop, and gives the last position that it dealt with. */

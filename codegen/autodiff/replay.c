@@ -1,5 +1,7 @@
 /* Running a block again inside the adjoint, and noting what its regions need to be replayed in
  * their turn: a loop's trip count, and the local arrays that change from there on. */
+#include <string.h>
+
 #include "codegen/autodiff/journal.h"
 #include "codegen/autodiff/loop_tangents.h"
 #include "codegen/autodiff/rules.h"
@@ -131,13 +133,47 @@ void replay_range(reverser *rv, ir_value first, ir_value last)
     }
 }
 
+/* An array from outside the loop's block lives on after it. */
+static bool is_read_after(const reverser *rv, ir_value local, ir_value loop)
+{
+    const ir_func *from = rv->r.from;
+    if (ir_at(from, local)->region != ir_at(from, loop)->region)
+        return true;
+    for (ir_value v = ir_next(from, loop); v < rv->live.last; v++) {
+        if (ir_at(from, v)->op == IR_LOCAL_LOAD && ir_at(from, v)->arg[0] == local)
+            return true;
+    }
+    return false;
+}
+
+/* Whether the rest of the block's replay may need the loop's trip count, results or arrays. */
+static bool is_needed_later(const reverser *rv, ir_value loop)
+{
+    const ir_func *from = rv->r.from;
+    const ir_inst *opener = ir_at(from, loop);
+    if (!opener->arg[0] || ir_at(from, opener->link)->arg[0] || from->block.form != IR_ONE_THREAD)
+        return true;
+    for (ir_value result = opener->link + 1; result < ir_next(from, loop); result++) {
+        if (rv->live.kept[result])
+            return true;
+    }
+    for (ir_value v = loop + 1; v < opener->link; v++) {
+        const ir_inst *inst = ir_at(from, v);
+        if (inst->op == IR_LOCAL_STORE && inst->arg[0] < loop && rv->live.kept[v] &&
+            is_read_after(rv, inst->arg[0], loop))
+            return true;
+    }
+    return false;
+}
+
 static void replay_loop(reverser *rv, ir_value loop)
 {
     bool needs_none = block_has_shared_work(rv->r.from, loop) || loop_tangents_apply(rv, loop) ||
                       find_running_extremum(rv->activity, loop).carry;
     rv->journals[loop] = needs_none ? NULL : journal_plan(rv, loop);
+    bool is_needed = is_needed_later(rv, loop);
     if (rv->journals[loop]) {
-        journal_write(rv, rv->journals[loop]);
+        journal_write(rv, rv->journals[loop], is_needed);
         return;
     }
 
@@ -146,7 +182,10 @@ static void replay_loop(reverser *rv, ir_value loop)
     ir_value body = ir_loop_body(rv->r.from, loop);
     ir_value after = ir_next(rv->r.from, loop);
     if (inst->arg[0] && !ir_at(rv->r.from, inst->link)->arg[0]) {
-        replay_range(rv, loop, after);
+        if (is_needed)
+            replay_range(rv, loop, after);
+        else
+            memset(&rv->r.map[loop], 0, (after - loop) * sizeof(ir_value));
         rv->trips[loop] = rv->r.map[inst->arg[0]];
         return;
     }

@@ -3,8 +3,8 @@
  * The state is what the body's adjoint needs of the carries and of the local arrays that the loop
  * changes. A loop that only sums has none. Otherwise states live in a fixed number of slots, used
  * as a stack. If the trips that remain after the top state fit in the free slots, each is stored
- * and they are reversed; if not, the state halfway along is pushed. A slot per bit of the trip
- * count is therefore always enough. A loop with few inputs needs no slots (loop_tangents.h), and
+ * and they are reversed; if not, a later state is pushed. A slot per bit of the trip
+ * count is always enough. A loop with few inputs needs no slots (loop_tangents.h), and
  * neither does one with a journal (journal.h) or a running extremum (running_extremum.h).
  *
  * Threads that run in lockstep follow the schedule of the longest, and skip the trips they lack. */
@@ -262,7 +262,20 @@ static void unwind(const loop_reverser *l, ir_value top, ir_value start, ir_valu
     ir_end(l->fn);
 }
 
-static void reverse_by_halving(const loop_reverser *l)
+/* How far the next checkpoint lies, if `span` trips do not fit in the `room` slots that are left.
+ * Stretches of room, room - 1, ... trips each fit in their turn, so no trip runs a third time.
+ * If those do not reach the end, it lies halfway. */
+static ir_value distance_to_checkpoint(const loop_reverser *l, ir_value span, ir_value room)
+{
+    ir_func *fn = l->fn;
+    ir_value one = count(l, 1);
+    ir_value reach = ir_binary(fn, IR_SHR, ir_binary(fn, IR_MUL, room, plus(l, room, 1)), one);
+    ir_value excess = plus(l, ir_binary(fn, IR_SUB, span, room), 1);
+    return ir_ternary(fn, IR_SELECT, ir_binary(fn, IR_LE, span, reach),
+                      ir_binary(fn, IR_MIN, room, excess), ir_binary(fn, IR_SHR, span, one));
+}
+
+static void reverse_by_checkpoints(const loop_reverser *l)
 {
     ir_func *fn = l->fn;
     ir_value trip_in_slot = uninitialised_local(fn, l->type, l->slot_count);
@@ -274,9 +287,10 @@ static void reverse_by_halving(const loop_reverser *l)
     ir_value top = ir_get(fn, top_slot);
     ir_value start = ir_local_load(fn, trip_in_slot, ir_cast(fn, IR_I32, top));
     ir_value span = ir_binary(fn, IR_SUB, ir_get(fn, unreversed), start);
-    ir_value fits = ir_binary(fn, IR_LE, span, ir_binary(fn, IR_SUB, count(l, l->slot_count), top));
-    ir_value half = ir_binary(fn, IR_SHR, span, count(l, 1));
-    advance(l, top, start, ir_ternary(fn, IR_SELECT, fits, plus(l, span, -1), half), fits);
+    ir_value room = ir_binary(fn, IR_SUB, count(l, l->slot_count), top);
+    ir_value fits = ir_binary(fn, IR_LE, span, room);
+    ir_value distance = distance_to_checkpoint(l, span, room);
+    advance(l, top, start, ir_ternary(fn, IR_SELECT, fits, plus(l, span, -1), distance), fits);
 
     ir_if(fn, fits);
     unwind(l, top, start, span);
@@ -285,7 +299,7 @@ static void reverse_by_halving(const loop_reverser *l)
     ir_else(fn);
     ir_value pushed = plus(l, top, 1);
     ir_local_store(fn, trip_in_slot, ir_cast(fn, IR_I32, pushed),
-                   ir_binary(fn, IR_ADD, start, half));
+                   ir_binary(fn, IR_ADD, start, distance));
     ir_set(fn, top_slot, pushed);
     ir_end(fn);
     ir_end_while(fn, ir_binary(fn, IR_LT, count(l, 0), ir_get(fn, unreversed)));
@@ -380,7 +394,7 @@ static void reverse_trips(loop_reverser *l)
         advance(l, zero, zero, plus(l, l->longest, -1), ir_int(l->fn, IR_BOOL, true));
         unwind(l, zero, zero, l->longest);
     } else {
-        reverse_by_halving(l);
+        reverse_by_checkpoints(l);
     }
     ir_end(l->fn);
 }

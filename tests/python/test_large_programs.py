@@ -204,8 +204,11 @@ def test_a_long_loop_copies_its_array_only_between_strips(device, loop):
     for trips in (20, 128, 129, 70_000):
         check_gradient(kernel, trips)
 
-    # The innermost loops around a sine hold no loop, so no copy.
+    # One run makes the checkpoints and one the journals. An exit takes another to count the trips.
     lines = kernel.emit("ssa", adjoint=True).splitlines()
+    assert sum("= sin" in line for line in lines) == (2 if loop == LONG_LOOPS["counted"] else 3)
+
+    # The innermost loops around a sine hold no loop, so no copy.
     depth = [len(line) - len(line.lstrip()) for line in lines]
     for sine in (number for number, line in enumerate(lines) if "= sin" in line):
         opened = max(n for n in range(sine) if "= loop" in lines[n] and depth[n] < depth[sine])

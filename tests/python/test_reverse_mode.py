@@ -90,6 +90,18 @@ def test_any_trip_count_in_neighbouring_threads(device, loop):
     np.testing.assert_allclose(got, drift_gradient(x, trips), rtol=1e-10)
 
 
+def test_no_trip_runs_a_third_time_while_the_slots_reach(device):
+    """Counting has 64 slots for one f64, which reach 64 + 63 + ... trips."""
+    kernel = make_kernel(
+        f"kernel k(x: f64[], trips: i32[], y: f64[]) {{ let i = tid(); var v = x[i]\n"
+        f"{LOOPS['for']}\n y[i] = v }}"
+    )
+    x, y = (wp.ones(1, dtype=wp.float64, requires_grad=True) for _ in range(2))
+    for trips, runs in ((64, 1), (70, 1.1), (2080, 2)):
+        counts = wp.instrument.count_ops(kernel, 1, [x, ints([trips]), y], adjoint=True)
+        assert trips - 1 <= counts.count("sin", "f64") <= runs * trips
+
+
 @pytest.mark.parametrize("loop", ["for", "while", "break"])
 def test_a_loop_with_two_inputs_carries_their_tangents(device, loop):
     """With x[i] read ahead, gradient enters the loop through two scalars only."""
