@@ -1,125 +1,10 @@
 #include "codegen/autodiff/factored.h"
 
 #include "codegen/autodiff/partials.h"
-#include "codegen/ir/calls.h"
 
 enum {
-    /* A value that has other uses is swept once more for each term that passes through it. */
-    MOST_SWEPT_TWICE = 6,
-    MOST_OPEN_TERMS = 64
+    MOST_SWEPT_APART = 2 /* terms of one value; merging costs as much as sweeping a few values */
 };
-
-typedef struct factoring {
-    uint32_t uses;   /* that pass it a cotangent */
-    bool rescales;   /* its expression has a partial that can bring a cotangent back into range */
-    bool is_power;   /* a product or the like, or a sum of squares: not just some coordinate */
-    bool is_reached; /* a term may come to it from within a branch */
-} factoring;
-
-/* --------------------------------------------------------------------------------------- plan */
-
-static bool is_swept(const reverser *rv, ir_value v)
-{
-    ir_op op = differentiated_as(ir_at(rv->r.from, v)->op);
-    return ir_is_arithmetic(op) && is_active(rv->activity, v);
-}
-
-static bool takes_cotangent(const reverser *rv, const ir_inst *user, unsigned operand)
-{
-    ir_op op = differentiated_as(user->op);
-    return is_active(rv->activity, user->arg[operand]) &&
-           (!ir_is_arithmetic(op) || partial_exists(op, operand));
-}
-
-static bool is_sum(ir_op op)
-{
-    return op == IR_ADD || op == IR_SUB || op == IR_NEG;
-}
-
-static bool has_bounded_partials(ir_op op)
-{
-    switch (op) {
-    case IR_ABS:
-    case IR_MIN:
-    case IR_MAX:
-    case IR_COPYSIGN:
-    case IR_SELECT:
-    case IR_NORM:
-    case IR_SIN:
-    case IR_COS:
-        return true;
-    default:
-        return is_sum(op);
-    }
-}
-
-static void classify(reverser *rv, ir_value v)
-{
-    const ir_inst *inst = ir_at(rv->r.from, v);
-    factoring *own = &rv->factoring[v];
-    if (!has_bounded_partials(differentiated_as(inst->op))) {
-        own->rescales = true;
-        own->is_power =
-            inst->op != IR_FMA || is_square(inst) || !is_active(rv->activity, inst->arg[2]);
-        return;
-    }
-    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
-        /* A vector that is also used as such has cotangents of this size anyway. */
-        const factoring *operand = &rv->factoring[inst->arg[i]];
-        if (inst->op == IR_NORM && operand->uses > 1)
-            continue;
-        own->rescales |= operand->rescales;
-        own->is_power |= operand->is_power;
-    }
-}
-
-/* Whether nothing but branches lie between a block and a value from around it. */
-static bool is_in_reach(const ir_func *fn, ir_value block, ir_value v)
-{
-    for (; block != ir_at(fn, v)->region; block = ir_at(fn, block)->region) {
-        const ir_inst *opener = ir_at(fn, ir_opener(fn, block));
-        if (opener->op != IR_IF || ir_is_call(opener))
-            return false;
-    }
-    return true;
-}
-
-static void note_foreign_terms(reverser *rv, ir_value v)
-{
-    const ir_inst *inst = ir_at(rv->r.from, v);
-    bool passes_on = rv->factoring[v].is_reached && rv->factoring[v].rescales;
-    for (unsigned i = 0; i < IR_MAX_OPERANDS; i++) {
-        ir_value operand = inst->arg[i];
-        if (!takes_cotangent(rv, inst, i))
-            continue;
-        rv->used_elsewhere[operand] |= passes_on;
-        bool leaves_branch = ir_at(rv->r.from, operand)->region != inst->region &&
-                             is_in_reach(rv->r.from, inst->region, operand);
-        rv->factoring[operand].is_reached |= passes_on || leaves_branch;
-    }
-}
-
-void plan_factoring(reverser *rv)
-{
-    const ir_func *fn = rv->r.from;
-    rv->factoring = NEW_ARRAY(rv->r.to->memory, factoring, fn->insts.count);
-    for (ir_value v = 1; v < fn->insts.count; v++) {
-        const ir_inst *inst = ir_at(fn, v);
-        bool passes_cotangents = rv->activity->has_adjoint[v] || inst->op == IR_PROPAGATE;
-        for (unsigned i = 0; i < IR_MAX_OPERANDS && passes_cotangents; i++)
-            rv->factoring[inst->arg[i]].uses += takes_cotangent(rv, inst, i);
-    }
-    for (ir_value v = 1; v < fn->insts.count; v++) {
-        if (is_swept(rv, v))
-            classify(rv, v);
-    }
-    for (ir_value v = fn->insts.count - 1; v > 0; v--) {
-        if (is_swept(rv, v))
-            note_foreign_terms(rv, v);
-    }
-}
-
-/* -------------------------------------------------------------------------------------- terms */
 
 static void inputs_of(const reverser *rv, ir_value v, ir_value inputs[PARTIAL_INPUTS])
 {
@@ -128,56 +13,55 @@ static void inputs_of(const reverser *rv, ir_value v, ir_value inputs[PARTIAL_IN
     inputs[PARTIAL_RESULT] = rv->r.map[v];
 }
 
-static factored_term take_term(factored_list *terms, uint32_t place)
+/* A share's factor 1 / b becomes the quotient r's derivative by each summand, which for a weight in
+ * a weighted mean is about r / b. Where r and 1 / b are both large or both small, this moves the
+ * lesser to the weight. */
+static void balance_share(ir_func *fn, factored_term *term, ir_value quotient)
 {
-    factored_term taken = terms->items[place];
-    terms->items[place] = terms->items[--terms->count];
-    return taken;
+    ir_type type = ir_type_of(fn, quotient);
+    ir_value size = ir_unary(fn, IR_ABS, term->factor);
+    ir_value least = ir_binary(fn, IR_MIN, size, ir_real(fn, type, 1));
+    ir_value most = ir_binary(fn, IR_MAX, size, ir_real(fn, type, 1));
+    size = ir_binary(fn, IR_MAX, ir_unary(fn, IR_ABS, quotient), least);
+    power_of_two moved = power_near(fn, ir_binary(fn, IR_MIN, size, most), type);
+    term->weight = ir_binary(fn, IR_MUL, term->weight, moved.power);
+    term->factor = ir_binary(fn, IR_MUL, term->factor, moved.reciprocal);
+    term->may_vanish = true;
 }
 
-/* The place of the term for the latest value, to which no other term can still add. */
-static uint32_t latest_term(const factored_list *terms)
+/* The term for either operand of a * (1 / b), or for the first of a / b. */
+static factored_term split_share(reverser *rv, ir_value user, ir_value operand, ir_value seed)
 {
-    uint32_t latest = 0;
-    for (uint32_t i = 1; i < terms->count; i++) {
-        if (terms->items[i].value > terms->items[latest].value)
-            latest = i;
+    ir_func *fn = rv->r.to;
+    const ir_inst *inst = ir_at(rv->r.from, user);
+    ir_value share = rv->factoring.share[user];
+    ir_value other = rv->r.map[inst->arg[inst->arg[0] == share]];
+    ir_value one = ir_real(fn, inst->type, 1);
+    ir_value reciprocal = inst->op == IR_DIV ? ir_binary(fn, IR_DIV, one, other) : other;
+    ir_value quotient =
+        inst->op == IR_DIV ? rv->r.map[user] : ir_binary(fn, IR_MUL, rv->r.map[share], other);
+    if (operand != share) {
+        ir_value weight = weighted(fn, seed, quotient);
+        return (factored_term){operand, weight, .factor = ir_binary(fn, IR_DIV, one, reciprocal)};
     }
-    return latest;
-}
 
-/* The quotients of a vector by one divisor have one factor, so their weights are summed. */
-static void add_weight(ir_func *fn, factored_list *terms, factored_term term)
-{
-    for (factored_term *same = terms->items; same < terms->items + terms->count; same++) {
-        if (same->value == term.value && same->factor == term.factor) {
-            same->weight = ir_binary(fn, IR_ADD, same->weight, term.weight);
-            same->uses += term.uses;
-            same->budget = term.budget > same->budget ? term.budget : same->budget;
-            return;
-        }
+    factored_term term = {share, seed, .factor = reciprocal};
+    if (ir_at(rv->r.from, share)->op == IR_EXP)
+        return term; /* by whose argument the derivative is just r */
+    if (!rv->factoring.is_rare[share]) {
+        balance_share(fn, &term, quotient);
+        return term;
     }
-    PUSH(fn->memory, terms, term);
-}
 
-/* Within one expression all terms have one weight, so their factors are summed. */
-static void add_factor(ir_func *fn, factored_list *terms, factored_term term)
-{
-    for (factored_term *same = terms->items; same < terms->items + terms->count; same++) {
-        if (same->value == term.value) {
-            same->factor = ir_binary(fn, IR_ADD, same->factor, term.factor);
-            same->may_vanish = true;
-            same->may_hide_infinity |= term.may_hide_infinity;
-            same->uses += term.uses;
-            return;
-        }
-    }
-    PUSH(fn->memory, terms, term);
-}
-
-static ir_value weighted(ir_func *fn, ir_value weight, ir_value factor)
-{
-    return zero_unless(fn, weight, ir_binary(fn, IR_MUL, weight, factor));
+    ir_value negated = ir_unary(fn, IR_NEG, quotient);
+    factored_term of_total = {.weight = weighted(fn, seed, negated), .factor = reciprocal};
+    ir_value is_extreme = term_is_extreme(fn, term);
+    is_extreme = ir_binary(fn, IR_OR, is_extreme, term_is_extreme(fn, of_total));
+    term = screen_term_by(rv, term, is_extreme);
+    ir_value branch = begin_rare_branch(rv, is_extreme);
+    balance_share(fn, &term, quotient);
+    end_rare_branch(rv, branch, &term, 1, NULL);
+    return term;
 }
 
 /* Gives the operand's term its factor, and the rest of the partial times `seed` as its weight. */
@@ -188,7 +72,7 @@ static bool split_partial(reverser *rv, ir_value user, unsigned operand, ir_valu
     ir_value inputs[PARTIAL_INPUTS];
     inputs_of(rv, user, inputs);
     term->value = inst->arg[operand];
-    return rv->factoring[term->value].rescales &&
+    return rv->factoring.keeps[term->value] &&
            partial_split(rv->r.to, differentiated_as(inst->op), operand, inputs, seed,
                          &term->factor, &term->weight);
 }
@@ -196,16 +80,19 @@ static bool split_partial(reverser *rv, ir_value user, unsigned operand, ir_valu
 bool defer_factored(reverser *rv, factored_list *waiting, ir_value user, unsigned operand,
                     ir_value seed)
 {
-    factored_term term = {
-        .block = ir_at(rv->r.from, user)->region, .uses = 1, .budget = MOST_SWEPT_TWICE};
-    if (!split_partial(rv, user, operand, seed, &term))
+    const ir_inst *inst = ir_at(rv->r.from, user);
+    factored_term term = {.value = inst->arg[operand]};
+    bool is_in_share = rv->factoring.share[user] && operand < (inst->op == IR_DIV ? 1 : 2);
+    if (is_in_share && rv->factoring.keeps[term.value])
+        term = split_share(rv, user, term.value, seed);
+    else if (!split_partial(rv, user, operand, seed, &term))
         return false;
-    add_weight(rv->r.to, waiting, term);
+    add_term(rv, waiting, term);
     return true;
 }
 
 /* From a value to its operands. A divisor within the expression starts a term of its own. */
-static void pass_down(reverser *rv, factored_list *waiting, factored_list *open, factored_term term)
+static void pass_down(reverser *rv, factored_list *waiting, factored_term term)
 {
     ir_func *fn = rv->r.to;
     const ir_inst *inst = ir_at(rv->r.from, term.value);
@@ -222,53 +109,121 @@ static void pass_down(reverser *rv, factored_list *waiting, factored_list *open,
     /* A zero weight hides all else at the leaves, so few factors need a mask of their own. */
     bool meets_infinity = term.may_hide_infinity || ir_ops[op].traits & IR_OP_SINGULAR;
     unsigned masks = term.may_vanish && meets_infinity ? ZERO_SEED_WINS : 0;
+    bool is_sum = op == IR_ADD || op == IR_SUB || op == IR_NEG;
     for (unsigned i = squares ? 1 : 0; i < ir_operand_count(op); i++) {
-        if (!takes_cotangent(rv, inst, i))
+        if (!takes_cotangent(rv->activity, inst, i))
             continue;
         factored_term next = term;
-        next.uses = squares && i == 1 ? 2 * term.uses : term.uses;
         if (split_partial(rv, term.value, i, term.factor, &next)) {
             next.weight = weighted(fn, term.weight, next.weight);
             next.may_vanish = next.may_hide_infinity = false;
-            add_weight(fn, waiting, next);
         } else {
             next.factor = partial_times(fn, op, i, inputs, term.factor, masks);
-            next.may_vanish |= !is_sum(op);
-            next.may_hide_infinity |= !is_sum(op) && op != IR_MUL && op != IR_FMA && op != IR_SQRT;
-            add_factor(fn, open, next);
+            next.may_vanish |= !is_sum;
+            next.may_hide_infinity |= !is_sum && !is_product(op) && op != IR_SQRT;
+        }
+        add_term(rv, waiting, next);
+    }
+}
+
+static void pass_all_down(reverser *rv, factored_list *waiting, ir_value v)
+{
+    const ir_inst *inst = ir_at(rv->r.from, v);
+    uint32_t count = 0;
+    for (uint32_t i = 0; i < waiting->count; i++)
+        count += waiting->items[i].value == v;
+
+    bool merges = count > MOST_SWEPT_APART;
+    factored_term term;
+    rv->r.to->loc = inst->loc;
+    while (merges ? take_merged(rv, waiting, v, &term) : take_term(waiting, v, &term)) {
+        if (inst->op == IR_CAST) {
+            term.value = inst->arg[0];
+            add_converted_term(rv, waiting, term);
+        } else {
+            pass_down(rv, waiting, term);
         }
     }
 }
 
-static void sweep_expression(reverser *rv, factored_list *waiting, factored_term root)
+static bool is_expression(const ir_inst *inst)
 {
-    factored_list open = {0};
-    uint32_t budget = root.budget;
-    PUSH(rv->r.to->memory, &open, root);
-    while (open.count) {
-        factored_term term = take_term(&open, latest_term(&open));
-        const factoring *value = &rv->factoring[term.value];
-        bool is_shared = term.uses < value->uses;
-        bool goes_on = value->rescales && open.count < MOST_OPEN_TERMS &&
-                       (!is_shared || (value->is_power && budget > 0)) &&
-                       is_in_reach(rv->r.from, root.block, term.value);
-        if (!goes_on) {
-            add_cotangent(rv, term.value, weighted(rv->r.to, term.weight, term.factor));
-            continue;
+    return inst->op == IR_CAST || ir_is_arithmetic(differentiated_as(inst->op));
+}
+
+/* The start of the instructions up to `last` whose rare terms one branch can pass down: none of
+ * them gets any from an instruction that the sweep has yet to reach. */
+static ir_value start_of_rare_run(const reverser *rv, ir_value first, ir_value last)
+{
+    const factored_plan *plan = &rv->factoring;
+    ir_value start = last;
+    for (; start > first; start--) {
+        const ir_inst *before = ir_at(rv->r.from, start - 1);
+        bool is_stored = before->op == IR_LOCAL_STORE && plan->is_rare[before->arg[0]];
+        bool is_joined = plan->is_rare[start - 1] && !is_expression(before);
+        if (plan->starts_term[start] || is_stored || is_joined || before->op == IR_END)
+            break;
+    }
+    return start;
+}
+
+static void pass_rare_terms_down(reverser *rv, factored_list *waiting, ir_value first,
+                                 ir_value last)
+{
+    ir_func *fn = rv->r.to;
+    factored_list rare = {0};
+    ir_value any = ir_int(fn, IR_BOOL, false);
+    for (ir_value v = first; v <= last; v++) {
+        for (factored_term term; rv->factoring.is_rare[v] && take_term(waiting, v, &term);) {
+            term = screen_term(rv, term);
+            any = ir_binary(fn, IR_OR, any, term_is_present(fn, term));
+            PUSH(fn->memory, &rare, term);
         }
-        budget -= is_shared;
-        term.budget = budget;
-        term.uses = !is_shared; /* what a shared value is made of is shared too */
-        pass_down(rv, waiting, &open, term);
+    }
+
+    ir_value branch = begin_rare_branch(rv, any);
+    for (ir_value v = last; v >= first; v--)
+        pass_all_down(rv, &rare, v);
+    factored_list leaving = {0};
+    for (factored_term term; rare.count && take_merged(rv, &rare, rare.items[0].value, &term);)
+        PUSH(fn->memory, &leaving, term);
+    end_rare_branch(rv, branch, leaving.items, leaving.count, NULL);
+    for (uint32_t i = 0; i < leaving.count; i++)
+        add_term(rv, waiting, leaving.items[i]);
+}
+
+static void reverse_local_terms(reverser *rv, factored_list *waiting, ir_value v)
+{
+    ir_func *fn = rv->r.to;
+    const ir_inst *inst = ir_at(rv->r.from, v);
+    term_cells cells = rv->term_cells[inst->arg[0]];
+    ir_value index = rv->r.map[inst->arg[1]];
+    factored_term term;
+    if (inst->op == IR_LOCAL_STORE) {
+        add_term(rv, waiting, load_term(fn, cells, index, inst->arg[2]));
+        ir_local_store(fn, cells.weights, index, ir_real(fn, inst->type, 0));
+    } else if (take_merged(rv, waiting, v, &term)) {
+        term = screen_term(rv, term);
+        ir_value branch = begin_rare_branch(rv, term_is_present(fn, term));
+        store_term(fn, cells, index, merge_terms(rv, term, load_term(fn, cells, index, v)));
+        end_rare_branch(rv, branch, NULL, 0, NULL);
     }
 }
 
-void sweep_factored(reverser *rv, factored_list *waiting, ir_value first)
+void reverse_factored(reverser *rv, factored_list *waiting, ir_value first, ir_value v)
 {
-    while (waiting->count) {
-        uint32_t latest = latest_term(waiting);
-        if (waiting->items[latest].value < first)
-            return;
-        sweep_expression(rv, waiting, take_term(waiting, latest));
+    const ir_inst *inst = ir_at(rv->r.from, v);
+    if (inst->op == IR_LOCAL_LOAD || inst->op == IR_LOCAL_STORE) {
+        if (rv->factoring.keeps[inst->arg[0]])
+            reverse_local_terms(rv, waiting, v);
+        return;
     }
+
+    bool has_term = false;
+    for (uint32_t i = 0; i < waiting->count; i++)
+        has_term |= waiting->items[i].value == v;
+    if (has_term && rv->factoring.is_rare[v])
+        pass_rare_terms_down(rv, waiting, start_of_rare_run(rv, first, v), v);
+    else if (has_term)
+        pass_all_down(rv, waiting, v);
 }

@@ -218,3 +218,15 @@ void loop_tangents_finish(const loop_tangents *t, const ir_value *cotangents)
         }
     }
 }
+
+void loop_tangents_pass_term(const loop_tangents *t, factored_list *waiting, factored_term term)
+{
+    ir_func *fn = t->fn;
+    for (const direction *d = t->directions; d < t->directions + t->count; d++) {
+        ir_value tangent = ir_get(fn, d->variables[term.value - t->loop]);
+        ir_value factor = ir_binary(fn, IR_MUL, term.factor, tangent);
+        factor = zero_unless(fn, term.factor, zero_unless(fn, tangent, factor));
+        factored_term passed = {d->input, term.weight, factor, true, true, term.is_screened};
+        add_converted_term(t->rv, waiting, passed);
+    }
+}

@@ -3,7 +3,7 @@
  * Jacobian. That needs no stored states and no second replay. */
 #pragma once
 
-#include "codegen/autodiff/reverser.h"
+#include "codegen/autodiff/terms.h"
 
 typedef struct loop_tangents loop_tangents;
 
@@ -20,3 +20,6 @@ void loop_tangents_step(const loop_tangents *t);
 /* After the last trip, adds to the inputs' cotangents. `cotangents` has a variable for each active
  * carry's result, at the carry's distance from the loop. */
 void loop_tangents_finish(const loop_tangents *t, const ir_value *cotangents);
+
+/* The same for a term in the cotangent of a carry's result. */
+void loop_tangents_pass_term(const loop_tangents *t, factored_list *waiting, factored_term term);

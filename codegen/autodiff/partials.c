@@ -46,6 +46,12 @@ bool partial_reads(ir_op op, unsigned operand, unsigned input)
     return false;
 }
 
+bool partial_has_factors(ir_op op, unsigned operand)
+{
+    const char *at = partial_text(op, operand);
+    return at[strcspn(at, "|;")] == '|';
+}
+
 static bool accept(reader *in, char wanted)
 {
     in->at += strspn(in->at, " ");
@@ -216,7 +222,7 @@ bool partial_split(ir_func *fn, ir_op op, unsigned operand, const ir_value input
                    ir_value seed, ir_value *factor, ir_value *weight)
 {
     reader in = {fn, partial_text(op, operand), ir_type_of(fn, seed), inputs};
-    if (in.at[strcspn(in.at, "|;")] != '|')
+    if (!partial_has_factors(op, operand))
         return false;
     ir_value first = read_sum(&in);
     accept(&in, '|');

@@ -32,6 +32,9 @@ bool partial_exists(ir_op op, unsigned operand);
 /* Whether that derivative mentions an input: an operand, or PARTIAL_RESULT. */
 bool partial_reads(ir_op op, unsigned operand, unsigned input);
 
+/* Whether it is written as `x | y`. */
+bool partial_has_factors(ir_op op, unsigned operand);
+
 /* Emits `product`, or zero where `factor` is zero, even if the other factor is infinite or NaN. */
 ir_value zero_unless(ir_func *fn, ir_value factor, ir_value product);
 

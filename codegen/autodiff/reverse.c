@@ -3,6 +3,7 @@
 
 #include "codegen/autodiff/adjoint_roots.h"
 #include "codegen/autodiff/contests.h"
+#include "codegen/autodiff/crossing.h"
 #include "codegen/autodiff/extrema.h"
 #include "codegen/autodiff/factored.h"
 #include "codegen/autodiff/journal.h"
@@ -43,6 +44,8 @@ void begin_cotangents(reverser *rv, ir_value first, ir_value last)
     ir_func *fn = rv->r.to;
     for (ir_value v = first; v < last; v++) {
         const ir_inst *inst = ir_at(rv->r.from, v);
+        if (inst->op == IR_LOCAL && rv->factoring.keeps[v])
+            rv->term_cells[v] = declare_term_cells(fn, inst->type, (uint32_t)inst->bits);
         if (ir_opens_region(inst->op))
             v = ir_end_of(rv->r.from, v);
         else if (!is_active(rv->activity, v))
@@ -192,7 +195,7 @@ static void reverse_instruction(reverser *rv, factored_list *waiting, ir_value v
 /* ------------------------------------------------------------------------------------ regions */
 
 /* Side 0 is the branch that is taken when the condition holds. */
-static void reverse_branch(reverser *rv, ir_value branch, int side)
+static void reverse_branch(reverser *rv, crossing *terms, ir_value branch, int side)
 {
     const ir_func *from = rv->r.from;
     ir_value opener = side == 0 ? branch : ir_at(from, branch)->link;
@@ -207,16 +210,20 @@ static void reverse_branch(reverser *rv, ir_value branch, int side)
         if (is_active(rv->activity, phi))
             add_cotangent(rv, ir_at(from, phi)->arg[side], get_cotangent(rv, phi));
     }
-    sweep_block(rv, opener + 1, last);
+    factored_list waiting = enter_side(terms, side);
+    sweep_block(rv, &waiting, opener + 1, last);
+    leave_side(terms, &waiting);
 }
 
-static void reverse_if(reverser *rv, ir_value branch)
+static void reverse_if(reverser *rv, factored_list *waiting, ir_value branch)
 {
+    crossing *terms = begin_crossing(rv, waiting, branch);
     ir_emit(rv->r.to, rewrite_operands(&rv->r, branch)); /* a call stays one */
-    reverse_branch(rv, branch, 0);
+    reverse_branch(rv, terms, branch, 0);
     ir_else(rv->r.to);
-    reverse_branch(rv, branch, 1);
+    reverse_branch(rv, terms, branch, 1);
     ir_end(rv->r.to);
+    end_crossing(terms);
 }
 
 /* Whether any cotangent that the rule reads is not zero; 0 if it must run regardless. */
@@ -265,27 +272,36 @@ static void run_rule(reverser *rv, ir_value rule)
     }
 }
 
+static void reverse_loop_in_side(reverser *rv, crossing *terms, ir_value loop)
+{
+    factored_list waiting = enter_side(terms, 0);
+    reverse_loop(rv, &waiting, loop);
+    leave_side(terms, &waiting);
+}
+
 /* Whether a journal fits may be known only at the launch, which then keeps one of the sides. */
-static void reverse_nest(reverser *rv, const journal *j)
+static void reverse_nest(reverser *rv, factored_list *waiting, const journal *j)
 {
     ir_func *fn = rv->r.to;
+    crossing *terms = begin_crossing(rv, waiting, j->nest);
     ir_if(fn, j->fits);
     restore_snapshots(rv, j->final_arrays);
     rv->reading = j;
-    reverse_loop(rv, j->nest);
+    reverse_loop_in_side(rv, terms, j->nest);
     rv->reading = NULL;
     if (!ir_is_constant(fn, j->fits)) {
         ir_else(fn);
         restore_snapshots(rv, rv->snapshots[j->nest]);
-        reverse_loop(rv, j->nest);
+        reverse_loop_in_side(rv, terms, j->nest);
     }
     ir_end(fn);
+    end_crossing(terms);
 }
 
-static void reverse_region(reverser *rv, ir_value opener)
+static void reverse_region(reverser *rv, factored_list *waiting, ir_value opener)
 {
     if (!rv->reading && rv->journals[opener]) {
-        reverse_nest(rv, rv->journals[opener]);
+        reverse_nest(rv, waiting, rv->journals[opener]);
         return;
     }
     if (!rv->reading)
@@ -293,34 +309,33 @@ static void reverse_region(reverser *rv, ir_value opener)
 
     ir_op op = ir_at(rv->r.from, opener)->op;
     if (op == IR_IF)
-        reverse_if(rv, opener);
+        reverse_if(rv, waiting, opener);
     else if (reverses_in_parallel(rv, opener))
         reverse_parallel_loop(rv, opener);
     else if (op == IR_LOOP)
-        reverse_loop(rv, opener);
+        reverse_loop(rv, waiting, opener);
     else
         run_rule(rv, opener);
 }
 
-void sweep_block(reverser *rv, ir_value first, ir_value last)
+void sweep_block(reverser *rv, factored_list *waiting, ir_value first, ir_value last)
 {
-    factored_list waiting = {0};
     for (ir_value v = last - 1; v >= first; v--) {
         const ir_inst *inst = ir_at(rv->r.from, v);
-        sweep_factored(rv, &waiting, v);
         bool ends_region = inst->op == IR_END || inst->op == IR_PHI || inst->op == IR_RESULT;
         if (ends_region)
             v = inst->link;
         bool has_adjoint = rv->activity->has_adjoint[v];
         bool has_undo = rv->reading && journal_at(rv->reading, v)->has_undo;
         if (ends_region && (has_adjoint || has_undo))
-            reverse_region(rv, v);
+            reverse_region(rv, waiting, v);
         if (!ends_region && has_undo)
             journal_undo(rv, v);
-        if (!ends_region && has_adjoint)
-            reverse_instruction(rv, &waiting, v);
+        if (!ends_region && has_adjoint) {
+            reverse_factored(rv, waiting, first, v);
+            reverse_instruction(rv, waiting, v);
+        }
     }
-    sweep_factored(rv, &waiting, 0);
 }
 
 /* The region whose adjoint passes a cotangent to this operand. A carry's first value counts as
@@ -332,6 +347,22 @@ static ir_value region_of_use(const ir_func *fn, const ir_inst *user, int operan
     if (user->op == IR_RESULT)
         return user->link;
     return user->region;
+}
+
+/* The terms that a value has only rarely reach its operands from within a branch. */
+static void find_uses_elsewhere(reverser *rv)
+{
+    const ir_func *fn = rv->r.from;
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *user = ir_at(fn, v);
+        bool is_rare = rv->factoring.is_rare[v];
+        for (int i = 0; i < IR_MAX_OPERANDS; i++)
+            rv->used_elsewhere[user->arg[i]] |=
+                is_rare || region_of_use(fn, user, i) != ir_at(fn, user->arg[i])->region;
+        components vector = is_rare ? undirected_components(fn, v) : (components){0};
+        for (uint32_t i = 0; i < vector.count; i++)
+            rv->used_elsewhere[vector.items[i]] = true;
+    }
 }
 
 ir_func *reverse_function(arena *memory, const activity *a, const codegen_target *target)
@@ -349,17 +380,13 @@ ir_func *reverse_function(arena *memory, const activity *a, const codegen_target
     rv.cotangent = NEW_ARRAY(memory, ir_value, fn->insts.count);
     rv.trips = NEW_ARRAY(memory, ir_value, fn->insts.count);
     rv.snapshots = NEW_ARRAY(memory, snapshot *, fn->insts.count);
-    for (ir_value v = 1; v < fn->insts.count; v++) {
-        const ir_inst *user = ir_at(fn, v);
-        for (int i = 0; i < IR_MAX_OPERANDS; i++)
-            rv.used_elsewhere[user->arg[i]] |=
-                region_of_use(fn, user, i) != ir_at(fn, user->arg[i])->region;
-    }
-    plan_factoring(&rv);
+    rv.factoring = plan_factoring(memory, a);
+    rv.term_cells = NEW_ARRAY(memory, term_cells, fn->insts.count);
+    find_uses_elsewhere(&rv);
 
     keep_adjoint_needs(&rv.live, a, 1, fn->insts.count);
     replay_block(&rv, 1, fn->insts.count);
     begin_cotangents(&rv, 1, fn->insts.count);
-    sweep_block(&rv, 1, fn->insts.count);
+    sweep_block(&rv, &(factored_list){0}, 1, fn->insts.count);
     return rv.r.to;
 }

@@ -2,7 +2,7 @@
  *
  * No trip of a parallel loop sees what another wrote, so each is replayed from the state before the
  * loop, and the adjoint is one more parallel loop. It needs no checkpoints. */
-#include "codegen/autodiff/reverser.h"
+#include "codegen/autodiff/terms.h"
 #include "codegen/block/block.h"
 
 static bool is_stored_in(const ir_func *fn, ir_value loop, ir_value local)
@@ -79,7 +79,9 @@ void reverse_parallel_loop(reverser *rv, ir_value loop)
     keep_adjoint_needs(&rv->live, rv->activity, loop + 1, end);
     replay_block(rv, loop + 1, end);
     begin_cotangents(rv, loop + 1, end);
-    sweep_block(rv, loop + 1, end);
+    factored_list waiting = {0};
+    sweep_block(rv, &waiting, loop + 1, end);
+    multiply_out(rv, &waiting);
     for (const loop_input *input = inputs.items; input < past; input++)
         block_update(fn, IR_ADD, input->total, ir_int(fn, IR_I32, 0),
                      get_cotangent(rv, input->value));

@@ -8,6 +8,7 @@
  * neither does one with a journal (journal.h) or a running extremum (running_extremum.h).
  *
  * Threads that run in lockstep follow the schedule of the longest, and skip the trips they lack. */
+#include "codegen/autodiff/crossing.h"
 #include "codegen/autodiff/journal.h"
 #include "codegen/autodiff/loop_tangents.h"
 #include "codegen/autodiff/running_extremum.h"
@@ -39,6 +40,7 @@ typedef struct {
     uint32_t slot_count;
     loop_tangents *tangents; /* or NULL */
     ir_value *passed_back;   /* each active carry: a variable with its cotangent at the next trip */
+    crossing *terms;
 } loop_reverser;
 
 static ir_value count(const loop_reverser *l, int64_t number)
@@ -229,7 +231,9 @@ static void reverse_trip(const loop_reverser *l, ir_value trip)
         if (passed)
             add_cotangent(rv, ir_at(rv->r.from, carry)->arg[1], ir_get(l->fn, passed));
     }
-    sweep_block(rv, l->body, l->end);
+    factored_list waiting = enter_trip(l->terms);
+    sweep_block(rv, &waiting, l->body, l->end);
+    leave_trip(l->terms, &waiting);
     for (ir_value carry = l->loop + 1; carry < l->body; carry++) {
         ir_value passed = l->passed_back[carry - l->loop];
         if (passed)
@@ -305,11 +309,16 @@ static void reverse_by_checkpoints(const loop_reverser *l)
     ir_end_while(fn, ir_binary(fn, IR_LT, count(l, 0), ir_get(fn, unreversed)));
 }
 
-static void carry_tangents(const loop_reverser *l)
+static void carry_tangents(const loop_reverser *l, factored_list *waiting)
 {
     advance_trip(l, ir_loop(l->fn, l->longest));
     ir_end(l->fn);
     loop_tangents_finish(l->tangents, l->passed_back);
+    for (ir_value carry = l->loop + 1; carry < l->body; carry++) {
+        factored_term term;
+        if (take_result_term(l->terms, carry, &term))
+            loop_tangents_pass_term(l->tangents, waiting, term);
+    }
 }
 
 /* The replayed result of a carry, or 0 if nothing needed it. */
@@ -399,7 +408,7 @@ static void reverse_trips(loop_reverser *l)
     ir_end(l->fn);
 }
 
-void reverse_loop(reverser *rv, ir_value loop)
+void reverse_loop(reverser *rv, factored_list *waiting, ir_value loop)
 {
     const ir_func *from = rv->r.from;
     ir_func *fn = rv->r.to;
@@ -410,6 +419,7 @@ void reverse_loop(reverser *rv, ir_value loop)
     l.longest =
         is_same_in_all_threads(fn, l.trips, 0) ? l.trips : ir_unary(fn, IR_LANE_MAX, l.trips);
 
+    l.terms = begin_loop_crossing(rv, waiting, loop);
     l.passed_back = NEW_ARRAY(fn->memory, ir_value, l.body - loop);
     for (ir_value carry = loop + 1; carry < l.body; carry++) {
         if (is_active(rv->activity, carry))
@@ -430,13 +440,14 @@ void reverse_loop(reverser *rv, ir_value loop)
     }
     l.tangents = l.state.count ? loop_tangents_begin(rv, loop) : NULL;
     if (l.tangents) {
-        carry_tangents(&l);
+        carry_tangents(&l, waiting);
         return;
     }
 
     steady_loads_begin(rv, loop);
     reverse_trips(&l);
     steady_loads_finish(rv, loop);
+    end_crossing(l.terms);
     for (ir_value carry = loop + 1; carry < l.body; carry++) {
         if (l.passed_back[carry - loop])
             add_cotangent(rv, ir_at(from, carry)->arg[0], ir_get(fn, l.passed_back[carry - loop]));

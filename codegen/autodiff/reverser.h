@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "codegen/autodiff/factored_plan.h"
 #include "codegen/autodiff/needs.h"
 #include "codegen/codegen.h"
 #include "codegen/ir/rewrite.h"
@@ -23,7 +24,9 @@ typedef struct {
      * local is a local. */
     bool *used_elsewhere;
     ir_value *cotangent;
-    struct factoring *factoring; /* each value: see factored.h */
+    factored_plan factoring;
+    struct term_cells *term_cells; /* each local array that holds terms: see factored.h */
+    bool is_in_rare_branch;
 
     ir_value *trips;                  /* each loop: how many trips its latest replay took */
     snapshot **snapshots;             /* each region */
@@ -34,6 +37,8 @@ typedef struct {
     liveness journal_live;         /* this and the next are for planning one */
     bool *journal_given;
 } reverser;
+
+typedef struct factored_list factored_list;
 
 void add_cotangent(reverser *rv, ir_value value, ir_value amount);
 
@@ -51,9 +56,10 @@ void replay_block(reverser *rv, ir_value first, ir_value last);
 /* Declares the cotangents of a block's own values, which start at zero. */
 void begin_cotangents(reverser *rv, ir_value first, ir_value last);
 
-void sweep_block(reverser *rv, ir_value first, ir_value last);
+/* Starts with the terms in `waiting`, and leaves there those for values from before the block. */
+void sweep_block(reverser *rv, factored_list *waiting, ir_value first, ir_value last);
 
-void reverse_loop(reverser *rv, ir_value loop);
+void reverse_loop(reverser *rv, factored_list *waiting, ir_value loop);
 
 /* Adds the array to the list, unless it is there. */
 void take_snapshot(reverser *rv, snapshot **list, ir_value local);

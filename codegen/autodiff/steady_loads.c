@@ -5,7 +5,7 @@ enum {
     MOST_STEADY_LOADS = 16 /* each takes a register */
 };
 
-static bool is_same_on_each_trip(const ir_func *fn, ir_value loop, ir_value v, int depth)
+bool is_same_on_each_trip(const ir_func *fn, ir_value loop, ir_value v, int depth)
 {
     const ir_inst *inst = ir_at(fn, v);
     if (v < loop)

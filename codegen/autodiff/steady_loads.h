@@ -10,6 +10,9 @@ typedef struct steady_load {
     ir_value index;
 } steady_load;
 
+/* Whether a short expression, `depth` operations into another, gives `v` from before the loop. */
+bool is_same_on_each_trip(const ir_func *fn, ir_value loop, ir_value v, int depth);
+
 /* These stand before and after the trips of the loop's adjoint. */
 void steady_loads_begin(reverser *rv, ir_value loop);
 void steady_loads_finish(reverser *rv, ir_value loop);

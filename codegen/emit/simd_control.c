@@ -81,11 +81,13 @@ static void emit_masked_side(simd_emitter *e, ir_value opener, int side, bool me
     const char *outer = e->mask;
     const char *condition = simd_vector(e, ir_at(fn, opener)->arg[0]);
     const char *taken = side ? FORMAT(e, "~%s", condition) : condition;
-    bool is_guarded = !is_cheap_and_pure(e, start + 1, stop);
+    bool is_rare = ir_at(fn, opener)->flags & IR_RARE;
+    bool is_guarded = is_rare || !is_cheap_and_pure(e, start + 1, stop);
     e->mask = FORMAT(e, "mask%u", start);
     LINE(e, "vbool %s = %s & %s;", e->mask, outer, taken);
     if (is_guarded)
-        LINE(e, "if (aj_any_i32(%s)) {", e->mask);
+        LINE(e, is_rare ? "if (__builtin_expect(aj_any_i32(%s), 0)) {" : "if (aj_any_i32(%s)) {",
+             e->mask);
     emit_side(e, opener, side, merges ? e->mask : NULL);
     if (is_guarded)
         LINE(e, "}");

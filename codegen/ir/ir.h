@@ -64,8 +64,9 @@ enum {
     IR_PROVABLE = 1 << 9,    /* an unsigned `index < extent`, which a launch may find to hold */
     IR_CALL = 1 << 10,       /* an `if true` that holds a call: see calls.h */
     IR_ONE_TO_ONE = 1 << 11, /* a load from an array that has that fact */
-    IR_SEGMENT = 1 << 12     /* a load of a[i] from an ascending table, and an add to it that stays
-                                below a[i + 1] */
+    IR_SEGMENT = 1 << 12,    /* a load of a[i] from an ascending table, and an add to it that stays
+                               below a[i + 1] */
+    IR_RARE = 1 << 13        /* an if that is hardly ever taken, so it stays a branch */
 };
 
 enum {

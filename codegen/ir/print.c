@@ -70,6 +70,8 @@ static void print_details(text *out, const ir_func *fn, const ir_inst *inst)
         text_puts(out, " passive");
     if (inst->flags & IR_UNCHECKED)
         text_puts(out, " unchecked");
+    if (inst->flags & IR_RARE)
+        text_puts(out, " rarely");
 
     if (inst->op == IR_PRINT || inst->op == IR_ASSERT || inst->op == IR_NATIVE)
         print_quoted(out, inst->text);

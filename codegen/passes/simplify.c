@@ -26,7 +26,7 @@ static bool is_cheap(const ir_inst *inst)
 
 static bool can_flatten(const ir_func *fn, ir_value branch)
 {
-    if (fn->keeps_branches)
+    if (fn->keeps_branches || ir_at(fn, branch)->flags & IR_RARE)
         return false;
     unsigned size = 0;
     ir_value end = ir_end_of(fn, branch);
