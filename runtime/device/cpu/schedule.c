@@ -28,7 +28,7 @@ static const double MOST_COPY_BYTES = 2e9;
 static const double DEFERRED_ADDS_PER_TASK = 1 << 13;
 
 /* More shares even out the workers' loads, and may cost this part of the time in copies. */
-static const double SPARE_FOR_SHARES = 0.02;
+static const double SPARE_FOR_SHARES = 0.01;
 
 enum {
     SWAPPED_TASK_THREADS = 512,
