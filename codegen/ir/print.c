@@ -73,7 +73,7 @@ static void print_details(text *out, const ir_func *fn, const ir_inst *inst)
     if (inst->flags & IR_RARE)
         text_puts(out, " rarely");
 
-    if (inst->op == IR_PRINT || inst->op == IR_ASSERT || inst->op == IR_NATIVE)
+    if (inst->text && (inst->op == IR_PRINT || inst->op == IR_ASSERT || inst->op == IR_NATIVE))
         print_quoted(out, inst->text);
     else if (inst->text && inst->op != IR_PARAM)
         text_printf(out, "  ; %s", inst->text);
