@@ -1,11 +1,14 @@
 /* Integer operations and conversions. A macro serves scalars and vectors alike; its arguments are
  * names or constants. */
 
-//@ aj_min_$T aj_max_$T aj_scalar_min_$T aj_scalar_max_$T for i8 i16 i32 i64 u8 u16 u32 u64
-#define aj_min_$T(a, b) ((a) < (b) ? (a) : (b))
-#define aj_max_$T(a, b) ((a) > (b) ? (a) : (b))
-#define aj_scalar_min_$T aj_min_$T
-#define aj_scalar_max_$T aj_max_$T
+//@ aj_min_$T aj_max_$T for i8 i16 i32 i64 u8 u16 u32 u64
+/* Clang takes long to see a chain of these in selects. */
+#define aj_min_$T(a, b) __builtin_elementwise_min((v$T)(a), (v$T)(b))
+#define aj_max_$T(a, b) __builtin_elementwise_max((v$T)(a), (v$T)(b))
+
+//@ aj_scalar_min_$T aj_scalar_max_$T for i8 i16 i32 i64 u8 u16 u32 u64
+#define aj_scalar_min_$T(a, b) ((a) < (b) ? (a) : (b))
+#define aj_scalar_max_$T(a, b) ((a) > (b) ? (a) : (b))
 
 //@ aj_abs_$T aj_scalar_abs_$T for i8 i16 i32 i64 u8 u16 u32 u64
 #define aj_abs_$T(a) ((a) < 0 ? -(a) : (a))

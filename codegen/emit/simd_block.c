@@ -196,10 +196,11 @@ static void store_lanes(simd_emitter *e, const ir_inst *access, const char *vect
              offsets_of(e, access), vector, e->mask);
 }
 
-static const char *combined(const simd_emitter *e, const ir_inst *update, const char *a,
-                            const char *b)
+static const char *combined(const simd_emitter *e, const ir_inst *update, const char *prefix,
+                            const char *a, const char *b)
 {
-    return c_operation(e->memory, "aj_", (ir_op)update->bits, update->type, (const char *[]){a, b});
+    return c_operation(e->memory, prefix, (ir_op)update->bits, update->type,
+                       (const char *[]){a, b});
 }
 
 /* A sum into one cell, which the loop does not otherwise touch, is kept in a vector meanwhile. */
@@ -220,13 +221,13 @@ static void update_lanes(simd_emitter *e, ir_value v)
     } else if (update->bits == IR_ADD && simd_is_scalar(e, update->arg[1])) {
         LINE(e, "%s += aj_sum_%s(%s);", cell_of(e, update), type, addends);
     } else if (is_consecutive(e, update->arg[1])) {
-        store_lanes(e, update, combined(e, update, load_lanes(e, update), operand));
+        store_lanes(e, update, combined(e, update, "aj_", load_lanes(e, update), operand));
     } else {
         const char *cell = FORMAT(e, "%s[cells%u.at[lane]]", simd_name(e, update->arg[0]), v);
         LINE(e, "aj_lanes_i32 cells%u = {%s};", v, simd_vector(e, update->arg[1]));
         LINE(e, "aj_lanes_%s operands%u = {%s};", type, v, operand);
         LINE(e, "aj_each_lane(%s) %s = %s;", e->mask, cell,
-             combined(e, update, cell, FORMAT(e, "operands%u.at[lane]", v)));
+             combined(e, update, "aj_scalar_", cell, FORMAT(e, "operands%u.at[lane]", v)));
     }
 }
 
@@ -244,7 +245,8 @@ void simd_emit_tile(simd_emitter *e, ir_value v)
                     is_one_cell ? cell_of(e, inst)
                                 : simd_from_stored(e, inst->type, load_lanes(e, inst)));
     else if (inst->bits && e->serial)
-        LINE(e, "%s = %s;", cell_of(e, inst), combined(e, inst, cell_of(e, inst), operand));
+        LINE(e, "%s = %s;", cell_of(e, inst),
+             combined(e, inst, "aj_scalar_", cell_of(e, inst), operand));
     else if (inst->bits)
         update_lanes(e, v);
     else if (is_one_cell && simd_is_scalar(e, inst->arg[2]))

@@ -7,7 +7,6 @@
 #include "support/number_text.h"
 
 enum {
-    OP_SHIFT = ORIGIN_LOW_BITS + ORIGIN_OPERAND_BITS,
     BYTE_BITS = 8,
     F32_SIGN_AND_EXPONENT = 9,
     F64_SIGN_AND_EXPONENT = 12,
@@ -37,9 +36,14 @@ static packing packing_of(const ir_func *fn, const ir_inst *inst)
     return form;
 }
 
-int64_t origin_of_op(const ir_func *fn, ir_value v, bool firm)
+static unsigned op_shift(bool in_adjoint)
 {
-    return (int64_t)(fn->insts.count - v) << OP_SHIFT | (firm ? ORIGIN_FIRM : 0);
+    return ORIGIN_LOW_BITS + (in_adjoint ? 0 : ORIGIN_OPERAND_BITS);
+}
+
+int64_t origin_of_op(const ir_func *fn, ir_value v, bool firm, bool in_adjoint)
+{
+    return (int64_t)(fn->insts.count - v) << op_shift(in_adjoint) | (firm ? ORIGIN_FIRM : 0);
 }
 
 ir_value origin_of_operands(ir_func *fn, const ir_inst *inst)
@@ -103,7 +107,8 @@ bool describe_fp_fault(const ir_func *fn, const ir_fault *fault, char *cause, si
         return false;
     const ir_func *plain = fn->origins->fn;
     uint64_t origin = (uint64_t)(fault->extent & (ORIGIN_FIRM - 1));
-    const ir_inst *made = ir_at(plain, plain->insts.count - (uint32_t)(origin >> OP_SHIFT));
+    uint32_t distance = (uint32_t)(origin >> op_shift(fn->origins->in_adjoint));
+    const ir_inst *made = ir_at(plain, plain->insts.count - distance);
     const char *what = origin & CLASS_NAN ? "a NaN" : "an infinity";
     *loc = made->loc && made->op != IR_PARAM ? made->loc : check->loc;
 

@@ -2,7 +2,8 @@
  * what, or 0 for none. Of two origins, the larger is the one to report.
  *
  * From the top it holds: whether the op is firm; how far it lies from the function's end; the
- * leading bits of each of its operands, if the next bit says so; and the class. */
+ * leading bits of each of its operands, if the next bit says so; and the class. An adjoint's has
+ * only the distance and the class, in an i32, which compiles much faster. */
 #pragma once
 
 #include "codegen/ir/ir.h"
@@ -30,7 +31,7 @@ struct fp_origins {
 };
 
 /* The origin of an op, without its operands and class. */
-int64_t origin_of_op(const ir_func *fn, ir_value v, bool firm);
+int64_t origin_of_op(const ir_func *fn, ir_value v, bool firm, bool in_adjoint);
 
 /* Emits the operands' part of the origin of `inst`, whose operands are values of `fn`. */
 ir_value origin_of_operands(ir_func *fn, const ir_inst *inst);

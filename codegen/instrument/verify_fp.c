@@ -17,6 +17,7 @@ typedef struct {
     ir_func *fn;
     ir_value *map;
     bool in_adjoint;
+    ir_type type;     /* of origins. Classes are i32. */
     ir_value *origin; /* of each old value; 0 if it surely has none */
     ir_value *shadow; /* of each old local, phi and carry: a local with its origins */
 
@@ -33,6 +34,7 @@ static void begin(instrumenter *in)
     verifier *fp = NEW(memory, verifier);
     *fp = (verifier){.from = in->r.from, .fn = in->r.to, .map = in->r.map};
     fp->in_adjoint = in->which == TOOL_VERIFY_ADJOINT;
+    fp->type = fp->in_adjoint ? IR_I32 : IR_I64;
     fp->origin = NEW_ARRAY(memory, ir_value, fp->from->insts.count);
     fp->shadow = NEW_ARRAY(memory, ir_value, fp->from->insts.count);
     fp->ends_chain = find_chain_ends(memory, fp);
@@ -49,7 +51,12 @@ static void begin(instrumenter *in)
 
 static ir_value number(const verifier *fp, int64_t value)
 {
-    return ir_int(fp->fn, IR_I64, value);
+    return ir_int(fp->fn, fp->type, value);
+}
+
+static ir_value class_number(const verifier *fp, fp_class class)
+{
+    return ir_int(fp->fn, IR_I32, class);
 }
 
 static ir_value or_zero(const verifier *fp, ir_value origin)
@@ -82,7 +89,7 @@ static ir_value class_of(const verifier *fp, ir_value value)
     ir_func *fn = fp->fn;
     ir_type type = ir_type_of(fn, value);
     if (!ir_is_float(type))
-        return number(fp, CLASS_FINITE);
+        return class_number(fp, CLASS_FINITE);
     ir_type as_bits = ir_unsigned_like(type);
     ir_value infinity = ir_constant(fn, as_bits, ir_from_double(type, INFINITY));
     ir_value no_sign = ir_constant(fn, as_bits, ~ir_from_double(type, -0.0));
@@ -90,7 +97,7 @@ static ir_value class_of(const verifier *fp, ir_value value)
     ir_value one = ir_int(fn, as_bits, 1);
     ir_value largest = ir_binary(fn, IR_SUB, infinity, one);
     size = ir_binary(fn, IR_MIN, size, ir_binary(fn, IR_ADD, infinity, one));
-    return ir_cast(fn, IR_I64,
+    return ir_cast(fn, IR_I32,
                    ir_binary(fn, IR_SUB, ir_binary(fn, IR_MAX, size, largest), largest));
 }
 
@@ -106,11 +113,11 @@ static ir_value new_origin(const verifier *fp, ir_value v, ir_value result, ir_v
                            ir_value operands)
 {
     ir_value class = class_of(fp, result);
-    ir_value op = number(fp, origin_of_op(fp->from, v, is_firm(fp, v)));
+    ir_value op = number(fp, origin_of_op(fp->from, v, is_firm(fp, v), fp->in_adjoint));
     ir_value is_worse = ir_binary(fp->fn, IR_LT, allowed, class);
     if (operands)
         op = ir_binary(fp->fn, IR_OR, op, operands);
-    return choose(fp, is_worse, ir_binary(fp->fn, IR_OR, op, class), 0);
+    return choose(fp, is_worse, ir_binary(fp->fn, IR_OR, op, ir_cast(fp->fn, fp->type, class)), 0);
 }
 
 /* Of a value that comes from outside the kernel. */
@@ -118,8 +125,8 @@ static ir_value origin_of_input(const verifier *fp, ir_value v)
 {
     if (!ir_is_float(ir_type_of(fp->from, v)))
         return 0;
-    return new_origin(fp, v, fp->map[v], number(fp, fp->in_adjoint ? CLASS_FINITE : CLASS_INFINITE),
-                      0);
+    ir_value allowed = class_number(fp, fp->in_adjoint ? CLASS_FINITE : CLASS_INFINITE);
+    return new_origin(fp, v, fp->map[v], allowed, 0);
 }
 
 /* ---------------------------------------------------------------------------------- operations */
@@ -172,7 +179,8 @@ static ir_value unless_absorbed(const verifier *fp, ir_value origin, ir_value re
         kept = choose(fp, ir_binary(fn, IR_LE, number(fp, ORIGIN_FIRM), origin), origin, 0);
     if (!ir_is_float(ir_type_of(fn, result)))
         return kept;
-    return choose(fp, is_none(fp, class_of(fp, result)), kept, origin);
+    ir_value is_finite = ir_binary(fn, IR_EQ, class_of(fp, result), class_number(fp, CLASS_FINITE));
+    return choose(fp, is_finite, kept, origin);
 }
 
 /* Whether the result can be of a worse class than every operand. */
@@ -236,7 +244,7 @@ static ir_value excused_by(const verifier *fp, ir_value operand)
 static ir_value excused_class(const verifier *fp, const ir_inst *inst)
 {
     if (fp->in_adjoint)
-        return number(fp, CLASS_FINITE);
+        return class_number(fp, CLASS_FINITE);
     if (inst->op == IR_SELECT)
         return choose(fp, fp->map[inst->arg[0]], excused_by(fp, inst->arg[1]),
                       excused_by(fp, inst->arg[2]));
@@ -283,8 +291,10 @@ static ir_value origin_of_operation(const verifier *fp, ir_value v)
 
 static void stop_at(const verifier *fp, ir_value origin)
 {
-    if (origin)
-        ir_emit(fp->fn, (ir_inst){.op = IR_ASSERT, .arg = {is_none(fp, origin), origin}});
+    if (!origin)
+        return;
+    ir_value reported = ir_cast(fp->fn, IR_I64, origin);
+    ir_emit(fp->fn, (ir_inst){.op = IR_ASSERT, .arg = {is_none(fp, origin), reported}});
 }
 
 static void check_operands(const verifier *fp, const ir_inst *inst)
@@ -335,7 +345,7 @@ static void visit_access(instrumenter *in, ir_value v)
 
 static void add_shadow(const verifier *fp, ir_value v, uint32_t cells, uint32_t flags)
 {
-    ir_inst local = {.op = IR_LOCAL, .type = IR_I64, .bits = cells, .flags = flags};
+    ir_inst local = {.op = IR_LOCAL, .type = fp->type, .bits = cells, .flags = flags};
     if (!fp->in_adjoint || ir_is_float(ir_type_of(fp->from, v)))
         fp->shadow[v] = ir_emit(fp->fn, local);
 }

@@ -149,3 +149,9 @@ def test_only_a_value_with_other_uses_gets_a_branch(device):
         formula.gradients(points_at(1))
         branches.append(formula.kernel.emit("ssa", adjoint=True).count(" rarely"))
     assert branches[0] == 0 < branches[1]
+
+
+def test_verify_fp_passes_a_product_that_is_only_screened(device):
+    formula = Formula(MEANS["a weighted mean"], 11)
+    formula.kernel.options["verify_fp"] = True
+    assert np.isfinite(formula.gradients([[*(SIZES - 57), *(1e25 * SIZES), COUNT]])).all()

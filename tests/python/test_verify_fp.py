@@ -282,3 +282,10 @@ def test_random_programs_keep_their_values_and_gradients(seed, monkeypatch):
     expected = results()
     monkeypatch.setattr(wp.config, "verify_fp", True)
     np.testing.assert_array_equal(results(), expected)
+
+
+def test_the_code_that_ran_can_be_shown(device):
+    kernel = wp.Module("shown", HEADER + "y[i] = 1 / a }").get_kernel("k")
+    kernel.options["verify_fp"] = True
+    wp.launch(kernel, 1, [0, wp.ones(1), wp.zeros(1)])
+    assert "assert" in kernel.emit("ssa")
