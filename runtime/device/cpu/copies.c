@@ -7,7 +7,8 @@
 
 enum {
     BLOCK_BYTES = 256, /* skipped as a whole when it is all zero */
-    BYTES_PER_TASK = 64 << 10
+    BYTES_PER_TASK = 64 << 10,
+    MOST_WARMED_BYTES = 1 << 20
 };
 
 /* A copy lies across cache lines as its array does. */
@@ -46,6 +47,12 @@ void copies_bind(const schedule *plan, const simd_kernel *kernel, const ir_argum
         }
         memory += room_for(span);
     }
+}
+
+void copies_warm(char *memory, size_t bytes)
+{
+    if (bytes <= MOST_WARMED_BYTES)
+        memset(memory, 0, bytes);
 }
 
 typedef struct {

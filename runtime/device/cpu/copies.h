@@ -15,3 +15,7 @@ void copies_bind(const schedule *plan, const simd_kernel *kernel, const ir_argum
  * them zero. */
 void copies_merge(const schedule *plan, const simd_kernel *kernel, const ir_arguments *arguments,
                   char *memory, uint32_t workers);
+
+/* Brings a share's copies, which must still be zero, into the calling worker's cache if they fit.
+ * Scattered adds would fetch their lines one by one, from whichever worker merged them last. */
+void copies_warm(char *memory, size_t bytes);

@@ -40,7 +40,9 @@ typedef struct shared_launch {
     launch *whole;
     const schedule *plan;
     uint32_t workers;
-    ir_array *copied_roots;       /* for each share, or NULL */
+    ir_array *copied_roots; /* for each share, or NULL */
+    char *copies;
+    size_t copy_bytes;            /* of each share but the first */
     add_list *shares;             /* each has the share's fault too */
     printout *printouts;          /* for each share */
     uint64_t counts[AJ_MAX_DIMS]; /* of tasks along each axis */
@@ -126,8 +128,11 @@ static void run_share(void *context, uint64_t share, uint32_t worker)
     simd_task *task = &s->shares[share].task;
     start_task(s->whole, &s->shares[share], s->plan->workers == 1, worker);
     ir_arguments arguments = *s->whole->arguments;
-    if (s->copied_roots && share)
+    if (s->copied_roots && share) {
         arguments.roots = s->copied_roots + share * s->whole->kernel->fn->roots.count;
+        if (s->plan->phases == 1)
+            copies_warm(s->copies + (share - 1) * s->copy_bytes, s->copy_bytes);
+    }
 
     uint64_t failed = NO_SHARE;
     uint64_t end = (share + 1) * s->task_count / s->share_count;
@@ -196,6 +201,8 @@ static aj_status run_in_shares(shared_launch *s, char *copies, size_t copy_bytes
     for (size_t i = 1; i < count && copy_bytes; i++)
         copies_bind(s->plan, s->whole->kernel, s->whole->arguments, copies + (i - 1) * copy_bytes,
                     s->copied_roots + i * roots);
+    s->copies = copies;
+    s->copy_bytes = copy_bytes;
     aj_status status = run_phases(s, fault);
     if (copy_bytes)
         copies_merge(s->plan, s->whole->kernel, s->whole->arguments, copies, s->workers);
