@@ -85,7 +85,9 @@ static void differentiate(void *context)
                             &j->out->marked_recording);
         fn = pass_promote(scratch, pass_read_logs(scratch, fn, logs));
     }
-    fn = pass_enclose_calls(scratch, fn);
+    const ir_func *rolled =
+        j->options->target.is_gpu ? NULL : pass_roll_calls(scratch, j->lasting, fn);
+    fn = pass_enclose_calls(scratch, rolled ? pass_promote(scratch, rolled) : fn);
     a = analyse_activity(scratch, fn, j->params, ACTIVITY_REVERSE);
     const ir_func *in_strips = strip_mine(scratch, &a);
     if (in_strips) {

@@ -274,6 +274,29 @@ ir_func *pass_enclose_calls(arena *memory, const ir_func *fn)
     return choose_callees(&e) ? enclose_all(&e) : ir_clone(memory, fn);
 }
 
+ir_value_list find_repeated_calls(arena *memory, const ir_func *fn)
+{
+    ir_value_list starts = {0};
+    if (fn->insts.count < LEAST_SAVED || !can_have_calls(fn))
+        return starts;
+
+    encloser e = {.r.from = fn, .memory = memory};
+    e.starting = NEW_ARRAY(memory, stretch *, fn->insts.count);
+    find_stretches(&e, 1, fn->insts.count, NULL, NULL);
+    choose_callees(&e);
+    const callee *largest = NULL;
+    for (uint32_t i = 0; i < e.functions.count; i++) {
+        const callee *each = e.functions.items[i];
+        if (each->is_called && (!largest || each->largest > largest->largest))
+            largest = each;
+    }
+    for (uint32_t i = 0; i < e.stretches.count; i++) {
+        if (e.stretches.items[i]->function == largest)
+            PUSH(memory, &starts, e.stretches.items[i]->first);
+    }
+    return starts;
+}
+
 /* ------------------------------------------------------------------ splitting a long function */
 
 /* Gives how many of the instructions stay outside calls. */

@@ -2,7 +2,7 @@
  * top of its file. */
 #pragma once
 
-#include "codegen/ir/ir.h"
+#include "codegen/ir/calls.h"
 
 ir_func *pass_target(arena *memory, const ir_func *fn, bool is_gpu);
 ir_func *pass_promote(arena *memory, const ir_func *fn);
@@ -25,6 +25,13 @@ ir_func *pass_merge_sums(arena *memory, const ir_func *fn);
 ir_func *pass_own_cells(arena *memory, const ir_func *fn);
 ir_func *pass_hoist_loads(arena *memory, const ir_func *fn);
 ir_func *pass_enclose_calls(arena *memory, const ir_func *fn);
+
+/* Where each call starts of the largest function that would stay a call. */
+ir_value_list find_repeated_calls(arena *memory, const ir_func *fn);
+
+/* NULL if there is no chain to roll. New locations go into `lasting`. */
+ir_func *pass_roll_calls(arena *memory, arena *lasting, const ir_func *fn);
+
 ir_func *pass_split(arena *memory, const ir_func *fn);
 ir_func *pass_constants_first(arena *memory, const ir_func *fn);
 ir_func *pass_share_calls(arena *memory, const ir_func *fn);

@@ -6,6 +6,7 @@ Each `f32` program is held against the same in `f64`, in which nothing leaves th
 import numpy as np
 import pytest
 
+import adjit as wp
 from derivatives import Formula
 
 COUNT = 5
@@ -122,6 +123,19 @@ def test_a_divisor_that_passes_a_call(device, term, function):
     body = f"let s = x[0] * x[1]; var y = T(0); static for k in 0..16 {{ y += {term} }}; y"
     formula = check(body, points_at(1e-12, 1, 1e12), LARGE)
     assert f"void {function}_" in formula.kernel.emit(adjoint=True)
+
+
+@pytest.mark.parametrize("term", ["1 / square(x[k % 5], x[5] + k)", "share(s, x[5] + k)"])
+def test_inlining_changes_no_bit_of_the_gradient(device, term):
+    """Counting ops inlines every call, and fuses no multiply."""
+    body = f"let s = x[0] * x[1]; var y = T(0); static for k in 0..16 {{ y += {term} }}; y"
+    formula = Formula(body, 11, preamble=LARGE)
+    formula.kernel.options["fuse_fp"] = False
+    points = np.random.default_rng(0).uniform(0.5, 2, (64, 11))
+    x, out = formula.array(points), wp.zeros(64, requires_grad=True)
+    out.grad.fill_(1.0)
+    wp.instrument.count_ops(formula.kernel, 64, [x, out], adjoint=True)
+    np.testing.assert_array_equal(formula.gradients(points), x.grad.numpy())
 
 
 def test_a_divisor_of_float64(device):
