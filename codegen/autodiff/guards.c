@@ -208,8 +208,7 @@ static void copy_range(job *j, ir_value first, ir_value last, const guard *aroun
         guard g;
         int rest = side_at_rest(j->r.from, inst, &g);
         if (inst->op == IR_RULE) {
-            rewrite_range(&j->r, v, inst->link + 1);
-            v = inst->link;
+            v = rewrite_rule(&j->r, v);
         } else if (rest >= 0 && inst->op == IR_IF) {
             copy_branch(j, v, g, rest);
             v = ir_next(j->r.from, v) - 1;

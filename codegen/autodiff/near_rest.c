@@ -246,8 +246,7 @@ ir_func *pass_cancel_lengths(arena *memory, const ir_func *fn)
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         if (inst->op == IR_RULE) {
-            rewrite_range(&j.r, v, inst->link + 1);
-            v = inst->link;
+            v = rewrite_rule(&j.r, v);
             continue;
         }
         if (inst->op == IR_END && ir_at(fn, inst->link)->op == IR_IF) {

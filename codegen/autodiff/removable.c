@@ -416,8 +416,7 @@ static ir_func *without_units(arena *memory, const ir_func *fn)
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         if (inst->op == IR_RULE) {
-            rewrite_range(&r, v, inst->link + 1);
-            v = inst->link;
+            v = rewrite_rule(&r, v);
         } else if (inst->op == IR_UNIT) {
             r.map[v] = plain_direction(r.to, rewrite_operands(&r, v));
         } else {
@@ -479,8 +478,7 @@ ir_func *pass_remove_singularities(arena *memory, const ir_func *fn)
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         if (inst->op == IR_RULE) {
-            rewrite_range(&e.r, v, inst->link + 1);
-            v = inst->link;
+            v = rewrite_rule(&e.r, v);
         } else if (inst->op == IR_ELSE) {
             leave_side(&e, ir_opener(fn, v), 0);
             rewrite_copy(&e.r, v);

@@ -220,7 +220,7 @@ static void push(void *context, ir_value v)
 {
     tangent_sweep *ts = context;
     if (ir_at(ts->r.from, v)->op == IR_RULE) {
-        rewrite_range(&ts->r, v, ir_next(ts->r.from, v));
+        rewrite_rule(&ts->r, v);
         for (uint32_t direction = 0; direction < ts->directions; direction++) {
             turn_to(ts, direction);
             push_rule(ts, v);

@@ -288,8 +288,7 @@ ir_func *pass_find_tie_scales(arena *memory, const ir_func *fn)
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         if (inst->op == IR_RULE) {
-            rewrite_range(&j.r, v, inst->link + 1);
-            v = inst->link;
+            v = rewrite_rule(&j.r, v);
         } else if (!is_query(inst)) {
             rewrite_copy(&j.r, v);
         } else if (inst->bits == QUERY_SCALE) {

@@ -53,6 +53,13 @@ void rewrite_range(rewriter *r, ir_value first, ir_value last)
         rewrite_copy(r, v);
 }
 
+ir_value rewrite_rule(rewriter *r, ir_value rule)
+{
+    ir_value end = ir_at(r->from, rule)->link;
+    rewrite_range(r, rule, end + 1);
+    return end;
+}
+
 ir_func *ir_clone(arena *memory, const ir_func *fn)
 {
     ir_func *copy = ir_new_like(memory, fn);

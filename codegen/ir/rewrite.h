@@ -20,5 +20,8 @@ ir_value rewrite_copy(rewriter *r, ir_value v);
 /* Copies the instructions from `first` up to, but not including, `last`. */
 void rewrite_range(rewriter *r, ir_value first, ir_value last);
 
+/* Copies a rule as it stands, and gives its END. */
+ir_value rewrite_rule(rewriter *r, ir_value rule);
+
 /* A copy that shares no memory with `fn`'s arena. */
 ir_func *ir_clone(arena *memory, const ir_func *fn);
