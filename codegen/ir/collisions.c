@@ -344,10 +344,61 @@ const bool *ir_contested_roots(arena *memory, const ir_func *fn, bool repeatable
     }
     for (uint32_t root = 0; root < count; root++) {
         const ir_root *info = &fn->roots.items[root];
+        contested[root] |= info->facts.stores_meet;
         contested[root] &= !excluded[root] && info->role == IR_ROOT_ARGUMENT &&
                            ir_shared_usage(fn, (int32_t)root) == IR_STORES;
     }
     return contested;
+}
+
+static ir_value without_check(const ir_func *fn, ir_value index)
+{
+    while (
+        ir_at(fn, index)->op == IR_INDEX ||
+        (ir_at(fn, index)->op == IR_CAST && ir_type_size(ir_type_of(fn, index)) >= sizeof(int32_t)))
+        index = ir_at(fn, index)->arg[0];
+    return index;
+}
+
+/* The axes of the launch that two stores both have as an index, in the same place. */
+static unsigned common_thread_indices(const ir_func *fn, const ir_inst *a, const ir_inst *b)
+{
+    unsigned axes = 0;
+    for (int place = 0; place < AJ_MAX_DIMS; place++) {
+        const ir_inst *in_a = ir_at(fn, without_check(fn, ir_at(fn, a->arg[0])->arg[place]));
+        const ir_inst *in_b = ir_at(fn, without_check(fn, ir_at(fn, b->arg[0])->arg[place]));
+        if (in_a->op == IR_TID && in_b->op == IR_TID && in_a->bits == in_b->bits)
+            axes |= 1U << in_a->bits;
+    }
+    return axes;
+}
+
+const bool *ir_doubtful_roots(arena *memory, const ir_func *fn)
+{
+    bool *doubtful = NEW_ARRAY(memory, bool, fn->roots.count);
+    if (fn->block.threads || !fn->rank)
+        return doubtful;
+    analysis a = analyse(memory, fn, OF_LAUNCH);
+    const ir_inst **first = NEW_ARRAY(memory, const ir_inst *, fn->roots.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *store = ir_at(fn, v);
+        if (store->op != IR_STORE || !ir_is_float(store->type) || a.of[store->arg[0]].is_fleeting ||
+            fn->roots.items[store->root].usage != IR_STORES)
+            continue;
+        first[store->root] = first[store->root] ? first[store->root] : store;
+        unsigned apart = common_thread_indices(fn, first[store->root], store);
+        if (first[store->root]->region == store->region)
+            apart |= control_of(&a, store).pins[true];
+        bool has_rival = first[store->root]->region != store->region ||
+                         first[store->root]->arg[0] != store->arg[0];
+        unsigned differing = has_rival ? a.axes : varying(a.of[store->arg[1]]) & a.axes;
+        doubtful[store->root] |= (differing & ~apart) != 0;
+    }
+    const bool *contested =
+        memchr(doubtful, true, fn->roots.count) ? ir_contested_roots(memory, fn, false) : NULL;
+    for (uint32_t root = 0; contested && root < fn->roots.count; root++)
+        doubtful[root] &= !contested[root];
+    return doubtful;
 }
 
 /* The earliest position that can follow `v` in a thread. */

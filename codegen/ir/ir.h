@@ -134,6 +134,8 @@ typedef struct {
     bool differentiated; /* it has a gradient */
     bool coincides; /* it is root `alias` again, element for element, as in an update in place */
 
+    bool stores_meet; /* for differentiation: see codegen/autodiff/ownership.h */
+
     /* For differentiation, of a table whose integers lie in [0, 2^31). */
     bool one_to_one; /* they all differ */
     bool ascending;  /* none is below the one before */

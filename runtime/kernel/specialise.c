@@ -72,6 +72,25 @@ static void fill_derivation(void *entry, void *context)
         stored_adopt_derivation(made, of);
 }
 
+aj_status find_meeting_stores(const prepared_kernel *of, const launch_spec *spec,
+                              const layout *const *roots, ir_facts *facts)
+{
+    const ownership_test *test = &of->ownership;
+    if (!test->doubtful)
+        return AJ_OK;
+    scratch room;
+    ir_array *views = scratch_get(&room, test->root_count * sizeof *views);
+    if (!views)
+        return AJ_ERR_MEMORY;
+    for (uint32_t i = 0; i < test->root_count; i++)
+        views[i] = roots[i]->view;
+    ir_arguments arguments = {.params = spec->params, .roots = views};
+    memcpy(arguments.dim, spec->dim, sizeof spec->dim);
+    ownership_test_run(test, &arguments, facts);
+    scratch_free(&room);
+    return AJ_OK;
+}
+
 aj_status derivation_get(prepared_kernel *of, const activity *wanted, derivation **out)
 {
     static const memo_kind kind = {sizeof(derivation), fill_derivation, clean_derivation};
@@ -135,6 +154,7 @@ static void fill_prepared(void *entry, void *context)
     or_raise(codegen_prepare(memory, made->typed->lowered, &made->options, &made->fn));
     or_raise(codegen_meetings(memory, made->fn, &made->meetings));
     or_raise(codegen_forward(memory, made->fn, &primal));
+    or_raise(ownership_test_new(memory, primal, &made->ownership));
     function_init(&made->primal, memory, primal, made, NULL);
     made->stored = request->stored;
     if (made->stored)

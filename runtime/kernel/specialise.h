@@ -7,6 +7,7 @@
  * Prepared kernels and derivations hold functions (function.h), which hold the compiled code. */
 #pragma once
 
+#include "codegen/autodiff/ownership.h"
 #include "runtime/kernel/footprint.h"
 #include "runtime/kernel/module.h"
 
@@ -27,6 +28,7 @@ typedef struct prepared_kernel {
     codegen_options options;
     const ir_func *fn;
     ir_meetings meetings;
+    ownership_test ownership;
     const struct stored_prepared *stored; /* if not NULL, its binaries come from a bundle */
     kernel_function primal;
     memo derivations;
@@ -51,6 +53,7 @@ typedef struct {
 static inline uint64_t activity_word(const ir_facts *facts)
 {
     uint64_t word = ((uint64_t)facts->alias << 1 | facts->one_to_one) << 1 | facts->ascending;
+    word = word << 1 | facts->stores_meet;
     return (word << 1 | facts->self_overlaps) << 1 | facts->differentiated;
 }
 
@@ -91,6 +94,10 @@ aj_status launch_setup_get(typed_kernel *of, const aj_device *device, const laun
 
 /* Replaces a prepared kernel by one that also runs its threads in order along those axes. */
 aj_status prepared_kernel_in_order(prepared_kernel **of, unsigned axes);
+
+/* Adds `stores_meet` to the facts of a launch's roots, for its derivatives. */
+aj_status find_meeting_stores(const prepared_kernel *of, const launch_spec *spec,
+                              const layout *const *roots, ir_facts *facts);
 
 aj_status derivation_get(prepared_kernel *of, const activity *wanted, derivation **out);
 

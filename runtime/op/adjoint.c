@@ -52,8 +52,11 @@ aj_status call_differentiate(const call *launch, bool *differentiated, bool cut,
     }
     find_facts(fn, launch->layouts, true, facts);
 
+    /* An adjoint that is launched alone has no run in which one value stayed. */
     aj_status status = AJ_OK;
-    for (uint32_t round = 0; round <= fn->roots.count; round++) {
+    if (launch->arrays && !cut && !(launch->flags & AJ_LAUNCH_ADJOINT))
+        status = find_meeting_stores(launch->prepared, &launch->spec, launch->layouts, facts);
+    for (uint32_t round = 0; round <= fn->roots.count && status == AJ_OK; round++) {
         spread_over_aliases(fn, facts, differentiated);
         status = derivation_get(launch->prepared, &(activity){facts, params, cut}, out);
         if (status != AJ_OK || cut || !lend(launch, *out, differentiated))

@@ -57,6 +57,8 @@ static aj_status check_is_local(const tangent_launch *f, uint32_t root)
 static aj_status find_shadows(tangent_launch *f, bool *any)
 {
     find_facts(f->plain->fn, f->given, true, f->facts);
+    if (!function_is_adjoint(f->plain))
+        TRY(find_meeting_stores(f->plain->prepared, f->spec, f->given, f->facts));
     for (uint32_t i = 0; i < f->count; i++) {
         const ir_root *root = &f->plain->fn->roots.items[i];
         bool holds_floats = type_has_floats(root->element) || role_is_log(root->role);

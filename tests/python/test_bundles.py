@@ -224,6 +224,20 @@ def test_a_tape_keeps_only_the_rows_that_the_adjoint_reads(bundle, first, copied
     assert bool(tape.snapshot_bytes) == copied
 
 
+@pytest.mark.parametrize("pitch", [4, 2])
+def test_rows_that_overlap_pass_the_gradient_to_what_stayed(device, tmp_path, monkeypatch, pitch):
+    source = "kernel rows(x: f32[,], n: i32, y: f32[]) { let i, j = tid(); y[i * n + j] = x[i, j] }"
+    wp.save_bundle(tmp_path / "rows.ajb", wp.Module("rows.aj", source), own_target(device))
+    monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
+    kernel = wp.Module.load(tmp_path / "rows.ajb").get_kernel("rows")
+    values = VALUES[:12].reshape(3, 4)
+    x, y = array(values), wp.zeros(12, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(kernel, (3, 4), [x, pitch, y])
+    tape.backward(grads={y: wp.ones(12)})
+    np.testing.assert_array_equal(x.grad.numpy(), np.isin(values, y.numpy()))
+
+
 def test_a_refusal_names_its_line(bundle):
     x, amounts, totals, out = (array(VALUES) for _ in range(4))
     with wp.Tape() as tape:

@@ -1,10 +1,10 @@
-"""Indices from tables: gradients are right whether or not threads meet, and cheap if they don't."""
+"""Stores that may meet: gradients are right whether or not threads do, and cheap if they don't."""
 
 import numpy as np
 import pytest
 
 import adjit as wp
-from adjit.autograd import hvp
+from adjit.autograd import hvp, jvp
 
 RANDOM = np.random.default_rng(0)
 COUNT = 3000
@@ -263,3 +263,46 @@ def test_threads_own_the_segments_of_an_ascending_table(device, last, cell, chan
         np.add.at(expected, np.append(segment, segment + cell), rows * (i + 1))
     np.testing.assert_array_equal(slopes_of(tape, x, y), expected)
     assert ("accumulate" not in kernel.emit("ssa", adjoint=True)) == (owns and device == "cpu")
+
+
+# ------------------------------------------------------------------------- indices from arithmetic
+
+ROWS, COLUMNS = 40, 50
+VALUE = "x[i * 50 + j]"
+MEETING_STORES = {
+    "rows that overlap": f"y[i * (n - 20) + j] = {VALUE}",
+    "rows on top of each other": f"y[i * (n - 50) + j] = {VALUE}",
+    "a constant pitch": f"y[i * 7 + j] = {VALUE}",
+    "diagonals": f"y[i + j] = {VALUE}",
+    "products": f"y[i * j] = {VALUE}",
+    "masked": f"y[(i * n + j) & 255] = {VALUE}",
+    "wrapped": f"y[i * n + j - 1990 * (j % 2)] = {VALUE}",
+    "two stores": f"if j < 49 {{ y[i * n + j] = {VALUE}; y[i * n + j + 1] = x[i * 50 + 49] }}",
+    "a loop": "if j == 0 { for k in 0..n { y[i * (n - 5) + k] = x[i * 50 + k] } }",
+}
+
+
+def on_a_grid(body):
+    source = f"kernel k(x: f32[], n: i32, y: f32[]) {{\nlet i, j = tid()\n{body}\n}}"
+    return wp.Module("stores", source).get_kernel("k")
+
+
+@pytest.mark.parametrize("body", MEETING_STORES.values(), ids=MEETING_STORES)
+def test_threads_whose_arithmetic_meets(device, body):
+    kernel, x = on_a_grid(body), counting(ROWS * COLUMNS)
+    check_copies(kernel, (ROWS, COLUMNS), x, COLUMNS)
+
+    def run(x):
+        y = wp.zeros(len(x))
+        wp.launch(kernel, (ROWS, COLUMNS), [x, COLUMNS, y])
+        return y
+
+    values, tangents = jvp(run, [x], [counting(len(x))])
+    np.testing.assert_array_equal(tangents.numpy(), values.numpy())
+
+
+def test_only_a_launch_whose_rows_overlap_compares(device):
+    kernel, x = on_a_grid(f"y[i * n + j] = {VALUE}"), counting(ROWS * COLUMNS)
+    for pitch in (COLUMNS, COLUMNS - 1, COLUMNS):
+        check_copies(kernel, (ROWS, COLUMNS), x, pitch)
+        assert ("y.after" in kernel.emit("ssa", adjoint=True)) == (pitch < COLUMNS)

@@ -13,6 +13,7 @@ static void pass_activity(archive *file, stored_derivation *derived, const ir_fu
         ir_facts *facts = &derived->facts[i];
         facts->differentiated = archive_flag(file, facts->differentiated);
         facts->self_overlaps = archive_flag(file, facts->self_overlaps);
+        facts->stores_meet = archive_flag(file, facts->stores_meet);
         facts->alias = archive_index(file, facts->alias, i + 1);
     }
     derived->params = archive_items(file, derived->params, fn->params.count, sizeof(bool));

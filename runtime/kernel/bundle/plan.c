@@ -227,7 +227,14 @@ static void plan_adjoints(planner *p)
     uint32_t inputs = roots + p->prepared->fn->params.count;
     stored_derivation arrays = widen(p, new_request(p, OVERLAP_NONE, false), 0, roots);
     plan_derivation(p, arrays, FOR_USUAL_WORK);
-    plan_derivation(p, widen(p, arrays, roots, inputs), FOR_RARER_WORK);
+    stored_derivation everything = widen(p, arrays, roots, inputs);
+    plan_derivation(p, everything, FOR_RARER_WORK);
+
+    const bool *doubtful = p->prepared->ownership.doubtful;
+    everything = copy_request(p, everything);
+    for (uint32_t i = 0; doubtful && i < roots; i++)
+        everything.facts[i].stores_meet = doubtful[i];
+    plan_derivation(p, everything, ASSUME_NOTHING);
     for (overlap allowed = OVERLAP_FLOATS; allowed <= OVERLAP_ALL; allowed++) {
         arrays = with_inputs(p, new_request(p, allowed, false), 0, roots);
         if (!is_refused(p, &arrays))

@@ -70,6 +70,7 @@ static bool covers(const stored_derivation *held, const activity *wanted, const 
         const ir_facts *need = &wanted->facts[i];
         enough = have->differentiated >= need->differentiated &&
                  have->self_overlaps >= need->self_overlaps &&
+                 have->stores_meet >= need->stores_meet &&
                  have->alias == held->facts[need->alias].alias;
     }
     for (uint32_t i = 0; enough && wanted->params && i < fn->params.count; i++)

@@ -1,0 +1,88 @@
+/* The test comes from a probe: a function that only exchanges the doubtful cells. Threads own those
+ * whose exchanges specialisation makes plain. */
+#include "codegen/autodiff/ownership.h"
+
+#include <string.h>
+
+#include "codegen/ir/collisions.h"
+#include "codegen/ir/liveness.h"
+#include "codegen/ir/rewrite.h"
+#include "codegen/passes/bounds.h"
+
+typedef struct {
+    arena *lasting;
+    arena scratch;
+    const ir_func *fn;
+    ownership_test out;
+} job;
+
+static ir_func *make_probe(arena *memory, const ir_func *fn, const bool *doubtful)
+{
+    liveness live = liveness_begin(memory, fn);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *store = ir_at(fn, v);
+        if (store->op == IR_STORE && doubtful[store->root]) {
+            liveness_keep(&live, store->region);
+            liveness_keep(&live, store->arg[0]);
+        }
+    }
+
+    rewriter r = rewrite_begin(memory, fn);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op == IR_STORE && doubtful[inst->root])
+            ir_write(r.to, IR_ATOMIC_EXCHANGE, r.map[inst->arg[0]], (uint32_t)inst->bits,
+                     ir_constant(r.to, inst->type, 0));
+        else if (live.kept[v])
+            rewrite_copy(&r, v);
+    }
+    r.to->ordered_axes = 0;
+    ir_find_usage(r.to);
+    return r.to;
+}
+
+static const bool *find_provable(job *j, const bool *doubtful)
+{
+    const ir_func *probe = make_probe(&j->scratch, j->fn, doubtful);
+    uint32_t count = probe->roots.count;
+    ir_facts *facts = NEW_ARRAY(&j->scratch, ir_facts, count);
+    for (uint32_t i = 0; i < count; i++)
+        facts[i].alias = i;
+
+    const ir_func *at_best = NULL;
+    uint64_t all = range_test_all(range_test_new(&j->scratch, probe));
+    or_raise(codegen_specialise(&j->scratch, probe, facts, probe->rank, all, &at_best));
+    bool *provable = NEW_ARRAY(j->lasting, bool, count);
+    for (uint32_t i = 0; i < count; i++)
+        provable[i] = doubtful[i] && !(at_best->roots.items[i].usage & IR_ATOMICS);
+    return provable;
+}
+
+static void make_test(void *context)
+{
+    job *j = context;
+    uint32_t count = j->fn->roots.count;
+    const bool *doubtful = ir_doubtful_roots(&j->scratch, j->fn);
+    if (!memchr(doubtful, true, count))
+        return;
+    j->out.doubtful = arena_copy(j->lasting, doubtful, count, sizeof(bool));
+    j->out.provable = find_provable(j, doubtful);
+    j->out.test = range_test_new(j->lasting, make_probe(&j->scratch, j->fn, j->out.provable));
+    j->out.root_count = count;
+}
+
+aj_status ownership_test_new(arena *memory, const ir_func *fn, ownership_test *out)
+{
+    job j = {.lasting = memory, .fn = fn};
+    aj_status status = attempt(make_test, &j);
+    arena_free(&j.scratch);
+    *out = j.out;
+    return status;
+}
+
+void ownership_test_run(const ownership_test *test, const ir_arguments *arguments, ir_facts *facts)
+{
+    bool holds = range_test_run(test->test, arguments) == range_test_all(test->test);
+    for (uint32_t i = 0; i < test->root_count; i++)
+        facts[i].stores_meet = test->doubtful[i] && !(holds && test->provable[i]);
+}
