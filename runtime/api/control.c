@@ -283,6 +283,11 @@ static aj_status submit_clearing_loop(aj_array *condition, aj_graph *body)
     return status;
 }
 
+static aj_status submit(void *work)
+{
+    return op_submit(work);
+}
+
 static aj_status submit_as_op(op_kind kind, aj_array *condition, aj_graph *const bodies[2])
 {
     if (kind == OP_WHILE && graph_clears_at_launch(bodies[0]))
@@ -303,9 +308,10 @@ static aj_status submit_as_op(op_kind kind, aj_array *condition, aj_graph *const
                                 "retain_grad, whose gradient cannot be kept there; turn that off";
     state->custom.usage = state->usage.items;
     state->custom.reverse = state->custom.refusal ? NULL : reverse;
+    op work = {kind, state->arrays.count, state->arrays.items, {.custom = &state->custom}};
     if (status == AJ_OK)
-        status = op_submit(
-            &(op){kind, state->arrays.count, state->arrays.items, {.custom = &state->custom}});
+        status =
+            kind == OP_GRAPH ? graph_watch_handovers(bodies[0], submit, &work) : op_submit(&work);
     custom_release(&state->custom);
     return status;
 }

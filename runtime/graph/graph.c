@@ -111,12 +111,17 @@ static aj_status renew(aj_graph *graph)
 }
 
 /* Its kernels may write only some of a gradient. */
-static aj_status announce_masked(const aj_graph *graph, aj_array *array, write_mask **masks)
+static aj_status announce_masked(const aj_graph *graph, const graph_write *write,
+                                 write_mask **masks)
 {
+    aj_array *array = write->link.item;
     unsigned usage = graph->has_derivatives ? IR_READS : 0;
     for (const graph_op *listed = graph->first_op; listed; listed = listed->next)
         usage |= op_usage_of(&listed->work, array);
-    TRY(before_graph_write(array, WRITE_OF_SOME, graph->serial));
+    write_kind kind = has_partial(&write->seed, WRITE_OF_ADDS) ? WRITE_OF_ADDS : WRITE_OF_SOME;
+    if (write->seed.partial_kinds != 1U << kind)
+        kind = has_partial(&write->seed, WRITE_OF_UPDATES) ? WRITE_OF_UPDATES : WRITE_OF_SOME;
+    TRY(before_graph_write(array, kind, graph->serial));
     return masks_begin(array, usage, masks);
 }
 
@@ -139,7 +144,7 @@ static aj_status announce_write(const aj_graph *graph, const graph_write *write,
     if (has_partial(notes, WRITE_OF_SUMS))
         TRY(announce_sums(graph, write));
     else if (notes->partial_kinds && (stale_needs_mask(array) || stale_has_buried(array)))
-        TRY(announce_masked(graph, array, masks));
+        TRY(announce_masked(graph, write, masks));
     else
         TRY(before_graph_write(array, WRITE_OF_VALUES, graph->serial));
     if (graph->ran)
@@ -151,8 +156,9 @@ static aj_status announce_write(const aj_graph *graph, const graph_write *write,
     return stale_note_left(array, (stale_origin){.of_output = true});
 }
 
-static aj_status run_in_turn(aj_graph *graph)
+static aj_status announce_and_run(void *context)
 {
+    aj_graph *graph = context;
     TRY(graph_prepare_seeds(graph));
     for (const graph_link *link = graph->relied_on.first; link; link = link->next)
         watch_set_mode(link->item, WATCH_DISPOSABLE);
@@ -182,8 +188,9 @@ aj_status graph_run(aj_graph *graph)
     for (const graph_link *link = graph->gradients.first; link; link = link->next)
         count++;
     if (!count)
-        return run_in_turn(graph);
-    buffer **gradients = (buffer **)mem_alloc(count * sizeof *gradients);
+        return announce_and_run(graph);
+    scratch room;
+    buffer **gradients = (buffer **)scratch_get(&room, count * sizeof *gradients);
     if (!gradients)
         return AJ_ERR_MEMORY;
     buffer **next = gradients;
@@ -191,10 +198,10 @@ aj_status graph_run(aj_graph *graph)
         *next++ = ((aj_array *)link->item)->buffer;
     aj_status status = claims_take(gradients, count);
     if (status == AJ_OK) {
-        status = run_in_turn(graph);
+        status = graph_watch_handovers(graph, announce_and_run, graph);
         claims_give_back(gradients, count);
     }
-    mem_free((void *)gradients);
+    scratch_free(&room);
     return status;
 }
 
@@ -275,7 +282,8 @@ static aj_device *queue_of(const control_step *step)
 
 static aj_status adopt_write(const graph_write *write)
 {
-    static const write_kind partial[] = {WRITE_OF_EDITS, WRITE_OF_SUMS, WRITE_OF_SOME};
+    static const write_kind partial[] = {WRITE_OF_UPDATES, WRITE_OF_EDITS, WRITE_OF_SUMS,
+                                         WRITE_OF_ADDS, WRITE_OF_SOME};
     aj_array *array = write->link.item;
     if (!write->seed.partial_kinds)
         return write->seed.is_seed ? before_write(array) : before_backward_write(array);

@@ -1,6 +1,7 @@
 #include "runtime/op/barrier.h"
 
 #include "runtime/op/capture_seeds.h"
+#include "runtime/op/flows.h"
 #include "support/abi.h"
 #include "support/lock.h"
 
@@ -93,27 +94,44 @@ aj_status before_write(aj_array *array)
     return announce(array, &array->layout, (cause){WRITE_OF_VALUES, true, 0});
 }
 
+static aj_status find_kind(const call *launch, uint32_t root, unsigned usage, write_kind *out)
+{
+    bool updates = false;
+    if (usage != IR_STORES && usage != IR_ACCUMULATES)
+        TRY(call_updates(launch, launch->arrays[root], &updates));
+    if (usage == IR_ACCUMULATES)
+        *out = WRITE_OF_ADDS;
+    else if (updates)
+        *out = WRITE_OF_UPDATES;
+    else if (call_fills(launch, root))
+        *out = WRITE_OF_VALUES;
+    else
+        *out = usage & (IR_READS | IR_ATOMICS) ? WRITE_OF_EDITS : WRITE_OF_SOME;
+    return AJ_OK;
+}
+
 /* The root may be in a gradient. What the caller's steps of a backward pass write is no seed. */
 OUT_OF_LINE static aj_status before_gradient_write(const call *launch, uint32_t root,
                                                    const layout *part, write_mask **masks)
 {
     aj_array *array = launch->arrays[root];
     bool is_captured = capture_current() != NULL;
-    bool has_sums = is_captured ? capture_has_sums(array) : stale_has_buried(array);
-    bool is_whole = thread_modes.sweeps || !(is_captured || has_sums || stale_needs_mask(array));
     op work = op_of_call(launch);
-    unsigned usage = is_whole ? 0 : op_usage_of(&work, array);
-    if (is_whole || ((usage == IR_STORES || !has_sums) && call_fills(launch, root)))
-        return announce(array, part, (cause){WRITE_OF_VALUES, true, 0});
-    write_kind kind = usage & (IR_READS | IR_ATOMICS) ? WRITE_OF_EDITS : WRITE_OF_SOME;
-    TRY(announce(array, is_captured ? part : &array->layout, (cause){kind, true, 0}));
-    return is_captured ? AJ_OK : masks_begin(array, usage, masks);
+    unsigned usage = op_usage_of(&work, array);
+    write_kind kind = WRITE_OF_VALUES;
+    if (!thread_modes.sweeps && (is_captured || stale_has_buried(array) || stale_needs_mask(array)))
+        TRY(find_kind(launch, root, usage, &kind));
+    if (is_captured || kind == WRITE_OF_VALUES)
+        return announce(array, part, (cause){kind, true, 0});
+    TRY(announce(array, &array->layout, (cause){kind, true, 0}));
+    return masks_begin(array, usage, masks);
 }
 
 aj_status before_root_write(const call *launch, uint32_t root, const layout *part,
                             write_mask **masks)
 {
     aj_array *array = launch->arrays[root];
+    atomic_store_explicit(&array->buffer->ever_computed, true, memory_order_relaxed);
     if (array->buffer->forget[NOTES_OF_STALE_PARTS] || capture_current())
         return before_gradient_write(launch, root, part, masks);
     return announce(array, part, (cause){WRITE_OF_VALUES, true, 0});

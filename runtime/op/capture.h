@@ -41,7 +41,7 @@ typedef struct graph_link {
 typedef struct {
     stale_origin origin; /* its `tape` is 0 if there is no such thing */
     graph_step *before;  /* the step before those writes */
-    bool is_read;        /* by one of them */
+    unsigned kinds;      /* a bit for each of theirs */
 } covered_leftover;
 
 /* What capture_seeds.h knows of a write, should it be to a gradient. */

@@ -18,6 +18,10 @@ typedef struct {
     bool starts_stale;
 } graph_rewrite;
 
+enum {
+    KINDS_THAT_READ = 1U << WRITE_OF_EDITS | 1U << WRITE_OF_UPDATES
+};
+
 /* --------------------------------------------------------------------------------------- noting */
 
 static bool is_written_after(graph_write *write, void *earlier)
@@ -33,8 +37,8 @@ static bool cover_leftover(graph_write *write, void *context)
     bool is_left = notes->latest == WRITE_BY_BACKWARD && !notes->borrows_origin &&
                    (kind != WRITE_OF_SUMS || notes->origin.of_output);
     if (is_left && !capture_find_write(write->link.item, is_written_after, write))
-        *under = (covered_leftover){notes->origin, thread_modes.graph->last, false};
-    under->is_read |= kind == WRITE_OF_EDITS;
+        *under = (covered_leftover){notes->origin, thread_modes.graph->last, 0};
+    under->kinds |= 1U << kind;
     return false;
 }
 
@@ -63,7 +67,7 @@ aj_status capture_note_seed(aj_array *array, write_kind kind)
     seed_notes *notes = &write->seed;
     if (!is_partial(kind))
         forget_what_was_there(notes);
-    if (kind == WRITE_OF_EDITS && has_partial(notes, WRITE_OF_SUMS))
+    if (1U << kind & KINDS_THAT_READ && has_partial(notes, WRITE_OF_SUMS))
         kind = WRITE_OF_SOME; /* it reads the sums, and what lay under those is cleared */
     notes->partial_kinds = is_from_start ? notes->partial_kinds | 1U << kind : 0;
     if (kind != WRITE_OF_SUMS) {
@@ -71,17 +75,6 @@ aj_status capture_note_seed(aj_array *array, write_kind kind)
         notes->latest = is_partial(kind) ? WRITE_OF_VALUES : kind;
     }
     return AJ_OK;
-}
-
-static bool has_sums(graph_write *write, void *unused)
-{
-    (void)unused;
-    return has_partial(&write->seed, WRITE_OF_SUMS) || write->seed.under_sums.origin.tape;
-}
-
-bool capture_has_sums(const aj_array *array)
-{
-    return capture_find_write(array, has_sums, NULL) != NULL;
 }
 
 /* After a launch, what a tape only added to may be a seed for another. */
@@ -112,6 +105,7 @@ static bool lend_origin(graph_write *write, void *output)
 aj_status capture_note_left(aj_array *gradient, stale_origin origin)
 {
     graph_write *write = NULL;
+    TRY(capture_keep(origin.found.values));
     TRY(capture_get_write(gradient, &write));
     if (write)
         set_origin(&write->seed, origin, false);
@@ -210,6 +204,20 @@ bool capture_has_part(const aj_array *gradient, bool is_intact, stale_filter acc
     return capture_find_write(gradient, has_origin, &(origin_search){is_intact, accept, question});
 }
 
+static bool holds_leftover(graph_write *write, void *search)
+{
+    return (write->seed.latest == WRITE_BY_BACKWARD || write->seed.under_seeds.origin.tape) &&
+           has_origin(write, search);
+}
+
+const stale_origin *capture_find_origin(const aj_array *gradient, stale_filter accept,
+                                        const void *question)
+{
+    const graph_write *write =
+        capture_find_write(gradient, holds_leftover, &(origin_search){false, accept, question});
+    return write ? &write->seed.origin : NULL;
+}
+
 /* Moves the steps that follow `last` to after `before`, or with NULL to the start. */
 static void move_steps(graph_step *last, graph_step *before)
 {
@@ -300,6 +308,12 @@ aj_status capture_clear_under_sums(const aj_array *gradient, stale_filter is_sta
     return visit.status;
 }
 
+/* Leftovers that were only read are harmless once they are gone. */
+static leftover_check check_for(unsigned kinds, const aj_array *gradient, const bool *is_needed)
+{
+    return (leftover_check){kinds & 1U << WRITE_OF_UPDATES ? NULL : gradient, is_needed, NULL};
+}
+
 static bool clear_under_seeds(graph_write *write, void *context)
 {
     leftover_visit *visit = context;
@@ -308,14 +322,15 @@ static bool clear_under_seeds(graph_write *write, void *context)
     const aj_array *common = inner_of(visit->gradient, write->link.item);
     if (!common)
         return false;
-    if (has_partial(notes, WRITE_OF_EDITS)) {
+    if (notes->partial_kinds & KINDS_THAT_READ) {
         notes->is_checked = true;
-        visit->status = check_since(
-            NULL, common, (leftover_check){.gradient = common, .is_needed = &notes->starts_stale});
+        visit->status = check_since(NULL, common,
+                                    check_for(notes->partial_kinds, common, &notes->starts_stale));
     } else if (under->origin.tape && visit->is_stale(&under->origin, visit->question)) {
-        visit->status = under->is_read ? check_since(under->before, common,
-                                                     (leftover_check){.gradient = common})
-                                       : clear_after(under->before, common);
+        visit->status =
+            under->kinds & KINDS_THAT_READ
+                ? check_since(under->before, common, check_for(under->kinds, common, NULL))
+                : clear_after(under->before, common);
     }
     return visit->status != AJ_OK;
 }
@@ -333,7 +348,7 @@ aj_status capture_clear_under_seeds(const aj_array *gradient, stale_filter is_st
 static bool is_seeded_from_start(graph_write *write, void *unused)
 {
     (void)unused;
-    return write->seed.partial_kinds && !has_partial(&write->seed, WRITE_OF_EDITS);
+    return write->seed.partial_kinds && !(write->seed.partial_kinds & KINDS_THAT_READ);
 }
 
 /* Gives NULL unless the gradient is new to the graph. */
@@ -350,10 +365,14 @@ static aj_status add_gradient(aj_array *array, const tape_output *output, graph_
     bool is_partly_seeded = capture_find_write(array, is_seeded_from_start, NULL) != NULL;
     gradient->is_cleared |= is_cleared;
     gradient->is_partly_seeded |= is_partly_seeded;
-    if (!(is_cleared || is_partly_seeded) || !output->values || capture_writes(output->values))
+    if (!(is_cleared || is_partly_seeded))
         return AJ_OK;
     gradient->output = *output;
-    return capture_keep(output->values);
+    if (output->values && capture_writes(output->values))
+        gradient->output.values = NULL;
+    TRY(capture_keep(output->found));
+    TRY(capture_keep(output->left));
+    return capture_keep(gradient->output.values);
 }
 
 aj_status capture_note_gradient(aj_array *gradient, const tape_output *output)
@@ -484,6 +503,7 @@ aj_status capture_inherit_origins(const aj_graph *child)
         const seed_notes *notes = &childs->seed;
         graph_write *own = NULL;
         TRY(capture_get_write(link->item, &own));
+        TRY(capture_keep(notes->origin.found.values));
         if (notes->origin.tape)
             set_origin(&own->seed, notes->origin, notes->borrows_origin);
         if (notes->latest != WRITE_BY_BACKWARD && notes->is_seed)
@@ -504,7 +524,8 @@ aj_status capture_inherit_origins(const aj_graph *child)
 static tape_output output_now(const graph_gradient *gradient)
 {
     tape_output output = gradient->output;
-    output.tape = stale_origin_now(output.tape);
+    if (output.values) /* else the graphs that it points to may be gone */
+        output.tape = stale_origin_now(output.tape);
     return output;
 }
 
@@ -566,4 +587,44 @@ aj_status graph_prepare_seeds(aj_graph *graph)
     if (holds_tapes_work(graph))
         note_launch(graph, stamp_time());
     return AJ_OK;
+}
+
+static bool may_follow_checkpoint(const stale_origin *origin, const void *output)
+{
+    return origin->found.values && origin->tape != ((const tape_output *)output)->tape.tape;
+}
+
+static aj_status list_handovers(const aj_graph *graph, handover **list, size_t *count)
+{
+    for (const graph_link *link = graph->gradients.first; link; link = link->next) {
+        const tape_output *output = &((const graph_gradient *)link)->output;
+        if (!output->left)
+            continue;
+        const stale_origin *other = (capture_current() ? capture_find_origin : stale_find_origin)(
+            link->item, may_follow_checkpoint, output);
+        if (!other)
+            continue;
+        handover *longer = mem_resize(*list, (*count + 1) * sizeof *longer);
+        if (!longer)
+            return AJ_ERR_MEMORY;
+        *list = longer;
+        handover *added = &longer[(*count)++];
+        TRY(handover_begin(added, other->found.values, output->found, link->item));
+        added->left = aj_array_retain(output->left);
+    }
+    return AJ_OK;
+}
+
+aj_status graph_watch_handovers(const aj_graph *graph, aj_status (*run)(void *), void *context)
+{
+    handover *list = NULL;
+    size_t count = 0;
+    aj_status status = list_handovers(graph, &list, &count);
+    if (status == AJ_OK)
+        status = run(context);
+    if (status == AJ_OK && count)
+        status = handovers_restore(list, count);
+    handovers_release(list, count);
+    mem_free(list);
+    return status;
 }

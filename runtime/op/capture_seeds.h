@@ -32,11 +32,12 @@ aj_status capture_visit_seeds(const aj_array *array, stale_filter is_stale, cons
 bool capture_has_part(const aj_array *gradient, bool is_intact, stale_filter accept,
                       const void *question);
 
+/* What stale_find_origin() does outside a capture. */
+const stale_origin *capture_find_origin(const aj_array *gradient, stale_filter accept,
+                                        const void *question);
+
 /* A gradient that a backward pass is about to write, and first clears if it is of an `output`. */
 aj_status capture_note_gradient(aj_array *gradient, const tape_output *output);
-
-/* Whether backward passes have added to the array since it was last written whole. */
-bool capture_has_sums(const aj_array *array);
 
 /* These clear what backward had left in the gradient, before the passes that added to it, and
  * before the kernels that seeded some of it. If those read it, the graph checks that they left
@@ -58,3 +59,7 @@ aj_status capture_inherit_origins(const aj_graph *child);
 
 /* Comes before a launch announces the graph's writes. Fails if it would clear a seed. */
 aj_status graph_prepare_seeds(aj_graph *graph);
+
+/* Calls `run`, which launches the graph or makes it a step. Then refuses if it has cleared what the
+ * tape after a checkpoint passed back, which only its run shows. */
+aj_status graph_watch_handovers(const aj_graph *graph, aj_status (*run)(void *), void *context);

@@ -77,7 +77,7 @@ static aj_status add_mask(aj_array *values, aj_array *left, void *context)
 
 aj_status masks_begin(const aj_array *array, unsigned usage, write_mask **masks)
 {
-    bool is_exact = usage == IR_STORES || usage == IR_ACCUMULATES;
+    bool is_exact = usage == IR_STORES;
     tangent_mode *tangents = tangent_pause();
     aj_status status = stale_visit_left(array, is_exact, add_mask, &(mask_request){usage, masks});
     tangent_resume(tangents);

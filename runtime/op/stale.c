@@ -1,6 +1,7 @@
 #include "runtime/op/stale.h"
 
 #include "runtime/memory/checksum.h"
+#include "runtime/op/claims.h"
 #include "runtime/op/elements.h"
 #include "runtime/op/modes.h"
 #include "support/lock.h"
@@ -40,6 +41,7 @@ static void empty_part(stale_part *part)
         mem_free(note);
     }
     aj_array_release(part->copy);
+    aj_array_release(part->origin.found.values);
 }
 
 static void free_part(buffer *memory, stale_part *part)
@@ -124,7 +126,8 @@ static bool note_in_part(interval *found, void *context)
     write_visit *visit = context;
     const layout *written = &visit->array->layout;
     if (part->state == PART_BURIED && is_partial(visit->kind)) {
-        part->has_inexact_mask |= visit->kind != WRITE_OF_SUMS;
+        part->has_inexact_mask |= visit->kind != WRITE_OF_SUMS && visit->kind != WRITE_OF_ADDS;
+        part->has_seed |= visit->kind != WRITE_OF_SUMS;
         return false;
     }
     if (!is_by_backward(visit->kind) && is_partial(visit->kind) &&
@@ -152,8 +155,19 @@ static bool note_in_part(interval *found, void *context)
     return !note;
 }
 
+static aj_status bury_in_turn(const aj_array *array)
+{
+    buffer *memory = array->buffer;
+    TRY(claims_take(&memory, 1));
+    aj_status status = stale_bury(array);
+    claims_give_back(&memory, 1);
+    return status;
+}
+
 aj_status stale_note_over_parts(const aj_array *array, write_kind kind)
 {
+    if ((kind == WRITE_OF_ADDS || kind == WRITE_OF_UPDATES) && stale_needs_mask(array))
+        TRY(bury_in_turn(array));
     write_visit visit = {array, kind, AJ_OK};
     runtime_lock();
     intervals_find(&array->buffer->stale_parts, array->layout.low, array->layout.high, note_in_part,
@@ -414,6 +428,7 @@ aj_status stale_note_left(const aj_array *gradient, stale_origin origin)
     if (meets_others) /* larger parts end where it begins */
         TRY(stale_note_over_parts(gradient, origin.of_output ? WRITE_BY_BACKWARD : WRITE_OF_SUMS));
 
+    aj_array_retain(origin.found.values);
     runtime_lock();
     stale_part old = *own;
     *own = (stale_part){own->interval, .type = own->type, .where = own->where, .origin = origin};
@@ -460,8 +475,9 @@ aj_status refuse_unclear_sum(void)
 {
     return fail(
         AJ_ERR_GRADIENT,
-        "a tape that read an output added its gradient to what an earlier backward had left "
-        "there, which may or may not be a seed; zero the tape after each backward, or give "
+        "a kernel, or a tape that read an output, built on what an earlier backward had left "
+        "in that output's gradient, which may or may not be a seed; zero the tape after each "
+        "backward, or give "
         "backward that output's gradient");
 }
 
@@ -481,9 +497,9 @@ aj_status stale_inspect(const aj_array *gradient, stale_filter is_stale,
     bool is_known = false;
     for (const stale_part *part = find_parts(gradient); part; part = part->next_found) {
         is_known |= layout_covers(&part->where, &gradient->layout);
+        found->has_seed |= part->state == PART_SEEDED || part->has_seed;
         if (part->state == PART_BURIED)
             continue;
-        found->has_seed |= part->state == PART_SEEDED || part->has_seed;
         found->has_seed |= part->state == PART_LEFT ? has_changed_in_map(part) : part->is_mapped;
         aj_array values = array_at(memory, part->type, &part->where);
         if (part->state != PART_LEFT || !(part->is_mapped || part->has_inexact_mask) || !part->copy)
@@ -555,6 +571,17 @@ bool stale_has_part(const aj_array *gradient, bool is_intact, stale_filter accep
     return intervals_find(&gradient->buffer->stale_parts, gradient->layout.low,
                           gradient->layout.high, has_origin,
                           &(origin_search){is_intact, accept, context});
+}
+
+const stale_origin *stale_find_origin(const aj_array *gradient, stale_filter accept,
+                                      const void *context)
+{
+    for (const stale_part *part = find_parts(gradient); part; part = part->next_found) {
+        if ((part->state == PART_LEFT || part->state == PART_BURIED) &&
+            accept(&part->origin, context))
+            return &part->origin;
+    }
+    return NULL;
 }
 
 /* Takes what was left out of a gradient. `copy` is the part's, and may be NULL. */

@@ -1,11 +1,12 @@
 /* What backward leaves in a gradient is not a seed, but what the caller writes there is. So each
  * buffer notes which parts of it backward has left, and what has been written over them since.
  *
- * A tape that only reads an array adds to its gradient. That *buries* what the array's writer had
- * left there, so the part keeps a copy, which the next writer's backward subtracts. */
+ * A tape that only reads an array adds to its gradient, as a kernel may. That *buries* what the
+ * array's writer had left there, so the part keeps a copy, which the next writer's backward
+ * subtracts. */
 #pragma once
 
-#include "runtime/memory/array.h"
+#include "runtime/op/handover.h"
 
 /* It grows with each write, and with each fault that may have cut an adjoint short. */
 static inline uint64_t changes_of(const buffer *memory)
@@ -44,6 +45,7 @@ typedef struct {
     bool of_output;         /* the recording wrote the values */
     bool is_retained;       /* it holds what retain_grad kept too */
     uint64_t ran;           /* `began`, or the time of the launch that last ran the recording */
+    sample found;           /* of the first values; the part or the capture keeps it alive */
 
     /* If a graph holds the recording, each launch sets `ran` and perhaps `first_version` anew. */
     const uint64_t *ran_at_launch;
@@ -64,6 +66,8 @@ typedef struct {
     stale_origin tape;
     aj_array *values;
     uint64_t version;
+    aj_array *found; /* samples, if it may have started from a checkpoint */
+    aj_array *left;
 } tape_output;
 
 /* A filter: whether the origin's tape took up the tape_output where its tape left it. */
@@ -71,8 +75,10 @@ bool is_next_segment(const stale_origin *origin, const void *output);
 
 typedef enum {
     WRITE_OF_VALUES,
-    WRITE_OF_SOME,  /* values, by kernels that may leave elements alone: see masks.h */
-    WRITE_OF_EDITS, /* the same, by kernels that read them too */
+    WRITE_OF_SOME,    /* values, by kernels that may leave elements alone: see masks.h */
+    WRITE_OF_EDITS,   /* the same, by kernels that read them too */
+    WRITE_OF_UPDATES, /* the same, and what they write depends on what they read */
+    WRITE_OF_ADDS,    /* by kernels that only add */
     WRITE_OF_ZEROS,
     WRITE_OF_SUMS, /* by backward, to the gradient of an input */
     WRITE_BY_BACKWARD
@@ -86,7 +92,7 @@ static inline bool is_by_backward(write_kind kind)
 /* Whether what was there before may stay. */
 static inline bool is_partial(write_kind kind)
 {
-    return kind == WRITE_OF_SOME || kind == WRITE_OF_EDITS || kind == WRITE_OF_SUMS;
+    return kind != WRITE_OF_VALUES && kind != WRITE_OF_ZEROS && kind != WRITE_BY_BACKWARD;
 }
 
 typedef struct noted_write {
@@ -171,6 +177,10 @@ typedef struct {
  */
 bool stale_has_part(const aj_array *gradient, bool is_intact, stale_filter accept,
                     const void *context);
+
+/* The origin of a part that is accepted, and is still there or buried; or NULL. */
+const stale_origin *stale_find_origin(const aj_array *gradient, stale_filter accept,
+                                      const void *context);
 
 aj_status stale_clear(const aj_array *gradient, stale_filter is_stale, const void *context);
 aj_status stale_subtract_buried(const aj_array *gradient, stale_filter is_stale,

@@ -288,10 +288,13 @@ void plan_free(gradient_plan *plan)
         member->gradient = NULL;
         member->used_up = NULL;
         member->group = NULL;
+        member->next_segment = 0;
         member->seeded = member->is_followed = member->is_zero = false;
     }
     for (size_t i = 0; i < plan->seed_count; i++)
         aj_array_release(plan->seed_values[i]);
+    handovers_release(plan->handovers, plan->handover_count);
+    mem_free(plan->handovers);
     mem_free((void *)plan->members);
     mem_free(plan->groups);
     mem_free((void *)plan->seeded);

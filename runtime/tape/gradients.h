@@ -34,6 +34,9 @@ typedef struct {
     use **seeded;           /* one per seed */
     aj_array **seed_values; /* NULL for ones */
     use *strangers;         /* for seeds that the tape does not differentiate */
+
+    handover *handovers; /* for leftovers that a checkpoint may have made seeds */
+    size_t handover_count;
 } gradient_plan;
 
 /* Checks the seeds, and sets `own`, `gradient` and `group` in each member. Changes no gradient.

@@ -8,6 +8,7 @@
 #include "runtime/op/elements.h"
 #include "runtime/op/modes.h"
 #include "runtime/tape/budget/budget.h"
+#include "runtime/tape/checkpoints.h"
 #include "runtime/tape/cut_writes.h"
 #include "runtime/tape/logs.h"
 #include "runtime/tape/mapped.h"
@@ -51,6 +52,7 @@ static void free_uses(recording *work)
         work->uses = seen->next;
         aj_array_release(seen->array);
         aj_array_release(seen->mapped_copy);
+        aj_array_release(seen->found.values);
         aj_array_release(seen->hash_change);
         aj_array_release(seen->source_gradient);
         mem_free(seen);
@@ -155,6 +157,10 @@ static buffer_use *buffer_use_get(recording *work, buffer *memory)
     bool follows_tape = memory->recorded.last == seen->first_version;
     seen->recorded_since = follows_tape ? memory->recorded.first : seen->first_version;
     seen->starts_filled = memory->is_filled && !memory->maps && !memory->wrapped;
+    bool is_as_backward_left_it =
+        seen->first_version && memory->reversed.last == seen->first_version;
+    seen->may_be_restored = !seen->starts_filled && memory->born_in != work->serial &&
+                            (memory->maps || !is_as_backward_left_it);
     work->buffer_list = seen;
     intervals_insert(&work->buffers, &seen->by_handle);
     return seen;
@@ -422,7 +428,7 @@ static aj_status open_operand(recording *work, const entry *step, uint32_t index
         TRY(keep_first_contents(work, memory));
         memory->written = true;
     }
-    return AJ_OK;
+    return used->written ? checkpoint_note_write(work, step, index) : AJ_OK;
 }
 
 aj_status entry_open(recording *work, entry *step)
@@ -459,6 +465,7 @@ aj_status entry_close(recording *work, entry *step)
         used->use->differentiated |= used->differentiated;
         used->use->buffer->version = used->use->array->buffer->version;
         used->use->buffer->last_entry = step;
+        used->use->buffer->is_read |= !used->written;
         if (used->use->array->buffer->read_in == work->serial)
             used->use->array->buffer->read_in = 0;
         used->use->buffer->in_callers_step |= op_is_custom(&step->op) && !step->op.as.custom->run;

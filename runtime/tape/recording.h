@@ -17,6 +17,8 @@ typedef struct buffer_use {
     uint64_t version;
     uint64_t recorded_since; /* only tapes wrote it from this version to the first */
     bool starts_filled;
+    bool may_be_restored; /* see checkpoints.h */
+    bool is_read;
     bool written;
     bool active;
     bool in_callers_step;
@@ -54,6 +56,8 @@ typedef struct use {
 
     uint64_t stamp_time; /* of the last stamp that the tape has taken in for it */
 
+    sample found; /* see checkpoints.h */
+
     /* The latest watch on its values. */
     watch *needed;
     size_t watch_count; /* while the tape is being described */
@@ -70,7 +74,8 @@ typedef struct use {
     aj_array *used_up;  /* for retain_grad */
     struct gradient_group *group;
     bool seeded;
-    bool is_followed; /* this and the next two: see zeros.h */
+    uint64_t next_segment; /* the tape that began where this one ends, by the values; or 0 */
+    bool is_followed;      /* this and the next two: see zeros.h */
     bool is_zero;
     uint64_t changes_at_start;
 } use;

@@ -2,6 +2,7 @@
 
 #include "runtime/op/capture_seeds.h"
 #include "runtime/op/stale.h"
+#include "runtime/tape/checkpoints.h"
 
 static bool holds_seed(const use *member)
 {
@@ -67,7 +68,9 @@ static bool is_passed_back(const stale_origin *origin, const void *context)
 {
     const question *asked = context;
     stale_origin own = origin_of_tape(asked->tape);
-    return origin->tape != own.tape && ran_later(origin, &own) &&
+    if (origin->tape == own.tape || origin->tape == asked->member->next_segment)
+        return origin->tape != own.tape;
+    return ran_later(origin, &own) &&
            (!origin->of_output || continues(origin, asked->member->buffer));
 }
 
@@ -77,8 +80,8 @@ static bool is_of_earlier_step(const stale_origin *origin, const void *context)
     const question *asked = context;
     stale_origin own = origin_of_tape(asked->tape);
     const buffer_use *values = asked->member->buffer;
-    if (origin->tape == own.tape)
-        return true;
+    if (origin->tape == own.tape || origin->tape == asked->member->next_segment)
+        return origin->tape == own.tape;
     return !ran_later(origin, &own) &&
            (origin->starts_filled || (values && origin->last_version >= values->recorded_since));
 }
@@ -89,7 +92,7 @@ static bool may_be_of_earlier_step(const stale_origin *origin, const void *conte
     const question *asked = context;
     stale_origin own = origin_of_tape(asked->tape);
     return asked->plan->has_passed_seeds && !ran_later(origin, &own) &&
-           !is_of_earlier_step(origin, context);
+           !is_of_earlier_step(origin, context) && !is_passed_back(origin, context);
 }
 
 /* Another tape's gradient is this one's seed if that tape holds the next segment of the work. It
@@ -121,6 +124,50 @@ static bool may_be_unclear(const stale_origin *origin, const void *context)
     const question *asked = context;
     bool is_own = origin->tape == asked->tape->identity;
     return !(is_own && asked->plan->seed_count) && is_stale(origin, context);
+}
+
+/* --------------------------------------------------------------------------- after a checkpoint */
+
+static bool may_be_next_segment(const stale_origin *origin, const void *context)
+{
+    const question *asked = context;
+    stale_origin own = origin_of_tape(asked->tape);
+    return origin->found.values && origin->tape != own.tape && !ran_later(origin, &own) &&
+           is_stale(origin, context) && follows_restore(asked->plan, origin->tape);
+}
+
+/* Sets `next_segment` in the members for which it adds one, in their order. */
+static aj_status list_handovers(gradient_plan *plan, const aj_tape *tape)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        use *member = plan->members[i];
+        if (!holds_seed(member) || member->seeded || !member->buffer)
+            continue;
+        const stale_origin *other = (capture_current() ? capture_find_origin : stale_find_origin)(
+            member->own, may_be_next_segment, &(question){tape, plan, member});
+        if (!other)
+            continue;
+        if (!plan->handovers)
+            plan->handovers = mem_alloc(plan->count * sizeof *plan->handovers);
+        if (!plan->handovers)
+            return AJ_ERR_MEMORY;
+        member->next_segment = other->tape;
+        TRY(checkpoint_compare(member, other, &plan->handovers[plan->handover_count++]));
+    }
+    return AJ_OK;
+}
+
+static aj_status find_next_segments(gradient_plan *plan, const aj_tape *tape)
+{
+    TRY(list_handovers(plan, tape));
+    TRY(handovers_decide(plan->handovers, plan->handover_count));
+    const handover *next = plan->handovers;
+    for (size_t i = 0; i < plan->count && next; i++) {
+        use *member = plan->members[i];
+        if (member->next_segment && !next++->is_seed)
+            member->next_segment = 0;
+    }
+    return AJ_OK;
 }
 
 /* ----------------------------------------------------------------------------------- in a graph */
@@ -183,18 +230,47 @@ static aj_status check_captured_seeds(gradient_plan *plan, const aj_tape *tape)
                 "launch left; give backward the loss or the outputs' gradients");
 }
 
+/* The values are not known yet. So the graph clears those leftovers, and then puts back seeds. */
+static aj_status capture_handovers(gradient_plan *plan, const aj_tape *tape)
+{
+    TRY(list_handovers(plan, tape));
+    handover *next = plan->handovers;
+    for (size_t i = 0; i < plan->count && next; i++) {
+        use *member = plan->members[i];
+        if (!member->next_segment)
+            continue;
+        member->next_segment = 0;
+        bool has_seeds = false;
+        TRY(capture_visit_seeds(member->own, is_stale, &(question){tape, plan, member}, note_found,
+                                &has_seeds));
+        next++->gradient = has_seeds || tangent_current() ? NULL : aj_array_retain(member->own);
+    }
+    return AJ_OK;
+}
+
 /* ----------------------------------------------------------------------------------- either way */
 
-static aj_status check_noted_seeds(gradient_plan *plan, const aj_tape *tape)
+static aj_status inspect_outputs(gradient_plan *plan, const aj_tape *tape, gradient_contents *found)
 {
-    gradient_contents found = {0};
+    *found = (gradient_contents){0};
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
         if (holds_seed(member) && !member->seeded)
             TRY(stale_inspect(member->own, is_stale, may_be_unclear,
-                              &(question){tape, plan, member}, &found));
+                              &(question){tape, plan, member}, found));
     }
-    plan->has_seeds |= found.has_seed;
+    plan->has_seeds |= found->has_seed;
+    return AJ_OK;
+}
+
+static aj_status check_noted_seeds(gradient_plan *plan, const aj_tape *tape)
+{
+    gradient_contents found;
+    TRY(inspect_outputs(plan, tape, &found));
+    if (plan->has_seeds)
+        TRY(find_next_segments(plan, tape));
+    if (plan->handover_count && found.is_unclear)
+        TRY(inspect_outputs(plan, tape, &found));
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
         if (holds_seed(member) && !member->seeded)
@@ -233,9 +309,12 @@ aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape)
     return AJ_OK;
 }
 
-aj_status stale_gradients_capture(const gradient_plan *plan, const aj_tape *tape)
+aj_status stale_gradients_capture(gradient_plan *plan, const aj_tape *tape)
 {
-    for (size_t i = 0; i < plan->count && takes_only_given_seeds(tape); i++) {
+    if (!takes_only_given_seeds(tape))
+        return AJ_OK;
+    TRY(capture_handovers(plan, tape));
+    for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
         if (!member->own)
             continue;
@@ -247,7 +326,14 @@ aj_status stale_gradients_capture(const gradient_plan *plan, const aj_tape *tape
         if (tape->work->graph)
             TRY(origin_follow_graph(&output.tape, tape->work->graph, NULL));
         bool clears = holds_seed(member) && !member->seeded;
-        TRY(capture_note_gradient(member->own, clears ? &output : NULL));
+        sample end = {0};
+        if (clears && member->found.values && !capture_writes(member->own))
+            TRY(checkpoint_sample_end(member, &member->array->layout, &end));
+        output.found = member->found.values;
+        output.left = end.values;
+        aj_status status = capture_note_gradient(member->own, clears ? &output : NULL);
+        aj_array_release(end.values);
+        TRY(status);
         if (!clears)
             continue;
         question asked = {tape, plan, member};
@@ -273,7 +359,7 @@ aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
         TRY(only_given ? clear_all_but_captured(&asked)
                        : stale_clear(member->own, is_stale, &asked));
     }
-    return AJ_OK;
+    return only_given ? handovers_restore(plan->handovers, plan->handover_count) : AJ_OK;
 }
 
 static void note_reversed(const buffer_use *values)
@@ -288,10 +374,13 @@ static void note_reversed(const buffer_use *values)
 static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bool outputs)
 {
     for (size_t i = 0; i < plan->count; i++) {
-        const use *member = plan->members[i];
+        use *member = plan->members[i];
         if (!member->own || !member->own->layout.count || holds_seed(member) != outputs)
             continue;
+        if (!outputs && !tape->by_hand)
+            TRY(checkpoint_note_input(plan, member));
         stale_origin origin = origin_of_tape(tape);
+        origin.found = member->found;
         if (member->buffer) {
             origin.first_version = member->buffer->first_version;
             origin.last_version = member->buffer->version;

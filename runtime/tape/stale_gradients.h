@@ -12,7 +12,7 @@
 aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape);
 
 /* Tells the capture, if any, of the gradients. It comes before their writes are announced. */
-aj_status stale_gradients_capture(const gradient_plan *plan, const aj_tape *tape);
+aj_status stale_gradients_capture(gradient_plan *plan, const aj_tape *tape);
 
 /* These come before and after the adjoints. */
 aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape);

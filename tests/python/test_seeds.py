@@ -572,13 +572,13 @@ def test_a_kernel_seeds_only_what_it_adds_to(device):
     x, y, tape, _ = left_with_ones()
     wp.launch(add_to_first, 1, [y.grad])
     tape.backward()
-    expect(x.grad, [10, 0, 0])
+    expect(x.grad, [8, 0, 0])
 
 
 def test_what_a_kernel_may_have_read_and_written_back_is_refused(device):
     _, y, tape, loss = left_with_ones()
     wp.launch(double_first, 1, [y.grad])
-    with pytest.raises(wp.GradientError, match="a kernel read and wrote it"):
+    with pytest.raises(wp.GradientError, match="zero the tape after each backward"):
         tape.backward(loss)
 
 
@@ -850,7 +850,7 @@ def test_what_a_captured_kernel_may_have_read_and_written_back_is_refused(device
         wp.launch(double_first, 1, [y.grad])
         record_squares(x, y).backward()
 
-    with pytest.raises(wp.GradientError, match="a kernel read and wrote it"):
+    with pytest.raises(wp.GradientError, match="zero the tape after each backward"):
         if graph_holds == "all":
             wp.capture_launch(captured(lambda: (differentiate_squares(x, y), seed_and_backward())))
         elif graph_holds == "a child":
@@ -930,3 +930,71 @@ def test_a_segment_may_pass_back_only_part_of_a_sum(device, repeat):
 
     repeat(segments)
     expect(x.grad, 2 * x.numpy() * [2, 2, 1])
+
+
+@wp.kernel
+def add_to_each(seed: wp.array[float]):
+    seed[wp.tid()] += 4.0
+
+
+@wp.kernel
+def sum_afresh(count: int, seed: wp.array[float]):
+    seed[wp.tid()] = 0.0
+    for _ in range(count):
+        seed[wp.tid()] += 2.0
+
+
+@wp.kernel
+def take_and_replace(seed: wp.array[float], taken: wp.array[float]):
+    taken[wp.tid()] = seed[wp.tid()]
+    seed[wp.tid()] = 4.0
+
+
+@each_repetition
+@pytest.mark.parametrize(
+    "seed",
+    [
+        lambda grad: wp.launch(add_to_each, 3, [grad]),
+        lambda grad: [wp.launch(add_to_first, 1, [grad[i:]]) for i in range(3)],
+        lambda grad: wp.launch(sum_afresh, 3, [2, grad]),
+        lambda grad: wp.launch(take_and_replace, 3, [grad, wp.zeros(3)]),
+    ],
+)
+def test_a_kernel_adds_to_no_earlier_steps_gradient(device, repeat, seed):
+    x, y = leaf(), zeros(3)
+
+    def step():
+        x.grad.zero_()
+        tape = record_squares(x, y)
+        seed(y.grad)
+        tape.backward()
+
+    repeat(step)
+    expect(x.grad, [8, 16, 24])
+
+
+def test_a_graph_of_its_own_adds_to_no_earlier_steps_gradient(device):
+    x, y, tape, _ = left_with_ones()
+    wp.capture_launch(captured(wp.launch, add_to_each, 3, [y.grad]))
+    tape.backward()
+    expect(x.grad, [8, 16, 24])
+
+
+@each_way
+def test_a_kernel_may_add_to_what_the_next_segment_passed(device, perform):
+    work = Segments(later_writes=True)
+
+    def segments():
+        work.perform(["earlier", "later", "later_backward"], {})
+        wp.launch(add_to_each, 3, [work.y.grad])
+        work.earlier_backward()
+
+    perform(segments)
+    expect(work.x.grad, [12, 24, 36])
+
+
+@each_way
+def test_a_seed_that_a_kernel_made_from_leftovers_is_refused(device, perform):
+    x, y, _, _ = left_with_ones()
+    with pytest.raises(wp.GradientError, match="zero the tape after each backward"):
+        perform(lambda: (wp.launch(halve, 3, [y.grad]), record_squares(x, y).backward()))
