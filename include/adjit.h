@@ -382,7 +382,8 @@ AJ_API void aj_array_unmap(aj_array *array);
 AJ_API bool aj_array_is_differentiated(aj_array *array);
 
 /* Says that the array now holds such values. If a gradient arrives there, backward fails with
- * AJ_ERR_GRADIENT and the message `cause`. In forward mode this call fails so. */
+ * AJ_ERR_GRADIENT and the message `cause`. In forward mode this call fails so. Integers count
+ * only once their bits are used as floats. */
 AJ_API aj_status aj_array_set_untracked(aj_array *array, const char *cause);
 
 typedef enum {

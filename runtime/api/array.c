@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "runtime/device/deferred.h"
+#include "runtime/op/callback.h"
 #include "runtime/op/elements.h"
 #include "runtime/op/modes.h"
 #include "support/abi.h"
@@ -79,6 +80,7 @@ static aj_status create(aj_device *device, const type *element, int ndim, const 
 {
     TRY(array_make(device, element, ndim, shape, flags, out));
     (*out)->buffer->born_in = recording_serial();
+    callback_owns(*out);
     buffer_publish((*out)->buffer);
     return apply_flags(out, flags);
 }
@@ -132,6 +134,8 @@ aj_status aj_array_wrap(const aj_array_info *info, void (*deleter)(void *context
     TRY(array_over(given.device, element, &where, out));
     TRY(apply_flags(out, given.flags));
     array_set_deleter(*out, deleter, context);
+    if ((*out)->is_first)
+        callback_owns(*out);
     return AJ_OK;
 }
 

@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <string.h>
 
+#include "runtime/memory/stamp.h"
 #include "runtime/op/barrier.h"
+#include "runtime/op/callback.h"
 #include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
 #include "runtime/tape/tape.h"
@@ -19,6 +21,7 @@ typedef struct {
     custom custom; /* first, so that an op's state is the caller's */
     aj_custom_op given;
     aj_work_callback backward; /* of record_func */
+    _Atomic bool is_recorded;  /* in a graph, whose launches call `forward` with no tape on */
     char name[TEXT_BYTES];
     char refusal[2 * TEXT_BYTES];
     uint8_t usage[];
@@ -68,10 +71,52 @@ static aj_status call_back(aj_custom_callback callback, const op *work, aj_array
                            : fail(status, "%s failed: %s", state_of(work)->name, aj_last_error());
 }
 
+/* The context has the modes that are paused meanwhile, or is NULL at a graph's launch. */
+static bool has_derivative(const callback_scope *scope, const aj_array *array)
+{
+    const paused_modes *paused = scope->context;
+    if (!paused)
+        return array->grad || array->buffer->active_in;
+    return (paused->tape && paused->tape->calls->differentiates(paused->tape, array)) ||
+           (paused->tangents && array->buffer->shadows);
+}
+
+/* A tape refuses only if a gradient arrives at such an output. */
+static aj_status check_outputs(const callback_scope *scope, bool is_for_tape)
+{
+    const op *work = scope->work;
+    for (uint32_t i = 0; i < work->count; i++) {
+        const aj_array *output = work->arrays[i];
+        if (!op_writes(work, i) || !stamp_lost_tangent(output, scope->began))
+            continue;
+        if (!type_has_floats(output->type)) {
+            stamp_clear(output);
+            continue;
+        }
+        char *cause = stamp_cause(output->buffer);
+        if (!cause)
+            return AJ_ERR_MEMORY;
+        aj_status status = fail(AJ_ERR_GRADIENT,
+                                "%s depends on an array with a derivative that is not among its "
+                                "inputs; make it one, or stop_gradient() it. %s",
+                                state_of(work)->name, cause);
+        mem_free(cause);
+        TRY(is_for_tape ? stamp_untracked(output, aj_last_error()) : status);
+    }
+    return AJ_OK;
+}
+
 static aj_status call_forward(const op *work, aj_array *const *values, aj_array *const *none)
 {
     (void)none;
-    return call_back(state_of(work)->given.forward, work, values, NULL);
+    const callers_op *state = state_of(work);
+    if (thread_modes.callback || !state->is_recorded)
+        return call_back(state->given.forward, work, values, NULL);
+    callback_scope scope = {.work = work, .hides = has_derivative};
+    callback_begin(&scope);
+    aj_status status = call_back(state->given.forward, work, values, NULL);
+    callback_end(&scope);
+    return status == AJ_OK ? check_outputs(&scope, false) : status;
 }
 
 static aj_status call_jvp(const op *work, aj_array *const *values, aj_array *const *tangents)
@@ -144,8 +189,23 @@ static aj_status find_tangents(const op *work, aj_array **tangents, bool *any)
     return AJ_OK;
 }
 
-static aj_status run_callbacks(const op *work, aj_array **lists, uint32_t directions, bool moves)
+static aj_status run_forward(const op *work, aj_array **lists, tangent_mode *tangents)
 {
+    paused_modes paused = {.tape = recorder_current(), .tangents = tangents};
+    if ((!paused.tape && !tangents) || thread_modes.callback)
+        return dispatch(call_forward, work, lists, lists + work->count);
+    if (paused.tape && capture_current())
+        ((callers_op *)work->as.custom)->is_recorded = true;
+    callback_scope scope = {.work = work, .hides = has_derivative, .context = &paused};
+    callback_begin(&scope);
+    aj_status status = dispatch(call_forward, work, lists, lists + work->count);
+    callback_end(&scope);
+    return status == AJ_OK ? check_outputs(&scope, !tangents) : status;
+}
+
+static aj_status run_callbacks(const op *work, aj_array **lists, tangent_mode *tangents, bool moves)
+{
+    uint32_t directions = tangents ? tangents->directions : 1;
     size_t count = work->count;
     size_t all = (1 + (size_t)directions) * count;
     for (size_t i = 0; i < count; i++)
@@ -159,7 +219,7 @@ static aj_status run_callbacks(const op *work, aj_array **lists, uint32_t direct
         if (lists[i] && op_writes(work, (uint32_t)(i % count)))
             TRY(elements_fill(lists[i], NULL));
     }
-    TRY(dispatch(call_forward, work, lists, lists + count));
+    TRY(run_forward(work, lists, tangents));
     for (size_t first = count; moves && first < all; first += count)
         TRY(dispatch(call_jvp, work, lists, lists + first));
     return AJ_OK;
@@ -172,9 +232,8 @@ static aj_status run_on_lists(const op *work, aj_array *const *none, aj_array *c
     (void)no_more;
     bool moves = false;
     TRY(find_tangents(work, lists + work->count, &moves));
-    uint32_t directions = directions_carried();
     tangent_mode *scope = tangent_pause();
-    aj_status status = run_callbacks(work, lists, directions, moves);
+    aj_status status = run_callbacks(work, lists, scope, moves);
     tangent_resume(scope);
     for (uint32_t i = 0; scope && i < work->count && status == AJ_OK; i++)
         status = op_writes(work, i) ? scope->note_write(work->arrays[i]) : AJ_OK;

@@ -125,7 +125,12 @@ static aj_status run_whole(aj_graph *graph)
     TRY(graph_check(graph));
     if (capture_current())
         return control_submit(OP_GRAPH, NULL, (aj_graph *[]){graph, NULL}, NULL);
-    return graph_run(graph);
+    TRY(graph_run(graph));
+    if (!any_mode_is_open() || modes_name() || holds_tapes_work(graph))
+        return AJ_OK;
+    for (const graph_op *listed = graph->first_op; listed; listed = listed->next)
+        TRY(untracked_spread(&listed->work, NULL));
+    return AJ_OK;
 }
 
 /* Its plan has work that its ops would not do, or it holds untracked values. */
@@ -143,7 +148,9 @@ static aj_status run_untracked(aj_graph *graph)
     aj_status status = run_whole(graph);
     recorder_resume(tape);
     for (const graph_link *link = graph->writes.first; link && status == AJ_OK; link = link->next)
-        status = is_differentiated ? untracked_declare(link->item, cause) : AJ_OK;
+        status = is_differentiated && type_has_floats(((aj_array *)link->item)->type)
+                     ? untracked_declare(link->item, cause)
+                     : AJ_OK;
     return status;
 }
 

@@ -2,6 +2,7 @@
 #include "runtime/device/deferred.h"
 #include "runtime/memory/checksum.h"
 #include "runtime/memory/members.h"
+#include "runtime/memory/stamp.h"
 #include "runtime/op/barrier.h"
 #include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
@@ -79,9 +80,9 @@ bool aj_array_is_differentiated(aj_array *array)
 {
     if (!array || array->is_constant)
         return false;
-    if (may_work_for_others())
-        return type_has_floats(array->type) &&
-               (others_may_differentiate(array) || array->buffer->forget[NOTES_OF_TANGENTS]);
+    if (array->buffer->holds_floats && array_follow_gradient(array) == AJ_OK &&
+        is_differentiated_elsewhere(array))
+        return true;
     modes own = thread_modes;
     for (const aj_graph *graph = own.graph; graph; graph = graph->parent) {
         if (!thread_modes.tape)
@@ -92,8 +93,10 @@ bool aj_array_is_differentiated(aj_array *array)
     bool found = false;
     bool is_known = modes_differentiate(array, &found) == AJ_OK;
     const recorder *tape = recorder_current();
-    if (tape && !type_has_floats(array->type)) /* a view of floats as integers */
-        found = tape->calls->differentiates(tape, array);
+    if (!type_has_floats(array->type)) /* a view of floats as integers */
+        found = (tape && tape->calls->differentiates(tape, array)) ||
+                (tangent_current() &&
+                 (array->buffer->shadows || stamp_overlaps(array, tangent_serial())));
     if (!own.tape)
         thread_modes.tape = NULL;
     thread_modes.tangents = own.tangents;
@@ -104,7 +107,7 @@ aj_status aj_array_set_untracked(aj_array *array, const char *cause)
 {
     REQUIRE(array);
     REQUIRE(cause);
-    return type_has_floats(array->type) ? untracked_declare(array, cause) : AJ_OK;
+    return untracked_declare(array, cause);
 }
 
 static aj_status announce_map(aj_array *array)

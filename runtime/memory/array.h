@@ -31,7 +31,8 @@ typedef struct {
 
 /* See stamp.h. It changes under the runtime's lock. */
 typedef struct {
-    _Atomic uint64_t time; /* 0 if there is none */
+    _Atomic uint64_t time;         /* 0 if there is none */
+    _Atomic uint64_t tangent_time; /* of the latest that forward mode cannot follow either */
     uintptr_t low;
     uintptr_t high;
     char *cause;
@@ -92,6 +93,8 @@ typedef struct buffer {
     version_alias launched; /* see op/stale.h */
     version_alias captured;
     untracked_stamp untracked;
+    _Atomic uint64_t owned_in; /* see op/callback.h */
+    _Atomic uint32_t shadows;  /* in the forward modes of all threads */
 
     /* For tapes. */
     uint64_t born_in;         /* the serial number of the tape that was recording, or 0 */

@@ -12,6 +12,7 @@ uint64_t stamp_time(void)
 typedef struct {
     const aj_array *array;
     const char *cause;
+    bool loses_tangent;
     aj_status status;
 } stamping;
 
@@ -35,14 +36,16 @@ static bool stamp_buffer(interval *found, void *context)
     stamp->low = stamp->time && stamp->low < low ? stamp->low : low;
     stamp->high = stamp->time && stamp->high > high ? stamp->high : high;
     stamp->time = stamp_time();
+    if (job->loses_tangent)
+        stamp->tangent_time = stamp->time;
     return false;
 }
 
-aj_status stamp_untracked(const aj_array *array, const char *cause)
+static aj_status stamp_array(const aj_array *array, const char *cause, bool loses_tangent)
 {
     if (!array->layout.count)
         return AJ_OK;
-    stamping job = {array, cause, AJ_OK};
+    stamping job = {array, cause, loses_tangent, AJ_OK};
     runtime_lock();
     if (array->buffer->wrapped)
         visit_wrapped_buffers(&array->layout, stamp_buffer, &job);
@@ -50,6 +53,16 @@ aj_status stamp_untracked(const aj_array *array, const char *cause)
         stamp_buffer(&array->buffer->by_address, &job);
     runtime_unlock();
     return job.status;
+}
+
+aj_status stamp_untracked(const aj_array *array, const char *cause)
+{
+    return stamp_array(array, cause, false);
+}
+
+aj_status stamp_without_tangent(const aj_array *array, const char *cause)
+{
+    return stamp_array(array, cause, true);
 }
 
 char *stamp_cause(const buffer *memory)

@@ -10,11 +10,19 @@ uint64_t stamp_time(void);
 /* `cause` says what happened and what to do about it, and is copied. */
 aj_status stamp_untracked(const aj_array *array, const char *cause);
 
+/* The same, for memory whose tangents are lost too. */
+aj_status stamp_without_tangent(const aj_array *array, const char *cause);
+
 static inline bool stamp_overlaps(const aj_array *array, uint64_t since)
 {
     const untracked_stamp *stamp = &array->buffer->untracked;
     return stamp->time > since && stamp->low < array->layout.high &&
            array->layout.low < stamp->high;
+}
+
+static inline bool stamp_lost_tangent(const aj_array *array, uint64_t since)
+{
+    return stamp_overlaps(array, since) && array->buffer->untracked.tangent_time > since;
 }
 
 /* Of the buffer's stamp, which the caller frees. NULL with the error set. */

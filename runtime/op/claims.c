@@ -1,6 +1,7 @@
 #include "runtime/op/claims.h"
 
 #include "runtime/op/modes.h"
+#include "support/interrupt.h"
 #include "support/lock.h"
 #include "support/system.h"
 
@@ -29,12 +30,16 @@ static bool try_to_take(buffer **buffers, size_t count, const void *self, aj_dev
 aj_status claims_take(buffer **buffers, size_t count)
 {
     aj_device *handed_over = NULL;
+    interrupt_timer timer = {0};
     for (double start = 0;; system_pause(start)) {
         runtime_lock();
         bool taken = try_to_take(buffers, count, &thread_modes, &handed_over);
         runtime_unlock();
         if (taken)
             break;
+        if (interrupt_is_asked(&timer))
+            return fail(AJ_ERR_INTERRUPTED,
+                        "the wait for another thread's backward pass was interrupted");
         start = start ? start : system_seconds();
     }
 

@@ -1,8 +1,22 @@
 #include "runtime/op/modes.h"
 
+#include "support/lock.h"
+
 _Thread_local modes thread_modes;
 _Atomic uint32_t open_modes;
 _Atomic uint32_t open_recordings;
+_Atomic uint32_t open_tangents;
+_Atomic uint64_t derivatives_began;
+
+void modes_open(_Atomic uint32_t *count, uint64_t began)
+{
+    runtime_lock();
+    if ((!open_recordings && !open_tangents) || began < derivatives_began)
+        derivatives_began = began;
+    open_modes++;
+    ++*count;
+    runtime_unlock();
+}
 
 recorder *recorder_current(void)
 {

@@ -58,6 +58,7 @@ typedef struct {
     tangent_mode *tangents;
     aj_graph *graph;
     paused_modes *behind_trace;
+    const struct callback_scope *callback; /* see callback.h */
     uint32_t callbacks; /* how deep it is in backward passes and the callbacks of custom ops */
     uint32_t sweeps;    /* backward passes that are running */
 } modes;
@@ -67,6 +68,11 @@ extern _Thread_local modes thread_modes;
 /* In all threads. While there are none, work needs no look at the thread's. */
 extern _Atomic uint32_t open_modes;
 extern _Atomic uint32_t open_recordings;
+extern _Atomic uint32_t open_tangents;
+extern _Atomic uint64_t derivatives_began; /* no later than any of those two that is open */
+
+/* For one of those two counts. */
+void modes_open(_Atomic uint32_t *count, uint64_t began);
 
 static inline bool any_mode_is_open(void)
 {

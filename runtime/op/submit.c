@@ -69,10 +69,12 @@ static aj_status record_or_perform(const op *work)
 {
     aj_graph *graph = thread_modes.graph;
     recorder *tape = recorder_current();
-    TRY(untracked_spread(work, tape));
+    TRY(untracked_check(work, tape));
     if (graph)
         TRY(capture_open_op(graph, work));
     aj_status status = tape ? tape->calls->record(tape, work) : op_perform(work);
+    if (status == AJ_OK)
+        status = untracked_spread(work, tape);
     return graph ? capture_close_op(graph, work, status) : status;
 }
 

@@ -1,5 +1,7 @@
-/* The ways by which an op can take a derivative out of a tape's sight. Each stamps what the op
- * writes (memory/stamp.h), and a tape refuses if a gradient ever arrives there. */
+/* The ways by which an op can take a derivative out of sight. Each stamps what the op writes
+ * (memory/stamp.h). A tape refuses if a gradient ever arrives there, and forward mode if it is
+ * used.
+ */
 #pragma once
 
 #include "runtime/op/modes.h"
@@ -7,14 +9,16 @@
 /* Whether it is a launch that the caller gave no derivative. `tape` may be NULL. */
 bool is_cut_launch(const op *work, const recorder *tape);
 
-/* Comes before the op. `tape` is the thread's, or NULL. */
+/* These come before the op, and after it has succeeded. `tape` is the thread's, or NULL. */
+aj_status untracked_check(const op *work, const recorder *tape);
 aj_status untracked_spread(const op *work, const recorder *tape);
 
-/* For values that the caller says are untracked. Forward mode refuses them at once. */
+/* For values that the caller says are untracked. Forward mode refuses floats at once. */
 aj_status untracked_declare(const aj_array *array, const char *cause);
 
-/* Whether this thread has no mode on, and so may be doing work for another that has. */
-bool may_work_for_others(void);
+/* In forward mode: fails if the array has lost its tangent. */
+aj_status untracked_check_tangent(const aj_array *array);
 
-/* Whether another thread's tape may take gradients through the array. */
-bool others_may_differentiate(const aj_array *array);
+/* Whether what the caller computes from the array is out of some derivative's sight, and this
+ * thread's own modes cannot say so: it has none, or is in a callback. */
+bool is_differentiated_elsewhere(const aj_array *array);

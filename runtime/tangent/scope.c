@@ -2,6 +2,7 @@
 #include "runtime/memory/stamp.h"
 #include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
+#include "runtime/op/untracked.h"
 #include "runtime/tangent/shadow.h"
 #include "support/abi.h"
 #include "support/memory.h"
@@ -150,7 +151,7 @@ aj_status aj_forward_begin_along(size_t directions)
                        note_map,     note_write,           claim};
     scope->capture = outer_capture_serial();
     scope->inside_tape = tape != NULL;
-    open_modes++;
+    modes_open(&open_tangents, scope->mode.serial);
     scope_resume(scope);
     return AJ_OK;
 }
@@ -161,6 +162,7 @@ aj_status aj_forward_end(void)
     if (!scope)
         return fail(AJ_ERR_STATE, "this thread is not in forward mode");
     open_modes--;
+    open_tangents--;
     shadows_free(scope);
     mem_free(scope);
     return AJ_OK;
@@ -219,6 +221,7 @@ aj_status aj_array_get_tangent_along(aj_array *array, size_t direction, aj_array
     TRY(check_has_tangent(array, direction, __func__));
     tangent_scope *scope = scope_current();
     shadow *found = NULL;
+    TRY(untracked_check_tangent(array));
     TRY(find_for(scope, array, &found));
     if (!found)
         return array_like(array, array->device, true, out);

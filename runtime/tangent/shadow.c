@@ -61,8 +61,10 @@ static void free_all(query wanted, uintptr_t low, uintptr_t high)
     for (;;) {
         runtime_lock();
         shadow *found = (shadow *)intervals_find(&shadows, low, high, matches, &wanted);
-        if (found)
+        if (found) {
             intervals_remove(&shadows, &found->interval);
+            found->values->shadows--;
+        }
         runtime_unlock();
         if (!found)
             return;
@@ -199,6 +201,7 @@ static aj_status shadow_new(tangent_scope *scope, buffer *values, shadow **out)
     values->forget[NOTES_OF_TANGENTS] = forget_shadows;
     runtime_lock();
     intervals_insert(&shadows, &made->interval);
+    values->shadows++;
     runtime_unlock();
     *out = made;
     return AJ_OK;

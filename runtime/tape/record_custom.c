@@ -62,14 +62,24 @@ static aj_status run_custom(recording *work, entry *step)
 
 static aj_status record_as_it_is(recording *work, const op *custom_op)
 {
+    for (uint32_t i = 0; i < custom_op->count; i++) {
+        if (op_writes(custom_op, i) && custom_op->kind == OP_CUSTOM)
+            stamp_clear(custom_op->arrays[i]);
+    }
     entry *step = entry_new(custom_op);
     if (!step)
         return AJ_ERR_MEMORY;
     aj_status status = run_custom(work, step);
-    if (status == AJ_OK)
-        return entry_close(work, step);
-    entry_free(step);
-    return status;
+    if (status != AJ_OK) {
+        entry_free(step);
+        return status;
+    }
+    TRY(entry_close(work, step));
+    for (uint32_t i = 0; i < custom_op->count; i++) {
+        if (op_writes(custom_op, i) && custom_op->kind == OP_CUSTOM)
+            TRY(admit_untracked(work, custom_op->arrays[i]));
+    }
+    return AJ_OK;
 }
 
 static bool writes_part_of_buffer(const op *work, uint32_t index)

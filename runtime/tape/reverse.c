@@ -2,7 +2,9 @@
 
 #include <string.h>
 
+#include "runtime/memory/stamp.h"
 #include "runtime/op/adjoint.h"
+#include "runtime/op/callback.h"
 #include "runtime/op/capture.h"
 #include "runtime/op/claims.h"
 #include "runtime/op/elements.h"
@@ -267,6 +269,64 @@ static aj_status reverse_copy(const entry *step, aj_array **moved)
     return elements_add(from, *moved);
 }
 
+static bool has_operand(const entry *step, const aj_array *array, bool is_written)
+{
+    for (uint32_t i = 0; i < step->op.count; i++) {
+        const use *seen = step->operands[i].use;
+        if (seen && (step->operands[i].written || !is_written) &&
+            seen->array->buffer == array->buffer &&
+            layouts_surely_meet(&seen->array->layout, &array->layout))
+            return true;
+    }
+    return false;
+}
+
+/* An unrecorded launch that is the first to use the array may be the step's own work. */
+static bool is_overwritten_since(const callback_scope *scope, const aj_array *array)
+{
+    const entry *step = scope->context;
+    if (!array->grad && !array->buffer->active_in)
+        return false;
+    const entry *writer = step->later;
+    while (writer && !has_operand(writer, array, true))
+        writer = writer->later;
+    if (!writer || writer->op.kind != OP_LAUNCH || entry_has_adjoint(writer))
+        return writer != NULL;
+    const entry *user = step->earlier;
+    while (user && !has_operand(user, array, false))
+        user = user->earlier;
+    return user != NULL;
+}
+
+/* An op that the caller did by hand works on the arrays' own gradients. */
+static aj_status reverse_by_hand(const entry *step, aj_array **arrays)
+{
+    uint32_t count = step->op.count;
+    for (uint32_t i = 0; i < count; i++)
+        TRY(gradient_export(step->operands[i].use));
+    callback_scope scope = {.work = &step->op, .hides = is_overwritten_since, .context = step};
+    callback_begin(&scope);
+    aj_status status = step->op.as.custom->reverse(&step->op, arrays, arrays + count);
+    callback_end(&scope);
+    TRY(status);
+    for (uint32_t i = 0; i < count; i++) {
+        const use *seen = step->operands[i].use;
+        char *cause = seen->own && stamp_lost_tangent(seen->own, scope.began)
+                          ? stamp_cause(seen->own->buffer)
+                          : NULL;
+        if (cause)
+            status = fail(AJ_ERR_GRADIENT,
+                          "a function given to record_func made a gradient from an array that the "
+                          "tape has overwritten since; list that in its arrays, or give it a "
+                          "clone. %s",
+                          cause);
+        mem_free(cause);
+        TRY(status);
+        TRY(gradient_import(seen));
+    }
+    return AJ_OK;
+}
+
 /* `arrays` has room for the saved values, and then for the gradients. */
 static aj_status reverse_custom(const entry *step, aj_array **arrays)
 {
@@ -288,14 +348,8 @@ static aj_status reverse_custom(const entry *step, aj_array **arrays)
     }
     if (!is_differentiated || !state->reverse)
         return AJ_OK;
-
-    /* An op that the caller did by hand works on the arrays' own gradients. */
-    for (uint32_t i = 0; i < count && !state->run; i++)
-        TRY(gradient_export(step->operands[i].use));
-    TRY(state->reverse(&step->op, arrays, arrays + count));
-    for (uint32_t i = 0; i < count && !state->run; i++)
-        TRY(gradient_import(step->operands[i].use));
-    return AJ_OK;
+    return state->run ? state->reverse(&step->op, arrays, arrays + count)
+                      : reverse_by_hand(step, arrays);
 }
 
 typedef struct {

@@ -191,8 +191,7 @@ aj_status aj_tape_begin(aj_tape *tape)
     tape->is_recording = true;
     tape->work->began = tape->work->began ? tape->work->began : stamp_time();
     thread_modes.tape = &tape->recorder;
-    open_modes++;
-    open_recordings++;
+    modes_open(&open_recordings, tape->work->began);
     return AJ_OK;
 }
 

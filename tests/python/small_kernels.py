@@ -1,5 +1,7 @@
 """What the tests of tapes, graphs and custom ops share."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 
 import adjit as wp
@@ -66,6 +68,16 @@ def captured_with_result(function, *args):
 
 def captured(function, *args):
     return captured_with_result(function, *args)[0]
+
+
+def on(device, function, *args):
+    with wp.ScopedDevice(device):
+        return function(*args)
+
+
+def by_a_helper(function, *args):
+    with ThreadPoolExecutor(1) as pool:
+        return pool.submit(on, wp.get_device(), function, *args).result()
 
 
 def expect(got, wanted):

@@ -20,7 +20,18 @@ import pytest
 import adjit as wp
 from adjit.autograd import hvp, jacobian, jacobian_fd, jvp
 from adjit.sparse import bsr_get_diag, bsr_identity
-from small_kernels import captured, expect, gradient, inner, leaf, run, squared, total, zeros
+from small_kernels import (
+    by_a_helper,
+    captured,
+    expect,
+    gradient,
+    inner,
+    leaf,
+    run,
+    squared,
+    total,
+    zeros,
+)
 
 
 @wp.struct
@@ -55,15 +66,6 @@ def on_a_thread(x):
     helper.start()
     helper.join()
     return y
-
-
-def by_a_helper(function, *args):
-    def on_the_device(device):
-        with wp.ScopedDevice(device):
-            return function(*args)
-
-    with ThreadPoolExecutor(1) as pool:
-        return pool.submit(on_the_device, wp.get_device()).result()
 
 
 def doubled_one_by_one(x):

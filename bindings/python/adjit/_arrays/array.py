@@ -203,7 +203,13 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
 
     def _depend_on(self, source: Any) -> None:
         """Comes after the array is given values from the host."""
-        untracked.declare(self._array_handle, untracked.origin_of_input(source))
+        if untracked.reading_scopes:
+            untracked.declare(
+                self._array_handle, untracked.origin_of_input(source, self._is_integral())
+            )
+
+    def _is_integral(self) -> bool:
+        return bool(self.dtype._numpy_.base.kind in "iu")
 
     def _init_from_rows(self, rows: Any, dtype: Any, shape: Any, device: Device) -> None:
         first = rows[0]
@@ -466,7 +472,9 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
 
     def numpy(self) -> np.ndarray[Any, Any]:
         """The elements, with their components as the last axes: a view on the CPU, else a copy."""
-        return self._on_host(untracked.origin_of_read(self._array_handle))
+        return self._on_host(
+            untracked.origin_of_read(self._array_handle, as_bits=self._is_integral())
+        )
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray[Any, Any]:
         if copy is False and not self.device.is_cpu:

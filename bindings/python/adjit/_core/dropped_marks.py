@@ -24,9 +24,18 @@ _DROPPING_PACKAGES = {
     *("statistics", "fractions", "decimal", "array", "base64", "binascii", "zlib"),
     *("concurrent", "multiprocessing", "subprocess"),
 }
+_REINTERPRETING_NAMES = {
+    "tobytes",
+    "bytes",
+    "bytearray",
+    "memoryview",
+    "frombuffer",
+    "view",
+    "pack",
+}
 _DROPPING_NAMES = {
     *("float", "float32", "float64", "complex", "from_numpy", "tensor", "as_tensor"),
-    *("tobytes", "bytes", "bytearray", "memoryview", "frombuffer", "view"),
+    *_REINTERPRETING_NAMES,
 }
 _DROPPING_IN_NUMPY = {"array", "asarray", "ascontiguousarray", "full", "fromiter"}
 _CONSTANT_NAMES = {
@@ -134,12 +143,20 @@ def _parts(node: ast.AST) -> Iterable[ast.AST]:
 
 
 class Search:
-    """Each method gives an origin or None. `dropped` says that the mark would have been lost."""
+    """Each method gives an origin or None. `dropped` says that the mark would have been lost.
+
+    With `as_bits` the value is of integers, for which only a reinterpretation counts as that.
+    """
 
     def __init__(
-        self, reads: dict[Site, Any], conversions: set[Site], origin_of: Callable[[Any], Any]
+        self,
+        reads: dict[Site, Any],
+        conversions: set[Site],
+        origin_of: Callable[[Any], Any],
+        as_bits: bool,
     ) -> None:
         self._reads, self._conversions, self._origin_of = reads, conversions, origin_of
+        self._as_bits = as_bits
         self._seen: set[tuple[ast.AST, bool]] = set()
 
     def in_call(self, frame: FrameType) -> Any:
@@ -166,7 +183,12 @@ class Search:
             if _is_helper(function):
                 return self._in_helper(function, node, body, dropped)
             is_map = isinstance(node.func, ast.Name) and node.func.id == "map"
-            dropped |= _drops(node.args[0] if is_map else node.func, body)
+            called = node.args[0] if is_map else node.func
+            dropped |= (
+                _last_name(called) in _REINTERPRETING_NAMES
+                if self._as_bits
+                else _drops(called, body)
+            )
         if isinstance(node, (ast.Call, ast.Subscript)) and site in self._reads:
             return self._reads[site] if dropped else None
         if source_flow.is_variable(node):
@@ -194,6 +216,7 @@ class Search:
         writes, is_from_outside = source.reaching(node)
         for write in writes:
             into_array = not source_flow.is_variable(write) and hasattr(type(value), "dtype")
+            into_array &= not self._as_bits
             if origin := self._in_any(source.written_by(write), body, dropped or into_array):
                 return origin
         return self._from_outside(node, body, dropped) if is_from_outside else None

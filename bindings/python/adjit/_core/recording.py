@@ -17,6 +17,8 @@ class _Recording(_local):
     parameters: dict[Any, str] | None = None
     captured_parameters: dict[Any, str] | None = None
 
+    outer_scopes: int = 0  # how many of `scopes` were open when the running callback began
+
     def __init__(self) -> None:
         # Gives the Tape, or None. It is a weak reference, since a tape that is dropped stops.
         self.tape: Callable[[], Any] = no_tape

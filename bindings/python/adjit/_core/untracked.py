@@ -6,6 +6,7 @@ arithmetic, and the library is told if it reaches an array or a launch. Reading 
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
 import itertools
@@ -13,7 +14,7 @@ import operator
 import traceback
 import weakref
 from _thread import allocate_lock
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -53,12 +54,16 @@ class Scope:
         self.marked: dict[int, tuple[Any, Origin]] = {}  # by id(), for what has no room for a mark
         self.reads: dict[source_flow.Site, Origin] = {}
         self.conversions: set[source_flow.Site] = set()  # reads that NumPy made for itself
+        self.bit_reads: set[source_flow.Site] = set()  # of floats through a view of integers
         self.cleared: set[tuple[Any, ...]] = set()  # stacks of calls that no read reaches
         self.export: Origin | None = None  # the last to a library whose values carry no marks
         self.followed: Origin | None = None  # the last scalar that a launch took with its gradient
 
     def open(self) -> None:
         recording.scopes.append(self)
+        self.publish()
+
+    def publish(self) -> None:
         with _lock:
             _open_scopes.append(self)
             if self.latest:
@@ -66,6 +71,9 @@ class Scope:
 
     def close(self) -> None:
         recording.scopes.remove(self)
+        self.withdraw()
+
+    def withdraw(self) -> None:
         with _lock:
             _open_scopes.remove(self)
             if self.latest:
@@ -79,6 +87,19 @@ class Scope:
         if site not in self.reads:
             self.cleared.clear()
         self.reads[site] = origin
+
+
+@contextlib.contextmanager
+def in_callback() -> Iterator[None]:
+    """Marks what the library says that a callback should not depend on, and changes no more."""
+    scope = Scope()
+    scope.publish()
+    outer, recording.outer_scopes = recording.outer_scopes, len(recording.scopes)
+    try:
+        yield
+    finally:
+        recording.outer_scopes = outer
+        scope.withdraw()
 
 
 def _scopes() -> list[Scope]:
@@ -112,11 +133,11 @@ def _place() -> str:
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"
 
 
-def origin_of_read(array: int, is_conversion: bool = False) -> Origin | None:
+def origin_of_read(array: int, is_conversion: bool = False, as_bits: bool = False) -> Origin | None:
     """For values that are now being read from an aj_array."""
     if not _open_scopes or not lib.aj_array_is_differentiated(array):
         return None
-    scopes = _scopes()
+    scopes = recording.scopes[recording.outer_scopes :] or _scopes()  # a callback's own come first
     origin = Origin(tuple(scope.serial for scope in scopes), _place(), array)
     frame = _users_frame()
     site = source_flow.site_of(frame.f_code.co_filename, frame.f_code, frame.f_lasti)
@@ -124,6 +145,8 @@ def origin_of_read(array: int, is_conversion: bool = False) -> Origin | None:
         scope.note_read(origin, site)
         if is_conversion:
             scope.conversions.add(site)
+        if as_bits:
+            scope.bit_reads.add(site)
     return origin
 
 
@@ -160,16 +183,22 @@ def origin_of(value: Any) -> Origin | None:
     return value._find_origin_() if hasattr(type(value), "_find_origin_") else None
 
 
-def origin_of_input(value: Any) -> Origin | None:
-    """For what the user's call hands to the library, where a mark that was dropped counts too."""
+def origin_of_input(value: Any, as_bits: bool = False) -> Origin | None:
+    """For what the user's call hands to the library, where a mark that was dropped counts too.
+
+    With `as_bits` it is for integers, which count if they are the bits of floats that were read.
+    """
     origin = origin_of(value)
-    if origin or not reading_scopes or not _holds_floats(value):
+    if origin or not reading_scopes or not (as_bits or _holds_floats(value)):
         return origin
     frame = _users_frame()
     calls = tuple((id(caller.f_code), caller.f_lasti) for caller, _ in traceback.walk_stack(frame))
+    calls += ((as_bits, 0),)
     for scope in _scopes():
         if scope.reads and calls not in scope.cleared:
-            search = dropped_marks.Search(scope.reads, scope.conversions, origin_of)
+            search = dropped_marks.Search(
+                scope.reads, scope.bit_reads if as_bits else scope.conversions, origin_of, as_bits
+            )
             origin = origin or search.in_call(frame)
             if not origin:
                 scope.cleared.add(calls)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from ctypes import c_void_p
 from typing import Any, TypeAlias
 
 from adjit._arrays.array import adopt, array, require_array
-from adjit._core import native
+from adjit._core import native, untracked
 from adjit._core.errors import ArgumentError, ArgumentTypeError, GradientError
 from adjit._core.native import check, lib
 from adjit._core.recording import recording
@@ -47,6 +48,7 @@ class _Call:
 
     def __init__(self, op: CustomOp, inputs: Sequence[array], outputs: Sequence[array]) -> None:
         self.op = op
+        self.is_differentiated = bool(recording.scopes)
         self._input_count = len(inputs)
         self._kinds = [(each.dtype, each.device) for each in (*inputs, *outputs)]
 
@@ -66,9 +68,11 @@ def _latest_read() -> Any:
 def _callback(role: str) -> Any:
     def run(call: _Call, values: Any, derivatives: Any) -> int:
         earlier_read = _latest_read()
-        getattr(call.op, role)(
-            *call.arrays(values), *(call.arrays(derivatives) if derivatives else ())
-        )
+        is_watched = role == "forward" and (call.is_differentiated or recording.scopes)
+        with untracked.in_callback() if is_watched else contextlib.nullcontext():
+            getattr(call.op, role)(
+                *call.arrays(values), *(call.arrays(derivatives) if derivatives else ())
+            )
         if role == "vjp" and lib.aj_is_forward() and (read := _latest_read()) is not earlier_read:
             raise GradientError(
                 f"{read.place}: the vjp of {call.op.name} reads values on the host, so no"

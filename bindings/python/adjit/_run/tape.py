@@ -68,12 +68,14 @@ class Tape(Owner):
         if force_backward:
             check(lib.aj_tape_force_backward(self._handle, True))
         self._scope = untracked.Scope()
+        self._outer: Callable[[], Any] = no_tape
         self._recorded_functions: list[Any] = []
         self._parameters: dict[Parameter, str] = {}
         self._open_scopes = 0
 
     def __enter__(self) -> Tape:
         check(lib.aj_tape_begin(self._handle))
+        self._outer = recording.tape  # that whose custom op or backward pass this one is in
         recording.parameters = self._parameters
         recording.tape = weakref.ref(self)
         self._scope.open()
@@ -82,8 +84,9 @@ class Tape(Owner):
     def __exit__(self, *exception: object) -> None:
         status = lib.aj_tape_end(self._handle)
         if recording.tape() is self:
-            recording.parameters = None
-            recording.tape = no_tape
+            outer = self._outer()
+            recording.parameters = outer._parameters if outer else None
+            recording.tape = self._outer
             self._scope.close()
         check(status)
 
@@ -159,7 +162,8 @@ class Tape(Owner):
             require_array(used, "each of `arrays`")
 
         def run(_context: int | None) -> int:
-            backward()
+            with untracked.in_callback():
+                backward()
             return native.OK
 
         callback = native.callback(native.StatusCallback, run)
