@@ -5,8 +5,21 @@
 // How the kernel uses the decomposition of `a`, as codegen/autodiff/tie_scale.c finds it: the scale
 // on which its functions of the values change at zero, and for each factor 1 if that is used.
 func _find_uses(a: mat<N, N, T>) -> vec<3, T> {
-    let anchor = _scale_of(a)
-    return vector(_nearby(T(0), anchor, 8), _nearby(T(0), anchor, 16), _nearby(T(0), anchor, 32))
+    let size = stop_gradient(_largest_size(a))
+    return vector(_nearby(T(0), size, 8), _nearby(T(0), size, 16), _nearby(T(0), size, 32))
+}
+
+// The factor, refused where rounding would hide how a function differs between two of the values.
+func _unless_lost(factor: mat<N, N, T>, values: vec<N, T>, scale: T) -> mat<N, N, T> {
+    let rounding = _nearby(T(0), scale, 64)
+    var step = T(inf)
+    static for p in 0..N {
+        static for q in (p + 1)..N {
+            step = min(step, max(abs(values[p] - values[q]), _tie_reach(values, scale, p, q)))
+        }
+    }
+    return _refused(factor, (rounding > 0) & (32 * step < rounding * sqrt(_epsilon(T))),
+        "this decomposition has no known derivative here, because its matrix is nearly zero, and rounding hides how a function of the values differs between them; subtract that function's value at zero without rounding, move its kink away from zero, or use f64")
 }
 
 // How close two values must be to count as tied, and how far they are then spread. The error from
@@ -69,7 +82,7 @@ func _mark_factor(factor: mat<N, N, T>, again: mat<N, N, T>, values: vec<N, T>, 
         const COLUMNS = 1 << k if k < N - 1 else 8 - (1 << k)
         factor[:, k] = _nearby(factor[:, k], again[:, k], is_near, is_unequal, is_used, COLUMNS)
     }
-    return factor
+    return _unless_lost(factor, values, scale)
 }
 
 // How the pull on each turn of a factor changes when the values are spread. Its own derivative

@@ -70,7 +70,8 @@ func normalize(a: vec<N, T>) -> vec<N, T> where T: Float {
 
 func normalize(a: quat<T>) -> quat<T> {
     let size = length(a)
-    return where(_is_too_short(size), quat_identity(T), a / size)
+    let direction = where(_is_too_short(size), quat_identity(T), a / size)
+    return quat<T>(_unit(_components(direction), _components(a), size))
 }
 
 func _is_too_short(size: T) -> bool {

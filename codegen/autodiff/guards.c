@@ -1,231 +1,169 @@
 /* Derivatives behind a guard such as `if length(v) > 0`.
  *
- * The other side runs only at v = 0, so it tells nothing of the derivative by v. Where it gives the
- * value that the guarded side tends to, it gets that side's derivative by v. Those by anything else
- * stay its own. This holds for what comes out of the branch, and what both sides store in one cell.
+ * The other side runs only at v = 0, so it tells nothing of the derivative by v. So the guarded
+ * side is tried out there too. Where the other gives the value that it tends to, it gets that
+ * side's derivative by v. Those by anything else stay its own. This holds for what comes out of the
+ * branch and for each cell that is written.
+ *
+ * What comes out is also marked as standing for the guarded side's value, whether or not that has a
+ * limit. A direction has none, but its product with a function of the length may.
  *
  * Leaves: locals to promote, and each guard's condition detached, so that a later run passes it. */
-#include <float.h>
+#include <math.h>
 
 #include "codegen/autodiff/condition.h"
-#include "codegen/autodiff/limit.h"
 #include "codegen/autodiff/partials.h"
-
-enum {
-    DEEPEST_FACTOR = 4,
-    ROUNDING_ULPS = 8
-};
-
-typedef struct {
-    rewriter r;
-    limiter *limits;
-} job;
-
-/* ------------------------------------------------------------------------------------ finding */
-
-static bool find_length(const ir_func *fn, ir_value scaled, int depth, guard *g)
-{
-    const ir_inst *inst = ir_at(fn, scaled);
-    g->length = scaled;
-    g->vector = length_components(fn, scaled);
-    if (!g->vector.count && inst->op != IR_MUL)
-        g->vector = squared_components(fn, scaled);
-    if (g->vector.count)
-        return g->vector.count <= 3;
-    return inst->op == IR_MUL && depth < DEEPEST_FACTOR &&
-           (find_length(fn, inst->arg[0], depth + 1, g) ||
-            find_length(fn, inst->arg[1], depth + 1, g));
-}
-
-/* The side of a branch or select that runs at rest: 0 if the condition holds, else 1. -1 if it is
- * no guard. */
-static int side_at_rest(const ir_func *fn, const ir_inst *choice, guard *g)
-{
-    if (choice->op != IR_IF && (choice->op != IR_SELECT || !ir_is_float(choice->type)))
-        return -1;
-    bool holds = true;
-    *g = (guard){.test = bare_test(fn, choice->arg[0], &holds)};
-    const ir_inst *test = ir_at(fn, g->test);
-    if (test->op != IR_LT && test->op != IR_LE && test->op != IR_EQ && test->op != IR_NE)
-        return -1;
-    ir_value bound = test->arg[test->op != IR_LT];
-    g->scaled = test->arg[test->op == IR_LT];
-    if (!ir_equals(fn, bound, 0) || !find_length(fn, g->scaled, 0, g))
-        return -1;
-    return holds == holds_away_from_rest(test);
-}
+#include "codegen/autodiff/trial.h"
 
 bool has_guard(const ir_func *fn)
 {
     guard g;
     for (ir_value v = 1; v < fn->insts.count; v++) {
-        if (side_at_rest(fn, ir_at(fn, v), &g) >= 0)
+        if (find_guard(fn, v, &g))
             return true;
     }
     return false;
 }
 
-/* The guarded side's last store to the cell of another, if that is not in a further region. */
-static const ir_inst *matching_store(const ir_func *fn, const guard *g, const ir_inst *store)
+static ir_inst with_detached_condition(rewriter *r, ir_value choice)
 {
-    for (ir_value v = g->last - 1; v > g->first; v--) {
-        const ir_inst *inst = ir_at(fn, v);
-        if (ir_usage_of(inst->op) & IR_WRITES && inst->root == store->root &&
-            inst->bits == store->bits && is_same_value(fn, inst->arg[0], store->arg[0]))
-            return inst->op == IR_STORE && inst->region == g->first ? inst : NULL;
-    }
-    return NULL;
-}
-
-/* ---------------------------------------------------------------------------------- rewriting */
-
-/* A direction has no limit, but its product with a function of the length may have one. So it is
- * marked as one whatever stands in for it, for removable.c. 0 if `guarded` is something else. */
-static ir_value as_direction(job *j, ir_value guarded)
-{
-    ir_func *fn = j->r.to;
-    const ir_inst *quotient = ir_at(j->r.from, guarded);
-    ir_value limit = quotient->op == IR_DIV || quotient->op == IR_UNIT
-                         ? limit_of(j->limits, guarded, LIMIT_TAKEN)
-                         : 0;
-    ir_inst unit = *ir_at(fn, limit);
-    if (unit.op != IR_UNIT)
-        return 0;
-    unit.arg[2] = guarded_length(j->limits);
-    unit.arg[0] = ir_real(fn, unit.type, 0);
-    return only_where(fn, is_at_rest(j->limits), ir_emit(fn, unit));
-}
-
-/* Emits a zero with the derivative that `other` lacks; or gives 0. */
-static ir_value missing_derivative(job *j, ir_value guarded, ir_value other)
-{
-    ir_func *fn = j->r.to;
-    ir_value limit = limit_of(j->limits, guarded, LIMIT_TAKEN);
-    ir_value fixed_limit = limit ? limit_of(j->limits, guarded, LIMIT_TAKEN | LIMIT_FIXED) : 0;
-    ir_value fixed_other = fixed_limit ? limit_of(j->limits, other, LIMIT_FIXED) : 0;
-    if (!fixed_other)
-        return 0;
-
-    ir_type type = ir_type_of(fn, limit);
-    double share = ROUNDING_ULPS * (type == IR_F64 ? DBL_EPSILON : FLT_EPSILON);
-    ir_value size = ir_unary(fn, IR_ABS, j->r.map[other]);
-    ir_value rounding = ir_binary(fn, IR_MUL, size, ir_real(fn, type, share));
-    ir_value gap = ir_binary(fn, IR_SUB, limit, j->r.map[other]);
-    ir_value meets = ir_binary(fn, IR_LE, ir_unary(fn, IR_ABS, gap), rounding);
-    ir_value fixed_gap = ir_binary(fn, IR_SUB, fixed_limit, fixed_other);
-    return only_where(fn, ir_binary(fn, IR_AND, is_at_rest(j->limits), meets),
-                      ir_binary(fn, IR_SUB, gap, fixed_gap));
-}
-
-static ir_value rejoined(ir_func *fn, ir_value value, ir_value term)
-{
-    return term ? ir_binary(fn, IR_REJOIN, value, term) : value;
-}
-
-/* Emits `other`, from the side at rest, with the derivative of `guarded` by the vector. */
-static ir_value with_limit(job *j, ir_value guarded, ir_value other)
-{
-    if (!depends_on_vector(j->limits, guarded))
-        return j->r.map[other];
-    ir_value term = as_direction(j, guarded);
-    return rejoined(j->r.to, j->r.map[other], term ? term : missing_derivative(j, guarded, other));
-}
-
-static ir_inst with_detached_condition(job *j, ir_value choice)
-{
-    ir_inst inst = rewrite_operands(&j->r, choice);
-    inst.arg[0] = ir_unary(j->r.to, IR_DETACH, inst.arg[0]);
+    ir_inst inst = rewrite_operands(r, choice);
+    inst.arg[0] = ir_unary(r->to, IR_DETACH, inst.arg[0]);
     return inst;
 }
 
-/* The limit gets a branch of its own, so that it costs nothing elsewhere. */
-static void copy_select(job *j, ir_value select, const guard *g, int rest)
+static ir_value standing_for(ir_func *fn, ir_value other, ir_value guarded, ir_value at_rest)
 {
-    ir_func *fn = j->r.to;
-    const ir_inst *old = ir_at(j->r.from, select);
-    ir_inst inst = with_detached_condition(j, select);
-    ir_value guarded = old->arg[1 + !rest];
-    limiter_enter(j->limits, g);
-    ir_value term = depends_on_vector(j->limits, guarded) ? as_direction(j, guarded) : 0;
-    if (!term && depends_on_vector(j->limits, guarded)) {
-        ir_value kept = ir_variable(fn, ir_real(fn, inst.type, 0));
-        ir_if(fn, rest ? ir_unary(fn, IR_NOT, inst.arg[0]) : inst.arg[0]);
-        term = missing_derivative(j, guarded, old->arg[1 + rest]);
-        if (term)
-            ir_set(fn, kept, term);
-        ir_end(fn);
-        term = term ? ir_get(fn, kept) : 0;
-    }
-    inst.arg[1 + rest] = rejoined(fn, inst.arg[1 + rest], term);
-    j->r.map[select] = ir_emit(fn, inst);
+    ir_value one = ir_real(fn, ir_type_of(fn, other), 1);
+    return ir_ternary(fn, IR_SELECT, at_rest, ir_ternary(fn, IR_UNIT, other, guarded, one), other);
 }
 
-static void copy_range(job *j, ir_value first, ir_value last, const guard *around);
-
-static void copy_branch(job *j, ir_value branch, guard g, int rest)
+/* The limit gets a branch of its own, so that it costs nothing elsewhere. */
+static void copy_select(limiter *l, const guard *g)
 {
-    const ir_func *from = j->r.from;
-    const ir_value bounds[] = {branch, ir_at(from, branch)->link, ir_end_of(from, branch)};
-    g.first = bounds[!rest];
-    g.last = bounds[!rest + 1];
-    g.end = bounds[2];
-    uint32_t phi_count = ir_next(from, branch) - g.end - 1;
-    ir_value *at_rest = NEW_ARRAY(j->r.to->memory, ir_value, phi_count);
+    rewriter *r = l->r;
+    ir_func *fn = r->to;
+    const ir_inst *old = ir_at(r->from, g->choice);
+    ir_inst inst = with_detached_condition(r, g->choice);
+    ir_value guarded = old->arg[1 + !g->rest];
+    ir_value *other = &inst.arg[1 + g->rest];
+    limiter_enter(l, g);
+    ir_value at_rest = depends_on_vector(l, guarded) ? is_at_rest(l) : 0;
+    if (at_rest) {
+        ir_value term = ir_variable(fn, ir_real(fn, inst.type, 0));
+        ir_if(fn, at_rest);
+        limit reached = {{limit_of(l, guarded, LIMIT_FREE), limit_of(l, guarded, LIMIT_FIXED)}};
+        ir_value fixed = without_vector(l, old->arg[1 + g->rest]);
+        ir_set(fn, term, missing_derivative(l, reached, *other, fixed, may_hide_limit(l, guarded)));
+        ir_end(fn);
+        *other = standing_for(fn, rejoin_limit(fn, *other, ir_get(fn, term), REJOIN_ADDED),
+                              r->map[guarded], at_rest);
+    }
+    r->map[g->choice] = ir_emit(fn, inst);
+}
 
-    j->r.map[branch] = ir_emit(j->r.to, with_detached_condition(j, branch));
+/* The side at rest of a guard whose other side has been tried. */
+typedef struct {
+    const guard *g;
+    trial tried;
+} resting_side;
+
+/* Emits the old value `other` with the derivative that it lacks, for a phi or a write. */
+static ir_value with_limit(limiter *l, const resting_side *side, ir_value receiver, ir_value other)
+{
+    ir_func *fn = l->r->to;
+    const limit *locals = &side->tried.given[receiver - side->g->choice];
+    ir_value given = l->r->map[other];
+    if (!locals->as[LIMIT_FREE])
+        return given;
+    if (l->g.choice != side->g->choice)
+        limiter_enter(l, side->g);
+
+    ir_type type = widened(ir_type_of(fn, given));
+    limit reached = {{ir_get(fn, locals->as[LIMIT_FREE]), ir_get(fn, locals->as[LIMIT_FIXED])}};
+    ir_value fixed = without_vector(l, other);
+    ir_value wide = ir_cast(fn, type, given);
+    ir_value term = missing_derivative(l, reached, wide, fixed ? ir_cast(fn, type, fixed) : 0,
+                                       ir_get(fn, side->tried.is_unknown));
+    return ir_cast(fn, ir_type_of(fn, given), rejoin_limit(fn, wide, term, REJOIN_ADDED));
+}
+
+static void copy_range(limiter *l, ir_value first, ir_value last, const resting_side *around);
+
+/* Sets `leaving` to what it gives each phi. */
+static void copy_side_at_rest(limiter *l, const guard *g, ir_value side, ir_value *leaving)
+{
+    rewriter *r = l->r;
+    limiter_enter(l, g);
+    ir_value at_rest = is_worth_trying(l) ? is_at_rest(l) : 0;
+    resting_side tried = {g, at_rest ? try_guarded_side(l, at_rest) : (trial){0}};
+    copy_range(l, side + 1, ir_at(r->from, side)->link, at_rest ? &tried : NULL);
+
+    ir_value first = ir_end_of(r->from, side) + 1;
+    for (ir_value v = first; v < ir_next(r->from, g->choice); v++) {
+        const ir_inst *phi = ir_at(r->from, v);
+        leaving[v - first] = r->map[phi->arg[g->rest]];
+        if (!at_rest || !ir_is_float(phi->type))
+            continue;
+        ir_value reached = ir_get(r->to, tried.tried.given[v - g->choice].as[LIMIT_FREE]);
+        ir_value value = with_limit(l, &tried, v, phi->arg[g->rest]);
+        leaving[v - first] =
+            ir_ternary(r->to, IR_UNIT, value, reached, ir_real(r->to, phi->type, 1));
+    }
+}
+
+static void copy_branch(limiter *l, const guard *g, const resting_side *around)
+{
+    rewriter *r = l->r;
+    ir_value branch = g->choice;
+    const ir_value bounds[] = {branch, ir_at(r->from, branch)->link, ir_end_of(r->from, branch)};
+    uint32_t phi_count = ir_next(r->from, branch) - bounds[2] - 1;
+    ir_value *leaving = NEW_ARRAY(r->to->memory, ir_value, phi_count);
+
+    r->map[branch] = ir_emit(r->to, with_detached_condition(r, branch));
     for (int side = 0; side < 2; side++) {
-        copy_range(j, bounds[side] + 1, bounds[side + 1], side == rest ? &g : NULL);
-        limiter_enter(j->limits, &g);
-        for (uint32_t i = 0; i < phi_count && side == rest; i++) {
-            const ir_inst *phi = ir_at(from, g.end + 1 + i);
-            at_rest[i] = with_limit(j, phi->arg[!rest], phi->arg[rest]);
-        }
-        rewrite_copy(&j->r, bounds[side + 1]);
+        if (side == g->rest)
+            copy_side_at_rest(l, g, bounds[side], leaving);
+        else
+            copy_range(l, bounds[side] + 1, bounds[side + 1], around);
+        rewrite_copy(r, bounds[side + 1]);
     }
     for (uint32_t i = 0; i < phi_count; i++) {
-        ir_inst phi = rewrite_operands(&j->r, g.end + 1 + i);
-        phi.arg[rest] = at_rest[i];
-        j->r.map[g.end + 1 + i] = ir_emit(j->r.to, phi);
+        ir_inst phi = rewrite_operands(r, bounds[2] + 1 + i);
+        phi.arg[g->rest] = leaving[i];
+        r->map[bounds[2] + 1 + i] = ir_emit(r->to, phi);
     }
 }
 
-static void copy_store(job *j, ir_value store, const guard *g)
+static void copy_range(limiter *l, ir_value first, ir_value last, const resting_side *around)
 {
-    const ir_inst *old = ir_at(j->r.from, store);
-    const ir_inst *guarded = matching_store(j->r.from, g, old);
-    ir_inst inst = rewrite_operands(&j->r, store);
-    limiter_enter(j->limits, g);
-    if (guarded)
-        inst.arg[1] = with_limit(j, guarded->arg[1], old->arg[1]);
-    j->r.map[store] = ir_emit(j->r.to, inst);
-}
-
-/* `around` is the guard whose side at rest this is, or NULL. */
-static void copy_range(job *j, ir_value first, ir_value last, const guard *around)
-{
+    rewriter *r = l->r;
     for (ir_value v = first; v < last; v++) {
-        const ir_inst *inst = ir_at(j->r.from, v);
+        const ir_inst *inst = ir_at(r->from, v);
         guard g;
-        int rest = side_at_rest(j->r.from, inst, &g);
+        bool is_guard = find_guard(r->from, v, &g);
         if (inst->op == IR_RULE) {
-            v = rewrite_rule(&j->r, v);
-        } else if (rest >= 0 && inst->op == IR_IF) {
-            copy_branch(j, v, g, rest);
-            v = ir_next(j->r.from, v) - 1;
-        } else if (rest >= 0) {
-            copy_select(j, v, &g, rest);
-        } else if (around && inst->op == IR_STORE && inst->region == first - 1) {
-            copy_store(j, v, around);
+            v = rewrite_rule(r, v);
+        } else if (is_guard && inst->op == IR_IF) {
+            copy_branch(l, &g, around);
+            v = ir_next(r->from, v) - 1;
+        } else if (is_guard) {
+            copy_select(l, &g);
+        } else if (around && is_float_write(inst)) {
+            ir_inst write = rewrite_operands(r, v);
+            write.arg[inst->op == IR_LOCAL_STORE ? 2 : 1] =
+                with_limit(l, around, v, written_by(inst));
+            r->map[v] = ir_emit(r->to, write);
         } else {
-            rewrite_copy(&j->r, v);
+            rewrite_copy(r, v);
         }
     }
 }
 
 ir_func *pass_take_limits(arena *memory, const ir_func *fn)
 {
-    job j = {.r = rewrite_begin(memory, fn)};
-    j.limits = limiter_begin(&j.r);
-    copy_range(&j, 1, fn->insts.count, NULL);
-    return j.r.to;
+    rewriter r = rewrite_begin(memory, fn);
+    limiter l = limiter_begin(&r);
+    copy_range(&l, 1, fn->insts.count, NULL);
+    return r.to;
 }

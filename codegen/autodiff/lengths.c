@@ -1,12 +1,29 @@
 #include "codegen/autodiff/lengths.h"
 
+#include <math.h>
+
 #include "codegen/autodiff/partials.h"
 #include "codegen/ir/build.h"
+
+enum {
+    DEEPEST_MATCH = 8
+};
+
+ir_value unrounded(const ir_func *fn, ir_value value)
+{
+    const ir_inst *inst = ir_at(fn, value);
+    const ir_inst *held = ir_at(fn, inst->arg[0]);
+    if (inst->op != IR_REJOIN || held->op != IR_DETACH)
+        return value;
+    const ir_inst *widened = ir_at(fn, held->arg[0]);
+    bool is_rounded = widened->op == IR_CAST && ir_is_half(ir_type_of(fn, widened->arg[0]));
+    return is_rounded ? unrounded(fn, inst->arg[1]) : value;
+}
 
 static bool collect_squares(const ir_func *fn, ir_value sum, ir_value region, int depth,
                             components *found)
 {
-    const ir_inst *inst = ir_at(fn, sum);
+    const ir_inst *inst = ir_at(fn, unrounded(fn, sum));
     if (inst->region != region || depth > MOST_COMPONENTS || found->count == MOST_COMPONENTS)
         return false;
     if (inst->op == IR_ADD)
@@ -32,9 +49,27 @@ components squared_components(const ir_func *fn, ir_value sum)
 components length_components(const ir_func *fn, ir_value length)
 {
     const ir_inst *inst = ir_at(fn, length);
-    if (inst->op == IR_NORM)
-        return (components){{inst->arg[0], inst->arg[1], inst->arg[2]}, 3};
-    return inst->op == IR_SQRT ? squared_components(fn, inst->arg[0]) : (components){0};
+    if (inst->op == IR_SQRT || (inst->op == IR_POW && ir_equals(fn, inst->arg[1], 0.5)))
+        return squared_components(fn, inst->arg[0]);
+    components found = {0};
+    if ((inst->op != IR_NORM && inst->op != IR_ABS) || !ir_is_float(inst->type))
+        return found;
+    for (unsigned i = 0; i < ir_operand_count(inst->op); i++) {
+        if (!ir_is_constant(fn, inst->arg[i]))
+            found.items[found.count++] = inst->arg[i];
+        else if (!ir_equals(fn, inst->arg[i], 0))
+            return (components){0};
+    }
+    return found;
+}
+
+ir_value signed_by(const ir_func *fn, const ir_inst *inst)
+{
+    const ir_inst *test = ir_at(fn, inst->arg[0]);
+    bool is_sign = inst->op == IR_SELECT && ir_equals(fn, inst->arg[1], -1) &&
+                   ir_equals(fn, inst->arg[2], 1) && test->op == IR_LT &&
+                   ir_equals(fn, test->arg[1], 0);
+    return is_sign && ir_type_of(fn, test->arg[0]) == inst->type ? test->arg[0] : 0;
 }
 
 components undirected_components(const ir_func *fn, ir_value length)
@@ -46,11 +81,113 @@ components undirected_components(const ir_func *fn, ir_value length)
     return is_root ? squared_components(fn, inst->arg[0]) : (components){0};
 }
 
-bool can_repeat_norm(const ir_func *fn, ir_value length)
+ir_value rule_after(const ir_func *fn, ir_value output)
 {
-    const ir_inst *inst = ir_at(fn, length);
-    return inst->op == IR_NORM && is_in_scope(fn, inst->arg[0]) && is_in_scope(fn, inst->arg[1]) &&
-           is_in_scope(fn, inst->arg[2]);
+    for (ir_value v = output; v < fn->insts.count; v++) {
+        ir_op op = ir_at(fn, v)->op;
+        if (op == IR_RULE || op == IR_END || op == IR_ELSE)
+            return op == IR_RULE ? v : 0;
+    }
+    return 0;
+}
+
+bool is_negative_constant(const ir_func *fn, ir_value value)
+{
+    const ir_inst *inst = ir_at(fn, value);
+    return inst->op == IR_CONSTANT && ir_to_double(inst->type, inst->bits) < 0;
+}
+
+ir_inst as_select(const ir_func *fn, const ir_inst *inst)
+{
+    if (inst->op != IR_PHI)
+        return *inst;
+    return (ir_inst){.op = IR_SELECT,
+                     .type = inst->type,
+                     .arg = {ir_at(fn, inst->link)->arg[0], inst->arg[0], inst->arg[1]},
+                     .loc = inst->loc};
+}
+
+static bool is_same_within(const ir_func *fn, ir_value a, ir_value b, int depth)
+{
+    if (a == b)
+        return true;
+    const ir_inst *x = ir_at(fn, a);
+    const ir_inst *y = ir_at(fn, b);
+    bool same = depth > 0 && x->op == y->op && x->type == y->type && x->bits == y->bits &&
+                x->root == y->root && (is_pure(x->op) || x->op == IR_LOAD);
+    for (int i = 0; same && i < IR_MAX_OPERANDS; i++)
+        same = is_same_within(fn, x->arg[i], y->arg[i], depth - 1);
+    return same && (x->op != IR_LOAD || !(ir_shared_usage(fn, x->root) & IR_WRITES));
+}
+
+bool is_same_value(const ir_func *fn, ir_value a, ir_value b)
+{
+    return is_same_within(fn, a, b, DEEPEST_MATCH);
+}
+
+bool is_same_vector(const ir_func *fn, const components *a, const components *b)
+{
+    uint32_t taken = 0;
+    for (uint32_t i = 0; i < a->count && a->count == b->count; i++) {
+        uint32_t k = 0;
+        while (k < b->count && (taken >> k & 1 || !is_same_value(fn, a->items[i], b->items[k])))
+            k++;
+        if (k == b->count)
+            return false;
+        taken |= 1U << k;
+    }
+    return taken != 0;
+}
+
+ir_value rejoin_limit(ir_func *fn, ir_value a, ir_value b, ir_bits how)
+{
+    return ir_emit(
+        fn, (ir_inst){.op = IR_REJOIN, .type = ir_type_of(fn, a), .arg = {a, b}, .bits = how});
+}
+
+ir_value is_finite(ir_func *fn, ir_value value)
+{
+    ir_value infinity = ir_real(fn, ir_type_of(fn, value), INFINITY);
+    return ir_binary(fn, IR_LT, ir_unary(fn, IR_ABS, value), infinity);
+}
+
+ir_value is_index_in_range(ir_func *fn, const ir_inst *index)
+{
+    ir_value from_start = ir_binary(fn, IR_LE, ir_unary(fn, IR_NEG, index->arg[1]), index->arg[0]);
+    return ir_binary(fn, IR_AND, from_start, ir_binary(fn, IR_LT, index->arg[0], index->arg[1]));
+}
+
+ir_value is_same_element(ir_func *fn, ir_value a, ir_value b)
+{
+    ir_value same = ir_int(fn, IR_BOOL, true);
+    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+        ir_value indices[] = {ir_at(fn, a)->arg[i], ir_at(fn, b)->arg[i]};
+        for (int side = 0; side < 2; side++)
+            indices[side] =
+                indices[side] ? ir_cast(fn, IR_I64, indices[side]) : ir_int(fn, IR_I64, 0);
+        same = ir_binary(fn, IR_AND, same, ir_binary(fn, IR_EQ, indices[0], indices[1]));
+    }
+    return same;
+}
+
+ir_value emit_length(ir_func *fn, const components *vector)
+{
+    ir_value length = vector->items[0];
+    if (vector->count == 1)
+        return ir_unary(fn, IR_ABS, length);
+    ir_value zero = ir_real(fn, ir_type_of(fn, length), 0);
+    for (uint32_t i = 1; i < vector->count; i += 2)
+        length = ir_ternary(fn, IR_NORM, length, vector->items[i],
+                            i + 1 < vector->count ? vector->items[i + 1] : zero);
+    return length;
+}
+
+ir_value emit_square(ir_func *fn, const components *vector)
+{
+    ir_value sum = ir_real(fn, ir_type_of(fn, vector->items[0]), -0.0);
+    for (uint32_t i = 0; i < vector->count; i++)
+        sum = ir_binary(fn, IR_ADD, sum, ir_binary(fn, IR_MUL, vector->items[i], vector->items[i]));
+    return sum;
 }
 
 ir_value cotangent_at_rest(ir_func *fn, ir_value seed, ir_value component, ir_value length)

@@ -4,7 +4,13 @@
 #include "codegen/ir/ir.h"
 
 enum {
-    MOST_COMPONENTS = 16
+    MOST_COMPONENTS = 16,
+
+    /* The `bits` of an IR_REJOIN whose value, for a vector that is close, would be b or a + b. */
+    REJOIN_INSTEAD = 1,
+    REJOIN_ADDED = 2,
+
+    LIMIT_QUOTIENT = 1 /* the `bits` of a division whose value is to be its limit at rest */
 };
 
 typedef struct {
@@ -15,11 +21,15 @@ typedef struct {
 /* Of a sum of squares that lies all in one region. */
 components squared_components(const ir_func *fn, ir_value sum);
 
-/* Of a norm, or of the root of a sum of squares. */
+/* Of a norm, an abs or the root of a sum of squares, leaving out constant zeros. None if another
+ * constant keeps it from zero. */
 components length_components(const ir_func *fn, ir_value length);
 
 /* Of a length whose partials in ops.def give it no direction: an abs, or a root as above. */
 components undirected_components(const ir_func *fn, ir_value length);
+
+/* For sign(x), which is the direction of a number: x. Else 0. */
+ir_value signed_by(const ir_func *fn, const ir_inst *inst);
 
 /* In a function that is being built: whether the next instruction can use a value. */
 static inline bool is_in_scope(const ir_func *fn, ir_value value)
@@ -27,8 +37,43 @@ static inline bool is_in_scope(const ir_func *fn, ir_value value)
     return ir_at(fn, ir_at(fn, value)->region)->link == 0;
 }
 
-/* Likewise: whether a length is a norm that the next instruction could compute again. */
-bool can_repeat_norm(const ir_func *fn, ir_value length);
+static inline bool is_pure(ir_op op)
+{
+    return ir_is_arithmetic(op) || ir_ops[op].traits & IR_OP_PURE;
+}
+
+/* The rule of an IR_RULE_OUTPUT; 0 if an adjoint has left it out. */
+ir_value rule_after(const ir_func *fn, ir_value output);
+
+bool is_negative_constant(const ir_func *fn, ir_value value);
+
+/* A phi as a select; any other instruction as it is. */
+ir_inst as_select(const ir_func *fn, const ir_inst *inst);
+
+/* Whether two values are computed alike from arrays that nothing writes. */
+bool is_same_value(const ir_func *fn, ir_value a, ir_value b);
+
+/* Whether they are such values, in any order. */
+bool is_same_vector(const ir_func *fn, const components *a, const components *b);
+
+/* What was rounded to give a lifted f16; else the value itself. */
+ir_value unrounded(const ir_func *fn, ir_value value);
+
+/* Emits such an IR_REJOIN. */
+ir_value rejoin_limit(ir_func *fn, ir_value a, ir_value b, ir_bits how);
+
+/* Emits whether a float is neither infinite nor NaN. */
+ir_value is_finite(ir_func *fn, ir_value value);
+
+/* Emits whether an IR_INDEX would pass its check. */
+ir_value is_index_in_range(ir_func *fn, const ir_inst *index);
+
+/* Emits whether two addresses in one array are the same. */
+ir_value is_same_element(ir_func *fn, ir_value a, ir_value b);
+
+/* Emits the length of a vector and its square. Both have a finite derivative at zero. */
+ir_value emit_length(ir_func *fn, const components *vector);
+ir_value emit_square(ir_func *fn, const components *vector);
 
 /* Emits a cotangent of zero for such a component, from which removable.c can still tell the
  * curvature of a smooth function of the length. Nothing of it is left once marks are stripped. */

@@ -1,304 +1,574 @@
 #include "codegen/autodiff/limit.h"
 
+#include <float.h>
 #include <math.h>
+#include <string.h>
 
 #include "codegen/autodiff/partials.h"
-#include "codegen/autodiff/series.h"
 
 enum {
     DEEPEST_LIMIT = 200,
-    DEEPEST_MATCH = 8
+    DEEPEST_TEST = 6,
+    DEEPEST_FACTOR = 4,
+    DEEPEST_SOURCE = 32,
+    ROUNDING_ULPS = 8
 };
 
-/* What is known of an old value, while `entry` is the limiter's. */
+/* A vector too short for its square may still be this far from moving a value. */
+static const double steepest_slope = 0x1p20;
+
+enum {
+    ON_VECTOR = 1 << 0,
+    ON_LENGTH = 1 << 1,
+    THROUGH_RULE = 1 << 2 /* on the length, in a way that a custom derivative hides */
+};
+
+/* What is known of an old value, for the present guard. */
+typedef struct limit_note {
+    bool is_source; /* the vector is made from it */
+    uint8_t depends;
+    limit limit;
+    ir_value without_vector;
+} limit_note;
+
+static const char unknown_at_rest[] =
+    "the derivative is not known here, because a vector is zero, and the code that a test of its "
+    "length then skips cannot be followed to its limit; compute the result from the vector in the "
+    "other branch too, and test against a small threshold instead of zero";
+
+/* -------------------------------------------------------------------------------------- tests */
+
+/* A comparison of a length with zero. The length may be multiplied or divided by others. */
 typedef struct {
-    uint32_t entry;
-    uint8_t is_known; /* a bit for each form, and one for `depends` */
-    bool depends;
-    ir_value as[LIMIT_FORMS];
-} memo;
+    ir_value length;
+    components vector;
+    ir_value factors[DEEPEST_FACTOR];
+    uint32_t factor_count;
+} length_test;
 
-struct limiter {
-    rewriter *r;
-    const guard *g;
-    memo *of;
-    uint32_t entry;
-    uint32_t depth;
-};
-
-limiter *limiter_begin(rewriter *r)
+static bool find_length(const ir_func *fn, ir_value scaled, length_test *found)
 {
-    limiter *l = NEW(r->to->memory, limiter);
-    *l = (limiter){.r = r, .of = NEW_ARRAY(r->to->memory, memo, r->from->insts.count)};
-    return l;
-}
+    const ir_inst *inst = ir_at(fn, unrounded(fn, scaled));
+    found->length = scaled;
+    found->vector = length_components(fn, unrounded(fn, scaled));
+    if (!found->vector.count && inst->op != IR_MUL)
+        found->vector = squared_components(fn, scaled);
+    if (inst->op == IR_SELECT && ir_equals(fn, inst->arg[1], INFINITY)) /* as in hypot */
+        return find_length(fn, inst->arg[2], found);
+    if (found->vector.count || (inst->op != IR_MUL && inst->op != IR_DIV))
+        return found->vector.count > 0;
 
-void limiter_enter(limiter *l, const guard *g)
-{
-    l->g = g;
-    l->entry++;
-}
-
-static memo *memo_of(limiter *l, ir_value value)
-{
-    if (l->of[value].entry != l->entry)
-        l->of[value] = (memo){.entry = l->entry};
-    return &l->of[value];
-}
-
-/* ----------------------------------------------------------------------------------- analysis */
-
-static bool is_pure(ir_op op)
-{
-    return ir_is_arithmetic(op) || ir_ops[op].traits & IR_OP_PURE;
-}
-
-static bool is_same_within(const ir_func *fn, ir_value a, ir_value b, int depth)
-{
-    if (a == b)
-        return true;
-    const ir_inst *x = ir_at(fn, a);
-    const ir_inst *y = ir_at(fn, b);
-    bool same = depth > 0 && x->op == y->op && x->type == y->type && x->bits == y->bits &&
-                x->root == y->root && (is_pure(x->op) || x->op == IR_LOAD);
-    for (int i = 0; same && i < IR_MAX_OPERANDS; i++)
-        same = is_same_within(fn, x->arg[i], y->arg[i], depth - 1);
-    return same && (x->op != IR_LOAD || !(ir_shared_usage(fn, x->root) & IR_WRITES));
-}
-
-bool is_same_value(const ir_func *fn, ir_value a, ir_value b)
-{
-    return is_same_within(fn, a, b, DEEPEST_MATCH);
-}
-
-ir_value bare_test(const ir_func *fn, ir_value condition, bool *holds)
-{
-    for (; ir_at(fn, condition)->op == IR_NOT; condition = ir_at(fn, condition)->arg[0])
-        *holds = !*holds;
-    return condition;
-}
-
-/* The component of the guard's vector that a value is, or 0. */
-static ir_value component_for(const limiter *l, ir_value value)
-{
-    const components *vector = &l->g->vector;
-    for (uint32_t i = 0; i < vector->count && !ir_is_constant(l->r->from, value); i++) {
-        if (is_same_value(l->r->from, value, vector->items[i]))
-            return vector->items[i];
-    }
-    return 0;
-}
-
-static bool is_guarded(const limiter *l, ir_value value)
-{
-    return value > l->g->first && value < l->g->last;
-}
-
-bool depends_on_vector(limiter *l, ir_value value)
-{
-    const ir_inst *inst = ir_at(l->r->from, value);
-    memo *known = memo_of(l, value);
-    if (known->is_known & 1 << LIMIT_FORMS || !ir_is_float(inst->type) || l->depth > DEEPEST_LIMIT)
-        return known->depends;
-
-    bool depends = component_for(l, value) != 0;
-    bool is_open = is_pure(inst->op) || (inst->op == IR_PHI && is_guarded(l, value));
-    l->depth++;
-    for (int i = 0; i < IR_MAX_OPERANDS && is_open && !depends; i++)
-        depends = depends_on_vector(l, inst->arg[i]);
-    l->depth--;
-    known->is_known |= 1 << LIMIT_FORMS;
-    known->depends = depends;
-    return depends;
-}
-
-/* -------------------------------------------------------------------------------------- loads */
-
-static bool is_written_in_branch(const limiter *l, int32_t root)
-{
-    const ir_func *fn = l->r->from;
-    for (ir_value v = ir_opener(fn, l->g->first); v < l->g->end; v++) {
-        const ir_inst *inst = ir_at(fn, v);
-        if (inst->op == IR_NATIVE ||
-            (ir_usage_of(inst->op) & IR_WRITES &&
-             fn->roots.items[inst->root].facts.alias == fn->roots.items[root].facts.alias))
+    uint32_t count = found->factor_count;
+    for (int side = 0; side <= (inst->op == IR_MUL) && count < DEEPEST_FACTOR; side++) {
+        found->factors[count] = is_square(inst) ? 0 : inst->arg[!side];
+        found->factor_count = count + 1;
+        if (find_length(fn, inst->arg[side], found))
             return true;
     }
     return false;
 }
 
-static bool is_part_of_address(const limiter *l, ir_value value)
+/* Of `x == 0 and y == 0` if `join` is IR_AND, or of its opposite. */
+static bool collect_components(const ir_func *fn, const ir_inst *test, ir_op join,
+                               components *found)
 {
-    ir_op op = ir_at(l->r->from, value)->op;
-    return is_guarded(l, value) && (op == IR_ELEMENT || op == IR_INDEX || op == IR_CAST);
+    if (test->op == join && test->type == IR_BOOL)
+        return collect_components(fn, ir_at(fn, test->arg[0]), join, found) &&
+               collect_components(fn, ir_at(fn, test->arg[1]), join, found);
+    if (test->op != (join == IR_AND ? IR_EQ : IR_NE) || !ir_equals(fn, test->arg[1], 0) ||
+        !ir_is_float(ir_type_of(fn, test->arg[0])) || found->count == MOST_COMPONENTS)
+        return false;
+    found->items[found->count++] = test->arg[0];
+    return true;
 }
 
-/* Emits whether the indices that the guarded side checks are in range; 0 if that is not known. */
-static ir_value is_in_range(limiter *l, ir_value part, unsigned form)
+/* Such a test counts if the function takes that vector's length. */
+static bool is_vector_test(const ir_func *fn, const ir_inst *test, length_test *found)
+{
+    *found = (length_test){0};
+    if (!collect_components(fn, test, test->op, &found->vector))
+        return false;
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        components vector = length_components(fn, v);
+        if (is_same_vector(fn, &vector, &found->vector))
+            return true;
+    }
+    return false;
+}
+
+static bool is_length_test(const ir_func *fn, const ir_inst *test, length_test *found)
+{
+    if (test->op == IR_AND || test->op == IR_OR)
+        return is_vector_test(fn, test, found);
+    if (test->op != IR_LT && test->op != IR_LE && test->op != IR_EQ && test->op != IR_NE)
+        return false;
+    found->factor_count = 0;
+    return ir_is_float(ir_type_of(fn, test->arg[0])) &&
+           ir_equals(fn, test->arg[test->op != IR_LT], 0) &&
+           find_length(fn, test->arg[test->op == IR_LT], found);
+}
+
+static bool holds_at_rest(const ir_inst *test)
+{
+    return test->op == IR_LE || test->op == IR_EQ || test->op == IR_AND;
+}
+
+/* What a test of a length in the condition makes of it at rest; -1 if it has none. */
+static int result_at_rest(const ir_func *fn, ir_value condition, int depth, length_test *found)
+{
+    const ir_inst *inst = ir_at(fn, condition);
+    if (is_length_test(fn, inst, found))
+        return holds_at_rest(inst);
+    bool is_logic = inst->op == IR_NOT || inst->op == IR_AND || inst->op == IR_OR;
+    if (depth > DEEPEST_TEST || !(is_logic || inst->op == IR_PHI))
+        return -1;
+    for (int side = 0; side < 2 && inst->arg[side]; side++) {
+        int result = result_at_rest(fn, inst->arg[side], depth + 1, found);
+        if (result >= 0)
+            return result != (inst->op == IR_NOT);
+    }
+    int taken = is_logic ? -1 : result_at_rest(fn, ir_at(fn, inst->link)->arg[0], depth + 1, found);
+    const ir_inst *given = ir_at(fn, taken < 0 ? 0 : inst->arg[!taken]);
+    return given->op == IR_CONSTANT ? (int)given->bits : -1;
+}
+
+bool find_guard(const ir_func *fn, ir_value choice, guard *g)
+{
+    const ir_inst *inst = ir_at(fn, choice);
+    if (inst->op != IR_IF && (inst->op != IR_SELECT || !ir_is_float(inst->type)))
+        return false;
+    length_test test;
+    int result = result_at_rest(fn, inst->arg[0], 0, &test);
+    if (result >= 0)
+        *g = (guard){choice, !result, test.length, test.vector};
+    return result >= 0;
+}
+
+static bool is_own_test(const limiter *l, const ir_inst *inst, length_test *found)
+{
+    return is_length_test(l->r->from, inst, found) &&
+           is_same_vector(l->r->from, &found->vector, &l->g.vector);
+}
+
+/* --------------------------------------------------------------------------------- dependence */
+
+limiter limiter_begin(rewriter *r)
+{
+    return (limiter){.r = r, .of = NEW_ARRAY(r->to->memory, limit_note, r->from->insts.count)};
+}
+
+static void mark_sources(limiter *l, ir_value value, int depth)
+{
+    const ir_inst *inst = ir_at(l->r->from, value);
+    if (!ir_is_float(inst->type) || inst->op == IR_CONSTANT || l->of[value].is_source)
+        return;
+    l->of[value].is_source = true;
+    ir_value rule = inst->op == IR_RULE_OUTPUT ? rule_after(l->r->from, value) : 0;
+    for (ir_value v = rule + 1; v < ir_at(l->r->from, rule)->link; v++) {
+        if (ir_at(l->r->from, v)->op == IR_PROPAGATE)
+            mark_sources(l, ir_at(l->r->from, v)->arg[0], depth + 1);
+    }
+    bool is_open = is_pure(inst->op) && inst->op != IR_DETACH && depth < DEEPEST_SOURCE;
+    for (int i = 0; i < 3 && is_open; i++)
+        mark_sources(l, inst->arg[i], depth + 1);
+}
+
+static bool is_component(const limiter *l, ir_value value)
+{
+    for (uint32_t i = 0; i < l->g.vector.count; i++) {
+        if (is_same_value(l->r->from, value, l->g.vector.items[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool is_own_length(const limiter *l, ir_value value)
+{
+    components vector = length_components(l->r->from, unrounded(l->r->from, value));
+    return is_same_vector(l->r->from, &vector, &l->g.vector);
+}
+
+/* A loop around the guard has another vector in each trip. */
+static unsigned dependence_of(const limiter *l, ir_value value, ir_value end)
+{
+    const ir_func *fn = l->r->from;
+    const ir_inst *inst = ir_at(fn, value);
+    length_test test;
+    if (inst->type == IR_BOOL && is_own_test(l, inst, &test))
+        return ON_VECTOR | ON_LENGTH;
+    unsigned depends = inst->op == IR_PHI ? l->of[ir_at(fn, inst->link)->arg[0]].depends : 0;
+    bool is_logic = inst->type == IR_BOOL && ir_type_of(fn, inst->arg[0]) == IR_BOOL;
+    if ((!ir_is_float(inst->type) && !is_logic) || ir_is_access(inst->op))
+        return depends;
+    int count = inst->op == IR_CARRY && ir_end_of(fn, inst->region) > end ? 1 : IR_MAX_OPERANDS;
+    for (int i = 0; i < count; i++)
+        depends |= l->of[inst->arg[i]].depends;
+    components squared = squared_components(fn, value);
+    if (depends && (is_own_length(l, value) || is_same_vector(fn, &squared, &l->g.vector)))
+        depends |= ON_LENGTH;
+    return inst->op == IR_RULE_OUTPUT && depends & ON_LENGTH ? depends | THROUGH_RULE : depends;
+}
+
+static bool spread_dependence(limiter *l, ir_value end)
+{
+    const ir_func *fn = l->r->from;
+    bool must_repeat = false;
+    for (ir_value v = 1; v < end; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        limit_note *note = &l->of[inst->op == IR_LOCAL_STORE ? inst->arg[0] : v];
+        if (inst->op == IR_RULE) {
+            v = inst->link;
+            continue;
+        }
+        note->is_source |= ir_is_float(inst->type) && is_component(l, v);
+        unsigned before = note->depends;
+        note->depends |= (uint8_t)(note->is_source ? ON_VECTOR : dependence_of(l, v, end));
+        must_repeat |= note->depends != before && ir_is_in_loop(fn, inst);
+    }
+    return must_repeat;
+}
+
+void limiter_enter(limiter *l, const guard *g)
+{
+    const ir_func *fn = l->r->from;
+    ir_value end = ir_next(fn, g->choice);
+    l->g = *g;
+    memset(l->of, 0, fn->insts.count * sizeof *l->of);
+    for (uint32_t i = 0; i < g->vector.count; i++)
+        mark_sources(l, g->vector.items[i], 0);
+    while (spread_dependence(l, end))
+        continue;
+}
+
+bool depends_on_vector(const limiter *l, ir_value value)
+{
+    return l->of[value].depends != 0;
+}
+
+ir_value may_hide_limit(limiter *l, ir_value value)
 {
     ir_func *fn = l->r->to;
-    const ir_inst *inst = ir_at(l->r->from, part);
-    ir_value all = ir_int(fn, IR_BOOL, true);
-    if (!is_part_of_address(l, part))
-        return limit_of(l, part, form) ? all : 0;
-    if (inst->op == IR_INDEX) {
-        ir_value index = limit_of(l, inst->arg[0], form);
-        ir_value extent = limit_of(l, inst->arg[1], form);
-        if (!index || !extent)
-            return 0;
-        ir_value from_start = ir_binary(fn, IR_LE, ir_int(fn, inst->type, 0), index);
-        return ir_binary(fn, IR_AND, from_start, ir_binary(fn, IR_LT, index, extent));
-    }
-    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
-        ir_value each = inst->arg[i] ? is_in_range(l, inst->arg[i], form) : all;
-        if (!each)
-            return 0;
-        all = ir_binary(fn, IR_AND, all, each);
-    }
-    return all;
+    if (!(l->of[value].depends & THROUGH_RULE))
+        return ir_int(fn, IR_BOOL, false);
+    ir_value reached = limit_of(l, value, LIMIT_FREE);
+    return ir_binary(fn, IR_NE, reached, reached);
 }
 
-static ir_value copy_access(limiter *l, ir_value part, unsigned form)
+/* -------------------------------------------------------------------------------------- loads */
+
+static ir_value at_hand(const limiter *l, ir_value value)
 {
+    ir_value copy = l->r->map[value];
+    return copy && is_in_scope(l->r->to, copy) ? copy : 0;
+}
+
+/* Emits a part of an address, and adds to `in_range` whether it passes its checks. */
+static ir_value unchecked_address(limiter *l, ir_value part, ir_value *in_range)
+{
+    ir_func *fn = l->r->to;
     ir_inst inst = *ir_at(l->r->from, part);
+    if (at_hand(l, part) || (inst.op != IR_ELEMENT && inst.op != IR_INDEX && inst.op != IR_CAST))
+        return limit_of(l, part, LIMIT_FREE);
     for (int i = 0; i < IR_MAX_OPERANDS; i++) {
-        if (inst.arg[i])
-            inst.arg[i] = is_part_of_address(l, inst.arg[i]) ? copy_access(l, inst.arg[i], form)
-                                                             : limit_of(l, inst.arg[i], form);
+        ir_value operand = inst.arg[i];
+        inst.arg[i] = operand ? unchecked_address(l, operand, in_range) : 0;
+        if (operand && !inst.arg[i])
+            return 0;
     }
-    return ir_emit(l->r->to, inst);
+    if (inst.op == IR_INDEX) {
+        *in_range = ir_binary(fn, IR_AND, *in_range, is_index_in_range(fn, &inst));
+        inst.flags |= IR_UNCHECKED;
+    }
+    return ir_emit(fn, inst);
 }
 
-/* The guard may be what keeps an index in range, so the load gets a test of its own. */
-static ir_value load_at_rest(limiter *l, ir_value load, unsigned form)
+/* From a branch that has ended, and may have been what keeps the index in range. */
+static ir_value load_again(limiter *l, ir_inst load)
 {
     ir_func *fn = l->r->to;
-    const ir_inst *inst = ir_at(l->r->from, load);
-    if (form & LIMIT_FIXED)
-        return limit_of(l, load, LIMIT_TAKEN);
-    ir_value in_range =
-        is_written_in_branch(l, inst->root) ? 0 : is_in_range(l, inst->arg[0], form);
-    if (!in_range)
+    ir_value in_range = ir_int(fn, IR_BOOL, true);
+    if (ir_shared_usage(fn, load.root) & IR_WRITES)
         return 0;
-    ir_value loaded = ir_variable(fn, ir_real(fn, inst->type, ir_is_float(inst->type) ? NAN : 0));
+    load.arg[0] = unchecked_address(l, load.arg[0], &in_range);
+    if (!load.arg[0])
+        return 0;
+    ir_value loaded = ir_variable(fn, ir_real(fn, load.type, 0));
     ir_if(fn, in_range);
-    ir_set(fn, loaded, copy_access(l, load, form));
+    ir_set(fn, loaded, ir_emit(fn, load));
     ir_end(fn);
     return ir_get(fn, loaded);
 }
 
 /* ------------------------------------------------------------------------------------- values */
 
-static ir_value norm_of(limiter *l, unsigned form)
+/* 0 if a component cannot be had. */
+static ir_value length_in_form(limiter *l, limit_form form)
 {
-    const components *vector = &l->g->vector;
-    ir_value parts[3];
-    for (uint32_t i = 0; i < 3; i++)
-        parts[i] = i < vector->count ? limit_of(l, vector->items[i], form)
-                                     : ir_real(l->r->to, ir_type_of(l->r->from, l->g->length), 0);
-    return ir_ternary(l->r->to, IR_NORM, parts[0], parts[1], parts[2]);
+    components vector = l->g.vector;
+    for (uint32_t i = 0; i < vector.count; i++) {
+        vector.items[i] = limit_of(l, vector.items[i], form);
+        if (!vector.items[i])
+            return 0;
+    }
+    return emit_length(l->r->to, &vector);
 }
 
-static bool is_whole_vector(const limiter *l, components parts)
-{
-    const components *vector = &l->g->vector;
-    bool same = parts.count == vector->count;
-    for (uint32_t i = 0; same && i < parts.count; i++)
-        same = is_same_value(l->r->from, parts.items[i], vector->items[i]);
-    return same;
-}
-
-/* Its slope is infinite at zero, which is what guards are written to avoid. */
-static bool is_root(ir_op op)
-{
-    return op == IR_SQRT || op == IR_CBRT || op == IR_POW;
-}
-
-static ir_value copy_in_form(limiter *l, ir_value value, unsigned form)
+/* 0 if a factor cannot be had. */
+static ir_value test_when_close(limiter *l, const ir_inst *inst, const length_test *test)
 {
     ir_func *fn = l->r->to;
-    ir_inst inst = *ir_at(l->r->from, value);
-    bool is_taken = form & LIMIT_TAKEN && depends_on_vector(l, value);
-    if (inst.op == IR_PHI)
-        inst = (ir_inst){.op = IR_SELECT,
-                         .type = inst.type,
-                         .arg = {ir_at(l->r->from, inst.link)->arg[0], inst.arg[0], inst.arg[1]}};
-    bool holds = holds_away_from_rest(ir_at(l->r->from, l->g->test));
-    if (is_taken && inst.op == IR_SELECT &&
-        bare_test(l->r->from, inst.arg[0], &holds) == l->g->test)
-        return limit_of(l, inst.arg[holds ? 1 : 2], form);
+    if (!test->length)
+        return ir_int(fn, IR_BOOL, !holds_at_rest(inst));
+    ir_type type = ir_type_of(l->r->from, test->length);
+    ir_value product = ir_real(fn, type, 1);
+    for (uint32_t i = 0; i < test->factor_count; i++) {
+        ir_value factor = test->factors[i] ? limit_of(l, test->factors[i], LIMIT_FREE) : product;
+        if (!factor)
+            return 0;
+        product = test->factors[i] ? ir_binary(fn, IR_MUL, product, factor) : product;
+    }
+    ir_value zero = ir_real(fn, type, 0);
+    return inst->op == IR_LT ? ir_binary(fn, IR_LT, zero, product)
+                             : ir_binary(fn, inst->op, product, zero);
+}
 
+/* For a comparison of the length or its square with a threshold: the operand that this is. Else -1.
+ */
+static int threshold_side(const limiter *l, const ir_inst *test)
+{
+    const ir_func *fn = l->r->from;
+    for (int side = 0; side < 2 && (test->op == IR_LT || test->op == IR_LE); side++) {
+        const ir_inst *bound = ir_at(fn, test->arg[side]);
+        if (test->arg[!side] == l->g.length && bound->op == IR_CONSTANT &&
+            ir_to_double(bound->type, bound->bits) > FLT_MIN)
+            return side;
+    }
+    return -1;
+}
+
+/* A root of zero has an infinite slope, which is what guards are written to avoid. */
+static ir_value root_in_limit(ir_func *fn, ir_inst root)
+{
+    ir_value is_steep = ir_binary(fn, IR_EQ, root.arg[0], ir_real(fn, root.type, 0));
+    if (root.op == IR_POW)
+        is_steep = ir_binary(fn, IR_AND, is_steep,
+                             ir_binary(fn, IR_LT, root.arg[1], ir_real(fn, root.type, 1)));
+    ir_value value = ir_emit(fn, root);
+    ir_value level = ir_ternary(fn, IR_SELECT, ir_unary(fn, IR_DETACH, is_steep),
+                                ir_unary(fn, IR_DETACH, value), value);
+    return ir_ternary(fn, IR_UNIT, level, value, ir_real(fn, root.type, 1));
+}
+
+static bool is_other_guard(const limiter *l, ir_value choice, guard *other)
+{
+    const ir_inst *inst = ir_at(l->r->from, choice);
+    return find_guard(l->r->from, inst->op == IR_PHI ? inst->link : choice, other) &&
+           !is_same_vector(l->r->from, &other->vector, &l->g.vector);
+}
+
+ir_value settled_condition(limiter *l, ir_value choice, ir_value condition)
+{
+    guard other;
+    bool is_pending =
+        is_other_guard(l, choice, &other) && depends_on_vector(l, other.vector.items[0]);
+    return is_pending ? condition : ir_unary(l->r->to, IR_DETACH, condition);
+}
+
+ir_value limit_from_operands(limiter *l, ir_value value, ir_inst inst, limit_form form)
+{
+    ir_func *fn = l->r->to;
+    const ir_inst *old = ir_at(l->r->from, value);
+    length_test test;
+    if (l->of[value].is_source && form == LIMIT_FIXED)
+        return ir_unary(fn, IR_DETACH, limit_of(l, value, LIMIT_FREE));
+    if (inst.op == IR_SELECT && !ir_is_constant(fn, inst.arg[0]))
+        inst.arg[0] = settled_condition(l, value, inst.arg[0]);
+    if (l->of[value].is_source)
+        return ir_emit(fn, inst);
+    if (inst.type == IR_BOOL && is_own_test(l, old, &test))
+        return test_when_close(l, old, &test);
+    if (inst.type == IR_BOOL && threshold_side(l, old) >= 0)
+        return ir_int(fn, IR_BOOL, threshold_side(l, old));
+    if ((inst.op == IR_SQRT || inst.op == IR_POW) && is_own_length(l, value))
+        return length_in_form(l, form);
+    if (inst.op == IR_POW && is_negative_constant(fn, inst.arg[1]) && l->of[value].depends) {
+        inst.arg[1] = ir_unary(fn, IR_NEG, inst.arg[1]);
+        return ir_emit(fn, (ir_inst){.op = IR_DIV,
+                                     .type = inst.type,
+                                     .arg = {ir_real(fn, inst.type, 1), root_in_limit(fn, inst)},
+                                     .bits = LIMIT_QUOTIENT});
+    }
+    if (l->of[value].depends && (inst.op == IR_SQRT || inst.op == IR_CBRT || inst.op == IR_POW))
+        return root_in_limit(fn, inst);
+    if (inst.op != IR_DIV || !l->of[old->arg[1]].depends)
+        return ir_emit(fn, inst);
+    if (is_component(l, old->arg[0]) && is_own_length(l, old->arg[1]))
+        return ir_ternary(fn, IR_UNIT, ir_real(fn, inst.type, 0), inst.arg[0],
+                          length_in_form(l, form));
+    inst.bits = LIMIT_QUOTIENT;
+    return ir_emit(fn, inst);
+}
+
+static bool can_repeat(const ir_inst *inst)
+{
+    return is_pure(inst->op) && !(ir_ops[inst->op].traits & IR_OP_EFFECT);
+}
+
+static ir_value compute_again(limiter *l, ir_value value, limit_form form)
+{
+    ir_inst inst = as_select(l->r->from, ir_at(l->r->from, value));
+    length_test test;
+    if (inst.op == IR_LOAD)
+        return at_hand(l, value) ? 0 : load_again(l, inst);
+    if (inst.type == IR_BOOL && is_own_test(l, &inst, &test))
+        return test_when_close(l, &inst, &test);
+    guard other;
+    if (!can_repeat(&inst) || (at_hand(l, value) && is_other_guard(l, value, &other)))
+        return 0;
     for (int i = 0; i < IR_MAX_OPERANDS; i++) {
         ir_value operand = inst.arg[i];
         inst.arg[i] = operand ? limit_of(l, operand, form) : 0;
         if (operand && !inst.arg[i])
             return 0;
+        if (inst.op == IR_SELECT && i == 0 && ir_is_constant(l->r->to, inst.arg[0]))
+            return limit_of(l, inst.arg[ir_at(l->r->to, inst.arg[0])->bits ? 1 : 2], form);
     }
-    if (is_taken && inst.op == IR_DIV)
-        return quotient_at_rest(fn, norm_of(l, form), inst.arg[0], inst.arg[1]);
-    ir_value copy = ir_emit(fn, inst);
-    if (!is_taken || !is_root(inst.op))
-        return copy;
-    ir_value is_zero = ir_binary(fn, IR_EQ, inst.arg[0], ir_real(fn, inst.type, 0));
-    return ir_ternary(fn, IR_SELECT, is_zero, ir_real(fn, inst.type, NAN), copy);
+    return limit_from_operands(l, value, inst, form);
 }
 
-/* A sum of squares is zero before its components are, so they are made zero too. */
-static ir_value component_in_form(ir_func *fn, ir_value component, unsigned form)
+/* What cannot be computed again counts as a part of the vector. */
+static ir_value find_limit(limiter *l, ir_value value, limit_form form)
 {
-    if (form & LIMIT_TAKEN)
-        component = ir_binary(fn, IR_SUB, component, ir_unary(fn, IR_DETACH, component));
-    return form & LIMIT_FIXED ? ir_unary(fn, IR_DETACH, component) : component;
+    const limit_note *note = &l->of[value];
+    ir_value given = at_hand(l, value);
+    if (form == LIMIT_FIXED && (!note->depends || !ir_is_float(ir_type_of(l->r->from, value))))
+        return limit_of(l, value, LIMIT_FREE);
+    bool is_as_it_ran = !note->depends || (form == LIMIT_FREE && !(note->depends & ON_LENGTH));
+    if (given && (is_as_it_ran || ir_at(l->r->from, value)->op == IR_LOCAL))
+        return given;
+    ir_value made = 0;
+    if (!note->is_source || (!given && form == LIMIT_FREE))
+        made = compute_again(l, value, form);
+    if (made || form == LIMIT_FREE)
+        return made ? made : given;
+    made = limit_of(l, value, LIMIT_FREE);
+    return made ? ir_unary(l->r->to, IR_DETACH, made) : 0;
 }
 
-static ir_value find_limit(limiter *l, ir_value value, unsigned form)
+ir_value limit_of(limiter *l, ir_value value, limit_form form)
 {
-    const ir_func *from = l->r->from;
-    const ir_inst *inst = ir_at(from, value);
-    ir_value component = component_for(l, value);
-    if (component)
-        return component_in_form(l->r->to, l->r->map[component], form);
-    if (!is_guarded(l, value) && (!form || !depends_on_vector(l, value)))
-        return l->r->map[value];
-
-    if (form & LIMIT_TAKEN && is_whole_vector(l, length_components(from, value)))
-        return norm_of(l, form);
-    if (form & LIMIT_TAKEN && is_whole_vector(l, squared_components(from, value)))
-        return ir_binary(l->r->to, IR_MUL, norm_of(l, form), norm_of(l, form));
-    if (inst->op == IR_LOAD)
-        return inst->region == l->g->first ? load_at_rest(l, value, form) : 0;
-    bool is_harmless = is_pure(inst->op) && !(ir_ops[inst->op].traits & IR_OP_EFFECT);
-    return is_harmless || inst->op == IR_PHI ? copy_in_form(l, value, form) : 0;
-}
-
-ir_value limit_of(limiter *l, ir_value value, unsigned form)
-{
-    memo *known = memo_of(l, value);
-    if (known->is_known & 1 << form || l->depth > DEEPEST_LIMIT)
-        return known->as[form];
+    ir_value *known = &l->of[value].limit.as[form];
+    if (*known && is_in_scope(l->r->to, *known))
+        return *known;
+    if (l->depth > DEEPEST_LIMIT)
+        return at_hand(l, value);
     l->depth++;
-    known->as[form] = find_limit(l, value, form);
-    known->is_known |= (uint8_t)(1 << form);
+    *known = find_limit(l, value, form);
     l->depth--;
-    return known->as[form];
+    return *known;
 }
 
-ir_value guarded_length(limiter *l)
+void set_limit(limiter *l, ir_value value, limit_form form, ir_value emitted)
 {
-    bool is_square = !length_components(l->r->from, l->g->length).count;
-    return is_square ? norm_of(l, LIMIT_PLAIN) : l->r->map[l->g->length];
+    l->of[value].limit.as[form] = emitted;
+}
+
+ir_value without_vector(limiter *l, ir_value value)
+{
+    ir_func *fn = l->r->to;
+    limit_note *note = &l->of[value];
+    ir_inst inst = *ir_at(l->r->from, value);
+    if (!note->depends || !ir_is_float(inst.type))
+        return l->r->map[value];
+    if (note->without_vector && is_in_scope(fn, note->without_vector))
+        return note->without_vector;
+    if (note->is_source)
+        return ir_unary(fn, IR_DETACH, l->r->map[value]);
+    if (!can_repeat(&inst) || l->depth > DEEPEST_LIMIT)
+        return value < l->g.choice ? limit_of(l, value, LIMIT_FIXED) : 0;
+
+    bool is_whole = true;
+    l->depth++;
+    for (int i = 0; i < IR_MAX_OPERANDS && inst.arg[i] && is_whole; i++) {
+        inst.arg[i] = without_vector(l, inst.arg[i]);
+        is_whole = inst.arg[i] != 0;
+    }
+    l->depth--;
+    note->without_vector = is_whole ? ir_emit(fn, inst) : 0;
+    return note->without_vector;
+}
+
+/* ------------------------------------------------------------------------------------ at rest */
+
+/* Emits whether a component is x[i] - x[j] with i = j, which stays zero whatever x is. */
+static ir_value is_always_zero(limiter *l, ir_value component)
+{
+    ir_func *fn = l->r->to;
+    ir_inst difference = *ir_at(fn, unrounded(fn, limit_of(l, component, LIMIT_FREE)));
+    ir_inst left = *ir_at(fn, difference.arg[0]);
+    ir_inst right = *ir_at(fn, difference.arg[1]);
+    bool is_pair = difference.op == IR_SUB && left.op == IR_LOAD && right.op == IR_LOAD &&
+                   left.root == right.root && left.bits == right.bits &&
+                   !(ir_shared_usage(fn, left.root) & IR_WRITES);
+    return is_pair ? is_same_element(fn, left.arg[0], right.arg[0]) : ir_int(fn, IR_BOOL, false);
 }
 
 ir_value is_at_rest(limiter *l)
 {
     ir_func *fn = l->r->to;
-    ir_value length = norm_of(l, LIMIT_TAKEN);
-    ir_value scaled = limit_of(l, l->g->scaled, LIMIT_TAKEN);
-    if (!scaled)
-        return ir_int(fn, IR_BOOL, false);
-    ir_value factor = without_powers(fn, length, scaled);
-    ir_value zero = ir_real(fn, ir_type_of(fn, length), 0);
-    ir_op test = ir_at(l->r->from, l->g->test)->op;
-    ir_value passes = ir_binary(fn, test == IR_LT || test == IR_LE ? IR_LT : IR_NE, zero, factor);
-    return ir_binary(fn, IR_AND, is_too_short(fn, l->r->map[l->g->length]), passes);
+    ir_value condition = limit_of(l, ir_at(l->r->from, l->g.choice)->arg[0], LIMIT_FREE);
+    ir_value length = length_in_form(l, LIMIT_FREE);
+    if (!condition || !length)
+        return 0;
+    ir_value is_stuck = ir_int(fn, IR_BOOL, true);
+    for (uint32_t i = 0; i < l->g.vector.count; i++)
+        is_stuck = ir_binary(fn, IR_AND, is_stuck, is_always_zero(l, l->g.vector.items[i]));
+    ir_value passes = l->g.rest ? condition : ir_unary(fn, IR_NOT, condition);
+    ir_value tested = at_hand(l, l->g.length);
+    ir_value can_move = ir_binary(fn, IR_AND, passes, ir_unary(fn, IR_NOT, is_stuck));
+    return ir_binary(fn, IR_AND, can_move, is_too_short(fn, tested ? tested : length));
+}
+
+ir_value is_limit(limiter *l, ir_value reached, ir_value other)
+{
+    ir_func *fn = l->r->to;
+    ir_type type = ir_type_of(fn, other);
+    double share = ROUNDING_ULPS * (type == IR_F64 ? DBL_EPSILON : FLT_EPSILON);
+    if (unrounded(l->r->from, l->g.length) != l->g.length)
+        share = 0x1p-7;
+    ir_value rounding =
+        ir_binary(fn, IR_MUL, ir_unary(fn, IR_ABS, other), ir_real(fn, type, share));
+    ir_value length = ir_cast(fn, type, length_in_form(l, LIMIT_FREE));
+    ir_value drift = ir_binary(fn, IR_MUL, length, ir_real(fn, type, steepest_slope));
+    ir_value gap = ir_unary(fn, IR_ABS, ir_binary(fn, IR_SUB, reached, other));
+    return ir_binary(fn, IR_LE, gap, ir_binary(fn, IR_ADD, rounding, drift));
+}
+
+/* A value that any derivative by the vector would pass through. */
+static ir_value refusal(limiter *l, ir_type type, ir_value is_unknown)
+{
+    ir_func *fn = l->r->to;
+    ir_inst refused = {.op = IR_REFUSED, .type = type, .text = unknown_at_rest};
+    refused.loc = ir_at(l->r->from, l->g.choice)->loc;
+    refused.arg[0] = ir_real(fn, type, -0.0);
+    refused.arg[1] = is_unknown;
+    for (uint32_t i = 0; i < l->g.vector.count; i++) {
+        ir_value part = ir_cast(fn, type, limit_of(l, l->g.vector.items[i], LIMIT_FREE));
+        refused.arg[0] = ir_binary(fn, IR_ADD, refused.arg[0], part);
+    }
+    return ir_emit(fn, refused);
+}
+
+ir_value missing_derivative(limiter *l, limit guarded, ir_value other, ir_value fixed,
+                            ir_value is_unknown)
+{
+    ir_func *fn = l->r->to;
+    ir_value gap = ir_binary(fn, IR_SUB, guarded.as[LIMIT_FREE], other);
+    if (fixed) {
+        ir_value by_others = ir_binary(fn, IR_SUB, guarded.as[LIMIT_FIXED], fixed);
+        gap = ir_binary(fn, IR_REJOIN, gap, ir_unary(fn, IR_NEG, by_others));
+    }
+    ir_value term = only_where(fn, is_limit(l, guarded.as[LIMIT_FREE], other), gap);
+    return ir_ternary(fn, IR_SELECT, is_unknown, refusal(l, ir_type_of(fn, other), is_unknown),
+                      term);
 }

@@ -1,54 +1,74 @@
-/* A value from the side of a guard that needs a non-zero vector, computed again where that vector
- * is zero. Quotients by its length become directions or series, which have their limits there. */
+/* Values computed again where a guard's vector is zero, as they are for any vector that is close.
+ * Each test of that length passes, and each quotient is marked for removable.c to take its limit.
+ */
 #pragma once
 
 #include "codegen/autodiff/lengths.h"
 #include "codegen/ir/rewrite.h"
 
-/* A branch or select on whether a length, times some factor, is zero. All are old values. */
+/* A branch or select on whether a length is zero. All are old values. */
 typedef struct {
-    ir_value test;   /* the comparison */
-    ir_value scaled; /* what that compares with zero */
-    ir_value length; /* or its square, if the test has only that */
+    ir_value choice;
+    int rest;        /* the side that runs at rest: 0 if the condition then holds, else 1 */
+    ir_value length; /* or its square, or 0, if the test has no more */
     components vector;
-    ir_value first; /* this and the next span the side for a non-zero length, if it is a region */
-    ir_value last;
-    ir_value end; /* of the whole branch */
 } guard;
 
+/* Whether a branch or select is one. */
+bool find_guard(const ir_func *fn, ir_value choice, guard *g);
+
 typedef enum {
-    LIMIT_PLAIN = 0,
-    LIMIT_TAKEN = 1 << 0, /* of the side for a non-zero length; else the value is as it ran */
-    LIMIT_FIXED = 1 << 1, /* with no derivative by the vector */
-    LIMIT_FORMS = 1 << 2
+    LIMIT_FREE,
+    LIMIT_FIXED, /* with no derivative by the vector, or by what it is made from */
+    LIMIT_FORMS
 } limit_form;
 
-typedef struct limiter limiter;
+typedef struct {
+    ir_value as[LIMIT_FORMS];
+} limit;
 
-limiter *limiter_begin(rewriter *r);
+typedef struct {
+    rewriter *r;
+    guard g;
+    struct limit_note *of;
+    uint32_t depth;
+} limiter;
 
-/* What follows is for this guard, and is emitted in one region. */
+limiter limiter_begin(rewriter *r);
+
+/* What follows is for this guard. */
 void limiter_enter(limiter *l, const guard *g);
 
-bool depends_on_vector(limiter *l, ir_value value);
+bool depends_on_vector(const limiter *l, ir_value value);
 
-/* Emits an old value in a form. 0 if that cannot be done; NaN at run time if it has no limit. */
-ir_value limit_of(limiter *l, ir_value value, unsigned form);
+/* Emits whether a value has come out as NaN, though a custom derivative may hide its limit. */
+ir_value may_hide_limit(limiter *l, ir_value value);
 
-/* Emits the vector's length, as the kernel's own code would have it. */
-ir_value guarded_length(limiter *l);
+/* Emits a value from before the guard. 0 if it cannot be had. */
+ir_value limit_of(limiter *l, ir_value value, limit_form form);
 
-/* Emits whether the vector is zero, and the guard would pass for any other that is close. */
+/* Emits a pure instruction, given its operands in that form. */
+ir_value limit_from_operands(limiter *l, ir_value value, ir_inst inst, limit_form form);
+
+/* Emits the condition of a choice that is copied. It is detached, so that a later run passes it,
+ * unless that is a guard on another vector which may be zero with this one. */
+ir_value settled_condition(limiter *l, ir_value choice, ir_value condition);
+
+/* Says what a value of the guarded side is. */
+void set_limit(limiter *l, ir_value value, limit_form form, ir_value emitted);
+
+/* Emits a value as it ran, but with no derivative by the vector. 0 if the side at rest made it in a
+ * way that hides that. */
+ir_value without_vector(limiter *l, ir_value value);
+
+/* Emits whether the vector is zero, and the guard would pass for any other that is close. 0 if that
+ * cannot be told. */
 ir_value is_at_rest(limiter *l);
 
-/* Whether two old values are computed alike from arrays that nothing writes. */
-bool is_same_value(const ir_func *fn, ir_value a, ir_value b);
+/* Emits whether two new values are the same, but for rounding. */
+ir_value is_limit(limiter *l, ir_value reached, ir_value other);
 
-/* The comparison under any negations. Each of those flips `*holds`. */
-ir_value bare_test(const ir_func *fn, ir_value condition, bool *holds);
-
-/* For a guard's comparison: its result where the length is not zero. */
-static inline bool holds_away_from_rest(const ir_inst *test)
-{
-    return test->op == IR_LT || test->op == IR_NE;
-}
+/* Emits a zero with the derivative that `other` lacks, if the limit is its value. The derivative is
+ * refused if `is_unknown`. `other` and `fixed` are new values. */
+ir_value missing_derivative(limiter *l, limit guarded, ir_value other, ir_value fixed,
+                            ir_value is_unknown);

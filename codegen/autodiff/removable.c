@@ -1,407 +1,291 @@
-/* Removable singularities of a length and a direction.
+/* Removable singularities of a length.
  *
- * At v = 0 neither t = length(v) nor n = v / t has a derivative, and each is given zero. Yet
- * n * sin(t) is v to first order, and n * n * (1 - cos(t)) is v * v / 2 to second. So a product is
- * expanded in powers of n and t, and each term with equal powers is written again in v. That has
- * the value zero, and is added for its derivatives alone.
+ * At v = 0 neither t = length(v) nor n = v / t has a derivative. Yet n * sin(t) is smooth, and near
+ * zero its plain second derivative is a difference of terms of size 1 / t, which rounding wipes
+ * out. So each value that has a pole in t is followed, as a Laurent series. Where a product,
+ * quotient or sum cancels the pole, it keeps its value and gets the derivative of its tail, which
+ * never divides by t. Whether the pole cancels may show only at run time.
  *
  * The derivative of a length is a direction too. So the same pass, on an adjoint, finds the
  * curvature of length(v) ** 2.
  *
- * The terms of a value that comes out of a branch are found on each side, and get phis of their
- * own.
- *
- * Leaves: no IR_UNIT outside rules, so that a later run adds no term twice. */
+ * Leaves: no IR_UNIT outside rules. */
+#include <float.h>
 #include <math.h>
 
 #include "codegen/autodiff/condition.h"
-#include "codegen/autodiff/lengths.h"
 #include "codegen/autodiff/partials.h"
+#include "codegen/autodiff/unseen.h"
+#include "codegen/autodiff/vanishing.h"
 #include "codegen/ir/rewrite.h"
+#include "codegen/passes/passes.h"
 
 enum {
-    POWERS = 3,
-    LENGTH_BITS = 64,
-
-    /* A product cancels the singularity within a few steps, or never. */
-    FURTHEST_FROM_DIRECTION = 12,
-    FURTHEST_FROM_LENGTH = 24
+    /* The value of (1 - cos(t)) / (t * t) is lost too, so the products that it enters take their
+     * derivatives from its tail. This many reach the end of a product of matrices. */
+    PRODUCTS_AFTER_NOISE = 4,
+    ROUNDING_ULPS = 8,
+    LARGEST_DRAFT = IR_MAX_INSTRUCTIONS / 4 * 3
 };
 
-/* What is known of a value of the new function. Each length has a bit, which it may share. */
+/* Drafted values, for one of the function's. */
 typedef struct {
-    uint64_t lengths;    /* that it depends on, other than through a direction */
-    uint64_t directions; /* the lengths of the directions that it is a polynomial in */
-    uint8_t from_length; /* steps, at least */
-    uint8_t from_direction;
-    bool has_removed_terms;
-    ir_value unit_of; /* for a direction's component: the length */
-
-    ir_value expanded_in;           /* the length that the next two are for */
-    uint16_t is_known;              /* a bit for each */
-    ir_value terms[POWERS][POWERS]; /* by the power of n, with v in its place, and of t */
-} expansion;
-
-/* The terms that one side of a branch gives a phi, in one length. */
-typedef struct {
-    ir_value phi;
-    int side;
-    ir_value length;
-    expansion source; /* of the phi's operand, with all its terms */
-} joined_terms;
-
-typedef LIST(joined_terms) joined_list;
+    ir_value zone; /* if it was given another derivative: where, and that of what */
+    ir_value smooth;
+    ir_value better; /* a more accurate value, for this many more products to differentiate */
+    uint8_t products;
+} note;
 
 typedef struct {
-    rewriter r;
-    joined_list joined;
-    joined_list *leaving; /* each old branch: what its sides have given so far */
-    LIST(expansion) of;
-    ir_value zero[2]; /* this and the next in f32 and f64, for the phis of terms */
-    ir_value one[2];
-    ir_value length_with_bit[LENGTH_BITS];
-    uint32_t length_count;
-    ir_value length; /* the one that is being expanded in */
-    uint64_t bit;
-} expander;
+    draft d;
+    expander *all;
+    origins *from;
+    note *of;
+    bool is_derivative;
+} job;
 
-/* --------------------------------------------------------------------------------- dependence */
-
-static bool is_linear(ir_op op)
+/* They are zero, but have a derivative by whatever made them so. Where a power of the length leaves
+ * the range, what needs it is left out, as it is at rest. */
+static ir_value vanished_poles(expansion *e, series *x)
 {
-    return op == IR_ADD || op == IR_SUB || op == IR_NEG || op == IR_SELECT || op == IR_CAST ||
-           op == IR_MASKED || (ir_is_mark(op) && op != IR_DETACH);
-}
-
-static void inherit(expansion *to, const expansion *from, bool keeps_directions)
-{
-    if (from->lengths && from->from_length < FURTHEST_FROM_LENGTH) {
-        if (!to->lengths || from->from_length < to->from_length)
-            to->from_length = (uint8_t)(from->from_length + 1);
-        to->lengths |= from->lengths;
+    ir_func *fn = e->t.d->fn;
+    ir_value length = ir_cast(fn, x->type, e->t.length);
+    ir_value one = ir_real(fn, x->type, 1);
+    ir_value power = one;
+    ir_value sum = 0;
+    for (int order = 1; order <= -x->low; order++) {
+        power = times(fn, power, length);
+        ir_value is_lost = is_too_short(fn, power);
+        ir_value is_steep = is_too_short(fn, times(fn, power, length));
+        ir_value held = ir_unary(fn, IR_DETACH, ir_ternary(fn, IR_SELECT, is_lost, one, power));
+        ir_value divisor = ir_ternary(fn, IR_SELECT, is_steep, held, power);
+        ir_value inverse =
+            only_where(fn, ir_unary(fn, IR_NOT, is_lost), ir_binary(fn, IR_DIV, one, divisor));
+        sum = plus(fn, sum, times(fn, coefficient_of(&e->t, x, -order).value, inverse));
     }
-    if (keeps_directions && from->directions && from->from_direction < FURTHEST_FROM_DIRECTION) {
-        if (!to->directions || from->from_direction < to->from_direction)
-            to->from_direction = (uint8_t)(from->from_direction + 1);
-        to->directions |= from->directions;
-    }
+    return sum;
 }
 
-/* Valid until the next call. */
-static expansion *expansion_of(expander *e, ir_value value)
+/* Emits whether what stands in for a part of the value at rest leaves it at its limit. */
+static ir_value is_continuous(expansion *e, ir_value value, ir_value limit)
 {
-    const ir_func *fn = e->r.to;
-    while (e->of.count <= value) {
-        const ir_inst *inst = ir_at(fn, e->of.count);
-        bool is_smooth = is_linear(inst->op) || ir_is_arithmetic(inst->op);
-        int operands = ir_is_mark(inst->op) ? 1 + (inst->op == IR_REJOIN) : IR_MAX_OPERANDS;
-        expansion made = {0};
-        for (int i = 0; i < operands && is_smooth && ir_is_float(inst->type); i++) {
-            bool divides = inst->op == IR_DIV && i == 0;
-            if (inst->arg[i] < e->of.count)
-                inherit(&made, &e->of.items[inst->arg[i]],
-                        is_linear(inst->op) || is_product(inst->op) || divides);
-        }
-        PUSH(fn->memory, &e->of, made);
-    }
-    return &e->of.items[value];
-}
-
-static uint64_t bit_of_length(expander *e, ir_value length)
-{
-    for (unsigned i = 0; i < LENGTH_BITS; i++) {
-        if (e->length_with_bit[i] == length)
-            return UINT64_C(1) << i;
-    }
-    unsigned place = e->length_count++ % LENGTH_BITS;
-    e->length_with_bit[place] = length;
-    expansion *known = expansion_of(e, length);
-    known->lengths |= UINT64_C(1) << place;
-    known->from_length = 0;
-    return UINT64_C(1) << place;
-}
-
-/* -------------------------------------------------------------------------------------- terms */
-
-/* In what follows, 0 stands for a term that is zero. */
-static ir_value term_of(expander *e, ir_value value, int of_n, int of_t);
-
-static ir_value plus(ir_func *fn, ir_value a, ir_value b)
-{
-    if (!a || !b)
-        return a ? a : b;
-    return ir_binary(fn, IR_ADD, a, b);
-}
-
-/* A direction that is multiplied by more than zero keeps its jump, and has no derivative. */
-static ir_value cancelling(expander *e, ir_value factor, ir_value term)
-{
-    ir_func *fn = e->r.to;
-    ir_value value = term_of(e, factor, 0, 0);
-    if (!value)
-        return term;
+    ir_func *fn = e->t.d->fn;
     ir_type type = ir_type_of(fn, value);
-    ir_value is_zero = ir_binary(fn, IR_EQ, value, ir_real(fn, type, 0));
-    ir_value is_finite =
-        ir_binary(fn, IR_LT, ir_unary(fn, IR_ABS, term), ir_real(fn, type, INFINITY));
-    return only_where(fn, ir_binary(fn, IR_AND, is_zero, is_finite), term);
+    double share = ROUNDING_ULPS * (type == IR_F64 ? DBL_EPSILON : FLT_EPSILON);
+    ir_value rounding = scaled(fn, ir_unary(fn, IR_ABS, value), share);
+    ir_value least = ir_real(fn, type, sqrt(type == IR_F64 ? DBL_MIN : FLT_MIN));
+    ir_value gap = ir_unary(fn, IR_ABS, ir_binary(fn, IR_SUB, limit, value));
+    ir_value meets = ir_binary(fn, IR_LE, gap, plus(fn, rounding, least));
+    return ir_binary(fn, IR_OR, meets, ir_unary(fn, IR_NOT, e->t.is_short));
 }
 
-static ir_value term_of_product(expander *e, ir_value a, ir_value b, int of_n, int of_t)
+static ir_value with_derivative(ir_func *fn, ir_value value, ir_value zone, ir_value smooth)
 {
-    ir_func *fn = e->r.to;
-    ir_value sum = 0;
-    for (int n = 0; n <= of_n; n++) {
-        for (int t = 0; t <= of_t; t++) {
-            ir_value left = term_of(e, a, n, t);
-            ir_value right = left ? term_of(e, b, of_n - n, of_t - t) : 0;
-            if (!right)
-                continue;
-            if (of_n && n == 0 && t > 0)
-                left = cancelling(e, a, left);
-            if (of_n && n == of_n && t < of_t)
-                right = cancelling(e, b, right);
-            sum = plus(fn, sum, ir_binary(fn, IR_MUL, left, right));
-        }
-    }
-    return sum;
+    ir_value rejoined = rejoin_limit(fn, ir_unary(fn, IR_DETACH, value), smooth, REJOIN_INSTEAD);
+    return ir_ternary(fn, IR_SELECT, zone, rejoined, value);
 }
 
-static ir_value term_of_linear(expander *e, ir_inst inst, int of_n, int of_t)
+/* Gives `v` the derivative of the tail of `x`, where that holds and so does `gate`, if there is
+ * one. A gate that is rarely open gets a branch. Gives the replacement. */
+static ir_value take_tail(job *j, expansion *e, ir_value v, series *x, ir_value gate, bool is_rare)
 {
-    ir_func *fn = e->r.to;
-    if (inst.op == IR_REJOIN)
-        inst.op = IR_ADD;
-    else if (ir_is_mark(inst.op))
-        return term_of(e, inst.arg[0], of_n, of_t);
+    ir_func *fn = j->d.fn;
+    ir_value present = draft_present(&j->d, v);
+    bool takes_value = x->flags & SERIES_IS_LIMIT;
+    bool is_only_at_rest = j->is_derivative && x->low < 0 && !takes_value;
+    tail rest =
+        is_only_at_rest ? (tail){coefficient_of(&e->t, x, 0).value, 0} : tail_of(&e->t, x, 0);
+    ir_value poles = is_only_at_rest || takes_value ? 0 : vanished_poles(e, x);
+    ir_value smooth = or_zero(fn, x->type, plus(fn, rest.value, poles));
+    if (x->flags & SERIES_STANDS_IN && !takes_value)
+        rest.holds = both(fn, rest.holds, is_continuous(e, present, smooth));
 
-    ir_value terms[IR_MAX_OPERANDS] = {0};
-    bool any = false;
-    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
-        if (ir_is_float(ir_type_of(fn, inst.arg[i])))
-            terms[i] = term_of(e, inst.arg[i], of_n, of_t);
-        any |= terms[i] != 0;
+    ir_value zone = both(fn, gate, both(fn, rest.holds, is_finite(fn, smooth)));
+    if (is_only_at_rest) {
+        smooth = draft_when(&j->d, gate, smooth, ir_real(fn, x->type, NAN));
+        zone = is_finite(fn, smooth);
     }
-    if (!any || inst.op == IR_ADD)
-        return plus(fn, terms[0], terms[1]);
-    if (inst.op == IR_MASKED)
-        return terms[0]; /* the seed that masks it may be the factor that vanishes */
-    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
-        ir_type type = ir_type_of(fn, inst.arg[i]);
-        if (ir_is_float(type))
-            inst.arg[i] = terms[i] ? terms[i] : ir_real(fn, type, 0);
+    zone = ir_unary(fn, IR_DETACH, zone); /* so that it is not taken for a guard */
+
+    ir_value better = ir_ternary(fn, IR_SELECT, zone, smooth, present);
+    ir_value made = takes_value ? better : with_derivative(fn, present, zone, smooth);
+    if (is_rare && !is_only_at_rest && !takes_value) {
+        better = draft_when(&j->d, gate, better, present);
+        made = draft_when(&j->d, gate, made, present);
     }
-    inst.text = NULL;
-    return ir_emit(fn, inst);
+    draft_replace(&j->d, v, made);
+    note *known = &j->of[v];
+    if (x->flags & SERIES_DIVIDED && x->flags & SERIES_HAS_SUM && !takes_value) {
+        known->better = better;
+        known->products = PRODUCTS_AFTER_NOISE;
+    }
+    known->zone = known->zone ? ir_int(fn, IR_BOOL, true) : zone;
+    known->smooth = known->smooth ? made : smooth;
+    return made;
 }
 
-static ir_value slope_of_function(expander *e, ir_value value, const ir_inst *inst)
+/* Whether it may cancel a pole. One of its own must be simple, as in a spring's damping. */
+static bool is_factor(expansion *e, series *x)
 {
-    const ir_value inputs[] = {inst->arg[0], inst->arg[1], inst->arg[2], value};
-    ir_value sum = 0;
-    for (unsigned i = 0; i < ir_operand_count(inst->op); i++) {
-        ir_value slope = partial_exists(inst->op, i) ? term_of(e, inst->arg[i], 0, 1) : 0;
-        if (slope)
-            sum = plus(e->r.to, sum, partial_push(e->r.to, inst->op, i, inputs, slope));
-    }
-    return sum;
+    if (!(x->flags & SERIES_MOVES) || x->flags & SERIES_HIDES_POLE)
+        return false;
+    return lowest_power(&e->t, x) >= (x->high == ENDLESS ? 0 : -1) && may_vanish(&e->t, x);
 }
 
-static ir_value term_of_phi(expander *e, ir_value phi, int of_n, int of_t)
+/* Whether an instruction brings together what might cancel a pole. */
+static bool may_cancel(expansion *e, const ir_inst *inst)
 {
-    ir_value sum = 0;
-    for (uint32_t i = e->joined.count; i > 0 && e->joined.items[i - 1].phi >= phi; i--) {
-        const joined_terms *side = &e->joined.items[i - 1];
-        if (side->phi == phi && side->length == e->length)
-            sum = plus(e->r.to, sum, side->source.terms[of_n][of_t]);
+    series *sides[] = {expand(e, inst->arg[0]), expand(e, inst->arg[1])};
+    ir_value is_chosen = 0;
+    if (inst->op == IR_DIV)
+        return vanishing_side(&e->t, sides[1], &is_chosen) && is_factor(e, sides[0]);
+    for (int side = 0; side < 2 && is_product(inst->op); side++) {
+        bool has_pole =
+            lowest_power(&e->t, sides[side]) < 0 || sides[side]->flags & SERIES_HIDES_POLE;
+        if (has_pole && is_factor(e, sides[!side]))
+            return true;
     }
-    return sum;
+    return false;
 }
 
-static ir_value find_term(expander *e, ir_value value, int of_n, int of_t)
+static bool has_operand_with_pole(expansion *e, const ir_inst *inst)
 {
-    ir_func *fn = e->r.to;
-    ir_inst inst = *ir_at(fn, value);
-    if (value == e->length)
-        return of_n == 0 && of_t == 1 ? ir_real(fn, inst.type, 1) : 0;
-    if (inst.op == IR_PHI)
-        return term_of_phi(e, value, of_n, of_t);
-    if (is_product(inst.op)) {
-        ir_value product = term_of_product(e, inst.arg[0], inst.arg[1], of_n, of_t);
-        return plus(fn, product, inst.op == IR_FMA ? term_of(e, inst.arg[2], of_n, of_t) : 0);
+    for (int i = 0; i < (inst->op == IR_DIV ? 1 : 3) && inst->arg[i]; i++) {
+        if (lowest_power(&e->t, expand(e, inst->arg[i])) < 0)
+            return true;
     }
-    if (is_linear(inst.op))
-        return term_of_linear(e, inst, of_n, of_t);
-    if (!ir_is_arithmetic(inst.op))
+    return false;
+}
+
+/* A product as it is for the choices that make a factor vanish, if no others can; else NULL. */
+static series *where_chosen(expansion *e, const ir_inst *inst, ir_value *is_chosen)
+{
+    series_variable *t = &e->t;
+    for (int side = 0; side < 2 && is_product(inst->op); side++) {
+        series *factor = expand(e, inst->arg[side]);
+        series *chosen =
+            may_vanish_by_chance(t, factor) ? NULL : vanishing_side(t, factor, is_chosen);
+        series *x = chosen ? series_product(t, chosen, expand(e, inst->arg[!side])) : NULL;
+        if (x && inst->op == IR_FMA)
+            x = series_sum(t, x, expand(e, inst->arg[2]));
+        if (x && lowest_power(t, x) >= 0)
+            return x;
+    }
+    return NULL;
+}
+
+/* For a pole that cancels only for some data. Gives the replacement, or 0. */
+static ir_value cancel_at_run_time(job *j, expansion *e, ir_value v, series *x)
+{
+    ir_func *fn = j->d.fn;
+    ir_inst inst = *ir_at(fn, v);
+    ir_value is_chosen = 0;
+    series *chosen = j->is_derivative ? NULL : where_chosen(e, &inst, &is_chosen);
+    if (chosen)
+        return take_tail(j, e, v, chosen, both(fn, has_vector(e, v), is_chosen), false);
+
+    ir_value rest =
+        j->is_derivative ? coefficient_of(&e->t, x, 0).value : tail_of(&e->t, x, 0).value;
+    ir_value gate = both(fn, has_vector(e, v), poles_of(&e->t, x).vanishes);
+    if (!rest || ir_equals(fn, gate, 0))
         return 0;
-    if (of_n) {
-        bool is_scaled = inst.op == IR_DIV && !(expansion_of(e, inst.arg[1])->lengths & e->bit);
-        ir_value term = is_scaled ? term_of(e, inst.arg[0], of_n, of_t) : 0;
-        return term ? ir_binary(fn, IR_DIV, term, inst.arg[1]) : 0;
+    if (j->is_derivative)
+        gate = draft_when(&j->d, e->t.is_short, gate, ir_int(fn, IR_BOOL, false));
+    return take_tail(j, e, v, x, gate, true);
+}
+
+/* Gives whether the value may still have a pole. */
+static bool cancel_pole(job *j, expansion *e, ir_value v)
+{
+    ir_func *fn = j->d.fn;
+    ir_inst inst = *ir_at(fn, v);
+    fn->loc = inst.loc;
+    if (fn->insts.count > LARGEST_DRAFT) {
+        if (is_product(inst.op))
+            refuse_unexpanded(e, v);
+        return true;
     }
-    if (of_t == 1)
-        return slope_of_function(e, value, &inst);
-    ir_value slope = term_of(e, value, 0, 1);
-    ir_value curvature = slope ? term_of(e, slope, 0, 1) : 0;
-    return curvature ? ir_binary(fn, IR_MUL, curvature, ir_real(fn, inst.type, 0.5)) : 0;
+    series *x = expand(e, draft_present(&j->d, v));
+    bool is_meeting = may_cancel(e, &inst);
+    bool divides = inst.op == IR_DIV && x->flags & SERIES_DIVIDED && is_meeting;
+
+    ir_value made = 0;
+    if (lowest_power(&e->t, x) < 0)
+        made = is_meeting && !is_firm(&e->t, x) ? cancel_at_run_time(j, e, v, x) : 0;
+    else if (divides || (x->flags & SERIES_MOVES && has_operand_with_pole(e, &inst)))
+        made = take_tail(j, e, v, x, has_vector(e, v), false);
+    if (made) {
+        series *same =
+            series_new(&e->t, (series){SERIES_SAME, .low = x->low, .a = x, .value = made});
+        if (x->low >= 0 && !(x->flags & (SERIES_DIVIDED | SERIES_STANDS_IN)))
+            same->flags &= ~(unsigned)SERIES_UNSOUND;
+        set_series(e, made, same);
+    }
+    if (is_meeting && is_product(inst.op))
+        refuse_if_hidden(e, v, x);
+    write_stored_parts(&e->t);
+    return x->low < 0 || x->flags & SERIES_HIDES_POLE;
 }
 
-static bool is_direction(expander *e, ir_value value)
+static void cancel_poles(job *j, ir_value v)
 {
-    const ir_inst *inst = ir_at(e->r.to, value);
-    return expansion_of(e, inst->op == IR_NEG ? inst->arg[0] : value)->unit_of == e->length;
-}
-
-static ir_value term_of(expander *e, ir_value value, int of_n, int of_t)
-{
-    if (of_n == 0 && of_t == 0)
-        return is_direction(e, value) ? 0 : value;
-
-    /* A term with equal powers has become part of the value. */
-    expansion *known = expansion_of(e, value);
-    if (of_n == of_t || (of_n && !(known->directions & e->bit)) ||
-        (of_t && !(known->lengths & e->bit)))
-        return 0;
-    if (known->unit_of == e->length)
-        return of_n == 1 ? ir_at(e->r.to, value)->arg[1] : 0;
-
-    uint16_t place = (uint16_t)(1U << (POWERS * of_n + of_t));
-    if (known->expanded_in == e->length && known->is_known & place &&
-        is_in_scope(e->r.to, known->terms[of_n][of_t]))
-        return known->terms[of_n][of_t];
-
-    ir_value term = find_term(e, value, of_n, of_t);
-    known = expansion_of(e, value);
-    known->is_known = (known->expanded_in == e->length ? known->is_known : 0) | place;
-    known->expanded_in = e->length;
-    known->terms[of_n][of_t] = term;
-    return term;
-}
-
-/* ----------------------------------------------------------------------------------- branches */
-
-/* Before the end of a side. Until the branch ends, each `phi` is an old value. */
-static void leave_side(expander *e, ir_value branch, int side)
-{
-    const ir_func *from = e->r.from;
-    ir_value after = ir_next(from, branch);
-    for (ir_value phi = ir_end_of(from, branch) + 1; phi < after; phi++) {
-        ir_value operand = e->r.map[ir_at(from, phi)->arg[side]];
-        expansion source = *expansion_of(e, operand);
-        for (uint64_t bits = source.lengths | source.directions; bits; bits &= bits - 1) {
-            e->bit = bits & -bits;
-            e->length = e->length_with_bit[__builtin_ctzll(bits)];
-            if (!is_in_scope(e->r.to, e->length))
-                continue;
-            joined_terms made = {phi, side, e->length, source};
-            made.source.lengths &= e->bit;
-            made.source.directions &= e->bit;
-            for (int n = 0; n < POWERS; n++) {
-                for (int t = 0; t < POWERS; t++)
-                    made.source.terms[n][t] = n == t ? 0 : term_of(e, operand, n, t);
-            }
-            PUSH(e->r.to->memory, &e->leaving[branch], made);
-        }
+    length_set *poles = &j->from[v].poles;
+    expansion *seen[MOST_LENGTHS] = {0};
+    for (int i = 0; i < MOST_LENGTHS; i++) {
+        seen[i] = poles->items[i] ? expansion_in(j->all, poles->items[i]) : NULL;
+        bool is_new = seen[i] && is_at_hand(seen[i], v);
+        for (int k = 0; k < i && is_new; k++)
+            is_new = !seen[k] || !is_at_hand(seen[k], v) || seen[k]->latest != seen[i]->latest ||
+                     !is_same_vector(j->d.fn, &seen[k]->vector, &seen[i]->vector);
+        if (!is_new || !cancel_pole(j, seen[i], v))
+            poles->items[i] = 0;
     }
 }
 
-/* Emits a phi that is `value` on one side, and the constant `otherwise` on the other. */
-static ir_value one_sided(ir_func *fn, int side, ir_value value, ir_value otherwise)
+/* Computes a value again from the better values of its operands. */
+static void pass_on_better(job *j, ir_value v)
 {
-    ir_inst phi = {.op = IR_PHI, .type = ir_type_of(fn, value)};
-    phi.arg[side] = value;
-    phi.arg[!side] = otherwise;
-    return ir_emit(fn, phi);
+    ir_func *fn = j->d.fn;
+    ir_inst inst = as_select(fn, ir_at(fn, v));
+    note *made = &j->of[v];
+    bool is_polynomial = can_cancel(inst.op) || inst.op == IR_NEG || inst.op == IR_SELECT;
+    if (!(is_polynomial || inst.op == IR_CAST) || !ir_is_float(inst.type))
+        return;
+    for (int i = 0; i < 3; i++) {
+        const note *operand = &j->of[inst.arg[i]];
+        inst.arg[i] = operand->products ? operand->better : inst.arg[i];
+        made->products = operand->products > made->products ? operand->products : made->products;
+    }
+    if (!made->products)
+        return;
+    fn->loc = inst.loc;
+    made->better = ir_emit(fn, inst);
+    if (!is_product(inst.op) && inst.op != IR_DIV)
+        return;
+    made->products--;
+    ir_value held = ir_unary(fn, IR_DETACH, draft_present(&j->d, v));
+    draft_replace(&j->d, v, ir_binary(fn, IR_REJOIN, held, made->better));
 }
 
-/* After the branch's own phis. A length from within it is computed again if it can be, so that it
- * is the one that later code finds. If not, a phi stands for it. */
-static void join_sides(expander *e, ir_value branch)
+/* The seed that a mask tests may be the factor that vanishes, so it must not hide the tail. */
+static void unmask(job *j, ir_value masked)
 {
-    ir_func *fn = e->r.to;
-    joined_list *sides = &e->leaving[branch];
-    ir_value *lengths = NEW_ARRAY(fn->memory, ir_value, sides->count);
-    for (uint32_t i = 0; i < sides->count; i++) {
-        joined_terms *each = &sides->items[i];
-        for (int place = 0; place < POWERS * POWERS; place++) {
-            ir_value *term = &each->source.terms[place / POWERS][place % POWERS];
-            if (*term)
-                *term = one_sided(fn, each->side, *term, e->zero[ir_type_of(fn, *term) == IR_F64]);
-        }
-        for (uint32_t k = 0; k < i; k++)
-            lengths[i] = sides->items[k].length == each->length ? lengths[k] : lengths[i];
-        bool is_at_hand = is_in_scope(fn, each->length) || can_repeat_norm(fn, each->length);
-        if (!lengths[i] && !is_at_hand)
-            lengths[i] = one_sided(fn, each->side, each->length,
-                                   e->one[ir_type_of(fn, each->length) == IR_F64]);
-    }
-
-    ir_value opener = e->r.map[branch];
-    for (ir_value phi = ir_end_of(e->r.from, branch) + 1; phi < ir_next(e->r.from, branch); phi++) {
-        for (uint32_t i = 0; i < sides->count && e->r.map[phi] > opener; i++) {
-            joined_terms each = sides->items[i];
-            if (each.phi != phi)
-                continue;
-            if (lengths[i])
-                each.length = lengths[i];
-            else if (!is_in_scope(fn, each.length))
-                each.length = ir_emit(fn, *ir_at(fn, each.length));
-            uint64_t bit = bit_of_length(e, each.length);
-            each.source.lengths = each.source.lengths ? bit : 0;
-            each.source.directions = each.source.directions ? bit : 0;
-            each.phi = e->r.map[phi];
-            inherit(expansion_of(e, each.phi), &each.source, true);
-            PUSH(fn->memory, &e->joined, each);
-        }
-    }
+    const note *inner = &j->of[ir_at(j->d.fn, masked)->arg[0]];
+    if (!inner->zone)
+        return;
+    ir_value present = draft_present(&j->d, masked);
+    draft_replace(&j->d, masked, with_derivative(j->d.fn, present, inner->zone, inner->smooth));
+    j->of[masked].zone = inner->zone;
+    j->of[masked].smooth = inner->smooth;
 }
 
 /* --------------------------------------------------------------------------------------- pass */
-
-static ir_value with_removed_terms(expander *e, ir_value product, ir_value a, ir_value b)
-{
-    ir_func *fn = e->r.to;
-    expansion left = *expansion_of(e, a);
-    expansion right = *expansion_of(e, b);
-    uint64_t bits = (left.directions | right.directions) & (left.lengths | right.lengths);
-    for (; bits; bits &= bits - 1) {
-        e->bit = bits & -bits;
-        e->length = e->length_with_bit[__builtin_ctzll(bits)];
-        if (!is_in_scope(fn, e->length))
-            continue;
-        ir_value first_order = term_of_product(e, a, b, 1, 1);
-        ir_value terms = plus(fn, first_order, term_of_product(e, a, b, 2, 2));
-        if (!terms)
-            continue;
-        terms = only_where(fn, is_too_short(fn, e->length), terms);
-        expansion_of(e, terms)->lengths &= ~e->bit;
-        expansion_of(e, terms)->directions &= ~e->bit;
-        product = ir_binary(fn, IR_REJOIN, product, terms);
-        expansion_of(e, product)->has_removed_terms = true;
-    }
-    return product;
-}
-
-static void note_direction(expander *e, ir_value unit)
-{
-    if (ir_at(e->r.to, unit)->op != IR_UNIT)
-        return;
-    ir_value length = ir_at(e->r.to, unit)->arg[2];
-    uint64_t bit = bit_of_length(e, length);
-
-    /* A longer vector's length is made of shorter ones, which may be zero while it is not. */
-    expansion *known = expansion_of(e, unit);
-    *known = (expansion){.lengths = known->lengths & ~bit,
-                         .from_length = known->from_length,
-                         .directions = bit,
-                         .unit_of = length};
-}
 
 /* A length's partial multiplies by a reciprocal, whose own derivative leaves the range long before
  * that of the quotient does. */
 static ir_value plain_direction(ir_func *fn, ir_inst unit)
 {
-    if (ir_at(fn, unit.arg[0])->op != IR_MUL)
+    if (!is_partial(fn, &unit))
         return unit.arg[0];
     ir_value is_short = is_too_short(fn, unit.arg[2]);
     ir_value length = ir_ternary(fn, IR_SELECT, is_short, ir_real(fn, unit.type, 1), unit.arg[2]);
@@ -419,6 +303,10 @@ static ir_func *without_units(arena *memory, const ir_func *fn)
             v = rewrite_rule(&r, v);
         } else if (inst->op == IR_UNIT) {
             r.map[v] = plain_direction(r.to, rewrite_operands(&r, v));
+        } else if (inst->op == IR_DIV) {
+            ir_inst quotient = rewrite_operands(&r, v);
+            quotient.bits = 0;
+            r.map[v] = ir_emit(r.to, quotient);
         } else {
             rewrite_copy(&r, v);
         }
@@ -426,71 +314,47 @@ static ir_func *without_units(arena *memory, const ir_func *fn)
     return r.to;
 }
 
-/* So that length(x[i]) and normalize(x[i]) are seen to be of one vector. */
-static ir_value merge_load(ir_func *fn, ir_inst load)
+static void cancel_all(job *j)
 {
-    ir_root *root = &fn->roots.items[load.root];
-    root->constant = !(ir_shared_usage(fn, load.root) & IR_WRITES);
-    ir_value merged = ir_emit(fn, load);
-    root->constant = false;
-    return merged;
-}
-
-/* The seed that a mask tests may be the factor that vanishes, so it must not hide the terms. */
-static ir_value mask_all_but_terms(expander *e, ir_inst masked)
-{
-    if (!expansion_of(e, masked.arg[0])->has_removed_terms)
-        return ir_emit(e->r.to, masked);
-    ir_inst sum = *ir_at(e->r.to, masked.arg[0]);
-    masked.arg[0] = sum.arg[0];
-    return ir_binary(e->r.to, IR_REJOIN, mask_all_but_terms(e, masked), sum.arg[1]);
-}
-
-static void copy_instruction(expander *e, ir_value v, bool is_length)
-{
-    ir_inst inst = rewrite_operands(&e->r, v);
-    if (inst.op == IR_LOAD)
-        e->r.map[v] = merge_load(e->r.to, inst);
-    else if (inst.op == IR_MASKED)
-        e->r.map[v] = mask_all_but_terms(e, inst);
-    else if (inst.op == IR_NORM || is_length)
-        bit_of_length(e, rewrite_copy(&e->r, v));
-    else if (inst.op == IR_UNIT)
-        note_direction(e, rewrite_copy(&e->r, v));
-    else if (is_product(inst.op) && ir_is_float(inst.type))
-        e->r.map[v] = with_removed_terms(e, rewrite_copy(&e->r, v), inst.arg[0], inst.arg[1]);
-    else
-        rewrite_copy(&e->r, v);
+    ir_func *fn = j->d.fn;
+    for (ir_value v = 1; v < j->d.count; v++) {
+        ir_inst inst = *ir_at(fn, v);
+        if (inst.op == IR_RULE) {
+            if (!j->is_derivative)
+                refuse_if_given_both(j->all, &j->d, j->from, v);
+            v = inst.link;
+            continue;
+        }
+        find_origins(fn, j->from, v, j->is_derivative);
+        if (!ir_is_float(inst.type))
+            continue;
+        pass_on_better(j, v);
+        if (inst.op == IR_MASKED)
+            unmask(j, v);
+        else if (inst.op == IR_RESULT && j->is_derivative)
+            refuse_carried_length(&j->d, v);
+        else if (can_cancel(inst.op))
+            cancel_poles(j, v);
+        if (is_product(inst.op) && !j->is_derivative)
+            refuse_if_carried(j->all, &j->d, j->from, v);
+    }
 }
 
 ir_func *pass_remove_singularities(arena *memory, const ir_func *fn)
 {
-    expander e = {.r = rewrite_begin(memory, fn)};
-    e.leaving = NEW_ARRAY(memory, joined_list, fn->insts.count);
-    for (int wide = 0; wide < 2; wide++) {
-        e.zero[wide] = ir_real(e.r.to, wide ? IR_F64 : IR_F32, 0);
-        e.one[wide] = ir_real(e.r.to, wide ? IR_F64 : IR_F32, 1);
+    job j = {.d = draft_begin(memory, fn), .is_derivative = is_derivative(fn)};
+    j.all = expander_begin(&j.d, j.is_derivative);
+    j.from = NEW_ARRAY(memory, origins, j.d.count);
+    j.of = NEW_ARRAY(memory, note, j.d.count);
+    bool has_loop = ir_has_loop(fn);
+    for (ir_value v = 1; v < j.d.count && has_loop; v++) {
+        if (ir_at(fn, v)->op == IR_RULE)
+            v = ir_at(fn, v)->link;
+        else
+            find_origins(j.d.fn, j.from, v, j.is_derivative);
     }
-    bool *is_length = NEW_ARRAY(memory, bool, fn->insts.count);
-    for (ir_value v = 1; v < fn->insts.count; v++)
-        is_length[ir_at(fn, v)->arg[2]] |= ir_at(fn, v)->op == IR_UNIT;
-
-    for (ir_value v = 1; v < fn->insts.count; v++) {
-        const ir_inst *inst = ir_at(fn, v);
-        if (inst->op == IR_RULE) {
-            v = rewrite_rule(&e.r, v);
-        } else if (inst->op == IR_ELSE) {
-            leave_side(&e, ir_opener(fn, v), 0);
-            rewrite_copy(&e.r, v);
-        } else if (inst->op == IR_END && ir_at(fn, inst->link)->op == IR_IF) {
-            ir_value after = ir_next(fn, inst->link);
-            leave_side(&e, inst->link, 1);
-            rewrite_range(&e.r, v, after);
-            join_sides(&e, inst->link);
-            v = after - 1;
-        } else {
-            copy_instruction(&e, v, is_length[v]);
-        }
-    }
-    return without_units(memory, e.r.to);
+    cancel_all(&j);
+    if (j.d.has_changed)
+        fn = pass_promote(memory, draft_finish(memory, &j.d));
+    return pass_dce(memory, without_units(memory, fn));
 }

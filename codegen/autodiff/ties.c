@@ -16,6 +16,7 @@
  */
 #include "codegen/autodiff/companions.h"
 #include "codegen/autodiff/condition.h"
+#include "codegen/autodiff/lengths.h"
 #include "codegen/autodiff/partials.h"
 
 /* How a value depends on the decompositions. One that is always zero has none of these. */
@@ -236,6 +237,10 @@ static ir_value compute_nearby(splitter *s, ir_value v)
                            ir_unary(fn, IR_NEG, inst.arg[0]));
     case IR_RULE_OUTPUT:
         return ir_unary(fn, IR_DETACH, inst.arg[0]);
+    case IR_REJOIN:
+        if (inst.bits == REJOIN_ADDED)
+            return ir_binary(fn, IR_ADD, inst.arg[0], inst.arg[1]);
+        return inst.bits == REJOIN_INSTEAD ? inst.arg[1] : ir_emit(fn, inst);
     case IR_MASKED:
         inst.arg[1] = nearby_mask(s, old->arg[1]);
         return ir_emit(fn, inst);

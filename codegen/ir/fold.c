@@ -301,8 +301,9 @@ ir_value ir_fold(ir_func *fn, ir_inst *inst)
         return ir_is_constant(fn, a) && bits_of(fn, a) ? a : 0;
     case IR_LANE_MAX:
     case IR_DETACH:
-    case IR_REFUSED:
         return ir_is_constant(fn, a) ? a : 0;
+    case IR_REFUSED:
+        return ir_is_constant(fn, a) || equals(fn, inst->arg[1], 0) ? a : 0;
     case IR_REJOIN:
     case IR_UNIT:
     case IR_NEARBY:

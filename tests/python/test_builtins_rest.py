@@ -43,6 +43,12 @@ def corotated(x):
     return np.sum((sizes - 1) ** 2) + 2 * (sizes.prod() - 1) ** 2
 
 
+def flown(x):
+    return spectral(lambda s: np.sqrt(s * np.cbrt(s.prod())))(x)
+
+
+STRAIN = f"{SVD}; var e = log(s); let m = vec<3, T>(e.x + e.y + e.z) / 3; let h = e - m"
+FLOWN = "weigh(U * diag(exp(e)) * transpose(V))"
 SMOOTH = {
     "rebuilt": (f"{SVD}; weigh(U * diag(s) * transpose(V))", spectral(lambda s: s)),
     "rotation": (f"{SVD}; weigh(U * transpose(V))", spectral(np.ones_like)),
@@ -62,6 +68,11 @@ SMOOTH = {
         f"""{SVD}; let A, t, B = svd3(U * diag(sqrt(s)) * transpose(V));
         weigh(A * diag(exp(t)) * transpose(B))""",
         spectral(lambda s: np.exp(np.sqrt(s))),
+    ),
+    "a return map": (f"{STRAIN}; e = m + normalize(h) * min(length(h) / 2, 9); {FLOWN}", flown),
+    "a guarded return map": (
+        f"{STRAIN}; let t = length(h); if t > 0 {{ e = m + h / t * min(t / 2, 9) }}; {FLOWN}",
+        flown,
     ),
     "root": (
         f"{EIG}; weigh(Q * diag(sqrt(d)) * transpose(Q))",
@@ -108,12 +119,76 @@ OF_EIGENVALUES = {
 
 @pytest.mark.parametrize("code", OF_EIGENVALUES)
 def test_a_function_with_a_scale_of_its_own_near_the_zero_matrix(device, code):
+    formula = Formula(f"{EIG}; weigh(Q * diag({code}) * transpose(Q))", 9, preamble=PREAMBLE)
+    assert_slopes(formula, of_eigenvalues(OF_EIGENVALUES[code]), SMALL)
+
+
+EACH = "var e = d; static for k in 0..3"
+THRICE = "for trip in 0..i32(points[tid(), 0] * 0 + 3)"
+ROUNDABOUT = {
+    "a loaded coefficient": (
+        "let e = exp(d * (2 + 0 * points[tid(), 4]))",
+        lambda d: np.exp(2 * d),
+    ),
+    "a branch": ("var e = d; if points[tid(), 0] < 100 { e = exp(d) }", np.exp),
+    "a branch on a value": (f"{EACH} {{ if d[k] < 100 {{ e[k] = exp(d[k]) }} }}", np.exp),
+    "a clamp": ("let e = exp(max(d, vec3(-1e-3)))", lambda d: np.exp(np.maximum(d, -1e-3))),
+    "a smooth join": (
+        f"{EACH} {{ e[k] = where(d[k] > 0, 1 + d[k], exp(d[k])) }}",
+        lambda d: np.where(d > 0, 1 + d, np.exp(d)),
+    ),
+    "a series": (
+        f"""var e = vec3(1); var term = e;
+        {THRICE} {{ term = cw_mul(term, d) / T(trip + 1); e += term }}""",
+        lambda d: 1 + d + d**2 / 2 + d**3 / 6,
+    ),
+    "squaring": (
+        f"var e = vec3(1) + d / 8; {THRICE} {{ e = cw_mul(e, e) }}",
+        lambda d: (1 + d / 8) ** 8,
+    ),
+    "an index": (f"var e = d; {THRICE} {{ e[trip] = exp(d[trip]) }}", np.exp),
+    "another type": ("let e = vec3(exp(vec3d(d)))", np.exp),
+}
+TINY = [size * NOISE for size in (0, 1e-20, 1e-8, 1e-6, 1e-5, 1e-4, 1e-2, 0.1)]
+
+
+def of_eigenvalues(function):
     def reference(x):
         values, vectors = np.linalg.eigh(symmetric(x))
-        return weigh(vectors * OF_EIGENVALUES[code](values) @ vectors.T)
+        return weigh(vectors * function(values) @ vectors.T)
 
-    formula = Formula(f"{EIG}; weigh(Q * diag({code}) * transpose(Q))", 9, preamble=PREAMBLE)
-    assert_slopes(formula, reference, SMALL)
+    return reference
+
+
+@pytest.mark.parametrize("name", ROUNDABOUT)
+def test_a_functions_scale_is_found_however_it_is_computed(device, name):
+    code, function = ROUNDABOUT[name]
+    formula = Formula(f"{EIG}; {code}; weigh(Q * diag(e) * transpose(Q))", 9, preamble=PREAMBLE)
+    assert_slopes(formula, of_eigenvalues(function), TINY)
+
+
+def test_a_function_with_a_scale_beside_one_without(device):
+    body = f"{EIG}; weigh(Q * diag(exp(d)) * transpose(Q) + Q * diag(d) * transpose(Q))"
+    assert_slopes(
+        Formula(body, 9, preamble=PREAMBLE), of_eigenvalues(lambda d: np.exp(d) + d), TINY
+    )
+
+
+def test_a_function_that_multiplies_a_factor_in_a_loop(device):
+    body = f"""{EIG}; var m = mat33();
+        {THRICE} {{ m += Q * diag(exp(T(trip + 1) * d / 2)) * transpose(Q) }}; weigh(m)"""
+    reference = of_eigenvalues(lambda d: np.exp(d / 2) + np.exp(d) + np.exp(1.5 * d))
+    assert_slopes(Formula(body, 9, preamble=PREAMBLE), reference, TINY)
+
+
+def test_a_kink_among_tiny_values_is_refused_where_rounding_hides_it(device):
+    body = f"{EIG}; weigh(Q * diag(exp(max(d, vec3()))) * transpose(Q))"
+    formula = Formula(body, 9, preamble=PREAMBLE)
+    reference = of_eigenvalues(lambda d: np.exp(np.maximum(d, 0)))
+    assert_slopes(formula, reference, [1e-2 * NOISE, NOISE, np.eye(3)])
+    for derivative in (formula.gradients, formula.tangents):
+        with pytest.raises(wp.GradientError, match=r"formula:\d+.*use f64"):
+            derivative(1e-6 * NOISE)
 
 
 def test_a_function_without_a_scale_is_as_good_near_the_zero_matrix(device):
@@ -171,6 +246,13 @@ APART = [np.eye(3) + 0.3 * NOISE, np.diag([2, 1.5, 0.5])]
 @pytest.mark.parametrize("name", ENERGIES)
 def test_the_hessian_of_a_corotated_energy(device, name, width):
     assert_curvatures(Formula(ENERGIES[name], 9, width), corotated, [*APART, *TIES[:3], TIES[12]])
+
+
+def test_the_hessian_of_a_squared_strain_at_rest(device):
+    formula = Formula(f"{SVD}; length(log(s)) ** 2", 9)
+    assert_curvatures(
+        formula, lambda x: np.sum(np.log(linalg.svdvals(x.reshape(3, 3))) ** 2), TIES[:2]
+    )
 
 
 def test_a_stress_has_a_hessian_apart_and_refuses_one_at_a_tie(device):

@@ -1,0 +1,792 @@
+#include "codegen/autodiff/expand.h"
+
+#include <math.h>
+
+#include "codegen/autodiff/equal_values.h"
+#include "codegen/autodiff/partials.h"
+#include "codegen/autodiff/taylor.h"
+#include "codegen/autodiff/vanishing.h"
+
+enum {
+    DEEPEST_EXPANSION = 250,
+    LOWEST_POWER_OF_SUM = -3,
+    HIGHEST_WHOLE_POWER = 4
+};
+
+/* What is assumed of a carry or a local array. It only grows, until the writes bear it out. */
+typedef struct {
+    series_store store;
+    unsigned flags;
+    uint32_t attempt; /* that last looked at its writes */
+    bool is_settled;
+} assumption;
+
+/* What one expansion knows of a value. */
+typedef struct finding {
+    const expansion *e;
+    series *x;
+    assumption *stored;
+    struct finding *next;
+} finding;
+
+struct expander {
+    draft *d;
+    bool is_derivative;
+    expansion *expansions;
+    LIST(finding *) of;
+    const ir_value *equal; /* for a derivative: see find_equal_values() */
+    ir_value *next_store;  /* from a local, through each store to it */
+
+    /* Of the present call of expand(). */
+    uint32_t depth;
+    uint32_t attempt;
+    bool must_repeat;
+    LIST(finding *) found;
+    LIST(assumption *) assumed;
+};
+
+static series *series_of(expansion *e, ir_value value);
+
+static finding *finding_for(const expansion *e, ir_value value)
+{
+    expander *all = e->owner;
+    arena *memory = all->d->fn->memory;
+    while (all->of.count <= value)
+        PUSH(memory, &all->of, NULL);
+    for (finding *each = all->of.items[value]; each; each = each->next) {
+        if (each->e == e)
+            return each;
+    }
+    finding *made = NEW(memory, finding);
+    *made = (finding){.e = e, .next = all->of.items[value]};
+    all->of.items[value] = made;
+    return made;
+}
+
+static bool moves(const series *x)
+{
+    return x->flags & SERIES_MOVES;
+}
+
+static series *flagged_value(expansion *e, ir_value value, unsigned flags)
+{
+    series *x = series_value(&e->t, value);
+    x->flags = flags;
+    return x;
+}
+
+static series *hidden(expansion *e, ir_value value, unsigned flags)
+{
+    return flagged_value(e, value, SERIES_MOVES | SERIES_HIDDEN | (flags & SERIES_HIDES_POLE));
+}
+
+static unsigned pole_flag(expansion *e, series *x)
+{
+    bool has_pole = x->low < 0 && lowest_power(&e->t, x) < 0;
+    return has_pole ? SERIES_HIDES_POLE : x->flags & SERIES_HIDES_POLE;
+}
+
+static series *same_as(expansion *e, series *x, unsigned flags)
+{
+    return series_new(&e->t, (series){SERIES_SAME, .flags = flags, .low = x->low, .a = x});
+}
+
+static series *as_far_as(expansion *e, ir_value condition, series *x)
+{
+    series *made = same_as(e, x, 0);
+    made->condition = condition;
+    return made;
+}
+
+static series *negated(expansion *e, series *x)
+{
+    return series_product(&e->t, series_number(&e->t, x->type, -1), x);
+}
+
+/* ------------------------------------------------------------------------------------ lengths */
+
+static components first_computed(const expansion *e, components vector)
+{
+    for (uint32_t i = 0; i < vector.count && e->owner->equal; i++) {
+        if (vector.items[i] < e->t.d->count)
+            vector.items[i] = e->owner->equal[vector.items[i]];
+    }
+    return vector;
+}
+
+static bool is_own_vector(const expansion *e, const components *vector)
+{
+    components theirs = first_computed(e, *vector);
+    components ours = first_computed(e, e->vector);
+    return is_same_vector(e->t.d->fn, &theirs, &ours);
+}
+
+/* A vector as another, times or over one number. */
+typedef struct {
+    components base;
+    ir_op op; /* IR_NONE if it is just that */
+    ir_value factor;
+} multiple;
+
+static bool divide_out(const ir_func *fn, const components *vector, multiple *made)
+{
+    for (uint32_t i = 0; i < vector->count; i++) {
+        const ir_inst *part = ir_at(fn, unrounded(fn, vector->items[i]));
+        int side = part->arg[1] != made->factor;
+        if (part->op != made->op || part->arg[!side] != made->factor ||
+            (side && part->op != IR_MUL))
+            return false;
+        made->base.items[i] = part->arg[side];
+    }
+    return true;
+}
+
+static multiple as_multiple(const ir_func *fn, const components *vector)
+{
+    const ir_inst *first = ir_at(fn, unrounded(fn, vector->items[0]));
+    bool is_scaled = first->op == IR_MUL || first->op == IR_DIV || first->op == IR_NEG;
+    for (int side = 1; side >= (first->op != IR_MUL) && is_scaled && vector->count > 1; side--) {
+        multiple made = {*vector, first->op, first->arg[side]};
+        if (divide_out(fn, vector, &made))
+            return made;
+    }
+    return (multiple){.base = *vector};
+}
+
+static ir_value apply_factor(ir_func *fn, ir_value ratio, const multiple *m, bool inverts)
+{
+    if (!m->factor)
+        return ratio;
+    ir_op op = (m->op == IR_MUL) != inverts ? IR_MUL : IR_DIV;
+    return ir_binary(fn, op, ratio, ir_unary(fn, IR_ABS, m->factor));
+}
+
+/* The length of a vector that is a multiple of the expansion's, or NULL. */
+static series *length_of_multiple(expansion *e, const components *vector, ir_type type)
+{
+    ir_func *fn = e->t.d->fn;
+    if (vector->count != e->vector.count)
+        return NULL;
+    if (is_own_vector(e, vector))
+        return series_length(&e->t, type);
+    const multiple theirs[] = {{.base = *vector}, as_multiple(fn, vector)};
+    const multiple ours[] = {{.base = e->vector}, as_multiple(fn, &e->vector)};
+    for (int i = 1; i < 4; i++) {
+        if (!is_same_vector(fn, &theirs[i % 2].base, &ours[i / 2].base))
+            continue;
+        ir_value ratio = apply_factor(fn, ir_real(fn, type, 1), &theirs[i % 2], false);
+        ratio = apply_factor(fn, ratio, &ours[i / 2], true);
+        return series_product(&e->t, series_value(&e->t, ratio), series_length(&e->t, type));
+    }
+    return NULL;
+}
+
+/* The condition of a phi or select, or 0. */
+static ir_value condition_of(const ir_func *fn, const ir_inst *inst)
+{
+    if (inst->op == IR_PHI)
+        return ir_at(fn, inst->link)->arg[0];
+    return inst->op == IR_SELECT ? inst->arg[0] : 0;
+}
+
+/* The same, or of a vector that a branch chose from such a one and another. */
+static series *length_of(expansion *e, const components *vector, ir_value value)
+{
+    const ir_func *fn = e->t.d->fn;
+    series *whole = length_of_multiple(e, vector, ir_type_of(fn, value));
+    ir_value condition = condition_of(fn, ir_at(fn, vector->items[0]));
+    if (whole || !condition || vector->count != e->vector.count)
+        return whole;
+
+    series *sides[2];
+    for (int side = 0; side < 2; side++) {
+        components chosen = *vector;
+        for (uint32_t i = 0; i < vector->count; i++) {
+            const ir_inst *part = ir_at(fn, vector->items[i]);
+            if (condition_of(fn, part) == condition)
+                chosen.items[i] = part->arg[side + (part->op == IR_SELECT)];
+        }
+        sides[side] = length_of_multiple(e, &chosen, ir_type_of(fn, value));
+    }
+    if (!sides[0] && !sides[1])
+        return NULL;
+    series *other = series_value(&e->t, emit_length(e->t.d->fn, vector));
+    return series_choice(&e->t, condition, sides[0] ? sides[0] : other,
+                         sides[1] ? sides[1] : other);
+}
+
+static series *as_length(expansion *e, ir_value value)
+{
+    const ir_func *fn = e->t.d->fn;
+    components vector = length_components(fn, value);
+    if (vector.count)
+        return length_of(e, &vector, value);
+    vector = squared_components(fn, value);
+    series *length = vector.count ? length_of(e, &vector, value) : NULL;
+    return length ? series_product(&e->t, length, length) : NULL;
+}
+
+/* ---------------------------------------------------------------------------------- functions */
+
+static series *quotient_of(expansion *e, ir_value value, series *a, series *b)
+{
+    bool is_limit = ir_at(e->t.d->fn, value)->bits == LIMIT_QUOTIENT;
+    bool has_no_pole = e->owner->is_derivative && !is_limit;
+    ir_value is_chosen = 0;
+    series *divisor = has_no_pole ? NULL : vanishing_side(&e->t, b, &is_chosen);
+    divisor = divisor ? divisor : b;
+    int power = moves(b) ? lowest_power(&e->t, divisor) : 0;
+    if (power == 0)
+        return series_quotient(&e->t, a, b);
+    if (has_no_pole || power < 0)
+        return NULL;
+    series *made = series_quotient(&e->t, a, divisor);
+    made->flags |= SERIES_DIVIDED | (is_limit ? SERIES_IS_LIMIT : 0);
+    return is_chosen ? as_far_as(e, is_chosen, made) : made;
+}
+
+/* At rest, a tie goes as it does for any vector that is close. `a` must move. */
+static ir_value is_less(expansion *e, ir_value a, ir_value b, bool is_reversed)
+{
+    ir_func *fn = e->t.d->fn;
+    ir_type type = ir_type_of(fn, a);
+    ir_value slope_of_a = or_zero(fn, type, coefficient_of(&e->t, series_of(e, a), 1).value);
+    ir_value slope_of_b = or_zero(fn, type, coefficient_of(&e->t, series_of(e, b), 1).value);
+    ir_value is_tied = ir_binary(fn, IR_AND, e->t.is_short, ir_binary(fn, IR_EQ, a, b));
+    a = ir_ternary(fn, IR_SELECT, is_tied, slope_of_a, a);
+    b = ir_ternary(fn, IR_SELECT, is_tied, slope_of_b, b);
+    return is_reversed ? ir_binary(fn, IR_LT, b, a) : ir_binary(fn, IR_LT, a, b);
+}
+
+static series *extreme_of(expansion *e, ir_op op, ir_value a, ir_value b)
+{
+    if (!moves(series_of(e, a)))
+        return extreme_of(e, op, b, a);
+    return series_choice(&e->t, is_less(e, a, b, op == IR_MAX), series_of(e, a), series_of(e, b));
+}
+
+static series *function_of(expansion *e, ir_op op, series *x, ir_value exponent)
+{
+    if (lowest_power(&e->t, x) < 0)
+        return NULL;
+    series made = {SERIES_FUNCTION, .flags = SERIES_HAS_SUM, .a = x, .op = op,
+                   .condition = exponent};
+    if (x->low > 0 && (op == IR_SIN || op == IR_SINH || op == IR_ASIN || op == IR_ATAN))
+        made.flags = 0;
+    return series_new(&e->t, made);
+}
+
+static series *whole_power(expansion *e, series *x, int power)
+{
+    return power == 1 ? same_as(e, x, 0) : series_product(&e->t, x, whole_power(e, x, power - 1));
+}
+
+/* A constant power of what vanishes, if that has a whole power of the length; else NULL. */
+static series *power_of_vanishing(expansion *e, ir_op op, series *x, double exponent)
+{
+    series_variable *t = &e->t;
+    double power = x->low * exponent;
+    if (power != rint(power) || power == 0 || fabs(power) > HIGHEST_WHOLE_POWER ||
+        (power < 0 && e->owner->is_derivative))
+        return NULL;
+    series *length = series_length(t, x->type);
+    series *rest = series_quotient(t, x, whole_power(e, length, x->low));
+    series *factor = function_of(e, op, rest, ir_real(t->d->fn, x->type, exponent));
+    if (power > 0)
+        return series_product(t, whole_power(e, length, (int)power), factor);
+    series *made = series_quotient(t, factor, whole_power(e, length, (int)-power));
+    made->flags |= SERIES_DIVIDED;
+    return made;
+}
+
+static series *root_of(expansion *e, series *x)
+{
+    return lowest_power(&e->t, x) > 0 ? power_of_vanishing(e, IR_SQRT, x, 0.5)
+                                      : function_of(e, IR_SQRT, x, 0);
+}
+
+static series *power_of(expansion *e, ir_value value, series *base, series *exponent)
+{
+    ir_func *fn = e->t.d->fn;
+    if (moves(exponent)) {
+        series *log = function_of(e, IR_LOG, base, 0);
+        return log ? function_of(e, IR_EXP, series_product(&e->t, exponent, log), 0) : NULL;
+    }
+    for (int power = 1; power <= HIGHEST_WHOLE_POWER; power++) {
+        if (ir_equals(fn, exponent->value, power))
+            return whole_power(e, base, power);
+    }
+    if (lowest_power(&e->t, base) <= 0)
+        return function_of(e, IR_POW, base, exponent->value);
+    const ir_inst *number = ir_at(fn, exponent->value);
+    if (number->op == IR_CONSTANT)
+        return power_of_vanishing(e, IR_POW, base, ir_to_double(number->type, number->bits));
+
+    /* Any other power of what vanishes has no derivative at rest, or one of zero. */
+    series *made = series_value(&e->t, value);
+    for (int power = 1; power <= 2; power++) {
+        ir_value is_whole = ir_binary(fn, IR_EQ, exponent->value, ir_real(fn, base->type, power));
+        made = series_choice(&e->t, both(fn, e->t.is_short, is_whole), whole_power(e, base, power),
+                             made);
+    }
+    return made;
+}
+
+static series *ratio_of(expansion *e, ir_op above, ir_op below, series *x)
+{
+    series *divisor = function_of(e, below, x, 0);
+    return divisor ? series_quotient(&e->t, function_of(e, above, x, 0), divisor) : NULL;
+}
+
+/* The angle where t is zero, and then that between the two directions. */
+static series *angle_of(expansion *e, ir_value value, series *y, series *x)
+{
+    series_variable *t = &e->t;
+    ir_func *fn = t->d->fn;
+    if (lowest_power(t, y) < 0 || lowest_power(t, x) < 0 || (y->low > 0 && x->low > 0))
+        return NULL;
+    ir_value x0 = or_zero(fn, x->type, coefficient_of(t, x, 0).value);
+    ir_value y0 = or_zero(fn, x->type, coefficient_of(t, y, 0).value);
+    if (y->low > 0 && !e->owner->is_derivative)
+        return as_far_as(e, ir_binary(fn, IR_LT, y0, tail_of(t, x, 0).value),
+                         function_of(e, IR_ATAN, series_quotient(t, y, x), 0));
+    series *across = series_sum(t, series_product(t, series_value(t, x0), y),
+                                negated(e, series_product(t, series_value(t, y0), x)));
+    series *along = series_sum(t, series_product(t, series_value(t, x0), x),
+                               series_product(t, series_value(t, y0), y));
+    series *turn = function_of(e, IR_ATAN, series_quotient(t, across, along), 0);
+    if (!turn)
+        return NULL;
+    ir_value start = ir_binary(fn, IR_ATAN2, y0, x0);
+    ir_value change = ir_unary(fn, IR_ABS, ir_binary(fn, IR_SUB, value, start));
+    ir_value is_close = ir_unary(fn, IR_NOT, ir_binary(fn, IR_LT, ir_real(fn, x->type, 1), change));
+    return series_choice(t, is_close, series_sum(t, series_value(t, start), turn),
+                         series_value(t, value));
+}
+
+static series *norm_of(expansion *e, series *const *operands)
+{
+    series *sum = series_product(&e->t, operands[0], operands[0]);
+    for (int i = 1; i < 3; i++)
+        sum = series_sum(&e->t, sum, series_product(&e->t, operands[i], operands[i]));
+    series *made = root_of(e, sum);
+    if (made && made->kind == SERIES_FUNCTION) /* as a root, it would have no slope at zero */
+        made->flags &= ~(unsigned)SERIES_UNSOUND;
+    return made;
+}
+
+/* dot(n, v) has the square of the length for its coefficient, and so is the length. */
+static series *with_square(expansion *e, series *sum)
+{
+    if (sum->low != -1 || sum->high != -1)
+        return sum;
+    components vector = squared_components(e->t.d->fn, coefficient_of(&e->t, sum, -1).value);
+    bool is_length = is_same_vector(e->t.d->fn, &vector, &e->vector);
+    return is_length ? same_as(e, series_length(&e->t, sum->type), sum->flags & SERIES_INHERITED)
+                     : sum;
+}
+
+/* Of operands of which at least one moves. NULL if the value must stand for itself. */
+static series *arithmetic_of(expansion *e, ir_value value, const ir_inst *inst, series *const *of)
+{
+    series_variable *t = &e->t;
+    ir_func *fn = t->d->fn;
+    switch (inst->op) {
+    case IR_ADD:
+        return with_square(e, series_sum(t, of[0], of[1]));
+    case IR_SUB:
+        return series_sum(t, of[0], negated(e, of[1]));
+    case IR_NEG:
+        return negated(e, of[0]);
+    case IR_MUL:
+        return series_product(t, of[0], of[1]);
+    case IR_FMA:
+        return with_square(e, series_sum(t, series_product(t, of[0], of[1]), of[2]));
+    case IR_DIV:
+        return quotient_of(e, value, of[0], of[1]);
+    case IR_SELECT:
+        return series_choice(t, inst->arg[0], of[1], of[2]);
+    case IR_MIN:
+    case IR_MAX:
+        return extreme_of(e, inst->op, inst->arg[0], inst->arg[1]);
+    case IR_ABS:
+        return extreme_of(e, IR_MAX, inst->arg[0], ir_unary(fn, IR_NEG, inst->arg[0]));
+    case IR_COPYSIGN: {
+        ir_value sign = ir_binary(fn, IR_COPYSIGN, ir_real(fn, inst->type, 1), inst->arg[1]);
+        return series_product(t, series_value(t, sign),
+                              series_of(e, ir_unary(fn, IR_ABS, inst->arg[0])));
+    }
+    case IR_SQRT:
+        return root_of(e, of[0]);
+    case IR_NORM:
+        return norm_of(e, of);
+    case IR_POW:
+        return power_of(e, value, of[0], of[1]);
+    case IR_TAN:
+        return ratio_of(e, IR_SIN, IR_COS, of[0]);
+    case IR_TANH:
+        return ratio_of(e, IR_SINH, IR_COSH, of[0]);
+    case IR_SECH2: {
+        series *cosh = function_of(e, IR_COSH, of[0], 0);
+        return cosh ? series_quotient(t, series_number(t, inst->type, 1), whole_power(e, cosh, 2))
+                    : NULL;
+    }
+    case IR_ASIN: { /* the library clamps its argument */
+        ir_value is_chosen = 0;
+        series *small = e->owner->is_derivative ? NULL : vanishing_side(t, of[0], &is_chosen);
+        return function_of(e, IR_ASIN, small && is_chosen ? as_far_as(e, is_chosen, small) : of[0],
+                           0);
+    }
+    case IR_ATAN2:
+        return angle_of(e, value, of[0], of[1]);
+    case IR_REM: {
+        ir_value less = ir_binary(fn, IR_SUB, value, inst->arg[0]);
+        ir_value turns = ir_unary(fn, IR_RINT, ir_binary(fn, IR_DIV, less, inst->arg[1]));
+        return series_sum(t, of[0], series_product(t, series_value(t, turns), of[1]));
+    }
+    default:
+        if (has_taylor_series(inst->op))
+            return function_of(e, inst->op, of[0], 0);
+        return partial_exists(inst->op, 0) ? hidden(e, value, 0) : NULL;
+    }
+}
+
+/* -------------------------------------------------------------------------------------- marks */
+
+static series *rejoined_of(expansion *e, const ir_inst *inst, series *const *of)
+{
+    ir_func *fn = e->t.d->fn;
+    if (ir_at(fn, inst->arg[0])->op == IR_DETACH)
+        return same_as(e, of[1], 0);
+    series *held = series_value(&e->t, ir_unary(fn, IR_DETACH, inst->arg[1]));
+    series *change = series_sum(&e->t, of[1], negated(e, held));
+    change->flags &= ~(unsigned)SERIES_IS_LIMIT;
+    return series_sum(&e->t, of[0], change);
+}
+
+static series *unit_of(expansion *e, const ir_inst *inst)
+{
+    if (ir_equals(e->t.d->fn, inst->arg[2], 1)) {
+        series *limit = series_of(e, inst->arg[1]);
+        series *made = same_as(e, limit, SERIES_STANDS_IN | SERIES_UNSOUND);
+        made->flags &= ~(unsigned)SERIES_IS_LIMIT;
+        return moves(limit) ? made : NULL;
+    }
+    series *length = series_of(e, inst->arg[2]);
+    series *part = series_of(e, inst->arg[1]);
+    if (!moves(length))
+        return NULL;
+    if (!moves(part))
+        part = flagged_value(e, inst->arg[1], SERIES_HAS_VECTOR);
+    return series_quotient(&e->t, part, length);
+}
+
+static series *output_of(expansion *e, ir_value output)
+{
+    const ir_func *fn = e->t.d->fn;
+    ir_value rule = rule_after(fn, output);
+    unsigned flags = 0;
+    for (ir_value v = rule + 1; v < ir_at(fn, rule)->link; v++) {
+        if (ir_at(fn, v)->op != IR_PROPAGATE)
+            continue;
+        series *input = series_of(e, ir_at(fn, v)->arg[0]);
+        flags |= (input->flags & SERIES_MOVES) | pole_flag(e, input);
+    }
+    return flags ? hidden(e, output, flags) : NULL;
+}
+
+/* ------------------------------------------------------------------------------------- stores */
+
+static void add_write(expansion *e, assumption *a, ir_value position, ir_value index,
+                      ir_value value)
+{
+    series *x = series_of(e, value);
+    PUSH(e->t.d->fn->memory, &a->store.writes, ((series_write){position, index, x}));
+    int low = x->low < a->store.low ? lowest_power(&e->t, x) : x->low;
+    unsigned flags = a->flags | (x->flags & SERIES_INHERITED);
+    if (flags & SERIES_MOVES && (e->latest > a->store.position || low < LOWEST_POWER))
+        flags |= SERIES_HIDDEN;
+    if (flags & SERIES_HIDDEN)
+        flags |= low < 0 ? SERIES_HIDES_POLE : 0;
+    else if (low < a->store.low)
+        e->owner->must_repeat = true;
+    e->owner->must_repeat |= flags != a->flags;
+    a->flags = flags;
+    a->store.low = low < a->store.low ? low : a->store.low;
+}
+
+static void find_writes(expansion *e, assumption *a, ir_value place)
+{
+    ir_func *fn = e->t.d->fn;
+    ir_inst inst = *ir_at(fn, place);
+    if (inst.op == IR_CARRY) {
+        ir_value cell = ir_int(fn, IR_I32, 0);
+        add_write(e, a, inst.region, cell, inst.arg[0]);
+        add_write(e, a, ir_end_of(fn, inst.region), cell, inst.arg[1]);
+        return;
+    }
+    for (ir_value v = e->owner->next_store[place]; v; v = e->owner->next_store[v])
+        add_write(e, a, v, ir_at(fn, v)->arg[1], ir_at(fn, v)->arg[2]);
+    if (a->flags & SERIES_MOVES && !(a->flags & SERIES_HIDDEN) && fn->block.form != IR_ONE_THREAD) {
+        a->flags |= SERIES_HIDDEN;
+        e->owner->must_repeat = true;
+    }
+}
+
+/* `place` is a carry or a local, and the value is read from it before `position`. */
+static series *stored_of(expansion *e, ir_value value, ir_value place, ir_value position,
+                         ir_value index)
+{
+    expander *all = e->owner;
+    ir_func *fn = all->d->fn;
+    ir_inst inst = *ir_at(fn, place);
+    bool is_carry = inst.op == IR_CARRY;
+    if (is_carry && e->latest > inst.region)
+        return NULL; /* each trip has a vector of its own */
+
+    finding *known = finding_for(e, place);
+    if (!known->stored) {
+        known->stored = NEW(fn->memory, assumption);
+        known->stored->store = (series_store){.position = is_carry ? inst.region : place,
+                                              .type = inst.type,
+                                              .cells = is_carry ? 1 : (uint32_t)inst.bits};
+    }
+    assumption *a = known->stored;
+    if (!a->is_settled && a->attempt != all->attempt) {
+        a->attempt = all->attempt;
+        a->store.writes.count = 0;
+        a->store.parts = NULL;
+        PUSH(fn->memory, &all->assumed, a);
+        find_writes(e, a, place);
+    }
+    if (!(a->flags & SERIES_MOVES))
+        return NULL;
+    if (a->flags & SERIES_HIDDEN)
+        return hidden(e, value, a->flags);
+    return series_new(&e->t,
+                      (series){SERIES_STORED, inst.type, a->flags | SERIES_HAS_SUM, a->store.low,
+                               .condition = index, .store = &a->store, .position = position});
+}
+
+/* ------------------------------------------------------------------------------------- values */
+
+static series *from_operands(expansion *e, ir_value value, const ir_inst *inst)
+{
+    ir_func *fn = e->t.d->fn;
+    series *of[3] = {0};
+    unsigned flags = 0;
+    int count = ir_is_mark(inst->op) && inst->op != IR_REJOIN ? 1 : 3;
+    for (int i = 0; i < count; i++) {
+        of[i] = ir_is_float(ir_type_of(fn, inst->arg[i])) ? series_of(e, inst->arg[i]) : NULL;
+        flags |= of[i] ? of[i]->flags : 0;
+    }
+    if (!(flags & SERIES_MOVES))
+        return flagged_value(e, value, flags & SERIES_HAS_VECTOR);
+
+    switch (inst->op) {
+    case IR_PHI:
+        return series_choice(&e->t, condition_of(fn, inst), of[0], of[1]);
+    case IR_CAST:
+        return series_new(&e->t, (series){SERIES_CAST, inst->type, .low = of[0]->low, .a = of[0]});
+    case IR_MASKED:
+        return series_new(&e->t, (series){SERIES_MASKED, .low = of[0]->low, .a = of[0],
+                                          .condition = inst->arg[1]});
+    case IR_REJOIN:
+        return rejoined_of(e, inst, of);
+    case IR_REFUSED:
+        return same_as(e, of[0], 0);
+    default:
+        return ir_is_arithmetic(inst->op) ? arithmetic_of(e, value, inst, of) : hidden(e, value, 0);
+    }
+}
+
+static bool is_component(const expansion *e, ir_value value)
+{
+    for (uint32_t i = 0; i < e->vector.count; i++) {
+        if (e->vector.items[i] == value)
+            return true;
+    }
+    return false;
+}
+
+static series *find_series(expansion *e, ir_value value)
+{
+    const draft *d = e->t.d;
+    ir_func *fn = d->fn;
+    ir_inst inst = *ir_at(fn, value);
+    bool is_own = value < d->count;
+    if (is_component(e, value))
+        return flagged_value(e, value, e->owner->is_derivative ? 0 : SERIES_HAS_VECTOR);
+    if (inst.op == IR_RULE_OUTPUT)
+        return output_of(e, value);
+    if (is_own && inst.op != IR_RESULT && d->replacement[value]) {
+        series *x = series_of(e, d->replacement[value]);
+        return moves(x) ? same_as(e, x, 0) : NULL;
+    }
+    if (e->vector.count == 1 && is_component(e, signed_by(fn, &inst)) && !e->owner->is_derivative) {
+        series *number = flagged_value(e, e->vector.items[0], SERIES_HAS_VECTOR);
+        return same_as(e, series_quotient(&e->t, number, series_length(&e->t, inst.type)),
+                       SERIES_STANDS_IN);
+    }
+    series *length = as_length(e, value);
+    if (length)
+        return length;
+
+    switch (inst.op) {
+    case IR_UNIT:
+        return unit_of(e, &inst);
+    case IR_CARRY:
+        return stored_of(e, value, value, ir_loop_body(fn, inst.region), ir_int(fn, IR_I32, 0));
+    case IR_RESULT:
+        return stored_of(e, value, inst.arg[0], ir_next(fn, inst.link), ir_int(fn, IR_I32, 0));
+    case IR_LOCAL_LOAD:
+        return is_own ? stored_of(e, value, inst.arg[0], value, inst.arg[1]) : NULL;
+    case IR_DETACH:
+    case IR_HELD:
+        return NULL;
+    default: {
+        bool is_open = is_pure(inst.op) || inst.op == IR_PHI || inst.op == IR_OPAQUE;
+        return is_open ? from_operands(e, value, &inst) : NULL;
+    }
+    }
+}
+
+/* Only a plain power of the length is ever cancelled from far below. */
+static bool is_beyond_cancelling(expansion *e, series *x)
+{
+    int lowest = x->high < 0 ? LOWEST_POWER : LOWEST_POWER_OF_SUM;
+    return x->low < lowest && lowest_power(&e->t, x) < lowest;
+}
+
+static series *series_of(expansion *e, ir_value value)
+{
+    expander *all = e->owner;
+    if (value < e->earliest || all->depth > DEEPEST_EXPANSION)
+        return series_value(&e->t, value);
+    finding *known = finding_for(e, value);
+    if (known->x)
+        return known->x;
+
+    all->depth++;
+    series *x = find_series(e, value);
+    all->depth--;
+    if (!x || is_beyond_cancelling(e, x))
+        x = series_value(&e->t, value);
+    x->value = value;
+    known->x = x;
+    PUSH(all->d->fn->memory, &all->found, known);
+    return x;
+}
+
+series *expand(expansion *e, ir_value value)
+{
+    expander *all = e->owner;
+    for (;;) {
+        all->attempt++;
+        all->must_repeat = false;
+        all->found.count = 0;
+        all->assumed.count = 0;
+        series *x = series_of(e, value);
+        if (!all->must_repeat) {
+            for (uint32_t i = 0; i < all->assumed.count; i++)
+                all->assumed.items[i]->is_settled = true;
+            return x;
+        }
+        for (uint32_t i = 0; i < all->found.count; i++)
+            all->found.items[i]->x = NULL;
+    }
+}
+
+void set_series(expansion *e, ir_value value, series *x)
+{
+    finding_for(e, value)->x = x;
+}
+
+/* --------------------------------------------------------------------------------- expansions */
+
+expander *expander_begin(draft *d, bool is_derivative)
+{
+    expander *all = NEW(d->fn->memory, expander);
+    *all = (expander){.d = d, .is_derivative = is_derivative};
+    all->equal = is_derivative ? find_equal_values(d->fn->memory, d->fn) : NULL;
+    all->next_store = NEW_ARRAY(d->fn->memory, ir_value, d->count);
+    for (ir_value v = d->count - 1; v > 0; v--) {
+        const ir_inst *inst = ir_at(d->fn, v);
+        if (inst->op == IR_END && ir_at(d->fn, inst->link)->op == IR_RULE) {
+            v = inst->link;
+        } else if (inst->op == IR_LOCAL_STORE) {
+            all->next_store[v] = all->next_store[inst->arg[0]];
+            all->next_store[inst->arg[0]] = v;
+        }
+    }
+    return all;
+}
+
+static void find_extent(expansion *e)
+{
+    const draft *d = e->t.d;
+    multiple scaled = as_multiple(d->fn, &e->vector);
+    e->earliest = d->count;
+    for (uint32_t i = 0; i < e->vector.count; i++) {
+        e->latest = e->vector.items[i] > e->latest ? e->vector.items[i] : e->latest;
+        e->earliest = scaled.base.items[i] < e->earliest ? scaled.base.items[i] : e->earliest;
+    }
+    for (ir_value v = 1; v < e->earliest; v++) {
+        components other = length_components(d->fn, v);
+        if (other.count == e->vector.count && is_own_vector(e, &other))
+            e->earliest = v;
+    }
+}
+
+expansion *expansion_in(expander *all, ir_value length)
+{
+    ir_func *fn = all->d->fn;
+    length = unrounded(fn, length);
+    components vector = length_components(fn, length);
+    bool is_summed =
+        !vector.count || ir_at(fn, length)->op == IR_SQRT || ir_at(fn, length)->op == IR_POW;
+    if (!vector.count)
+        vector = squared_components(fn, length);
+    if (!vector.count)
+        return NULL;
+    for (expansion *e = all->expansions; e; e = e->next) {
+        bool is_known = e->is_summed == is_summed && e->vector.count == vector.count;
+        for (uint32_t i = 0; is_known && i < vector.count; i++)
+            is_known = is_component(e, vector.items[i]);
+        if (is_known)
+            return e;
+    }
+
+    expansion *e = NEW(fn->memory, expansion);
+    *e = (expansion){
+        .owner = all, .vector = vector, .is_summed = is_summed, .next = all->expansions};
+    e->t = (series_variable){all->d, emit_length(fn, &vector), emit_square(fn, &vector), 0, {0}};
+    e->t.is_short = is_too_short(fn, is_summed ? e->t.square : e->t.length);
+    find_extent(e);
+    all->expansions = e;
+    return e;
+}
+
+ir_value has_vector(const expansion *e, ir_value position)
+{
+    ir_func *fn = e->t.d->fn;
+    ir_value all = 0;
+    for (ir_value region = ir_at(fn, e->latest)->region;
+         region && ir_at(fn, region)->link < position; region = ir_at(fn, region)->region) {
+        ir_value condition = ir_at(fn, ir_opener(fn, region))->arg[0];
+        bool is_else = ir_at(fn, region)->op == IR_ELSE;
+        all = both(fn, all, is_else ? ir_unary(fn, IR_NOT, condition) : condition);
+    }
+    return all;
+}
+
+bool is_at_hand(const expansion *e, ir_value position)
+{
+    const ir_func *fn = e->t.d->fn;
+    for (ir_value region = ir_at(fn, e->latest)->region;
+         region && ir_at(fn, region)->link < position; region = ir_at(fn, region)->region) {
+        if (ir_at(fn, ir_opener(fn, region))->op != IR_IF)
+            return false;
+    }
+    return e->latest < position;
+}
