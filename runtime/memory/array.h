@@ -143,6 +143,12 @@ struct aj_array {
     aj_array *_Atomic grad; /* changes under the runtime's lock; take it with array_gradient() */
 };
 
+/* Whether that version is the one that a tape left, which has since run backward. */
+static inline bool is_as_reversed(const buffer *memory, uint64_t version)
+{
+    return version && memory->reversed.last == version;
+}
+
 /* Both wait for the copies that are queued on it. The second reports a fault that came before. */
 void buffer_wait(buffer *memory);
 aj_status buffer_wait_and_report(buffer *memory);

@@ -32,11 +32,22 @@ void checksum_check(buffer *memory)
     verify(memory, &old);
 }
 
+bool checksum_differs(buffer *memory)
+{
+    if (!memory->ever_mapped)
+        return false;
+    runtime_lock();
+    range_checksum old = memory->checksum;
+    runtime_unlock();
+    return old.start && old.version == memory->version && checksum_now(&old) != old.checksum;
+}
+
 void checksum_add(const aj_array *array)
 {
     buffer *memory = array->buffer;
     const layout *where = &array->layout;
-    if (!memory->active_in || !device_is_host(array->device) || !where->count)
+    bool is_of_tape = memory->active_in || (array->grad && is_as_reversed(memory, memory->version));
+    if (!is_of_tape || !device_is_host(array->device) || !where->count)
         return;
     const char *start = (char *)where->view.data - ((uintptr_t)where->view.data - where->low);
     range_checksum next = {.start = start, .end = start + layout_span(where)};

@@ -6,11 +6,15 @@
 
 #include "runtime/memory/array.h"
 
-/* Takes a checksum of the array's present bytes, if some tape has written its buffer. */
+/* Takes a checksum of the array's present bytes, if some tape has written its buffer, and either
+ * still lives or has run backward and was the last to write it. */
 void checksum_add(const aj_array *array);
 
 /* Checks and removes the buffer's checksum. */
 void checksum_check(buffer *memory);
+
+/* Whether that check would count a write. Changes nothing. */
+bool checksum_differs(buffer *memory);
 
 /* Of the bytes that the checksum covers, as they are now. */
 uint64_t checksum_now(const range_checksum *on);

@@ -53,8 +53,12 @@ typedef struct {
 static bool was_replaced(const stale_origin *origin, const void *context)
 {
     const restore_search *search = context;
+    const buffer_use *values = search->values;
+    /* Only a graph's launch takes a buffer back to an earlier version. */
+    bool is_other_memory =
+        origin->last_version > values->first_version && !values->buffer->launched.version;
     return origin->tape == search->tape && origin->of_output &&
-           origin->last_version < search->values->recorded_since;
+           (origin->last_version < values->recorded_since || values->was_edited || is_other_memory);
 }
 
 bool follows_restore(const gradient_plan *plan, uint64_t tape)

@@ -157,10 +157,10 @@ static buffer_use *buffer_use_get(recording *work, buffer *memory)
     bool follows_tape = memory->recorded.last == seen->first_version;
     seen->recorded_since = follows_tape ? memory->recorded.first : seen->first_version;
     seen->starts_filled = memory->is_filled && !memory->maps && !memory->wrapped;
-    bool is_as_backward_left_it =
-        seen->first_version && memory->reversed.last == seen->first_version;
+    bool follows_backward = is_as_reversed(memory, seen->first_version);
+    seen->was_edited = follows_backward && checksum_differs(memory);
     seen->may_be_restored = !seen->starts_filled && memory->born_in != work->serial &&
-                            (memory->maps || !is_as_backward_left_it);
+                            (!follows_backward || seen->was_edited);
     work->buffer_list = seen;
     intervals_insert(&work->buffers, &seen->by_handle);
     return seen;

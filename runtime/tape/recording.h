@@ -17,6 +17,7 @@ typedef struct buffer_use {
     uint64_t version;
     uint64_t recorded_since; /* only tapes wrote it from this version to the first */
     bool starts_filled;
+    bool was_edited;      /* through a map, since a tape left it */
     bool may_be_restored; /* see checkpoints.h */
     bool is_read;
     bool written;

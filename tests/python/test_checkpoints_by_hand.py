@@ -73,6 +73,12 @@ def through_the_host(state, saved):
     state.assign(saved.numpy().copy())
 
 
+def through_a_view(state, saved):
+    if not state.device.is_cpu:
+        pytest.skip("NumPy gets a copy")
+    state.numpy()[:] = saved.numpy()
+
+
 def with_rounding(state, saved):
     state.assign(np.nextafter(saved.numpy(), np.float32(9)))
 
@@ -83,6 +89,7 @@ def with_rounding(state, saved):
     [
         {},
         {"restore": through_the_host},
+        {"restore": through_a_view},
         {"restore": with_rounding},
         {"seeds_by_kernel": True},
         {"budget": 1 << 20},
@@ -92,6 +99,35 @@ def test_each_segment_takes_what_the_next_left_in_the_state(device, shape, optio
     work = Simulation(*shape)
     work.differentiate(**options)
     expect(work.rate.grad, Simulation(*shape).on_one_tape())
+
+
+def test_each_segment_may_have_a_new_state_with_the_same_gradient(device):
+    work, shared = Simulation(), wp.zeros(3)
+    work.forward()
+    for segment in reversed(range(SEGMENTS)):
+        work.pair = 2 * [wp.zeros(3)]
+        work.pair[0].grad = shared
+        work.backward(segment)
+    expect(work.rate.grad, Simulation().on_one_tape())
+
+
+def test_a_loop_that_goes_on_and_looks_at_a_state_at_rest_takes_nothing(device):
+    work = Simulation(rate=0)
+    work.forward()
+    for _ in range(3):
+        work.rate.grad.zero_()
+        work.backward(0, restore=lambda state, _: state.numpy())
+        expect(work.rate.grad, Simulation(rate=0).on_one_tape(segments=1))
+
+
+def test_windows_that_are_differentiated_one_by_one_pass_nothing_back(device):
+    work = Simulation()
+    work.forward()
+    for _ in range(2):
+        work.rate.grad.zero_()
+        work.backward(0)
+        expect(work.rate.grad, Simulation().on_one_tape(segments=1))
+        work.backward(1, restore=lambda state, saved: None)
 
 
 def test_the_last_segment_takes_nothing_from_the_round_before(device):
