@@ -18,8 +18,8 @@ typedef struct {
     uint8_t coarse;   /* a quotient of the index, which neighbours share */
     uint8_t fine;     /* a remainder, which returns */
     uint8_t pins[2];  /* of a bool that is false, and that is true: only one index is left */
+    uint8_t equated;  /* one equation has several of them, as in i == j, and so may pin none */
     bool is_fleeting; /* it comes from an atomic or from native code */
-    bool padding;     /* so that two can be compared as bytes */
 } telling;
 
 typedef enum {
@@ -45,6 +45,11 @@ static unsigned surely_apart(telling t)
     return t.whole | (t.coarse & t.fine);
 }
 
+static bool are_several(unsigned axes)
+{
+    return (axes & (axes - 1)) != 0;
+}
+
 static telling either(telling a, telling b)
 {
     return (telling){.reads = a.reads | b.reads,
@@ -52,6 +57,7 @@ static telling either(telling a, telling b)
                      .unknown = a.unknown | b.unknown,
                      .coarse = a.coarse | b.coarse,
                      .fine = a.fine | b.fine,
+                     .equated = a.equated | b.equated,
                      .is_fleeting = a.is_fleeting || b.is_fleeting};
 }
 
@@ -75,7 +81,8 @@ static telling without_trips(telling t)
 
 static telling coarsened(telling t)
 {
-    return (telling){.reads = t.reads, .coarse = varying(t), .is_fleeting = t.is_fleeting};
+    return (telling){
+        .reads = t.reads, .coarse = varying(t), .equated = t.equated, .is_fleeting = t.is_fleeting};
 }
 
 /* The axes that a bool pins if it has that value, and came from one of two others. */
@@ -194,6 +201,10 @@ static telling telling_of(const analysis *a, const ir_inst *inst)
             t = either(without_trips(cells), a->of[inst->arg[1]]);
         }
         return blurred(t);
+    case IR_EQ:
+    case IR_NE:
+        t.equated |= are_several(t.whole) ? t.whole : 0;
+        return coarsened(t);
     case IR_ADD:
     case IR_SUB:
         return of_sum(a, inst, t);
@@ -373,6 +384,14 @@ static unsigned common_thread_indices(const ir_func *fn, const ir_inst *a, const
     return axes;
 }
 
+/* Adds the axes that the conditions around a store pin. An equation pins only its last open one. */
+static unsigned with_pinned_axes(const analysis *a, const ir_inst *store, unsigned apart)
+{
+    telling control = control_of(a, store);
+    unsigned open = control.equated & ~apart;
+    return apart | (control.pins[true] & ~(are_several(open) ? open : 0));
+}
+
 const bool *ir_doubtful_roots(arena *memory, const ir_func *fn)
 {
     bool *doubtful = NEW_ARRAY(memory, bool, fn->roots.count);
@@ -388,7 +407,7 @@ const bool *ir_doubtful_roots(arena *memory, const ir_func *fn)
         first[store->root] = first[store->root] ? first[store->root] : store;
         unsigned apart = common_thread_indices(fn, first[store->root], store);
         if (first[store->root]->region == store->region)
-            apart |= control_of(&a, store).pins[true];
+            apart = with_pinned_axes(&a, store, apart);
         bool has_rival = first[store->root]->region != store->region ||
                          first[store->root]->arg[0] != store->arg[0];
         unsigned differing = has_rival ? a.axes : varying(a.of[store->arg[1]]) & a.axes;
