@@ -90,8 +90,7 @@ static bool is_at_most(const ir_func *fn, ir_value a, int64_t constant, ir_value
     return false;
 }
 
-/* The index as it was written, before it was checked. */
-static ir_value as_written(const ir_func *fn, ir_value index)
+ir_value index_as_written(const ir_func *fn, ir_value index)
 {
     if (ir_at(fn, index)->op == IR_CAST && ir_at(fn, ir_at(fn, index)->arg[0])->op == IR_INDEX)
         index = ir_at(fn, index)->arg[0];
@@ -185,8 +184,8 @@ static bool misses(const ir_func *fn, ir_value load, ir_value store, ir_value lo
     subscripts read = subscripts_of(fn, load);
     subscripts written = subscripts_of(fn, store);
     for (uint32_t axis = 0; axis < read.count && read.pitch == written.pitch; axis++) {
-        if (misses_on_axis(fn, load, loop, as_written(fn, read.of[axis]),
-                           as_written(fn, written.of[axis])))
+        if (misses_on_axis(fn, load, loop, index_as_written(fn, read.of[axis]),
+                           index_as_written(fn, written.of[axis])))
             return true;
     }
     return false;

@@ -1,5 +1,5 @@
 /* The test comes from a probe: a function that only exchanges the doubtful cells. Threads own those
- * whose exchanges specialisation makes plain. */
+ * whose exchanges specialisation makes plain. Linear indices get a second chance (spacing.h). */
 #include "codegen/autodiff/ownership.h"
 
 #include <string.h>
@@ -69,6 +69,11 @@ static void make_test(void *context)
     j->out.provable = find_provable(j, doubtful);
     j->out.test = range_test_new(j->lasting, make_probe(&j->scratch, j->fn, j->out.provable));
     j->out.root_count = count;
+    j->out.spacings = NEW_ARRAY(j->lasting, const spacing_test *, count);
+    for (int32_t root = 0; root < (int32_t)count; root++) {
+        if (doubtful[root])
+            j->out.spacings[root] = spacing_test_new(j->lasting, j->fn, root);
+    }
 }
 
 aj_status ownership_test_new(arena *memory, const ir_func *fn, ownership_test *out)
@@ -83,6 +88,9 @@ aj_status ownership_test_new(arena *memory, const ir_func *fn, ownership_test *o
 void ownership_test_run(const ownership_test *test, const ir_arguments *arguments, ir_facts *facts)
 {
     bool holds = range_test_run(test->test, arguments) == range_test_all(test->test);
-    for (uint32_t i = 0; i < test->root_count; i++)
-        facts[i].stores_meet = test->doubtful[i] && !(holds && test->provable[i]);
+    for (uint32_t i = 0; i < test->root_count; i++) {
+        bool is_owned = !test->doubtful[i] || (holds && test->provable[i]) ||
+                        (test->spacings[i] && spacing_test_run(test->spacings[i], arguments));
+        facts[i].stores_meet = !is_owned;
+    }
 }

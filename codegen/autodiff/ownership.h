@@ -3,12 +3,13 @@
  * `stores_meet`, and its stores are contested (contests.h). */
 #pragma once
 
-#include "codegen/codegen.h"
+#include "codegen/autodiff/spacing.h"
 
 typedef struct {
     const bool *doubtful; /* by root; NULL if no root is */
     const bool *provable; /* likewise: threads own its cells if the launch passes all of `test` */
     const range_test *test;
+    const spacing_test **spacings; /* by root, or NULL: another way to prove that */
     uint32_t root_count;
 } ownership_test;
 

@@ -147,7 +147,9 @@ def test_threads_can_meet_through_a_permutation(device, body):
     assert "y.after" in check_copies(make_kernel("to: i32[]", body), count, counting(count), to)
 
 
-@pytest.mark.parametrize("cell", ["i + shift[i]", "1 + (i - 1 - shift[i])", "i32(f32(i) * 0.4)"])
+@pytest.mark.parametrize(
+    "cell", ["i + shift[i]", "1 + (i - 1 - shift[i])", "u8(i)", "i32(f32(i) * 0.4)"]
+)
 def test_a_threads_index_can_be_moved_onto_anothers(device, cell):
     kernel = make_kernel("shift: i32[]", f"y[{cell}] = x[i]")
     shift = wp.array(RANDOM.integers(-3, 4, COUNT), dtype=int)
@@ -278,6 +280,8 @@ MEETING_STORES = {
     "masked": f"y[(i * n + j) & 255] = {VALUE}",
     "wrapped": f"y[i * n + j - 1990 * (j % 2)] = {VALUE}",
     "two stores": f"if j < 49 {{ y[i * n + j] = {VALUE}; y[i * n + j + 1] = x[i * 50 + 49] }}",
+    "one cell for a diagonal": f"if i == j {{ y[0] = {VALUE} }}",
+    "the same after a return": f"if i + j != 30 || n < 0 {{ return }}; y[n] = {VALUE}",
     "a loop": "if j == 0 { for k in 0..n { y[i * (n - 5) + k] = x[i * 50 + k] } }",
 }
 
@@ -306,3 +310,37 @@ def test_only_a_launch_whose_rows_overlap_compares(device):
     for pitch in (COLUMNS, COLUMNS - 1, COLUMNS):
         check_copies(kernel, (ROWS, COLUMNS), x, pitch)
         assert ("y.after" in kernel.emit("ssa", adjoint=True)) == (pitch < COLUMNS)
+
+
+def test_a_diagonal_with_a_cell_for_each_row_does_not_compare(device):
+    kernel = on_a_grid(f"if i == j {{ y[i] = {VALUE} }}")
+    assert "y.after" not in check_copies(kernel, (ROWS, COLUMNS), counting(ROWS * COLUMNS), 0)
+
+
+# With 100 threads and 1,000 cells: an `n` for which they stay apart, and one for which they meet.
+LINEAR_STORES = {
+    "a stride": ("y[i * n] = x[i]", 3, 0),
+    "backwards": ("y[y.shape[0] - 1 - i * n] = x[i]", 10, 20),
+    "from a start in an array": ("y[start[0] + i * n] = x[i]", -2, 0),
+    "interleaved": ("y[3 * i] = x[i]; y[3 * i + n] = x[i + 100]", 2, 3),
+    "one after the other": ("y[i] = x[i]; y[i + n] = x[i + 100]", 100, 99),
+    "before the end": ("y[i] = x[i]; y[i + n] = x[i + 100]", -900, -901),
+    "with a boundary": ("if i != 99 { y[i] = x[i] } else { y[n] = x[100] }", 99, 5),
+    "with a ghost cell": ("y[i + 1] = x[i]; if i == 0 { y[n] = x[100] }", 101, 7),
+}
+
+
+@pytest.mark.parametrize(("body", "apart", "meeting"), LINEAR_STORES.values(), ids=LINEAR_STORES)
+def test_linear_indices_compare_only_if_threads_meet(device, body, apart, meeting):
+    kernel, start = make_kernel("n: i32, start: i32[]", body), wp.full(1, 500, dtype=int)
+    for n in (apart, meeting):
+        assert ("y.after" in check_copies(kernel, 100, counting(1000), n, start)) == (n == meeting)
+
+
+def test_a_row_of_a_flat_history_may_be_overwritten_between_backward_passes(device):
+    kernel, x = make_kernel("t: i32, n: i32", "y[t * n + i] = x[i]"), counting(1000)
+    tape, y = record(kernel, 100, x, 3, 100)
+    expected = seeds_that_stayed(x, y)
+    for _ in range(2):
+        np.testing.assert_array_equal(slopes_of(tape, x, y), expected)
+        y.zero_()
