@@ -208,6 +208,11 @@ static telling telling_of(const analysis *a, const ir_inst *inst)
     case IR_ADD:
     case IR_SUB:
         return of_sum(a, inst, t);
+    case IR_MUL:
+        return varying(a->of[inst->arg[0]]) && varying(a->of[inst->arg[1]]) ? blurred(t) : t;
+    case IR_AND:
+    case IR_OR:
+        return inst->type == IR_BOOL ? coarsened(t) : blurred(t);
     case IR_CAST:
         if (ir_is_integer(inst->type) && ir_is_float(ir_type_of(a->fn, inst->arg[0])))
             return blurred(t);

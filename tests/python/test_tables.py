@@ -277,6 +277,8 @@ MEETING_STORES = {
     "a constant pitch": f"y[i * 7 + j] = {VALUE}",
     "diagonals": f"y[i + j] = {VALUE}",
     "products": f"y[i * j] = {VALUE}",
+    "under a product": f"if i * j == 0 {{ y[i] = {VALUE} }}",
+    "under a mask": f"if (j & 1) == 0 {{ y[i] = {VALUE} }}",
     "masked": f"y[(i * n + j) & 255] = {VALUE}",
     "wrapped": f"y[i * n + j - 1990 * (j % 2)] = {VALUE}",
     "two stores": f"if j < 49 {{ y[i * n + j] = {VALUE}; y[i * n + j + 1] = x[i * 50 + 49] }}",
