@@ -372,6 +372,30 @@ static bearing of_operands(const bearings *b, const ir_inst *inst, const bearing
     }
 }
 
+/* What comes of log(0) has no scale, whatever else goes into it. It costs no code. */
+static bool is_singular(const bearings *b, const ir_inst *inst, const bearing *of)
+{
+    const ir_func *fn = b->r->to;
+    bool is_log = inst->op == IR_LOG || inst->op == IR_LOG2 || inst->op == IR_LOG10;
+    if (is_log && of[0].slope && ir_equals(fn, of[0].value, 0))
+        return true;
+    for (int i = 0; i < 3 && inst->op != IR_SELECT && inst->op != IR_MIN && inst->op != IR_MAX;
+         i++) {
+        if (of[i].slope && of[i].value == number(b, NAN))
+            return true;
+    }
+    return false;
+}
+
+static bearing singular(const bearings *b, ir_type type)
+{
+    if (type == IR_BOOL)
+        return (bearing){.value = ir_int(b->r->to, IR_BOOL, false), .kink = number(b, 0)};
+    bearing made = in_full(b, (bearing){.value = number(b, NAN)});
+    made.radius = number(b, 0);
+    return made;
+}
+
 static bearing computed(bearings *b, ir_inst inst, int depth)
 {
     bearing of[IR_MAX_OPERANDS] = {{0}};
@@ -391,6 +415,8 @@ static bearing computed(bearings *b, ir_inst inst, int depth)
         is_scaled |= of[i].is_scaled;
         kink = kink && of[i].kink ? apply(b, IR_MIN, kink, of[i].kink) : kink | of[i].kink;
     }
+    if (is_singular(b, &inst, of) && (ir_is_float(inst.type) || inst.type == IR_BOOL))
+        return singular(b, inst.type);
     if (moves && inst.op == IR_CAST && ir_is_float(inst.type))
         return of[0];
     if (moves && inst.type == IR_BOOL && ir_is_arithmetic(inst.op))

@@ -8,6 +8,7 @@ typedef struct expander expander;
 typedef struct expansion {
     series_variable t;
     expander *owner;
+    bool is_derivative;
     components vector;
     bool is_summed;    /* the function has the length as a sum of squares, which is zero sooner */
     ir_value earliest; /* nothing before this depends on the vector */

@@ -3,19 +3,8 @@
  */
 #pragma once
 
-#include "codegen/autodiff/lengths.h"
+#include "codegen/autodiff/length_tests.h"
 #include "codegen/ir/rewrite.h"
-
-/* A branch or select on whether a length is zero. All are old values. */
-typedef struct {
-    ir_value choice;
-    int rest;        /* the side that runs at rest: 0 if the condition then holds, else 1 */
-    ir_value length; /* or its square, or 0, if the test has no more */
-    components vector;
-} guard;
-
-/* Whether a branch or select is one. */
-bool find_guard(const ir_func *fn, ir_value choice, guard *g);
 
 typedef enum {
     LIMIT_FREE,

@@ -85,6 +85,12 @@ static ir_value with_derivative(ir_func *fn, ir_value value, ir_value zone, ir_v
     return ir_ternary(fn, IR_SELECT, zone, rejoined, value);
 }
 
+/* Whether its pole is only the sign of a number, which is level everywhere but at rest. */
+static bool is_sign(const expansion *e, const series *x)
+{
+    return e->vector.count == 1 && !(x->flags & SERIES_DIVIDED);
+}
+
 /* Gives `v` the derivative of the tail of `x`, where that holds and so does `gate`, if there is
  * one. A gate that is rarely open gets a branch. Gives the replacement. */
 static ir_value take_tail(job *j, expansion *e, ir_value v, series *x, ir_value gate, bool is_rare)
@@ -95,7 +101,7 @@ static ir_value take_tail(job *j, expansion *e, ir_value v, series *x, ir_value 
     bool is_only_at_rest = j->is_derivative && x->low < 0 && !takes_value;
     tail rest =
         is_only_at_rest ? (tail){coefficient_of(&e->t, x, 0).value, 0} : tail_of(&e->t, x, 0);
-    ir_value poles = is_only_at_rest || takes_value ? 0 : vanished_poles(e, x);
+    ir_value poles = is_only_at_rest || takes_value || is_sign(e, x) ? 0 : vanished_poles(e, x);
     ir_value smooth = or_zero(fn, x->type, plus(fn, rest.value, poles));
     if (x->flags & SERIES_STANDS_IN && !takes_value)
         rest.holds = both(fn, rest.holds, is_continuous(e, present, smooth));
@@ -191,6 +197,8 @@ static ir_value cancel_at_run_time(job *j, expansion *e, ir_value v, series *x)
         return 0;
     if (j->is_derivative)
         gate = draft_when(&j->d, e->t.is_short, gate, ir_int(fn, IR_BOOL, false));
+    else if (is_sign(e, x))
+        gate = both(fn, e->t.is_short, gate);
     return take_tail(j, e, v, x, gate, true);
 }
 

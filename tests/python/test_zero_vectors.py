@@ -229,6 +229,7 @@ def test_a_guard_in_f16(device, body):
         ("let t = hypot(x[0], x[1]); where(t > 0, x[0] * sinh(t) / t, 0)", 1),
         ("sign(x[0]) * min(3 * abs(x[0]), at_run_time(1))", 3),
         ("sign(x[0]) * max(abs(x[0]) - at_run_time(1), 0)", 0),
+        ("sign(x[0]) * max(abs(x[0]) - at_run_time(0), 0)", 1),
     ],
 )
 def test_a_length_in_fewer_dimensions(device, body, slope):
