@@ -126,7 +126,7 @@ static void test_a_loop_over_a_large_local_array_loads_ahead(void **state)
                                  "    for k in 0..20 { a[to, k] -= 2 * a[from, k] }\n"
                                  "    out[tid()] = a[to, tid()]\n"
                                  "}";
-    char source[sizeof format];
+    char source[2 * sizeof format];
     for (int rows = 5; rows <= 20; rows *= 4) {
         (void)snprintf(source, sizeof source, format, rows);
         open_kernel(source, 1);
@@ -145,7 +145,7 @@ static void test_a_load_after_an_inner_loop_starts_before_it(void **state)
                                  "        y[tid(), j] *= sum\n"
                                  "    }\n"
                                  "}";
-    char source[sizeof format];
+    char source[2 * sizeof format];
     for (int written = 'x'; written <= 'y'; written++) {
         (void)snprintf(source, sizeof source, format, written);
         open_kernel(source, 1);
