@@ -157,25 +157,14 @@ AJ_INLINE $T aj_cosh_$T($T a) { return cosh(a); }
 //@ aj_tanh_$T for f32 f64
 AJ_INLINE $T aj_tanh_$T($T a) { return tanh(a); }
 
-//@ aj_decay_f32
-/* exp(-|a|), with no more error than the last bit of a causes. */
-AJ_INLINE f32 aj_decay_f32(f32 a)
-{
-    f32 decay;
-    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(decay) : "f"(fabs(a) * -1.442695041f));
-    return decay;
-}
-
-//@ aj_decay_f64
-AJ_INLINE f64 aj_decay_f64(f64 a) { return exp(-fabs(a)); }
-
 //@ aj_sech2_$T for f32 f64
-/* sech(a) = exp(-|a|) (1 + |tanh(a)|), and an adjoint mostly has that tanh already. */
+/* It is exp(-2|a|) (1 + |tanh(a)|)^2, and an adjoint mostly has that tanh already. */
 AJ_INLINE $T aj_sech2_$T($T a)
 {
-    $T decay = aj_decay_$T(a);
-    $T sech = fma(decay, fabs(tanh(a)), decay);
-    return sech * sech;
+    $T size = fabs(tanh(a));
+    $T decay = exp(-2 * fabs(a));
+    $T product = fma(decay, size, decay);
+    return fma(product, size, product);
 }
 
 //@ aj_erf_$T for f32 f64
