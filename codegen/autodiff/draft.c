@@ -18,6 +18,7 @@ draft draft_begin(arena *memory, const ir_func *fn)
 {
     /* A clone knows of no values to reuse, so a drafted value is never one from further on. */
     draft d = {.fn = ir_clone(memory, fn), .count = fn->insts.count};
+    d.fn->is_draft = true;
     d.replacement = NEW_ARRAY(memory, ir_value, d.count);
     d.before = NEW_ARRAY(memory, draft_note *, d.count + 1);
     return d;

@@ -29,6 +29,8 @@ struct expander {
     draft *d;
     bool is_derivative;
     expansion *expansions;
+    expansion **of_length;  /* for each of the function's values that one was asked for */
+    LIST(ir_value) lengths; /* the function's, in order */
     LIST(finding *) of;
     const ir_value *equal; /* for a derivative: see find_equal_values() */
     ir_value *next_store;  /* from a local, through each store to it */
@@ -444,6 +446,11 @@ expander *expander_begin(draft *d, bool is_derivative)
     expander *all = NEW(d->fn->memory, expander);
     *all = (expander){.d = d, .is_derivative = is_derivative};
     all->equal = is_derivative ? find_equal_values(d->fn->memory, d->fn) : NULL;
+    all->of_length = NEW_ARRAY(d->fn->memory, expansion *, d->count);
+    for (ir_value v = 1; v < d->count; v++) {
+        if (length_components(d->fn, v).count)
+            PUSH(d->fn->memory, &all->lengths, v);
+    }
     all->next_store = NEW_ARRAY(d->fn->memory, ir_value, d->count);
     for (ir_value v = d->count - 1; v > 0; v--) {
         const ir_inst *inst = ir_at(d->fn, v);
@@ -466,14 +473,15 @@ static void find_extent(expansion *e)
         e->latest = e->vector.items[i] > e->latest ? e->vector.items[i] : e->latest;
         e->earliest = scaled.base.items[i] < e->earliest ? scaled.base.items[i] : e->earliest;
     }
-    for (ir_value v = 1; v < e->earliest; v++) {
-        components other = length_components(d->fn, v);
+    const expander *all = e->owner;
+    for (uint32_t i = 0; i < all->lengths.count && all->lengths.items[i] < e->earliest; i++) {
+        components other = length_components(d->fn, all->lengths.items[i]);
         if (other.count == e->vector.count && is_own_vector(e, &other))
-            e->earliest = v;
+            e->earliest = all->lengths.items[i];
     }
 }
 
-expansion *expansion_in(expander *all, ir_value length)
+static expansion *find_expansion(expander *all, ir_value length)
 {
     ir_func *fn = all->d->fn;
     length = unrounded(fn, length);
@@ -501,6 +509,15 @@ expansion *expansion_in(expander *all, ir_value length)
     find_extent(e);
     all->expansions = e;
     return e;
+}
+
+expansion *expansion_in(expander *all, ir_value length)
+{
+    if (length >= all->d->count)
+        return find_expansion(all, length);
+    if (!all->of_length[length])
+        all->of_length[length] = find_expansion(all, length);
+    return all->of_length[length];
 }
 
 ir_value has_vector(const expansion *e, ir_value position)

@@ -25,7 +25,7 @@ enum {
      * derivatives from its tail. This many reach the end of a product of matrices. */
     PRODUCTS_AFTER_NOISE = 4,
     ROUNDING_ULPS = 8,
-    LARGEST_DRAFT = IR_MAX_INSTRUCTIONS / 4 * 3
+    LARGEST_DRAFT = IR_MAX_DRAFTED / 2
 };
 
 /* Drafted values, for one of the function's. */

@@ -45,7 +45,7 @@ int32_t ir_add_root(ir_func *fn, ir_root root)
 
 static ir_value append(ir_func *fn, ir_inst inst)
 {
-    if (fn->insts.count >= IR_MAX_INSTRUCTIONS)
+    if (fn->insts.count >= (fn->is_draft ? IR_MAX_DRAFTED : IR_MAX_INSTRUCTIONS))
         raise_at(AJ_ERR_SOURCE, inst.loc,
                  "kernel '%s' grows past %d operations once calls are inlined; split it, or turn "
                  "repeated code into a loop",

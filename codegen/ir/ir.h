@@ -47,6 +47,7 @@ enum {
     IR_MAX_OPERANDS,
     IR_NO_ROOT = -1,
     IR_MAX_INSTRUCTIONS = 1 << 19,
+    IR_MAX_DRAFTED = 1 << 22, /* in a draft, most of which is never placed */
     IR_MAX_DEPTH = 256,
     IR_MOST_LOOKUP_FIELDS = 64
 };
@@ -231,6 +232,7 @@ typedef struct {
     uint32_t flags;        /* likewise, where they apply */
     ir_value region;
     uint32_t depth;
+    bool is_draft; /* codegen/autodiff/draft.h */
     struct ir_value_table *known;
 } ir_func;
 

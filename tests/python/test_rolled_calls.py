@@ -48,15 +48,23 @@ def test_a_chain_of_calls(device, name):
     assert is_rolled == (CHAINS[name][2] and device.startswith("cpu"))
 
 
-@pytest.mark.parametrize("count", [COUNT, 200])
-def test_the_first_and_last_calls_join_the_loop(count):
+def adjoint_of_calls(count):
     case = calls(count, 8)
     matrices = wp.array(case.inputs[0], dtype=wp.mat33, device="cpu", requires_grad=True)
     out = wp.zeros(8, device="cpu", requires_grad=True)
     with wp.Tape() as tape:
         wp.launch(case.kernel, 8, [matrices, out], device="cpu")
     tape.backward(grads={out: wp.ones_like(out)})
-    assert f"loop {count}\n" in case.kernel.emit("ssa", adjoint=True)
+    return case.kernel.emit("ssa", adjoint=True)
+
+
+def test_the_adjoint_of_a_long_chain_is_one_loop_and_hardly_larger():
+    """Each call has a length, which is followed through the next few though it never cancels."""
+    many = 320
+    short, long = adjoint_of_calls(COUNT), adjoint_of_calls(many)
+    assert f"loop {COUNT}\n" in short
+    assert f"loop {many}\n" in long
+    assert long.count("\n") - short.count("\n") < 4 * many
 
 
 def test_second_derivatives_of_a_chain(device):
