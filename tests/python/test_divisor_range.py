@@ -3,6 +3,8 @@
 Each `f32` program is held against the same in `f64`, in which nothing leaves the range.
 """
 
+import re
+
 import numpy as np
 import pytest
 
@@ -105,12 +107,12 @@ def test_shares_of_a_total(device, name):
 LARGE = """
     func square(v: T, c: T) -> T {
         var gain = c
-        static for k in 0..40 { gain += 0.01 * sin(gain + T(k)) }
+        static for k in 0..40 { gain += 0.01 * tanh(gain - T(k)) }
         return v * v * gain
     }
     func share(s: T, c: T) -> T {
         var gain = c
-        static for k in 0..40 { gain += 0.01 * cos(gain + T(k)) }
+        static for k in 0..40 { gain += 0.01 * tanh(T(k) - gain) }
         return gain / s
     }"""
 
@@ -122,7 +124,7 @@ LARGE = """
 def test_a_divisor_that_passes_a_call(device, term, function):
     body = f"let s = x[0] * x[1]; var y = T(0); static for k in 0..16 {{ y += {term} }}; y"
     formula = check(body, points_at(1e-12, 1, 1e12), LARGE)
-    assert f"void {function}_" in formula.kernel.emit(adjoint=True)
+    assert re.search(rf"noinline.* {function}_\w+\(", formula.kernel.emit(adjoint=True))
 
 
 @pytest.mark.parametrize("term", ["1 / square(x[k % 5], x[5] + k)", "share(s, x[5] + k)"])
