@@ -26,7 +26,9 @@ enum {
     MOST_ARGUMENTS = 256,
     MOST_LINKER_ARGUMENTS = 16,
     STAMP_BYTES = 64,
-    TRIPLE_TEXT_BYTES = 64
+    TRIPLE_TEXT_BYTES = 64,
+    LONG_SOURCE_BYTES = 48 << 10,
+    LAST_CLANG_WITH_ROUNDS = 16
 };
 
 /* The caller's flags come later, and so win. */
@@ -45,6 +47,10 @@ static const char *const common_flags[] = {
     "-ferror-limit=3",
 };
 static const char *const filter_flags[] = {"-x", "c", "-", "-o", "-"};
+
+/* Clang's peephole pass goes over a function again until nothing changes. That takes a tenth of the
+ * time for a long one, and finds next to nothing. Later versions do not know this flag. */
+static const char *const one_round_flags[] = {"-mllvm", "-instcombine-max-iterations=1"};
 
 /* Quickest to start first. Each has its own way to write to its standard output. */
 static const struct {
@@ -73,12 +79,19 @@ static void add_arguments(compilation *job, const char *const *arguments, size_t
         job->command[job->length++] = arguments[i];
 }
 
+static bool takes_one_round(const compilation *job)
+{
+    long version = strlen(job->source) > LONG_SOURCE_BYTES ? version_in_path(&job->clang) : 0;
+    return version && version <= LAST_CLANG_WITH_ROUNDS;
+}
+
 static aj_status make_command(compilation *job, const char *const *flags)
 {
     size_t count = 0;
     while (flags && flags[count])
         count++;
-    if (3 + COUNT_OF(common_flags) + count + COUNT_OF(filter_flags) > MOST_ARGUMENTS)
+    size_t own = COUNT_OF(common_flags) + COUNT_OF(one_round_flags) + COUNT_OF(filter_flags);
+    if (3 + own + count > MOST_ARGUMENTS)
         return fail(AJ_ERR_INTERNAL, "too many compiler flags");
 
     job->length = tool_words(&job->clang, job->command);
@@ -87,6 +100,8 @@ static aj_status make_command(compilation *job, const char *const *flags)
         job->command[job->length++] = job->target_flag;
     }
     add_arguments(job, common_flags, COUNT_OF(common_flags));
+    if (takes_one_round(job))
+        add_arguments(job, one_round_flags, COUNT_OF(one_round_flags));
     add_arguments(job, flags, count);
     add_arguments(job, filter_flags, COUNT_OF(filter_flags));
     return AJ_OK;

@@ -84,8 +84,7 @@ static long number_after(const char *text, const char *prefix)
     return found ? strtol(found + strlen(prefix), NULL, 10) : 0;
 }
 
-/* Distributions put the major version in the file's real path. Otherwise it is 0. */
-static long version_in_path(const tool *clang)
+long version_in_path(const tool *clang)
 {
     char resolved[PATH_MAX];
     if (!realpath(clang->path, resolved))

@@ -24,5 +24,8 @@ aj_status find_clang(tool *out);
  * its own `ld.lld`. */
 bool find_tool_near(const tool *clang, const char *name, tool *out);
 
+/* Distributions put the major version in the file's real path. Otherwise it is 0. */
+long version_in_path(const tool *clang);
+
 /* The first line that it prints for --version. */
 aj_status tool_version(const tool *program, char *line, size_t size);
