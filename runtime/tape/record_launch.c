@@ -158,7 +158,7 @@ static aj_status run_and_keep(recording *work, entry *step, kernel_function *pri
 
 /* While the primal function compiles, another core can compile the adjoint that backward will
  * most likely ask for. Both are done on return, so nothing runs behind the caller's back. One that
- * is long, and over twice the primal's length, is left to backward, which knows whether it is
+ * is long, and over three times the primal's length, is left to backward, which knows whether it is
  * needed and has other work for the cores. */
 static aj_status compile_together(kernel_function *primal, const launch_entry *launch,
                                   const layout *const *roots)
@@ -170,7 +170,7 @@ static aj_status compile_together(kernel_function *primal, const launch_entry *l
     if (queue.count && !is_interpreted(spec->device, &spec->settings) && pool_size() > 1) {
         for (uint32_t i = 0; i < derived->result.stage_count && status == AJ_OK; i++) {
             uint32_t length = derived->stages[i].fn->insts.count;
-            if (length <= LONGEST_GUESSED_ADJOINT || length <= 2 * primal->fn->insts.count)
+            if (length <= LONGEST_GUESSED_ADJOINT || length <= 3 * primal->fn->insts.count)
                 status = function_expect(&derived->stages[i], spec, roots, true, &queue);
         }
     }
