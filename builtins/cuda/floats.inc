@@ -157,14 +157,28 @@ AJ_INLINE $T aj_cosh_$T($T a) { return cosh(a); }
 //@ aj_tanh_$T for f32 f64
 AJ_INLINE $T aj_tanh_$T($T a) { return tanh(a); }
 
+//@ aj_decay_f32
+/* exp(-|a|), as far as its square can be told from zero. */
+AJ_INLINE f32 aj_decay_f32(f32 a)
+{
+    f32 size = fminf(fabs(a), 64);
+    f32 power = size * -1.442695041f;
+    f32 lost_in_rounding = fma(power, -0.6931471806f, -size);
+    f32 decay;
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(decay) : "f"(power));
+    return fma(decay, lost_in_rounding, decay);
+}
+
+//@ aj_decay_f64
+AJ_INLINE f64 aj_decay_f64(f64 a) { return exp(-fabs(a)); }
+
 //@ aj_sech2_$T for f32 f64
-/* It is exp(-2|a|) (1 + |tanh(a)|)^2, and an adjoint mostly has that tanh already. */
+/* sech(a) = exp(-|a|) (1 + |tanh(a)|), and an adjoint mostly has that tanh already. */
 AJ_INLINE $T aj_sech2_$T($T a)
 {
-    $T size = fabs(tanh(a));
-    $T decay = exp(-2 * fabs(a));
-    $T product = fma(decay, size, decay);
-    return fma(product, size, product);
+    $T decay = aj_decay_$T(a);
+    $T sech = fma(decay, fabs(tanh(a)), decay);
+    return sech * sech;
 }
 
 //@ aj_erf_$T for f32 f64

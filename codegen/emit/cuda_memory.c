@@ -248,6 +248,25 @@ static void emit_direct(cuda_emitter *e, ir_value v)
         emit_atomic(e, v);
 }
 
+/* A product that a zero gradient masks takes one predicated instruction to add. */
+static void emit_block_sum(cuda_emitter *e, ir_value v)
+{
+    const ir_inst *inst = ir_at(e->fn, v);
+    const char *sum = FORMAT(e, "%s_sums[%" PRIu32 "]", sum_type_name(sum_type_of(inst)),
+                             e->plan.writes[v].place);
+    const ir_inst *term = ir_at(e->fn, inst->arg[1]);
+    const ir_inst *product = ir_at(e->fn, term->arg[1]);
+    if (!e->fn->fuses || !ir_is_float(inst->type) || term->op != IR_SELECT ||
+        product->op != IR_MUL || !ir_equals(e->fn, term->arg[2], 0) ||
+        e->fn->roots.items[inst->root].role == IR_ROOT_ARGUMENT) {
+        write_once(e, v, FORMAT(e, "%s += %s", sum, cuda_value(e, inst->arg[1])));
+        return;
+    }
+    write_once(e, v,
+               FORMAT(e, "if (%s) %s = fma(%s, %s, %s)", cuda_value(e, term->arg[0]), sum,
+                      cuda_value(e, product->arg[0]), cuda_value(e, product->arg[1]), sum));
+}
+
 void cuda_emit_access(cuda_emitter *e, ir_value v)
 {
     const ir_inst *inst = ir_at(e->fn, v);
@@ -257,9 +276,7 @@ void cuda_emit_access(cuda_emitter *e, ir_value v)
     else if (plan.method == WRITE_DIRECT)
         emit_direct(e, v);
     else if (plan.method == WRITE_BLOCK_SUM)
-        write_once(e, v,
-                   FORMAT(e, "%s_sums[%" PRIu32 "] += %s", sum_type_name(sum_type_of(inst)),
-                          plan.place, cuda_value(e, inst->arg[1])));
+        emit_block_sum(e, v);
     else if (!plan.deferred && plan.method == WRITE_ROW)
         emit_row(e, v);
     else if (!plan.deferred)
