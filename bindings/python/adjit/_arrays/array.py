@@ -62,9 +62,18 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
         ptr: int
     else:
         # These describe the library's array, so no assignment may make them lie.
-        dtype, strides = property(attrgetter("_dtype")), property(attrgetter("_strides"))
-        shape = property(attrgetter("_shape"), lambda self, shape: self._set_shape(shape))
-        ptr = property(attrgetter("_ptr"), lambda self, address: self._set_ptr(address))
+        dtype = property(attrgetter("_dtype"), doc="The type of its elements.")
+        strides = property(attrgetter("_strides"), doc="The step along each axis, in bytes.")
+        shape = property(
+            attrgetter("_shape"),
+            lambda self, shape: self._set_shape(shape),
+            doc="The length of each axis.",
+        )
+        ptr = property(
+            attrgetter("_ptr"),
+            lambda self, address: self._set_ptr(address),
+            doc="The address of its first element.",
+        )
 
     def __class_getitem__(cls, parameters: Any) -> Any:
         if isinstance(parameters, tuple):
