@@ -100,11 +100,6 @@ const spacing_test *spacing_test_new(arena *memory, const ir_func *fn, int32_t r
 
 /* -------------------------------------------------------------------------------------- indices */
 
-static bool is_wide_integer(ir_type type)
-{
-    return ir_is_integer(type) && ir_type_size(type) >= sizeof(uint32_t);
-}
-
 /* Gives a + factor * b. */
 static linear_index add_multiple(linear_index a, uint32_t factor, linear_index b)
 {
@@ -178,7 +173,7 @@ static linear_index evaluate(const spacing_test *test, const ir_arguments *argum
 {
     const ir_inst *inst = ir_at(test->fn, v);
     linear_index index = {.is_unknown = true};
-    if (depth < DEEPEST_INDEX && is_wide_integer(inst->type))
+    if (depth < DEEPEST_INDEX && ir_holds_indices(inst->type))
         index = evaluate_op(test, arguments, inst, depth + 1);
     return index.is_unknown && test->is_fixed[v] ? (linear_index){.has_unknown_offset = true}
                                                  : index;

@@ -335,9 +335,9 @@ unsigned ir_racing_axes(arena *memory, const ir_func *fn)
     return racing & a.axes;
 }
 
-const bool *ir_contested_roots(arena *memory, const ir_func *fn, bool repeatable)
+static const bool *find_contested(arena *memory, const analysis *a, bool repeatable)
 {
-    analysis a = analyse(memory, fn, OF_LAUNCH);
+    const ir_func *fn = a->fn;
     uint32_t count = fn->roots.count;
     bool *contested = NEW_ARRAY(memory, bool, count);
     bool *excluded = NEW_ARRAY(memory, bool, count);
@@ -346,10 +346,10 @@ const bool *ir_contested_roots(arena *memory, const ir_func *fn, bool repeatable
         const ir_inst *store = ir_at(fn, v);
         if (store->op != IR_STORE)
             continue;
-        telling cell = a.of[store->arg[0]];
-        telling value = a.of[store->arg[1]];
-        telling control = control_of(&a, store);
-        unsigned axes = a.axes | (block_loop_around(fn, store->region) ? IR_TRIP_AXIS : 0);
+        telling cell = a->of[store->arg[0]];
+        telling value = a->of[store->arg[1]];
+        telling control = control_of(a, store);
+        unsigned axes = a->axes | (block_loop_around(fn, store->region) ? IR_TRIP_AXIS : 0);
         unsigned shared = axes & ~(surely_apart(cell) | control.pins[true]);
         first[store->root] = first[store->root] ? first[store->root] : store;
         bool has_rival = first[store->root]->region != store->region;
@@ -365,6 +365,12 @@ const bool *ir_contested_roots(arena *memory, const ir_func *fn, bool repeatable
                            ir_shared_usage(fn, (int32_t)root) == IR_STORES;
     }
     return contested;
+}
+
+const bool *ir_contested_roots(arena *memory, const ir_func *fn, bool repeatable)
+{
+    analysis a = analyse(memory, fn, OF_LAUNCH);
+    return find_contested(memory, &a, repeatable);
 }
 
 static ir_value without_check(const ir_func *fn, ir_value index)
@@ -419,7 +425,7 @@ const bool *ir_doubtful_roots(arena *memory, const ir_func *fn)
         doubtful[store->root] |= (differing & ~apart) != 0;
     }
     const bool *contested =
-        memchr(doubtful, true, fn->roots.count) ? ir_contested_roots(memory, fn, false) : NULL;
+        memchr(doubtful, true, fn->roots.count) ? find_contested(memory, &a, false) : NULL;
     for (uint32_t root = 0; contested && root < fn->roots.count; root++)
         doubtful[root] &= !contested[root];
     return doubtful;

@@ -46,6 +46,12 @@ static inline bool ir_is_integer(ir_type type)
     return type >= IR_I8 && type <= IR_U64;
 }
 
+/* An integer type that keeps every value below 2^31. */
+static inline bool ir_holds_indices(ir_type type)
+{
+    return ir_is_integer(type) && ir_type_size(type) >= sizeof(int32_t);
+}
+
 static inline bool ir_is_signed(ir_type type)
 {
     return type >= IR_I8 && type <= IR_I64;

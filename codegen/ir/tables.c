@@ -13,16 +13,11 @@ typedef struct {
     bool *tables;
 } agreement;
 
-static bool holds_indices(ir_type type)
-{
-    return ir_is_integer(type) && ir_type_size(type) >= sizeof(int32_t);
-}
-
 /* 0 if a cast on the way might change a value below 2^31. */
 static ir_value as_written(const ir_func *fn, ir_value index)
 {
     const ir_inst *inst = ir_at(fn, index);
-    if (!holds_indices(inst->type))
+    if (!ir_holds_indices(inst->type))
         return 0;
     return inst->op == IR_INDEX || inst->op == IR_CAST ? as_written(fn, inst->arg[0]) : index;
 }
