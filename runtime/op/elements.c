@@ -5,6 +5,7 @@
 #include "runtime/op/bytes.h"
 #include "runtime/op/capture.h"
 #include "runtime/op/strided.h"
+#include "support/hash.h"
 #include "support/memory.h"
 
 /* An array that lives on the stack, and so must not be retained. */
@@ -286,6 +287,37 @@ aj_status elements_equal(const aj_array *a, const aj_array *b, bool *equal)
         status = elements_read(b, host + bytes);
     *equal = status == AJ_OK && memcmp(host, host + bytes, bytes) == 0;
     mem_free(host);
+    return status;
+}
+
+static aj_status hash_by_kernel(aj_array *bytes, uint64_t *out)
+{
+    ir_type word = IR_U64;
+    while ((bytes->layout.low | bytes->layout.high) % ir_type_size(word))
+        word--;
+    TRY(type_scalar(word, &bytes->type));
+    aj_array *total = NULL;
+    TRY(array_of_scalars(bytes->device, IR_U64, 1, &(int64_t){1}, true, &total));
+    aj_status status = strided_hash(bytes, total, false);
+    if (status == AJ_OK)
+        status = elements_read(total, out);
+    aj_array_release(total);
+    return status;
+}
+
+aj_status elements_checksum(aj_device *device, uintptr_t low, uintptr_t high, uint64_t *out)
+{
+    aj_array bytes;
+    TRY(borrow_bytes(device, low, high - low, &bytes));
+    if (device_is_host(device)) {
+        *out = hash_of(bytes.layout.view.data, high - low).low;
+        return AJ_OK;
+    }
+    aj_graph *graph = capture_pause();
+    tangent_mode *tangents = tangent_pause();
+    aj_status status = hash_by_kernel(&bytes, out);
+    tangent_resume(tangents);
+    capture_resume(graph);
     return status;
 }
 

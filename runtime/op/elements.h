@@ -41,6 +41,9 @@ aj_status elements_clear_where(const aj_array *array, const aj_array *a, const a
 /* Bit for bit. */
 aj_status elements_equal(const aj_array *a, const aj_array *b, bool *equal);
 
+/* A hash of the bytes in [low, high), which waits for a GPU. Devices differ in their hashes. */
+aj_status elements_checksum(aj_device *device, uintptr_t low, uintptr_t high, uint64_t *out);
+
 /* Whether each float is. */
 aj_status elements_are_zero(const aj_array *array, bool *are_zero);
 

@@ -249,9 +249,11 @@ static aj_status choose_and_run(tangent_launch *f)
     aj_status status = has_tangents && f->tangent->code.fn
                            ? run_tangent(f)
                            : function_run(f->plain, f->spec, f->given);
-    for (uint32_t i = 0; i < f->count; i++) {
-        if (f->shadows[i] && (f->plain->fn->roots.items[i].usage & IR_WRITES))
-            shadow_take_checksum(f->shadows[i]);
+    for (uint32_t i = 0; i < f->count; i++) { /* a launch that faults may have written too */
+        if (!f->shadows[i] || !(f->plain->fn->roots.items[i].usage & IR_WRITES))
+            continue;
+        aj_status taken = shadow_take_checksum(f->shadows[i]);
+        status = status == AJ_OK ? taken : status;
     }
     return status;
 }

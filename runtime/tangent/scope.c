@@ -69,7 +69,7 @@ static aj_status apply(linear_work work, bool replaces, const aj_array *to, cons
     if (status == AJ_OK)
         status = work(to, from, context);
     if (status == AJ_OK && written)
-        shadow_take_checksum(written);
+        status = shadow_take_checksum(written);
     scope_resume(scope);
     return status;
 }
@@ -87,15 +87,12 @@ static aj_status note_map(const aj_array *array)
     shadow *found = NULL;
     if (!capture_current())
         TRY(find_for(scope_current(), array, &found));
-    if (found)
-        shadow_take_checksum(found);
-    return AJ_OK;
+    return found ? shadow_take_checksum(found) : AJ_OK;
 }
 
 static aj_status note_write(const aj_array *array)
 {
-    shadow_accept_values(scope_current(), array);
-    return AJ_OK;
+    return shadow_accept_values(scope_current(), array);
 }
 
 static aj_status claim(const aj_array *array, uint32_t direction, aj_array **out)
@@ -106,7 +103,7 @@ static aj_status claim(const aj_array *array, uint32_t direction, aj_array **out
         shadow_claim(scope, array->device, &array->layout, array->type, false, &found);
     scope_resume(scope);
     TRY(status);
-    shadow_take_checksum(found);
+    TRY(shadow_take_checksum(found));
     layout where = shadow_layout(found, &array->layout, direction);
     return array_in(shadow_buffer(found, direction), array->type, &where, out);
 }
@@ -193,7 +190,7 @@ static aj_status set_tangent(tangent_scope *scope, const aj_array *array, uint32
     bool sets_all = scope->mode.directions == 1;
     TRY(shadow_claim(scope, array->device, &array->layout, array->type, sets_all, &written));
     aj_array target = tangents_in(written, array, direction);
-    shadow_take_checksum(written);
+    TRY(shadow_take_checksum(written));
     return elements_copy(&target, tangent);
 }
 

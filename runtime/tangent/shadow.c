@@ -1,6 +1,5 @@
 #include "runtime/tangent/shadow.h"
 
-#include "runtime/memory/checksum.h"
 #include "runtime/op/barrier.h"
 #include "runtime/op/bytes.h"
 #include "runtime/op/capture.h"
@@ -107,36 +106,42 @@ bool shadow_has_floats(const shadow *of, const layout *where)
 
 /* ----------------------------------------------------------------------- writes by outside code */
 
-static uint64_t checksum_of(const shadow *of)
+static aj_status find_checksum(const shadow *of, uint64_t *out)
 {
-    const char *start = (const char *)of->interval.low; /* NOLINT(performance-no-int-to-ptr) */
-    return checksum_now(
-        &(range_checksum){start, start + (of->interval.high - of->interval.low), 0, 0});
+    return elements_checksum(of->values->device, of->interval.low, of->interval.high, out);
 }
 
-/* Only in the host's memory, and not for a graph, as with a tape's mapped copies. */
-void shadow_take_checksum(shadow *of)
+/* No outside code runs in the middle of a graph. */
+aj_status shadow_take_checksum(shadow *of)
 {
-    of->has_checksum = of->values->maps && device_is_host(of->values->device) && !capture_current();
-    if (of->has_checksum)
-        of->checksum = checksum_of(of);
+    of->has_checksum = false;
+    if (!of->values->maps || capture_current())
+        return AJ_OK;
+    TRY(find_checksum(of, &of->checksum));
+    of->has_checksum = true;
+    return AJ_OK;
 }
 
-void shadow_accept_values(tangent_scope *scope, const aj_array *array)
+aj_status shadow_accept_values(tangent_scope *scope, const aj_array *array)
 {
     shadow *found =
         look_up((query){scope, array->device, NULL}, array->layout.low, array->layout.high);
-    if (found)
-        shadow_take_checksum(found);
+    return found ? shadow_take_checksum(found) : AJ_OK;
 }
 
 static aj_status check_unchanged(shadow *of)
 {
-    if (of->has_checksum && checksum_of(of) != of->checksum)
-        return fail(AJ_ERR_GRADIENT,
-                    "an array with a tangent was written through a mapped view, such as NumPy's, "
-                    "which forward mode cannot follow; write it with assign(), a copy or a kernel");
-    of->has_checksum &= of->values->maps != 0;
+    if (!of->has_checksum)
+        return AJ_OK;
+    uint64_t now = 0;
+    TRY(find_checksum(of, &now));
+    if (now != of->checksum)
+        return fail(
+            AJ_ERR_GRADIENT,
+            "an array with a tangent was written through a mapped view, such as NumPy's or "
+            "PyTorch's, which forward mode cannot follow; write it with assign(), a copy, a "
+            "kernel or a custom op");
+    of->has_checksum = of->values->maps != 0;
     return AJ_OK;
 }
 
@@ -287,6 +292,5 @@ aj_status shadow_borrow(tangent_scope *scope, const aj_array *array, uint32_t di
     TRY(find_or_make(scope, array->device, where, &of));
     of->along[direction].borrowed = on;
     note_floats(of, where, array->type);
-    shadow_take_checksum(of);
-    return AJ_OK;
+    return shadow_take_checksum(of);
 }

@@ -59,9 +59,9 @@ buffer *shadow_buffer(const shadow *of, uint32_t direction);
 bool shadow_has_floats(const shadow *of, const layout *where);
 
 /* Follows a write of the values, and a map. A change from then on is outside code's. */
-void shadow_take_checksum(shadow *of);
+aj_status shadow_take_checksum(shadow *of);
 
 /* The same for any shadow of the array, whatever has become of its values. */
-void shadow_accept_values(tangent_scope *scope, const aj_array *array);
+aj_status shadow_accept_values(tangent_scope *scope, const aj_array *array);
 
 void shadows_free(tangent_scope *scope);

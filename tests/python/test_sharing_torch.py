@@ -542,3 +542,15 @@ def test_a_launch_takes_tensors_that_are_on_the_cpu(device):
     assert out.tolist() == [4, 16, 36]
     assert a.grad.tolist() == [8, 16, 24]
     assert b.grad.list() == [4, 16, 36]
+
+
+def test_pytorchs_write_over_a_tangent_is_refused(device):
+    def overwritten(x):
+        y = small.squared(x)
+        torch.from_dlpack(y).fill_(7)
+        return y
+
+    x = wp.from_torch(torch.ones(3, device=device))
+    assert wp.autograd.jvp(small.squared, [x], [wp.ones(3)])[1].list() == [2, 2, 2]
+    with pytest.raises(wp.GradientError, match="written through a mapped view"):
+        wp.autograd.jvp(overwritten, [x], [wp.ones(3)])
