@@ -190,16 +190,14 @@ aj_status graph_run(aj_graph *graph)
     if (!count)
         return announce_and_run(graph);
     scratch room;
-    buffer **gradients = (buffer **)scratch_get(&room, count * sizeof *gradients);
-    if (!gradients)
+    turn own = {scratch_get(&room, count * sizeof(claim)), count, NULL};
+    if (!own.claims)
         return AJ_ERR_MEMORY;
-    buffer **next = gradients;
-    for (const graph_link *link = graph->gradients.first; link; link = link->next)
-        *next++ = ((aj_array *)link->item)->buffer;
-    aj_status status = claims_take(gradients, count);
+    graph_list_claims(graph, own.claims);
+    aj_status status = turn_begin(&own);
     if (status == AJ_OK) {
         status = graph_watch_handovers(graph, announce_and_run, graph);
-        claims_give_back(gradients, count);
+        turn_end(&own);
     }
     scratch_free(&room);
     return status;

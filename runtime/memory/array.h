@@ -115,7 +115,7 @@ typedef struct buffer {
     char *pattern;              /* see tape/pattern.h */
     size_t pattern_bytes;
     uint64_t pattern_version;
-    const void *claimant; /* this and the next: see op/claims.h */
+    struct claimant *claimant; /* this and the next: see op/claims.h */
     const void *last_claimant;
     notice_slot released; /* posted when an array in it is released */
 } buffer;

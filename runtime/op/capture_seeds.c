@@ -6,6 +6,7 @@
 /* An item of a graph's `gradients`. */
 typedef struct {
     graph_link link;
+    bool only_adds;
     bool is_cleared;       /* backward zeroes what it holds when the graph starts */
     bool is_partly_seeded; /* or added to, so a launch first clears what is stale in it */
     tape_output output;    /* for either, its `values` are set if they come from before the graph */
@@ -114,8 +115,19 @@ aj_status capture_note_left(aj_array *gradient, stale_origin origin)
     return AJ_OK;
 }
 
+static bool does_more_than_add(interval *found, void *unused)
+{
+    (void)unused;
+    return ((graph_write *)found)->seed.partial_kinds != 1U << WRITE_OF_SUMS;
+}
+
 void capture_finish_writes(aj_graph *graph)
 {
+    for (graph_link *link = graph->gradients.first; link; link = link->next) {
+        const layout *where = &((aj_array *)link->item)->layout;
+        ((graph_gradient *)link)->only_adds = !intervals_find(
+            &graph->writes.index, where->low, where->high, does_more_than_add, NULL);
+    }
     graph_link *borrowers = NULL;
     graph_link **end = &borrowers;
     for (graph_link **link = &graph->writes.first; *link;) {
@@ -520,6 +532,13 @@ aj_status capture_inherit_origins(const aj_graph *child)
 }
 
 /* ------------------------------------------------------------------------------------ launching */
+
+void graph_list_claims(const aj_graph *graph, claim *out)
+{
+    for (const graph_link *link = graph->gradients.first; link; link = link->next)
+        *out++ = (claim){.memory = ((aj_array *)link->item)->buffer,
+                         .only_adds = ((const graph_gradient *)link)->only_adds};
+}
 
 static tape_output output_now(const graph_gradient *gradient)
 {

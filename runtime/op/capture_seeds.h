@@ -8,6 +8,7 @@
 #pragma once
 
 #include "runtime/op/capture.h"
+#include "runtime/op/claims.h"
 
 /* capture_note_write() for the caller's work, which may be meant as a seed. */
 aj_status capture_note_seed(aj_array *array, write_kind kind);
@@ -56,6 +57,9 @@ aj_status capture_clear_for(const aj_graph *child);
  * clear a seed that was captured earlier. `child` may be NULL. */
 aj_status capture_inherit_gradients(const aj_graph *child);
 aj_status capture_inherit_origins(const aj_graph *child);
+
+/* One for each of the graph's gradients. */
+void graph_list_claims(const aj_graph *graph, claim *out);
 
 /* Comes before a launch announces the graph's writes. Fails if it would clear a seed. */
 aj_status graph_prepare_seeds(aj_graph *graph);

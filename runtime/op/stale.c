@@ -157,10 +157,10 @@ static bool note_in_part(interval *found, void *context)
 
 static aj_status bury_in_turn(const aj_array *array)
 {
-    buffer *memory = array->buffer;
-    TRY(claims_take(&memory, 1));
+    turn own = {&(claim){.memory = array->buffer}, 1, NULL};
+    TRY(turn_begin(&own));
     aj_status status = stale_bury(array);
-    claims_give_back(&memory, 1);
+    turn_end(&own);
     return status;
 }
 

@@ -287,15 +287,18 @@ static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
 static aj_status run_in_turn(aj_tape *tape, gradient_plan *plan)
 {
     scratch room;
-    buffer **gradients = (buffer **)scratch_get(&room, plan->count * sizeof *gradients);
-    if (!gradients)
+    turn own = {scratch_get(&room, plan->count * sizeof(claim)), plan->count, NULL};
+    if (!own.claims)
         return AJ_ERR_MEMORY;
-    for (size_t i = 0; i < plan->count; i++)
-        gradients[i] = plan->members[i]->own ? plan->members[i]->own->buffer : NULL;
-    aj_status status = claims_take(gradients, plan->count);
+    for (size_t i = 0; i < plan->count; i++) {
+        const use *member = plan->members[i];
+        own.claims[i] = (claim){.memory = member->own ? member->own->buffer : NULL,
+                                .only_adds = !member->group->written};
+    }
+    aj_status status = turn_begin(&own);
     if (status == AJ_OK) {
         status = run_plan(tape, plan);
-        claims_give_back(gradients, plan->count);
+        turn_end(&own);
     }
     scratch_free(&room);
     return status;

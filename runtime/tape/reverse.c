@@ -171,11 +171,11 @@ static aj_status add_value_gradient(void *payload)
     const layout *sums = &task->sums->layout;
     scratch room;
     double *host = scratch_get(&room, layout_bytes(sums) + task->grad->type->size);
-    buffer *shared = task->grad->buffer;
-    aj_status status = host ? claims_take(&shared, 1) : AJ_ERR_MEMORY;
+    turn shared = {&(claim){.memory = task->grad->buffer}, 1, NULL};
+    aj_status status = host ? turn_begin(&shared) : AJ_ERR_MEMORY;
     if (status == AJ_OK) {
         status = add_sums(task, host, (char *)(host + sums->count));
-        claims_give_back(&shared, 1);
+        turn_end(&shared);
     }
     scratch_free(&room);
     return status;
