@@ -38,6 +38,10 @@ ir_func *condition_function(arena *memory, const ir_func *fn, const ir_facts *fa
         result = pass_promote(memory, pass_find_tie_scales(memory, result));
     if (has_length || has_guard(result)) {
         result = pass_merge_loads(memory, result);
+        bool has_phases = fn->block.form != IR_ONE_THREAD && !is_derivative(fn);
+        const ir_func *again = has_phases ? pass_recompute_lengths(memory, result) : NULL;
+        if (again)
+            result = pass_dce(memory, pass_merge_loads(memory, again));
         for (int round = 0; round < DEEPEST_GUARD && has_guard(result); round++)
             result = pass_dce(memory, pass_promote(memory, pass_take_limits(memory, result)));
         result = pass_remove_singularities(memory, result);

@@ -24,6 +24,10 @@ ir_func *pass_split_ties(arena *memory, const ir_func *fn);
 /* Makes one value of equal loads. */
 ir_func *pass_merge_loads(arena *memory, const ir_func *fn);
 
+/* Computes a length again in each phase of a block that needs to know it for one. NULL if none
+ * does. */
+ir_func *pass_recompute_lengths(arena *memory, const ir_func *fn);
+
 /* Derivatives at a zero vector, behind a test of its length against zero. */
 bool has_guard(const ir_func *fn);
 ir_func *pass_take_limits(arena *memory, const ir_func *fn);

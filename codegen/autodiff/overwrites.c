@@ -90,16 +90,6 @@ static bool is_at_most(const ir_func *fn, ir_value a, int64_t constant, ir_value
     return false;
 }
 
-ir_value index_as_written(const ir_func *fn, ir_value index)
-{
-    if (ir_at(fn, index)->op == IR_CAST && ir_at(fn, ir_at(fn, index)->arg[0])->op == IR_INDEX)
-        index = ir_at(fn, index)->arg[0];
-    if (ir_at(fn, index)->op == IR_INDEX)
-        index = ir_at(fn, index)->arg[0];
-    const ir_inst *inst = ir_at(fn, index);
-    return inst->op == IR_CAST && ir_type_of(fn, inst->arg[0]) == IR_I32 ? inst->arg[0] : index;
-}
-
 typedef struct {
     ir_value of[AJ_MAX_DIMS];
     uint32_t count;
@@ -184,8 +174,8 @@ static bool misses(const ir_func *fn, ir_value load, ir_value store, ir_value lo
     subscripts read = subscripts_of(fn, load);
     subscripts written = subscripts_of(fn, store);
     for (uint32_t axis = 0; axis < read.count && read.pitch == written.pitch; axis++) {
-        if (misses_on_axis(fn, load, loop, index_as_written(fn, read.of[axis]),
-                           index_as_written(fn, written.of[axis])))
+        if (misses_on_axis(fn, load, loop, ir_index_as_written(fn, read.of[axis]),
+                           ir_index_as_written(fn, written.of[axis])))
             return true;
     }
     return false;

@@ -41,7 +41,8 @@ static ir_func *make_probe(arena *memory, const ir_func *fn, const bool *doubtfu
     return r.to;
 }
 
-static const bool *find_provable(job *j, const bool *doubtful)
+/* The doubtful roots whose cells are owned if the launch proves all its checks, or else none. */
+static bool *find_owned(job *j, const bool *doubtful, bool proves_all)
 {
     const ir_func *probe = make_probe(&j->scratch, j->fn, doubtful);
     uint32_t count = probe->roots.count;
@@ -49,24 +50,31 @@ static const bool *find_provable(job *j, const bool *doubtful)
     for (uint32_t i = 0; i < count; i++)
         facts[i].alias = i;
 
-    const ir_func *at_best = NULL;
-    uint64_t all = range_test_all(range_test_new(&j->scratch, probe));
-    or_raise(codegen_specialise(&j->scratch, probe, facts, probe->rank, all, &at_best));
-    bool *provable = NEW_ARRAY(j->lasting, bool, count);
+    const ir_func *specialised = NULL;
+    uint64_t proven = proves_all ? range_test_all(range_test_new(&j->scratch, probe)) : 0;
+    or_raise(codegen_specialise(&j->scratch, probe, facts, probe->rank, proven, &specialised));
+    bool *owned = NEW_ARRAY(j->lasting, bool, count);
     for (uint32_t i = 0; i < count; i++)
-        provable[i] = doubtful[i] && !(at_best->roots.items[i].usage & IR_ATOMICS);
-    return provable;
+        owned[i] = doubtful[i] && !(specialised->roots.items[i].usage & IR_ATOMICS);
+    return owned;
 }
 
 static void make_test(void *context)
 {
     job *j = context;
     uint32_t count = j->fn->roots.count;
-    const bool *doubtful = ir_doubtful_roots(&j->scratch, j->fn);
+    bool *doubtful = ir_doubtful_roots(&j->scratch, j->fn);
+
+    /* Tiles that reach past the array's end fail the launch's test, and need none. */
+    if (j->fn->block.form != IR_ONE_THREAD && memchr(doubtful, true, count)) {
+        const bool *owned = find_owned(j, doubtful, false);
+        for (uint32_t root = 0; root < count; root++)
+            doubtful[root] &= !owned[root];
+    }
     if (!memchr(doubtful, true, count))
         return;
     j->out.doubtful = arena_copy(j->lasting, doubtful, count, sizeof(bool));
-    j->out.provable = find_provable(j, doubtful);
+    j->out.provable = find_owned(j, doubtful, true);
     j->out.test = range_test_new(j->lasting, make_probe(&j->scratch, j->fn, j->out.provable));
     j->out.root_count = count;
     j->out.spacings = NEW_ARRAY(j->lasting, const spacing_test *, count);

@@ -241,6 +241,11 @@ static void cancel_poles(job *j, ir_value v)
     expansion *seen[MOST_LENGTHS] = {0};
     for (int i = 0; i < MOST_LENGTHS; i++) {
         seen[i] = poles->items[i] ? expansion_in(j->all, poles->items[i]) : NULL;
+        if (seen[i] && !j->is_derivative && is_product(ir_at(j->d.fn, v)->op) &&
+            is_of_earlier_phase(seen[i], v)) {
+            refuse_if_from_tile(seen[i], j->from, poles->items[i], v);
+            continue;
+        }
         bool is_new = seen[i] && is_at_hand(seen[i], v);
         for (int k = 0; k < i && is_new; k++)
             is_new = !seen[k] || !is_at_hand(seen[k], v) || seen[k]->latest != seen[i]->latest ||

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "codegen/autodiff/overwrites.h"
+#include "codegen/block/block.h"
 #include "codegen/ir/evaluate.h"
 
 enum {
@@ -92,7 +92,11 @@ const spacing_test *spacing_test_new(arena *memory, const ir_func *fn, int32_t r
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         test->is_fixed[v] = is_fixed(test, inst);
-        if (inst->op == IR_STORE && inst->root == root && !add_place(test, place_of(fn, inst)))
+        if (inst->op != IR_STORE || inst->root != root)
+            continue;
+        ir_value loop = block_loop_around(fn, inst->region);
+        if (!add_place(test, place_of(fn, inst)) ||
+            (loop && !block_owns_element(fn, loop, inst->arg[0])))
             return NULL;
     }
     return test;
@@ -252,7 +256,7 @@ static unsigned separated_on(const spacing_test *test, const ir_arguments *argum
     linear_index indices[MOST_PLACES] = {0};
     for (uint32_t i = 0; i < test->count; i++) {
         ir_value index =
-            index_as_written(test->fn, ir_at(test->fn, test->places[i].element)->arg[axis]);
+            ir_index_as_written(test->fn, ir_at(test->fn, test->places[i].element)->arg[axis]);
         indices[i] = evaluate(test, arguments, index, 0);
     }
     for (uint32_t launch_axis = 0; launch_axis < test->fn->rank; launch_axis++)

@@ -4,6 +4,7 @@
 
 #include "codegen/autodiff/activity.h"
 #include "codegen/autodiff/partials.h"
+#include "codegen/block/block.h"
 #include "codegen/ir/calls.h"
 
 enum {
@@ -18,12 +19,19 @@ typedef struct {
     ir_value at_rest;
     ir_value goes_on;     /* a local: no check has failed */
     ir_value has_written; /* likewise: a cell has been given a derivative */
+    bool has_tiles;       /* so it only finds the cells that would be written, and refuses there */
     trial made;
 } job;
 
 static ir_value side_of(const limiter *l, int side)
 {
     return side ? ir_at(l->r->from, l->g.choice)->link : l->g.choice;
+}
+
+static bool guards_tiles(const limiter *l)
+{
+    ir_value side = side_of(l, !l->g.rest);
+    return !block_loop_around(l->r->from, side) && block_has_shared_work(l->r->from, side);
 }
 
 static bool writes_from_vector(const limiter *l)
@@ -48,7 +56,7 @@ bool is_worth_trying(const limiter *l)
             depends_on_vector(l, ir_at(fn, phi)->arg[!l->g.rest]))
             return true;
     }
-    return writes_from_vector(l);
+    return writes_from_vector(l) || guards_tiles(l);
 }
 
 /* ------------------------------------------------------------------------------------- values */
@@ -115,13 +123,17 @@ static uint32_t array_of(const ir_func *fn, const ir_inst *access)
     return facts->coincides ? facts->alias : (uint32_t)access->root;
 }
 
-/* Before its check, which names the array. */
-static ir_value index_of(const ir_func *fn, const ir_inst *access, int axis)
+/* The checks in two arrays that coincide differ only in name. In one array they may be of different
+ * slices, from whose ends a negative index counts. */
+static bool is_same_index(const ir_func *fn, const ir_inst *a, const ir_inst *b, int axis)
 {
-    ir_value index = ir_at(fn, access->arg[0])->arg[axis];
-    while (ir_at(fn, index)->op == IR_INDEX || ir_at(fn, index)->op == IR_CAST)
-        index = ir_at(fn, index)->arg[0];
-    return index;
+    ir_value x = ir_at(fn, a->arg[0])->arg[axis];
+    ir_value y = ir_at(fn, b->arg[0])->arg[axis];
+    bool are_checks = ir_at(fn, x)->op == IR_INDEX && ir_at(fn, y)->op == IR_INDEX;
+    if (a->root == b->root && are_checks &&
+        !is_same_value(fn, ir_at(fn, x)->arg[1], ir_at(fn, y)->arg[1]))
+        return false;
+    return is_same_value(fn, ir_index_as_written(fn, x), ir_index_as_written(fn, y));
 }
 
 static bool is_same_cell(const ir_func *fn, const ir_inst *a, const ir_inst *b)
@@ -130,7 +142,7 @@ static bool is_same_cell(const ir_func *fn, const ir_inst *a, const ir_inst *b)
         return a->arg[0] == b->arg[0] && a->arg[1] == b->arg[1];
     bool same = a->bits == b->bits && a->type == b->type && array_of(fn, a) == array_of(fn, b);
     for (int i = 0; i < IR_MAX_OPERANDS && same; i++)
-        same = is_same_value(fn, index_of(fn, a, i), index_of(fn, b, i));
+        same = is_same_index(fn, a, b, i);
     return same;
 }
 
@@ -250,6 +262,37 @@ static ir_value held_before(const job *j, const ir_inst *store)
             break;
     }
     return 0;
+}
+
+/* Emits a zero whose derivative is refused. */
+static ir_value refusal(job *j, ir_type type)
+{
+    ir_value zero = ir_real(j->fn, widened(type), 0);
+    ir_value refused =
+        missing_derivative(j->l, (limit){{zero, zero}}, zero, 0, ir_int(j->fn, IR_BOOL, true));
+    return ir_cast(j->fn, type, refused);
+}
+
+static void refuse_tile(job *j, ir_value local)
+{
+    ir_func *fn = j->fn;
+    ir_inst tile = *ir_at(fn, local);
+    ir_value refused = refusal(j, tile.type);
+    ir_value cell = ir_loop(fn, ir_int(fn, IR_I32, (int64_t)tile.bits));
+    ir_value held = ir_local_load(fn, local, cell);
+    ir_local_store(fn, local, cell, rejoin_limit(fn, held, refused, REJOIN_ADDED));
+    ir_end(fn);
+}
+
+static void refuse_cell(job *j, ir_value v)
+{
+    ir_func *fn = j->fn;
+    ir_inst write = in_form(j, v, LIMIT_FREE);
+    ir_if(fn, ir_get(fn, j->goes_on));
+    ir_value zero = ir_real(fn, write.type, -0.0);
+    ir_write(fn, IR_ACCUMULATE, write.arg[0], (uint32_t)write.bits,
+             rejoin_limit(fn, zero, refusal(j, write.type), REJOIN_ADDED));
+    ir_end(fn);
 }
 
 /* For a cell that the side at rest leaves as it is. */
@@ -403,12 +446,6 @@ static void try_rule(job *j, ir_value rule, limit_form form)
     rewrite_range(&copy, rule, end + 1);
 }
 
-static bool is_for_blocks(const ir_inst *inst)
-{
-    return inst->op == IR_MATRIX || inst->op == IR_PRODUCT || (inst->op == IR_LOOP && inst->bits) ||
-           (inst->op == IR_LOCAL && inst->flags & IR_TILE_CELLS);
-}
-
 static void try_in_each_form(job *j, ir_value v)
 {
     const ir_inst *old = ir_at(j->from, v);
@@ -470,21 +507,45 @@ static void try_instruction(job *j, ir_value v)
     }
 }
 
+/* The floats in tiles are left out, as they would take shared memory. False for other work. */
+static bool try_beside_tiles(job *j, ir_value v)
+{
+    const ir_inst *inst = ir_at(j->from, v);
+    const ir_inst *local = inst->op == IR_LOCAL ? inst : ir_at(j->from, inst->arg[0]);
+    if (local->op == IR_LOCAL && ir_is_float(local->type))
+        leave_out(j, v);
+    else if (is_float_write(inst) && !(inst->flags & IR_PASSIVE))
+        refuse_cell(j, v);
+    else
+        return inst->op == IR_MATRIX || inst->op == IR_PRODUCT;
+    return true;
+}
+
+static void refuse_outer_tiles(job *j)
+{
+    bool *is_refused = NEW_ARRAY(j->fn->memory, bool, j->guarded);
+    for (ir_value v = j->guarded + 1; v < ir_at(j->from, j->guarded)->link; v++) {
+        ir_value local = ir_at(j->from, v)->arg[0];
+        if (!ir_writes_local(ir_at(j->from, v)->op) || local > j->guarded || is_refused[local] ||
+            !ir_is_float(ir_type_of(j->from, local)))
+            continue;
+        is_refused[local] = true;
+        refuse_tile(j, j->l->r->map[local]);
+    }
+}
+
 static void try_range(job *j, ir_value first, ir_value last)
 {
-    for (ir_value v = first; v < last; v = ir_next(j->from, v))
-        try_instruction(j, v);
+    for (ir_value v = first; v < last; v = ir_next(j->from, v)) {
+        if (!j->has_tiles || !try_beside_tiles(j, v))
+            try_instruction(j, v);
+    }
 }
 
 /* An adjoint holds a loop's body many times, which a long function has no room for. But without a
  * trial there is no cell on which to refuse a write. */
 static bool can_be_tried(const job *j)
 {
-    ir_value last = ir_at(j->from, j->guarded)->link;
-    for (ir_value v = j->guarded + 1; v < last; v++) {
-        if (is_for_blocks(ir_at(j->from, v)))
-            return false;
-    }
     bool is_costly = j->from->insts.count > IR_LONGEST_WHOLE_FUNCTION &&
                      ir_is_in_loop(j->from, ir_at(j->from, j->guarded));
     return !is_costly || writes_from_vector(j->l);
@@ -500,14 +561,19 @@ static void declare_given(job *j, ir_value receiver)
 trial try_guarded_side(limiter *l, ir_value at_rest)
 {
     ir_func *fn = l->r->to;
-    job j = {l, l->r->from, fn, side_of(l, !l->g.rest), side_of(l, l->g.rest), 0, 0, {0}};
+    job j = {l,
+             l->r->from,
+             fn,
+             side_of(l, !l->g.rest),
+             side_of(l, l->g.rest),
+             .has_tiles = guards_tiles(l)};
     ir_value first_phi = ir_end_of(j.from, l->g.choice) + 1;
     ir_value after = ir_next(j.from, l->g.choice);
     j.made.is_unknown = ir_local(fn, IR_BOOL, 1);
     j.made.given = NEW_ARRAY(fn->memory, limit, after - l->g.choice);
     for (ir_value v = j.at_rest + 1; v < ir_at(j.from, j.at_rest)->link; v++) {
         if (is_float_write(ir_at(j.from, v)) &&
-            next_write(j.from, ir_at(j.from, v), j.guarded, j.guarded + 1))
+            (j.has_tiles || next_write(j.from, ir_at(j.from, v), j.guarded, j.guarded + 1)))
             declare_given(&j, v);
     }
     for (ir_value phi = first_phi; phi < after; phi++) {
@@ -518,7 +584,11 @@ trial try_guarded_side(limiter *l, ir_value at_rest)
     ir_if(fn, at_rest);
     j.goes_on = ir_variable(fn, ir_int(fn, IR_BOOL, true));
     j.has_written = ir_local(fn, IR_BOOL, 1);
-    if (can_be_tried(&j)) {
+    if (j.has_tiles) {
+        give_up(&j);
+        refuse_outer_tiles(&j);
+        try_range(&j, j.guarded + 1, ir_at(j.from, j.guarded)->link);
+    } else if (can_be_tried(&j)) {
         try_range(&j, j.guarded + 1, ir_at(j.from, j.guarded)->link);
         for (ir_value phi = first_phi; phi < after; phi++)
             give(&j, phi, ir_at(j.from, phi)->arg[!l->g.rest]);

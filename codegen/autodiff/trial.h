@@ -2,7 +2,8 @@
  *
  * Each float that depends on the vector is computed in both forms of limit.h, under one flow of
  * control. A write that would leave its cell as it is adds a zero with the derivative that the cell
- * lacks. An index out of range, or an atomic whose result is used, ends the trial with no limit. */
+ * lacks. An index out of range, or an atomic whose result is used, ends the trial with no limit.
+ * A side that works on tiles is only walked, to refuse the derivative of what it would write. */
 #pragma once
 
 #include "codegen/autodiff/limit.h"

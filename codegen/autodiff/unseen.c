@@ -2,6 +2,7 @@
 
 #include "codegen/autodiff/partials.h"
 #include "codegen/autodiff/vanishing.h"
+#include "codegen/block/block.h"
 
 enum {
     DEEPEST_CHOICE = 8
@@ -74,6 +75,38 @@ void refuse_unexpanded(expansion *e, ir_value product)
     ir_inst inst = *ir_at(fn, product);
     ir_value may_cancel = both(fn, is_zero(fn, inst.arg[0]), is_zero(fn, inst.arg[1]));
     refuse(e->t.d, product, at_rest(e, product, may_cancel), too_long_at_rest);
+}
+
+bool is_of_earlier_phase(const expansion *e, ir_value position)
+{
+    const ir_func *fn = e->t.d->fn;
+    ir_value loop = block_loop_around(fn, ir_at(fn, e->latest)->region);
+    return loop && ir_at(fn, loop)->link < position;
+}
+
+/* Emits whether any thread has had that vector at zero. All store the same, each in one of two
+ * cells. */
+static ir_value was_at_rest(expansion *e, ir_value position)
+{
+    draft *d = e->t.d;
+    ir_value end = ir_at(d->fn, ir_at(d->fn, e->latest)->region)->link;
+    ir_value flags = draft_local(d, 1, IR_BOOL, 2);
+    ir_value cell = ir_cast(d->fn, IR_I32, e->t.is_short);
+    draft_write(d, end, flags, cell, ir_int(d->fn, IR_BOOL, true));
+    return draft_read(d, position, flags, ir_int(d->fn, IR_I32, 1));
+}
+
+void refuse_if_from_tile(expansion *e, const origins *of, ir_value length, ir_value product)
+{
+    ir_func *fn = e->t.d->fn;
+    ir_inst inst = *ir_at(fn, product);
+    for (int side = 0; side < 2 && !is_square(&inst); side++) {
+        const origins *other = &of[inst.arg[!side]];
+        if (has_length(&of[inst.arg[side]].poles, length) && other->lengths.items[0] &&
+            !has_length(&other->poles, length))
+            refuse(e->t.d, product, both(fn, was_at_rest(e, product), is_zero(fn, inst.arg[!side])),
+                   hidden_at_rest);
+    }
 }
 
 static ir_value input_at(const ir_func *fn, ir_value v)

@@ -10,6 +10,12 @@ void refuse_if_hidden(expansion *e, ir_value product, series *x);
 /* Of a product that is not expanded, because the draft has no room. */
 void refuse_unexpanded(expansion *e, ir_value product);
 
+/* Whether the vector is one of a block's threads, in a parallel loop that has ended. */
+bool is_of_earlier_phase(const expansion *e, ir_value position);
+
+/* Of a product of such a vector's direction, which came in a tile, and a function of any length. */
+void refuse_if_from_tile(expansion *e, const origins *of, ir_value length, ir_value product);
+
 /* Of a rule's outputs, if it is given both a direction and a function of its length. */
 void refuse_if_given_both(expander *all, draft *d, const origins *of, ir_value rule);
 

@@ -20,9 +20,9 @@ ir_value block_parallel_loop(ir_func *fn, uint32_t trips)
                    (ir_inst){.op = IR_LOOP, .type = IR_I32, .arg = {count}, .bits = IR_PARALLEL});
 }
 
-bool block_has_shared_work(const ir_func *fn, ir_value loop)
+bool block_has_shared_work(const ir_func *fn, ir_value region)
 {
-    for (ir_value v = loop; fn->block.threads && v < ir_at(fn, loop)->link; v++) {
+    for (ir_value v = region; fn->block.threads && v < ir_at(fn, region)->link; v++) {
         const ir_inst *inst = ir_at(fn, v);
         if (inst->op == IR_PRODUCT ||
             ((inst->op == IR_LOOP || inst->op == IR_LOCAL_STORE) && inst->bits))

@@ -16,8 +16,8 @@ ir_value block_loop_around(const ir_func *fn, ir_value region);
 
 ir_value block_parallel_loop(ir_func *fn, uint32_t trips);
 
-/* Whether a loop is parallel, or holds a parallel loop, a product or an update. */
-bool block_has_shared_work(const ir_func *fn, ir_value loop);
+/* Whether a region is a parallel loop, or holds a parallel loop, a product or an update. */
+bool block_has_shared_work(const ir_func *fn, ir_value region);
 
 /* Whether a loop of so many trips is not to be unrolled. A few trips with a product are, since the
  * adjoint would otherwise compute those twice. A triangular nest in a parallel loop is not. */

@@ -195,8 +195,10 @@ static void open_threads(splitter *s)
 {
     ir_func *fn = s->r.to;
     speak_for(s, block_parallel_loop(fn, s->block.threads));
-    if (s->block.flat_rank)
-        ir_if(fn, ir_binary(fn, IR_LT, flat_thread(s), threads_from_axis(s, 0)));
+    if (!s->block.flat_rank)
+        return;
+    ir_value exists = ir_binary(fn, IR_LT, flat_thread(s), threads_from_axis(s, 0));
+    ir_emit(fn, (ir_inst){.op = IR_IF, .flags = IR_THREAD_EXISTS, .arg = {exists}});
 }
 
 static void close_threads(splitter *s)

@@ -123,7 +123,7 @@ static void emit_prefetch(cuda_emitter *e, ir_value sum)
 {
     ir_inst element = *ir_at(e->fn, ir_at(e->fn, sum)->arg[0]);
     for (int i = 0; i < IR_MAX_OPERANDS; i++)
-        element.arg[i] = cuda_unchecked(e->fn, element.arg[i]);
+        element.arg[i] = ir_unchecked(e->fn, element.arg[i]);
     write_line(&e->out, "aj_prefetch(%s + %" PRIu32 ");", cuda_address(e, &element),
                group_extent_of(e->fn, &e->plan, sum).offset);
 }

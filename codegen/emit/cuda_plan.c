@@ -380,11 +380,6 @@ static void choose_spreads(planner *p)
     }
 }
 
-ir_value cuda_unchecked(const ir_func *fn, ir_value index)
-{
-    return ir_at(fn, index)->op == IR_INDEX ? ir_at(fn, index)->arg[0] : index;
-}
-
 /* An atomic that misses the cache holds up those behind it. So where a thread gathers through a
  * table and then scatters through it, the first gather also prefetches the scatter's cells. */
 static void choose_prefetches(planner *p)
@@ -403,7 +398,7 @@ static void choose_prefetches(planner *p)
 
         ir_value known = inst->region;
         for (int i = 0; i < IR_MAX_OPERANDS; i++) {
-            ir_value index = cuda_unchecked(fn, ir_at(fn, inst->arg[0])->arg[i]);
+            ir_value index = ir_unchecked(fn, ir_at(fn, inst->arg[0])->arg[i]);
             known = index > known ? index : known;
         }
         for (ir_value at = known + 1; at < v; at++) {

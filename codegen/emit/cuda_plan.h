@@ -84,9 +84,6 @@ group_extent group_extent_of(const ir_func *fn, const cuda_plan *plan, ir_value 
 /* Whether the access certainly misses what a group writes, up to its member `last`. */
 bool misses_group(const ir_func *fn, const cuda_plan *plan, const ir_inst *access, ir_value last);
 
-/* An index as it is before its check, if it has one. */
-ir_value cuda_unchecked(const ir_func *fn, ir_value index);
-
 /* Whether it is a loop that does little but add products of its loads to many sums. */
 bool cuda_is_register_tile(const ir_func *fn, ir_value loop);
 

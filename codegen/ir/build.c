@@ -73,7 +73,7 @@ static uint32_t flags_for(const ir_inst *inst)
     case IR_LT:
         return IR_AT_LAUNCH | IR_PROVABLE;
     case IR_IF:
-        return IR_CALL | IR_RARE;
+        return IR_CALL | IR_RARE | IR_THREAD_EXISTS;
     case IR_LOAD:
         return IR_PASSIVE | IR_ONE_TO_ONE | IR_SEGMENT;
     default:

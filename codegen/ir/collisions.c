@@ -267,6 +267,12 @@ static telling control_of(const analysis *a, const ir_inst *inst)
     return control;
 }
 
+/* The axes along which an instruction runs at once. */
+static unsigned axes_around(const analysis *a, const ir_inst *inst)
+{
+    return a->axes | (block_loop_around(a->fn, inst->region) ? IR_TRIP_AXIS : 0);
+}
+
 bool ir_orders_itself(const ir_func *fn)
 {
     for (ir_value v = 1; v < fn->insts.count; v++) {
@@ -298,8 +304,8 @@ unsigned ir_shared_axes(const ir_collisions *a, ir_value store)
 {
     const ir_inst *inst = ir_at(a->fn, store);
     telling cell = a->of[inst->arg[inst->op == IR_LOCAL_STORE]];
-    unsigned axes = a->axes | (block_loop_around(a->fn, inst->region) ? IR_TRIP_AXIS : 0);
-    return axes & ~(surely_apart(cell) | cell.unknown | control_of(a, inst).pins[true]);
+    return axes_around(a, inst) &
+           ~(surely_apart(cell) | cell.unknown | control_of(a, inst).pins[true]);
 }
 
 unsigned ir_axes_that_differ(const ir_collisions *a, ir_value value, ir_value index)
@@ -349,7 +355,7 @@ static const bool *find_contested(arena *memory, const analysis *a, bool repeata
         telling cell = a->of[store->arg[0]];
         telling value = a->of[store->arg[1]];
         telling control = control_of(a, store);
-        unsigned axes = a->axes | (block_loop_around(fn, store->region) ? IR_TRIP_AXIS : 0);
+        unsigned axes = axes_around(a, store);
         unsigned shared = axes & ~(surely_apart(cell) | control.pins[true]);
         first[store->root] = first[store->root] ? first[store->root] : store;
         bool has_rival = first[store->root]->region != store->region;
@@ -373,22 +379,13 @@ const bool *ir_contested_roots(arena *memory, const ir_func *fn, bool repeatable
     return find_contested(memory, &a, repeatable);
 }
 
-static ir_value without_check(const ir_func *fn, ir_value index)
-{
-    while (
-        ir_at(fn, index)->op == IR_INDEX ||
-        (ir_at(fn, index)->op == IR_CAST && ir_type_size(ir_type_of(fn, index)) >= sizeof(int32_t)))
-        index = ir_at(fn, index)->arg[0];
-    return index;
-}
-
 /* The axes of the launch that two stores both have as an index, in the same place. */
 static unsigned common_thread_indices(const ir_func *fn, const ir_inst *a, const ir_inst *b)
 {
     unsigned axes = 0;
     for (int place = 0; place < AJ_MAX_DIMS; place++) {
-        const ir_inst *in_a = ir_at(fn, without_check(fn, ir_at(fn, a->arg[0])->arg[place]));
-        const ir_inst *in_b = ir_at(fn, without_check(fn, ir_at(fn, b->arg[0])->arg[place]));
+        const ir_inst *in_a = ir_at(fn, ir_index_as_written(fn, ir_at(fn, a->arg[0])->arg[place]));
+        const ir_inst *in_b = ir_at(fn, ir_index_as_written(fn, ir_at(fn, b->arg[0])->arg[place]));
         if (in_a->op == IR_TID && in_b->op == IR_TID && in_a->bits == in_b->bits)
             axes |= 1U << in_a->bits;
     }
@@ -403,10 +400,10 @@ static unsigned with_pinned_axes(const analysis *a, const ir_inst *store, unsign
     return apart | (control.pins[true] & ~(are_several(open) ? open : 0));
 }
 
-const bool *ir_doubtful_roots(arena *memory, const ir_func *fn)
+bool *ir_doubtful_roots(arena *memory, const ir_func *fn)
 {
     bool *doubtful = NEW_ARRAY(memory, bool, fn->roots.count);
-    if (fn->block.threads || !fn->rank)
+    if (!fn->rank && fn->block.form == IR_ONE_THREAD)
         return doubtful;
     analysis a = analyse(memory, fn, OF_LAUNCH);
     const ir_inst **first = NEW_ARRAY(memory, const ir_inst *, fn->roots.count);
@@ -421,7 +418,8 @@ const bool *ir_doubtful_roots(arena *memory, const ir_func *fn)
             apart = with_pinned_axes(&a, store, apart);
         bool has_rival = first[store->root]->region != store->region ||
                          first[store->root]->arg[0] != store->arg[0];
-        unsigned differing = has_rival ? a.axes : varying(a.of[store->arg[1]]) & a.axes;
+        unsigned differing =
+            axes_around(&a, store) & (has_rival ? ~0U : varying(a.of[store->arg[1]]));
         doubtful[store->root] |= (differing & ~apart) != 0;
     }
     const bool *contested =

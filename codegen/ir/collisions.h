@@ -40,7 +40,7 @@ const bool *ir_contested_roots(arena *memory, const ir_func *fn, bool repeatable
 
 /* For each root: whether floats are only stored to it, and it is neither contested nor plain that
  * each thread has cells of its own. Slots from a counter are taken to be a thread's own. */
-const bool *ir_doubtful_roots(arena *memory, const ir_func *fn);
+bool *ir_doubtful_roots(arena *memory, const ir_func *fn);
 
 /* For each root that is its own alias: whether the accumulations into it may wait until the launch
  * ends, because no thread touches it in another way after one. An accumulation with any of the

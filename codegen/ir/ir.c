@@ -59,6 +59,14 @@ ir_type ir_operand_type(const ir_func *fn, const ir_inst *inst)
     return ir_type_of(fn, inst->arg[inst->op == IR_SELECT ? 1 : 0]);
 }
 
+ir_value ir_index_as_written(const ir_func *fn, ir_value index)
+{
+    const ir_inst *inst = ir_at(fn, index);
+    bool keeps_value = inst->op == IR_CAST && ir_holds_indices(inst->type) &&
+                       ir_holds_indices(ir_type_of(fn, inst->arg[0]));
+    return keeps_value || inst->op == IR_INDEX ? ir_index_as_written(fn, inst->arg[0]) : index;
+}
+
 ir_value ir_end_of(const ir_func *fn, ir_value opener)
 {
     const ir_inst *inst = ir_at(fn, opener);

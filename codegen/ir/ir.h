@@ -67,7 +67,8 @@ enum {
     IR_ONE_TO_ONE = 1 << 11, /* a load from an array that has that fact */
     IR_SEGMENT = 1 << 12,    /* a load of a[i] from an ascending table, and an add to it that stays
                                below a[i + 1] */
-    IR_RARE = 1 << 13        /* an if that is hardly ever taken, so it stays a branch */
+    IR_RARE = 1 << 13,       /* an if that is hardly ever taken, so it stays a branch */
+    IR_THREAD_EXISTS = 1 << 14 /* the if that leaves out the spare threads of a short block */
 };
 
 enum {
@@ -304,6 +305,15 @@ static inline ir_value ir_opener(const ir_func *fn, ir_value region)
     const ir_inst *inst = ir_at(fn, region);
     return inst->op == IR_ELSE ? (ir_value)inst->bits : region;
 }
+
+/* An index before its check, if it has one. */
+static inline ir_value ir_unchecked(const ir_func *fn, ir_value index)
+{
+    return ir_at(fn, index)->op == IR_INDEX ? ir_at(fn, index)->arg[0] : index;
+}
+
+/* The same before all checks, and before the casts that keep each value in [0, 2^31). */
+ir_value ir_index_as_written(const ir_func *fn, ir_value index);
 
 /* The row of ops.def with this name, or IR_NONE. */
 ir_op ir_find_op(const char *name, size_t length);

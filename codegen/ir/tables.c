@@ -13,20 +13,12 @@ typedef struct {
     bool *tables;
 } agreement;
 
-/* 0 if a cast on the way might change a value below 2^31. */
-static ir_value as_written(const ir_func *fn, ir_value index)
-{
-    const ir_inst *inst = ir_at(fn, index);
-    if (!ir_holds_indices(inst->type))
-        return 0;
-    return inst->op == IR_INDEX || inst->op == IR_CAST ? as_written(fn, inst->arg[0]) : index;
-}
-
 ir_value ir_table_load(const ir_func *fn, ir_value index)
 {
-    index = as_written(fn, index);
+    index = ir_index_as_written(fn, index);
     const ir_inst *inst = ir_at(fn, index);
-    if (inst->op != IR_LOAD || ir_at(fn, inst->arg[0])->op != IR_ELEMENT)
+    if (inst->op != IR_LOAD || !ir_holds_indices(inst->type) ||
+        ir_at(fn, inst->arg[0])->op != IR_ELEMENT)
         return 0;
     return fn->roots.items[inst->root].element_size == ir_type_size(inst->type) ? index : 0;
 }
@@ -44,7 +36,7 @@ static ir_value other_operand(const ir_func *fn, ir_value v, ir_op op, ir_value 
 
 static ir_value place_of(const ir_func *fn, ir_value load)
 {
-    return as_written(fn, ir_at(fn, ir_at(fn, load)->arg[0])->arg[0]);
+    return ir_index_as_written(fn, ir_at(fn, ir_at(fn, load)->arg[0])->arg[0]);
 }
 
 static bool loads_the_next(const ir_func *fn, ir_value start, ir_value end)
@@ -53,14 +45,14 @@ static bool loads_the_next(const ir_func *fn, ir_value start, ir_value end)
         return false;
     int32_t table = ir_at(fn, start)->root;
     if (ir_at(fn, end)->root != table || fn->roots.items[table].ndim != 1 ||
-        ir_shared_usage(fn, table) != IR_READS || !place_of(fn, start))
+        ir_shared_usage(fn, table) != IR_READS)
         return false;
     return ir_equals(fn, other_operand(fn, place_of(fn, end), IR_ADD, place_of(fn, start)), 1);
 }
 
 ir_segment ir_find_segment(const ir_func *fn, ir_value index)
 {
-    ir_value add = as_written(fn, index);
+    ir_value add = ir_index_as_written(fn, index);
     const ir_inst *sum = ir_at(fn, add);
     for (int side = 0; side < 2 && sum->op == IR_ADD; side++) {
         ir_value start = sum->arg[side];
@@ -75,7 +67,7 @@ ir_segment ir_find_segment(const ir_func *fn, ir_value index)
 
 ir_value ir_load_told_by(const ir_func *fn, ir_value index)
 {
-    const ir_inst *inst = ir_at(fn, as_written(fn, index));
+    const ir_inst *inst = ir_at(fn, ir_index_as_written(fn, index));
     for (int side = 0; side < 2 && inst->op == IR_ADD && inst->flags & IR_SEGMENT; side++) {
         const ir_inst *start = ir_at(fn, inst->arg[side]);
         if (start->op == IR_LOAD && start->flags & IR_SEGMENT)

@@ -290,6 +290,45 @@ def test_the_store_that_stayed_has_the_derivative(device, threads):
     np.testing.assert_array_equal(tangents.numpy(), -stayed.numpy())
 
 
+@pytest.mark.parametrize("step", [0, 3, 8])
+@pytest.mark.parametrize(
+    ("code", "launch", "threads"),
+    [
+        ("let i = tid(); block_barrier(); y[i * step] = x[i]", wp.launch, 60),
+        ("let i, j = tid(); block_barrier(); y[i * step + j] = x[8 * i + j]", wp.launch_tiled, 8),
+        ("let i = tid(); tile_store(y, tile_load(x, 8, 8 * i), i * step)", wp.launch_tiled, 8),
+        ("let i = tid(); tile_store(y, tile_load(x, 8, 8 * i), i * 4)", wp.launch_tiled, 8),
+        ("let i = tid(); y[i * step] = x[i + block_dim() - 8]", wp.launch, 60),
+    ],
+)
+def test_the_store_that_stayed_in_a_block_has_the_derivative(device, code, launch, threads, step):
+    kernel = make_kernel(f"kernel k(x: f32[], step: i32, y: f32[]) {{ {code} }}")
+    values = np.arange(1, 65)
+
+    def scatter(x):
+        y = leaf(np.zeros(512))
+        launch(kernel, threads, [x, step, y], block_dim=8)
+        return y
+
+    x = leaf(values)
+    with wp.Tape() as tape:
+        y = scatter(x)
+    tape.backward(grads={y: wp.ones_like(y)})
+    np.testing.assert_array_equal(x.grad.numpy(), np.isin(values, y.numpy()))
+    stayed, tangents = jvp(scatter, [leaf(values)], [leaf(-values)])
+    np.testing.assert_array_equal(tangents.numpy(), -stayed.numpy())
+
+
+def test_tiles_that_cannot_meet_need_no_snapshot(device):
+    kernel = make_kernel("""kernel k(x: f32[,], y: f32[,]) {
+        let i, j = tid(); let at = (4 * i, 8 * j); tile_store(y, tile_load(x, (4, 8), at), at) }""")
+    x, y = leaf(np.ones((10, 20))), leaf(np.zeros((10, 20)))
+    with wp.Tape() as tape:
+        wp.launch_tiled(kernel, (3, 3), [x, y], block_dim=8)
+    y.zero_()
+    assert tape.snapshot_bytes == 0
+
+
 SHARED_HALVES = {
     "one cell": ("y[i] = w[0] * x[i]", 40_000, [5000, 0]),
     "a table": ("y[i] = w[i32(x[i]) + i % 2] * x[i]", 40_000, [2500, 2500]),

@@ -401,3 +401,95 @@ def test_the_curvature_of_a_length_from_one_trip_is_refused_at_zero_only(device,
     assert_near(formula.hessians(1e-3 * DIRECTION), 2 * np.eye(3), 1e-3)
     with pytest.raises(wp.GradientError, match="keep the vector itself"):
         formula.hessians([0, 0, 0])
+
+
+SUM = "let one = tile_sum(tile_ones(4, f32))[0] / 4"
+SINE = "u * sin(t) / t * one"
+BESIDE_TILES = {
+    "a guard before": f"var r = vec3(); if t > 0 {{ r = u * sin(t) / t }}; {SUM}; y[i] = r * one",
+    "a guard after": f"{SUM}; if t > 0 {{ y[i] = {SINE} }}",
+    "a vector loaded again": f"{SUM}; if t > 0 {{ y[i] = v[i] * sin(t) / t * one }}",
+    "a test before": f"let moves = t > 0; {SUM}; y[i] = where(moves, {SINE}, vec3())",
+    "no guard": f"{SUM}; y[i] = normalize(u) * sin(t) * one",
+    "a guarded direction": f"var n = vec3(); if t > 0 {{ n = u / t }}; {SUM};"
+    " y[i] = n * sin(t) * one",
+    "a guard in a loop": f"for k in 0..len(y) {{ {SUM}; if t > 0 {{ y[i] += {SINE} / 6 }} }}",
+    "a vector from a loop": "var w = vec3(); for k in 0..len(y) { w += u / 6 }; let s = length(w);"
+    f" {SUM}; if s > 0 {{ y[i] = w * sin(s) / s * one }}",
+    "a guarded element": "var a = tile_zeros(8, vec3); if t > 0 { a[i] = u * sin(t) / t };"
+    " y[i] = a[i]",
+    "a vector in a tile": "let a = tile_load(v, 8); let s = length(a[i]);"
+    " if s > 0 { y[i] = a[i] * sin(s) / s }",
+    "a thread's own element": "let n = tile(normalize(u), true); y[i] = untile(n) * sin(t)",
+}
+SCALED = "tile_load(v, 6) * (sin(t) / t)"
+ACROSS_TILES = {
+    "a store": f"if t > 0 {{ {SUM}; y[i] = {SINE} }}",
+    "a variable": f"var r = vec3(); if t > 0 {{ {SUM}; r = {SINE} }}; y[i] = r",
+    "a stored tile": f"if t > 0 {{ tile_store(y, {SCALED}) }}",
+    "both sides": f"if t > 0 {{ tile_store(y, {SCALED}) }}"
+    " else { tile_store(y, tile_zeros(6, vec3)) }",
+    "a tile": f"var a = tile_zeros(6, vec3); if t > 0 {{ a = {SCALED} }}; tile_store(y, a)",
+    "another thread's": "let n, s = tile(normalize(u), true), tile(t);"
+    " y[i] = (2 * n[i ^ 1]) * sin(s[i ^ 1] / 2)",
+}
+
+
+def derivatives_in_a_block(code, launch=wp.launch):
+    """Each takes the one vector that all threads have. The block is short."""
+    source = f"""kernel k(v: vec3[], y: vec3[]) {{
+        let i = tid(); let u = v[i]; let t = length(u); {code} }}"""
+    kernel = wp.Module("block", source).get_kernel("k")
+
+    def spread(vector):
+        return wp.array([vector] * 6, dtype=wp.vec3, requires_grad=True)
+
+    def moved(v):
+        y = spread([0, 0, 0])
+        launch(kernel, 6, [v, y], block_dim=8)
+        return y
+
+    def gradient(vector):
+        v = spread(vector)
+        with wp.Tape() as tape:
+            y = moved(v)
+        tape.backward(grads={y: spread(ALONG)})
+        return v.grad.numpy()
+
+    return gradient, lambda vector: jvp(moved, [spread(vector)], [spread(ALONG)])[1].numpy()
+
+
+@pytest.mark.parametrize("name", BESIDE_TILES)
+def test_a_length_outlives_a_tile_operation(device, name):
+    for derivative in derivatives_in_a_block(BESIDE_TILES[name]):
+        for size in (0, 1e-3):
+            assert_near(derivative(size * DIRECTION), [ALONG] * 6, 1e-3)
+
+
+@pytest.mark.parametrize(
+    ("name", "launch"),
+    [(name, wp.launch) for name in ACROSS_TILES] + [("a store", wp.launch_tiled)],
+)
+def test_what_cancels_in_tiles_is_refused_at_zero_only(device, name, launch):
+    for derivative in derivatives_in_a_block(ACROSS_TILES[name], launch):
+        assert_near(derivative(1e-3 * DIRECTION), [ALONG] * 6, 1e-3)
+        with pytest.raises(wp.GradientError, match=r"block:\d+.*vector is zero"):
+            derivative([0, 0, 0])
+
+
+@pytest.mark.parametrize(
+    ("code", "slopes"),
+    [
+        ("y[u8(j)] = u.x; y[j] = 2 * u.y", [1, 2, 0]),
+        ("y[u8(j)] = u.x; y[1] = y[j] + u.y", [1, 1, 0]),
+        ("y[:5][255 - j] = u.x; y[255 - j] = 2 * u.y", [1, 2, 0]),
+    ],
+)
+def test_a_guard_tells_apart_cells_whose_indices_look_alike(device, code, slopes):
+    source = f"""kernel k(v: vec3[], j: i32, y: f32[]) {{
+        let t = length(v[0]); if t > 0 {{ let u = v[0] * sin(t) / t; {code} }} }}"""
+    v, y = wp.zeros(1, dtype=wp.vec3, requires_grad=True), wp.zeros(300, requires_grad=True)
+    with wp.Tape() as tape:
+        wp.launch(wp.Module("cells", source).get_kernel("k"), 1, [v, 256, y])
+    tape.backward(grads={y: wp.ones_like(y)})
+    assert_near(v.grad.numpy(), slopes, 1e-6)
