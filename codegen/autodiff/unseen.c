@@ -19,7 +19,7 @@ static const char too_long_at_rest[] =
     "the derivative is not known here, because a vector is zero, and the kernel has too many "
     "lengths to follow; split it";
 
-static void refuse(draft *d, ir_value v, ir_value condition, const char *why)
+void refuse_derivative(draft *d, ir_value v, ir_value condition, const char *why)
 {
     ir_inst refused = *ir_at(d->fn, v);
     bool is_repeatable = ir_is_arithmetic(refused.op);
@@ -62,10 +62,11 @@ void refuse_if_hidden(expansion *e, ir_value product, series *x)
             continue;
         ir_value may_cancel = is_zero(fn, inst.arg[!side]);
         if (direction->flags & SERIES_HIDES_POLE)
-            refuse(e->t.d, product, at_rest(e, product, may_cancel), hidden_at_rest);
+            refuse_derivative(e->t.d, product, at_rest(e, product, may_cancel), hidden_at_rest);
         else if (lowest_power(&e->t, direction) < 0 && poles_of(&e->t, x).is_hidden)
-            refuse(e->t.d, product, at_rest(e, product, both(fn, may_cancel, has_pole(e, x))),
-                   hidden_at_rest);
+            refuse_derivative(e->t.d, product,
+                              at_rest(e, product, both(fn, may_cancel, has_pole(e, x))),
+                              hidden_at_rest);
     }
 }
 
@@ -74,7 +75,7 @@ void refuse_unexpanded(expansion *e, ir_value product)
     ir_func *fn = e->t.d->fn;
     ir_inst inst = *ir_at(fn, product);
     ir_value may_cancel = both(fn, is_zero(fn, inst.arg[0]), is_zero(fn, inst.arg[1]));
-    refuse(e->t.d, product, at_rest(e, product, may_cancel), too_long_at_rest);
+    refuse_derivative(e->t.d, product, at_rest(e, product, may_cancel), too_long_at_rest);
 }
 
 bool is_of_earlier_phase(const expansion *e, ir_value position)
@@ -104,8 +105,9 @@ void refuse_if_from_tile(expansion *e, const origins *of, ir_value length, ir_va
         const origins *other = &of[inst.arg[!side]];
         if (has_length(&of[inst.arg[side]].poles, length) && other->lengths.items[0] &&
             !has_length(&other->poles, length))
-            refuse(e->t.d, product, both(fn, was_at_rest(e, product), is_zero(fn, inst.arg[!side])),
-                   hidden_at_rest);
+            refuse_derivative(e->t.d, product,
+                              both(fn, was_at_rest(e, product), is_zero(fn, inst.arg[!side])),
+                              hidden_at_rest);
     }
 }
 
@@ -142,7 +144,7 @@ void refuse_if_given_both(expander *all, draft *d, const origins *of, ir_value r
     for (ir_value v = rule + 1; v < end && condition; v++) {
         const ir_inst *inst = ir_at(d->fn, v);
         if (inst->op == IR_COTANGENT && inst->region == rule)
-            refuse(d, inst->arg[0], condition, hidden_at_rest);
+            refuse_derivative(d, inst->arg[0], condition, hidden_at_rest);
     }
 }
 
@@ -191,7 +193,8 @@ static void refuse_if_latched(expansion *e, const origins *of, ir_value product,
     draft_write(d, end, flag, cell, next);
     ir_value was_at_rest =
         product < end ? l.was_at_rest : draft_read(d, ir_next(d->fn, loop), flag, cell);
-    refuse(d, product, both(d->fn, was_at_rest, is_zero(d->fn, inst.arg[!side])), carried_at_rest);
+    refuse_derivative(d, product, both(d->fn, was_at_rest, is_zero(d->fn, inst.arg[!side])),
+                      carried_at_rest);
 }
 
 void refuse_if_carried(expander *all, draft *d, const origins *of, ir_value product)
@@ -225,5 +228,5 @@ void refuse_carried_length(draft *d, ir_value result)
     if (!may_be_length(fn, carry.arg[1], carry.region, 0))
         return;
     ir_value was_set = ir_binary(fn, IR_NE, result, carry.arg[0]);
-    refuse(d, result, both(fn, was_set, is_zero(fn, result)), carried_at_rest);
+    refuse_derivative(d, result, both(fn, was_set, is_zero(fn, result)), carried_at_rest);
 }

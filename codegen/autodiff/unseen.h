@@ -4,6 +4,9 @@
 #include "codegen/autodiff/expand.h"
 #include "codegen/autodiff/origins.h"
 
+/* Makes the derivative of one of the function's values a fault where the condition holds. */
+void refuse_derivative(draft *d, ir_value v, ir_value condition, const char *why);
+
 /* Of a product with the series `x`, a factor of which may have come through a custom derivative. */
 void refuse_if_hidden(expansion *e, ir_value product, series *x);
 

@@ -135,11 +135,24 @@ typedef struct {
     const stored_prepared *stored;
 } prepared_request;
 
+static void clean_rest_plan(void *entry);
+
 static void clean_prepared(void *entry)
 {
     prepared_kernel *made = entry;
+    memo_clear(&made->rest_plans, clean_rest_plan);
     memo_clear(&made->derivations, clean_derivation);
     function_free(&made->primal);
+}
+
+/* Makes the rest from its `fn`. */
+static void complete_prepared(arena *memory, prepared_kernel *made)
+{
+    const ir_func *primal = NULL;
+    or_raise(codegen_meetings(memory, made->fn, &made->meetings));
+    or_raise(codegen_forward(memory, made->fn, &primal));
+    or_raise(ownership_test_new(memory, primal, &made->ownership));
+    function_init(&made->primal, memory, primal, made, NULL);
 }
 
 static void fill_prepared(void *entry, void *context)
@@ -149,13 +162,9 @@ static void fill_prepared(void *entry, void *context)
     arena *memory = &made->entry.memory;
     made->typed = request->typed;
     made->options = request->options;
-
-    const ir_func *primal = NULL;
+    made->unmarked = made;
     or_raise(codegen_prepare(memory, made->typed->lowered, &made->options, &made->fn));
-    or_raise(codegen_meetings(memory, made->fn, &made->meetings));
-    or_raise(codegen_forward(memory, made->fn, &primal));
-    or_raise(ownership_test_new(memory, primal, &made->ownership));
-    function_init(&made->primal, memory, primal, made, NULL);
+    complete_prepared(memory, made);
     made->stored = request->stored;
     if (made->stored)
         stored_adopt_primal(made);
@@ -247,6 +256,61 @@ aj_status function_retarget(const kernel_function *model, const codegen_target *
     if (!(*out)->fn || (*out)->fn->roots.count != model->fn->roots.count)
         *out = NULL;
     return AJ_OK;
+}
+
+/* ------------------------------------------------------------------------------------ rest plans
+ */
+
+typedef struct {
+    prepared_kernel *of;
+    const rest_parts *given;
+} rest_request;
+
+static void clean_rest_plan(void *entry)
+{
+    const rest_plan *made = entry;
+    if (made->marked)
+        clean_prepared(made->marked);
+}
+
+static void fill_rest_plan(void *entry, void *context)
+{
+    rest_plan *made = entry;
+    const rest_request *request = context;
+    prepared_kernel *of = request->of;
+    arena *memory = &made->entry.memory;
+    or_raise(codegen_stored_rest(memory, of->fn, request->given, &made->summary));
+    if (!made->summary.marked)
+        return;
+    made->marked = NEW(memory, prepared_kernel);
+    *made->marked = (prepared_kernel){
+        .typed = of->typed, .options = of->options, .fn = made->summary.marked, .unmarked = of};
+    complete_prepared(memory, made->marked);
+}
+
+aj_status rest_plan_get(prepared_kernel *of, const rest_parts *given, rest_plan **out)
+{
+    static const memo_kind kind = {sizeof(rest_plan), fill_rest_plan, clean_rest_plan};
+    of = of->unmarked;
+    *out = given ? NULL : memo_find(&of->rest_plans, NULL, 0);
+    if (*out)
+        return AJ_OK;
+    size_t bytes = given ? of->fn->roots.count * sizeof *given : 0;
+    scratch room;
+    uint64_t *key = scratch_get(&room, bytes);
+    if (!key)
+        return AJ_ERR_MEMORY;
+    if (given)
+        memcpy(key, given, bytes);
+
+    aj_status status = AJ_OK;
+    void *found = memo_find(&of->rest_plans, key, bytes / sizeof *key);
+    if (!found)
+        status = memo_add(&of->rest_plans, &kind, key, bytes / sizeof *key,
+                          &(rest_request){of, given}, &found);
+    scratch_free(&room);
+    *out = found;
+    return status;
 }
 
 /* --------------------------------------------------------------------------------------- setups */

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "codegen/autodiff/ownership.h"
+#include "codegen/autodiff/stored_rest.h"
 #include "runtime/kernel/footprint.h"
 #include "runtime/kernel/module.h"
 
@@ -32,7 +33,17 @@ typedef struct prepared_kernel {
     const struct stored_prepared *stored; /* if not NULL, its binaries come from a bundle */
     kernel_function primal;
     memo derivations;
+    memo rest_plans;
+    struct prepared_kernel *unmarked; /* itself, unless it is the `marked` one of a rest_plan */
 } prepared_kernel;
+
+/* For a launch whose arrays hold certain directions and lengths. */
+typedef struct {
+    memo_entry entry;
+    rest_summary summary;
+    prepared_kernel *marked; /* to run in its place, or NULL */
+    _Atomic bool lacks_compiler;
+} rest_plan;
 
 /* What the options make of a typed kernel on one device. */
 typedef struct launch_setup {
@@ -94,6 +105,9 @@ aj_status launch_setup_get(typed_kernel *of, const aj_device *device, const laun
 
 /* Replaces a prepared kernel by one that also runs its threads in order along those axes. */
 aj_status prepared_kernel_in_order(prepared_kernel **of, unsigned axes);
+
+/* `given` is as in codegen_stored_rest(). */
+aj_status rest_plan_get(prepared_kernel *of, const rest_parts *given, rest_plan **out);
 
 /* Adds `stores_meet` to the facts of a launch's roots, for its derivatives. */
 aj_status find_meeting_stores(const prepared_kernel *of, const launch_spec *spec,

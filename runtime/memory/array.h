@@ -4,6 +4,7 @@
 
 #include <stdatomic.h>
 
+#include "codegen/autodiff/stored_rest.h"
 #include "codegen/front/type.h"
 #include "runtime/device/device.h"
 #include "runtime/memory/layout.h"
@@ -28,6 +29,21 @@ typedef struct {
     bool of_ascending; /* else of being one-to-one */
     bool holds;
 } table_test;
+
+/* A vector, as launches recognise it. */
+typedef struct {
+    uint64_t origin; /* a hash of the differentiated buffers that it is made from */
+    uint32_t components;
+} noted_vector;
+
+/* See op/directions.h. */
+typedef struct {
+    uint64_t recording; /* the serial numbers of the modes that were on */
+    uint64_t tangents;
+    noted_vector vector; /* its origin is 0 if there is no note */
+    rest_parts parts;
+    uint32_t scalars; /* in an element of the array that was written */
+} direction_note;
 
 /* See stamp.h. It changes under the runtime's lock. */
 typedef struct {
@@ -93,6 +109,7 @@ typedef struct buffer {
     version_alias launched; /* see op/stale.h */
     version_alias captured;
     untracked_stamp untracked;
+    direction_note directions;
     _Atomic uint64_t owned_in; /* see op/callback.h */
     _Atomic uint32_t shadows;  /* in the forward modes of all threads */
 

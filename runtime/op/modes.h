@@ -33,6 +33,7 @@ typedef aj_status (*linear_work)(const aj_array *to, const aj_array *from, const
 typedef struct tangent_mode {
     uint64_t serial;     /* differs between any two scopes, and is never 0 */
     uint32_t directions; /* each float has a tangent for each */
+    bool inside_tape;    /* it began while a tape recorded */
     aj_status (*run)(kernel_function *code, const launch_spec *spec, const layout *const *roots);
 
     /* `work` updates `to`, or with `replaces` ignores what that held. */

@@ -2,6 +2,7 @@
 #include "runtime/memory/pinned.h"
 #include "runtime/op/barrier.h"
 #include "runtime/op/capture.h"
+#include "runtime/op/directions.h"
 #include "runtime/op/elements.h"
 #include "runtime/op/untracked.h"
 
@@ -78,6 +79,12 @@ static aj_status record_or_perform(const op *work)
     return graph ? capture_close_op(graph, work, status) : status;
 }
 
+static aj_status submit_followed(const op *work)
+{
+    return thread_modes.tape || thread_modes.tangents ? directions_follow(work, record_or_perform)
+                                                      : record_or_perform(work);
+}
+
 static aj_status submit_with_constants(const op *work)
 {
     aj_array **arrays = (aj_array **)mem_alloc(work->count * sizeof *arrays);
@@ -88,7 +95,7 @@ static aj_status submit_with_constants(const op *work)
             arrays[i] = aj_array_retain(work->arrays[i]);
     }
     if (status == AJ_OK)
-        status = op_submit_on(work, arrays, record_or_perform);
+        status = op_submit_on(work, arrays, submit_followed);
     for (uint32_t i = 0; arrays && i < work->count; i++)
         aj_array_release(arrays[i]);
     mem_free((void *)arrays);
@@ -107,7 +114,7 @@ OUT_OF_LINE static aj_status submit_in_modes(const op *work)
         TRY(array_follow_gradient(work->arrays[i]));
         has_constant |= work->arrays[i]->is_constant && work->kind != OP_COPY;
     }
-    return has_constant ? submit_with_constants(work) : record_or_perform(work);
+    return has_constant ? submit_with_constants(work) : submit_followed(work);
 }
 
 aj_status op_submit(const op *work)

@@ -143,11 +143,10 @@ aj_status aj_forward_begin_along(size_t directions)
     tangent_scope *scope = mem_alloc(sizeof *scope);
     if (!scope)
         return AJ_ERR_MEMORY;
-    scope->mode =
-        (tangent_mode){stamp_time(), (uint32_t)directions, tangent_run, apply, has_tangent,
-                       note_map,     note_write,           claim};
+    scope->mode = (tangent_mode){stamp_time(), (uint32_t)directions, tape != NULL, tangent_run,
+                                 apply,        has_tangent,          note_map,     note_write,
+                                 claim};
     scope->capture = outer_capture_serial();
-    scope->inside_tape = tape != NULL;
     modes_open(&open_tangents, scope->mode.serial);
     scope_resume(scope);
     return AJ_OK;
@@ -223,7 +222,7 @@ aj_status aj_array_get_tangent_along(aj_array *array, size_t direction, aj_array
     if (!found)
         return array_like(array, array->device, true, out);
     TRY(claim(array, (uint32_t)direction, out));
-    aj_status status = scope->inside_tape ? stamp_untracked(*out, tangent_on_tape) : AJ_OK;
+    aj_status status = scope->mode.inside_tape ? stamp_untracked(*out, tangent_on_tape) : AJ_OK;
     if (status != AJ_OK) {
         aj_array_release(*out);
         *out = NULL;

@@ -11,9 +11,8 @@ enum {
 };
 
 typedef struct tangent_scope {
-    tangent_mode mode; /* first, so that the thread's mode is its scope */
-    uint64_t capture;  /* the serial number of the graph that was being captured, or 0 */
-    bool inside_tape;
+    tangent_mode mode;  /* first, so that the thread's mode is its scope */
+    uint64_t capture;   /* the serial number of the graph that was being captured, or 0 */
     watch_set borrowed; /* the caller's arrays that serve as shadows */
 } tangent_scope;
 

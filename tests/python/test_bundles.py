@@ -238,6 +238,30 @@ def test_rows_that_overlap_pass_the_gradient_to_what_stayed(device, tmp_path, mo
     np.testing.assert_array_equal(x.grad.numpy(), np.isin(values, y.numpy()))
 
 
+def test_a_stored_direction_needs_no_compiler(device, tmp_path, monkeypatch):
+    source = """kernel split(v: vec3[], n: vec3[], t: f32[]) {
+            n[0] = normalize(v[0]); t[0] = length(v[0]) }
+        kernel join(n: vec3[], t: f32[], y: f32[]) { y[0] = 7 * n[0].x * t[0] }"""
+    wp.save_bundle(tmp_path / "parts.ajb", wp.Module("parts.aj", source), own_target(device))
+
+    def gradient(vector):
+        module = wp.Module.load(tmp_path / "parts.ajb")
+        v = wp.array([vector], dtype=wp.vec3, requires_grad=True)
+        n, t, y = wp.zeros_like(v), array(VALUES[:1]), array(VALUES[:1])
+        with wp.Tape() as tape:
+            wp.launch(module.get_kernel("split"), 1, [v, n, t])
+            wp.launch(module.get_kernel("join"), 1, [n, t, y])
+        tape.backward(y)
+        return v.grad.numpy()
+
+    monkeypatch.setenv("ADJIT_CLANG", "no-such-clang")
+    if device == "cpu":
+        np.testing.assert_allclose(gradient([3, 0, 4]), [[7, 0, 0]], atol=1e-5)
+    monkeypatch.undo()
+    with pytest.warns(wp.AdjitWarning), pytest.raises(wp.GradientError, match="vector is zero"):
+        gradient([0, 0, 0])
+
+
 def test_a_refusal_names_its_line(bundle):
     x, amounts, totals, out = (array(VALUES) for _ in range(4))
     with wp.Tape() as tape:
