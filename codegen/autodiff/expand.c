@@ -27,6 +27,7 @@ typedef struct finding {
 
 struct expander {
     draft *d;
+    const origins *origins;
     bool is_derivative;
     expansion *expansions;
     expansion **of_length;  /* for each of the function's values that one was asked for */
@@ -307,6 +308,11 @@ static series *stored_of(expansion *e, ir_value value, ir_value place, ir_value 
 
 /* ------------------------------------------------------------------------------------- values */
 
+static bool is_factor_of(const ir_inst *inst, int operand)
+{
+    return operand < (is_product(inst->op) ? 2 : inst->op == IR_DIV || inst->op == IR_NEG);
+}
+
 static series *from_operands(expansion *e, ir_value value, const ir_inst *inst)
 {
     ir_func *fn = e->t.d->fn;
@@ -315,6 +321,8 @@ static series *from_operands(expansion *e, ir_value value, const ir_inst *inst)
     int count = ir_is_mark(inst->op) && inst->op != IR_REJOIN ? 1 : 3;
     for (int i = 0; i < count; i++) {
         of[i] = ir_is_float(ir_type_of(fn, inst->arg[i])) ? series_of(e, inst->arg[i]) : NULL;
+        if (of[i] && of[i]->steep && is_factor_of(inst, i))
+            of[i] = of[i]->steep;
         flags |= of[i] ? of[i]->flags : 0;
     }
     if (!(flags & SERIES_MOVES))
@@ -388,27 +396,42 @@ static series *find_series(expansion *e, ir_value value)
     }
 }
 
-/* Only a plain power of the length is ever cancelled from far below. */
+/* Such a pole is followed only through products, until one of them lowers it. */
 static bool is_beyond_cancelling(expansion *e, series *x)
 {
     int lowest = x->high < 0 ? LOWEST_POWER : LOWEST_POWER_OF_SUM;
     return x->low < lowest && lowest_power(&e->t, x) < lowest;
 }
 
+static bool comes_from_length(const expansion *e, ir_value value)
+{
+    for (int i = 0; i < MOST_LENGTHS && value < e->t.d->count; i++) {
+        ir_value length = e->owner->origins[value].lengths.items[i];
+        if (length && expansion_in(e->owner, length) == e)
+            return true;
+    }
+    return false;
+}
+
 series *series_of(expansion *e, ir_value value)
 {
     expander *all = e->owner;
-    if (value < e->earliest || all->depth > DEEPEST_EXPANSION)
+    if (value < e->earliest)
         return series_value(&e->t, value);
     finding *known = finding_for(e, value);
     if (known->x)
         return known->x;
+    if (all->depth > DEEPEST_EXPANSION)
+        return comes_from_length(e, value) ? hidden(e, value, 0) : series_value(&e->t, value);
 
     all->depth++;
     series *x = find_series(e, value);
     all->depth--;
-    if (!x || is_beyond_cancelling(e, x))
+    if (!x || is_beyond_cancelling(e, x)) {
+        series *steep = x;
         x = series_value(&e->t, value);
+        x->steep = steep;
+    }
     x->value = value;
     known->x = x;
     PUSH(all->d->fn->memory, &all->found, known);
@@ -434,6 +457,13 @@ series *expand(expansion *e, ir_value value)
     }
 }
 
+void hide_pole(expansion *e, ir_value value)
+{
+    series *x = expand(e, value);
+    if (x->low < 0 || x->flags & SERIES_HIDES_POLE)
+        set_series(e, value, hidden(e, value, pole_flag(e, x)));
+}
+
 void set_series(expansion *e, ir_value value, series *x)
 {
     finding_for(e, value)->x = x;
@@ -441,10 +471,10 @@ void set_series(expansion *e, ir_value value, series *x)
 
 /* --------------------------------------------------------------------------------- expansions */
 
-expander *expander_begin(draft *d, bool is_derivative)
+expander *expander_begin(draft *d, const origins *of, bool is_derivative)
 {
     expander *all = NEW(d->fn->memory, expander);
-    *all = (expander){.d = d, .is_derivative = is_derivative};
+    *all = (expander){.d = d, .origins = of, .is_derivative = is_derivative};
     all->equal = is_derivative ? find_equal_values(d->fn->memory, d->fn) : NULL;
     all->of_length = NEW_ARRAY(d->fn->memory, expansion *, d->count);
     for (ir_value v = 1; v < d->count; v++) {

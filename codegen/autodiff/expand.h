@@ -2,6 +2,7 @@
 #pragma once
 
 #include "codegen/autodiff/laurent.h"
+#include "codegen/autodiff/origins.h"
 
 typedef struct expander expander;
 
@@ -17,7 +18,7 @@ typedef struct expansion {
 } expansion;
 
 /* In a derivative, the only poles are the directions that its lengths gave it. */
-expander *expander_begin(draft *d, bool is_derivative);
+expander *expander_begin(draft *d, const origins *of, bool is_derivative);
 
 /* For a length, or for a sum of squares. NULL for any other value. */
 expansion *expansion_in(expander *all, ir_value length);
@@ -30,6 +31,9 @@ ir_value has_vector(const expansion *e, ir_value position);
 
 /* Of one of the function's values or a drafted one. */
 series *expand(expansion *e, ir_value value);
+
+/* From here on, all that is known of the value is whether it has a pole. */
+void hide_pole(expansion *e, ir_value value);
 
 /* Says what a drafted value's series is. */
 void set_series(expansion *e, ir_value value, series *x);

@@ -7,7 +7,8 @@
 #include "codegen/autodiff/vanishing.h"
 
 enum {
-    HIGHEST_WHOLE_POWER = 4
+    HIGHEST_WHOLE_POWER = 4,
+    HIGHEST_POWER_OF_LENGTH = 16
 };
 
 static series *as_far_as(expansion *e, ir_value condition, series *x)
@@ -75,7 +76,7 @@ static series *power_of_vanishing(expansion *e, ir_op op, series *x, double expo
 {
     series_variable *t = &e->t;
     double power = x->low * exponent;
-    if (power != rint(power) || power == 0 || fabs(power) > HIGHEST_WHOLE_POWER ||
+    if (power != rint(power) || power == 0 || fabs(power) > HIGHEST_POWER_OF_LENGTH ||
         (power < 0 && e->is_derivative))
         return NULL;
     series *length = series_length(t, x->type);
@@ -153,26 +154,31 @@ static series *angle_of(expansion *e, ir_value value, series *y, series *x)
                          series_value(t, value));
 }
 
+/* dot(n, v) and dot(n, n) have the square of the length for their coefficients, and so are the
+ * length and one. */
+static series *with_square(expansion *e, series *sum)
+{
+    if (sum->low != sum->high || (sum->low != -1 && sum->low != -2))
+        return sum;
+    components vector = squared_components(e->t.d->fn, coefficient_of(&e->t, sum, sum->low).value);
+    if (!is_same_vector(e->t.d->fn, &vector, &e->vector))
+        return sum;
+    unsigned flags = sum->flags & SERIES_INHERITED;
+    if (sum->low == -1)
+        return same_as(e, series_length(&e->t, sum->type), flags);
+    return same_as(e, series_number(&e->t, sum->type, 1), flags | SERIES_STANDS_IN);
+}
+
 static series *norm_of(expansion *e, series *const *operands)
 {
     series *sum = series_product(&e->t, operands[0], operands[0]);
     for (int i = 1; i < 3; i++)
         sum = series_sum(&e->t, sum, series_product(&e->t, operands[i], operands[i]));
-    series *made = root_of(e, sum);
-    if (made && made->kind == SERIES_FUNCTION) /* as a root, it would have no slope at zero */
+    series *made = root_of(e, with_square(e, sum));
+    bool is_own_value = made && made->kind == SERIES_FUNCTION && lowest_power(&e->t, sum) >= 0;
+    if (is_own_value) /* as a root, it would have no slope at zero */
         made->flags &= ~(unsigned)SERIES_UNSOUND;
     return made;
-}
-
-/* dot(n, v) has the square of the length for its coefficient, and so is the length. */
-static series *with_square(expansion *e, series *sum)
-{
-    if (sum->low != -1 || sum->high != -1)
-        return sum;
-    components vector = squared_components(e->t.d->fn, coefficient_of(&e->t, sum, -1).value);
-    bool is_length = is_same_vector(e->t.d->fn, &vector, &e->vector);
-    return is_length ? same_as(e, series_length(&e->t, sum->type), sum->flags & SERIES_INHERITED)
-                     : sum;
 }
 
 series *arithmetic_of(expansion *e, ir_value value, const ir_inst *inst, series *const *of)

@@ -98,6 +98,8 @@ struct series {
     series_store *store;
     ir_value position;
 
+    series *steep; /* for a value that stands for a series with too high a pole: that series */
+
     bool is_low_exact;
     int8_t is_firm; /* 0 until it is known, then 1 or -1 */
     struct series_memo *known;

@@ -8,6 +8,8 @@
 
 enum {
     DEEPEST_LIMIT = 200,
+    LONGEST_OPERAND =
+        150, /* steps, in one of a product or quotient whose limit is sure to be found */
     DEEPEST_SOURCE = 32,
     ROUNDING_ULPS = 8
 };
@@ -18,13 +20,14 @@ static const double steepest_slope = 0x1p20;
 enum {
     ON_VECTOR = 1 << 0,
     ON_LENGTH = 1 << 1,
-    THROUGH_RULE = 1 << 2 /* on the length, in a way that a custom derivative hides */
+    IS_HIDDEN = 1 << 2 /* on the length, through a custom derivative or too many operations */
 };
 
 /* What is known of an old value, for the present guard. */
 typedef struct limit_note {
     bool is_source; /* the vector is made from it */
     uint8_t depends;
+    uint8_t steps; /* the fewest from the length, or from a quotient that has it */
     limit limit;
     ir_value without_vector;
 } limit_note;
@@ -96,7 +99,26 @@ static unsigned dependence_of(const limiter *l, ir_value value, ir_value end)
     components squared = squared_components(fn, value);
     if (depends && (is_own_length(l, value) || is_same_vector(fn, &squared, &l->g.vector)))
         depends |= ON_LENGTH;
-    return inst->op == IR_RULE_OUTPUT && depends & ON_LENGTH ? depends | THROUGH_RULE : depends;
+    bool is_hidden = inst->op == IR_RULE_OUTPUT && depends & ON_LENGTH;
+    bool may_cancel =
+        (inst->op == IR_DIV || (is_product(inst->op) && l->of[inst->arg[0]].depends & ON_LENGTH)) &&
+        l->of[inst->arg[1]].depends & ON_LENGTH;
+    for (int i = 0; i < 2 && may_cancel; i++)
+        is_hidden |= l->of[inst->arg[i]].steps == LONGEST_OPERAND;
+    return is_hidden ? depends | IS_HIDDEN : depends;
+}
+
+static uint8_t steps_from_length(const limiter *l, const ir_inst *inst)
+{
+    unsigned fewest = 0;
+    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
+        const limit_note *operand = &l->of[inst->arg[i]];
+        if (operand->depends & ON_LENGTH && inst->op == IR_DIV && i == 1)
+            return 0;
+        if (operand->depends & ON_LENGTH && (!fewest || operand->steps < fewest))
+            fewest = operand->steps + 1U;
+    }
+    return (uint8_t)(fewest < LONGEST_OPERAND ? fewest : LONGEST_OPERAND);
 }
 
 static bool spread_dependence(limiter *l, ir_value end)
@@ -113,6 +135,7 @@ static bool spread_dependence(limiter *l, ir_value end)
         note->is_source |= ir_is_float(inst->type) && is_component(l, v);
         unsigned before = note->depends;
         note->depends |= (uint8_t)(note->is_source ? ON_VECTOR : dependence_of(l, v, end));
+        l->of[v].steps = steps_from_length(l, inst);
         must_repeat |= note->depends != before && ir_is_in_loop(fn, inst);
     }
     return must_repeat;
@@ -138,7 +161,7 @@ bool depends_on_vector(const limiter *l, ir_value value)
 ir_value may_hide_limit(limiter *l, ir_value value)
 {
     ir_func *fn = l->r->to;
-    if (!(l->of[value].depends & THROUGH_RULE))
+    if (!(l->of[value].depends & IS_HIDDEN))
         return ir_int(fn, IR_BOOL, false);
     ir_value reached = limit_of(l, value, LIMIT_FREE);
     return ir_binary(fn, IR_NE, reached, reached);

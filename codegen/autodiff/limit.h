@@ -30,7 +30,7 @@ void limiter_enter(limiter *l, const guard *g);
 
 bool depends_on_vector(const limiter *l, ir_value value);
 
-/* Emits whether a value has come out as NaN, though a custom derivative may hide its limit. */
+/* Emits whether a value has come out as NaN, though it may have a limit out of sight. */
 ir_value may_hide_limit(limiter *l, ir_value value);
 
 /* Emits a value from before the guard. 0 if it cannot be had. */

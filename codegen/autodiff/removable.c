@@ -157,7 +157,8 @@ static bool may_cancel(expansion *e, const ir_inst *inst)
 static bool has_operand_with_pole(expansion *e, const ir_inst *inst)
 {
     for (int i = 0; i < (inst->op == IR_DIV ? 1 : 3) && inst->arg[i]; i++) {
-        if (lowest_power(&e->t, expand(e, inst->arg[i])) < 0)
+        series *operand = expand(e, inst->arg[i]);
+        if (operand->steep || lowest_power(&e->t, operand) < 0)
             return true;
     }
     return false;
@@ -232,7 +233,7 @@ static bool cancel_pole(job *j, expansion *e, ir_value v)
     if (is_meeting && is_product(inst.op))
         refuse_if_hidden(e, v, x);
     write_stored_parts(&e->t);
-    return x->low < 0 || x->flags & SERIES_HIDES_POLE;
+    return x->low < 0 || x->steep || x->flags & SERIES_HIDES_POLE;
 }
 
 static void cancel_poles(job *j, ir_value v)
@@ -250,8 +251,12 @@ static void cancel_poles(job *j, ir_value v)
         for (int k = 0; k < i && is_new; k++)
             is_new = !seen[k] || !is_at_hand(seen[k], v) || seen[k]->latest != seen[i]->latest ||
                      !is_same_vector(j->d.fn, &seen[k]->vector, &seen[i]->vector);
-        if (!is_new || !cancel_pole(j, seen[i], v))
+        if (!is_new || !cancel_pole(j, seen[i], v)) {
             poles->items[i] = 0;
+        } else if (is_far(poles, i)) {
+            hide_pole(seen[i], v);
+            poles->steps[i] = 0;
+        }
     }
 }
 
@@ -356,8 +361,8 @@ static void cancel_all(job *j)
 ir_func *pass_remove_singularities(arena *memory, const ir_func *fn)
 {
     job j = {.d = draft_begin(memory, fn), .is_derivative = is_derivative(fn)};
-    j.all = expander_begin(&j.d, j.is_derivative);
     j.from = NEW_ARRAY(memory, origins, j.d.count);
+    j.all = expander_begin(&j.d, j.from, j.is_derivative);
     j.of = NEW_ARRAY(memory, note, j.d.count);
     bool has_loop = ir_has_loop(fn);
     for (ir_value v = 1; v < j.d.count && has_loop; v++) {

@@ -10,7 +10,8 @@ enum {
 
 static const char hidden_at_rest[] =
     "the derivative is not known here, because a vector is zero, and its length or direction "
-    "passes through a custom derivative, a tile or an earlier local array before they cancel; pass "
+    "passes through a custom derivative, a tile, an earlier local array or hundreds of operations "
+    "before they cancel; pass "
     "the vector itself, or multiply the two first";
 static const char carried_at_rest[] =
     "the derivative is not known here, because a vector is zero, and a loop has kept its length or "

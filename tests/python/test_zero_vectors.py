@@ -493,3 +493,50 @@ def test_a_guard_tells_apart_cells_whose_indices_look_alike(device, code, slopes
         wp.launch(wp.Module("cells", source).get_kernel("k"), 1, [v, 256, y])
     tape.backward(grads={y: wp.ones_like(y)})
     assert_near(v.grad.numpy(), slopes, 1e-6)
+
+
+def chain(steps):
+    return f"static for k in 0..{steps} {{ u = u * at_run_time(1) }}"
+
+
+OTHERS = [f"x + vec<3, T>({k})" for k in range(1, 9)]
+DIRECTIONS = " + ".join(f"along(normalize({each}))" for each in OTHERS)
+FACTORS = " * ".join(f"(1 + at_run_time(0) * length({each}))" for each in OTHERS)
+GUARDED = "let t = length(x); var y = T(0); if t > 0 {{ {} }}; y".format
+FAR_APART = {
+    "among other directions": f"{PARTS}; let s = along(n) + {DIRECTIONS};"
+    f" (s - ({DIRECTIONS})) * (exp(t) - 1)",
+    "among other lengths": GUARDED(f"y = along(x) * sin(t) / (t * {FACTORS})"),
+    "a long divisor": GUARDED(f"var u = t; {chain(30)}; y = along(x) * sin(t) / u"),
+    "a long difference": GUARDED(f"var u = exp(t) - 1; {chain(30)}; y = along(x) * t / u"),
+    "a pole of order 4": GUARDED("y = along(x) * (cos(t) / t ** 4) * sin(t) ** 4"),
+    "a pole of order 6": GUARDED("y = along(x) * (1 / (t * t * t * t * t * t)) * sin(t) ** 6"),
+    "a power of -8": GUARDED("y = along(x) * t ** -8.0 * sin(t) ** 8"),
+    "a direction's own square": f"{PARTS}; along(n) * dot(n, n) * t",
+    "a direction's direction": f"{PARTS}; along(normalize(n)) * t",
+}
+
+
+@pytest.mark.parametrize("name", FAR_APART)
+def test_parts_that_are_far_apart_still_cancel(device, name):
+    formula = Formula(FAR_APART[name], 3, "float64", PREAMBLE)
+    assert_near(formula.gradients([0, 0, 0]), ALONG, 1e-9)
+    assert_near(formula.tangents([0, 0, 0]), ALONG, 1e-9)
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"{PARTS}; var u = along(n); {chain(300)}; u * sin(t)",
+        f"{PARTS}; var u = exp(t); {chain(300)}; along(n) * (u - 1)",
+        GUARDED(f"var u = t; {chain(300)}; y = along(x) * sin(t) / u"),
+        GUARDED(f"var u = along(x) / t; {chain(300)}; y = u * sin(t)"),
+    ],
+    ids=["direction", "length", "divisor", "quotient"],
+)
+def test_parts_that_are_hundreds_of_operations_apart_are_refused_at_zero_only(device, body):
+    formula = Formula(body, 3, "float64", PREAMBLE)
+    for derivative in (formula.gradients, formula.tangents):
+        assert_near(derivative(1e-5 * DIRECTION), ALONG, 1e-3)
+        with pytest.raises(wp.GradientError, match=r"formula:\d+.*vector is zero"):
+            derivative([0, 0, 0])
