@@ -4,6 +4,10 @@
 #include "codegen/ir/ir.h"
 #include "support/shape_text.h"
 
+enum {
+    KEPT_ALIGNMENT = 64 /* a stand-in for some memory lies as far past a multiple of this */
+};
+
 typedef struct {
     ir_array view; /* past `ndim`, extents are 1 and strides 0 */
     uint32_t ndim;

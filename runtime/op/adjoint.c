@@ -52,7 +52,7 @@ aj_status call_differentiate(const call *launch, bool *differentiated, bool cut,
     }
     find_facts(fn, launch->layouts, true, facts);
 
-    /* An adjoint that is launched alone has no run in which one value stayed. */
+    /* For an adjoint that is launched alone, the tape first asks what it needs without that. */
     aj_status status = AJ_OK;
     if (launch->arrays && !cut && !(launch->flags & AJ_LAUNCH_ADJOINT))
         status = find_meeting_stores(launch->prepared, &launch->spec, launch->layouts, facts);

@@ -8,10 +8,6 @@
 #include "runtime/op/elements.h"
 #include "support/scratch.h"
 
-enum {
-    KEPT_ALIGNMENT = 64 /* a copy lies as far past a multiple of this as its original */
-};
-
 typedef struct {
     const kernel_binary *binary;
     uint32_t own_roots; /* those of the launch, before the staging roots */

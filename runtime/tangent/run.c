@@ -5,17 +5,11 @@
 #include "codegen/autodiff/adjoint_roots.h"
 #include "runtime/kernel/bundle/select.h"
 #include "runtime/kernel/tangent.h"
-#include "runtime/op/bytes.h"
 #include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
+#include "runtime/op/rehearsal.h"
 #include "runtime/tangent/shadow.h"
 #include "support/scratch.h"
-
-/* What is bound to one root of the tangent function. */
-typedef struct {
-    layout layout;
-    aj_array *temporary;
-} binding;
 
 typedef struct {
     tangent_scope *scope;
@@ -107,57 +101,17 @@ static aj_status claim_shadows(tangent_launch *f)
     return AJ_OK;
 }
 
-static aj_status make_temporary(const tangent_launch *f, size_t bytes, bool zeroed, binding *to)
-{
-    int64_t count = (int64_t)bytes;
-    TRY(array_of_scalars(f->spec->device, IR_U8, 1, &count, zeroed, &to->temporary));
-    return capture_keep(to->temporary);
-}
-
-/* Binds the roots that overlap `first`, which is the lowest of them, to one copy of their memory,
- * if the launch writes it. */
-static aj_status copy_overlapping(tangent_launch *f, uint32_t first, uint32_t arguments)
-{
-    uintptr_t low = UINTPTR_MAX;
-    uintptr_t high = 0;
-    unsigned usage = 0;
-    for (uint32_t i = first; i < arguments; i++) {
-        if (f->facts[i].alias != first || !f->given[i]->count)
-            continue;
-        if (f->plain->fn->roots.items[i].usage & IR_WRITES)
-            TRY(check_is_local(f, i));
-        low = f->given[i]->low < low ? f->given[i]->low : low;
-        high = f->given[i]->high > high ? f->given[i]->high : high;
-        usage |= f->plain->fn->roots.items[i].usage;
-    }
-    if (!(usage & IR_WRITES))
-        return AJ_OK;
-
-    aj_device *device = f->spec->device;
-    TRY(make_temporary(f, high - low + KEPT_ALIGNMENT, false, &f->bindings[first]));
-    char *copy = (char *)f->bindings[first].temporary->layout.view.data + low % KEPT_ALIGNMENT;
-    const char *original = NULL;
-    for (uint32_t i = first; i < arguments; i++) {
-        if (f->facts[i].alias != first || !f->given[i]->count)
-            continue;
-        uintptr_t offset = (uintptr_t)f->given[i]->view.data - low;
-        original = (const char *)f->given[i]->view.data - offset;
-        f->bindings[i].layout = layout_moved(f->given[i], copy + offset);
-    }
-    return bytes_copy(device, copy, device, original, high - low);
-}
-
 /* Leaves what the kernel will write in the first bindings: see autodiff/tangent_extrema.h. */
 static aj_status rehearse(tangent_launch *f)
 {
     kernel_function *kernel = &f->plain->prepared->primal;
     uint32_t arguments = kernel->fn->roots.count;
     for (uint32_t i = 0; i < arguments; i++) {
-        f->bindings[i].layout = *f->given[i];
+        if (kernel->fn->roots.items[i].usage & IR_WRITES && f->given[i]->count)
+            TRY(check_is_local(f, i));
         f->roots[i] = &f->bindings[i].layout;
     }
-    for (uint32_t i = 0; i < arguments; i++)
-        TRY(copy_overlapping(f, i, arguments));
+    TRY(bind_for_rehearsal(kernel->fn, f->spec->device, f->given, f->facts, f->bindings));
     return function_run(kernel, f->spec, f->roots);
 }
 
@@ -176,7 +130,9 @@ static aj_status bind_added_root(tangent_launch *f, uint32_t index, binding *to)
     } else if (root->role == IR_ROOT_REHEARSED) {
         to->layout = f->bindings[root->source].layout;
     } else {
-        TRY(make_temporary(f, layout_bytes(source), true, to));
+        int64_t bytes = (int64_t)layout_bytes(source);
+        TRY(array_of_scalars(f->spec->device, IR_U8, 1, &bytes, true, &to->temporary));
+        TRY(capture_keep(to->temporary));
         to->layout = layout_packed(source, to->temporary->layout.view.data);
     }
     return AJ_OK;

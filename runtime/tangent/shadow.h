@@ -6,10 +6,6 @@
 #include "runtime/op/modes.h"
 #include "runtime/op/watch.h"
 
-enum {
-    KEPT_ALIGNMENT = 64 /* a stand-in for some memory lies as far past a multiple of this */
-};
-
 typedef struct tangent_scope {
     tangent_mode mode;  /* first, so that the thread's mode is its scope */
     uint64_t capture;   /* the serial number of the graph that was being captured, or 0 */

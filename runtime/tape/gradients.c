@@ -6,10 +6,6 @@
 #include "runtime/op/elements.h"
 #include "runtime/tape/stale_gradients.h"
 
-enum {
-    KEPT_ALIGNMENT = 64
-};
-
 static int compare_members(const void *left, const void *right)
 {
     const aj_array *a = (*(use *const *)left)->array;

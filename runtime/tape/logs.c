@@ -96,7 +96,7 @@ typedef struct {
 
 static aj_status save_rows(const call *launch, const row_span *written, undo *saved)
 {
-    for (uint32_t i = 0; i < launch->prepared->primal.fn->roots.count; i++) {
+    for (uint32_t i = 0; written && i < launch->prepared->primal.fn->roots.count; i++) {
         if (!call_writes(launch, i))
             continue;
         const aj_array *array = launch->arrays[i];

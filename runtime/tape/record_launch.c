@@ -7,6 +7,7 @@
 #include "runtime/op/capture.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/logs.h"
+#include "runtime/tape/lone_adjoint.h"
 #include "runtime/tape/tape.h"
 #include "support/pool.h"
 
@@ -196,47 +197,19 @@ static aj_status run_with_roots(recording *work, entry *step, const layout **roo
     return status;
 }
 
-/* With no primal work, nothing saves what the launch overwrites. */
-static aj_status check_needs_no_tape(const launch_entry *launch)
-{
-    const derivation *derived = launch->derivation;
-    const ir_func *primal = launch->call->prepared->primal.fn;
-    const ir_root *roots = derived->signature->roots.items;
-    bool needs_tape = derived->result.recording != NULL;
-    for (uint32_t i = 0; i < derived->signature->roots.count; i++) {
-        if (!derivation_usage(derived, i))
-            continue;
-        needs_tape |= roots[i].role == IR_ROOT_AFTER;
-        for (uint32_t j = 0; roots[i].role == IR_ROOT_ARGUMENT && j < primal->roots.count; j++)
-            needs_tape |= call_writes(launch->call, j) &&
-                          derived->activity.facts[i].alias == derived->activity.facts[j].alias;
-    }
-    if (!needs_tape)
-        return AJ_OK;
-    const kernel_info *info = launch->kernel->info;
-    return fail_at(AJ_ERR_GRADIENT, info->loc,
-                   "the adjoint of kernel '%s' needs values that the kernel overwrites, so it "
-                   "cannot be launched alone; record the launch on a tape",
-                   info->name);
-}
-
 static aj_status run_primal(recording *work, entry *step)
 {
     launch_entry *launch = &step->as.launch;
     const derivation *derived = launch->derivation;
-    bool only_adjoint = launch->call->flags & AJ_LAUNCH_ADJOINT;
-    if (!derived || derived->result.refusal) {
-        if (work->history)
-            return budget_launch(work, step, NULL, NULL);
-        return only_adjoint ? AJ_OK : op_perform(&step->op);
-    }
+    bool has_adjoint = derived && !derived->result.refusal;
+    if (launch->call->flags & AJ_LAUNCH_ADJOINT)
+        return has_adjoint ? lone_adjoint_prepare(work, step) : AJ_OK;
+    if (!has_adjoint)
+        return work->history ? budget_launch(work, step, NULL, NULL) : op_perform(&step->op);
 
     step->kept = mem_alloc(derived->signature->roots.count * sizeof *step->kept);
     if (!step->kept)
         return AJ_ERR_MEMORY;
-    if (only_adjoint)
-        return check_needs_no_tape(launch);
-
     expected_roots expected;
     TRY(expect_roots(&expected, launch->call, derived));
     aj_status status = run_with_roots(work, step, expected.roots);
@@ -318,5 +291,7 @@ aj_status record_launch(aj_tape *tape, const call *launch)
     }
     work->launches += !(launch->flags & AJ_LAUNCH_UNRECORDED);
     TRY(entry_close(work, step));
+    if (launch->flags & AJ_LAUNCH_ADJOINT && lone_adjoint_repeats(work, step))
+        return record_launch(tape, launch);
     return launch->untracked && !is_cut ? admit_untracked_results(work, launch) : AJ_OK;
 }

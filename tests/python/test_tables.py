@@ -288,6 +288,9 @@ MEETING_STORES = {
 }
 
 
+SUM_IN_A_LOOP = f"var sum = 0.0; for k in 0..(n + 1) {{ if k == n {{ sum += {VALUE} }} }}"
+
+
 def on_a_grid(body):
     source = f"kernel k(x: f32[], n: i32, y: f32[]) {{\nlet i, j = tid()\n{body}\n}}"
     return wp.Module("stores", source).get_kernel("k")
@@ -312,6 +315,49 @@ def test_only_a_launch_whose_rows_overlap_compares(device):
     for pitch in (COLUMNS, COLUMNS - 1, COLUMNS):
         check_copies(kernel, (ROWS, COLUMNS), x, pitch)
         assert ("y.after" in kernel.emit("ssa", adjoint=True)) == (pitch < COLUMNS)
+
+
+@pytest.mark.parametrize("pitch", [COLUMNS, COLUMNS - 1, 0])
+@pytest.mark.parametrize(
+    "body", [f"y[i * n + j] = {VALUE}", f"{SUM_IN_A_LOOP}; y[i * n + j] = sum"]
+)
+def test_an_adjoint_that_is_launched_alone_compares_too(device, body, pitch):
+    kernel, x = on_a_grid(body), counting(ROWS * COLUMNS)
+    y = wp.full(len(x), -1.0, requires_grad=True)
+    y.grad.fill_(1)
+    wp.launch(kernel, (ROWS, COLUMNS), [x, pitch, y], adjoint=True)
+    assert (y.numpy() == -1).all()
+    assert x.grad.numpy().sum() == (ROWS - 1) * pitch + COLUMNS == len(x) - y.grad.numpy().sum()
+
+    wp.launch(kernel, (ROWS, COLUMNS), [x, pitch, y])
+    x.grad.zero_()
+    y.grad.fill_(1)
+    wp.launch(kernel, (ROWS, COLUMNS), [x, pitch, y], adjoint=True)
+    np.testing.assert_array_equal(x.grad.numpy(), np.isin(x.numpy(), y.numpy()))
+
+
+def test_such_an_adjoint_counts_a_sum_once(device):
+    source = """kernel k(x: f32[], n: i32, y: f32[], z: f32[]) {
+        y[tid() * n] = x[tid()]; z[0] += x[tid()] }"""
+    x, y, z = counting(4), counting(1), counting(1)
+    y.grad.fill_(10)
+    z.grad.fill_(1)
+    wp.launch(wp.Module("stores", source).get_kernel("k"), 4, [x, 0, y, z], adjoint=True)
+    assert sorted(x.grad.list()) == [1, 1, 1, 11]
+
+
+def test_such_an_adjoint_has_a_tangent(device):
+    kernel, x = on_a_grid(f"y[i * n + j] = {VALUE} * {VALUE}"), counting(ROWS * COLUMNS)
+
+    def gradient(x):
+        slopes, y = wp.zeros(len(x)), wp.zeros(len(x))
+        arguments = [x, 0, y], [], [slopes, 0, wp.ones(len(x))]
+        wp.launch(kernel, (ROWS, COLUMNS), *arguments, adjoint=True)
+        return slopes
+
+    slopes, tangents = jvp(gradient, [x], [wp.ones(len(x))])
+    assert np.count_nonzero(slopes.numpy()) == COLUMNS
+    np.testing.assert_array_equal(tangents.numpy(), 2.0 * (slopes.numpy() != 0))
 
 
 def test_a_diagonal_with_a_cell_for_each_row_does_not_compare(device):

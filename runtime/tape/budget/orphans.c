@@ -3,7 +3,7 @@
 #include "runtime/tape/mapped.h"
 
 enum {
-    KEPT_ALIGNMENT = 4096
+    PAGE_BYTES = 4096
 };
 
 static const span everywhere = {0, UINTPTR_MAX};
@@ -32,9 +32,9 @@ static uintptr_t take_unreal_addresses(const buffer *memory)
 {
     static _Atomic uintptr_t taken;
     const uintptr_t first = UINTPTR_MAX / 4 + 1;
-    uintptr_t pages = memory->bytes / KEPT_ALIGNMENT + 2;
-    uintptr_t start = atomic_fetch_add(&taken, pages * KEPT_ALIGNMENT) % first;
-    return first + start + (uintptr_t)memory->memory % KEPT_ALIGNMENT;
+    uintptr_t pages = memory->bytes / PAGE_BYTES + 2;
+    uintptr_t start = atomic_fetch_add(&taken, pages * PAGE_BYTES) % first;
+    return first + start + (uintptr_t)memory->memory % PAGE_BYTES;
 }
 
 static aj_status empty(recording *work, region *in)
