@@ -1,5 +1,6 @@
 #include "codegen/autodiff/factored.h"
 
+#include "codegen/autodiff/lengths.h"
 #include "codegen/autodiff/partials.h"
 
 enum {
@@ -64,6 +65,18 @@ static factored_term split_share(reverser *rv, ir_value user, ir_value operand, 
     return term;
 }
 
+/* A large weight joins the factor if their product fits, so that a small summand's does not
+ * underflow first. */
+static void balance_logarithm(ir_func *fn, factored_term *term)
+{
+    ir_value one = ir_real(fn, ir_type_of(fn, term->weight), 1);
+    ir_value product = ir_binary(fn, IR_MUL, term->weight, term->factor);
+    ir_value joins = ir_binary(fn, IR_LT, one, ir_unary(fn, IR_ABS, term->weight));
+    joins = ir_binary(fn, IR_AND, joins, is_finite(fn, product));
+    term->weight = ir_ternary(fn, IR_SELECT, joins, one, term->weight);
+    term->factor = ir_ternary(fn, IR_SELECT, joins, product, term->factor);
+}
+
 /* Gives the operand's term its factor, and the rest of the partial times `seed` as its weight. */
 static bool split_partial(reverser *rv, ir_value user, unsigned operand, ir_value seed,
                           factored_term *term)
@@ -87,6 +100,8 @@ bool defer_factored(reverser *rv, factored_list *waiting, ir_value user, unsigne
         term = split_share(rv, user, term.value, seed);
     else if (!split_partial(rv, user, operand, seed, &term))
         return false;
+    if (is_logarithm(inst->op))
+        balance_logarithm(rv->r.to, &term);
     add_term(rv, waiting, term);
     return true;
 }

@@ -3,8 +3,8 @@
  * The cotangent of the divisor in r = a / b is -seed * r / b. For 1 / (x * x) at 1e-12 that is
  * 1e48, though x's is only 1e36. So only 1 / b is passed down the expression of b, where it becomes
  * the derivative of log(b), and the weight -seed * r joins it at that expression's leaves. The same
- * holds for each partial that builtins/ops.def writes as `x | y`, and for a share of a total, such
- * as a softmax's numerator.
+ * holds for each partial that builtins/ops.def writes as `x | y`, such as a logarithm's, and for a
+ * share of a total, such as a softmax's numerator.
  *
  * The sweep is linear, so such terms go down beside the plain cotangents. Any two can become one,
  * by a common power of two. That bounds their number, and lets a variable or a local array hold

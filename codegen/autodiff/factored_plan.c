@@ -86,9 +86,7 @@ static bool has_unit_partial(ir_op op, unsigned operand)
     }
 }
 
-/* Whether it scales an operand by a constant near one. On each trip of a loop, even that adds up.
- */
-static bool scales_mildly(const ir_func *fn, const ir_inst *inst, unsigned operand)
+bool scales_mildly(const ir_func *fn, const ir_inst *inst, unsigned operand)
 {
     const ir_inst *other = ir_at(fn, inst->arg[1]);
     if (operand != 0 || !(is_product(inst->op) || inst->op == IR_DIV) || other->op != IR_CONSTANT)

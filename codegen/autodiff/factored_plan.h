@@ -20,3 +20,7 @@ factored_plan plan_factoring(arena *memory, const activity *a);
 
 /* Whether an instruction's cotangent, or a local array's in a store, goes on to an operand. */
 bool takes_cotangent(const activity *a, const ir_inst *user, unsigned operand);
+
+/* Whether it scales an operand by a constant near one. On each trip of a loop, even that adds up.
+ */
+bool scales_mildly(const ir_func *fn, const ir_inst *inst, unsigned operand);

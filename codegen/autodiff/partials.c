@@ -227,7 +227,7 @@ bool partial_split(ir_func *fn, ir_op op, unsigned operand, const ir_value input
     ir_value first = read_sum(&in);
     accept(&in, '|');
     ir_value second = read_sum(&in);
-    if (ir_is_constant(fn, second))
+    if (op == IR_POW && ir_is_constant(fn, second))
         return false;
     *factor = first;
     *weight = scale(fn, seed, second, seed, 0);

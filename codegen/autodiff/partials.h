@@ -20,6 +20,11 @@ static inline bool is_product(ir_op op)
     return op == IR_MUL || op == IR_FMA;
 }
 
+static inline bool is_logarithm(ir_op op)
+{
+    return op == IR_LOG || op == IR_LOG2 || op == IR_LOG10;
+}
+
 /* Whether it multiplies a value by itself. The two equal terms of its derivative become one. */
 static inline bool is_square(const ir_inst *inst)
 {
@@ -60,7 +65,7 @@ ir_value partial_apply(ir_func *fn, ir_op op, unsigned operand,
                        const ir_value inputs[PARTIAL_INPUTS], ir_value seed);
 
 /* For a derivative `x | y`, emits x as `factor` and the cotangent `seed` times y as `weight`. False
- * for any other, and where y is a constant. */
+ * for any other, and for a power that is known not to be negative. */
 bool partial_split(ir_func *fn, ir_op op, unsigned operand, const ir_value inputs[PARTIAL_INPUTS],
                    ir_value seed, ir_value *factor, ir_value *weight);
 

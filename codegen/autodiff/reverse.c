@@ -8,6 +8,7 @@
 #include "codegen/autodiff/factored.h"
 #include "codegen/autodiff/journal.h"
 #include "codegen/autodiff/lengths.h"
+#include "codegen/autodiff/long_products.h"
 #include "codegen/autodiff/partials.h"
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/rules.h"
@@ -365,8 +366,10 @@ static void find_uses_elsewhere(reverser *rv)
     }
 }
 
-ir_func *reverse_function(arena *memory, const activity *a, const codegen_target *target)
+ir_func *reverse_function(arena *memory, const activity *given, const codegen_target *target)
 {
+    activity widened = widen_long_products(given);
+    const activity *a = &widened;
     const ir_func *fn = a->fn;
     reverser rv = {.r = rewrite_begin(memory, fn), .activity = a};
     rv.r.to->flags = IR_REMOVABLE;

@@ -10,4 +10,4 @@
 
 /* The analysed function must have its gradient roots, and must not load what it cannot replay.
  * The result has locals to promote. */
-ir_func *reverse_function(arena *memory, const activity *a, const codegen_target *target);
+ir_func *reverse_function(arena *memory, const activity *given, const codegen_target *target);

@@ -3,8 +3,9 @@
 
 #include "codegen/autodiff/adjoint_roots.h"
 #include "codegen/autodiff/companions.h"
+#include "codegen/autodiff/condition.h"
 #include "codegen/autodiff/contests.h"
-#include "codegen/autodiff/partials.h"
+#include "codegen/autodiff/long_products.h"
 #include "codegen/autodiff/refusals.h"
 #include "codegen/autodiff/tangent_extrema.h"
 #include "codegen/autodiff/tangent_sweep.h"
@@ -29,6 +30,21 @@ static void turn_to(tangent_sweep *ts, uint32_t direction)
 
 /* ------------------------------------------------------------------------------------- values */
 
+static split_tangent parts_of(const tangent_sweep *ts, ir_value value)
+{
+    const split_tangent *kept = ts->parts ? &ts->parts[ts->direction][value] : NULL;
+    ir_value whole = ts->tangent[value];
+    return kept && kept->relative ? *kept : (split_tangent){whole, whole, 0};
+}
+
+/* Gives the whole. */
+static ir_value set_parts(tangent_sweep *ts, ir_value value, split_tangent parts)
+{
+    if (ts->parts)
+        ts->parts[ts->direction][value] = parts;
+    return parts.whole;
+}
+
 static ir_value push_arithmetic(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
 {
     ir_func *fn = ts->r.to;
@@ -39,16 +55,22 @@ static ir_value push_arithmetic(tangent_sweep *ts, ir_value v, const ir_inst *ma
     }
 
     const ir_value inputs[] = {mapped->arg[0], mapped->arg[1], mapped->arg[2], ts->r.map[v]};
-    ir_op op = differentiated_as(inst->op);
-    ir_value sum = 0;
-    for (unsigned i = 0; i < ir_operand_count(op); i++) {
-        ir_value seed = ts->tangent[inst->arg[i]];
-        if (!seed || !partial_exists(op, i))
-            continue;
-        ir_value term = partial_push(fn, op, i, inputs, seed);
-        sum = sum ? ir_binary(fn, IR_ADD, sum, term) : term;
+    const split_tangent of[] = {parts_of(ts, inst->arg[0]), parts_of(ts, inst->arg[1]),
+                                parts_of(ts, inst->arg[2])};
+    return set_parts(ts, v, push_through(fn, differentiated_as(inst->op), inputs, of));
+}
+
+static ir_value push_cast(tangent_sweep *ts, ir_value v)
+{
+    ir_func *fn = ts->r.to;
+    const ir_inst *inst = ir_at(ts->r.from, v);
+    split_tangent of = parts_of(ts, inst->arg[0]);
+    split_tangent made = {.whole = ir_cast(fn, inst->type, get_tangent(ts, inst->arg[0]))};
+    if (of.relative && !ir_is_half(inst->type)) {
+        made.plain = of.plain ? ir_cast(fn, inst->type, of.plain) : 0;
+        made.relative = ir_cast(fn, inst->type, of.relative);
     }
-    return sum;
+    return set_parts(ts, v, made);
 }
 
 /* A mask says whether any of some seeds is not zero. This says so of their tangents. */
@@ -113,6 +135,7 @@ static ir_value push_value(tangent_sweep *ts, ir_value v, const ir_inst *mapped)
     case IR_MATRIX:
         return block_emit_matrix(fn, tangent_matrix(ts, v));
     case IR_CAST:
+        return push_cast(ts, v);
     case IR_HELD:
     case IR_UNIT:
     case IR_NEARBY:
@@ -246,13 +269,19 @@ void require_tangent_roots(ir_func *fn, const activity *a, uint32_t directions)
     require_contest_roots(fn, a);
 }
 
-ir_func *tangent_function(arena *memory, const activity *a, uint32_t directions)
+ir_func *tangent_function(arena *memory, const activity *given, uint32_t directions)
 {
+    bool is_first_order = !is_derivative(given->fn);
+    activity widened = is_first_order ? widen_long_products(given) : *given;
+    const activity *a = &widened;
     const ir_func *fn = a->fn;
     tangent_sweep ts = {.r = rewrite_begin(memory, fn), .activity = a, .directions = directions};
     ts.tangents = NEW_ARRAY(memory, ir_value *, directions);
     for (uint32_t direction = 0; direction < directions; direction++)
         ts.tangents[direction] = NEW_ARRAY(memory, ir_value, fn->insts.count);
+    ts.parts = is_first_order ? NEW_ARRAY(memory, split_tangent *, directions) : NULL;
+    for (uint32_t direction = 0; ts.parts && direction < directions; direction++)
+        ts.parts[direction] = NEW_ARRAY(memory, split_tangent, fn->insts.count);
     ts.is_rehearsed = find_root(fn, IR_ROOT_REHEARSED, IR_NO_ROOT) != IR_NO_ROOT;
     for (uint32_t i = 0; a->differentiated_params && i < fn->params.count; i++)
         ir_add_param(ts.r.to, fn->params.items[i]);

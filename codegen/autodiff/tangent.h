@@ -12,4 +12,4 @@ void require_tangent_roots(ir_func *fn, const activity *a, uint32_t directions);
 
 /* The tangent of a differentiated parameter is a further parameter: that of parameter i of n is
  * n + i, and there is then one direction. The result has locals to promote. */
-ir_func *tangent_function(arena *memory, const activity *a, uint32_t directions);
+ir_func *tangent_function(arena *memory, const activity *given, uint32_t directions);

@@ -1,4 +1,4 @@
-"""Gradients that fit the type, though the one by a divisor does not, wherever that is made.
+"""Derivatives that fit the type, though that of a divisor or another intermediate does not.
 
 Each `f32` program is held against the same in `f64`, in which nothing leaves the range.
 """
@@ -104,6 +104,89 @@ def test_shares_of_a_total(device, name):
     check(MEANS[name], [[*(at + SIZES), *(size * SIZES[::-1]), COUNT] for at, size in sizes])
 
 
+# Of x[:5] and the seed x[5]. The argument is about 1e-36 or 1e36.
+LOGARITHMS = {
+    "a product": ("x[5] * log(x[0] * x[1])", 1e18),
+    "a sum of products": ("x[5] * log2(x[0] * x[1] + x[2] * x[3])", 1e18),
+    "a shared product": ("let p = x[0] * x[1]; x[5] * log10(p) + 0 * p", 1e18),
+    "a long product": (f"var p = T(1); {TRIPS} {{ p *= x[k] }}; x[5] * log(p)", 1.5e7),
+    "a mixture": (f"var p = T(0); {TRIPS} {{ p += exp(log(x[k])) * x[0] }}; x[5] * log(p)", 1e18),
+}
+
+
+@pytest.mark.parametrize("name", LOGARITHMS)
+def test_the_argument_of_a_logarithm(device, name):
+    body, size = LOGARITHMS[name]
+    cases = [(1 / size, 1e6), (size, 1e-12), (1, 1e6), (1, 1e-12)]
+    check(body, [[*(scale * SIZES), *(seed * SIZES), COUNT] for scale, seed in cases])
+
+
+def test_a_logarithm_in_float64(device):
+    formula = Formula(LOGARITHMS["a long product"][0], 11, "float64")
+    for scale, seed in (1e-61, 1e30), (1e61, 1e-30):
+        gradient = formula.gradients([*(scale * SIZES), *[seed] * 5, COUNT])[0, :5]
+        np.testing.assert_allclose(gradient, seed / (scale * SIZES), 1e-12)
+
+
+def test_a_large_seed_reaches_a_small_summand_of_a_logarithm(device):
+    formula = Formula("x[3] * log(x[0] + x[1] * x[2])", 4)
+    np.testing.assert_allclose(formula.gradients([1e30, 1, 1e-20, 1e20])[0, 1], 1e-30, 1e-5)
+
+
+PRODUCTS = {
+    "in a row": "x[0] * x[1] * x[2] * x[3] * x[4]",
+    "in a sum": "-(x[0] * x[1]) * x[2] * x[3] + x[4] * 1e-30",
+    "with quotients": "x[0] * x[1] / (1 / x[2]) * x[3]",
+    "in a loop": f"var p = T(1); {TRIPS} {{ p *= x[k] }}; p",
+    "on some trips": f"var p = x[0]; {TRIPS} {{ if k > 0 {{ p *= x[k] }} }}; p",
+    "in nested loops": f"var p = T(1); {TRIPS} {{ for j in k..min(k + 1, 4) {{ p *= x[j] }} }}; p",
+    "through a branch": """var p = x[0] * x[1]
+        if x[10] > 1 { p *= x[2] * exp(x[10] - 5) } else { p = sin(x[2]) }; p * x[3] * x[4]""",
+}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+def test_a_long_product_of_large_and_small_factors(device, name):
+    """The gradient by x[0] * x[1] is 1e-50 or 1e50."""
+    scales = np.array([1e15, 1e15, 1e-25, 1e-25, 1])
+    formula = check(PRODUCTS[name], [[*(s * SIZES), *SIZES, COUNT] for s in (scales, 1 / scales)])
+    point = np.r_[0, SIZES[1:], SIZES, COUNT + 0.5]
+    wide = Formula(PRODUCTS[name], 11, "float64")
+    np.testing.assert_allclose(formula.hessians(point), wide.hessians(point), 1e-4, 1e-6)
+
+
+@pytest.mark.parametrize(
+    ("body", "is_wide"),
+    [
+        (PRODUCTS["in a row"], True),
+        ("2 * x[0] * x[1] * x[1] * x[2]", False),
+        (f"var p = x[0]; {TRIPS} {{ if x[k] > p {{ p = x[k] }} }}; p * x[5]", False),
+        (f"var p = T(1); var y = T(0); {TRIPS} {{ y += p; p *= x[k] }}; y + p * x[5]", False),
+    ],
+)
+def test_only_a_long_product_is_widened(device, body, is_wide):
+    formula = Formula(body, 11)
+    formula.gradients(points_at(1))
+    assert ("f64" in formula.kernel.emit("ssa", adjoint=True)) == is_wide
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "log(1 / (x[0] * x[0]))",
+        "log(x[5] / (x[0] * x[1]))",
+        "log10(sqrt(abs(-x[5] * pow(x[0], -2.0))))",
+        "1 / (x[0] * x[1]) * x[2]",
+        "1 / (x[0] * x[1]) * x[2] + x[5]",
+        "x[5] / (1 / (x[0] * x[1]))",
+        "log(exp(-2 * log(x[0])))",
+    ],
+)
+def test_the_tangent_of_a_quotient(device, body):
+    """That of 1 / (x * x) is 1e48 or 1e-48."""
+    check(body, points_at(1e-16, 1, 1e16))
+
+
 LARGE = """
     func square(v: T, c: T) -> T {
         var gain = c
@@ -138,6 +221,24 @@ def test_inlining_changes_no_bit_of_the_gradient(device, term):
     out.grad.fill_(1.0)
     wp.instrument.count_ops(formula.kernel, 64, [x, out], adjoint=True)
     np.testing.assert_array_equal(formula.gradients(points), x.grad.numpy())
+
+
+LONG = "x[0] * x[1] * x[2] * x[3]"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        f"twice({LONG})",
+        f"var y = T(0); static for k in 0..16 {{ y += share({LONG}, x[5] + k) }}; y",
+        f"""var p = T(1); var y = T(0); {TRIPS} {{ y += sin(p); p = {LONG} * x[k] }};
+            y + floor(p)""",
+    ],
+)
+def test_a_long_product_enters_a_rule_a_call_or_a_later_trip(device, body):
+    rule = """func twice(a: T) -> T { return 2 * a }
+        grad func twice(a: T, seed: T) { adjoint[a] += 2 * seed }"""
+    check(body, points_at(1), f"{LARGE}\n{rule}")
 
 
 def test_a_divisor_of_float64(device):
