@@ -221,30 +221,11 @@ static bool is_written_before(const bearings *b, ir_value load)
     return false;
 }
 
-/* Of a part of a new address, whose indices are not checked. */
-static ir_value is_in_range(ir_func *fn, ir_value part)
-{
-    ir_inst inst = *ir_at(fn, part);
-    if (inst.op == IR_INDEX)
-        return is_index_in_range(fn, &inst);
-    ir_value all = ir_int(fn, IR_BOOL, true);
-    for (int i = 0; i < IR_MAX_OPERANDS && (inst.op == IR_ELEMENT || inst.op == IR_CAST); i++)
-        all = ir_binary(fn, IR_AND, all, is_in_range(fn, inst.arg[i]));
-    return all;
-}
-
 static bearing loaded(bearings *b, ir_value v, int depth)
 {
-    ir_func *fn = b->r->to;
     ir_inst load = *ir_at(b->r->from, v);
     load.arg[0] = is_written_before(b, v) ? 0 : find(b, load.arg[0], depth).value;
-    if (!load.arg[0])
-        return (bearing){0};
-    ir_value variable = ir_variable(fn, ir_real(fn, load.type, 0));
-    ir_if(fn, is_in_range(fn, load.arg[0]));
-    ir_set(fn, variable, ir_emit(fn, load));
-    ir_end(fn);
-    return (bearing){.value = ir_get(fn, variable)};
+    return (bearing){.value = load.arg[0] ? load_or_zero(b->r->to, load) : 0};
 }
 
 /* A cell of a local array may hold anything that is stored in it. */

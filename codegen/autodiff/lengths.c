@@ -1,7 +1,5 @@
 #include "codegen/autodiff/lengths.h"
 
-#include <math.h>
-
 #include "codegen/autodiff/partials.h"
 #include "codegen/ir/build.h"
 
@@ -91,22 +89,6 @@ ir_value rule_after(const ir_func *fn, ir_value output)
     return 0;
 }
 
-bool is_negative_constant(const ir_func *fn, ir_value value)
-{
-    const ir_inst *inst = ir_at(fn, value);
-    return inst->op == IR_CONSTANT && ir_to_double(inst->type, inst->bits) < 0;
-}
-
-ir_inst as_select(const ir_func *fn, const ir_inst *inst)
-{
-    if (inst->op != IR_PHI)
-        return *inst;
-    return (ir_inst){.op = IR_SELECT,
-                     .type = inst->type,
-                     .arg = {ir_at(fn, inst->link)->arg[0], inst->arg[0], inst->arg[1]},
-                     .loc = inst->loc};
-}
-
 static bool is_same_within(const ir_func *fn, ir_value a, ir_value b, int depth)
 {
     if (a == b)
@@ -143,31 +125,6 @@ ir_value rejoin_limit(ir_func *fn, ir_value a, ir_value b, ir_bits how)
 {
     return ir_emit(
         fn, (ir_inst){.op = IR_REJOIN, .type = ir_type_of(fn, a), .arg = {a, b}, .bits = how});
-}
-
-ir_value is_finite(ir_func *fn, ir_value value)
-{
-    ir_value infinity = ir_real(fn, ir_type_of(fn, value), INFINITY);
-    return ir_binary(fn, IR_LT, ir_unary(fn, IR_ABS, value), infinity);
-}
-
-ir_value is_index_in_range(ir_func *fn, const ir_inst *index)
-{
-    ir_value from_start = ir_binary(fn, IR_LE, ir_unary(fn, IR_NEG, index->arg[1]), index->arg[0]);
-    return ir_binary(fn, IR_AND, from_start, ir_binary(fn, IR_LT, index->arg[0], index->arg[1]));
-}
-
-ir_value is_same_element(ir_func *fn, ir_value a, ir_value b)
-{
-    ir_value same = ir_int(fn, IR_BOOL, true);
-    for (int i = 0; i < IR_MAX_OPERANDS; i++) {
-        ir_value indices[] = {ir_at(fn, a)->arg[i], ir_at(fn, b)->arg[i]};
-        for (int side = 0; side < 2; side++)
-            indices[side] =
-                indices[side] ? ir_cast(fn, IR_I64, indices[side]) : ir_int(fn, IR_I64, 0);
-        same = ir_binary(fn, IR_AND, same, ir_binary(fn, IR_EQ, indices[0], indices[1]));
-    }
-    return same;
 }
 
 ir_value emit_length(ir_func *fn, const components *vector)

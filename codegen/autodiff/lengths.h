@@ -1,7 +1,7 @@
 /* Lengths in each way that they are written: length(v), sqrt(dot(v, v)) and abs(x). */
 #pragma once
 
-#include "codegen/ir/ir.h"
+#include "codegen/ir/idioms.h"
 
 enum {
     MOST_COMPONENTS = 16,
@@ -31,24 +31,8 @@ components undirected_components(const ir_func *fn, ir_value length);
 /* For sign(x), which is the direction of a number: x. Else 0. */
 ir_value signed_by(const ir_func *fn, const ir_inst *inst);
 
-/* In a function that is being built: whether the next instruction can use a value. */
-static inline bool is_in_scope(const ir_func *fn, ir_value value)
-{
-    return ir_at(fn, ir_at(fn, value)->region)->link == 0;
-}
-
-static inline bool is_pure(ir_op op)
-{
-    return ir_is_arithmetic(op) || ir_ops[op].traits & IR_OP_PURE;
-}
-
 /* The rule of an IR_RULE_OUTPUT; 0 if an adjoint has left it out. */
 ir_value rule_after(const ir_func *fn, ir_value output);
-
-bool is_negative_constant(const ir_func *fn, ir_value value);
-
-/* A phi as a select; any other instruction as it is. */
-ir_inst as_select(const ir_func *fn, const ir_inst *inst);
 
 /* Whether two values are computed alike from arrays that nothing writes. */
 bool is_same_value(const ir_func *fn, ir_value a, ir_value b);
@@ -61,15 +45,6 @@ ir_value unrounded(const ir_func *fn, ir_value value);
 
 /* Emits such an IR_REJOIN. */
 ir_value rejoin_limit(ir_func *fn, ir_value a, ir_value b, ir_bits how);
-
-/* Emits whether a float is neither infinite nor NaN. */
-ir_value is_finite(ir_func *fn, ir_value value);
-
-/* Emits whether an IR_INDEX would pass its check. */
-ir_value is_index_in_range(ir_func *fn, const ir_inst *index);
-
-/* Emits whether two addresses in one array are the same. */
-ir_value is_same_element(ir_func *fn, ir_value a, ir_value b);
 
 /* Emits the length of a vector and its square. Both have a finite derivative at zero. */
 ir_value emit_length(ir_func *fn, const components *vector);

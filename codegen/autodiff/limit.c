@@ -175,41 +175,30 @@ static ir_value at_hand(const limiter *l, ir_value value)
     return copy && is_in_scope(l->r->to, copy) ? copy : 0;
 }
 
-/* Emits a part of an address, and adds to `in_range` whether it passes its checks. */
-static ir_value unchecked_address(limiter *l, ir_value part, ir_value *in_range)
+/* Emits a part of an address, without its checks. */
+static ir_value unchecked_address(limiter *l, ir_value part)
 {
-    ir_func *fn = l->r->to;
     ir_inst inst = *ir_at(l->r->from, part);
     if (at_hand(l, part) || (inst.op != IR_ELEMENT && inst.op != IR_INDEX && inst.op != IR_CAST))
         return limit_of(l, part, LIMIT_FREE);
     for (int i = 0; i < IR_MAX_OPERANDS; i++) {
         ir_value operand = inst.arg[i];
-        inst.arg[i] = operand ? unchecked_address(l, operand, in_range) : 0;
+        inst.arg[i] = operand ? unchecked_address(l, operand) : 0;
         if (operand && !inst.arg[i])
             return 0;
     }
-    if (inst.op == IR_INDEX) {
-        *in_range = ir_binary(fn, IR_AND, *in_range, is_index_in_range(fn, &inst));
+    if (inst.op == IR_INDEX)
         inst.flags |= IR_UNCHECKED;
-    }
-    return ir_emit(fn, inst);
+    return ir_emit(l->r->to, inst);
 }
 
 /* From a branch that has ended, and may have been what keeps the index in range. */
 static ir_value load_again(limiter *l, ir_inst load)
 {
-    ir_func *fn = l->r->to;
-    ir_value in_range = ir_int(fn, IR_BOOL, true);
-    if (ir_shared_usage(fn, load.root) & IR_WRITES)
+    if (ir_shared_usage(l->r->to, load.root) & IR_WRITES)
         return 0;
-    load.arg[0] = unchecked_address(l, load.arg[0], &in_range);
-    if (!load.arg[0])
-        return 0;
-    ir_value loaded = ir_variable(fn, ir_real(fn, load.type, 0));
-    ir_if(fn, in_range);
-    ir_set(fn, loaded, ir_emit(fn, load));
-    ir_end(fn);
-    return ir_get(fn, loaded);
+    load.arg[0] = unchecked_address(l, load.arg[0]);
+    return load.arg[0] ? load_or_zero(l->r->to, load) : 0;
 }
 
 /* ------------------------------------------------------------------------------------- values */
