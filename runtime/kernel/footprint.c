@@ -1,9 +1,5 @@
 #include "runtime/kernel/footprint.h"
 
-#include <string.h>
-
-#include "support/scratch.h"
-
 const footprint *footprint_new(arena *memory, const ir_func *fn, unsigned usage)
 {
     footprint *made = NEW(memory, footprint);
@@ -43,19 +39,14 @@ aj_status footprint_add(const footprint *of, const launch_spec *spec, const layo
     if (!of->accesses.count)
         return AJ_OK;
     scratch room;
-    ir_array *views = scratch_get(&room, of->root_count * sizeof *views);
-    if (!views)
-        return AJ_ERR_MEMORY;
-    ir_arguments arguments = {.params = spec->params, .roots = views};
-    memcpy(arguments.dim, spec->dim, sizeof spec->dim);
-    for (uint32_t i = 0; i < of->root_count; i++)
-        views[i] = roots[i]->view;
+    ir_arguments arguments;
+    TRY(arguments_of(spec, roots, of->root_count, &room, &arguments));
 
     range ranges[MAX_RANGE_FORMULAS];
     range_evaluate(of->ranges, &arguments, ranges);
     for (uint32_t i = 0; i < of->accesses.count; i++) {
         row_access access = of->accesses.items[i];
-        widen(&spans[access.root], ranges[access.row], views[access.root].shape[0]);
+        widen(&spans[access.root], ranges[access.row], roots[access.root]->view.shape[0]);
     }
     scratch_free(&room);
     return AJ_OK;

@@ -78,6 +78,19 @@ OUT_OF_LINE static void merge_aliases(ir_facts *facts, const layout *const *root
 
 /* Overlap matters only where one side is written. Roots with different roles never overlap: the
  * tape owns the logs and scratch, and copies any value that lies in a gradient. */
+aj_status arguments_of(const launch_spec *spec, const layout *const *roots, uint32_t count,
+                       scratch *room, ir_arguments *out)
+{
+    ir_array *views = scratch_get(room, count * sizeof *views);
+    if (!views)
+        return AJ_ERR_MEMORY;
+    for (uint32_t i = 0; i < count; i++)
+        views[i] = roots[i]->view;
+    *out = (ir_arguments){.params = spec->params, .roots = views};
+    memcpy(out->dim, spec->dim, sizeof spec->dim);
+    return AJ_OK;
+}
+
 void find_facts(const ir_func *fn, const layout *const *roots, bool all_used, ir_facts *facts)
 {
     const ir_root *info = fn->roots.items;

@@ -6,6 +6,7 @@
 #include "runtime/kernel/options.h"
 #include "runtime/memory/layout.h"
 #include "support/memo.h"
+#include "support/scratch.h"
 
 /* The last result of a range test, with its inputs. `sequence` is odd while a thread writes. */
 typedef struct {
@@ -79,6 +80,10 @@ aj_status function_request(kernel_function *code, const launch_spec *spec,
 aj_status function_specialise(kernel_function *code, const launch_spec *spec,
                               const layout *const *roots, bool prove, arena *memory,
                               const ir_func **out);
+
+/* What formulas of a launch are evaluated on. Free `room` afterwards, unless this fails. */
+aj_status arguments_of(const launch_spec *spec, const layout *const *roots, uint32_t count,
+                       scratch *room, ir_arguments *out);
 
 /* Leaves `differentiated` false. With `all_used`, a root that the function does not use still
  * gets its alias, as a custom derivative may read it. */

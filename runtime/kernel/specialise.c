@@ -79,13 +79,8 @@ aj_status find_meeting_stores(const prepared_kernel *of, const launch_spec *spec
     if (!test->doubtful)
         return AJ_OK;
     scratch room;
-    ir_array *views = scratch_get(&room, test->root_count * sizeof *views);
-    if (!views)
-        return AJ_ERR_MEMORY;
-    for (uint32_t i = 0; i < test->root_count; i++)
-        views[i] = roots[i]->view;
-    ir_arguments arguments = {.params = spec->params, .roots = views};
-    memcpy(arguments.dim, spec->dim, sizeof spec->dim);
+    ir_arguments arguments;
+    TRY(arguments_of(spec, roots, test->root_count, &room, &arguments));
     ownership_test_run(test, &arguments, facts);
     scratch_free(&room);
     return AJ_OK;
@@ -140,6 +135,7 @@ static void clean_rest_plan(void *entry);
 static void clean_prepared(void *entry)
 {
     prepared_kernel *made = entry;
+    memo_clear(&made->flows, NULL);
     memo_clear(&made->rest_plans, clean_rest_plan);
     memo_clear(&made->derivations, clean_derivation);
     function_free(&made->primal);

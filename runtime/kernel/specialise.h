@@ -34,6 +34,7 @@ typedef struct prepared_kernel {
     kernel_function primal;
     memo derivations;
     memo rest_plans;
+    memo flows;                       /* see op/flows.h */
     struct prepared_kernel *unmarked; /* itself, unless it is the `marked` one of a rest_plan */
 } prepared_kernel;
 

@@ -1,7 +1,5 @@
 #include "runtime/op/adjoint.h"
 
-#include <string.h>
-
 #include "runtime/op/tables.h"
 
 /* Returns whether any root was added. */
@@ -89,15 +87,9 @@ static aj_status expect_own_root(layout *out, const call *launch, const derivati
     if (role != IR_ROOT_LOG)
         return layout_make(out, NULL, size, 1, shape, NULL);
 
-    uint32_t count = launch->prepared->fn->roots.count;
     scratch room;
-    ir_array *views = scratch_get(&room, count * sizeof *views);
-    if (!views)
-        return AJ_ERR_MEMORY;
-    ir_arguments arguments = {.params = spec->params, .roots = views};
-    memcpy(arguments.dim, spec->dim, sizeof spec->dim);
-    for (uint32_t i = 0; i < count; i++)
-        views[i] = launch->layouts[i]->view;
+    ir_arguments arguments;
+    TRY(arguments_of(spec, launch->layouts, launch->prepared->fn->roots.count, &room, &arguments));
     shape[0] = codegen_log_rows(&derived->result, &arguments);
     scratch_free(&room);
     for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)

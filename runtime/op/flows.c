@@ -4,19 +4,27 @@
 
 #include "support/scratch.h"
 
+typedef enum {
+    GOAL_WRITE_BACK,
+    GOAL_BITS_AS_FLOAT
+} flow_goal;
+
 typedef struct {
-    const call *launch;
     const ir_func *fn;
-    const aj_array *array;
-    bool *is_derived; /* for each value: from what the array held */
+    flow_goal goal;
+    const uint64_t *roots; /* a bit for each: whether it is the array */
+    bool *is_derived;      /* for each value: from what the array held */
 } flow;
+
+/* Its key is the goal, and then those bits. */
+typedef struct {
+    memo_entry entry;
+    bool reaches;
+} answer;
 
 static bool touches(const flow *f, const ir_inst *inst, unsigned usage)
 {
-    if (!(ir_usage_of(inst->op) & usage))
-        return false;
-    const aj_array *used = f->launch->arrays[inst->root];
-    return used && arrays_equal(used, f->array);
+    return ir_usage_of(inst->op) & usage && f->roots[inst->root / 64] >> inst->root % 64 & 1;
 }
 
 /* Whether the thread has not stored to the cell before. */
@@ -51,41 +59,56 @@ static bool spread(const flow *f)
     return has_changed;
 }
 
-static aj_status reaches(const call *launch, const aj_array *array,
-                         bool (*is_goal)(const flow *, const ir_inst *), bool *out)
+static bool is_goal(const flow *f, const ir_inst *inst)
 {
-    flow f = {launch, launch->prepared->primal.fn, array, NULL};
-    scratch room;
-    f.is_derived = scratch_get(&room, f.fn->insts.count);
-    if (!f.is_derived)
-        return AJ_ERR_MEMORY;
-    memset(f.is_derived, 0, f.fn->insts.count);
-    while (spread(&f)) {
-    }
-    *out = false;
-    for (ir_value v = 1; v < f.fn->insts.count && !*out; v++)
-        *out = f.is_derived[v] && is_goal(&f, ir_at(f.fn, v));
-    scratch_free(&room);
-    return AJ_OK;
-}
-
-static bool writes_back(const flow *f, const ir_inst *inst)
-{
-    return touches(f, inst, IR_WRITES);
-}
-
-static bool makes_float(const flow *f, const ir_inst *inst)
-{
-    (void)f;
+    if (f->goal == GOAL_WRITE_BACK)
+        return touches(f, inst, IR_WRITES);
     return inst->op == IR_BITCAST && ir_is_float(inst->type);
+}
+
+static void fill_answer(void *entry, void *context)
+{
+    answer *made = entry;
+    flow *f = context;
+    f->is_derived = NEW_ARRAY(&made->entry.memory, bool, f->fn->insts.count);
+    while (spread(f)) {
+    }
+    for (ir_value v = 1; v < f->fn->insts.count; v++)
+        made->reaches |= f->is_derived[v] && is_goal(f, ir_at(f->fn, v));
+}
+
+static aj_status reaches(const call *launch, const aj_array *array, flow_goal goal, bool *out)
+{
+    static const memo_kind kind = {sizeof(answer), fill_answer, NULL};
+    const ir_func *fn = launch->prepared->primal.fn;
+    size_t words = 2 + fn->roots.count / 64;
+    scratch room;
+    uint64_t *key = scratch_get(&room, words * sizeof *key);
+    if (!key)
+        return AJ_ERR_MEMORY;
+    memset(key, 0, words * sizeof *key);
+    key[0] = goal;
+    for (uint32_t i = 0; i < fn->roots.count; i++) {
+        if (launch->arrays[i] && arrays_equal(launch->arrays[i], array))
+            key[1 + i / 64] |= (uint64_t)1 << i % 64;
+    }
+
+    aj_status status = AJ_OK;
+    memo *known = &launch->prepared->flows;
+    void *found = memo_find(known, key, words);
+    if (!found)
+        status = memo_add(known, &kind, key, words, &(flow){fn, goal, key + 1, NULL}, &found);
+    scratch_free(&room);
+    *out = status == AJ_OK && ((const answer *)found)->reaches;
+    return status;
 }
 
 aj_status call_updates(const call *launch, const aj_array *array, bool *out)
 {
-    return reaches(launch, array, writes_back, out);
+    return reaches(launch, array, GOAL_WRITE_BACK, out);
 }
 
 aj_status call_reinterprets(const call *launch, const aj_array *array, bool *out)
 {
-    return reaches(launch, array, makes_float, out);
+    return reaches(launch, array, GOAL_BITS_AS_FLOAT, out);
 }
