@@ -31,7 +31,7 @@ OLDEST := build/oldest
 APPLICATIONS := build/applications
 WHEEL_TOOLS := build/wheel-tools
 READING_PYTHON := $(addprefix tests/python/test_,translation.py names.py pitfalls.py values.py bad_input.py \
-	lost_paths.py)
+	lost_paths.py host_constants.py)
 PEERS ?= warp-lang jax taichi drjit
 
 NEEDS_MICROMAMBA := command -v micromamba >/dev/null || \

@@ -83,3 +83,13 @@ def by_a_helper(function, *args):
 def expect(got, wanted):
     got = got.tolist() if hasattr(got, "tolist") else got.numpy()
     np.testing.assert_allclose(np.ravel(got), np.ravel(wanted), rtol=1e-5, atol=1e-6)
+
+
+def upload(values):
+    return wp.array(values, dtype=float)
+
+
+def with_value(name, x, value):
+    loss = zeros()
+    run(name, x, value, loss)
+    return loss

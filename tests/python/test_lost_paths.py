@@ -1,17 +1,13 @@
-"""Values that leave a tape's sight and come back are followed or refused, and no others are."""
+"""Values that leave a tape's sight and come back are refused."""
 
-import bisect
-import contextlib
 import copy
 import ctypes
 import json
-import logging
 import math
 import pickle
 import statistics
 import threading
-import weakref
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
 
 import numpy as np
@@ -22,7 +18,6 @@ from adjit.autograd import hvp, jacobian, jacobian_fd, jvp
 from adjit.sparse import bsr_get_diag, bsr_identity
 from small_kernels import (
     by_a_helper,
-    captured,
     expect,
     gradient,
     inner,
@@ -30,6 +25,8 @@ from small_kernels import (
     run,
     squared,
     total,
+    upload,
+    with_value,
     zeros,
 )
 
@@ -42,10 +39,6 @@ class Scale:
 @wp.kernel
 def scaled_by_field(x: wp.array[float], scale: Scale, loss: wp.array[float]):
     loss[0] += scale.factor * x[wp.tid()]
-
-
-def upload(values):
-    return wp.array(values, dtype=float)
 
 
 def assigned(values):
@@ -77,12 +70,6 @@ def through_integers(x):
     y = zeros(3)
     wp.copy(y.view(wp.int32), x.view(wp.int32))
     return y
-
-
-def with_value(name, x, value):
-    loss = zeros()
-    run(name, x, value, loss)
-    return loss
 
 
 def squares_with_gradient(x):
@@ -310,89 +297,6 @@ DROPPING_THE_MARK = {
 ON_THE_HOST |= DROPPING_THE_MARK
 
 
-def logged(x):
-    losses, scale = [], 2.0
-    for step in range(2):
-        losses.append(float(with_value("scaled", x, scale).numpy()[0]))
-        seen = math.log(losses[-1])
-        rate = 2.0 if seen > 0 else 1.0
-        loss = with_value("scaled", x, rate * step)
-    return loss
-
-
-def reassigned(x):
-    for _ in range(2):
-        value = 2.0
-        loss = with_value("scaled", x, value)
-        value = 3 * float(x[0])
-    return loss
-
-
-def beside_a_note(x):
-    def scale(value, note):
-        return with_value("scaled", x, value)
-
-    settings = {"rate": 2.0}
-    settings["note"], rate = 2 * float(x[0]), settings["rate"]
-    return scale(rate, settings["note"])
-
-
-def logged_together(x):
-    twos = np.full(3, 2.0)
-    logging.debug("%s and %s", twos, x.numpy())
-    return inner(x, upload(twos))
-
-
-class Distance:
-    def __call__(self, a, b):
-        return abs(a - b).max()
-
-
-def compared_by_an_object(x):
-    twos, distance = np.full(3, 2.0), Distance()
-    distance(x.numpy(), twos)
-    return inner(x, upload(twos))
-
-
-def looked_up_by_text(x):
-    key = "level %d" % x.numpy()[0]  # noqa: UP031
-    return with_value("scaled", x, float({"level 1": 2}.get(key)))
-
-
-def shadowed_in_a_map(x):
-    part, factor = float(x[0]), 2.0
-    logging.debug(part)
-    return total(wp.map(lambda part: part * factor, x))
-
-
-def stopped(x):
-    value = 2 * float(x[0])
-    value = wp.stop_gradient(value)
-    return with_value("scaled", x, value)
-
-
-@pytest.mark.parametrize(
-    "loss_of",
-    [
-        logged,
-        reassigned,
-        beside_a_note,
-        logged_together,
-        compared_by_an_object,
-        looked_up_by_text,
-        shadowed_in_a_map,
-        lambda x: with_value("scaled", x, float(bisect.bisect([-1, 0], x.numpy()[0]))),
-        stopped,
-        lambda x: with_value("scaled", x, float(len(x.numpy()) - 1)),
-        lambda x: with_value("scaled", x, 2 * float(x[1] > 0)),
-        lambda x: with_value("scaled", x, float(math.floor(x[1]))),
-        lambda x: with_value("scaled", x, float(x.numpy().argmax())),
-    ],
-)
-def test_plain_numbers_that_no_read_reaches_are_constants(device, loss_of):
-    expect(gradient(loss_of), [2, 2, 2])
-
-
 @pytest.mark.parametrize("detour", ON_THE_HOST)
 def test_what_the_host_computes_is_refused_with_its_line(device, detour):
     def loss_of(x):
@@ -443,16 +347,6 @@ def test_a_jacobian_has_no_tangent(device):
         jvp(first_row, [leaf()], [wp.ones(3)])
 
 
-def test_other_threads_may_log_load_data_and_update_a_weight(device):
-    def loss_of(x):
-        by_a_helper(lambda: x.assign(2 * x.numpy()))
-        by_a_helper(lambda: str(x.numpy().sum()))
-        data = by_a_helper(lambda: upload(np.ones(3)))
-        return inner(x, data + by_a_helper(lambda: upload(wp.stop_gradient(x.numpy()))))
-
-    expect(gradient(loss_of), [3, 5, 7])
-
-
 def test_a_seed_that_is_written_by_hand_meets_the_refusal(device):
     x = leaf()
     with wp.Tape() as tape:
@@ -483,72 +377,6 @@ def test_a_gradient_that_is_computed_while_a_tape_records_is_refused(device):
         second.backward(penalty)
 
 
-@pytest.mark.parametrize(
-    ("loss_of", "expected"),
-    [
-        (lambda x: with_value("scaled", x, x[1]), [2, 8, 2]),
-        (lambda x: with_value("scaled", x, wp.utils.array_sum(x)), [12, 12, 12]),
-        (lambda x: total(wp.array([x, x], dtype=float).flatten()), [2, 2, 2]),
-        (lambda x: inner(wp.array(ptr=x.ptr, shape=3, dtype=float), x), [2, 4, 6]),
-        (lambda x: inner(wp.stop_gradient(x), x), [1, 2, 3]),
-        (lambda x: inner(wp.stop_gradient(squared(x)), x), [1, 4, 9]),
-        (lambda x: inner(upload(wp.stop_gradient(x.numpy() * 2)), x), [2, 4, 6]),
-        (lambda x: with_value("scaled", x, wp.stop_gradient(x[1] * 2)), [4, 4, 4]),
-        (lambda x: inner(upload(np.ones_like(x.numpy())), x), [1, 1, 1]),
-        (lambda x: inner(upload(np.full(3, 2, x.numpy().dtype)), x), [2, 2, 2]),
-        (lambda x: inner(upload(x.numpy() > 1.5), x), [0, 1, 1]),
-        (lambda x: inner(upload(x.numpy() // 2), x), [0, 1, 1]),
-        (lambda x: inner(upload(x.numpy().argsort().astype(float)), x), [0, 1, 2]),
-        (lambda x: (upload(x.numpy()), total(x))[1], [1, 1, 1]),
-    ],
-)
-def test_what_can_be_followed_or_is_constant_is_right(device, loss_of, expected):
-    expect(gradient(loss_of), expected)
-
-
-def test_printing_uploading_and_using_an_earlier_loss_are_not_refused(device, capsys):
-    x, rate = leaf(), 1.0
-    for expected in ([1, 1, 1], [6, 6, 6]):
-        x.grad.zero_()
-        with wp.Tape() as tape:
-            loss = with_value("scaled", x, rate)
-            rate = loss.numpy()[0]
-            print(f"{rate:.1f}", loss[0], loss.numpy(), repr(loss.numpy()), float(rate))
-            run("inner", x, upload(np.zeros(3)), loss)
-        tape.backward(loss)
-        expect(x.grad, expected)
-    assert capsys.readouterr().out.startswith("6.0 6.0 [6.] array([6.], dtype=float32) 6.0\n")
-    assert type(pickle.loads(pickle.dumps(rate))) is np.float32
-
-
-@pytest.mark.parametrize(
-    "expression",
-    [
-        lambda a: np.sum(a, out=None),
-        lambda a: a + np.ma.masked_less(np.arange(3.0), 1),
-        lambda a: np.zeros(2, like=a),
-        lambda a: statistics.mean(a.tolist()),
-        lambda a: a[0].copy() * type(a[0])(2),
-        lambda a: b"adjit" in pickle.dumps([a, a[0], a.tolist()]),
-        lambda a: a[0].item() * np.ones(2, np.float32),
-    ],
-)
-def test_marked_values_act_as_plain_ones(expression):
-    x = leaf()
-    expected = repr(expression(x.numpy()))
-    with wp.Tape():
-        assert repr(expression(x.numpy())) == expected
-
-
-def test_marks_keep_no_array_alive():
-    with wp.Tape():
-        values = np.zeros(3)
-        values += leaf().numpy()
-        alive = weakref.ref(values)
-        del values
-        assert alive() is None
-
-
 def test_a_host_value_in_a_graph_or_a_body_is_refused(device):
     def in_a_graph(x, conditional=False):
         scale, loss, condition = wp.utils.array_sum(x), zeros(), wp.ones(1, dtype=int)
@@ -569,171 +397,9 @@ def test_a_host_value_in_a_graph_or_a_body_is_refused(device):
             differentiate()
 
 
-def test_segments_that_are_recorded_again_in_reverse_pass_a_gradient_back(device):
-    states = [leaf([2]), zeros(), zeros()]
-    run("square", *states[:2])
-    for index in (1, 0):
-        with wp.Tape() as tape:
-            run("square", states[index], states[index + 1])
-            loss = total(states[index + 1])
-        tape.backward(loss)
-    expect(states[0].grad, [4 + 32])
-
-
-def test_an_earlier_steps_input_gradient_is_no_seed_when_buffers_swap(device):
-    before, after = leaf([2]), zeros()
-    for expected in (4, 8, 32):
-        with wp.Tape() as tape:
-            run("square", before, after)
-            loss = total(after)
-        tape.backward(loss)
-        expect(before.grad, [expected])
-        before, after = after, before
-
-
-def test_what_a_captured_backward_left_is_no_seed(device):
-    x, force = leaf(), zeros(3)
-
-    def step():
-        x.grad.zero_()
-        gradient(lambda _: run("add_square", x, force) or total(force), x)
-
-    with wp.ScopedCapture() as capture:
-        step()
-    wp.capture_launch(capture.graph)
-    step()
-    expect(x.grad, [2, 4, 6])
-
-
-def test_a_seed_through_numpy_that_equals_a_leftover_is_refused():
-    with wp.ScopedDevice("cpu"), pytest.raises(wp.GradientError, match="may or may not be a seed"):
-        x, other = leaf(), zeros()
-        for _ in range(2):
-            with wp.Tape() as tape:
-                run("total", x, other)
-                loss = total(x)
-            other.grad.numpy()[0] = 1
-            tape.backward(loss)
-
-
 def test_a_replay_refuses_an_element_that_was_passed_by_value(device):
     x = leaf()
     with wp.Tape() as tape:
         with_value("scaled", x, x[0])
     with pytest.raises(wp.GradientError, match="index it in the kernel"):
         tape.replay()
-
-
-def test_a_view_follows_a_gradient_that_its_base_gets_later(device):
-    x = upload([1, 2, 3])
-    view = x[:]
-    x.requires_grad = True
-    expect(gradient(lambda _: inner(view, view), x), [2, 4, 6])
-
-
-def test_a_write_through_an_alias_leaves_the_tape_its_values():
-    with wp.ScopedDevice("cpu"):
-        x = leaf()
-        alias = wp.array(ptr=x.ptr, shape=3, dtype=float).numpy()
-        with wp.Tape() as tape:
-            loss = inner(x, x)
-    alias[:] = 0
-    tape.backward(loss)
-    expect(x.grad, [2, 4, 6])
-
-
-def test_an_input_and_an_output_cannot_share_a_gradient(device):
-    x, y = leaf(), zeros(3)
-    y.grad = x.grad
-    with pytest.raises(wp.GradientError, match="one gradient"):
-        gradient(lambda _: run("square", x, y) or inner(y, x), x)
-
-
-def test_what_an_earlier_tape_left_is_no_seed_but_what_the_user_writes_is(device):
-    x, force, loss = leaf(), zeros(3), zeros()
-    for seed in (None, None, None, 1.0):
-        for each in (force, loss, x.grad):
-            each.zero_()
-        with wp.Tape() as tape:
-            run("add_square", x, force)
-            run("total", force, loss)
-        if seed:
-            force.grad.fill_(seed)
-        tape.backward(loss)
-        expect(x.grad, [4, 8, 12] if seed else [2, 4, 6])
-
-
-def test_tapes_of_successive_segments_pass_a_gradient_back(device):
-    x, y = leaf(), zeros(3)
-    with wp.Tape() as first:
-        run("square", x, y)
-    with wp.Tape() as second:
-        loss = inner(y, y)
-    second.backward(loss)
-    first.backward()
-    expect(x.grad, [4, 32, 108])
-
-
-def test_threads_that_share_a_weight_lose_no_update(device):
-    weight = wp.ones(100_000, requires_grad=True)
-
-    def work():
-        for _ in range(50):
-            gradient(total, weight)
-
-    threads = [threading.Thread(target=work) for _ in range(3)]
-    for thread in threads:
-        thread.start()
-    for thread in threads:
-        thread.join()
-    assert set(weight.grad.list()) == {150}
-
-
-def test_graphs_that_share_a_weight_take_turns(device):
-    """Each graph stops in its backward pass until the other is in its own, or for a moment."""
-    weight, inside, overlaps = leaf(), threading.Barrier(2), []
-
-    def vjp(inputs, outputs, input_gradients, output_gradients):
-        with contextlib.suppress(threading.BrokenBarrierError):
-            overlaps.append(inside.wait(timeout=0.2))
-        wp.copy(input_gradients[0], output_gradients[0])
-
-    def loss_of(x):
-        y = zeros(3)
-        wp.CustomOp(lambda inputs, outputs: wp.copy(outputs[0], inputs[0]), vjp)([x], [y])
-        return total(y)
-
-    graphs = [captured(gradient, loss_of, weight) for _ in range(2)]
-    with ThreadPoolExecutor(2) as pool:
-        list(pool.map(wp.capture_launch, graphs))
-    assert not overlaps
-    expect(weight.grad, [2, 2, 2])
-
-
-def test_a_record_func_callback_sees_its_arrays_as_they_were(device):
-    def step_back():
-        before.grad.assign(before.grad.numpy() + 2 * before.numpy() * x.grad.numpy())
-        x.grad.zero_()
-
-    for budget in (None, 4096):
-        start, before, x = leaf([3]), zeros(), zeros()
-        with wp.Tape(memory_budget=budget) as tape:
-            wp.copy(x, start)
-            for _ in range(2):
-                wp.copy(before, x)
-                x.assign(before.numpy() ** 2)
-                tape.record_func(step_back, [before, x])
-        tape.backward(x)
-        expect(start.grad, [108])
-        expect(x, [81])
-
-
-def test_a_graph_refuses_a_parameter_that_has_changed(device):
-    parameter, x = wp.Parameter(2.0), leaf()
-    with wp.ScopedCapture() as capture:
-        loss = with_value("scaled", x, parameter)
-    wp.capture_launch(capture.graph)
-    expect(loss, [12])
-    parameter.value = 3.0
-    with pytest.raises(wp.GradientError, match="capture it again"):
-        wp.capture_launch(capture.graph)
