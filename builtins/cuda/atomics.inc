@@ -74,6 +74,17 @@ AJ_INLINE $T aj_atomic_add_$T($T *cell, $T a)
 AJ_INLINE $T aj_atomic_min_$T($T *cell, $T a) { return atomicMin(cell, a); }
 AJ_INLINE $T aj_atomic_max_$T($T *cell, $T a) { return atomicMax(cell, a); }
 
+//@ aj_atomic_max_bytes_u32
+/* The word's own maximum may displace greater bytes. The thread that does so offers them again. */
+AJ_INLINE void aj_atomic_max_bytes_u32(u32 *cell, u32 a)
+{
+    for (u32 held = *(volatile u32 *)cell; (a = __vmaxu4(a, held)) != held;) {
+        u32 displaced = atomicMax(cell, a);
+        held = max(a, displaced);
+        a = __vmaxu4(a, displaced);
+    }
+}
+
 //@ aj_atomic_min_$T for i8 i16 u8 u16 f32 f64
 template <bool CACHED = false> AJ_INLINE $T aj_atomic_min_$T($T *cell, $T a)
 {

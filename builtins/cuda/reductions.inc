@@ -1,19 +1,26 @@
 /* Writes that a warp or a block makes together. Blocks are whole warps. The types are f32, f64, u32,
- * u64 and aj_greatest. */
+ * u64, aj_greatest and aj_greatest_bytes. */
+
+//@ aj_maximum
+/* A u32 whose sum with another is the greater, as a whole or in each byte. */
+template <bool BYTES> struct aj_maximum {
+    u32 value;
+    aj_maximum() = default;
+    __device__ aj_maximum(u32 value) : value(value) {}
+    __device__ bool operator!=(int other) const { return value != other; }
+    __device__ aj_maximum operator+(aj_maximum a) const { return BYTES ? __vmaxu4(value, a.value) : max(value, a.value); }
+    __device__ void operator+=(aj_maximum a) { *this = *this + a; }
+};
+template <bool BYTES> AJ_INLINE aj_maximum<BYTES> __shfl_sync(u32 lanes, aj_maximum<BYTES> a, int lane) { return __shfl_sync(lanes, a.value, lane); }
+template <bool BYTES> AJ_INLINE aj_maximum<BYTES> __shfl_xor_sync(u32 lanes, aj_maximum<BYTES> a, int flip) { return __shfl_xor_sync(lanes, a.value, flip); }
 
 //@ aj_greatest
-/* A u32 whose sum with another is the greater. */
-struct aj_greatest {
-    u32 value;
-    aj_greatest() = default;
-    __device__ aj_greatest(u32 value) : value(value) {}
-    __device__ bool operator!=(int other) const { return value != other; }
-    __device__ aj_greatest operator+(aj_greatest other) const { return max(value, other.value); }
-    __device__ void operator+=(aj_greatest other) { value = max(value, other.value); }
-};
+typedef aj_maximum<false> aj_greatest;
 AJ_INLINE void atomicAdd(aj_greatest *cell, aj_greatest a) { atomicMax(&cell->value, a.value); }
-AJ_INLINE aj_greatest __shfl_sync(u32 lanes, aj_greatest a, int lane) { return __shfl_sync(lanes, a.value, lane); }
-AJ_INLINE aj_greatest __shfl_xor_sync(u32 lanes, aj_greatest a, int flip) { return __shfl_xor_sync(lanes, a.value, flip); }
+
+//@ aj_greatest_bytes
+typedef aj_maximum<true> aj_greatest_bytes;
+AJ_INLINE void atomicAdd(aj_greatest_bytes *cell, aj_greatest_bytes a) { aj_atomic_max_bytes_u32(&cell->value, a.value); }
 
 //@ aj_parts
 /* Adjacent scalars of one element. */

@@ -157,7 +157,7 @@ static void emit_atomic(cuda_emitter *e, ir_value v)
     const ir_inst *inst = ir_at(e->fn, v);
     if (e->plan.waits)
         write_line(&e->out, "__threadfence();");
-    if (e->plan.width > 1 || inst->op == IR_ACCUMULATE)
+    if (e->plan.width > 1 || inst->op == IR_ACCUMULATE || inst->op == IR_ATOMIC_MAX_BYTES)
         write_once(e, v, atomic_call(e, v));
     else
         cuda_define(e, v, atomic_call(e, v));

@@ -39,6 +39,8 @@ typedef struct {
 
 sum_type sum_type_of(const ir_inst *write)
 {
+    if (write->op == IR_ATOMIC_MAX_BYTES)
+        return SUM_GREATEST_BYTES;
     if (write->op == IR_ATOMIC_MAX)
         return write->type == IR_U32 ? SUM_GREATEST : SUM_NONE;
     if (write->type == IR_F32 || write->type == IR_F64)
@@ -50,8 +52,8 @@ sum_type sum_type_of(const ir_inst *write)
 
 const char *sum_type_name(sum_type type)
 {
-    static const char *const names[SUM_TYPE_COUNT] = {NULL,  "f32", "f64",
-                                                      "u32", "u64", "aj_greatest"};
+    static const char *const names[SUM_TYPE_COUNT] = {
+        NULL, "f32", "f64", "u32", "u64", "aj_greatest", "aj_greatest_bytes"};
     return names[type];
 }
 
@@ -185,7 +187,7 @@ static void find_sharing(planner *p)
 static bool is_sum(const planner *p, ir_value v)
 {
     const ir_inst *inst = ir_at(p->fn, v);
-    return inst->op == IR_ACCUMULATE ||
+    return inst->op == IR_ACCUMULATE || inst->op == IR_ATOMIC_MAX_BYTES ||
            (inst->op == IR_ATOMIC_MAX && sum_type_of(inst) && !p->uses[v] && !p->plan.waits);
 }
 
@@ -203,7 +205,7 @@ static void find_sums(planner *p)
 /* Nothing else touches the array, so the write may happen later and in another thread. */
 static bool is_movable_sum(const planner *p, const ir_inst *inst)
 {
-    if (inst->op != IR_ACCUMULATE && inst->op != IR_ATOMIC_MAX)
+    if (inst->op != IR_ACCUMULATE && inst->op != IR_ATOMIC_MAX && inst->op != IR_ATOMIC_MAX_BYTES)
         return false;
     return p->shared_usage[inst->root] == ir_usage_of(inst->op) && sum_type_of(inst) &&
            !p->other_usage[p->fn->roots.items[inst->root].facts.alias] && !p->has_native;
@@ -392,8 +394,10 @@ static void choose_prefetches(planner *p)
         is_loaded[v] = inst->op == IR_LOAD;
         for (int i = 0; i < IR_MAX_OPERANDS; i++)
             is_loaded[v] |= is_loaded[inst->arg[i]];
-        if (writes[v].method != WRITE_SPREAD || writes[v].deferred || inst->op == IR_STORE ||
-            !is_loaded[inst->arg[0]])
+        bool waits_for_cell = inst->op == IR_ATOMIC_MAX_BYTES && writes[v].method == WRITE_DIRECT &&
+                              p->variant.large && !is_table(p->variant, inst->root);
+        bool is_spread_sum = writes[v].method == WRITE_SPREAD && inst->op != IR_STORE;
+        if (!(waits_for_cell || is_spread_sum) || writes[v].deferred || !is_loaded[inst->arg[0]])
             continue;
 
         ir_value known = inst->region;

@@ -18,6 +18,7 @@ typedef enum {
     SUM_U32,
     SUM_U64,
     SUM_GREATEST, /* an atomic maximum of u32 whose result is not used: it too starts from zero */
+    SUM_GREATEST_BYTES, /* the same for each byte of a u32 */
     SUM_TYPE_COUNT
 } sum_type;
 

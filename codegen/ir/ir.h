@@ -124,7 +124,7 @@ typedef enum {
     IR_ROOT_TIE_COUNT, /* likewise */
 
     /* Zero when the launch starts. It lies as root `source` does, with each distance grown by the
-     * ratio of their elements' sizes. */
+     * ratio of their elements' sizes; or densely, if its elements are the smaller. */
     IR_ROOT_STAGING
 } ir_root_role;
 
@@ -274,7 +274,7 @@ static inline bool ir_is_mark(ir_op op)
 
 static inline bool ir_is_atomic(ir_op op)
 {
-    return op >= IR_ATOMIC_ADD && op <= IR_ATOMIC_CAS;
+    return op >= IR_ATOMIC_MAX_BYTES && op <= IR_ATOMIC_CAS;
 }
 
 static inline bool ir_is_access(ir_op op)

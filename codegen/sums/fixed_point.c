@@ -7,7 +7,13 @@
 enum {
     WORD_BITS = 32,
     FIRST_WORD_BITS = 30,
-    SECOND_WORD_BITS = 31
+    SECOND_WORD_BITS = 31,
+
+    /* A byte is an f32's exponent field less 2. The fields below 3 count as 3, whose scale still
+     * takes their terms to whole numbers. That leaves 0 for no term, and three bytes at the top. */
+    FIELD_SHIFT = 24,
+    BYTE_BELOW_FIELD = 2,
+    BYTE_OF_INFINITY = UINT8_MAX - 2
 };
 
 typedef struct {
@@ -44,6 +50,32 @@ ir_value magnitude_of(ir_func *fn, ir_value term)
 static ir_value magnitude_of_infinity(ir_func *fn, ir_type type, double sign)
 {
     return magnitude_of(fn, ir_real(fn, type, sign * INFINITY));
+}
+
+static ir_value word(ir_func *fn, int value)
+{
+    return ir_int(fn, IR_U32, value);
+}
+
+ir_value magnitude_to_byte(ir_func *fn, ir_value magnitude)
+{
+    ir_value field = ir_binary(fn, IR_SHR, magnitude, word(fn, FIELD_SHIFT));
+    field = ir_binary(fn, IR_MAX, field, word(fn, BYTE_BELOW_FIELD + 1));
+    ir_value byte = ir_binary(fn, IR_SUB, field, word(fn, BYTE_BELOW_FIELD));
+
+    ir_value infinity = magnitude_of_infinity(fn, IR_F32, 1);
+    ir_value past = ir_binary(fn, IR_SUB, ir_binary(fn, IR_MAX, magnitude, infinity), infinity);
+    past = ir_binary(fn, IR_MIN, past, word(fn, UINT8_MAX - BYTE_OF_INFINITY));
+    return ir_binary(fn, IR_MIN, ir_binary(fn, IR_ADD, byte, past), magnitude);
+}
+
+ir_value magnitude_from_byte(ir_func *fn, ir_value byte)
+{
+    ir_value capped = ir_binary(fn, IR_MIN, byte, word(fn, BYTE_OF_INFINITY));
+    ir_value field = ir_binary(fn, IR_ADD, capped, word(fn, BYTE_BELOW_FIELD));
+    ir_value magnitude = ir_binary(fn, IR_OR, ir_binary(fn, IR_SHL, field, word(fn, FIELD_SHIFT)),
+                                   ir_binary(fn, IR_SUB, byte, capped));
+    return ir_ternary(fn, IR_SELECT, ir_cast(fn, IR_BOOL, byte), magnitude, byte);
 }
 
 /* The power of two that takes the terms to integers. If one is not finite, it takes all that are

@@ -19,6 +19,10 @@ static inline uint32_t fixed_words(ir_type scalar)
  * infinity, its negative and NaN. */
 ir_value magnitude_of(ir_func *fn, ir_value term);
 
+/* An f32's magnitude as a u32 below 256, in the same order; and one that scales terms alike. */
+ir_value magnitude_to_byte(ir_func *fn, ir_value magnitude);
+ir_value magnitude_from_byte(ir_func *fn, ir_value byte);
+
 /* `largest` is the greatest magnitude among the terms. */
 void fixed_from_float(ir_func *fn, ir_value term, ir_value largest, ir_value words[MOST_WORDS]);
 ir_value fixed_to_float(ir_func *fn, ir_type type, ir_value largest,

@@ -7,15 +7,8 @@
 #include "codegen/ir/rewrite.h"
 #include "codegen/passes/passes.h"
 #include "codegen/sums/fixed_point.h"
+#include "codegen/sums/staging.h"
 #include "codegen/sums/turns.h"
-
-/* The sums of one type in one root. */
-typedef struct {
-    int32_t root;
-    ir_type type;
-    int32_t sums;       /* the root that holds them */
-    int32_t magnitudes; /* IR_NO_ROOT unless they are in fixed point */
-} staged_sum;
 
 typedef struct {
     arena *lasting;
@@ -38,20 +31,6 @@ static const staged_sum *staging_of(const job *j, const ir_inst *inst)
     return NULL;
 }
 
-/* With `bytes` for each scalar that the accumulation could reach. */
-static int32_t add_staging_root(job *j, const ir_inst *add, const char *name, size_t bytes)
-{
-    ir_root root = j->fn->roots.items[add->root];
-    size_t size = ir_type_size(add->type);
-    root.name = arena_printf(j->lasting, "%s.%s", root.name, name);
-    root.role = IR_ROOT_STAGING;
-    root.source = (uint32_t)add->root;
-    root.element_size *= bytes > size ? (uint32_t)(bytes / size) : 1;
-    root.facts.coincides = false;
-    root.facts.wide = true;
-    return ir_add_root(j->fn, root);
-}
-
 static void plan_staging(job *j)
 {
     const bool *can_wait = ir_find_late_sums(&j->scratch, j->fn, 0);
@@ -66,33 +45,12 @@ static void plan_staging(job *j)
         if (!can_wait[alias] || (meets[alias] <= 0 && !ir_is_half(add->type)))
             continue;
 
-        staged_sum sum = {add->root, add->type, .magnitudes = IR_NO_ROOT};
-        size_t bytes = meets[alias] > 0 ? fixed_words(add->type) * sizeof(int64_t) : sizeof(float);
-        sum.sums = add_staging_root(j, add, "sums", bytes);
-        if (meets[alias] > 0)
-            sum.magnitudes = add_staging_root(j, add, "magnitudes", sizeof(uint32_t));
+        staged_sum sum = staging_add(j->lasting, j->fn, add, meets[alias] > 0);
         PUSH(&j->scratch, &j->staged, sum);
     }
 }
 
 /* --------------------------------------------------------------------------------------- steps */
-
-typedef struct {
-    ir_value address;
-    uint32_t offset;
-} cell;
-
-/* What stands for a cell in a staging root. */
-static cell staged_cell(ir_func *fn, int32_t root, cell original)
-{
-    ir_inst element = *ir_at(fn, original.address);
-    uint32_t growth =
-        fn->roots.items[root].element_size / fn->roots.items[element.root].element_size;
-    ir_value bytes = element.arg[IR_BYTE_OFFSET];
-    if (bytes)
-        bytes = ir_binary(fn, IR_MUL, bytes, ir_int(fn, IR_I32, growth));
-    return (cell){ir_element(fn, root, element.arg, bytes), original.offset * growth};
-}
 
 static void add_step(job *j, const ir_func *fn, int32_t over, bool is_rehearsal)
 {
@@ -109,10 +67,18 @@ static void add_step(job *j, const ir_func *fn, int32_t over, bool is_rehearsal)
     PUSH(j->lasting, j->out, made);
 }
 
-static void offer_magnitude(ir_func *fn, const staged_sum *sum, const ir_inst *add)
+/* Gives the word, with the bytes of `earlier` if there is one. */
+static ir_value offer_magnitude(ir_func *fn, const staged_sum *sum, const ir_inst *add,
+                                ir_value earlier, bool waits)
 {
-    cell at = staged_cell(fn, sum->magnitudes, (cell){add->arg[0], (uint32_t)add->bits});
-    ir_write(fn, IR_ATOMIC_MAX, at.address, at.offset, magnitude_of(fn, ir_wide_addend(fn, add)));
+    ir_value word = staged_offer(fn, sum, cell_of(add), ir_wide_addend(fn, add));
+    if (earlier)
+        word = ir_binary(fn, IR_OR, earlier, word);
+    cell at = staged_magnitude_cell(fn, sum, cell_of(add));
+    ir_op op = sum->is_packed ? IR_ATOMIC_MAX_BYTES : IR_ATOMIC_MAX;
+    if (!waits)
+        ir_write(fn, op, at.address, at.offset, word);
+    return word;
 }
 
 static rewriter begin_step(job *j)
@@ -138,6 +104,11 @@ static void add_rehearsal(job *j)
     /* A write that is kept may need others in its turn, so then they all are. */
     bool keeps_writes = liveness_reads_own_writes(&j->scratch, &live);
 
+    ir_value *earlier = NEW_ARRAY(&j->scratch, ir_value, fn->insts.count);
+    bool *waits = NEW_ARRAY(&j->scratch, bool, fn->insts.count);
+    for (uint32_t i = 0; i < j->staged.count; i++)
+        staged_pair_offers(&j->scratch, fn, &j->staged.items[i], earlier, waits);
+
     rewriter r = begin_step(j);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         ir_inst inst = rewrite_operands(&r, v);
@@ -145,7 +116,7 @@ static void add_rehearsal(job *j)
         bool writes = ir_usage_of(inst.op) & IR_WRITES;
         bool is_read = writes && ir_shared_usage(fn, inst.root) & (IR_READS | IR_ATOMICS);
         if (sum && sum->magnitudes != IR_NO_ROOT)
-            offer_magnitude(r.to, sum, &inst);
+            r.map[v] = offer_magnitude(r.to, sum, &inst, r.map[earlier[v]], waits[v]);
         else if (writes && (sum || !is_read || !keeps_writes))
             r.map[v] = ir_constant(r.to, inst.type, 0);
         else if (inst.op != IR_PRINT)
@@ -156,17 +127,15 @@ static void add_rehearsal(job *j)
 
 static void add_to_staging(ir_func *fn, const staged_sum *sum, const ir_inst *add)
 {
-    cell original = {add->arg[0], (uint32_t)add->bits};
-    cell at = staged_cell(fn, sum->sums, original);
+    cell at = staged_sum_cell(fn, sum, cell_of(add));
     ir_value term = ir_wide_addend(fn, add);
     if (sum->magnitudes == IR_NO_ROOT) {
         ir_write(fn, IR_ACCUMULATE, at.address, at.offset, term);
         return;
     }
 
-    cell top = staged_cell(fn, sum->magnitudes, original);
     ir_value words[MOST_WORDS];
-    fixed_from_float(fn, term, ir_load(fn, IR_U32, top.address, top.offset), words);
+    fixed_from_float(fn, term, staged_magnitude(fn, sum, cell_of(add)), words);
     for (uint32_t i = 0; i < fixed_words(sum->type); i++)
         ir_write(fn, IR_ACCUMULATE, at.address, at.offset + i * sizeof(int64_t), words[i]);
 }
@@ -191,20 +160,27 @@ typedef struct {
     ir_value value;
 } update;
 
-/* Of the elements that overlap in a cell, the first to take its staged word adds the sum. */
-static update add_up_cell(ir_func *fn, const staged_sum *sum, cell original)
+/* The cell's magnitude, or else its sum. Of the elements that overlap in a cell, the first to take
+ * that adds the sum. */
+static ir_value take_staged_word(ir_func *fn, const staged_sum *sum, cell original)
 {
     bool is_fixed = sum->magnitudes != IR_NO_ROOT;
-    cell claim = staged_cell(fn, is_fixed ? sum->magnitudes : sum->sums, original);
     ir_value zero = ir_real(fn, is_fixed ? IR_U32 : IR_F32, 0);
-    ir_value taken = fn->roots.items[sum->root].facts.self_overlaps
-                         ? ir_write(fn, IR_ATOMIC_EXCHANGE, claim.address, claim.offset, zero)
-                         : ir_load(fn, ir_type_of(fn, zero), claim.address, claim.offset);
+    cell at =
+        is_fixed ? staged_magnitude_cell(fn, sum, original) : staged_sum_cell(fn, sum, original);
+    if (fn->roots.items[sum->root].facts.self_overlaps)
+        return ir_write(fn, IR_ATOMIC_EXCHANGE, at.address, at.offset, zero);
+    return is_fixed ? staged_magnitude(fn, sum, original)
+                    : ir_load(fn, IR_F32, at.address, at.offset);
+}
 
+static update add_up_cell(ir_func *fn, const staged_sum *sum, cell original)
+{
+    ir_value taken = take_staged_word(fn, sum, original);
     ir_type wide = sum->type == IR_F64 ? IR_F64 : IR_F32;
     ir_value total = taken;
-    if (is_fixed) {
-        cell at = staged_cell(fn, sum->sums, original);
+    if (sum->magnitudes != IR_NO_ROOT) {
+        cell at = staged_sum_cell(fn, sum, original);
         ir_value words[MOST_WORDS];
         for (uint32_t i = 0; i < fixed_words(sum->type); i++)
             words[i] = ir_load(fn, IR_I64, at.address, at.offset + i * sizeof(int64_t));
@@ -212,7 +188,7 @@ static update add_up_cell(ir_func *fn, const staged_sum *sum, cell original)
     }
     ir_value old = ir_load(fn, sum->type, original.address, original.offset);
     ir_value added = ir_cast(fn, sum->type, ir_binary(fn, IR_ADD, ir_cast(fn, wide, old), total));
-    ir_value has_terms = ir_binary(fn, IR_NE, taken, zero);
+    ir_value has_terms = ir_binary(fn, IR_NE, taken, ir_real(fn, ir_type_of(fn, taken), 0));
     return (update){has_terms, ir_ternary(fn, IR_SELECT, has_terms, added, old)};
 }
 

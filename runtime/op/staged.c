@@ -25,10 +25,28 @@ static aj_status allocate_for(staged_launch *s, uint32_t root, size_t bytes, boo
     return capture_keep(s->temporaries[root]);
 }
 
+static aj_status bind_densely(staged_launch *s, const ir_root *root, uint32_t index)
+{
+    ir_array *view = &s->views[index];
+    *view = s->views[root->source];
+    int64_t bytes = root->element_size;
+    for (uint32_t axis = root->ndim; axis-- > 0;) {
+        view->strides[axis] = bytes;
+        bytes *= view->shape[axis];
+    }
+    char *memory = NULL;
+    TRY(allocate_for(s, index, (size_t)bytes, true, &memory));
+    view->data = memory;
+    return AJ_OK;
+}
+
 static aj_status bind_staging(staged_launch *s, const ir_func *fn, uint32_t index)
 {
     const ir_root *root = &fn->roots.items[index];
     const ir_root *source = &fn->roots.items[root->source];
+    if (root->element_size < source->element_size)
+        return bind_densely(s, root, index);
+
     ir_array view = s->views[root->source];
     alias_span span = span_of_root(source, &view);
     size_t growth = root->element_size / source->element_size;

@@ -407,21 +407,77 @@ def test_deterministic_sums_repeat_and_are_right(device, name, width):
         np.testing.assert_allclose(first[part], usual[part], 0, tolerance * abs(usual[part]).max())
 
 
-@pytest.mark.parametrize("width", ["float32", "float64"])
-def test_deterministic_sums_keep_infinities_and_tiny_cells(device, width):
+@pytest.mark.parametrize("element", ["float32", "float64", "vec4f", "vec4d"])
+def test_deterministic_sums_keep_infinities_and_tiny_cells(device, element):
+    width = "float64" if element in ("float64", "vec4d") else "float32"
     kind, limits = f"f{width[-2:]}", np.finfo(width)
-    body = "for k in 0..len(y) { y[to[k]] += x[k, tid()] }"
-    source = f"kernel k(x: {kind}[,], to: i32[], y: {kind}[]) {{ {body} }}"
+    source = f"kernel k(x: {kind}[,], to: i32[], y: {kind}[]) {{ for k in 0..len(y) {{ ADD }} }}"
+    add = "y[to[k]] += x[k, tid()]"
+    if element != width:
+        source = source.replace(f"y: {kind}", f"y: {element}")
+        add = f"y[to[k]] += {element}({', '.join(f'x[4 * k + {c}, tid()]' for c in range(4))})"
     tiny, huge = 7 * float(limits.smallest_subnormal), float(limits.max) / 1024
     terms = np.ones((8, 1000)) * [[tiny], [huge], [-huge], [1], [1], [0], [huge], [-tiny]]
     terms[2, 5] = terms[3, 5] = terms[3, 6] = np.inf
     terms[3, 7] = terms[6, 3] = -np.inf
     terms[4, 9] = np.nan
     x = wp.array(terms.astype(width))
-    y = wp.zeros(8, dtype=x.dtype)
-    wp.launch(make_kernel(source, deterministic=True), 1000, [x, wp.array(range(8), dtype=int), y])
+    y = wp.zeros(8 if element == width else 2, dtype=getattr(wp, element))
+    kernel = make_kernel(source.replace("ADD", add), deterministic=True)
+    wp.launch(kernel, 1000, [x, wp.array(range(8), dtype=int), y])
     expected = [1000 * tiny, 1000 * huge, np.inf, np.nan, np.nan, 0, -np.inf, -1000 * tiny]
-    np.testing.assert_allclose(y.numpy(), expected, 1e-5)
+    np.testing.assert_allclose(y.numpy().ravel(), expected, 1e-5)
+
+
+# The element that a term goes to, in kernel IR and in NumPy, and how many there are.
+PLACES = {
+    "one element": ("0", lambda i, to: 0 * i, 1),
+    "a row's": ("row", lambda i, to: i // 1024, 1024),
+    "a small table": ("to[i] % 50", lambda i, to: to % 50, 50),
+    "a large table": ("to[i]", lambda i, to: to, 100_000),
+    "a neighbour's": ("i / 3", lambda i, to: i // 3, 1 << 19),
+}
+ADDITIONS = {
+    "vectors": ("vec3", "y[AT] += x[i]"),
+    "matrices": ("mat33", "y[AT] += x[i]"),
+    "a chosen component": ("vec3", "for k in 0..min(len(x), 3) { y[AT][k] += x[i][k] }"),
+    "components under branches": (
+        "vec3",
+        "y[AT][0] += x[i][0]; if to[i] >= 0 { y[AT][1] += x[i][1] }; y[AT][2] += x[i][2]",
+    ),
+}
+
+
+@pytest.mark.parametrize(
+    ("place", "addition"),
+    [(place, "vectors") for place in PLACES]
+    + [("a large table", addition) for addition in list(ADDITIONS)[1:]],
+)
+@pytest.mark.parametrize("step", [1, -2])
+def test_each_component_of_a_deterministic_sum_has_its_own_scale(device, place, addition, step):
+    index, element_of, length = PLACES[place]
+    kind, code = ADDITIONS[addition]
+    head = "let row, column = tid(); let i = 1024 * row + column"
+    source = f"kernel k(x: {kind}[], to: i32[], y: {kind}[]) {{ {head}; {code} }}"
+    kernel = make_kernel(source.replace("AT", index), deterministic=True)
+
+    random, count, dtype = np.random.default_rng(2), 1 << 20, getattr(wp, kind)
+    to = random.integers(0, 100_000, count, np.int32)
+    elements = element_of(np.arange(count), to)
+    cells = 3 if kind == "vec3" else 9
+    scales = 10 ** random.uniform(-20, 20, (length, cells))
+    terms = (scales[elements] * 10 ** random.uniform(-6, 0, (count, cells))).astype(np.float32)
+    x = wp.array(terms.reshape(count, *dtype._shape_), dtype=dtype)
+
+    def totals():
+        y = wp.zeros(abs(step) * length, dtype=dtype)[::step]
+        wp.launch(kernel, (1024, 1024), [x, wp.array(to), y])
+        return y.numpy().reshape(length, cells)
+
+    first = totals()
+    assert totals().tobytes() == first.tobytes()
+    expected = np.stack([np.bincount(elements, column, length) for column in terms.T], 1)
+    np.testing.assert_allclose(first, expected, 1e-4)
 
 
 MAXIMA = {
