@@ -7,126 +7,98 @@
 enum {
     WORD_BITS = 32,
     FIRST_WORD_BITS = 30,
-    SECOND_WORD_BITS = 31,
-
-    /* A byte is an f32's exponent field less 2. The fields below 3 count as 3, whose scale still
-     * takes their terms to whole numbers. That leaves 0 for no term, and three bytes at the top. */
-    FIELD_SHIFT = 24,
-    BYTE_BELOW_FIELD = 2,
-    BYTE_OF_INFINITY = UINT8_MAX - 2
+    SECOND_WORD_BITS = 31
 };
 
 typedef struct {
-    ir_type integer;
+    ir_type bits;
     int fraction_bits;
-    int bias;
+    int exponent_bits;
 } float_format;
 
 static float_format format_of(ir_type type)
 {
-    if (type == IR_F64)
-        return (float_format){IR_I64, DBL_MANT_DIG - 1, DBL_MAX_EXP - 1};
-    return (float_format){IR_I32, FLT_MANT_DIG - 1, FLT_MAX_EXP - 1};
+    int fraction_bits = (type == IR_F64 ? DBL_MANT_DIG : FLT_MANT_DIG) - 1;
+    return (float_format){type == IR_F64 ? IR_U64 : IR_U32, fraction_bits,
+                          (int)ir_type_size(type) * CHAR_BIT - 1 - fraction_bits};
 }
 
-static ir_value number(ir_func *fn, int value)
-{
-    return ir_int(fn, IR_I32, value);
-}
-
-/* The first 32 bits, with the sign last. The other bits of an f64 count as the last of its own. */
+/* The first 32 bits after the sign. The other bits of an f64 count as the last of those. */
 ir_value magnitude_of(ir_func *fn, ir_value term)
 {
-    ir_value bits = ir_bitcast(fn, ir_type_of(fn, term) == IR_F64 ? IR_U64 : IR_U32, term);
+    ir_value bits = ir_bitcast(fn, format_of(ir_type_of(fn, term)).bits, term);
     if (ir_type_of(fn, term) == IR_F64) {
         ir_value high = ir_binary(fn, IR_SHR, bits, ir_int(fn, IR_U64, WORD_BITS));
         ir_value has_more = ir_cast(fn, IR_BOOL, ir_cast(fn, IR_U32, bits));
         bits = ir_binary(fn, IR_OR, ir_cast(fn, IR_U32, high), ir_cast(fn, IR_U32, has_more));
     }
-    return ir_binary(fn, IR_OR, ir_binary(fn, IR_SHL, bits, ir_int(fn, IR_U32, 1)),
-                     ir_binary(fn, IR_SHR, bits, ir_int(fn, IR_U32, WORD_BITS - 1)));
+    return ir_binary(fn, IR_SHL, bits, ir_int(fn, IR_U32, 1));
 }
 
-static ir_value magnitude_of_infinity(ir_func *fn, ir_type type, double sign)
+/* That of infinity and NaN. */
+static ir_value top_field(ir_func *fn, ir_type type)
 {
-    return magnitude_of(fn, ir_real(fn, type, sign * INFINITY));
+    return ir_int(fn, IR_U32, (1 << format_of(type).exponent_bits) - 1);
 }
 
-static ir_value word(ir_func *fn, int value)
+/* A magnitude's exponent field. Subnormal numbers have the scale of the least normal ones. */
+static ir_value field_of(ir_func *fn, ir_type type, ir_value magnitude)
 {
-    return ir_int(fn, IR_U32, value);
+    ir_value shift = ir_int(fn, IR_U32, WORD_BITS - format_of(type).exponent_bits);
+    return ir_binary(fn, IR_MAX, ir_binary(fn, IR_SHR, magnitude, shift), ir_int(fn, IR_U32, 1));
 }
 
-ir_value magnitude_to_byte(ir_func *fn, ir_value magnitude)
-{
-    ir_value field = ir_binary(fn, IR_SHR, magnitude, word(fn, FIELD_SHIFT));
-    field = ir_binary(fn, IR_MAX, field, word(fn, BYTE_BELOW_FIELD + 1));
-    ir_value byte = ir_binary(fn, IR_SUB, field, word(fn, BYTE_BELOW_FIELD));
-
-    ir_value infinity = magnitude_of_infinity(fn, IR_F32, 1);
-    ir_value past = ir_binary(fn, IR_SUB, ir_binary(fn, IR_MAX, magnitude, infinity), infinity);
-    past = ir_binary(fn, IR_MIN, past, word(fn, UINT8_MAX - BYTE_OF_INFINITY));
-    return ir_binary(fn, IR_MIN, ir_binary(fn, IR_ADD, byte, past), magnitude);
-}
-
-ir_value magnitude_from_byte(ir_func *fn, ir_value byte)
-{
-    ir_value capped = ir_binary(fn, IR_MIN, byte, word(fn, BYTE_OF_INFINITY));
-    ir_value field = ir_binary(fn, IR_ADD, capped, word(fn, BYTE_BELOW_FIELD));
-    ir_value magnitude = ir_binary(fn, IR_OR, ir_binary(fn, IR_SHL, field, word(fn, FIELD_SHIFT)),
-                                   ir_binary(fn, IR_SUB, byte, capped));
-    return ir_ternary(fn, IR_SELECT, ir_cast(fn, IR_BOOL, byte), magnitude, byte);
-}
-
-/* The power of two that takes the terms to integers. If one is not finite, it takes all that are
- * finite to zero. */
-static ir_value scale_for(ir_func *fn, ir_type type, ir_value largest)
-{
-    float_format format = format_of(type);
-    int exponent_bits = (int)ir_type_size(type) * CHAR_BIT - 1 - format.fraction_bits;
-    ir_value shift = ir_int(fn, IR_U32, WORD_BITS - exponent_bits);
-    ir_value field = ir_cast(fn, IR_I32, ir_binary(fn, IR_SHR, largest, shift));
-    ir_value is_finite = ir_binary(fn, IR_LT, largest, magnitude_of_infinity(fn, type, 1));
-    return ir_ternary(fn, IR_SELECT, is_finite,
-                      ir_binary(fn, IR_SUB, number(fn, format.bias + FIRST_WORD_BITS - 1), field),
-                      number(fn, -format.bias - 3));
-}
-
-/* In two steps, as the power itself may not fit the type. */
-static ir_value times_power_of_two(ir_func *fn, ir_value value, ir_value power)
+/* Times the float with that exponent field and no fraction. */
+static ir_value times_field(ir_func *fn, ir_value value, ir_value field)
 {
     ir_type type = ir_type_of(fn, value);
     float_format format = format_of(type);
-    ir_value half = ir_binary(fn, IR_SHR, power, number(fn, 1));
-    const ir_value steps[] = {half, ir_binary(fn, IR_SUB, power, half)};
-    for (size_t i = 0; i < COUNT_OF(steps); i++) {
-        ir_value field = ir_binary(fn, IR_ADD, steps[i], number(fn, format.bias));
-        ir_value bits = ir_binary(fn, IR_SHL, ir_cast(fn, format.integer, field),
-                                  ir_int(fn, format.integer, format.fraction_bits));
-        value = ir_binary(fn, IR_MUL, value, ir_bitcast(fn, type, bits));
-    }
-    return value;
+    ir_value bits = ir_binary(fn, IR_SHL, ir_cast(fn, format.bits, field),
+                              ir_int(fn, format.bits, format.fraction_bits));
+    return ir_binary(fn, IR_MUL, value, ir_bitcast(fn, type, bits));
 }
 
+static ir_value times_power_of_two(ir_func *fn, ir_value value, int power)
+{
+    return ir_binary(fn, IR_MUL, value, ir_real(fn, ir_type_of(fn, value), ldexp(1, power)));
+}
+
+/* Zero for NaN. */
 static ir_value as_word(ir_func *fn, ir_value whole)
 {
     return ir_cast(fn, IR_I64, ir_cast(fn, IR_I32, whole));
 }
 
-/* Of the terms that are not finite, only a positive infinity leaves a trace. */
+/* If a term is not finite, the scale is zero. The first word's low half then counts the positive
+ * infinities, its high half the negative ones, and both count NaN. */
 void fixed_from_float(ir_func *fn, ir_value term, ir_value largest, ir_value words[MOST_WORDS])
 {
     ir_type type = ir_type_of(fn, term);
-    ir_value counts = ir_binary(fn, IR_LT, ir_real(fn, type, -INFINITY), term);
-    term = ir_ternary(fn, IR_SELECT, counts, term, ir_real(fn, type, 0));
-    ir_value scaled = times_power_of_two(fn, term, scale_for(fn, type, largest));
+    ir_value inverse = ir_binary(fn, IR_XOR, field_of(fn, type, largest), top_field(fn, type));
+    ir_value below_four = times_field(fn, term, inverse);
+    ir_value scaled = times_power_of_two(fn, below_four, FIRST_WORD_BITS - 2);
     ir_value whole = ir_unary(fn, IR_RINT, scaled);
-    words[0] = as_word(fn, whole);
+
+    ir_value is_below = ir_binary(fn, IR_LT, term, ir_real(fn, type, INFINITY));
+    ir_value is_above = ir_binary(fn, IR_LT, ir_real(fn, type, -INFINITY), term);
+    ir_value low = ir_ternary(fn, IR_SELECT, is_below, whole, ir_real(fn, type, 1));
+    ir_value high = ir_ternary(fn, IR_SELECT, is_above, ir_int(fn, IR_I64, 0),
+                               ir_int(fn, IR_I64, INT64_C(1) << WORD_BITS));
+    words[0] = ir_binary(fn, IR_OR, as_word(fn, low), high);
     if (fixed_words(type) == 1)
         return;
-    ir_value rest = ir_binary(fn, IR_SUB, scaled, whole);
-    rest = ir_binary(fn, IR_MUL, rest, ir_real(fn, type, ldexp(1, SECOND_WORD_BITS)));
+    ir_value rest = times_power_of_two(fn, ir_binary(fn, IR_SUB, scaled, whole), SECOND_WORD_BITS);
     words[1] = as_word(fn, ir_unary(fn, IR_RINT, rest));
+}
+
+static ir_value sum_of_infinities(ir_func *fn, ir_type type, ir_value counts)
+{
+    ir_value high = ir_binary(fn, IR_SHR, counts, ir_int(fn, IR_I64, WORD_BITS));
+    ir_value has_negative = ir_cast(fn, IR_BOOL, high);
+    ir_value has_positive = ir_cast(fn, IR_BOOL, ir_cast(fn, IR_U32, counts));
+    ir_value with_negative = ir_ternary(fn, IR_SELECT, has_positive, ir_real(fn, type, NAN),
+                                        ir_real(fn, type, -INFINITY));
+    return ir_ternary(fn, IR_SELECT, has_negative, with_negative, ir_real(fn, type, INFINITY));
 }
 
 ir_value fixed_to_float(ir_func *fn, ir_type type, ir_value largest,
@@ -137,15 +109,8 @@ ir_value fixed_to_float(ir_func *fn, ir_type type, ir_value largest,
         ir_value unit = ir_real(fn, type, ldexp(1, -SECOND_WORD_BITS));
         sum = ir_ternary(fn, IR_FMA, ir_cast(fn, type, words[1]), unit, sum);
     }
-    sum = times_power_of_two(fn, sum, ir_unary(fn, IR_NEG, scale_for(fn, type, largest)));
-
-    ir_value positive = magnitude_of_infinity(fn, type, 1);
-    ir_value only_negative =
-        ir_binary(fn, IR_AND, ir_binary(fn, IR_EQ, largest, magnitude_of_infinity(fn, type, -1)),
-                  ir_binary(fn, IR_EQ, words[0], ir_int(fn, IR_I64, 0)));
-    ir_value infinite = ir_ternary(fn, IR_SELECT, only_negative, ir_real(fn, type, -INFINITY),
-                                   ir_real(fn, type, NAN));
-    infinite = ir_ternary(fn, IR_SELECT, ir_binary(fn, IR_EQ, largest, positive),
-                          ir_real(fn, type, INFINITY), infinite);
-    return ir_ternary(fn, IR_SELECT, ir_binary(fn, IR_LT, largest, positive), sum, infinite);
+    ir_value field = field_of(fn, type, largest);
+    sum = times_field(fn, times_power_of_two(fn, sum, 1 - FIRST_WORD_BITS), field);
+    return ir_ternary(fn, IR_SELECT, ir_binary(fn, IR_LT, field, top_field(fn, type)), sum,
+                      sum_of_infinities(fn, type, words[0]));
 }

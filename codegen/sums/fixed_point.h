@@ -15,13 +15,9 @@ static inline uint32_t fixed_words(ir_type scalar)
     return scalar == IR_F64 ? MOST_WORDS : 1;
 }
 
-/* A u32 that grows with the term's size, and is 0 for a positive zero. Past the finite terms come
- * infinity, its negative and NaN. */
+/* A u32 that grows with the term's size, and is 0 for a zero. It starts with the exponent field,
+ * which is all that the functions below read of it. */
 ir_value magnitude_of(ir_func *fn, ir_value term);
-
-/* An f32's magnitude as a u32 below 256, in the same order; and one that scales terms alike. */
-ir_value magnitude_to_byte(ir_func *fn, ir_value magnitude);
-ir_value magnitude_from_byte(ir_func *fn, ir_value byte);
 
 /* `largest` is the greatest magnitude among the terms. */
 void fixed_from_float(ir_func *fn, ir_value term, ir_value largest, ir_value words[MOST_WORDS]);

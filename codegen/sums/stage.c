@@ -188,7 +188,9 @@ static update add_up_cell(ir_func *fn, const staged_sum *sum, cell original)
     }
     ir_value old = ir_load(fn, sum->type, original.address, original.offset);
     ir_value added = ir_cast(fn, sum->type, ir_binary(fn, IR_ADD, ir_cast(fn, wide, old), total));
-    ir_value has_terms = ir_binary(fn, IR_NE, taken, ir_real(fn, ir_type_of(fn, taken), 0));
+    ir_value has_terms = ir_cast(fn, IR_BOOL, total);
+    if (fn->roots.items[sum->root].facts.self_overlaps)
+        has_terms = ir_binary(fn, IR_AND, has_terms, ir_cast(fn, IR_BOOL, taken));
     return (update){has_terms, ir_ternary(fn, IR_SELECT, has_terms, added, old)};
 }
 

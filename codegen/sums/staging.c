@@ -6,6 +6,7 @@
 
 enum {
     WORD_BYTES = sizeof(uint32_t),
+    EXPONENT_SHIFT = 24,                        /* in the magnitude of an f32 */
     BYTES_PER_PACK = WORD_BYTES * sizeof(float) /* of an element, whose magnitudes fill a word */
 };
 
@@ -102,7 +103,8 @@ ir_value staged_offer(ir_func *fn, const staged_sum *sum, cell original, ir_valu
     ir_value magnitude = magnitude_of(fn, term);
     if (!sum->is_packed)
         return magnitude;
-    return ir_binary(fn, IR_SHL, magnitude_to_byte(fn, magnitude), shift_in_pack(fn, original));
+    ir_value exponent = ir_binary(fn, IR_SHR, magnitude, ir_int(fn, IR_U32, EXPONENT_SHIFT));
+    return ir_binary(fn, IR_SHL, exponent, shift_in_pack(fn, original));
 }
 
 ir_value staged_magnitude(ir_func *fn, const staged_sum *sum, cell original)
@@ -112,7 +114,7 @@ ir_value staged_magnitude(ir_func *fn, const staged_sum *sum, cell original)
     if (!sum->is_packed)
         return word;
     ir_value shifted = ir_binary(fn, IR_SHR, word, shift_in_pack(fn, original));
-    return magnitude_from_byte(fn, ir_binary(fn, IR_AND, shifted, ir_int(fn, IR_U32, UINT8_MAX)));
+    return ir_binary(fn, IR_SHL, shifted, ir_int(fn, IR_U32, EXPONENT_SHIFT));
 }
 
 void staged_pair_offers(arena *scratch, const ir_func *fn, const staged_sum *sum, ir_value *earlier,

@@ -10,7 +10,8 @@ typedef struct {
     int32_t sums;       /* the root that holds them */
     int32_t magnitudes; /* IR_NO_ROOT unless they are in fixed point */
 
-    /* Each magnitude is a byte, so that one atomic offers up to four. Otherwise it is a u32. */
+    /* Each magnitude is cut to its exponent, a byte, so that one atomic offers up to four.
+     * Otherwise it is a u32. */
     bool is_packed;
 } staged_sum;
 
