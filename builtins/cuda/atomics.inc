@@ -74,14 +74,30 @@ AJ_INLINE $T aj_atomic_add_$T($T *cell, $T a)
 AJ_INLINE $T aj_atomic_min_$T($T *cell, $T a) { return atomicMin(cell, a); }
 AJ_INLINE $T aj_atomic_max_$T($T *cell, $T a) { return atomicMax(cell, a); }
 
-//@ aj_atomic_max_bytes_u32
-/* The word's own maximum may displace greater bytes. The thread that does so offers them again. */
-AJ_INLINE void aj_atomic_max_bytes_u32(u32 *cell, u32 a)
+//@ aj_offer_bytes
+/* Raises each byte of each cell to that of its word. The maximum of whole words may displace greater
+ * bytes, and the thread that does so offers those again. */
+template <int N> AJ_INLINE void aj_offer_bytes(u32 *const (&cells)[N], const u32 (&words)[N])
 {
-    for (u32 held = *(volatile u32 *)cell; (a = __vmaxu4(a, held)) != held;) {
-        u32 displaced = atomicMax(cell, a);
-        held = max(a, displaced);
-        a = __vmaxu4(a, displaced);
+    u32 held[N], offered[N];
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        held[i] = words[i] ? *(volatile u32 *)cells[i] : 0;
+#pragma unroll
+    for (int i = 0; i < N; i++)
+        offered[i] = __vmaxu4(words[i], held[i]);
+    for (bool again = true; again;) {
+#pragma unroll
+        for (int i = 0; i < N; i++)
+            held[i] = offered[i] != held[i] ? atomicMax(cells[i], offered[i]) : held[i];
+        again = false;
+#pragma unroll
+        for (int i = 0; i < N; i++) {
+            u32 displaced = held[i];
+            held[i] = max(offered[i], displaced);
+            offered[i] = __vmaxu4(offered[i], displaced);
+            again |= offered[i] != held[i];
+        }
     }
 }
 

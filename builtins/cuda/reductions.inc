@@ -20,7 +20,7 @@ AJ_INLINE void atomicAdd(aj_greatest *cell, aj_greatest a) { atomicMax(&cell->va
 
 //@ aj_greatest_bytes
 typedef aj_maximum<true> aj_greatest_bytes;
-AJ_INLINE void atomicAdd(aj_greatest_bytes *cell, aj_greatest_bytes a) { aj_atomic_max_bytes_u32(&cell->value, a.value); }
+AJ_INLINE void atomicAdd(aj_greatest_bytes *cell, aj_greatest_bytes a) { aj_offer_bytes({&cell->value}, {a.value}); }
 
 //@ aj_parts
 /* Adjacent scalars of one element. */

@@ -157,7 +157,7 @@ static void emit_atomic(cuda_emitter *e, ir_value v)
     const ir_inst *inst = ir_at(e->fn, v);
     if (e->plan.waits)
         write_line(&e->out, "__threadfence();");
-    if (e->plan.width > 1 || inst->op == IR_ACCUMULATE || inst->op == IR_ATOMIC_MAX_BYTES)
+    if (e->plan.width > 1 || inst->op == IR_ACCUMULATE)
         write_once(e, v, atomic_call(e, v));
     else
         cuda_define(e, v, atomic_call(e, v));
@@ -236,6 +236,26 @@ static void emit_row(cuda_emitter *e, ir_value last)
                mask ? mask : "true", cell, values[0], values[1], values[2]);
 }
 
+/* Goes through all of the copies, which ends the caller's loop. An offer of zero touches nothing.
+ */
+static void emit_offers(cuda_emitter *e, ir_value last)
+{
+    text cells = {.memory = e->memory};
+    text words = {.memory = e->memory};
+    for (ir_value member = last; member; member = e->plan.writes[member].previous) {
+        const ir_inst *inst = ir_at(e->fn, member);
+        for (e->copy = 0; e->copy < e->plan.width; e->copy++) {
+            const char *mask = cuda_mask(e, member);
+            const char *word = cuda_value(e, inst->arg[1]);
+            const char *comma = cells.length ? ", " : "";
+            text_printf(&cells, "%s%s", comma,
+                        cuda_cell(e, "u32", cuda_value(e, inst->arg[0]), inst->bits));
+            text_printf(&words, "%s%s", comma, mask ? FORMAT(e, "%s ? %s : 0", mask, word) : word);
+        }
+    }
+    write_line(&e->out, "aj_offer_bytes({%s}, {%s});", text_string(&cells), text_string(&words));
+}
+
 static void emit_direct(cuda_emitter *e, ir_value v)
 {
     const ir_inst *inst = ir_at(e->fn, v);
@@ -277,6 +297,8 @@ void cuda_emit_access(cuda_emitter *e, ir_value v)
         emit_direct(e, v);
     else if (plan.method == WRITE_BLOCK_SUM)
         emit_block_sum(e, v);
+    else if (!plan.deferred && plan.method == WRITE_OFFER)
+        emit_offers(e, v);
     else if (!plan.deferred && plan.method == WRITE_ROW)
         emit_row(e, v);
     else if (!plan.deferred)

@@ -17,6 +17,8 @@ enum {
     WIDE_LOAD_BYTES = 128,
     LIBRARY_CALL_WORK = 12,
 
+    MOST_OFFERS = 4, /* that a thread makes at once */
+
     LEAST_TILE_SUMS = 16,
     MOST_TILE_SUMS = 64,
     MOST_WORK_PER_SUM = 3
@@ -382,6 +384,28 @@ static void choose_spreads(planner *p)
     }
 }
 
+/* Gives the size of the largest group. */
+static uint32_t group_offers(planner *p)
+{
+    write_plan *writes = p->plan.writes;
+    ir_value last = 0;
+    uint32_t members = 0;
+    uint32_t most = 0;
+    for (ir_value v = 1; v < p->fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(p->fn, v);
+        if (inst->op != IR_ATOMIC_MAX_BYTES || writes[v].method != WRITE_DIRECT ||
+            is_table(p->variant, inst->root))
+            continue;
+        bool joins = last && ir_at(p->fn, last)->region == inst->region && members < MOST_OFFERS;
+        writes[v] = (write_plan){.method = WRITE_OFFER, .previous = joins ? last : 0};
+        writes[last].deferred = joins;
+        members = joins ? members + 1 : 1;
+        most = members > most ? members : most;
+        last = v;
+    }
+    return most;
+}
+
 /* An atomic that misses the cache holds up those behind it. So where a thread gathers through a
  * table and then scatters through it, the first gather also prefetches the scatter's cells. */
 static void choose_prefetches(planner *p)
@@ -394,10 +418,9 @@ static void choose_prefetches(planner *p)
         is_loaded[v] = inst->op == IR_LOAD;
         for (int i = 0; i < IR_MAX_OPERANDS; i++)
             is_loaded[v] |= is_loaded[inst->arg[i]];
-        bool waits_for_cell = inst->op == IR_ATOMIC_MAX_BYTES && writes[v].method == WRITE_DIRECT &&
-                              p->variant.large && !is_table(p->variant, inst->root);
-        bool is_spread_sum = writes[v].method == WRITE_SPREAD && inst->op != IR_STORE;
-        if (!(waits_for_cell || is_spread_sum) || writes[v].deferred || !is_loaded[inst->arg[0]])
+        bool is_spread_sum =
+            writes[v].method == WRITE_SPREAD && !writes[v].deferred && inst->op != IR_STORE;
+        if (!(is_spread_sum || writes[v].method == WRITE_OFFER) || !is_loaded[inst->arg[0]])
             continue;
 
         ir_value known = inst->region;
@@ -523,10 +546,13 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
     group_accumulations(&p);
     group_stores(&p);
     choose_spreads(&p);
+    uint32_t offers = group_offers(&p);
     choose_prefetches(&p);
     plan_batches(fn, &p.plan);
 
     uint32_t width = p.plan.gains_if_large ? 1 : best_width(&p);
+    while (width * offers > MOST_OFFERS)
+        width /= 2;
     p.plan.gains_if_large |= choose_rows(&p) || width > 1;
     p.plan.width = variant.large ? width : 1;
     p.plan.reduces = p.sum_bytes || variant.tables;

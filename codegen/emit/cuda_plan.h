@@ -28,11 +28,12 @@ typedef enum {
     WRITE_BLOCK_SUM, /* an invariant address: a register, then one atomic per block at the exit */
     WRITE_WARP_SUM,  /* an address that neighbours share: one atomic per warp */
     WRITE_ROW,       /* adjacent cells: see cuda_rows.h */
+    WRITE_OFFER,     /* maxima of bytes, to any addresses, that wait for memory together */
     WRITE_SPREAD     /* the warp swaps scalars, so that each instruction covers adjacent bytes */
 } write_method;
 
-/* Warp sums or spread writes to one element form a group, and so does a row. A group is written at
- * its last member. */
+/* Warp sums or spread writes to one element form a group, and so do a row and neighbouring offers.
+ * A group is written at its last member. */
 typedef struct {
     write_method method;
     uint32_t place;    /* among the block sums of its type, in its row, or in its trip's batch */
