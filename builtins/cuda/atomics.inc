@@ -82,7 +82,7 @@ template <int N> AJ_INLINE void aj_offer_bytes(u32 *const (&cells)[N], const u32
     u32 held[N], offered[N];
 #pragma unroll
     for (int i = 0; i < N; i++)
-        held[i] = words[i] ? *(volatile u32 *)cells[i] : 0;
+        held[i] = words[i] ? *cells[i] : 0; /* any value that it has had will do */
 #pragma unroll
     for (int i = 0; i < N; i++)
         offered[i] = __vmaxu4(words[i], held[i]);
