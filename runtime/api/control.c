@@ -2,9 +2,11 @@
  * ran. In one they are ops with graphs for bodies, whose derivative runs the bodies again. */
 #include "runtime/api/graph.h"
 #include "runtime/api/guard.h"
-#include "runtime/op/capture_seeds.h"
+#include "runtime/graph/nested_seeds.h"
+#include "runtime/graph/seeds.h"
 #include "runtime/op/custom.h"
 #include "runtime/op/elements.h"
+#include "runtime/op/seeds/starts.h"
 #include "runtime/tape/tape.h"
 #include "support/abi.h"
 #include "support/interrupt.h"
@@ -184,8 +186,8 @@ static aj_status run(const op *work)
     else
         TRY(tangent_current() ? plan_with_tangents(work)
                               : graph_plan_control(work->kind, work->arrays[0], state->bodies));
-    TRY(capture_inherit_origins(state->bodies[0]));
-    return capture_inherit_origins(state->bodies[1]);
+    TRY(nested_inherit(work->kind, state->bodies[0]));
+    return nested_inherit(work->kind, state->bodies[1]);
 }
 
 static void destroy(custom *self)
@@ -267,33 +269,13 @@ static void list_arrays(void *context)
     }
 }
 
-static aj_status clear_and_run(void *body)
-{
-    TRY(capture_clear_for(body));
-    return control_submit(OP_GRAPH, NULL, (aj_graph *[]){body, NULL}, NULL);
-}
-
-/* Each trip must clear what the last left in gradients. */
-static aj_status submit_clearing_loop(aj_array *condition, aj_graph *body)
-{
-    aj_graph *trip = NULL;
-    TRY(capture_body(clear_and_run, body, &trip));
-    aj_status status = control_submit(OP_WHILE, condition, (aj_graph *[]){trip, NULL}, NULL);
-    aj_graph_release(trip);
-    return status;
-}
-
 static aj_status submit(void *work)
 {
     return op_submit(work);
 }
 
-static aj_status submit_as_op(op_kind kind, aj_array *condition, aj_graph *const bodies[2])
+static aj_status submit_bodies(op_kind kind, aj_array *condition, aj_graph *const bodies[2])
 {
-    if (kind == OP_WHILE && graph_clears_at_launch(bodies[0]))
-        return submit_clearing_loop(condition, bodies[0]);
-    TRY(capture_inherit_gradients(bodies[0]));
-    TRY(capture_inherit_gradients(bodies[1]));
     control *state = mem_alloc(sizeof *state);
     if (!state)
         return AJ_ERR_MEMORY;
@@ -310,10 +292,55 @@ static aj_status submit_as_op(op_kind kind, aj_array *condition, aj_graph *const
     state->custom.reverse = state->custom.refusal ? NULL : reverse;
     op work = {kind, state->arrays.count, state->arrays.items, {.custom = &state->custom}};
     if (status == AJ_OK)
-        status =
-            kind == OP_GRAPH ? graph_watch_handovers(bodies[0], submit, &work) : op_submit(&work);
+        status = seeds_launch(bodies, submit, &work);
     custom_release(&state->custom);
     return status;
+}
+
+/* A loop whose body has backward passes. */
+typedef struct {
+    aj_array *condition;
+    aj_graph *body;
+    aj_graph *later_trip;
+} gradient_loop;
+
+static aj_status submit_later_trip(void *context)
+{
+    aj_graph *body = ((gradient_loop *)context)->body;
+    TRY(graph_adopt(body));
+    TRY(starts_assume_run(body));
+    TRY(nested_inherit(OP_GRAPH, body));
+    return submit_bodies(OP_GRAPH, NULL, (aj_graph *[]){body, NULL});
+}
+
+static aj_status submit_all_trips(void *context)
+{
+    const gradient_loop *loop = context;
+    TRY(submit_bodies(OP_GRAPH, NULL, (aj_graph *[]){loop->body, NULL}));
+    return submit_bodies(OP_WHILE, loop->condition, (aj_graph *[]){loop->later_trip, NULL});
+}
+
+/* A trip may have to clear or save what the last left in gradients. The first then runs apart. */
+static aj_status submit_gradient_loop(aj_array *condition, aj_graph *body)
+{
+    gradient_loop loop = {condition, body, NULL};
+    aj_graph *all = NULL;
+    TRY(capture_body(submit_later_trip, &loop, &loop.later_trip));
+    bool is_plain = loop.later_trip->first == loop.later_trip->last;
+    aj_status status = is_plain ? AJ_OK : capture_body(submit_all_trips, &loop, &all);
+    if (status == AJ_OK)
+        status = submit_bodies(all ? OP_IF : OP_WHILE, condition,
+                               (aj_graph *[]){all ? all : body, NULL});
+    aj_graph_release(all);
+    aj_graph_release(loop.later_trip);
+    return status;
+}
+
+static aj_status submit_as_op(op_kind kind, aj_array *condition, aj_graph *const bodies[2])
+{
+    return kind == OP_WHILE && bodies[0] && bodies[0]->gradients.first
+               ? submit_gradient_loop(condition, bodies[0])
+               : submit_bodies(kind, condition, bodies);
 }
 
 /* The bodies are first captured with no tangents, so that their ops are the caller's alone. */

@@ -1,7 +1,7 @@
 #include "runtime/api/graph.h"
 
-#include "runtime/op/capture_seeds.h"
 #include "runtime/op/lookup.h"
+#include "runtime/op/seeds/captured.h"
 #include "runtime/op/untracked.h"
 #include "runtime/tape/tape.h"
 #include "support/abi.h"
@@ -48,7 +48,7 @@ aj_status aj_capture_begin(void)
 /* Gives the graph, or releases it. */
 static aj_status finish(aj_graph *graph, aj_status status, aj_graph **out)
 {
-    capture_finish_writes(graph);
+    captured_finish(graph);
     if (out && status == AJ_OK)
         status = graph_finish(graph);
     graph->parent = NULL;

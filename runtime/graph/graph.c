@@ -1,10 +1,12 @@
 #include "runtime/graph/graph.h"
 
 #include "runtime/device/profile.h"
+#include "runtime/graph/seeds.h"
 #include "runtime/op/barrier.h"
-#include "runtime/op/capture_seeds.h"
 #include "runtime/op/claims.h"
 #include "runtime/op/elements.h"
+#include "runtime/op/seeds/handover.h"
+#include "runtime/op/seeds/starts.h"
 #include "support/interrupt.h"
 
 static aj_status issue_run(void *context)
@@ -133,7 +135,7 @@ static aj_status announce_sums(const aj_graph *graph, const graph_write *write)
     TRY(before_graph_write(array, WRITE_OF_SUMS, graph->serial));
     if (write->seed.partial_kinds == 1U << WRITE_OF_SUMS)
         return AJ_OK;
-    return before_graph_write(array, stale_has_buried(array) ? WRITE_OF_EDITS : WRITE_OF_VALUES,
+    return before_graph_write(array, parts_are_buried(array) ? WRITE_OF_EDITS : WRITE_OF_VALUES,
                               graph->serial);
 }
 
@@ -143,14 +145,20 @@ static aj_status announce_write(const aj_graph *graph, const graph_write *write,
     const seed_notes *notes = &write->seed;
     if (has_partial(notes, WRITE_OF_SUMS))
         TRY(announce_sums(graph, write));
-    else if (notes->partial_kinds && (stale_needs_mask(array) || stale_has_buried(array)))
+    else if (notes->partial_kinds && (parts_need_mask(array) || parts_are_buried(array)))
         TRY(announce_masked(graph, write, masks));
     else
         TRY(before_graph_write(array, WRITE_OF_VALUES, graph->serial));
     if (graph->ran)
         set_alias(&array->buffer->launched, array->buffer->version, write->last_version);
-    if (notes->latest == WRITE_BY_BACKWARD)
-        return stale_note_left(array, stale_origin_now(notes->origin));
+    if (kind_of(write->known) != CONTENTS_UNKNOWN)
+        contents_set(array->buffer, contents_after(write));
+    if (notes->latest == WRITE_BY_BACKWARD) {
+        stale_origin origin = notes->origin;
+        if (origin.found.values)
+            origin.found = sample_in_launch(graph, origin.found);
+        return stale_note_left(array, origin);
+    }
     if (notes->is_seed || !array->buffer->ever_gradient)
         return AJ_OK;
     return stale_note_left(array, (stale_origin){.of_output = true});
@@ -159,7 +167,6 @@ static aj_status announce_write(const aj_graph *graph, const graph_write *write,
 static aj_status announce_and_run(void *context)
 {
     aj_graph *graph = context;
-    TRY(graph_prepare_seeds(graph));
     for (const graph_link *link = graph->relied_on.first; link; link = link->next)
         watch_set_mode(link->item, WATCH_DISPOSABLE);
     write_mask *masks = NULL;
@@ -177,8 +184,6 @@ static aj_status announce_and_run(void *context)
     tangent_resume(tangents);
     if (masks)
         status = masks_end(masks, status);
-    for (const graph_link *link = graph->gradients.first; link; link = link->next)
-        stale_note_graph(link->item);
     return status == AJ_OK ? renew(graph) : status;
 }
 
@@ -187,16 +192,19 @@ aj_status graph_run(aj_graph *graph)
     size_t count = 0;
     for (const graph_link *link = graph->gradients.first; link; link = link->next)
         count++;
-    if (!count)
+    if (!holds_tapes_work(graph))
         return announce_and_run(graph);
     scratch room;
     turn own = {scratch_get(&room, count * sizeof(claim)), count, NULL};
     if (!own.claims)
         return AJ_ERR_MEMORY;
-    graph_list_claims(graph, own.claims);
+    claim *next = own.claims;
+    for (const graph_link *link = graph->gradients.first; link; link = link->next)
+        *next++ = (claim){.memory = ((aj_array *)link->item)->buffer,
+                          .only_adds = ((const graph_gradient *)link)->only_adds};
     aj_status status = turn_begin(&own);
     if (status == AJ_OK) {
-        status = graph_watch_handovers(graph, announce_and_run, graph);
+        status = seeds_launch((aj_graph *[]){graph, NULL}, announce_and_run, graph);
         turn_end(&own);
     }
     scratch_free(&room);
@@ -278,6 +286,37 @@ static aj_device *queue_of(const control_step *step)
     return device;
 }
 
+static aj_status open_pauses(aj_graph *graph)
+{
+    if (!graph || !graph->gradients.first || graph->stops_at_pauses)
+        return make_native_graphs(graph);
+    graph->stops_at_pauses = true;
+    graph->is_planned = false;
+    for (graph_step *step = graph->first; step; step = step->next) {
+        if (step->native)
+            step->queued_on->backend->graph_free(step->native);
+        step->native = NULL;
+        if (step->task == pause_run)
+            step->queued_on = NULL;
+        control_step *control = step->task == run_control ? (control_step *)step->payload : NULL;
+        if (!control ||
+            !(holds_tapes_work(control->bodies[0]) || holds_tapes_work(control->bodies[1])))
+            continue;
+        step->queued_on = control->queued_on = NULL;
+        TRY(open_pauses(control->bodies[0]));
+        TRY(open_pauses(control->bodies[1]));
+    }
+    return make_native_graphs(graph);
+}
+
+aj_status graph_open_pauses(aj_graph *graph)
+{
+    aj_graph *paused = capture_pause();
+    aj_status status = open_pauses(graph);
+    capture_resume(paused);
+    return status;
+}
+
 static aj_status adopt_write(const graph_write *write)
 {
     static const write_kind partial[] = {WRITE_OF_UPDATES, WRITE_OF_EDITS, WRITE_OF_SUMS,
@@ -292,7 +331,7 @@ static aj_status adopt_write(const graph_write *write)
     return AJ_OK;
 }
 
-static aj_status adopt_body(aj_graph *body)
+aj_status graph_adopt(aj_graph *body)
 {
     TRY(capture_keep_child(body));
     TRY(graph_check(body));
@@ -310,7 +349,7 @@ aj_status graph_plan_control(op_kind kind, aj_array *condition, aj_graph *const 
     for (int i = 0; i < 2; i++) {
         if (!bodies[i])
             continue;
-        TRY(adopt_body(bodies[i]));
+        TRY(graph_adopt(bodies[i]));
         aj_graph *paused = capture_pause();
         aj_status status = step.queued_on ? AJ_OK : make_native_graphs(bodies[i]);
         capture_resume(paused);

@@ -12,6 +12,12 @@ aj_status graph_check(const aj_graph *graph);
 /* Passes the barrier for all that it writes, and runs the plan. No mode hears of it. */
 aj_status graph_run(aj_graph *graph);
 
+/* Takes the pauses of its backward passes out of the backends' graphs, for good. */
+aj_status graph_open_pauses(aj_graph *graph);
+
+/* Has the capture keep the graph, and announces its writes there. */
+aj_status graph_adopt(aj_graph *body);
+
 /* Adds a step to the capture that runs the plans of a graph's op. A body may be NULL. */
 aj_status graph_plan_control(op_kind kind, aj_array *condition, aj_graph *const bodies[2]);
 

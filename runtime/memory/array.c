@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "runtime/device/deferred.h"
+#include "runtime/memory/contents.h"
 #include "support/lock.h"
 #include "support/memory.h"
 
@@ -155,7 +156,7 @@ aj_status array_allocate(aj_device *device, const type *element, int ndim, const
         return AJ_ERR_MEMORY;
     memory->bytes = layout_bytes(&where);
     memory->born_zero = !(flags & AJ_UNINITIALIZED);
-    atomic_init(&memory->is_filled, memory->born_zero);
+    atomic_init(&memory->contents, memory->born_zero ? CONTENTS_FILLED : CONTENTS_UNKNOWN);
     memory->pinned = flags & AJ_PINNED;
 
     aj_status status = memory->bytes ? allocate(memory) : AJ_OK;

@@ -100,13 +100,14 @@ typedef struct buffer {
     void (*_Atomic forget[BUFFER_NOTES])(struct buffer *memory);
     struct write_hook *_Atomic hooks; /* see op/barrier.h */
     struct member_list *members;      /* see members.h; changes under the runtime's lock */
-    interval_set stale_parts;         /* see op/stale.h */
+    interval_set stale_parts;         /* see op/seeds/parts.h */
     _Atomic bool ever_seeded;
+    _Atomic bool ever_sampled; /* some origin in it has had a sample */
     _Atomic bool ever_retained;
-    _Atomic bool left_by_graph;
-    version_span recorded;  /* only tapes wrote it in between */
+    _Atomic bool left_by_graph; /* whose writes are no seeds for a later launch */
+    version_span recorded;      /* only tapes wrote it in between */
     version_span reversed;  /* successive backward passes have gone from the last to the first */
-    version_alias launched; /* see op/stale.h */
+    version_alias launched; /* see contents.h */
     version_alias captured;
     untracked_stamp untracked;
     direction_note directions;
@@ -117,14 +118,14 @@ typedef struct buffer {
     uint64_t born_in;         /* the serial number of the tape that was recording, or 0 */
     _Atomic uint64_t read_in; /* the same, if the host has read it since that tape last used it */
     bool born_zero;
-    _Atomic bool is_filled;      /* its values are its first zeros, or those of one fill */
     _Atomic bool holds_floats;   /* some array in it has had them */
     _Atomic uint64_t version;    /* 0 until written, and then changes with each write */
+    _Atomic uint64_t contents;   /* see contents.h */
+    _Atomic uint64_t writers;    /* a bit for each kernel that ever wrote it; kernels share bits */
     _Atomic uint64_t zero_until; /* see tape/zeros.h */
     _Atomic uint32_t watches;
     _Atomic uint32_t maps;
     _Atomic bool ever_mapped;
-    _Atomic bool ever_computed; /* by a launch */
     _Atomic bool ever_gradient;
     _Atomic uint32_t active_in; /* how many tapes have written to it something with a gradient */
     range_checksum checksum;    /* changes under the runtime's lock */
@@ -159,12 +160,6 @@ struct aj_array {
     _Atomic size_t references;
     aj_array *_Atomic grad; /* changes under the runtime's lock; take it with array_gradient() */
 };
-
-/* Whether that version is the one that a tape left, which has since run backward. */
-static inline bool is_as_reversed(const buffer *memory, uint64_t version)
-{
-    return version && memory->reversed.last == version;
-}
 
 /* Both wait for the copies that are queued on it. The second reports a fault that came before. */
 void buffer_wait(buffer *memory);

@@ -1,5 +1,6 @@
 #include "runtime/memory/checksum.h"
 
+#include "runtime/memory/contents.h"
 #include "support/hash.h"
 #include "support/lock.h"
 
@@ -20,8 +21,10 @@ static range_checksum exchange_checksum(buffer *memory, range_checksum next)
 
 static void verify(buffer *memory, const range_checksum *old)
 {
-    if (old->start && checksum_now(old) != old->checksum)
-        memory->version++;
+    if (!old->start || checksum_now(old) == old->checksum)
+        return;
+    memory->version++;
+    contents_set(memory, CONTENTS_UNKNOWN);
 }
 
 void checksum_check(buffer *memory)
@@ -32,21 +35,21 @@ void checksum_check(buffer *memory)
     verify(memory, &old);
 }
 
-bool checksum_differs(buffer *memory)
+bool checksum_differs(buffer *memory, bool without_one)
 {
-    if (!memory->ever_mapped)
-        return false;
     runtime_lock();
     range_checksum old = memory->checksum;
     runtime_unlock();
-    return old.start && old.version == memory->version && checksum_now(&old) != old.checksum;
+    return old.start && old.version == memory->version ? checksum_now(&old) != old.checksum
+                                                       : without_one;
 }
 
 void checksum_add(const aj_array *array)
 {
     buffer *memory = array->buffer;
     const layout *where = &array->layout;
-    bool is_of_tape = memory->active_in || (array->grad && is_as_reversed(memory, memory->version));
+    bool is_of_tape =
+        memory->active_in || (array->grad && kind_of(memory->contents) == CONTENTS_REVERSED);
     if (!is_of_tape || !device_is_host(array->device) || !where->count)
         return;
     const char *start = (char *)where->view.data - ((uintptr_t)where->view.data - where->low);

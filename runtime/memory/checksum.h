@@ -13,8 +13,9 @@ void checksum_add(const aj_array *array);
 /* Checks and removes the buffer's checksum. */
 void checksum_check(buffer *memory);
 
-/* Whether that check would count a write. Changes nothing. */
-bool checksum_differs(buffer *memory);
+/* Whether that check would count a write, or `without_one` if there is no checksum. Changes
+ * nothing. */
+bool checksum_differs(buffer *memory, bool without_one);
 
 /* Of the bytes that the checksum covers, as they are now. */
 uint64_t checksum_now(const range_checksum *on);

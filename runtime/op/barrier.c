@@ -1,7 +1,9 @@
 #include "runtime/op/barrier.h"
 
-#include "runtime/op/capture_seeds.h"
+#include <limits.h>
+
 #include "runtime/op/flows.h"
+#include "runtime/op/seeds/captured.h"
 #include "support/abi.h"
 #include "support/lock.h"
 
@@ -73,10 +75,10 @@ static inline aj_status announce(aj_array *array, const layout *part, cause why)
         return capture_note_write(array);
     const aj_graph *graph = capture_current();
     if (graph)
-        TRY(why.is_seed ? capture_note_seed(array, why.kind) : capture_note_write(array));
+        TRY(why.is_seed ? captured_note_write(array, why.kind) : capture_note_write(array));
     else
-        TRY(stale_note_write(array, why.kind));
-    atomic_store_explicit(&memory->is_filled, false, memory_order_relaxed);
+        TRY(parts_note_write(array, why.kind));
+    contents_set(memory, CONTENTS_UNKNOWN);
     /* Two threads may count as one write, which is still a change. */
     uint64_t version = atomic_load_explicit(&memory->version, memory_order_relaxed);
     if (!graph || !(graph->parent || graph->paused_tape)) { /* else a tape hears of it later */
@@ -119,7 +121,7 @@ OUT_OF_LINE static aj_status before_gradient_write(const call *launch, uint32_t 
     op work = op_of_call(launch);
     unsigned usage = op_usage_of(&work, array);
     write_kind kind = WRITE_OF_VALUES;
-    if (!thread_modes.sweeps && (is_captured || stale_has_buried(array) || stale_needs_mask(array)))
+    if (!thread_modes.sweeps && (is_captured || parts_are_buried(array) || parts_need_mask(array)))
         TRY(find_kind(launch, root, usage, &kind));
     if (is_captured || kind == WRITE_OF_VALUES)
         return announce(array, part, (cause){kind, true, 0});
@@ -127,11 +129,18 @@ OUT_OF_LINE static aj_status before_gradient_write(const call *launch, uint32_t 
     return masks_begin(array, usage, masks);
 }
 
+static void note_writer(buffer *memory, const aj_kernel *kernel)
+{
+    uint64_t bit = UINT64_C(1) << (uintptr_t)kernel / sizeof *kernel % (sizeof bit * CHAR_BIT);
+    if (!(atomic_load_explicit(&memory->writers, memory_order_relaxed) & bit))
+        memory->writers |= bit;
+}
+
 aj_status before_root_write(const call *launch, uint32_t root, const layout *part,
                             write_mask **masks)
 {
     aj_array *array = launch->arrays[root];
-    atomic_store_explicit(&array->buffer->ever_computed, true, memory_order_relaxed);
+    note_writer(array->buffer, launch->prepared->typed->kernel);
     if (array->buffer->forget[NOTES_OF_STALE_PARTS] || capture_current())
         return before_gradient_write(launch, root, part, masks);
     return announce(array, part, (cause){WRITE_OF_VALUES, true, 0});
@@ -141,15 +150,27 @@ static aj_status before_fill(aj_array *array, const void *element)
 {
     TRY(announce(array, &array->layout,
                  (cause){element ? WRITE_OF_VALUES : WRITE_OF_ZEROS, true, 0}));
-    bool is_whole = array->layout.dense && layout_bytes(&array->layout) == array->buffer->bytes;
-    atomic_store_explicit(&array->buffer->is_filled, is_whole, memory_order_relaxed);
+    if (is_whole_buffer(array))
+        contents_set(array->buffer, CONTENTS_FILLED);
     return AJ_OK;
+}
+
+/* The array may be a state that a loop resets. */
+OUT_OF_LINE static aj_status before_state_copy(aj_array *array, aj_array *source)
+{
+    TRY(before_write(array));
+    if (!is_whole_buffer(array))
+        return AJ_OK;
+    contents_set(array->buffer, contents_of_copy(source));
+    return capture_note_copy(array, source);
 }
 
 aj_status before_op(const op *work, write_mask **masks)
 {
     if (work->kind == OP_FILL)
         return before_fill(work->arrays[0], work->as.element);
+    if (work->kind == OP_COPY && work->arrays[0]->grad)
+        return before_state_copy(work->arrays[0], work->arrays[1]);
     for (uint32_t i = 0; i < work->count; i++) {
         if (!op_writes(work, i))
             continue;
@@ -175,7 +196,8 @@ aj_status before_backward_sum(aj_array *gradient)
 aj_status before_zeroing(aj_array *gradient)
 {
     TRY(buffer_settle(gradient->buffer));
-    return announce(gradient, &gradient->layout, (cause){WRITE_OF_ZEROS, false, 0});
+    TRY(announce(gradient, &gradient->layout, (cause){WRITE_OF_ZEROS, false, 0}));
+    return capture_note_zeroing(gradient);
 }
 
 aj_status before_graph_write(aj_array *array, write_kind kind, uint64_t graph_serial)
@@ -185,7 +207,10 @@ aj_status before_graph_write(aj_array *array, write_kind kind, uint64_t graph_se
 
 aj_status before_map(aj_array *array)
 {
-    array->buffer->is_filled = false;
-    TRY(stale_note_map(array));
+    /* A checksum will show whether a tape's results were edited. */
+    bool is_checked =
+        kind_of(array->buffer->contents) == CONTENTS_REVERSED && device_is_host(array->device);
+    contents_set(array->buffer, is_checked ? CONTENTS_REVERSED : CONTENTS_UNKNOWN);
+    TRY(parts_note_map(array));
     return watches_before_map(array);
 }

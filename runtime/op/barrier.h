@@ -4,7 +4,7 @@
 #pragma once
 
 #include "runtime/op/masks.h"
-#include "runtime/op/stale.h"
+#include "runtime/op/seeds/parts.h"
 #include "runtime/op/watch.h"
 
 /* For a launch, masks_end() must come after the work. */

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtime/op/seeds/starts.h"
 #include "runtime/op/watch.h"
 
 aj_graph *graph_new(void)
@@ -42,6 +43,8 @@ static void release_items(aj_graph *graph)
         watch_leave(on);
     while (take_item(&graph->writes) || take_item(&graph->rewrites) || take_item(&graph->gradients))
         continue;
+    for (tape_start *start; (start = take_item(&graph->starts));)
+        start_release(start);
     for (aj_array *array; (array = take_item(&graph->arrays));)
         aj_array_release(array);
     for (aj_kernel *kernel; (kernel = take_item(&graph->kernels));)
@@ -155,12 +158,17 @@ static graph_link *add_link(link_list *list, void *item, size_t bytes, uintptr_t
     return link;
 }
 
+graph_link *link_find(const link_list *list, const void *item)
+{
+    uintptr_t address = (uintptr_t)item;
+    return (graph_link *)intervals_find_equal(&list->index, address, address + 1, NULL, NULL);
+}
+
 graph_link *link_get(link_list *list, void *item, size_t bytes, bool *added)
 {
     uintptr_t address = (uintptr_t)item;
-    interval *found = intervals_find_equal(&list->index, address, address + 1, NULL, NULL);
-    graph_link *link =
-        found ? (graph_link *)found : add_link(list, item, bytes, address, address + 1);
+    graph_link *found = link_find(list, item);
+    graph_link *link = found ? found : add_link(list, item, bytes, address, address + 1);
     *added = link && !found;
     return link;
 }
@@ -300,6 +308,36 @@ aj_status capture_note_write(aj_array *array)
     return AJ_OK;
 }
 
+aj_status capture_note_copy(aj_array *array, aj_array *source)
+{
+    graph_write *write = NULL;
+    TRY(capture_get_write(array, &write));
+    if (write)
+        write->copied_from = source;
+    return capture_keep(source);
+}
+
+aj_status capture_note_zeroing(aj_array *gradient)
+{
+    graph_write *write = NULL;
+    TRY(capture_get_write(gradient, &write));
+    if (write)
+        write->seed.origin.found = (sample){0};
+    return AJ_OK;
+}
+
+contents contents_after(const graph_write *write)
+{
+    if (kind_of(write->known) != CONTENTS_COPIED)
+        return kind_of(write->known);
+    return write->copied_from ? contents_of_copy(write->copied_from) : CONTENTS_UNKNOWN;
+}
+
+bool graph_writes(const aj_graph *graph, const aj_array *array)
+{
+    return find_write_in(graph, (write_search){.array = array}) != NULL;
+}
+
 bool capture_writes(const aj_array *array)
 {
     return capture_find_write(array, NULL, NULL) != NULL;
@@ -308,7 +346,7 @@ bool capture_writes(const aj_array *array)
 aj_status capture_check_readable(const aj_array *array)
 {
     for (const aj_graph *graph = capture_current(); graph; graph = graph->parent) {
-        if (find_write_in(graph, (write_search){.array = array}))
+        if (graph_writes(graph, array))
             return fail(AJ_ERR_STATE,
                         "the array is written by the graph that is being captured, so it "
                         "has no values yet; read it after launching the graph");

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "runtime/op/modes.h"
-#include "runtime/op/stale.h"
+#include "runtime/op/seeds/stale.h"
 
 typedef aj_status (*step_task)(void *payload);
 
@@ -44,12 +44,14 @@ typedef struct {
     unsigned kinds;      /* a bit for each of theirs */
 } covered_leftover;
 
-/* What capture_seeds.h knows of a write, should it be to a gradient. */
+/* What seeds/captured.h knows of a write, should it be to a gradient. */
 typedef struct {
     bool is_seed;
     write_kind latest;
-    stale_origin origin; /* of the latest that was by backward */
-    bool borrows_origin; /* from an output that it overlaps */
+    stale_origin origin;   /* of the latest that was by backward */
+    bool borrows_origin;   /* from an output that it overlaps */
+    bool edits_leftover;   /* kernels have written in part over what that left */
+    bool follows_backward; /* it is the caller's, after the last such write; set at the end */
     covered_leftover under_sums;
     covered_leftover under_seeds;
 
@@ -75,7 +77,13 @@ typedef struct {
     uint64_t first_version;
     uint64_t version_at_launch;
     uint64_t last_version;
+
+    contents known;        /* of the buffer at the end of the capture */
+    aj_array *copied_from; /* by the latest write, if that was a copy to the whole buffer */
 } graph_write;
+
+/* Those of its buffer after a launch. */
+contents contents_after(const graph_write *write);
 
 typedef struct {
     graph_link *first;
@@ -92,6 +100,7 @@ struct aj_graph {
     bool has_derivatives; /* the plan has adjoints or tangents, which no listed op gives */
     uint64_t recorded_by; /* the serial number of the tape that recorded its ops, or 0 */
     char *untracked;      /* the cause, if it has such values that no mode has heard of */
+    bool stops_at_pauses; /* see seeds/handover.h */
     bool is_planned;      /* its steps are in runs */
     graph_step *first;
     graph_step *last;
@@ -104,6 +113,7 @@ struct aj_graph {
     link_list writes;    /* each is a graph_write, of an array */
     link_list rewrites;  /* children's writes of what it had written */
     link_list gradients; /* of its backward passes */
+    link_list starts;    /* of its tapes: see seeds/starts.h */
     link_list renewed;   /* watches */
     link_list relied_on; /* watches */
     dependency_set objects;
@@ -149,10 +159,15 @@ aj_status capture_keep_child(aj_graph *child);
 /* Finds the item's link, or else adds a zeroed one of `bytes` and sets `*added`. NULL with the
  * error set. */
 graph_link *link_get(link_list *list, void *item, size_t bytes, bool *added);
+graph_link *link_find(const link_list *list, const void *item);
 
 /* These keep the array too. The second gives its write, or NULL if there is nothing to note. */
 aj_status capture_note_write(aj_array *array);
 aj_status capture_get_write(aj_array *array, graph_write **out);
+
+/* After the write is noted. */
+aj_status capture_note_copy(aj_array *array, aj_array *source);
+aj_status capture_note_zeroing(aj_array *gradient);
 
 /* A write that overlaps the array on its device, and that `accept` takes unless it is NULL. */
 typedef bool (*write_filter)(graph_write *write, void *context);
@@ -160,6 +175,7 @@ graph_write *capture_find_write(const aj_array *array, write_filter accept, void
 
 /* Whether the graph so far writes any of the array, whose values then do not exist yet. */
 bool capture_writes(const aj_array *array);
+bool graph_writes(const aj_graph *graph, const aj_array *array);
 aj_status capture_check_readable(const aj_array *array);
 
 struct watch;

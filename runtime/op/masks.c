@@ -3,7 +3,7 @@
 #include "codegen/ir/drained.h"
 #include "runtime/op/elements.h"
 #include "runtime/op/modes.h"
-#include "runtime/op/stale.h"
+#include "runtime/op/seeds/parts.h"
 #include "support/memory.h"
 
 /* The work has written the scalars that no longer equal `before`. If it only stores, it may store
@@ -11,7 +11,7 @@
 struct write_mask {
     write_mask *next;
     aj_array *values;
-    aj_array *left; /* see stale_visit_left() */
+    aj_array *left; /* see parts_visit_left() */
     aj_array *before;
     aj_array *saved;
 };
@@ -79,7 +79,7 @@ aj_status masks_begin(const aj_array *array, unsigned usage, write_mask **masks)
 {
     bool is_exact = usage == IR_STORES;
     tangent_mode *tangents = tangent_pause();
-    aj_status status = stale_visit_left(array, is_exact, add_mask, &(mask_request){usage, masks});
+    aj_status status = parts_visit_left(array, is_exact, add_mask, &(mask_request){usage, masks});
     tangent_resume(tangents);
     return status;
 }

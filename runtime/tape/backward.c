@@ -263,10 +263,10 @@ static aj_status try_adjoints(aj_tape *tape, gradient_plan *plan)
 static aj_status run_plan(aj_tape *tape, gradient_plan *plan)
 {
     recording *work = tape->work;
-    TRY(stale_gradients_check_seeds(plan, tape));
     TRY(check_and_compile(work));
     if (work->history)
         TRY(budget_check(work));
+    TRY(stale_gradients_check(plan, tape));
     if (work->has_disabled)
         warn_of_disabled_kernels(work);
     else if (seeds_reach_nothing(plan))

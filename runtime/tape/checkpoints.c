@@ -1,14 +1,13 @@
 #include "runtime/tape/checkpoints.h"
 
-#include "runtime/op/capture_seeds.h"
 #include "runtime/op/masks.h"
+#include "runtime/op/seeds/starts.h"
 
-static bool overwrites(const entry *step, uint32_t index)
+static bool only_stores(const entry *step, uint32_t index)
 {
     const op *work = &step->op;
-    unsigned usage = op_usage_of(work, work->arrays[index]);
     if (work->kind == OP_LAUNCH)
-        return usage == IR_STORES && call_fills(work->as.launch, index);
+        return op_usage_of(work, work->arrays[index]) == IR_STORES;
     for (uint32_t i = 0; i < work->count; i++) {
         if (op_reads(work, i) && arrays_overlap(work->arrays[i], work->arrays[index]))
             return false;
@@ -16,83 +15,140 @@ static bool overwrites(const entry *step, uint32_t index)
     return true;
 }
 
+static bool has_start(const use *seen)
+{
+    return seen->start || seen->found.where.count;
+}
+
+static aj_status note_start(const recording *work, use *seen, state_use how)
+{
+    aj_array *array = seen->array;
+    contents known = seen->buffer->found;
+    if (capture_current())
+        return start_capture(work->serial, array, how, known, &seen->start);
+    seen->found.where = array->layout;
+    if (may_be_restored(known))
+        TRY(sample_take(array, how == STATE_IS_INPUT, &seen->found));
+    seen->found.is_read = how != STATE_IS_STORED;
+    seen->found.known = known;
+    return AJ_OK;
+}
+
 /* Backward leaves no gradient for values that are overwritten unread. */
 aj_status checkpoint_note_write(const recording *work, const entry *step, uint32_t index)
 {
     use *seen = step->operands[index].use;
     const aj_array *array = seen->array;
-    if (seen->written || !seen->buffer->may_be_restored || seen->found.values || !array->grad ||
-        !array->layout.count || work->has_sources || !step->operands[index].differentiated)
+    if (seen->written || has_start(seen) || !array->grad || !array->layout.count ||
+        work->has_sources || !step->operands[index].differentiated)
         return AJ_OK;
-    if (!seen->buffer->is_read && overwrites(step, index))
+    if (!capture_current() && !may_be_restored(seen->buffer->found) &&
+        !array->grad->buffer->ever_sampled)
         return AJ_OK;
-    return sample_take(array, &array->layout, &seen->found);
+    bool is_stored = !seen->buffer->is_read && only_stores(step, index);
+    seen->is_overwritten =
+        is_stored && (step->op.kind != OP_LAUNCH || call_fills(step->op.as.launch, index));
+    if (seen->is_overwritten || array->buffer->born_in == work->serial)
+        return AJ_OK;
+    return note_start(work, seen, is_stored ? STATE_IS_STORED : STATE_IS_UPDATED);
 }
 
-/* The segment before may write it, if the two swap a pair of arrays. */
-aj_status checkpoint_note_input(const gradient_plan *plan, use *member)
+static bool are_alike(const aj_array *a, const aj_array *b)
 {
-    const aj_array *array = member->array;
-    if (member->found.values || !member->buffer || !member->buffer->may_be_restored ||
-        !array->buffer->ever_computed)
-        return AJ_OK;
+    return a->type == b->type && layouts_same_shape(&a->layout, &b->layout);
+}
+
+/* Whether the tape writes an array like this input, and so may swap the two. That is likely if one
+ * kernel has written both. */
+static bool may_swap(const gradient_plan *plan, const aj_array *input, state_use *out)
+{
+    bool found = false;
+    *out = STATE_IS_INPUT;
     for (size_t i = 0; i < plan->count; i++) {
         const use *other = plan->members[i];
-        if (other->written && other->own && other->array->type == array->type &&
-            layouts_same_shape(&other->array->layout, &array->layout))
-            return checkpoint_sample_end(member, &array->layout, &member->found);
+        if (!other->written || !other->own || !are_alike(other->array, input))
+            continue;
+        found = true;
+        if (other->array->buffer->writers & input->buffer->writers) {
+            *out = STATE_IS_SWAPPED;
+            break;
+        }
+    }
+    return found;
+}
+
+/* The segment before may write such an input, if the two swap a pair of arrays. A graph may be
+ * captured before anything has computed it. */
+aj_status checkpoint_note_inputs(const gradient_plan *plan, const recording *work)
+{
+    for (size_t i = 0; i < plan->count && !work->has_sources; i++) {
+        use *member = plan->members[i];
+        const buffer *memory = member->array->buffer;
+        if (!member->own || !member->own->layout.count || member->group->written ||
+            !member->buffer || has_start(member) || memory->born_in == work->serial)
+            continue;
+        bool may_matter =
+            capture_current() || (memory->writers && may_be_restored(member->buffer->found));
+        state_use how = STATE_IS_INPUT;
+        if (may_matter && is_at_version(memory, member->buffer->version) &&
+            may_swap(plan, member->array, &how))
+            TRY(note_start(work, member, how));
     }
     return AJ_OK;
 }
 
+sample checkpoint_found(const use *member)
+{
+    return member->start ? start_found(member->start) : member->found;
+}
+
 typedef struct {
     uint64_t tape;
-    const buffer_use *values;
+    const use *member;
 } restore_search;
 
 static bool was_replaced(const stale_origin *origin, const void *context)
 {
     const restore_search *search = context;
-    const buffer_use *values = search->values;
+    const buffer_use *values = search->member->buffer;
+    if (!is_output_of(origin, &search->tape))
+        return false;
+    /* Versions tell nothing of launches, and do not change in a body. */
+    const aj_graph *graph = capture_current();
+    if (search->member->start &&
+        (!graph || graph->parent || origin->last_version == values->version))
+        return kind_of(checkpoint_found(search->member).known) != CONTENTS_REVERSED;
     /* Only a graph's launch takes a buffer back to an earlier version. */
     bool is_other_memory =
         origin->last_version > values->first_version && !values->buffer->launched.version;
-    return origin->tape == search->tape && origin->of_output &&
-           (origin->last_version < values->recorded_since || values->was_edited || is_other_memory);
+    return origin->last_version < values->recorded_since || values->was_edited || is_other_memory;
+}
+
+static bool is_restored_result(const use *member, uint64_t tape)
+{
+    return member->own && member->buffer && !member->seeded &&
+           stale_find(member->own, EVER_LEFT, was_replaced, &(restore_search){tape, member});
 }
 
 bool follows_restore(const gradient_plan *plan, uint64_t tape)
 {
     for (size_t i = 0; i < plan->count; i++) {
-        const use *member = plan->members[i];
-        if (member->own && member->buffer && !member->seeded &&
-            (capture_current() ? capture_has_part : stale_has_part)(
-                member->own, false, was_replaced, &(restore_search){tape, member->buffer}))
+        if (is_restored_result(plan->members[i], tape))
             return true;
     }
     return false;
 }
 
-aj_status checkpoint_sample_end(const use *member, const layout *where, sample *out)
+aj_status checkpoint_propose(gradient_plan *plan, const use *member, const stale_origin *other)
 {
-    const buffer *memory = member->array->buffer;
-    uint64_t left = member->buffer->version;
-    bool is_as_left = left == version_as_recorded(memory) || left == version_of_values(memory);
-    return is_as_left ? sample_take(member->array, where, out) : AJ_OK;
-}
-
-/* The other tape may have had another view of the memory, or other memory with this gradient. */
-aj_status checkpoint_compare(const use *member, const stale_origin *other, handover *out)
-{
-    const aj_array *array = member->array;
-    const layout *theirs = &other->found.where;
-    bool is_shared = array->buffer->low <= theirs->low && theirs->high <= array->buffer->high &&
-                     other->found.values->type == array->type;
-    bool knows_start = !is_shared || layouts_equal(theirs, &member->found.where);
-    sample end = {0};
-    TRY(handover_begin(out, other->found.values, knows_start ? member->found.values : NULL,
-                       member->own));
-    TRY(checkpoint_sample_end(member, is_shared ? theirs : &array->layout, &end));
-    out->left = end.values;
-    return AJ_OK;
+    handover item = {other->found, checkpoint_found(member), .gradient = member->own};
+    if (is_at_version(member->array->buffer, member->buffer->version))
+        item.end = member->array;
+    for (size_t i = 0; i < plan->count && !item.found.is_read; i++) {
+        const use *partner = plan->members[i];
+        if (partner != member && are_alike(partner->array, member->array) &&
+            is_restored_result(partner, other->tape))
+            TRY(handovers_add(&plan->handovers, (handover){.found = checkpoint_found(partner)}));
+    }
+    return handovers_add(&plan->handovers, item);
 }

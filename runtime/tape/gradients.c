@@ -289,8 +289,7 @@ void plan_free(gradient_plan *plan)
     }
     for (size_t i = 0; i < plan->seed_count; i++)
         aj_array_release(plan->seed_values[i]);
-    handovers_release(plan->handovers, plan->handover_count);
-    mem_free(plan->handovers);
+    handovers_release(&plan->handovers);
     mem_free((void *)plan->members);
     mem_free(plan->groups);
     mem_free((void *)plan->seeded);
@@ -320,7 +319,6 @@ static aj_status set_seed(const use *member, const aj_array *value)
 
 aj_status plan_start(gradient_plan *plan, aj_tape *tape)
 {
-    TRY(stale_gradients_capture(plan, tape));
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
         TRY(capture_keep(member->gradient));

@@ -6,6 +6,7 @@
  * the members' gradients copied in before and out after. Each of those then counts as a seed. */
 #pragma once
 
+#include "runtime/op/seeds/handover.h"
 #include "runtime/tape/recording.h"
 
 typedef struct gradient_group {
@@ -35,8 +36,8 @@ typedef struct {
     aj_array **seed_values; /* NULL for ones */
     use *strangers;         /* for seeds that the tape does not differentiate */
 
-    handover *handovers; /* for leftovers that a checkpoint may have made seeds */
-    size_t handover_count;
+    handover_list handovers; /* for leftovers that a checkpoint may have made seeds */
+    uint64_t pause;          /* in a capture, if it clears what comes before a launch */
 } gradient_plan;
 
 /* Checks the seeds, and sets `own`, `gradient` and `group` in each member. Changes no gradient.

@@ -7,6 +7,7 @@
 #include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
 #include "runtime/op/modes.h"
+#include "runtime/op/seeds/starts.h"
 #include "runtime/tape/budget/budget.h"
 #include "runtime/tape/checkpoints.h"
 #include "runtime/tape/cut_writes.h"
@@ -53,6 +54,7 @@ static void free_uses(recording *work)
         aj_array_release(seen->array);
         aj_array_release(seen->mapped_copy);
         aj_array_release(seen->found.values);
+        start_release(seen->start);
         aj_array_release(seen->hash_change);
         aj_array_release(seen->source_gradient);
         mem_free(seen);
@@ -156,11 +158,9 @@ static buffer_use *buffer_use_get(recording *work, buffer *memory)
                          .first_version = version_as_recorded(memory), .version = memory->version};
     bool follows_tape = memory->recorded.last == seen->first_version;
     seen->recorded_since = follows_tape ? memory->recorded.first : seen->first_version;
-    seen->starts_filled = memory->is_filled && !memory->maps && !memory->wrapped;
-    bool follows_backward = is_as_reversed(memory, seen->first_version);
-    seen->was_edited = follows_backward && checksum_differs(memory);
-    seen->may_be_restored = !seen->starts_filled && memory->born_in != work->serial &&
-                            (!follows_backward || seen->was_edited);
+    seen->found = contents_of(memory);
+    seen->was_edited =
+        kind_of(memory->contents) == CONTENTS_REVERSED && kind_of(seen->found) != CONTENTS_REVERSED;
     work->buffer_list = seen;
     intervals_insert(&work->buffers, &seen->by_handle);
     return seen;

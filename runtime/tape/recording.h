@@ -16,9 +16,8 @@ typedef struct buffer_use {
     uint64_t first_version;
     uint64_t version;
     uint64_t recorded_since; /* only tapes wrote it from this version to the first */
-    bool starts_filled;
-    bool was_edited;      /* through a map, since a tape left it */
-    bool may_be_restored; /* see checkpoints.h */
+    contents found;
+    bool was_edited; /* perhaps, through a map, since a tape left it */
     bool is_read;
     bool written;
     bool active;
@@ -57,7 +56,10 @@ typedef struct use {
 
     uint64_t stamp_time; /* of the last stamp that the tape has taken in for it */
 
-    sample found; /* see checkpoints.h */
+    /* See checkpoints.h. */
+    sample found;
+    struct tape_start *start; /* instead, if its first write was captured */
+    bool is_overwritten;      /* before anything read it */
 
     /* The latest watch on its values. */
     watch *needed;

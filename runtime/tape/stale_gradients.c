@@ -1,7 +1,6 @@
 #include "runtime/tape/stale_gradients.h"
 
-#include "runtime/op/capture_seeds.h"
-#include "runtime/op/stale.h"
+#include "runtime/op/seeds/captured.h"
 #include "runtime/tape/checkpoints.h"
 
 static bool holds_seed(const use *member)
@@ -9,9 +8,10 @@ static bool holds_seed(const use *member)
     return (member->written || member->group->lent) && member->own && member->own->layout.count;
 }
 
-static bool takes_only_given_seeds(const aj_tape *tape)
+/* Whether its gradient's values must be told apart. */
+static bool is_unseeded_output(const use *member)
 {
-    return !tape->by_hand && capture_current();
+    return holds_seed(member) && !member->seeded;
 }
 
 typedef struct {
@@ -20,23 +20,12 @@ typedef struct {
     const use *member;
 } question;
 
-static bool is_output_of(const stale_origin *origin, const void *tape)
-{
-    return origin->of_output && origin->tape == *(const uint64_t *)tape;
-}
-
-static bool has_part(const aj_array *gradient, bool is_intact, stale_filter accept,
-                     const void *context)
-{
-    return (capture_current() ? capture_has_part : stale_has_part)(gradient, is_intact, accept,
-                                                                   context);
-}
-
 static bool reads_results_of(const gradient_plan *plan, uint64_t tape)
 {
     for (size_t i = 0; i < plan->count; i++) {
         const use *member = plan->members[i];
-        if (member->own && !holds_seed(member) && has_part(member->own, false, is_output_of, &tape))
+        if (member->own && !holds_seed(member) &&
+            stale_find(member->own, EVER_LEFT, is_output_of, &tape))
             return true;
     }
     return false;
@@ -69,7 +58,7 @@ static bool is_passed_back(const stale_origin *origin, const void *context)
     const question *asked = context;
     stale_origin own = origin_of_tape(asked->tape);
     if (origin->tape == own.tape || origin->tape == asked->member->next_segment)
-        return origin->tape != own.tape;
+        return origin->tape == asked->member->next_segment;
     return ran_later(origin, &own) &&
            (!origin->of_output || continues(origin, asked->member->buffer));
 }
@@ -81,7 +70,7 @@ static bool is_of_earlier_step(const stale_origin *origin, const void *context)
     stale_origin own = origin_of_tape(asked->tape);
     const buffer_use *values = asked->member->buffer;
     if (origin->tape == own.tape || origin->tape == asked->member->next_segment)
-        return origin->tape == own.tape;
+        return origin->tape != asked->member->next_segment;
     return !ran_later(origin, &own) &&
            (origin->starts_filled || (values && origin->last_version >= values->recorded_since));
 }
@@ -102,7 +91,7 @@ static bool is_stale(const stale_origin *origin, const void *context)
 {
     const question *asked = context;
     if (origin->tape == asked->tape->identity)
-        return origin->of_output;
+        return origin->of_output && origin->tape != asked->member->next_segment;
     if (!asked->plan->has_seeds)
         return asked->plan->has_passed_seeds && origin->of_output &&
                is_of_earlier_step(origin, context);
@@ -126,158 +115,134 @@ static bool may_be_unclear(const stale_origin *origin, const void *context)
     return !(is_own && asked->plan->seed_count) && is_stale(origin, context);
 }
 
+static seed_rule rule_for(const question *asked)
+{
+    return (seed_rule){is_stale, is_stale_if_buried, may_be_of_earlier_step, may_be_unclear, asked};
+}
+
 /* --------------------------------------------------------------------------- after a checkpoint */
 
+static bool is_of_this_run(const gradient_plan *plan, const sample *found)
+{
+    for (size_t i = 0; i < plan->count; i++) {
+        if (checkpoint_found(plan->members[i]).values == found->values)
+            return true;
+    }
+    return false;
+}
+
+/* It may be this tape's own, from before a replay or a launch. */
 static bool may_be_next_segment(const stale_origin *origin, const void *context)
 {
     const question *asked = context;
+    if (!origin->found.values)
+        return false;
     stale_origin own = origin_of_tape(asked->tape);
-    return origin->found.values && origin->tape != own.tape && !ran_later(origin, &own) &&
+    sample found = checkpoint_found(asked->member);
+    return !ran_later(origin, &own) && may_lead_to(&origin->found, &found) &&
+           (origin->tape == own.tape ? !is_of_this_run(asked->plan, &origin->found)
+                                     : asked->plan->has_seeds) &&
            is_stale(origin, context) && follows_restore(asked->plan, origin->tape);
 }
 
-/* Sets `next_segment` in the members for which it adds one, in their order. */
-static aj_status list_handovers(gradient_plan *plan, const aj_tape *tape)
+/* In a capture the values are not known yet. So the graph clears those leftovers, and then puts
+ * back seeds. */
+static aj_status save_for_graph(handover *item, const question *asked)
 {
-    for (size_t i = 0; i < plan->count; i++) {
-        use *member = plan->members[i];
-        if (!holds_seed(member) || member->seeded || !member->buffer)
-            continue;
-        const stale_origin *other = (capture_current() ? capture_find_origin : stale_find_origin)(
-            member->own, may_be_next_segment, &(question){tape, plan, member});
-        if (!other)
-            continue;
-        if (!plan->handovers)
-            plan->handovers = mem_alloc(plan->count * sizeof *plan->handovers);
-        if (!plan->handovers)
-            return AJ_ERR_MEMORY;
-        member->next_segment = other->tape;
-        TRY(checkpoint_compare(member, other, &plan->handovers[plan->handover_count++]));
-    }
-    return AJ_OK;
+    item->can_restore = !captured_has_seed(item->gradient, is_stale, asked) && !tangent_current();
+    return handover_save(item->gradient, &item->leftover);
 }
 
 static aj_status find_next_segments(gradient_plan *plan, const aj_tape *tape)
 {
-    TRY(list_handovers(plan, tape));
-    TRY(handovers_decide(plan->handovers, plan->handover_count));
-    const handover *next = plan->handovers;
-    for (size_t i = 0; i < plan->count && next; i++) {
+    handover_list *list = &plan->handovers;
+    for (size_t i = 0; i < plan->count; i++) {
         use *member = plan->members[i];
-        if (member->next_segment && !next++->is_seed)
+        if (!is_unseeded_output(member) || !member->buffer || !member->own->buffer->ever_sampled)
+            continue;
+        const stale_origin *other = stale_find(member->own, STILL_THERE, may_be_next_segment,
+                                               &(question){tape, plan, member});
+        if (other)
+            TRY(checkpoint_propose(plan, member, other));
+        member->next_segment = other ? other->tape : 0;
+    }
+    if (handovers_are_resets(list))
+        handovers_release(list);
+    if (!capture_current())
+        TRY(handovers_decide(list));
+
+    handover *item = list->items;
+    for (size_t i = 0; i < plan->count; i++) {
+        use *member = plan->members[i];
+        if (!member->next_segment)
+            continue;
+        while (item && item->gradient != member->own)
+            item++;
+        if (!item || !item->is_seed)
             member->next_segment = 0;
+        if (item && capture_current())
+            TRY(save_for_graph(item, &(question){tape, plan, member}));
+        item += item != NULL;
     }
     return AJ_OK;
 }
 
 /* ----------------------------------------------------------------------------------- in a graph */
 
-static aj_status list_write(aj_array *written, void *context)
+static bool captures_a_seed(const gradient_plan *plan, const aj_tape *tape)
 {
-    noted_write **list = (noted_write **)context;
-    noted_write *note = mem_alloc(sizeof *note);
-    if (!note)
-        return AJ_ERR_MEMORY;
-    *note = (noted_write){*list, written->type, written->layout};
-    *list = note;
-    return AJ_OK;
-}
-
-static aj_status clear_all_but_captured(const question *asked)
-{
-    const aj_array *gradient = asked->member->own;
-    noted_write *writes = NULL;
-    aj_status status = capture_visit_seeds(gradient, is_stale, asked, list_write, (void *)&writes);
-    if (status == AJ_OK)
-        status = clear_except(gradient, writes);
-    while (writes) {
-        noted_write *note = writes;
-        writes = note->next;
-        mem_free(note);
-    }
-    return status;
-}
-
-static aj_status note_found(aj_array *written, void *found)
-{
-    (void)written;
-    *(bool *)found = true;
-    return AJ_OK;
-}
-
-static bool is_any(const stale_origin *origin, const void *context)
-{
-    (void)origin;
-    (void)context;
-    return true;
-}
-
-static aj_status check_captured_seeds(gradient_plan *plan, const aj_tape *tape)
-{
-    bool is_passed_on = false;
-    for (size_t i = 0; i < plan->count && !plan->has_seeds; i++) {
+    bool found = plan->has_seeds;
+    for (size_t i = 0; i < plan->count && !found; i++) {
         const use *member = plan->members[i];
-        if (holds_seed(member))
-            TRY(capture_visit_seeds(member->own, is_any, NULL, note_found, &plan->has_seeds));
-        if (member->own)
-            TRY(capture_visit_seeds(member->own, is_stale, &(question){tape, plan, member},
-                                    note_found, &is_passed_on));
+        found = member->own &&
+                captured_has_seed(member->own, is_stale, &(question){tape, plan, member});
     }
-    if (plan->has_seeds || is_passed_on)
-        return AJ_OK;
-    return fail(AJ_ERR_GRADIENT,
-                "a tape whose backward is captured cannot tell a seed from what the graph's last "
-                "launch left; give backward the loss or the outputs' gradients");
+    return found || plan->handovers.count;
 }
 
-/* The values are not known yet. So the graph clears those leftovers, and then puts back seeds. */
-static aj_status capture_handovers(gradient_plan *plan, const aj_tape *tape)
+static aj_status tell_capture(gradient_plan *plan, const aj_tape *tape)
 {
-    TRY(list_handovers(plan, tape));
-    handover *next = plan->handovers;
-    for (size_t i = 0; i < plan->count && next; i++) {
-        use *member = plan->members[i];
-        if (!member->next_segment)
+    tape_output output = {.tape = origin_of_tape(tape),
+                          .recording = tape->work->serial,
+                          .needs_seed = !captures_a_seed(plan, tape),
+                          .has_tangents = tangent_current() != NULL,
+                          .pause = pause_new()};
+    if (tape->work->graph)
+        TRY(origin_follow_graph(&output.tape, tape->work->graph, NULL));
+    for (size_t i = 0; i < plan->count; i++) {
+        const use *member = plan->members[i];
+        if (!member->own)
             continue;
-        member->next_segment = 0;
-        bool has_seeds = false;
-        TRY(capture_visit_seeds(member->own, is_stale, &(question){tape, plan, member}, note_found,
-                                &has_seeds));
-        next++->gradient = has_seeds || tangent_current() ? NULL : aj_array_retain(member->own);
+        output.tape.found = checkpoint_found(member);
+        output.values = member->array;
+        output.version = member->buffer ? member->buffer->version : 0;
+        output.is_from_before = member->buffer != NULL;
+        output.is_as_left = is_at_version(member->array->buffer, output.version);
+        output.is_seeded = member->seeded;
+        graph_gradient *added = NULL;
+        TRY(captured_add_gradient(member->own, holds_seed(member) ? &output : NULL, &added));
+        if (added)
+            added->is_next_to_clear = added->is_cleared;
+        if (is_unseeded_output(member))
+            plan->pause = output.pause;
     }
-    return AJ_OK;
+    return output.needs_seed && !plan->pause ? refuse_backward_without_seed() : AJ_OK;
 }
 
-/* ----------------------------------------------------------------------------------- either way */
+/* -------------------------------------------------------------------------------- round the pass
+ */
 
 static aj_status inspect_outputs(gradient_plan *plan, const aj_tape *tape, gradient_contents *found)
 {
     *found = (gradient_contents){0};
     for (size_t i = 0; i < plan->count; i++) {
-        const use *member = plan->members[i];
-        if (holds_seed(member) && !member->seeded)
-            TRY(stale_inspect(member->own, is_stale, may_be_unclear,
-                              &(question){tape, plan, member}, found));
+        question asked = {tape, plan, plan->members[i]};
+        seed_rule rule = rule_for(&asked);
+        if (is_unseeded_output(asked.member))
+            TRY(stale_inspect(asked.member->own, &rule, found));
     }
     plan->has_seeds |= found->has_seed;
     return AJ_OK;
-}
-
-static aj_status check_noted_seeds(gradient_plan *plan, const aj_tape *tape)
-{
-    gradient_contents found;
-    TRY(inspect_outputs(plan, tape, &found));
-    if (plan->has_seeds)
-        TRY(find_next_segments(plan, tape));
-    if (plan->handover_count && found.is_unclear)
-        TRY(inspect_outputs(plan, tape, &found));
-    for (size_t i = 0; i < plan->count; i++) {
-        const use *member = plan->members[i];
-        if (holds_seed(member) && !member->seeded)
-            TRY(stale_check_buried(member->own, is_stale_if_buried, may_be_of_earlier_step,
-                                   &(question){tape, plan, member}));
-    }
-    return found.is_unclear ? refuse_unclear_seed() : AJ_OK;
 }
 
 static bool is_retained_seed(const stale_origin *origin, const void *context)
@@ -285,81 +250,55 @@ static bool is_retained_seed(const stale_origin *origin, const void *context)
     return origin->is_retained && !is_stale(origin, context);
 }
 
-aj_status stale_gradients_check_seeds(gradient_plan *plan, const aj_tape *tape)
+static aj_status check_output(const question *asked)
+{
+    const aj_array *gradient = asked->member->own;
+    if (gradient->buffer->ever_retained && stale_find(gradient, INTACT, is_retained_seed, asked))
+        return fail(AJ_ERR_GRADIENT,
+                    "an output's gradient comes from another tape that also wrote it, and so "
+                    "holds what retain_grad kept there, which is no seed; turn retain_grad "
+                    "off, or record both parts on one tape");
+    seed_rule rule = rule_for(asked);
+    return stale_check(gradient, &rule);
+}
+
+aj_status stale_gradients_check(gradient_plan *plan, const aj_tape *tape)
 {
     plan->has_seeds = plan->seed_count > 0;
     if (!plan->count || tape->by_hand)
         return AJ_OK;
     for (size_t i = 0; i < plan->count && !plan->has_passed_seeds; i++) {
         const use *member = plan->members[i];
-        plan->has_passed_seeds = holds_seed(member) && has_part(member->own, true, is_passed_back,
-                                                                &(question){tape, plan, member});
+        plan->has_passed_seeds =
+            holds_seed(member) &&
+            stale_find(member->own, INTACT, is_passed_back, &(question){tape, plan, member});
     }
-    TRY(capture_current() ? check_captured_seeds(plan, tape) : check_noted_seeds(plan, tape));
+    gradient_contents found;
+    TRY(checkpoint_note_inputs(plan, tape->work));
+    TRY(inspect_outputs(plan, tape, &found));
+    TRY(find_next_segments(plan, tape));
+    if (plan->handovers.count && found.is_unclear)
+        TRY(inspect_outputs(plan, tape, &found));
+    if (capture_current())
+        TRY(tell_capture(plan, tape));
     for (size_t i = 0; i < plan->count; i++) {
-        const use *member = plan->members[i];
-        if (!holds_seed(member) || member->seeded || !member->own->buffer->ever_retained)
-            continue;
-        if (has_part(member->own, true, is_retained_seed, &(question){tape, plan, member}))
-            return fail(AJ_ERR_GRADIENT,
-                        "an output's gradient comes from another tape that also wrote it, and so "
-                        "holds what retain_grad kept there, which is no seed; turn retain_grad "
-                        "off, or record both parts on one tape");
+        if (is_unseeded_output(plan->members[i]))
+            TRY(check_output(&(question){tape, plan, plan->members[i]}));
     }
-    return AJ_OK;
-}
-
-aj_status stale_gradients_capture(gradient_plan *plan, const aj_tape *tape)
-{
-    if (!takes_only_given_seeds(tape))
-        return AJ_OK;
-    TRY(capture_handovers(plan, tape));
-    for (size_t i = 0; i < plan->count; i++) {
-        const use *member = plan->members[i];
-        if (!member->own)
-            continue;
-        tape_output output = {.tape = origin_of_tape(tape)};
-        if (member->buffer) {
-            output.values = member->array;
-            output.version = member->buffer->version;
-        }
-        if (tape->work->graph)
-            TRY(origin_follow_graph(&output.tape, tape->work->graph, NULL));
-        bool clears = holds_seed(member) && !member->seeded;
-        sample end = {0};
-        if (clears && member->found.values && !capture_writes(member->own))
-            TRY(checkpoint_sample_end(member, &member->array->layout, &end));
-        output.found = member->found.values;
-        output.left = end.values;
-        aj_status status = capture_note_gradient(member->own, clears ? &output : NULL);
-        aj_array_release(end.values);
-        TRY(status);
-        if (!clears)
-            continue;
-        question asked = {tape, plan, member};
-        TRY(capture_clear_under_sums(member->own, is_stale_if_buried, may_be_of_earlier_step,
-                                     &asked));
-        TRY(capture_clear_under_seeds(member->own, is_stale, &asked));
-    }
-    return AJ_OK;
+    return found.is_unclear ? refuse_unclear_seed() : AJ_OK;
 }
 
 aj_status stale_gradients_clear(gradient_plan *plan, aj_tape *tape)
 {
-    if (tape->by_hand)
-        return AJ_OK;
-    bool only_given = takes_only_given_seeds(tape);
-    for (size_t i = 0; i < plan->count; i++) {
-        const use *member = plan->members[i];
-        if (!holds_seed(member) || member->seeded || member->is_zero)
-            continue;
-        question asked = {tape, plan, member};
-        if (!only_given)
-            TRY(stale_subtract_buried(member->own, is_stale_if_buried, &asked));
-        TRY(only_given ? clear_all_but_captured(&asked)
-                       : stale_clear(member->own, is_stale, &asked));
+    for (size_t i = 0; i < plan->count && !tape->by_hand; i++) {
+        question asked = {tape, plan, plan->members[i]};
+        seed_rule rule = rule_for(&asked);
+        if (is_unseeded_output(asked.member) && !asked.member->is_zero)
+            TRY(stale_clear(asked.member->own, &rule));
     }
-    return only_given ? handovers_restore(plan->handovers, plan->handover_count) : AJ_OK;
+    if (capture_current())
+        TRY(handovers_capture(&plan->handovers));
+    return plan->pause ? pause_capture(plan->pause) : AJ_OK;
 }
 
 static void note_reversed(const buffer_use *values)
@@ -377,27 +316,24 @@ static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bo
         use *member = plan->members[i];
         if (!member->own || !member->own->layout.count || holds_seed(member) != outputs)
             continue;
-        if (!outputs && !tape->by_hand)
-            TRY(checkpoint_note_input(plan, member));
         stale_origin origin = origin_of_tape(tape);
-        origin.found = member->found;
+        origin.found = checkpoint_found(member);
         if (member->buffer) {
             origin.first_version = member->buffer->first_version;
             origin.last_version = member->buffer->version;
-            origin.starts_filled = member->buffer->starts_filled;
+            origin.starts_filled = kind_of(member->buffer->found) == CONTENTS_FILLED;
+            if (outputs)
+                note_reversed_values(member->array, member->buffer->version);
         }
         origin.of_output = outputs;
         origin.is_retained = member->used_up != NULL;
+        origin.leaves_zeros = member->is_overwritten && !origin.is_retained;
         if (tape->work->graph)
             TRY(origin_follow_graph(&origin, tape->work->graph, outputs ? member->array : NULL));
         if (origin.is_retained)
             member->own->buffer->ever_retained = true;
-        if (capture_current())
-            TRY(tape->by_hand ? capture_note_seed(member->own, WRITE_OF_VALUES)
-                              : capture_note_left(member->own, origin));
-        else
-            TRY(tape->by_hand ? stale_note_write(member->own, WRITE_OF_VALUES)
-                              : stale_note_left(member->own, stale_origin_now(origin)));
+        TRY(tape->by_hand ? stale_note_write(member->own, WRITE_OF_VALUES)
+                          : stale_note_left(member->own, origin));
     }
     return AJ_OK;
 }

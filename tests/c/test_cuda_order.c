@@ -199,6 +199,50 @@ static void a_loan_to_an_unnamed_stream_ends_with_a_wait(void)
     close_job(&j);
 }
 
+/* ----------------------------------------------------------------------------------- graphs */
+
+/* Each launch resets `out` from `copy`, adds to it, and takes the gradient of its square. */
+static void capture_training_step(job *j, aj_array *loss)
+{
+    aj_launch_config config = {.size = sizeof config, .dim = {1}};
+    assert_ok(aj_array_create(gpu(0), "f32", 1, &(int64_t){1}, 0, &j->copy));
+    assert_ok(aj_capture_begin());
+    assert_ok(aj_array_copy(j->out, j->copy));
+    assert_ok(record_launch(j, gpu(0)));
+    assert_ok(aj_tape_begin(j->tape));
+    assert_ok(
+        aj_launch(j->kernel, &config, (aj_arg[]){aj_arg_array(j->out), aj_arg_array(loss)}, 2));
+    assert_ok(aj_tape_end(j->tape));
+    assert_ok(aj_tape_backward(j->tape, &(aj_seed){.array = loss}, 1));
+    assert_ok(aj_capture_end(&j->graph));
+}
+
+static void a_graph_pauses_only_once_a_launch_has_seeds(void)
+{
+    job j = {0};
+    aj_array *loss = NULL;
+    assert_ok(open_job(&j, gpu(0), gpu(0)));
+    assert_ok(aj_array_create(gpu(0), "f32", 1, &(int64_t){1}, AJ_REQUIRES_GRAD, &loss));
+    capture_training_step(&j, loss);
+    assert_ok(aj_graph_launch(j.graph));
+    long handles = stand_in.handles;
+    long waited_for = stand_in.host_follows;
+    long before = stand_in.launches;
+    for (int i = 0; i < 2; i++)
+        assert_ok(aj_graph_launch(j.graph));
+    long each = (stand_in.launches - before) / 2;
+    assert_int_equal(stand_in.host_follows, waited_for);
+    assert_int_equal(stand_in.handles, handles);
+
+    assert_ok(aj_array_fill(j.out->grad, &(float){1}, sizeof(float)));
+    before = stand_in.launches;
+    assert_ok(aj_graph_launch(j.graph));
+    assert_int_equal(stand_in.handles, handles + 1);
+    assert_int_equal(stand_in.launches - before, each + 1);
+    aj_array_release(loss);
+    close_job(&j);
+}
+
 int main(void)
 {
     if (in_child(look_for_nvrtc))
@@ -213,6 +257,7 @@ int main(void)
         CHILD_TEST(an_allocation_waits_for_memory_that_was_dropped),
         CHILD_TEST(each_wait_frees_memory_that_was_dropped),
         CHILD_TEST(a_loan_to_an_unnamed_stream_ends_with_a_wait),
+        CHILD_TEST(a_graph_pauses_only_once_a_launch_has_seeds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

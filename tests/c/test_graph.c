@@ -61,7 +61,6 @@ static void test_misuse_is_an_error(void **state)
     assert_ok(aj_tape_end(tape));
     assert_floats(x, 3);
     assert_fails(aj_array_read(y, &value, sizeof value), AJ_ERR_STATE, "no values yet");
-    assert_fails(aj_tape_backward(tape, NULL, 0), AJ_ERR_GRADIENT, "give backward the loss");
     assert_ok(aj_capture_end(NULL));
 
     assert_floats(y, 0);

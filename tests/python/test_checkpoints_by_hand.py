@@ -154,17 +154,17 @@ def test_a_graph_that_cannot_pass_it_on_refuses(device):
 
 
 @pytest.mark.parametrize("in_a_parent", [False, True])
-def test_a_graph_for_each_segment_refuses(device, in_a_parent):
+def test_each_segment_may_have_a_graph(device, in_a_parent):
     work = Simulation()
     work.forward()
-    graphs = [captured(work.backward, segment) for segment in (2, 1)]
+    graphs = [captured(work.backward, segment) for segment in reversed(range(SEGMENTS))]
 
     def launch():
         for graph in graphs:
             wp.capture_launch(graph)
 
-    with pytest.raises(wp.GradientError, match="the tape after a checkpoint"):
-        wp.capture_launch(captured(launch)) if in_a_parent else launch()
+    wp.capture_launch(captured(launch)) if in_a_parent else launch()
+    expect(work.rate.grad, Simulation().on_one_tape())
 
 
 @pytest.mark.parametrize("graphs", [0, 1, 3])

@@ -1,0 +1,317 @@
+#include "runtime/graph/seeds.h"
+
+#include "runtime/graph/graph.h"
+#include "runtime/graph/nested_seeds.h"
+#include "runtime/memory/stamp.h"
+#include "runtime/op/elements.h"
+#include "runtime/op/seeds/handover.h"
+#include "runtime/op/seeds/parts.h"
+#include "runtime/op/seeds/starts.h"
+
+static bool loses_values(const graph_gradient *gradient)
+{
+    return gradient->is_cleared || gradient->is_partly_seeded;
+}
+
+/* For a gradient that loses its values. */
+static tape_output output_in_launch(const aj_graph *graph, const graph_gradient *gradient)
+{
+    tape_output output = gradient->output;
+    output.tape.found = sample_in_launch(graph, output.tape.found);
+    if (output.is_from_before && !capture_current()) /* else the graphs it points to may be gone */
+        output.tape = stale_origin_now(output.tape);
+    if (output.is_from_before)
+        output.is_as_left = is_at_version(output.values->buffer, output.version);
+    return output;
+}
+
+/* --------------------------------------------------------------------------- after a checkpoint */
+
+static bool may_follow_checkpoint(const stale_origin *origin, const void *context)
+{
+    const tape_output *output = context;
+    /* A capture gives each run of a child's recording the same time. */
+    bool may_have_run_again = capture_current() && output->tape.ran_at_launch;
+    bool is_earlier =
+        may_have_run_again ? !ran_later(origin, &output->tape) : ran_later(&output->tape, origin);
+    return may_lead_to(&origin->found, &output->tape.found) &&
+           (is_earlier || !output->is_from_before);
+}
+
+/* Whether the tape starts from a restored array in which the other tape left the same kind of
+ * values, as when the two swap a pair of arrays. */
+static bool is_swapped_with(tape_start *start, const tape_output *output, uint64_t other)
+{
+    const aj_array *state = start->state;
+    if (start->recording != output->recording || state->type != output->values->type ||
+        !layouts_same_shape(&state->layout, &output->values->layout) ||
+        kind_of(start_found(start).known) == CONTENTS_REVERSED)
+        return false;
+    aj_array *gradient = array_gradient(state);
+    bool is_result = gradient && stale_find(gradient, EVER_LEFT, is_output_of, &other);
+    aj_array_release(gradient);
+    return is_result;
+}
+
+/* A start that finds other values than last time leaves the old sample a copy: see starts.h. */
+static bool is_still_current(const aj_graph *graph, const tape_output *output, const sample *found)
+{
+    for (const graph_link *link = graph->starts.first; link; link = link->next) {
+        const tape_start *start = link->item;
+        if (start->room.values == found->values)
+            return ((const graph_start *)link)->runs || start->recording == output->recording;
+    }
+    return false;
+}
+
+static aj_status propose_handover(const aj_graph *graph, const graph_gradient *own,
+                                  handover_list *list)
+{
+    aj_array *gradient = own->link.item;
+    if (!loses_values(own) || !gradient->buffer->ever_sampled)
+        return AJ_OK;
+    tape_output output = output_in_launch(graph, own);
+    const stale_origin *other = stale_find(gradient, STILL_THERE, may_follow_checkpoint, &output);
+    if (!other || is_still_current(graph, &output, &other->found))
+        return AJ_OK;
+    bool follows_restore = output.tape.found.is_read;
+    for (const graph_link *link = graph->starts.first; link && !output.tape.found.is_read;
+         link = link->next) {
+        if (!is_swapped_with(link->item, &output, other->tape))
+            continue;
+        follows_restore = true;
+        TRY(handovers_add(list,
+                          (handover){.found = start_found(link->item), .pause = output.pause}));
+    }
+    if (!follows_restore)
+        return AJ_OK;
+
+    /* A capture clears what is stale before the kernels that wrote over it. */
+    bool is_saved_whole =
+        !capture_current() || stale_find(gradient, INTACT, may_follow_checkpoint, &output);
+    bool only_adds = !(own->first_kinds & ~(1U << WRITE_OF_ADDS | 1U << WRITE_OF_SUMS));
+    return handovers_add(
+        list, (handover){.goal = other->found,
+                         .found = output.tape.found,
+                         .end = output.is_as_left ? output.values : NULL,
+                         .gradient = gradient,
+                         .can_restore = is_saved_whole && only_adds && !output.has_tangents,
+                         .needs_seed = output.needs_seed,
+                         .pause = output.pause});
+}
+
+/* ------------------------------------------------------------------------------- saving the seeds
+ */
+
+bool is_passed_to(const stale_origin *origin, const void *context)
+{
+    const tape_output *output = context;
+    return output->is_from_before && origin->tape != output->tape.tape &&
+           ran_later(origin, &output->tape) &&
+           (!origin->of_output || origin->first_version == output->version);
+}
+
+static bool is_not_passed(const stale_origin *origin, const void *output)
+{
+    return !is_passed_to(origin, output);
+}
+
+/* What a reader left may be under the graph's own sums. */
+static bool is_stale_under_seeds(const stale_origin *origin, const void *output)
+{
+    return origin->of_output && !is_passed_to(origin, output);
+}
+
+static bool is_unclear_if_mapped(const stale_origin *origin, const void *context)
+{
+    const tape_output *output = context;
+    return (output->needs_seed || origin->tape != output->tape.tape) &&
+           !is_passed_to(origin, output);
+}
+
+static bool is_no_origin(const stale_origin *origin, const void *context)
+{
+    return !is_any_origin(origin, context);
+}
+
+static aj_status find_seeds(const aj_graph *graph, const graph_gradient *own, bool *found)
+{
+    const aj_array *gradient = own->link.item;
+    if (capture_current())
+        return nested_find_seeds(own, found);
+    TRY(parts_find_seed_at_launch(gradient, own->output.needs_seed, found));
+    if (!*found && own->output.is_from_before) {
+        tape_output output = output_in_launch(graph, own);
+        *found = stale_find(gradient, INTACT, is_passed_to, &output) != NULL;
+    }
+    return AJ_OK;
+}
+
+static aj_status clear_stale(const aj_graph *graph, const graph_gradient *own)
+{
+    const aj_array *gradient = own->link.item;
+    tape_output output = output_in_launch(graph, own);
+    stale_filter is_stale = own->first_kinds ? is_stale_under_seeds : is_not_passed;
+    seed_rule rule = {is_stale, is_stale, is_no_origin, is_unclear_if_mapped, &output};
+    if (!own->is_cleared && capture_current()) {
+        captured_cover(gradient, WRITE_OF_SOME);
+        return stale_check(gradient, &rule);
+    }
+    gradient_contents found = {0};
+    if (own->is_cleared) {
+        TRY(stale_inspect(gradient, &rule, &found));
+        TRY(stale_check(gradient, &rule));
+    }
+    return found.is_unclear ? refuse_unclear_seed() : stale_clear(gradient, &rule);
+}
+
+static handover *find_item(const handover_list *list, uint64_t pause, const aj_array *gradient)
+{
+    for (size_t i = 0; i < list->count; i++) {
+        handover *item = &list->items[i];
+        if (item->pause == pause && item->gradient && (!gradient || item->gradient == gradient))
+            return item;
+    }
+    return NULL;
+}
+
+/* Seeds stay in a gradient that the graph does not clear. */
+static aj_status save_seeds(const aj_graph *graph, const graph_gradient *own, handover_list *list)
+{
+    aj_array *gradient = own->link.item;
+    bool has_seeds = false;
+    if (own->is_cleared)
+        TRY(find_seeds(graph, own, &has_seeds));
+    if (!has_seeds && !own->is_partly_seeded)
+        return AJ_OK;
+    TRY(clear_stale(graph, own));
+    handover *item = find_item(list, own->output.pause, gradient);
+    if (item && item->can_restore)
+        TRY(elements_subtract(item->leftover, gradient));
+    if (!has_seeds)
+        return AJ_OK;
+    if (!item) {
+        TRY(handovers_add(list, (handover){.gradient = gradient, .pause = own->output.pause}));
+        item = &list->items[list->count - 1];
+    }
+    return handover_save(gradient, &item->seeds);
+}
+
+/* A capture that has not written the gradient leaves this to its own launch. */
+static bool lacks_seed(const graph_gradient *own, const handover_list *list)
+{
+    return own->is_cleared && own->output.needs_seed && !find_item(list, own->output.pause, NULL) &&
+           (!capture_current() || capture_writes(own->link.item));
+}
+
+/* -------------------------------------------------------------------------------------- launching
+ */
+
+static const graph_gradient *gradients_of(const aj_graph *graph)
+{
+    return graph ? (const graph_gradient *)graph->gradients.first : NULL;
+}
+
+static const graph_gradient *next_gradient(const graph_gradient *gradient)
+{
+    return (const graph_gradient *)gradient->link.next;
+}
+
+static aj_status list_handovers(aj_graph *const graphs[2], handover_list *list)
+{
+    for (int i = 0; i < 2 && graphs[i]; i++) {
+        TRY(starts_begin(graphs[i]));
+        for (const graph_gradient *own = gradients_of(graphs[i]); own; own = next_gradient(own))
+            TRY(propose_handover(graphs[i], own, list));
+    }
+    if (handovers_are_resets(list))
+        handovers_release(list);
+    for (handover *item = list->items; item != list->items + list->count; item++) {
+        if (item->gradient)
+            TRY(handover_save(item->gradient, &item->leftover));
+    }
+    return AJ_OK;
+}
+
+/* The recordings in it run now, on the values that are there. */
+static void note_launch(aj_graph *graph, uint64_t now)
+{
+    graph->ran = now;
+    for (graph_link *link = graph->writes.first; link; link = link->next) {
+        graph_write *write = (graph_write *)link;
+        const aj_array *array = link->item;
+        write->version_at_launch = version_of_values(array->buffer);
+        write->seed.starts_stale =
+            write->seed.is_checked &&
+            stale_find(array, INTACT, is_stale_under_seeds, &(tape_output){0});
+    }
+    for (const graph_link *link = graph->children.first; link; link = link->next)
+        note_launch(link->item, now);
+    for (const graph_link *link = graph->rewrites.first; link; link = link->next) {
+        const graph_rewrite *rewrite = (const graph_rewrite *)link;
+        graph_write *childs = link->item;
+        childs->version_at_launch = rewrite->first_version;
+        childs->seed.starts_stale = rewrite->starts_stale;
+    }
+}
+
+static aj_status prepare(aj_graph *graph, handover_list *list)
+{
+    for (const graph_gradient *own = gradients_of(graph); own; own = next_gradient(own))
+        TRY(save_seeds(graph, own, list));
+    for (const graph_gradient *own = gradients_of(graph); own; own = next_gradient(own)) {
+        if (lacks_seed(own, list))
+            return refuse_backward_without_seed();
+        if (capture_current())
+            TRY(nested_add_gradient(graph, own, find_item(list, own->output.pause, NULL) != NULL));
+    }
+    if (list->count)
+        TRY(graph_open_pauses(graph));
+    if (capture_current())
+        return nested_note_child(graph);
+    if (holds_tapes_work(graph))
+        note_launch(graph, stamp_time());
+    return AJ_OK;
+}
+
+/* What the graph wrote in a gradient is no seed for a later launch, unless it ends with one. */
+static void note_gradients(const aj_graph *graph, const handover_list *list)
+{
+    for (const graph_gradient *own = gradients_of(graph); own; own = next_gradient(own))
+        ((aj_array *)own->link.item)->buffer->left_by_graph = true;
+    for (const graph_gradient *own = gradients_of(graph); own; own = next_gradient(own)) {
+        if (own->ends_seeded)
+            ((aj_array *)own->link.item)->buffer->left_by_graph = false;
+    }
+    for (const handover *item = list->items; item != list->items + list->count; item++) {
+        if (item->seeds && !item->is_done) /* as its body did not run */
+            (void)stale_note_write(item->gradient, WRITE_OF_VALUES);
+    }
+}
+
+static aj_status finish(const aj_graph *graph)
+{
+    for (const graph_gradient *own = gradients_of(graph); own; own = next_gradient(own)) {
+        if (own->output.is_from_before)
+            note_reversed_values(own->output.values, own->output.version);
+    }
+    return starts_end(graph);
+}
+
+aj_status seeds_launch(aj_graph *const graphs[2], aj_status (*run)(void *), void *context)
+{
+    aj_graph *given[2] = {graphs[0] ? graphs[0] : graphs[1], graphs[0] ? graphs[1] : NULL};
+    handover_list list = {0};
+    aj_status status = list_handovers(given, &list);
+    for (int i = 0; i < 2 && given[i] && status == AJ_OK; i++)
+        status = prepare(given[i], &list);
+    if (status == AJ_OK) {
+        status = handovers_arm(&list, run, context);
+        if (!capture_current())
+            note_gradients(given[0], &list);
+    }
+    for (int i = 0; i < 2 && given[i] && status == AJ_OK; i++)
+        status = finish(given[i]);
+    handovers_release(&list);
+    return status;
+}

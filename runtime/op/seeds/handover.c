@@ -1,0 +1,328 @@
+#include "runtime/op/seeds/handover.h"
+
+#include <math.h>
+#include <string.h>
+
+#include "runtime/op/elements.h"
+#include "runtime/op/seeds/starts.h"
+#include "support/memory.h"
+
+/* Sums whose order varies make a second run differ from the first. The first bound is relative to
+ * the distance between the two tapes' starts, and the second to the size of the values. */
+static const double NEAR = 1e-3;
+static const double ROUNDING = 1e-4;
+
+bool may_lead_to(const sample *goal, const sample *found)
+{
+    bool goes_on = found->is_read && kind_of(found->known) == CONTENTS_REVERSED;
+    return goal->values && goal->values != found->values && !goes_on;
+}
+
+enum {
+    HANDOVER_ARRAYS = 6
+};
+
+static void list_arrays(const handover *item, aj_array **out)
+{
+    aj_array *arrays[HANDOVER_ARRAYS] = {item->goal.values, item->found.values, item->end,
+                                         item->gradient,    item->leftover,     item->seeds};
+    memcpy((void *)out, (void *)arrays, sizeof arrays);
+}
+
+aj_status handovers_add(handover_list *list, handover item)
+{
+    handover *longer = mem_resize(list->items, (list->count + 1) * sizeof *longer);
+    if (!longer)
+        return AJ_ERR_MEMORY;
+    list->items = longer;
+    longer[list->count++] = item;
+    aj_array *arrays[HANDOVER_ARRAYS];
+    list_arrays(&item, arrays);
+    for (int i = 0; i < HANDOVER_ARRAYS; i++)
+        aj_array_retain(arrays[i]);
+    return AJ_OK;
+}
+
+void handovers_release(handover_list *list)
+{
+    while (list->count) {
+        aj_array *arrays[HANDOVER_ARRAYS];
+        list_arrays(&list->items[--list->count], arrays);
+        for (int i = 0; i < HANDOVER_ARRAYS; i++)
+            aj_array_release(arrays[i]);
+    }
+    mem_free(list->items);
+    list->items = NULL;
+}
+
+aj_status handover_save(const aj_array *gradient, aj_array **out)
+{
+    tangent_mode *tangents = tangent_pause();
+    aj_status status = elements_clone(gradient, gradient->device, out);
+    tangent_resume(tangents);
+    return status;
+}
+
+/* ------------------------------------------------------------------------------------- deciding */
+
+/* Whether the tape may have started with the item's values in that one's array. */
+static bool may_start_in(const handover *other, const handover *item)
+{
+    return item->found.is_read ? other == item : other->pause == item->pause;
+}
+
+bool handovers_are_resets(const handover_list *list)
+{
+    const handover *end = list->items + list->count;
+    for (const handover *item = list->items; item != end; item++) {
+        bool is_reset = !item->goal.values;
+        for (const handover *other = list->items; other != end && !is_reset; other++)
+            is_reset = may_start_in(other, item) &&
+                       are_copies_of_one(other->found.known, item->goal.known);
+        if (!is_reset)
+            return false;
+    }
+    return true;
+}
+
+typedef enum {
+    ENDS_THERE,
+    MAY_END_THERE, /* but where it started is not known */
+    ENDS_ELSEWHERE,
+    UNCLEAR, /* as when the state is at rest */
+    UNSEEN,  /* the same, by a thin sample */
+    VERDICTS
+} verdict;
+
+/* The other tape may have had another view of the memory, or other memory with this gradient. */
+static bool is_of_same_memory(const sample *goal, const aj_array *end)
+{
+    return end->buffer->low <= goal->where.low && goal->where.high <= end->buffer->high &&
+           goal->where.element_size == end->layout.element_size;
+}
+
+static aj_status sample_end(const handover *item, sample *out)
+{
+    if (!is_of_same_memory(&item->goal, item->end))
+        return sample_take(item->end, item->goal.is_thin, out);
+    aj_array *theirs = NULL;
+    TRY(array_in(item->end->buffer, item->end->type, &item->goal.where, &theirs));
+    aj_status status = sample_take(theirs, false, out);
+    out->is_thin = item->goal.is_thin;
+    aj_array_release(theirs);
+    return status;
+}
+
+/* The distance from this tape's start to the goal; infinite if that is not known. */
+static aj_status measure_way(const handover_list *list, const handover *item, double *out)
+{
+    *out = INFINITY;
+    for (const handover *other = list->items; other != list->items + list->count; other++) {
+        bool is_other_view = other == item && is_of_same_memory(&item->goal, item->end) &&
+                             !layouts_equal(&item->goal.where, &item->found.where);
+        double way = INFINITY;
+        if (may_start_in(other, item) && !is_other_view &&
+            samples_are_alike(&item->goal, &other->found))
+            TRY(samples_distance(&item->goal, &other->found, &way));
+        *out = fmin(*out, way);
+    }
+    return AJ_OK;
+}
+
+static aj_status compare_with(const handover_list *list, const handover *item, const sample *end,
+                              verdict *out)
+{
+    double size = 0;
+    double miss = 0;
+    double way = 0;
+    TRY(samples_distance(&item->goal, NULL, &size));
+    TRY(samples_distance(&item->goal, end, &miss));
+    TRY(measure_way(list, item, &way));
+    bool knows_start = isfinite(way);
+    way = knows_start ? way : size;
+    if (isinf(miss) || miss > NEAR * way)
+        *out = ENDS_ELSEWHERE;
+    else if (way > 0 && miss <= ROUNDING * size)
+        *out = knows_start ? ENDS_THERE : MAY_END_THERE;
+    else if (item->goal.is_thin)
+        *out = UNSEEN;
+    return AJ_OK;
+}
+
+static aj_status compare(const handover_list *list, const handover *item, verdict *out)
+{
+    sample end = {0};
+    aj_status status = item->end ? sample_end(item, &end) : AJ_OK;
+    *out = UNCLEAR;
+    if (status == AJ_OK && samples_are_alike(&item->goal, &end))
+        status = compare_with(list, item, &end, out);
+    aj_array_release(end.values);
+    return status;
+}
+
+/* An array that cannot tell goes with those that can. One that ends elsewhere may be scratch. */
+static aj_status decide(handover_list *list, uint64_t pause)
+{
+    handover *end = list->items + list->count;
+    bool occurs[VERDICTS] = {0};
+    for (handover *item = list->items; item != end; item++) {
+        if (item->pause != pause || !item->goal.values)
+            continue;
+        verdict found = UNCLEAR;
+        TRY(compare(list, item, &found));
+        occurs[found] = true;
+        item->is_seed = found != ENDS_ELSEWHERE;
+    }
+    if (occurs[ENDS_THERE] || (occurs[MAY_END_THERE] && !occurs[ENDS_ELSEWHERE]))
+        return AJ_OK;
+    bool is_unclear = occurs[MAY_END_THERE] || occurs[UNSEEN] || !occurs[ENDS_ELSEWHERE];
+    for (handover *item = list->items; item != end; item++) {
+        if (item->pause != pause)
+            continue;
+        bool is_zero = true;
+        if (is_unclear && item->is_seed)
+            TRY(elements_are_zero(item->leftover ? item->leftover : item->gradient, &is_zero));
+        if (!is_zero)
+            return fail(AJ_ERR_GRADIENT,
+                        "an output's gradient holds what an earlier backward left, and the values "
+                        "do not show whether that was of the next segment or an earlier step; give "
+                        "backward that output's gradient in `grads`, or zero it");
+        item->is_seed = false;
+    }
+    return AJ_OK;
+}
+
+aj_status handovers_decide(handover_list *list)
+{
+    return decide(list, 0);
+}
+
+/* ------------------------------------------------------------------------------------ in a graph
+ */
+
+aj_status refuse_backward_without_seed(void)
+{
+    return fail(AJ_ERR_GRADIENT,
+                "a graph's backward pass has no seed, and cannot tell one from what an earlier "
+                "backward left; give backward the loss or the outputs' gradients");
+}
+
+static aj_status restore_leftover(const handover *item)
+{
+    if (item->can_restore)
+        return elements_add(item->gradient, item->leftover);
+    bool is_zero = true;
+    TRY(elements_are_zero(item->leftover, &is_zero));
+    return is_zero ? AJ_OK
+                   : fail(AJ_ERR_GRADIENT,
+                          "a graph's backward pass has cleared what the tape after a checkpoint "
+                          "passed back; give that backward the state's gradient as a seed");
+}
+
+static aj_status restore(handover_list *list, uint64_t pause)
+{
+    TRY(decide(list, pause));
+    bool needs_seed = false;
+    bool has_seed = false;
+    for (const handover *item = list->items; item != list->items + list->count; item++) {
+        if (item->pause != pause)
+            continue;
+        needs_seed |= item->needs_seed;
+        has_seed |= item->is_seed || item->seeds;
+        if (item->seeds)
+            TRY(elements_add(item->gradient, item->seeds));
+        if (item->is_seed)
+            TRY(restore_leftover(item));
+    }
+    return needs_seed && !has_seed ? refuse_backward_without_seed() : AJ_OK;
+}
+
+/* The step's payload is a copy of the list. */
+static aj_status capture_with_list(step_task task, const handover_list *list)
+{
+    for (const handover *item = list->items; item != list->items + list->count; item++) {
+        aj_array *arrays[HANDOVER_ARRAYS];
+        list_arrays(item, arrays);
+        for (int i = 0; i < HANDOVER_ARRAYS; i++)
+            TRY(capture_keep(arrays[i]));
+        TRY(sample_keep(&item->goal, true));
+        TRY(sample_keep(&item->found, true));
+    }
+    size_t bytes = list->count * sizeof *list->items;
+    handover_list *copy = capture_step(NULL, task, sizeof *copy + bytes);
+    if (!copy)
+        return AJ_ERR_MEMORY;
+    *copy = (handover_list){memcpy(copy + 1, list->items, bytes), list->count, NULL};
+    return AJ_OK;
+}
+
+static aj_status restore_all(void *list)
+{
+    return restore(list, 0);
+}
+
+aj_status handovers_capture(const handover_list *list)
+{
+    return list->count ? capture_with_list(restore_all, list) : AJ_OK;
+}
+
+static _Thread_local handover_list *armed;
+
+uint64_t pause_new(void)
+{
+    static _Atomic uint64_t last;
+    return ++last;
+}
+
+aj_status pause_capture(uint64_t pause)
+{
+    const graph_step *last = thread_modes.graph->last;
+    return step_submit(last ? last->queued_on : NULL, pause_run, &pause, sizeof pause);
+}
+
+/* In a loop it runs again, and only the innermost list is of the latest trip. */
+aj_status pause_run(void *payload)
+{
+    uint64_t pause = *(uint64_t *)payload;
+    handover_list *due = NULL;
+    for (handover_list *list = armed; list; list = list->outer) {
+        for (handover *item = list->items; item != list->items + list->count; item++) {
+            if (item->pause == pause && !item->is_done && !due)
+                due = list;
+            item->is_done |= item->pause == pause;
+        }
+    }
+    return due ? restore(due, pause) : AJ_OK;
+}
+
+static aj_status arm(void *payload)
+{
+    handover_list *list = payload;
+    for (size_t i = 0; i < list->count; i++)
+        list->items[i].is_done = false;
+    list->outer = armed;
+    armed = list;
+    return AJ_OK;
+}
+
+static aj_status disarm(void *unused)
+{
+    (void)unused;
+    armed = armed->outer;
+    return AJ_OK;
+}
+
+aj_status handovers_arm(handover_list *list, aj_status (*run)(void *), void *context)
+{
+    if (!capture_current()) { /* a launch that fails may leave its children's armed */
+        (void)arm(list);
+        aj_status status = run(context);
+        armed = list->outer;
+        return status;
+    }
+    if (!list->count)
+        return run(context);
+    TRY(capture_with_list(arm, list));
+    aj_status status = run(context);
+    return capture_step(NULL, disarm, 0) ? status : AJ_ERR_MEMORY;
+}

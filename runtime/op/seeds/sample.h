@@ -1,0 +1,36 @@
+/* Samples: small stand-ins for arrays, which show whether two had the same values up to rounding.
+ *
+ * A small array is copied. A large one is summed in groups, each scalar with a weight of its own,
+ * so a change to any element shows. */
+#pragma once
+
+#include "runtime/memory/contents.h"
+
+typedef struct {
+    aj_array *values; /* NULL if none was taken */
+    layout where;     /* they came from */
+    bool is_thin;     /* that is only some of the array */
+    bool is_read;     /* by the tape, before it stored to the array */
+    contents known;   /* of the array's buffer then, whether or not a sample was taken */
+
+    /* In a graph, each launch sets all that anew from the first, or `known` from the second. */
+    struct tape_start *start;
+    aj_array *copied_from;
+} sample;
+
+/* Makes room for a sample of the array, or with `is_thin` of elements that are spread evenly over
+ * it. The caller releases `values`. */
+aj_status sample_new(const aj_array *array, bool is_thin, sample *out);
+
+/* Fills that room from the array that it was made for. */
+aj_status sample_fill(const sample *room, const aj_array *array);
+
+/* Both. */
+aj_status sample_take(const aj_array *array, bool is_thin, sample *out);
+
+/* Whether both were taken, and in the same way. */
+bool samples_are_alike(const sample *a, const sample *b);
+
+/* Between their floats; `b` may be NULL for zeros. What is not finite counts only if the other is.
+ */
+aj_status samples_distance(const sample *a, const sample *b, double *out);

@@ -1,0 +1,176 @@
+#include "runtime/op/seeds/starts.h"
+
+#include "runtime/op/seeds/stale.h"
+
+void start_release(tape_start *start)
+{
+    if (!start || --start->references)
+        return;
+    aj_array_release(start->state);
+    aj_array_release(start->room.values);
+    mem_free(start);
+}
+
+/* The capture's item for it. */
+static aj_status link_start(tape_start *start, graph_start **out)
+{
+    bool added = false;
+    *out = (graph_start *)link_get(&thread_modes.graph->starts, start, sizeof **out, &added);
+    start->references += added;
+    return *out ? AJ_OK : AJ_ERR_MEMORY;
+}
+
+aj_status sample_keep(const sample *kept, bool is_compared)
+{
+    graph_start *link = NULL;
+    if (!capture_current())
+        return AJ_OK;
+    if (kept->start) {
+        kept->start->is_needed |= is_compared;
+        TRY(link_start(kept->start, &link));
+    }
+    TRY(capture_keep(kept->copied_from));
+    return capture_keep(kept->values);
+}
+
+static sample from_before_launch(tape_start *start)
+{
+    sample found = start->room;
+    found.start = start;
+    return found;
+}
+
+sample start_found(tape_start *start)
+{
+    const aj_graph *graph = capture_current();
+    if (!graph)
+        return start->latest;
+    const graph_start *link = (graph_start *)link_find(&graph->starts, start);
+    return link && link->runs ? link->last : from_before_launch(start);
+}
+
+sample sample_in_launch(const aj_graph *graph, sample captured)
+{
+    if (captured.start)
+        return start_found(captured.start);
+    if (captured.copied_from && graph_writes(graph, captured.copied_from))
+        captured.copied_from = NULL;
+    if (kind_of(captured.known) == CONTENTS_COPIED)
+        captured.known =
+            captured.copied_from ? contents_of_copy(captured.copied_from) : CONTENTS_UNKNOWN;
+    if (!capture_current())
+        captured.copied_from = NULL;
+    return captured;
+}
+
+static aj_status note_run(tape_start *start, sample found)
+{
+    if (!capture_current()) {
+        start->latest = found;
+        start->has_run = true;
+        return AJ_OK;
+    }
+    graph_start *link = NULL;
+    TRY(link_start(start, &link));
+    if (!link->runs++)
+        link->first = found;
+    link->last = found;
+    return sample_keep(&found, false);
+}
+
+/* What an earlier run left in the gradient keeps that run's sample. */
+static aj_status keep_earlier_sample(const tape_start *start)
+{
+    aj_array *gradient = array_gradient(start->state);
+    aj_status status = gradient ? stale_keep_sample(gradient, start->room.values) : AJ_OK;
+    aj_array_release(gradient);
+    return status;
+}
+
+static aj_status begin_run(tape_start *start, sample found)
+{
+    bool goes_on = !found.values && kind_of(found.known) == CONTENTS_REVERSED;
+    if (!goes_on && !are_copies_of_one(found.known, start_found(start).known))
+        TRY(keep_earlier_sample(start));
+    return note_run(start, found);
+}
+
+static bool is_copy_into(graph_write *write, void *unused)
+{
+    (void)unused;
+    return write->copied_from != NULL;
+}
+
+/* An input matters only if another tape writes it, which may be captured after the first launch. */
+static bool needs_sample(const tape_start *start, contents known)
+{
+    bool may_be_written = start->use != STATE_IS_INPUT || capture_current() || !start->has_run ||
+                          start->state->buffer->recorded.last;
+    return start->is_needed || (may_be_restored(known) && may_be_written);
+}
+
+static aj_status take(tape_start *start, contents known)
+{
+    if (capture_current() && !capture_writes(start->state))
+        return note_run(start, from_before_launch(start));
+    sample found = start->room;
+    found.known = known;
+    if (!needs_sample(start, known))
+        found.values = NULL;
+    const graph_write *copy = capture_find_write(start->state, is_copy_into, NULL);
+    if (copy && are_copies_of_one(known, contents_of_copy(copy->copied_from)))
+        found.copied_from = copy->copied_from;
+    TRY(begin_run(start, found));
+    return found.values ? sample_fill(&found, start->state) : AJ_OK;
+}
+
+aj_status start_capture(uint64_t recording, aj_array *state, state_use use, contents known,
+                        tape_start **out)
+{
+    tape_start *start = *out = mem_alloc(sizeof *start);
+    if (!start)
+        return AJ_ERR_MEMORY;
+    *start = (tape_start){1, recording, aj_array_retain(state), .use = use};
+    TRY(sample_new(state, use == STATE_IS_INPUT, &start->room));
+    start->room.is_read = use != STATE_IS_STORED;
+    return take(start, known);
+}
+
+aj_status starts_begin(const aj_graph *graph)
+{
+    for (const graph_link *link = graph->starts.first; link; link = link->next) {
+        const graph_start *own = (const graph_start *)link;
+        tape_start *start = link->item;
+        if (!own->runs) {
+            TRY(sample_keep(&(sample){.start = start}, false));
+            continue;
+        }
+        if (own->runs > 1) /* a later run may take a sample, though the first does not */
+            TRY(keep_earlier_sample(start));
+        TRY(own->first.start ? take(start, contents_of(start->state->buffer))
+                             : begin_run(start, sample_in_launch(graph, own->first)));
+    }
+    return AJ_OK;
+}
+
+aj_status starts_end(const aj_graph *graph)
+{
+    for (const graph_link *link = graph->starts.first; link; link = link->next) {
+        const graph_start *own = (const graph_start *)link;
+        if (own->runs > 1)
+            TRY(note_run(link->item, sample_in_launch(graph, own->last)));
+    }
+    return AJ_OK;
+}
+
+aj_status starts_assume_run(const aj_graph *graph)
+{
+    for (const graph_link *link = graph->starts.first; link; link = link->next) {
+        const graph_start *own = (const graph_start *)link;
+        tape_start *start = link->item;
+        if (own->runs)
+            TRY(note_run(start,
+                         own->last.start ? start->room : sample_in_launch(graph, own->last)));
+    }
+    return AJ_OK;
+}
