@@ -3,6 +3,7 @@
 #include "codegen/autodiff/equal_values.h"
 #include "codegen/autodiff/expand_arithmetic.h"
 #include "codegen/autodiff/partials.h"
+#include "codegen/ir/liveness.h"
 
 enum {
     DEEPEST_EXPANSION = 250,
@@ -34,7 +35,7 @@ struct expander {
     LIST(ir_value) lengths; /* the function's, in order */
     LIST(finding *) of;
     const ir_value *equal; /* for a derivative: see find_equal_values() */
-    ir_value *next_store;  /* from a local, through each store to it */
+    ir_value *next_store;  /* see ir_chain_stores() */
 
     /* Of the present call of expand(). */
     uint32_t depth;
@@ -263,8 +264,10 @@ static void find_writes(expansion *e, assumption *a, ir_value place)
         add_write(e, a, ir_end_of(fn, inst.region), cell, inst.arg[1]);
         return;
     }
-    for (ir_value v = e->owner->next_store[place]; v; v = e->owner->next_store[v])
-        add_write(e, a, v, ir_at(fn, v)->arg[1], ir_at(fn, v)->arg[2]);
+    for (ir_value v = e->owner->next_store[place]; v; v = e->owner->next_store[v]) {
+        if (ir_at(fn, v)->op == IR_LOCAL_STORE)
+            add_write(e, a, v, ir_at(fn, v)->arg[1], ir_at(fn, v)->arg[2]);
+    }
     if (a->flags & SERIES_MOVES && !(a->flags & SERIES_HIDDEN) && fn->block.form != IR_ONE_THREAD) {
         a->flags |= SERIES_HIDDEN;
         e->owner->must_repeat = true;
@@ -481,16 +484,7 @@ expander *expander_begin(draft *d, const origins *of, bool is_derivative)
         if (length_components(d->fn, v).count)
             PUSH(d->fn->memory, &all->lengths, v);
     }
-    all->next_store = NEW_ARRAY(d->fn->memory, ir_value, d->count);
-    for (ir_value v = d->count - 1; v > 0; v--) {
-        const ir_inst *inst = ir_at(d->fn, v);
-        if (inst->op == IR_END && ir_at(d->fn, inst->link)->op == IR_RULE) {
-            v = inst->link;
-        } else if (inst->op == IR_LOCAL_STORE) {
-            all->next_store[v] = all->next_store[inst->arg[0]];
-            all->next_store[inst->arg[0]] = v;
-        }
-    }
+    all->next_store = ir_chain_stores(d->fn->memory, d->fn);
     return all;
 }
 

@@ -84,12 +84,16 @@ static void choose_undo(planner *p, ir_value local)
 {
     const ir_func *from = p->from;
     const liveness *live = &p->rv->journal_live;
+    bool *changes = p->rv->journal_given; /* of a load; it stays set if the load is saved */
     double gain = 0;
     for (ir_value v = p->j->nest; v < p->j->end; v++) {
         const ir_inst *inst = ir_at(from, v);
-        if (inst->arg[0] == local && live->kept[v] && inst->op == IR_LOCAL_STORE)
+        if (inst->arg[0] != local || !live->kept[v])
+            continue;
+        changes[v] = inst->op != IR_LOCAL_STORE && !is_final(p, v);
+        if (inst->op == IR_LOCAL_STORE)
             gain -= trips_around(p, v);
-        else if (inst->arg[0] == local && live->kept[v] && !is_hidden(p, v) && !is_final(p, v))
+        else if (changes[v] && !is_hidden(p, v))
             gain += trips_around(p, v);
     }
 
@@ -99,7 +103,7 @@ static void choose_undo(planner *p, ir_value local)
             continue;
         bool is_store = inst->op == IR_LOCAL_STORE;
         journal_at(p->j, v)->has_undo = is_store && gain > 0;
-        p->rv->journal_given[v] = !is_store && (gain <= 0 || is_hidden(p, v)) && !is_final(p, v);
+        changes[v] = changes[v] && (gain <= 0 || is_hidden(p, v));
     }
     const ir_inst *declaration = ir_at(from, local);
     p->spares_copies = true;

@@ -4,87 +4,37 @@
 
 #include <string.h>
 
+#include "codegen/ir/linear.h"
+
 enum {
-    MOST_TERMS = 8,
-    DEEPEST_INDEX = 12,
-    LARGEST_CONSTANT = 1 << 20
+    LARGEST_PITCH = 1 << 20
 };
-
-typedef struct {
-    ir_value values[MOST_TERMS];
-    int64_t factors[MOST_TERMS];
-    uint32_t count;
-    int64_t constant;
-    bool is_unknown;
-} linear_form;
-
-static bool is_launch_value(const ir_inst *inst)
-{
-    return inst->op == IR_TID || inst->op == IR_DIM || inst->op == IR_SHAPE || inst->op == IR_PARAM;
-}
-
-static bool are_same(const ir_func *fn, ir_value a, ir_value b)
-{
-    const ir_inst *x = ir_at(fn, a);
-    const ir_inst *y = ir_at(fn, b);
-    return a == b ||
-           (is_launch_value(x) && x->op == y->op && x->bits == y->bits && x->root == y->root);
-}
-
-static void add_term(const ir_func *fn, linear_form *form, ir_value v, int64_t factor, int depth)
-{
-    const ir_inst *inst = ir_at(fn, v);
-    bool is_index = inst->type == IR_I32 || inst->type == IR_I64;
-    ir_type from = ir_type_of(fn, inst->arg[0]);
-    bool keeps_value = from == IR_I32 || ir_at(fn, inst->arg[0])->op == IR_SHAPE;
-    int64_t constant = (int64_t)inst->bits;
-    if (!is_index || depth > DEEPEST_INDEX) {
-        form->is_unknown = true;
-    } else if (inst->op == IR_CONSTANT && constant > -LARGEST_CONSTANT &&
-               constant < LARGEST_CONSTANT) {
-        form->constant += factor * constant;
-    } else if (inst->op == IR_CAST && keeps_value) {
-        add_term(fn, form, inst->arg[0], factor, depth + 1);
-    } else if (inst->op == IR_ADD || inst->op == IR_SUB) {
-        add_term(fn, form, inst->arg[0], factor, depth + 1);
-        add_term(fn, form, inst->arg[1], inst->op == IR_ADD ? factor : -factor, depth + 1);
-    } else {
-        uint32_t i = 0;
-        while (i < form->count && !are_same(fn, form->values[i], v))
-            i++;
-        form->is_unknown |= i == MOST_TERMS;
-        if (form->is_unknown)
-            return;
-        form->count += i == form->count;
-        form->values[i] = v;
-        form->factors[i] += factor;
-    }
-}
 
 /* Whether a + constant <= b, where either may be 0 for nothing. Counters are replaced by their
  * worst case, the innermost first. */
 static bool is_at_most(const ir_func *fn, ir_value a, int64_t constant, ir_value b)
 {
-    linear_form gap = {.constant = -constant};
+    const ir_linear_reading exactly = {.fn = fn};
+    ir_linear gap = {.constant = -constant};
     if (a)
-        add_term(fn, &gap, a, -1, 0);
-    add_term(fn, &gap, b, 1, 0);
+        ir_linear_add(&exactly, &gap, a, -1);
+    ir_linear_add(&exactly, &gap, b, 1);
     while (!gap.is_unknown) {
-        uint32_t last = MOST_TERMS;
+        uint32_t last = IR_MOST_TERMS;
         for (uint32_t i = 0; i < gap.count; i++) {
-            if (gap.factors[i] && (last == MOST_TERMS || gap.values[i] > gap.values[last]))
+            if (gap.factors[i] && (last == IR_MOST_TERMS || gap.values[i] > gap.values[last]))
                 last = i;
         }
-        if (last == MOST_TERMS)
+        if (last == IR_MOST_TERMS)
             return gap.constant >= 0;
         const ir_inst *inst = ir_at(fn, gap.values[last]);
         int64_t factor = gap.factors[last];
         gap.factors[last] = 0;
-        if (factor > 0 && inst->op != IR_PARAM && (inst->op == IR_LOOP || is_launch_value(inst)))
+        if (factor > 0 && inst->op != IR_PARAM && (inst->op == IR_LOOP || ir_is_launch_value(inst)))
             continue;
         if (inst->op != IR_LOOP || !inst->arg[0])
             return false;
-        add_term(fn, &gap, inst->arg[0], factor, 0);
+        ir_linear_add(&exactly, &gap, inst->arg[0], factor);
         gap.constant -= factor;
     }
     return false;
@@ -108,7 +58,7 @@ static subscripts subscripts_in_local(const ir_func *fn, ir_value index)
             !ir_is_constant(fn, column->arg[1]))
             continue;
         ir_bits pitch = ir_at(fn, start->arg[1])->bits;
-        if (pitch < LARGEST_CONSTANT && ir_at(fn, column->arg[1])->bits <= pitch)
+        if (pitch < LARGEST_PITCH && ir_at(fn, column->arg[1])->bits <= pitch)
             return (subscripts){{start->arg[0], sum->arg[!side]}, 2, pitch};
     }
     return (subscripts){{index}, 1, 0};
@@ -147,8 +97,7 @@ static bool differ_by_branch(const ir_func *fn, ir_value v, ir_value a, ir_value
 static bool misses_on_axis(const ir_func *fn, ir_value load, ir_value loop, ir_value read,
                            ir_value written)
 {
-    linear_form form = {0};
-    add_term(fn, &form, written, 1, 0);
+    ir_linear form = ir_linear_of(&(ir_linear_reading){.fn = fn}, written);
     int64_t step = 0;
     for (uint32_t i = 0; i < form.count; i++) {
         ir_value v = form.values[i];
@@ -157,7 +106,7 @@ static bool misses_on_axis(const ir_func *fn, ir_value load, ir_value loop, ir_v
             loop ? v < loop : v < load && (inst->op != IR_LOOP || encloses(fn, v, load));
         if (v == loop)
             step = form.factors[i];
-        else if (!is_settled && !is_launch_value(inst))
+        else if (!is_settled && !ir_is_launch_value(inst))
             return false;
     }
 

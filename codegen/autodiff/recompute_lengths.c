@@ -9,6 +9,7 @@
 #include "codegen/autodiff/lengths.h"
 #include "codegen/autodiff/partials.h"
 #include "codegen/block/block.h"
+#include "codegen/ir/liveness.h"
 #include "codegen/ir/rewrite.h"
 
 enum {
@@ -25,7 +26,6 @@ typedef struct {
 } relation;
 
 typedef struct {
-    ir_value only_store; /* of a tile; the tile itself if it has several */
     bool needs_cells;
     ir_value cells;
     ir_value again; /* its latest new value, */
@@ -36,6 +36,7 @@ typedef struct {
     rewriter r;
     relation *relations;
     value_state *of;
+    const ir_value *next_store;
 } job;
 
 /* ------------------------------------------------------------------------------------ analysis */
@@ -87,8 +88,6 @@ static bool find_meetings(job *j, const uint64_t *of_root)
         uint64_t meeting = meeting_at(j, inst);
         j->relations[block_loop_around(fn, inst->region)].wanted |= meeting;
         any |= meeting;
-        if (ir_writes_local(inst->op))
-            j->of[inst->arg[0]].only_store = j->of[inst->arg[0]].only_store ? inst->arg[0] : v;
         if (!ir_is_float(inst->type) && inst->type != IR_BOOL)
             continue;
 
@@ -121,11 +120,12 @@ static ir_value store_behind(const job *j, ir_value load)
 {
     const ir_func *fn = j->r.from;
     const ir_inst *inst = ir_at(fn, load);
-    ir_value store = loads_from_tile(fn, inst) ? j->of[inst->arg[0]].only_store : 0;
+    ir_value store = loads_from_tile(fn, inst) ? j->next_store[inst->arg[0]] : 0;
     const ir_inst *write = ir_at(fn, store);
     ir_value loop = block_loop_around(fn, write->region);
-    if (write->op != IR_LOCAL_STORE || write->bits || !loop || write->arg[1] != loop ||
-        ir_at(fn, loop)->link > load || write->region != body_of(fn, loop, store) ||
+    if (write->op != IR_LOCAL_STORE || write->bits || j->next_store[store] || !loop ||
+        write->arg[1] != loop || ir_at(fn, loop)->link > load ||
+        write->region != body_of(fn, loop, store) ||
         ir_at(fn, loop)->region != ir_at(fn, inst->arg[0])->region ||
         !ir_equals(fn, ir_at(fn, loop)->arg[0], (double)ir_at(fn, inst->arg[0])->bits))
         return 0;
@@ -240,6 +240,8 @@ ir_func *pass_recompute_lengths(arena *memory, const ir_func *fn)
     j.of = NEW_ARRAY(memory, value_state, fn->insts.count);
     if (!find_meetings(&j, mark_sources(&j, memory)))
         return NULL;
+
+    j.next_store = ir_chain_stores(memory, fn);
 
     /* The first round only finds which values need cells. */
     rewrite(&j);

@@ -6,11 +6,12 @@
 #include <string.h>
 
 #include "codegen/block/block.h"
-#include "codegen/ir/evaluate.h"
+#include "codegen/ir/linear.h"
 
 enum {
     MOST_PLACES = 16,
-    DEEPEST_INDEX = 8
+    TRIP = AJ_MAX_DIMS, /* after the launch's axes: the trips of a block's parallel loops */
+    AXES
 };
 
 /* Where a store goes, and which threads make it. */
@@ -24,11 +25,13 @@ struct spacing_test {
     int32_t root;
     place places[MOST_PLACES];
     uint32_t count;
-    bool *is_fixed; /* each value: all threads have the same, on all trips */
+    bool *is_fixed;      /* each value: all threads have the same, on all trips */
+    int32_t trips;       /* the most of a parallel loop that stores */
+    bool trips_may_meet; /* unless the launch shows that they do not */
 };
 
 typedef struct {
-    uint32_t steps[AJ_MAX_DIMS]; /* by axis of the launch */
+    uint32_t steps[AXES];
     uint32_t offset;
     bool has_unknown_offset;
     bool is_unknown;
@@ -89,98 +92,51 @@ const spacing_test *spacing_test_new(arena *memory, const ir_func *fn, int32_t r
 {
     spacing_test *test = NEW(memory, spacing_test);
     *test = (spacing_test){fn, root, .is_fixed = NEW_ARRAY(memory, bool, fn->insts.count)};
+    const ir_inst *latest = NULL;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         test->is_fixed[v] = is_fixed(test, inst);
         if (inst->op != IR_STORE || inst->root != root)
             continue;
         ir_value loop = block_loop_around(fn, inst->region);
-        if (!add_place(test, place_of(fn, inst)) ||
-            (loop && !block_owns_element(fn, loop, inst->arg[0])))
+        if (!add_place(test, place_of(fn, inst)))
             return NULL;
+        int32_t trips = loop ? (int32_t)ir_at(fn, ir_at(fn, loop)->arg[0])->bits : 1;
+        test->trips = trips > test->trips ? trips : test->trips;
+        bool has_rival = latest && latest->arg[0] != inst->arg[0] &&
+                         block_loop_around(fn, latest->region) == loop;
+        test->trips_may_meet |=
+            trips > 1 && (has_rival || !block_owns_element(fn, loop, inst->arg[0]));
+        latest = inst;
     }
     return test;
 }
 
 /* -------------------------------------------------------------------------------------- indices */
 
-/* Gives a + factor * b. */
-static linear_index add_multiple(linear_index a, uint32_t factor, linear_index b)
-{
-    for (int axis = 0; axis < AJ_MAX_DIMS; axis++)
-        a.steps[axis] += factor * b.steps[axis];
-    a.offset += factor * b.offset;
-    a.has_unknown_offset |= b.has_unknown_offset;
-    a.is_unknown |= b.is_unknown;
-    return a;
-}
-
-static bool has_steps(linear_index index)
-{
-    uint32_t any = 0;
-    for (int axis = 0; axis < AJ_MAX_DIMS; axis++)
-        any |= index.steps[axis];
-    return any != 0;
-}
-
 static bool is_number(linear_index index)
 {
-    return !index.is_unknown && !index.has_unknown_offset && !has_steps(index);
+    uint32_t any = 0;
+    for (int axis = 0; axis < AXES; axis++)
+        any |= index.steps[axis];
+    return !index.is_unknown && !index.has_unknown_offset && !any;
 }
 
-static linear_index product_of(linear_index a, linear_index b)
+static linear_index evaluate(const spacing_test *test, const ir_arguments *arguments, ir_value v)
 {
-    if (is_number(a))
-        return add_multiple((linear_index){0}, a.offset, b);
-    if (is_number(b))
-        return add_multiple((linear_index){0}, b.offset, a);
-    return (linear_index){.is_unknown = true};
-}
-
-static linear_index evaluate(const spacing_test *test, const ir_arguments *arguments, ir_value v,
-                             int depth);
-
-static linear_index evaluate_op(const spacing_test *test, const ir_arguments *arguments,
-                                const ir_inst *inst, int depth)
-{
-    linear_index index = {0};
-    switch (inst->op) {
-    case IR_TID:
-        index.steps[inst->bits] = 1;
-        return index;
-    case IR_CONSTANT:
-        return (linear_index){.offset = (uint32_t)inst->bits};
-    case IR_PARAM:
-    case IR_DIM:
-    case IR_SHAPE:
-        return (linear_index){.offset = (uint32_t)ir_launch_value(inst, arguments)};
-    case IR_CAST:
-        return evaluate(test, arguments, inst->arg[0], depth);
-    case IR_NEG:
-        return add_multiple(index, UINT32_MAX, evaluate(test, arguments, inst->arg[0], depth));
-    case IR_ADD:
-    case IR_SUB:
-    case IR_MUL: {
-        linear_index a = evaluate(test, arguments, inst->arg[0], depth);
-        linear_index b = evaluate(test, arguments, inst->arg[1], depth);
-        if (inst->op == IR_MUL)
-            return product_of(a, b);
-        return add_multiple(a, inst->op == IR_ADD ? 1 : UINT32_MAX, b);
+    ir_linear_reading at_launch = {.fn = test->fn, .wraps = true, .arguments = arguments};
+    ir_linear form = ir_linear_of(&at_launch, v);
+    linear_index index = {.offset = (uint32_t)form.constant, .is_unknown = form.is_unknown};
+    for (uint32_t i = 0; i < form.count; i++) {
+        const ir_inst *term = ir_at(test->fn, form.values[i]);
+        if (term->op == IR_TID || block_is_parallel(test->fn, form.values[i]))
+            index.steps[term->op == IR_TID ? term->bits : TRIP] = (uint32_t)form.factors[i];
+        else if (test->is_fixed[form.values[i]])
+            index.has_unknown_offset = true;
+        else
+            index.is_unknown = true;
     }
-    default:
-        return (linear_index){.is_unknown = true};
-    }
-}
-
-static linear_index evaluate(const spacing_test *test, const ir_arguments *arguments, ir_value v,
-                             int depth)
-{
-    const ir_inst *inst = ir_at(test->fn, v);
-    linear_index index = {.is_unknown = true};
-    if (depth < DEEPEST_INDEX && ir_holds_indices(inst->type))
-        index = evaluate_op(test, arguments, inst, depth + 1);
-    return index.is_unknown && test->is_fixed[v] ? (linear_index){.has_unknown_offset = true}
-                                                 : index;
+    return index;
 }
 
 /* A store that only threads with one index make, as at a boundary, can have any step on that axis.
@@ -194,7 +150,7 @@ static void align_pinned(const spacing_test *test, const ir_arguments *arguments
     for (uint32_t i = 0; i < test->count && model < test->count; i++) {
         if (!test->places[i].pins[axis])
             continue;
-        linear_index pin = evaluate(test, arguments, test->places[i].pins[axis], 0);
+        linear_index pin = evaluate(test, arguments, test->places[i].pins[axis]);
         if (!is_number(pin))
             continue;
         indices[i].offset += (indices[i].steps[axis] - indices[model].steps[axis]) * pin.offset;
@@ -220,7 +176,7 @@ static int64_t size_of(uint32_t difference)
 static distances distances_of(linear_index index, const int32_t *dim)
 {
     distances found = {.least = INT32_MAX};
-    for (int axis = 0; axis < AJ_MAX_DIMS; axis++) {
+    for (int axis = 0; axis < AXES; axis++) {
         int64_t step = size_of(index.steps[axis]);
         if (!step || dim[axis] < 2)
             continue;
@@ -229,10 +185,10 @@ static distances distances_of(linear_index index, const int32_t *dim)
         if (found.most > INT32_MAX)
             return (distances){0};
     }
-    for (int axis = 0; axis < AJ_MAX_DIMS; axis++) {
+    for (int axis = 0; axis < AXES; axis++) {
         int64_t step = size_of(index.steps[axis]);
         int64_t gap = step;
-        for (int other = 0; other < AJ_MAX_DIMS; other++) {
+        for (int other = 0; other < AXES; other++) {
             if (other != axis && size_of(index.steps[other]) <= step)
                 gap -= size_of(index.steps[other]) * (dim[other] - 1);
         }
@@ -245,9 +201,10 @@ static distances distances_of(linear_index index, const int32_t *dim)
 /* Whether two stores interleave, or lie one after the other, within the array's length. */
 static bool stay_apart(linear_index a, linear_index b, distances each, int64_t length)
 {
-    linear_index shift = add_multiple(a, UINT32_MAX, b);
-    int64_t size = size_of(shift.offset);
-    return is_number(shift) && (size < each.least || size > each.most) && size + each.most < length;
+    bool are_parallel = memcmp(a.steps, b.steps, sizeof a.steps) == 0 && !a.is_unknown &&
+                        !a.has_unknown_offset && !b.has_unknown_offset;
+    int64_t size = size_of(a.offset - b.offset);
+    return are_parallel && (size < each.least || size > each.most) && size + each.most < length;
 }
 
 /* The axes of the launch whose threads the indices on one axis of the array keep apart. */
@@ -257,13 +214,15 @@ static unsigned separated_on(const spacing_test *test, const ir_arguments *argum
     for (uint32_t i = 0; i < test->count; i++) {
         ir_value index =
             ir_index_as_written(test->fn, ir_at(test->fn, test->places[i].element)->arg[axis]);
-        indices[i] = evaluate(test, arguments, index, 0);
+        indices[i] = evaluate(test, arguments, index);
     }
     for (uint32_t launch_axis = 0; launch_axis < test->fn->rank; launch_axis++)
         align_pinned(test, arguments, launch_axis, indices);
 
     int64_t length = arguments->roots[test->root].shape[axis];
-    distances each = distances_of(indices[0], arguments->dim);
+    int32_t dim[AXES] = {[TRIP] = test->trips};
+    memcpy(dim, arguments->dim, sizeof arguments->dim);
+    distances each = distances_of(indices[0], dim);
     if (indices[0].is_unknown || each.least <= 0 || each.most >= length || length > INT32_MAX)
         return 0;
     for (uint32_t i = 1; i < test->count; i++) {
@@ -284,5 +243,5 @@ bool spacing_test_run(const spacing_test *test, const ir_arguments *arguments)
         if (arguments->dim[axis] > 1 && !(separated >> axis & 1))
             return false;
     }
-    return true;
+    return !test->trips_may_meet || separated >> TRIP & 1;
 }

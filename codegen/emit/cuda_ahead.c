@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "codegen/ir/calls.h"
+#include "codegen/ir/linear.h"
 
 enum {
     LARGE_LOCAL_BYTES = 1024, /* the first cache has about this much for each thread of a block */
@@ -11,12 +12,13 @@ enum {
     MOST_WORK = 80            /* in a trip, which is compiled for each place in the round */
 };
 
+static const int64_t uneven = INT64_MAX;
+
 /* What is known of a value in the loop. */
 typedef struct {
     bool is_formula; /* it can be computed for any trip, before the earlier ones have run */
-    bool is_linear;  /* an integer that grows by `step` on each trip, modulo 2^32 */
-    int32_t step;
-    bool is_ahead; /* a load that is made at the start of the round */
+    bool is_steady;  /* it is the same on all trips */
+    bool is_ahead;   /* a load that is made at the start of the round */
 } trip_value;
 
 typedef struct {
@@ -33,13 +35,8 @@ typedef struct {
 static trip_value value_of(const look_ahead *a, ir_value v)
 {
     if (v < a->loop || ir_is_constant(a->fn, v))
-        return (trip_value){.is_formula = true, .is_linear = true};
+        return (trip_value){.is_formula = true, .is_steady = true};
     return a->values[v - a->loop];
-}
-
-static bool is_steady(const look_ahead *a, ir_value v)
-{
-    return value_of(a, v).is_linear && value_of(a, v).step == 0;
 }
 
 static bool share_local(const look_ahead *a, ir_value store, ir_value load)
@@ -71,29 +68,27 @@ static bool is_short_and_plain(look_ahead *a)
 
 static trip_value analyse_pure(const look_ahead *a, const ir_inst *inst)
 {
-    bool is_formula = true;
-    bool is_linear = true;
-    bool stays = true;
+    trip_value made = {.is_formula = true, .is_steady = true};
     for (int i = 0; i < IR_MAX_OPERANDS; i++) {
-        is_formula &= value_of(a, inst->arg[i]).is_formula;
-        is_linear &= value_of(a, inst->arg[i]).is_linear;
-        stays &= is_steady(a, inst->arg[i]);
+        made.is_formula &= value_of(a, inst->arg[i]).is_formula;
+        made.is_steady &= value_of(a, inst->arg[i]).is_steady;
     }
-    bool is_index = inst->type == IR_I32 || inst->type == IR_I64;
-    if (stays || !is_linear || !is_index)
-        return (trip_value){.is_formula = is_formula, .is_linear = stays};
+    return made;
+}
 
-    uint32_t step = (uint32_t)value_of(a, inst->arg[0]).step;
-    uint32_t other_step = (uint32_t)value_of(a, inst->arg[1]).step;
-    if (inst->op == IR_ADD)
-        step += other_step;
-    else if (inst->op == IR_SUB)
-        step -= other_step;
-    else if (inst->op == IR_MUL && ir_is_constant(a->fn, inst->arg[1]))
-        step *= (uint32_t)ir_at(a->fn, inst->arg[1])->bits;
-    else
-        is_linear = false;
-    return (trip_value){.is_formula = true, .is_linear = is_linear, .step = (int32_t)step};
+/* By how much the index of a local's access grows on each trip, modulo 2^32; or `uneven`. */
+static int64_t step_of(const look_ahead *a, ir_value access)
+{
+    ir_linear_reading in_loop = {.fn = a->fn, .first = a->loop, .wraps = true};
+    ir_linear form = ir_linear_of(&in_loop, index_of(a, access));
+    int64_t step = 0;
+    for (uint32_t i = 0; i < form.count; i++) {
+        if (form.values[i] == a->loop)
+            step = form.factors[i];
+        else if (!value_of(a, form.values[i]).is_steady)
+            return uneven;
+    }
+    return form.is_unknown ? uneven : step;
 }
 
 static bool is_overwritten(const look_ahead *a, ir_value load)
@@ -111,7 +106,7 @@ static bool is_overwritten(const look_ahead *a, ir_value load)
 /* False if a load moves from trip to trip, and yet cannot be made ahead. */
 static bool find_loads(look_ahead *a)
 {
-    a->values[0] = (trip_value){.is_formula = true, .is_linear = true, .step = 1};
+    a->values[0] = (trip_value){.is_formula = true};
     for (ir_value v = ir_loop_body(a->fn, a->loop); v < a->end; v++) {
         const ir_inst *inst = ir_at(a->fn, v);
         trip_value *value = &a->values[v - a->loop];
@@ -121,7 +116,7 @@ static bool find_loads(look_ahead *a)
             continue;
 
         ir_value place = inst->arg[inst->op == IR_LOCAL_LOAD];
-        if (is_steady(a, place))
+        if (value_of(a, place).is_steady)
             continue;
         bool changes = is_overwritten(a, v);
         if (inst->region != a->loop || !value_of(a, place).is_formula ||
@@ -137,12 +132,10 @@ static bool find_loads(look_ahead *a)
 static bool stores_keep_their_distance(const look_ahead *a)
 {
     for (uint32_t s = 0; s < a->stores.count; s++) {
-        trip_value to = value_of(a, index_of(a, a->stores.items[s]));
+        int64_t step = step_of(a, a->stores.items[s]);
         for (uint32_t l = 0; l < a->loads.count; l++) {
-            if (!share_local(a, a->stores.items[s], a->loads.items[l]))
-                continue;
-            trip_value from = value_of(a, index_of(a, a->loads.items[l]));
-            if (!to.is_linear || !from.is_linear || to.step != from.step)
+            if (share_local(a, a->stores.items[s], a->loads.items[l]) &&
+                (step == uneven || step != step_of(a, a->loads.items[l])))
                 return false;
         }
     }
@@ -224,8 +217,8 @@ static void write_gaps(const look_ahead *a)
             need(a, needed, index_of(a, load));
             write_line(&gaps, "i32 %s = (u32)%s - %s;", gap_name(a, store, load),
                        cuda_value(e, index_of(a, store)), cuda_value(e, index_of(a, load)));
-            write_line(&gaps, "if (aj_is_reached(%s, %" PRId32 ", round)) round = 1;",
-                       gap_name(a, store, load), value_of(a, index_of(a, load)).step);
+            write_line(&gaps, "if (aj_is_reached(%s, %" PRId64 ", round)) round = 1;",
+                       gap_name(a, store, load), step_of(a, load));
         }
     }
     write_line(&e->out, "i32 round = %" PRIu32 ";", a->round_length);

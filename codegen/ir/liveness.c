@@ -1,19 +1,25 @@
 #include "codegen/ir/liveness.h"
 
+ir_value *ir_chain_stores(arena *memory, const ir_func *fn)
+{
+    ir_value *next_store = NEW_ARRAY(memory, ir_value, fn->insts.count);
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (ir_writes_local(inst->op)) {
+            next_store[v] = next_store[inst->arg[0]];
+            next_store[inst->arg[0]] = v;
+        }
+    }
+    return next_store;
+}
+
 liveness liveness_begin(arena *memory, const ir_func *fn)
 {
     liveness live = {.fn = fn, .first = 1, .last = fn->insts.count};
     live.kept = NEW_ARRAY(memory, bool, fn->insts.count);
     live.used = NEW_ARRAY(memory, bool, fn->insts.count);
-    live.next_store = NEW_ARRAY(memory, ir_value, fn->insts.count);
+    live.next_store = ir_chain_stores(memory, fn);
     live.found = NEW_ARRAY(memory, ir_value, fn->insts.count);
-    for (ir_value v = 1; v < fn->insts.count; v++) {
-        const ir_inst *inst = ir_at(fn, v);
-        if (ir_writes_local(inst->op)) {
-            live.next_store[v] = live.next_store[inst->arg[0]];
-            live.next_store[inst->arg[0]] = v;
-        }
-    }
     return live;
 }
 

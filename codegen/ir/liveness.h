@@ -14,10 +14,13 @@ typedef struct {
 
     ir_value first;
     ir_value last;
-    ir_value *next_store; /* from each local through its stores, newest first */
+    ir_value *next_store; /* see ir_chain_stores() */
     ir_value *found;      /* each kept value */
     uint32_t found_count;
 } liveness;
+
+/* For each local its last write, and for each write the one before; 0 ends a chain. */
+ir_value *ir_chain_stores(arena *memory, const ir_func *fn);
 
 liveness liveness_begin(arena *memory, const ir_func *fn);
 

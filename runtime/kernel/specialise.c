@@ -72,10 +72,33 @@ static void fill_derivation(void *entry, void *context)
         stored_adopt_derivation(made, of);
 }
 
-aj_status find_meeting_stores(const prepared_kernel *of, const launch_spec *spec,
+typedef struct {
+    memo_entry entry;
+    ownership_test test;
+} ownership_entry;
+
+static void fill_ownership(void *entry, void *primal)
+{
+    ownership_entry *made = entry;
+    or_raise(ownership_test_new(&made->entry.memory, ((kernel_function *)primal)->fn, &made->test));
+}
+
+aj_status ownership_test_get(prepared_kernel *of, const ownership_test **out)
+{
+    static const memo_kind kind = {sizeof(ownership_entry), fill_ownership, NULL};
+    const uint64_t key = 0;
+    void *found = memo_find(&of->ownership, &key, 1);
+    if (!found)
+        TRY(memo_add(&of->ownership, &kind, &key, 1, &of->primal, &found));
+    *out = &((ownership_entry *)found)->test;
+    return AJ_OK;
+}
+
+aj_status find_meeting_stores(prepared_kernel *of, const launch_spec *spec,
                               const layout *const *roots, ir_facts *facts)
 {
-    const ownership_test *test = &of->ownership;
+    const ownership_test *test = NULL;
+    TRY(ownership_test_get(of, &test));
     if (!test->doubtful)
         return AJ_OK;
     scratch room;
@@ -138,6 +161,7 @@ static void clean_prepared(void *entry)
     memo_clear(&made->flows, NULL);
     memo_clear(&made->rest_plans, clean_rest_plan);
     memo_clear(&made->derivations, clean_derivation);
+    memo_clear(&made->ownership, NULL);
     function_free(&made->primal);
 }
 
@@ -147,7 +171,6 @@ static void complete_prepared(arena *memory, prepared_kernel *made)
     const ir_func *primal = NULL;
     or_raise(codegen_meetings(memory, made->fn, &made->meetings));
     or_raise(codegen_forward(memory, made->fn, &primal));
-    or_raise(ownership_test_new(memory, primal, &made->ownership));
     function_init(&made->primal, memory, primal, made, NULL);
 }
 

@@ -29,7 +29,7 @@ typedef struct prepared_kernel {
     codegen_options options;
     const ir_func *fn;
     ir_meetings meetings;
-    ownership_test ownership;
+    memo ownership;                       /* its one test, once a derivative has asked for it */
     const struct stored_prepared *stored; /* if not NULL, its binaries come from a bundle */
     kernel_function primal;
     memo derivations;
@@ -110,8 +110,10 @@ aj_status prepared_kernel_in_order(prepared_kernel **of, unsigned axes);
 /* `given` is as in codegen_stored_rest(). */
 aj_status rest_plan_get(prepared_kernel *of, const rest_parts *given, rest_plan **out);
 
+aj_status ownership_test_get(prepared_kernel *of, const ownership_test **out);
+
 /* Adds `stores_meet` to the facts of a launch's roots, for its derivatives. */
-aj_status find_meeting_stores(const prepared_kernel *of, const launch_spec *spec,
+aj_status find_meeting_stores(prepared_kernel *of, const launch_spec *spec,
                               const layout *const *roots, ir_facts *facts);
 
 aj_status derivation_get(prepared_kernel *of, const activity *wanted, derivation **out);

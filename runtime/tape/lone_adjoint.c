@@ -107,7 +107,9 @@ aj_status lone_adjoint_prepare(recording *work, entry *step)
 {
     const launch_entry *launch = &step->as.launch;
     TRY(check_needs_no_tape(launch));
-    if (launch->call->prepared->ownership.doubtful)
+    const ownership_test *ownership = NULL;
+    TRY(ownership_test_get(launch->call->prepared, &ownership));
+    if (ownership->doubtful)
         TRY(derive_for_meetings(step));
     const derivation *derived = launch->derivation;
     step->kept = mem_alloc(derived->signature->roots.count * sizeof *step->kept);

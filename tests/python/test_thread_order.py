@@ -319,6 +319,27 @@ def test_the_store_that_stayed_in_a_block_has_the_derivative(device, code, launc
     np.testing.assert_array_equal(tangents.numpy(), -stayed.numpy())
 
 
+def test_threads_of_one_block_meet_through_two_stores(device):
+    kernel = make_kernel("""kernel k(x: f32[], y: f32[,]) {
+        let i, j = tid(); block_barrier(); y[i, j] = x[j]; y[i, j + 1] = x[8 + j] }""")
+    x, y = leaf(np.arange(1, 17)), leaf(np.zeros((1, 9)))
+    with wp.Tape() as tape:
+        wp.launch_tiled(kernel, 1, [x, y], block_dim=8)
+    tape.backward(grads={y: wp.ones_like(y)})
+    np.testing.assert_array_equal(x.grad.numpy(), np.isin(x.numpy(), y.numpy()))
+
+
+@pytest.mark.parametrize(("step", "meets"), [(7, True), (8, False)])
+def test_a_launch_finds_whether_its_tiles_meet(device, step, meets):
+    kernel = make_kernel("""kernel k(x: f32[], step: i32, y: f32[]) {
+        tile_store(y, tile_load(x, 8), tid() * step) }""")
+    x, y = leaf(np.ones(8)), leaf(np.zeros(32))
+    with wp.Tape() as tape:
+        wp.launch_tiled(kernel, 4, [x, step, y], block_dim=8)
+    y.zero_()
+    assert (tape.snapshot_bytes > 0) == meets
+
+
 def test_tiles_that_cannot_meet_need_no_snapshot(device):
     kernel = make_kernel("""kernel k(x: f32[,], y: f32[,]) {
         let i, j = tid(); let at = (4 * i, 8 * j); tile_store(y, tile_load(x, (4, 8), at), at) }""")

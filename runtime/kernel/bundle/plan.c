@@ -230,7 +230,9 @@ static void plan_adjoints(planner *p)
     stored_derivation everything = widen(p, arrays, roots, inputs);
     plan_derivation(p, everything, FOR_RARER_WORK);
 
-    const bool *doubtful = p->prepared->ownership.doubtful;
+    const ownership_test *ownership = NULL;
+    or_raise(ownership_test_get(p->prepared, &ownership));
+    const bool *doubtful = ownership->doubtful;
     everything = copy_request(p, everything);
     for (uint32_t i = 0; doubtful && i < roots; i++)
         everything.facts[i].stores_meet = doubtful[i];
