@@ -177,8 +177,7 @@ static rest_value computed(ir_op op, const rest_value *of)
     if (op == IR_FMA)
         made.terms = terms_of_sum(computed(IR_MUL, of), of[2]);
     else if (op == IR_MUL)
-        made.terms =
-            terms_of_product(of[0], of[1]) | (isnan(of[0].limit + of[1].limit) ? TERM_SCALED : 0);
+        made.terms = terms_of_product(of[0], of[1]);
     else if (op == IR_DIV)
         made.terms = terms_of_quotient(of[0], of[1]);
     else if (op == IR_ADD || op == IR_SUB)
@@ -256,6 +255,10 @@ static rest_value from_operands(const rest_terms *r, const ir_inst *inst)
     for (int i = 0; i < 3; i++)
         of[i] = seen_by(of[i], leader.family);
     rest_value made = inst->op == IR_SELECT ? chosen(of[0], of[1], of[2]) : computed(inst->op, of);
+    for (int i = 0; i < 2 && is_product(inst->op); i++) {
+        if (isnan(of[i].limit) && ir_at(r->fn, inst->arg[i])->op != IR_PARAM)
+            made.terms |= TERM_SCALED;
+    }
     if (!(made.terms & TERM_DIRECTION))
         made.terms &= made.terms & TERM_LENGTH ? ~TERM_OFFSET : 0;
     made.family = made.terms || !isnan(made.limit) || !isnan(made.at_rest) ? leader.family : 0;

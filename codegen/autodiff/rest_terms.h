@@ -11,7 +11,7 @@ enum {
     TERM_OFFSET = 1 << 2,  /* something else has been added to the direction */
     TERM_STORED = 1 << 3,  /* the direction or the length came from an array */
     TERM_PARTIAL = 1 << 4, /* a test of something else may have left a zero in their place */
-    TERM_SCALED = 1 << 5   /* by a factor that is not known */
+    TERM_SCALED = 1 << 5   /* by data, which may be zero */
 };
 
 typedef struct {

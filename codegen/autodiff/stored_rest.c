@@ -268,6 +268,30 @@ static void refuse_if_product(marker *m, ir_value kept)
         refuse_derivative(&m->d, kept, m->of[kept].product, stored_at_rest);
 }
 
+/* Turns a test of a stored length against zero into one of its absolute value, with the same
+ * result. That is a length to guards.c, which then tries the writes that the test skips. */
+static void expose_guard(marker *m, ir_value v)
+{
+    ir_func *fn = m->d.fn;
+    ir_inst test = *ir_at(fn, v);
+    bool is_comparison =
+        test.op == IR_LT || test.op == IR_LE || test.op == IR_EQ || test.op == IR_NE;
+    int side = test.op == IR_LT;
+    ir_value length = test.arg[side];
+    unsigned terms = m->r->of[length].terms & (TERM_LENGTH | TERM_STORED | TERM_SCALED);
+    if (!is_comparison || terms != (TERM_LENGTH | TERM_STORED) ||
+        !ir_equals(fn, test.arg[!side], 0))
+        return;
+    ir_value is_negative = ir_binary(fn, IR_LT, ir_unary(fn, IR_DETACH, length), test.arg[!side]);
+    test.arg[side] = ir_unary(fn, IR_ABS, length);
+    ir_value made = ir_emit(fn, test);
+    if (test.op == IR_LT)
+        made = ir_binary(fn, IR_AND, made, ir_unary(fn, IR_NOT, is_negative));
+    else if (test.op == IR_LE)
+        made = ir_binary(fn, IR_OR, made, is_negative);
+    draft_replace(&m->d, v, made);
+}
+
 static const ir_func *with_refusals(arena *memory, const rest_terms *r)
 {
     const ir_func *fn = r->fn;
@@ -287,11 +311,18 @@ static const ir_func *with_refusals(arena *memory, const rest_terms *r)
                 m.of[v].length = 0;
         }
     }
+    bool is_cancelled[UINT8_MAX + 1] = {0}; /* by family, in a branch */
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         bool is_kept = ir_is_access(inst->op) || inst->op == IR_LOCAL_STORE || inst->op == IR_CARRY;
-        for (int i = 0; i < 3 && is_kept; i++)
+        for (int i = 0; i < 3 && is_kept; i++) {
             refuse_if_product(&m, inst->arg[i]);
+            is_cancelled[m.of[inst->arg[i]].cancelled] |= inst->region != 0;
+        }
+    }
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        if (ir_type_of(fn, v) == IR_BOOL && is_guard(r->of[v]) && is_cancelled[r->of[v].family])
+            expose_guard(&m, v);
     }
     return m.d.has_changed ? draft_finish(memory, &m.d) : NULL;
 }

@@ -122,6 +122,9 @@ CANCELLING = {
         "n[i] = normalize(v[i])",
         "let s = length(v[i]); if s > 0 { out[i] = along(n[i]) * s }",
     ),
+    "a guarded write": (SPLIT, f"if t[i] > 0 {{ {JOIN} }}"),
+    "a guarded sum": (SPLIT, "if t[i] != 0 { out[0] += along(n[i]) * t[i] }"),
+    "an early return": (SPLIT, f"let s = t[i]; if s <= 0 {{ return }}; {JOIN}"),
     "a mask": (f"if i < thrice {{ {SPLIT} }}", f"if i < thrice {{ {JOIN} }}"),
 }
 
@@ -167,8 +170,9 @@ def test_what_does_not_cancel_gives_zero(device, name):
     assert_near(program.tangents(AT_REST), gradient, 1e-5)
 
 
-def test_a_zero_cotangent_gives_zero(device):
-    gradient = Program(SPLIT, JOIN, "out[i] *= f32(1 - i)").gradient(AT_REST)
+@pytest.mark.parametrize("join", [JOIN, f"if t[i] > 0 {{ {JOIN} }}"])
+def test_a_zero_cotangent_gives_zero(device, join):
+    gradient = Program(SPLIT, join, "out[i] *= f32(1 - i)").gradient(AT_REST)
     assert_near(gradient, Program(SPLIT, JOIN).gradient(AT_REST[:1] * 2) * [[1], [0]], 1e-6)
 
 
