@@ -376,6 +376,10 @@ AJ_API aj_status aj_array_fill(aj_array *array, const void *element, size_t byte
 AJ_API aj_status aj_array_map(aj_array *array);
 AJ_API void aj_array_unmap(aj_array *array);
 
+/* Maps the array's memory for as long as that lives, for code that may keep its address. It is no
+ * read of the values, so it may come during a capture. Further calls change nothing. */
+AJ_API aj_status aj_array_lend(aj_array *array);
+
 /* Whether this thread's tape or forward mode takes derivatives through the array, or if it has
  * neither, whether another thread's may. If so, what the caller computes from its values is
  * *untracked*: no derivative can follow that. */

@@ -113,7 +113,6 @@ aj_status aj_array_set_untracked(aj_array *array, const char *cause)
 static aj_status announce_map(aj_array *array)
 {
     TRY(before_map(array));
-    note_read(array);
     const tangent_mode *tangents = tangent_current();
     if (tangents)
         TRY(tangents->note_map(array));
@@ -124,17 +123,33 @@ static aj_status announce_map(aj_array *array)
     return AJ_OK;
 }
 
-aj_status aj_array_map(aj_array *array)
+static aj_status map(aj_array *array)
 {
-    REQUIRE(array);
-    if (device_is_host(array->device))
-        TRY(capture_check_readable(array));
     TRY(buffer_settle(array->buffer));
     array->buffer->ever_mapped = true;
     array->buffer->maps++;
     aj_status status = announce_map(array);
     if (status != AJ_OK)
         aj_array_unmap(array);
+    return status;
+}
+
+aj_status aj_array_map(aj_array *array)
+{
+    REQUIRE(array);
+    if (device_is_host(array->device))
+        TRY(capture_check_readable(array));
+    note_read(array);
+    return map(array);
+}
+
+aj_status aj_array_lend(aj_array *array)
+{
+    REQUIRE(array);
+    if (atomic_exchange(&array->buffer->is_lent, true))
+        return AJ_OK;
+    aj_status status = map(array);
+    array->buffer->is_lent = status == AJ_OK;
     return status;
 }
 

@@ -70,9 +70,9 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
             doc="The length of each axis.",
         )
         ptr = property(
-            attrgetter("_ptr"),
+            lambda self: self._lend(),
             lambda self, address: self._set_ptr(address),
-            doc="The address of its first element.",
+            doc="The address of its first element. Tapes take its memory as shared from then on.",
         )
 
     def __class_getitem__(cls, parameters: Any) -> Any:
@@ -328,6 +328,11 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
         if self._whole is None:
             self._whole = view
 
+    def _lend(self) -> int:
+        if self._ptr:
+            check(lib.aj_array_lend(self._array_handle))
+        return self._ptr
+
     def _set_ptr(self, address: int | None) -> None:
         if self.size or address:
             raise AttributeError("an array's `ptr` cannot change; make another with array(ptr=...)")
@@ -405,7 +410,7 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
         if (
             found is None
             or known is None
-            or (found.ptr, found.strides) != (known.ptr, known.strides)
+            or (found._ptr, found.strides) != (known._ptr, known.strides)
         ):
             self._grad = found
         return self._grad

@@ -44,7 +44,7 @@ class Mapping:
         inner_shape = mapped.dtype._shape_
         self.__array_interface__ = {
             "version": 3,
-            "data": (mapped.ptr, mapped._read_only),
+            "data": (mapped._ptr, mapped._read_only),
             "typestr": scalar.str,
             "shape": mapped.shape + inner_shape,
             "strides": mapped.strides + layout.row_major_strides(inner_shape, scalar.itemsize),

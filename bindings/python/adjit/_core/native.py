@@ -262,6 +262,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "aj_array_copy": (_STATUS, _POINTER, _POINTER),
     "aj_array_fill": (_STATUS, _POINTER, _POINTER, c_size_t),
     "aj_array_map": (_STATUS, _POINTER),
+    "aj_array_lend": (_STATUS, _POINTER),
     "aj_array_unmap": (None, _POINTER),
     "aj_array_sum": (_STATUS, _POINTER, _POINTER),
     "aj_array_inner": (_STATUS, _POINTER, _POINTER, _POINTER),

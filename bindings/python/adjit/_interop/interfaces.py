@@ -40,7 +40,7 @@ def _describe(source: array) -> dict[str, Any]:
     strides = source.strides + layout.row_major_strides(source.dtype._shape_, scalar.itemsize)
     return {
         "version": _VERSION,
-        "data": (source.ptr if source.size else 0, source._read_only),
+        "data": (source._ptr if source.size else 0, source._read_only),
         "typestr": scalar.str,
         "shape": scalar_shape(source),
         "strides": None if source.is_contiguous else strides,

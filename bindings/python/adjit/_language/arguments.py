@@ -154,7 +154,7 @@ def _foreign_array(declared: ArrayType, value: Any, borrowed: list[Any]) -> int:
     if value.dtype != dtype._numpy_:
         raise ArgumentTypeError(f"expected {declared}, but got a NumPy array of {value.dtype}")
     wrapped = array(value, dtype, device="cpu", copy=False)
-    if value.size and wrapped.ptr != value.ctypes.data:
+    if value.size and wrapped._ptr != value.ctypes.data:
         raise ArgumentError(
             f"the NumPy array's {dtype.__name__} elements are unaligned or have gaps"
         )

@@ -54,7 +54,7 @@ def tangent_of(values: array, direction: int = 0) -> array:
 def _addresses(of: array) -> np.ndarray[Any, Any]:
     """Where its elements lie, on whichever device. It must not be read."""
     element = f"|V{size_in_bytes(of.dtype)}"
-    where = {"data": (of.ptr, True), "shape": of.shape, "strides": of.strides, "typestr": element}
+    where = {"data": (of._ptr, True), "shape": of.shape, "strides": of.strides, "typestr": element}
     return np.asarray(SimpleNamespace(__array_interface__=where))
 
 
