@@ -13,6 +13,7 @@ typedef struct {
     uint32_t uses;     /* that are no joins */
     bool ends_product; /* one of its uses goes on with none */
     uint8_t length;    /* of the product up to here */
+    bool is_carried;   /* its product goes through a carry that has no other use */
     bool is_wide;
     ir_value given[2]; /* of a join: its new operands */
 } value_facts;
@@ -59,16 +60,29 @@ static void count_uses(job *j)
     }
 }
 
-/* Whether an operand is the earlier part of the instruction's product. */
-static bool is_link(const job *j, const ir_inst *inst, unsigned operand)
+static bool may_be_part(const ir_func *fn, ir_value v)
 {
-    const ir_inst *part = ir_at(j->fn, inst->arg[operand]);
-    bool is_part =
-        part->op == IR_MUL || part->op == IR_DIV || part->op == IR_NEG || is_join(j->fn, part);
+    const ir_inst *inst = ir_at(fn, v);
+    return inst->op == IR_MUL || inst->op == IR_DIV || inst->op == IR_NEG || is_join(fn, inst);
+}
+
+/* Only a loop's product goes on through a choice. Others would widen whole trees of guards. */
+static bool is_plain_choice(const job *j, ir_value v)
+{
+    ir_op op = ir_at(j->fn, v)->op;
+    return (op == IR_PHI || op == IR_SELECT) && !j->of[v].is_carried;
+}
+
+/* Whether an operand is the earlier part of the instruction's product. */
+static bool is_link(const job *j, ir_value v, unsigned operand)
+{
+    const ir_inst *inst = ir_at(j->fn, v);
+    ir_value part = inst->arg[operand];
     if (inst->op == IR_RESULT)
         return operand == 0; /* it has its carry's type */
-    return is_part && part->type == IR_F32 && takes_cotangent(j->activity, inst, operand) &&
-           !j->of[inst->arg[operand]].ends_product;
+    return may_be_part(j->fn, part) && ir_type_of(j->fn, part) == IR_F32 &&
+           takes_cotangent(j->activity, inst, operand) && !j->of[part].ends_product &&
+           !is_plain_choice(j, part) && !is_plain_choice(j, v);
 }
 
 /* A factor that is there already takes a derivative no further than it takes the value. */
@@ -90,13 +104,19 @@ static bool measure_products(job *j)
         value_facts *facts = &j->of[v];
         if (inst->type != IR_F32 || !is_active(j->activity, v))
             continue;
-        if (inst->op == IR_CARRY && !facts->ends_product && is_link(j, inst, 1))
+        if (inst->op == IR_CARRY && !facts->ends_product && may_be_part(j->fn, inst->arg[1])) {
+            facts->is_carried = true;
             facts->length = LONG_PRODUCT - 1;
+        }
+        for (unsigned i = 0; i < IR_MAX_OPERANDS && may_be_part(j->fn, v); i++)
+            facts->is_carried |=
+                j->of[inst->arg[i]].is_carried && !j->of[inst->arg[i]].ends_product;
+
         bool is_of_loop = inst->op == IR_CARRY || inst->op == IR_RESULT;
         for (unsigned i = 0; i < IR_MAX_OPERANDS && !is_of_loop; i++) {
             if (!takes_cotangent(j->activity, inst, i))
                 continue;
-            unsigned length = is_link(j, inst, i) ? j->of[inst->arg[i]].length : 0;
+            unsigned length = is_link(j, v, i) ? j->of[inst->arg[i]].length : 0;
             length += has_new_factor(j->fn, inst, i);
             if (length > facts->length && length <= LONG_PRODUCT)
                 facts->length = (uint8_t)length;
@@ -116,7 +136,7 @@ static bool spread_width(job *j)
         bool may_link = is_active(j->activity, v) || inst->op == IR_RESULT;
         for (unsigned i = 0; i < IR_MAX_OPERANDS && may_link; i++) {
             value_facts *part = &j->of[inst->arg[i]];
-            if (part->is_wide != j->of[v].is_wide && is_link(j, inst, i))
+            if (part->is_wide != j->of[v].is_wide && is_link(j, v, i))
                 changed = part->is_wide = j->of[v].is_wide = true;
         }
     }

@@ -138,10 +138,9 @@ PRODUCTS = {
     "in a sum": "-(x[0] * x[1]) * x[2] * x[3] + x[4] * 1e-30",
     "with quotients": "x[0] * x[1] / (1 / x[2]) * x[3]",
     "in a loop": f"var p = T(1); {TRIPS} {{ p *= x[k] }}; p",
+    "after a loop": f"var p = x[0]; {TRIPS} {{ if k < 2 {{ p *= x[k + 1] }} }}; p * x[3]",
     "on some trips": f"var p = x[0]; {TRIPS} {{ if k > 0 {{ p *= x[k] }} }}; p",
     "in nested loops": f"var p = T(1); {TRIPS} {{ for j in k..min(k + 1, 4) {{ p *= x[j] }} }}; p",
-    "through a branch": """var p = x[0] * x[1]
-        if x[10] > 1 { p *= x[2] * exp(x[10] - 5) } else { p = sin(x[2]) }; p * x[3] * x[4]""",
 }
 
 
