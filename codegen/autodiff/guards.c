@@ -96,8 +96,13 @@ static void copy_side_at_rest(limiter *l, const guard *g, ir_value side, ir_valu
     rewriter *r = l->r;
     limiter_enter(l, g);
     ir_value at_rest = is_worth_trying(l) ? is_at_rest(l) : 0;
-    resting_side tried = {g, at_rest ? try_guarded_side(l, at_rest) : (trial){0}};
-    copy_range(l, side + 1, ir_at(r->from, side)->link, at_rest ? &tried : NULL);
+    bool is_first = at_rest && !is_tried_afterwards(l);
+    resting_side tried = {g, is_first ? try_guarded_side(l, at_rest) : (trial){0}};
+    copy_range(l, side + 1, ir_at(r->from, side)->link, is_first ? &tried : NULL);
+    if (at_rest && !is_first) {
+        limiter_enter(l, g);
+        tried.tried = try_guarded_side(l, at_rest);
+    }
 
     ir_value first = ir_end_of(r->from, side) + 1;
     for (ir_value v = first; v < ir_next(r->from, g->choice); v++) {

@@ -551,6 +551,39 @@ static bool can_be_tried(const job *j)
     return !is_costly || writes_from_vector(j->l);
 }
 
+/* Whether the side at rest may write what the guarded side reads. */
+static bool is_read_by_trial(const job *j, const ir_inst *write)
+{
+    for (ir_value v = j->guarded + 1; v < ir_at(j->from, j->guarded)->link; v++) {
+        const ir_inst *load = ir_at(j->from, v);
+        if ((load->op == IR_LOAD || load->op == IR_LOCAL_LOAD) && may_overlap(j->from, write, load))
+            return true;
+    }
+    return false;
+}
+
+bool is_tried_afterwards(limiter *l)
+{
+    job j = {l, l->r->from, .guarded = side_of(l, !l->g.rest), .at_rest = side_of(l, l->g.rest)};
+    bool stores = false;
+    for (ir_value v = j.at_rest + 1; v < ir_at(j.from, j.at_rest)->link; v++) {
+        const ir_inst *write = ir_at(j.from, v);
+        if (!(ir_usage_of(write->op) & IR_WRITES) && write->op != IR_LOCAL_STORE)
+            continue;
+        if (is_read_by_trial(&j, write))
+            return false;
+        if (!is_float_write(write) || (write->op == IR_LOCAL_STORE && write->arg[0] > j.at_rest))
+            continue;
+        if (depends_on_vector(l, written_by(write)) ||
+            next_write(j.from, write, j.guarded, j.guarded + 1))
+            return false;
+        stores |= write->op != IR_ACCUMULATE;
+    }
+    for (ir_value v = j.guarded + 1; v < ir_at(j.from, j.guarded)->link && stores; v++)
+        stores = !is_float_write(ir_at(j.from, v)) || !held_before(&j, ir_at(j.from, v));
+    return stores && !guards_tiles(l);
+}
+
 static void declare_given(job *j, ir_value receiver)
 {
     ir_value unknown = ir_real(j->fn, widened(ir_type_of(j->from, receiver)), NAN);

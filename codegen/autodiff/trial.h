@@ -37,5 +37,9 @@ static inline ir_type widened(ir_type type)
 /* Whether anything that leaves the guarded side depends on the vector. */
 bool is_worth_trying(const limiter *l);
 
+/* Whether the trial must follow the side at rest, and can. That stores in cells that have no
+ * evident counterpart, as in a loop of its own, and would overwrite what the trial adds to them. */
+bool is_tried_afterwards(limiter *l);
+
 /* Emits it, for the guard that the limiter has entered. */
 trial try_guarded_side(limiter *l, ir_value at_rest);

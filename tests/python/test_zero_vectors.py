@@ -285,6 +285,8 @@ WRITES = {
     "an early return": "if t == 0 { return }; y[i] = p[i] + normalize(v[i]) * sin(t)",
     "a store that is read": "if t > 0 { y[i] = v[i] * sin(t) / t; y[i] = y[i] + p[i] }",
     "both sides": "if t > 0 { y[i] = y[i] + v[i] * sin(t) / t } else if i >= 0 { y[i] = p[i] }",
+    "a loop on each side": "if t > 0 { for k in 0..len(y) { y[k] = p[k] + v[i] * sin(t) / t } }"
+    " else { for k in 0..len(y) { y[k] = p[k] } }",
     "in place": "y[i] = v[i]; if length(y[i]) > 0 { y[i] = normalize(y[i]) * sin(length(y[i])) };"
     " y[i] += p[i]",
 }
