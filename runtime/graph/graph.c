@@ -139,6 +139,16 @@ static aj_status announce_sums(const aj_graph *graph, const graph_write *write)
                               graph->serial);
 }
 
+static aj_status announce_left(const aj_graph *graph, aj_array *gradient,
+                               const stale_origin *captured)
+{
+    if (!captured->found.values)
+        return stale_note_left(gradient, captured);
+    stale_origin origin = *captured;
+    sample_in_launch(graph, &origin.found);
+    return stale_note_left(gradient, &origin);
+}
+
 static aj_status announce_write(const aj_graph *graph, const graph_write *write, write_mask **masks)
 {
     aj_array *array = write->link.item;
@@ -153,15 +163,12 @@ static aj_status announce_write(const aj_graph *graph, const graph_write *write,
         set_alias(&array->buffer->launched, array->buffer->version, write->last_version);
     if (kind_of(write->known) != CONTENTS_UNKNOWN)
         contents_set(array->buffer, contents_after(write));
-    if (notes->latest == WRITE_BY_BACKWARD) {
-        stale_origin origin = notes->origin;
-        if (origin.found.values)
-            origin.found = sample_in_launch(graph, origin.found);
-        return stale_note_left(array, origin);
-    }
+    if (notes->latest == WRITE_BY_BACKWARD)
+        return announce_left(graph, array, &notes->origin);
     if (notes->is_seed || !array->buffer->ever_gradient)
         return AJ_OK;
-    return stale_note_left(array, (stale_origin){.of_output = true});
+    static const stale_origin of_no_tape = {.of_output = true};
+    return stale_note_left(array, &of_no_tape);
 }
 
 static aj_status announce_and_run(void *context)

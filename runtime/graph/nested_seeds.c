@@ -38,11 +38,16 @@ aj_status nested_add_gradient(const aj_graph *child, const graph_gradient *child
 {
     tape_output output = childs->output;
     if (output.values)
-        output.tape.found = sample_in_launch(child, output.tape.found);
+        sample_in_launch(child, &output.tape.found);
+    output.is_of_child = true;
     output.needs_seed &= !has_seed;
     output.is_seeded |= !childs->is_cleared && !childs->is_partly_seeded;
     graph_gradient *own = NULL;
     TRY(captured_add_gradient(childs->link.item, output.values ? &output : NULL, &own));
+    if (own) {
+        own->next_pause = childs->next_pause;
+        own->is_cleared_again = childs->is_cleared_again;
+    }
     if (own && childs->is_partly_seeded) {
         own->is_partly_seeded |= own->is_cleared;
         own->is_cleared = false;
@@ -83,10 +88,18 @@ static aj_status inherit_contents(op_kind kind, const graph_write *childs)
 {
     aj_array *array = childs->link.item;
     contents known = contents_after(childs);
-    if (kind == OP_GRAPH || kind_of(known) == CONTENTS_REVERSED)
+    if (kind == OP_GRAPH || is_by_tape(known))
         contents_set(array->buffer, known);
     return kind == OP_GRAPH && childs->copied_from ? capture_note_copy(array, childs->copied_from)
                                                    : AJ_OK;
+}
+
+/* A body that goes on from an earlier pass takes no sample, and may not run. */
+static void keep_earlier_sample(const aj_array *gradient, stale_origin *later)
+{
+    const stale_origin *earlier = stale_find(gradient, EVER_LEFT, is_any_origin, NULL);
+    if (earlier && !later->found.values && kind_of(later->found.known) == CONTENTS_REVERSED)
+        later->found = earlier->found;
 }
 
 aj_status nested_inherit(op_kind kind, const aj_graph *child)
@@ -96,7 +109,9 @@ aj_status nested_inherit(op_kind kind, const aj_graph *child)
     uint64_t start = thread_modes.graph->write_count;
     for (const graph_link *link = child->writes.first; link; link = link->next) {
         graph_write childs = *(const graph_write *)link;
-        childs.seed.origin.found = sample_in_launch(child, childs.seed.origin.found);
+        sample_in_launch(child, &childs.seed.origin.found);
+        if (kind != OP_GRAPH)
+            keep_earlier_sample(link->item, &childs.seed.origin);
         TRY(inherit_contents(kind, &childs));
         TRY(captured_inherit(&childs, start));
         buffer *memory = ((aj_array *)link->item)->buffer;

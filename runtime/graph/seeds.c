@@ -17,15 +17,20 @@ static bool loses_values(const graph_gradient *gradient)
 static tape_output output_in_launch(const aj_graph *graph, const graph_gradient *gradient)
 {
     tape_output output = gradient->output;
-    output.tape.found = sample_in_launch(graph, output.tape.found);
+    sample_in_launch(graph, &output.tape.found);
     if (output.is_from_before && !capture_current()) /* else the graphs it points to may be gone */
-        output.tape = stale_origin_now(output.tape);
+        origin_settle(&output.tape);
     if (output.is_from_before)
-        output.is_as_left = is_at_version(output.values->buffer, output.version);
+        output.is_as_left = is_as_left_by(output.values->buffer, output.recording, output.version);
     return output;
 }
 
 /* --------------------------------------------------------------------------- after a checkpoint */
+
+static bool has_other_sample(const stale_origin *origin, const void *values)
+{
+    return origin->found.values && origin->found.values != values;
+}
 
 static bool may_follow_checkpoint(const stale_origin *origin, const void *context)
 {
@@ -38,19 +43,37 @@ static bool may_follow_checkpoint(const stale_origin *origin, const void *contex
            (is_earlier || !output->is_from_before);
 }
 
-/* Whether the tape starts from a restored array in which the other tape left the same kind of
- * values, as when the two swap a pair of arrays. */
-static bool is_swapped_with(tape_start *start, const tape_output *output, uint64_t other)
+/* Whether it is of another array of the tape, with which this one may swap. */
+static bool may_swap_with(const tape_start *start, const tape_output *output)
 {
     const aj_array *state = start->state;
-    if (start->recording != output->recording || state->type != output->values->type ||
-        !layouts_same_shape(&state->layout, &output->values->layout) ||
-        kind_of(start_found(start).known) == CONTENTS_REVERSED)
-        return false;
-    aj_array *gradient = array_gradient(state);
-    bool is_result = gradient && stale_find(gradient, EVER_LEFT, is_output_of, &other);
+    return start->recording == output->recording && state != output->values &&
+           state->type == output->values->type &&
+           layouts_same_shape(&state->layout, &output->values->layout);
+}
+
+static bool is_result_of(const tape_start *start, uint64_t tape)
+{
+    aj_array *gradient = array_gradient(start->state);
+    bool found = gradient && stale_find(gradient, EVER_LEFT, is_output_of, &tape);
     aj_array_release(gradient);
-    return is_result;
+    return found;
+}
+
+/* As follows_restore() in tape/checkpoints.h. */
+static bool starts_anew(const aj_graph *graph, const tape_output *output, const stale_origin *other)
+{
+    if (output->tape.found.is_read || other->found.is_outdated)
+        return true;
+    bool goes_on = false;
+    for (const graph_link *link = graph->starts.first; link; link = link->next) {
+        if (!may_swap_with(link->item, output) || !is_result_of(link->item, other->tape))
+            continue;
+        if (kind_of(start_found(link->item).known) != CONTENTS_REVERSED)
+            return true;
+        goes_on = true;
+    }
+    return !goes_on && other->found.is_read && !is_by_tape(other->found.known);
 }
 
 /* A start that finds other values than last time leaves the old sample a copy: see starts.h. */
@@ -64,40 +87,44 @@ static bool is_still_current(const aj_graph *graph, const tape_output *output, c
     return false;
 }
 
+static handover handover_for(const graph_gradient *own)
+{
+    return (handover){.gradient = own->link.item,
+                      .needs_seed = own->output.needs_seed,
+                      .pause = own->output.pause,
+                      .next_pause = own->next_pause,
+                      .is_cleared_again = own->is_cleared_again};
+}
+
 static aj_status propose_handover(const aj_graph *graph, const graph_gradient *own,
                                   handover_list *list)
 {
     aj_array *gradient = own->link.item;
-    if (!loses_values(own) || !gradient->buffer->ever_sampled)
+    if (!loses_values(own) || !gradient->buffer->ever_sampled ||
+        !stale_find(gradient, STILL_THERE, has_other_sample, own->output.tape.found.values))
         return AJ_OK;
     tape_output output = output_in_launch(graph, own);
     const stale_origin *other = stale_find(gradient, STILL_THERE, may_follow_checkpoint, &output);
-    if (!other || is_still_current(graph, &output, &other->found))
+    if (!other || is_still_current(graph, &output, &other->found) ||
+        !starts_anew(graph, &output, other))
         return AJ_OK;
-    bool follows_restore = output.tape.found.is_read;
     for (const graph_link *link = graph->starts.first; link && !output.tape.found.is_read;
          link = link->next) {
-        if (!is_swapped_with(link->item, &output, other->tape))
-            continue;
-        follows_restore = true;
-        TRY(handovers_add(list,
-                          (handover){.found = start_found(link->item), .pause = output.pause}));
+        if (may_swap_with(link->item, &output))
+            TRY(handovers_add(list,
+                              (handover){.found = start_found(link->item), .pause = output.pause}));
     }
-    if (!follows_restore)
-        return AJ_OK;
 
     /* A capture clears what is stale before the kernels that wrote over it. */
     bool is_saved_whole =
         !capture_current() || stale_find(gradient, INTACT, may_follow_checkpoint, &output);
     bool only_adds = !(own->first_kinds & ~(1U << WRITE_OF_ADDS | 1U << WRITE_OF_SUMS));
-    return handovers_add(
-        list, (handover){.goal = other->found,
-                         .found = output.tape.found,
-                         .end = output.is_as_left ? output.values : NULL,
-                         .gradient = gradient,
-                         .can_restore = is_saved_whole && only_adds && !output.has_tangents,
-                         .needs_seed = output.needs_seed,
-                         .pause = output.pause});
+    handover item = handover_for(own);
+    item.goal = other->found;
+    item.found = output.tape.found;
+    item.end = output.is_as_left ? output.values : NULL;
+    item.can_restore = is_saved_whole && only_adds && !output.has_tangents;
+    return handovers_add(list, item);
 }
 
 /* ------------------------------------------------------------------------------- saving the seeds
@@ -108,7 +135,7 @@ bool is_passed_to(const stale_origin *origin, const void *context)
     const tape_output *output = context;
     return output->is_from_before && origin->tape != output->tape.tape &&
            ran_later(origin, &output->tape) &&
-           (!origin->of_output || origin->first_version == output->version);
+           (!origin->of_output || origin->first_version == output->version || output->needs_seed);
 }
 
 static bool is_not_passed(const stale_origin *origin, const void *output)
@@ -116,10 +143,10 @@ static bool is_not_passed(const stale_origin *origin, const void *output)
     return !is_passed_to(origin, output);
 }
 
-/* What a reader left may be under the graph's own sums. */
-static bool is_stale_under_seeds(const stale_origin *origin, const void *output)
+static bool is_of_writer(const stale_origin *origin, const void *unused)
 {
-    return origin->of_output && !is_passed_to(origin, output);
+    (void)unused;
+    return origin->of_output;
 }
 
 static bool is_unclear_if_mapped(const stale_origin *origin, const void *context)
@@ -151,8 +178,7 @@ static aj_status clear_stale(const aj_graph *graph, const graph_gradient *own)
 {
     const aj_array *gradient = own->link.item;
     tape_output output = output_in_launch(graph, own);
-    stale_filter is_stale = own->first_kinds ? is_stale_under_seeds : is_not_passed;
-    seed_rule rule = {is_stale, is_stale, is_no_origin, is_unclear_if_mapped, &output};
+    seed_rule rule = {is_not_passed, is_not_passed, is_no_origin, is_unclear_if_mapped, &output};
     if (!own->is_cleared && capture_current()) {
         captured_cover(gradient, WRITE_OF_SOME);
         return stale_check(gradient, &rule);
@@ -191,7 +217,7 @@ static aj_status save_seeds(const aj_graph *graph, const graph_gradient *own, ha
     if (!has_seeds)
         return AJ_OK;
     if (!item) {
-        TRY(handovers_add(list, (handover){.gradient = gradient, .pause = own->output.pause}));
+        TRY(handovers_add(list, handover_for(own)));
         item = &list->items[list->count - 1];
     }
     return handover_save(gradient, &item->seeds);
@@ -224,7 +250,7 @@ static aj_status list_handovers(aj_graph *const graphs[2], handover_list *list)
         for (const graph_gradient *own = gradients_of(graphs[i]); own; own = next_gradient(own))
             TRY(propose_handover(graphs[i], own, list));
     }
-    if (handovers_are_resets(list))
+    if (list->count && handovers_are_resets(list))
         handovers_release(list);
     for (handover *item = list->items; item != list->items + list->count; item++) {
         if (item->gradient)
@@ -242,8 +268,7 @@ static void note_launch(aj_graph *graph, uint64_t now)
         const aj_array *array = link->item;
         write->version_at_launch = version_of_values(array->buffer);
         write->seed.starts_stale =
-            write->seed.is_checked &&
-            stale_find(array, INTACT, is_stale_under_seeds, &(tape_output){0});
+            write->seed.is_checked && stale_find(array, INTACT, is_of_writer, NULL);
     }
     for (const graph_link *link = graph->children.first; link; link = link->next)
         note_launch(link->item, now);
@@ -258,7 +283,7 @@ static void note_launch(aj_graph *graph, uint64_t now)
 static aj_status prepare(aj_graph *graph, handover_list *list)
 {
     for (const graph_gradient *own = gradients_of(graph); own; own = next_gradient(own))
-        TRY(save_seeds(graph, own, list));
+        TRY(loses_values(own) ? save_seeds(graph, own, list) : AJ_OK);
     for (const graph_gradient *own = gradients_of(graph); own; own = next_gradient(own)) {
         if (lacks_seed(own, list))
             return refuse_backward_without_seed();
@@ -278,10 +303,12 @@ static aj_status prepare(aj_graph *graph, handover_list *list)
 static void note_gradients(const aj_graph *graph, const handover_list *list)
 {
     for (const graph_gradient *own = gradients_of(graph); own; own = next_gradient(own))
-        ((aj_array *)own->link.item)->buffer->left_by_graph = true;
-    for (const graph_gradient *own = gradients_of(graph); own; own = next_gradient(own)) {
-        if (own->ends_seeded)
-            ((aj_array *)own->link.item)->buffer->left_by_graph = false;
+        atomic_store_explicit(&((aj_array *)own->link.item)->buffer->left_by_graph, true,
+                              memory_order_relaxed);
+    for (const graph_link *link = graph->writes.first; link && graph->ends_seeded;
+         link = link->next) {
+        if (((const graph_write *)link)->seed.ends_seeded)
+            ((aj_array *)link->item)->buffer->left_by_graph = false;
     }
     for (const handover *item = list->items; item != list->items + list->count; item++) {
         if (item->seeds && !item->is_done) /* as its body did not run */
@@ -293,7 +320,7 @@ static aj_status finish(const aj_graph *graph)
 {
     for (const graph_gradient *own = gradients_of(graph); own; own = next_gradient(own)) {
         if (own->output.is_from_before)
-            note_reversed_values(own->output.values, own->output.version);
+            note_reversed_values(own->output.values, own->output.recording, own->output.version);
     }
     return starts_end(graph);
 }

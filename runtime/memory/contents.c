@@ -1,7 +1,6 @@
 #include "runtime/memory/contents.h"
 
 #include "runtime/memory/checksum.h"
-#include "support/hash.h"
 
 contents contents_of(buffer *memory)
 {
@@ -14,11 +13,20 @@ contents contents_of(buffer *memory)
     return may_be_edited ? CONTENTS_UNKNOWN : known;
 }
 
+static uint64_t mix(uint64_t so_far, uint64_t next)
+{
+    const uint64_t odd = 0x9e3779b97f4a7c15;
+    const int half = 32;
+    uint64_t mixed = (so_far ^ next) * odd;
+    mixed = (mixed ^ mixed >> half) * odd;
+    return mixed ^ mixed >> half;
+}
+
 contents contents_of_copy(const aj_array *source)
 {
     static _Atomic uint64_t last_name;
     buffer *memory = source->buffer;
-    if (!memory || memory->maps || memory->wrapped)
+    if (!memory || memory->maps || memory->wrapped || is_by_tape(memory->contents))
         return CONTENTS_UNKNOWN;
     contents known = memory->contents;
     if (known < CONTENTS_KINDS) {
@@ -27,7 +35,8 @@ contents contents_of_copy(const aj_array *source)
             known = named;
     }
     const layout *where = &source->layout;
-    hash128 name = hash_after((hash128){known, (uintptr_t)where->view.data}, where->view.strides,
-                              where->ndim * sizeof *where->view.strides);
-    return name.low * CONTENTS_KINDS + CONTENTS_COPIED;
+    uint64_t name = mix(mix(0, known), (uintptr_t)where->view.data);
+    for (uint32_t axis = 0; axis < where->ndim; axis++)
+        name = mix(name, (uint64_t)where->view.strides[axis]);
+    return name * CONTENTS_KINDS + CONTENTS_COPIED;
 }

@@ -1,5 +1,5 @@
 /* What is known of a buffer's values without reading them: how they got there, and a name for them.
- * Equal names mean equal values. Each write forgets both. */
+ * Each write forgets both. */
 #pragma once
 
 #include "runtime/memory/array.h"
@@ -7,9 +7,10 @@
 typedef enum {
     CONTENTS_UNKNOWN,
     CONTENTS_FILLED,   /* its first zeros, or those of one fill */
-    CONTENTS_REVERSED, /* as a tape left them, which has since run backward */
-    CONTENTS_COPIED,   /* by one copy, which gave them their name */
-    CONTENTS_KINDS
+    CONTENTS_RECORDED, /* by a tape, whose serial number is their name */
+    CONTENTS_REVERSED, /* the same, and it has since run backward */
+    CONTENTS_COPIED,   /* by one copy; those of the same values have one name */
+    CONTENTS_KINDS = 8
 } contents_kind;
 
 /* The name times CONTENTS_KINDS, plus the kind. */
@@ -18,6 +19,16 @@ typedef uint64_t contents;
 static inline contents_kind kind_of(contents known)
 {
     return (contents_kind)(known % CONTENTS_KINDS);
+}
+
+static inline bool is_by_tape(contents known)
+{
+    return kind_of(known) == CONTENTS_RECORDED || kind_of(known) == CONTENTS_REVERSED;
+}
+
+static inline contents contents_by(uint64_t recording, contents_kind kind)
+{
+    return recording * CONTENTS_KINDS + kind;
 }
 
 static inline bool are_copies_of_one(contents a, contents b)
@@ -56,10 +67,12 @@ static inline uint64_t version_of_values(const buffer *memory)
                                                        : version_as_recorded(memory);
 }
 
-/* Whether it still has the values that a tape knows by that version. */
-static inline bool is_at_version(const buffer *memory, uint64_t version)
+/* Whether it still has the values that a recording left, and knows by that version. */
+static inline bool is_as_left_by(const buffer *memory, uint64_t recording, uint64_t version)
 {
-    return version == version_as_recorded(memory) || version == version_of_values(memory);
+    contents known = memory->contents;
+    return version == version_as_recorded(memory) || version == version_of_values(memory) ||
+           (is_by_tape(known) && known / CONTENTS_KINDS == recording);
 }
 
 static inline void set_alias(version_alias *alias, uint64_t version, uint64_t stands_for)

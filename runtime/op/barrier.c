@@ -169,6 +169,8 @@ aj_status before_op(const op *work, write_mask **masks)
 {
     if (work->kind == OP_FILL)
         return before_fill(work->arrays[0], work->as.element);
+    if (op_is_custom(work) && work->kind != OP_CUSTOM && capture_current())
+        return AJ_OK; /* its bodies announce their writes, each with its kind */
     if (work->kind == OP_COPY && work->arrays[0]->grad)
         return before_state_copy(work->arrays[0], work->arrays[1]);
     for (uint32_t i = 0; i < work->count; i++) {
@@ -208,9 +210,8 @@ aj_status before_graph_write(aj_array *array, write_kind kind, uint64_t graph_se
 aj_status before_map(aj_array *array)
 {
     /* A checksum will show whether a tape's results were edited. */
-    bool is_checked =
-        kind_of(array->buffer->contents) == CONTENTS_REVERSED && device_is_host(array->device);
-    contents_set(array->buffer, is_checked ? CONTENTS_REVERSED : CONTENTS_UNKNOWN);
+    if (!is_by_tape(array->buffer->contents) || !device_is_host(array->device))
+        contents_set(array->buffer, CONTENTS_UNKNOWN);
     TRY(parts_note_map(array));
     return watches_before_map(array);
 }

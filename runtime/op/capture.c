@@ -292,6 +292,7 @@ aj_status capture_get_write(aj_array *array, graph_write **out)
         if (!write)
             return AJ_ERR_MEMORY;
         write->seed.latest = WRITE_OF_ZEROS;
+        write->known_before = array->buffer->contents;
         write->first_version = is_first ? version_as_recorded(array->buffer) : UINT64_MAX;
     }
     write->order = ++thread_modes.graph->write_count;
@@ -329,7 +330,7 @@ aj_status capture_note_zeroing(aj_array *gradient)
 contents contents_after(const graph_write *write)
 {
     if (kind_of(write->known) != CONTENTS_COPIED)
-        return kind_of(write->known);
+        return is_by_tape(write->known) ? write->known : kind_of(write->known);
     return write->copied_from ? contents_of_copy(write->copied_from) : CONTENTS_UNKNOWN;
 }
 

@@ -48,10 +48,14 @@ typedef struct {
 typedef struct {
     bool is_seed;
     write_kind latest;
-    stale_origin origin;   /* of the latest that was by backward */
-    bool borrows_origin;   /* from an output that it overlaps */
-    bool edits_leftover;   /* kernels have written in part over what that left */
-    bool follows_backward; /* it is the caller's, after the last such write; set at the end */
+    stale_origin origin; /* of the latest that was by backward */
+    bool borrows_origin; /* from an output that it overlaps */
+    bool edits_leftover; /* kernels have written in part over what that left */
+
+    /* Set at the end of the capture. */
+    bool follows_backward; /* it is the caller's, after the last that was by backward */
+    bool ends_seeded;      /* it holds seeds for a later launch */
+
     covered_leftover under_sums;
     covered_leftover under_seeds;
 
@@ -78,7 +82,8 @@ typedef struct {
     uint64_t version_at_launch;
     uint64_t last_version;
 
-    contents known;        /* of the buffer at the end of the capture */
+    contents known_before; /* of the buffer, before the capture wrote this */
+    contents known;        /* and at the end of the capture */
     aj_array *copied_from; /* by the latest write, if that was a copy to the whole buffer */
 } graph_write;
 
@@ -101,6 +106,7 @@ struct aj_graph {
     uint64_t recorded_by; /* the serial number of the tape that recorded its ops, or 0 */
     char *untracked;      /* the cause, if it has such values that no mode has heard of */
     bool stops_at_pauses; /* see seeds/handover.h */
+    bool ends_seeded;     /* some write does */
     bool is_planned;      /* its steps are in runs */
     graph_step *first;
     graph_step *last;

@@ -16,10 +16,8 @@ typedef enum {
 /* Only the host can do without `by_kernel`. */
 aj_status strided_apply(strided_op kind, const aj_array *to, const aj_array *from, bool by_kernel);
 
-/* Sums the finite floats of a dense array in groups, each with a weight between 1 and 2 and a sign,
- * into an f64 array of that length. The same values give the same bits. */
-int64_t strided_sketch_length(const aj_array *array);
-aj_status strided_sketch(const aj_array *array, const aj_array *sums);
+/* The kernel of seeds/sketch.h, for one axis of floats. */
+aj_status strided_sketch(const aj_array *values, const aj_array *sums);
 
 /* Adds a hash of the bytes that the array spans to a u64 on its device, or subtracts it. */
 aj_status strided_hash(const aj_array *array, aj_array *total, bool subtracts);

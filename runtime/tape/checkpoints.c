@@ -34,7 +34,8 @@ static aj_status note_start(const recording *work, use *seen, state_use how)
     return AJ_OK;
 }
 
-/* Backward leaves no gradient for values that are overwritten unread. */
+/* Backward leaves no gradient for values that are overwritten unread, but that of a tape that has
+ * read them does. */
 aj_status checkpoint_note_write(const recording *work, const entry *step, uint32_t index)
 {
     use *seen = step->operands[index].use;
@@ -48,7 +49,9 @@ aj_status checkpoint_note_write(const recording *work, const entry *step, uint32
     bool is_stored = !seen->buffer->is_read && only_stores(step, index);
     seen->is_overwritten =
         is_stored && (step->op.kind != OP_LAUNCH || call_fills(step->op.as.launch, index));
-    if (seen->is_overwritten || array->buffer->born_in == work->serial)
+    bool was_input =
+        array->buffer->input_until == seen->buffer->version + 1 && !is_by_tape(seen->buffer->found);
+    if ((seen->is_overwritten && !was_input) || array->buffer->born_in == work->serial)
         return AJ_OK;
     return note_start(work, seen, is_stored ? STATE_IS_STORED : STATE_IS_UPDATED);
 }
@@ -90,7 +93,10 @@ aj_status checkpoint_note_inputs(const gradient_plan *plan, const recording *wor
         bool may_matter =
             capture_current() || (memory->writers && may_be_restored(member->buffer->found));
         state_use how = STATE_IS_INPUT;
-        if (may_matter && is_at_version(memory, member->buffer->version) &&
+        bool is_rewritten = is_by_tape(memory->contents) && !is_by_tape(member->buffer->found) &&
+                            !member->buffer->was_edited; /* in a body, where versions stay */
+        if (may_matter && !is_rewritten &&
+            is_as_left_by(memory, work->serial, member->buffer->version) &&
             may_swap(plan, member->array, &how))
             TRY(note_start(work, member, how));
     }
@@ -124,30 +130,33 @@ static bool was_replaced(const stale_origin *origin, const void *context)
     return origin->last_version < values->recorded_since || values->was_edited || is_other_memory;
 }
 
-static bool is_restored_result(const use *member, uint64_t tape)
+bool follows_restore(const gradient_plan *plan, const use *member, const stale_origin *other)
 {
-    return member->own && member->buffer && !member->seeded &&
-           stale_find(member->own, EVER_LEFT, was_replaced, &(restore_search){tape, member});
-}
-
-bool follows_restore(const gradient_plan *plan, uint64_t tape)
-{
+    bool has_changed = !other->of_output && other->last_version < member->buffer->recorded_since;
+    if (has_changed || other->found.is_outdated)
+        return true;
+    bool goes_on = false;
     for (size_t i = 0; i < plan->count; i++) {
-        if (is_restored_result(plan->members[i], tape))
+        const use *each = plan->members[i];
+        if (!each->own || !each->buffer || each->seeded)
+            continue;
+        if (stale_find(each->own, EVER_LEFT, was_replaced, &(restore_search){other->tape, each}))
             return true;
+        goes_on |= (!each->written || checkpoint_found(each).is_read) &&
+                   stale_find(each->own, EVER_LEFT, is_output_of, &other->tape);
     }
-    return false;
+    return !goes_on && other->found.is_read && !is_by_tape(other->found.known);
 }
 
-aj_status checkpoint_propose(gradient_plan *plan, const use *member, const stale_origin *other)
+aj_status checkpoint_propose(gradient_plan *plan, const recording *work, const use *member,
+                             const stale_origin *other)
 {
     handover item = {other->found, checkpoint_found(member), .gradient = member->own};
-    if (is_at_version(member->array->buffer, member->buffer->version))
+    if (is_as_left_by(member->array->buffer, work->serial, member->buffer->version))
         item.end = member->array;
     for (size_t i = 0; i < plan->count && !item.found.is_read; i++) {
         const use *partner = plan->members[i];
-        if (partner != member && are_alike(partner->array, member->array) &&
-            is_restored_result(partner, other->tape))
+        if (partner != member && has_start(partner) && are_alike(partner->array, member->array))
             TRY(handovers_add(&plan->handovers, (handover){.found = checkpoint_found(partner)}));
     }
     return handovers_add(&plan->handovers, item);

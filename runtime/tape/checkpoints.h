@@ -12,8 +12,9 @@ aj_status checkpoint_note_inputs(const gradient_plan *plan, const recording *wor
 /* What the tape found in the array, in its latest run. */
 sample checkpoint_found(const use *member);
 
-/* Whether this tape found some result of that one replaced, as a restored checkpoint does. */
-bool follows_restore(const gradient_plan *plan, uint64_t tape);
-
-/* Adds to the plan's handovers, for a member whose gradient holds what `other` left. */
-aj_status checkpoint_propose(gradient_plan *plan, const use *member, const stale_origin *other);
+/* These are for a member whose gradient holds what `other` left. The first says whether the tape
+ * does not go on from the other's results: it finds one replaced, as by a checkpoint, or uses none,
+ * as a first segment may. The second adds to the plan's handovers. */
+bool follows_restore(const gradient_plan *plan, const use *member, const stale_origin *other);
+aj_status checkpoint_propose(gradient_plan *plan, const recording *work, const use *member,
+                             const stale_origin *other);

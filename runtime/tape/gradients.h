@@ -31,6 +31,7 @@ typedef struct {
 
     bool has_seeds;        /* given, or written into gradients by the caller */
     bool has_passed_seeds; /* by the tapes of later segments */
+    bool has_scratch;      /* see stale_gradients.c */
     size_t seed_count;
     use **seeded;           /* one per seed */
     aj_array **seed_values; /* NULL for ones */

@@ -440,8 +440,10 @@ aj_status entry_open(recording *work, entry *step)
     return AJ_OK;
 }
 
-static void note_recorded(const buffer_use *seen)
+static void note_recorded(const recording *work, const buffer_use *seen)
 {
+    if (kind_of(seen->buffer->contents) != CONTENTS_FILLED)
+        contents_set(seen->buffer, contents_by(work->serial, CONTENTS_RECORDED));
     version_span *span = &seen->buffer->recorded;
     atomic_store_explicit(&span->first, seen->recorded_since, memory_order_relaxed);
     atomic_store_explicit(&span->last, seen->version, memory_order_relaxed);
@@ -466,11 +468,14 @@ aj_status entry_close(recording *work, entry *step)
         used->use->buffer->version = used->use->array->buffer->version;
         used->use->buffer->last_entry = step;
         used->use->buffer->is_read |= !used->written;
+        if (used->differentiated && !used->use->buffer->written)
+            atomic_store_explicit(&used->use->array->buffer->input_until,
+                                  used->use->buffer->version + 1, memory_order_relaxed);
         if (used->use->array->buffer->read_in == work->serial)
             used->use->array->buffer->read_in = 0;
         used->use->buffer->in_callers_step |= op_is_custom(&step->op) && !step->op.as.custom->run;
         if (used->written)
-            note_recorded(used->use->buffer);
+            note_recorded(work, used->use->buffer);
         if (used->differentiated && used->written)
             use_activate(work, used->use);
     }

@@ -139,10 +139,32 @@ static bool may_be_next_segment(const stale_origin *origin, const void *context)
         return false;
     stale_origin own = origin_of_tape(asked->tape);
     sample found = checkpoint_found(asked->member);
-    return !ran_later(origin, &own) && may_lead_to(&origin->found, &found) &&
-           (origin->tape == own.tape ? !is_of_this_run(asked->plan, &origin->found)
-                                     : asked->plan->has_seeds) &&
-           is_stale(origin, context) && follows_restore(asked->plan, origin->tape);
+    if (ran_later(origin, &own) || !may_lead_to(&origin->found, &found))
+        return false;
+    bool matters = origin->tape == own.tape
+                       ? origin->of_output && !is_of_this_run(asked->plan, &origin->found)
+                   : asked->plan->has_seeds ? is_stale(origin, context)
+                                            : asked->plan->has_scratch;
+    return matters && follows_restore(asked->plan, asked->member, origin);
+}
+
+static bool is_of_scratch(const stale_origin *origin, const void *context)
+{
+    return origin->of_output && origin->starts_filled && !is_stale(origin, context) &&
+           is_of_earlier_step(origin, context);
+}
+
+/* With no seed, all that other tapes left is one. But if some of it is from the next segment, what
+ * that left in arrays that it found filled is not. */
+static bool has_scratch(const gradient_plan *plan, const aj_tape *tape)
+{
+    for (size_t i = 0; i < plan->count && !plan->has_seeds && !capture_current(); i++) {
+        const use *member = plan->members[i];
+        if (is_unseeded_output(member) &&
+            stale_find(member->own, INTACT, is_of_scratch, &(question){tape, plan, member}))
+            return true;
+    }
+    return false;
 }
 
 /* In a capture the values are not known yet. So the graph clears those leftovers, and then puts
@@ -156,6 +178,7 @@ static aj_status save_for_graph(handover *item, const question *asked)
 static aj_status find_next_segments(gradient_plan *plan, const aj_tape *tape)
 {
     handover_list *list = &plan->handovers;
+    plan->has_scratch = has_scratch(plan, tape);
     for (size_t i = 0; i < plan->count; i++) {
         use *member = plan->members[i];
         if (!is_unseeded_output(member) || !member->buffer || !member->own->buffer->ever_sampled)
@@ -163,7 +186,7 @@ static aj_status find_next_segments(gradient_plan *plan, const aj_tape *tape)
         const stale_origin *other = stale_find(member->own, STILL_THERE, may_be_next_segment,
                                                &(question){tape, plan, member});
         if (other)
-            TRY(checkpoint_propose(plan, member, other));
+            TRY(checkpoint_propose(plan, tape->work, member, other));
         member->next_segment = other ? other->tape : 0;
     }
     if (handovers_are_resets(list))
@@ -180,6 +203,7 @@ static aj_status find_next_segments(gradient_plan *plan, const aj_tape *tape)
             item++;
         if (!item || !item->is_seed)
             member->next_segment = 0;
+        plan->has_passed_seeds |= plan->has_scratch && member->next_segment;
         if (item && capture_current())
             TRY(save_for_graph(item, &(question){tape, plan, member}));
         item += item != NULL;
@@ -217,7 +241,7 @@ static aj_status tell_capture(gradient_plan *plan, const aj_tape *tape)
         output.values = member->array;
         output.version = member->buffer ? member->buffer->version : 0;
         output.is_from_before = member->buffer != NULL;
-        output.is_as_left = is_at_version(member->array->buffer, output.version);
+        output.is_as_left = is_as_left_by(member->array->buffer, output.recording, output.version);
         output.is_seeded = member->seeded;
         graph_gradient *added = NULL;
         TRY(captured_add_gradient(member->own, holds_seed(member) ? &output : NULL, &added));
@@ -310,6 +334,26 @@ static void note_reversed(const buffer_use *values)
     memory->reversed.first = values->first_version;
 }
 
+static bool is_later_writer(const stale_origin *origin, const void *context)
+{
+    const stale_origin *reader = context;
+    return origin->of_output && origin->tape != reader->tape && ran_later(origin, reader) &&
+           (origin->first_version == reader->first_version ||
+            origin->first_version == reader->last_version);
+}
+
+/* If a later segment overwrote an input, the sum is of values that are gone, as an output's is. */
+static void follow_later_writer(const use *member, stale_origin *reader)
+{
+    const stale_origin *writer = stale_find(member->own, STILL_THERE, is_later_writer, reader);
+    if (!writer)
+        return;
+    reader->of_output = true;
+    reader->last_version = writer->last_version;
+    if (!reader->found.values)
+        reader->found = writer->found;
+}
+
 static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bool outputs)
 {
     for (size_t i = 0; i < plan->count; i++) {
@@ -323,9 +367,12 @@ static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bo
             origin.last_version = member->buffer->version;
             origin.starts_filled = kind_of(member->buffer->found) == CONTENTS_FILLED;
             if (outputs)
-                note_reversed_values(member->array, member->buffer->version);
+                note_reversed_values(member->array, tape->work->serial, member->buffer->version);
         }
         origin.of_output = outputs;
+        atomic_store_explicit(&member->array->buffer->input_until, 0, memory_order_relaxed);
+        if (!outputs && member->buffer)
+            follow_later_writer(member, &origin);
         origin.is_retained = member->used_up != NULL;
         origin.leaves_zeros = member->is_overwritten && !origin.is_retained;
         if (tape->work->graph)
@@ -333,7 +380,7 @@ static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bo
         if (origin.is_retained)
             member->own->buffer->ever_retained = true;
         TRY(tape->by_hand ? stale_note_write(member->own, WRITE_OF_VALUES)
-                          : stale_note_left(member->own, origin));
+                          : stale_note_left(member->own, &origin));
     }
     return AJ_OK;
 }

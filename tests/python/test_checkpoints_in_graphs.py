@@ -161,6 +161,7 @@ STYLES = [
     replayed,
     recorded_again,
 ]
+each_repeat = pytest.mark.parametrize("repeat", [as_graph, sequence])
 each_style = pytest.mark.parametrize("style", STYLES)
 each_path = pytest.mark.parametrize("path", [(0, 0, 0), (0, 1, 0), (0, 1, 2, 0)], ids=str)
 
@@ -221,7 +222,7 @@ def test_a_training_loop_takes_nothing(device, style, path, starts):
     expect(work.rate.grad, work.wanted(segments=1))
 
 
-@pytest.mark.parametrize("repeat", [as_graph, sequence])
+@each_repeat
 @pytest.mark.parametrize("resets", ["inside", "outside", "never", "never, and looks"])
 def test_a_training_loop_may_be_at_rest(device, resets, repeat):
     work = Loop(rate=0)
@@ -331,7 +332,7 @@ def test_two_graphs_may_take_turns_with_a_pair_of_arrays(device, path, restores_
     check_rounds(work, sequence(*SEGMENTS // 2 * turns))
 
 
-@pytest.mark.parametrize("repeat", [as_graph, sequence])
+@each_repeat
 def test_a_kernel_may_add_each_segments_seed(device, repeat):
     work = Loop()
 
@@ -363,3 +364,105 @@ def test_a_view_that_the_host_keeps_may_restore_the_state(style):
         view, segments = work.first.numpy(), list(range(SEGMENTS)) * 2
         work.restore = lambda: np.copyto(view, work.saved.numpy()[segments.pop()])
         check_rounds(work, sequence(*SEGMENTS * [style(work)]))
+
+
+def in_a_branch(*steps):
+    always = wp.ones(1, dtype=int)
+    return as_graph(lambda: wp.capture_if(always, sequence(*steps)))
+
+
+@pytest.mark.parametrize("repeat", [as_graph, sequence, in_a_branch])
+@each_path
+@pytest.mark.parametrize("seeds_by_kernel", [False, True])
+def test_a_segment_may_have_a_tape_for_each_step(device, repeat, path, seeds_by_kernel):
+    work = Loop(path)
+
+    def segment():
+        tapes = []
+        for before, after in zip(work.path, work.path[1:], strict=False):
+            with wp.Tape() as tape:
+                wp.launch(advance, 3, [before, work.rate, after])
+            tapes.append(tape)
+        if seeds_by_kernel:
+            wp.launch(add_one, 3, [work.last.grad])
+        else:
+            with tapes[-1]:
+                run("total", work.last, work.loss)
+        tapes.pop().backward(None if seeds_by_kernel else work.loss)
+        for tape in reversed(tapes):
+            tape.backward()
+
+    check_rounds(work, sequence(*SEGMENTS * [repeat(work.restore, segment)]))
+
+
+@each_repeat
+@pytest.mark.parametrize("others", [restored_inside, recorded_again])
+def test_the_first_segment_may_compute_its_own_start(device, repeat, others):
+    work = Loop()
+    start = leaf(work.start.numpy())
+
+    def first():
+        with wp.Tape() as work.tape:
+            wp.copy(work.first, start)
+            work.run()
+            run("total", work.last, work.loss)
+        work.backward()
+
+    check_rounds(work, sequence(*(SEGMENTS - 1) * [others(work)], repeat(first)))
+
+
+@pytest.mark.parametrize("has_else", [False, True])
+def test_each_branch_may_have_a_tape(device, has_else):
+    work, flags = Loop(), wp.zeros(2, dtype=int)
+
+    def branches():
+        wp.capture_if(flags, work.segment, work.segment if has_else else None)
+        if not has_else:
+            wp.capture_if(flags[1:], work.segment)
+
+    segment = as_graph(work.restore, branches)
+    steps = [
+        sequence(lambda i=i: flags.assign([i % 2, 1 - i % 2]), segment) for i in range(SEGMENTS)
+    ]
+    check_rounds(work, sequence(*steps))
+
+
+def test_a_loop_of_one_trip_passes_it_on(device):
+    work, trips = Loop(), wp.zeros(1, dtype=int)
+
+    def trip():
+        with wp.Tape() as tape:
+            work.run()
+        wp.launch(add_one, 3, [work.last.grad])
+        tape.backward()
+        run("count_down", trips)
+
+    loop = as_graph(lambda: trips.fill_(1), lambda: wp.capture_while(trips, trip))
+    check_rounds(work, sequence(*SEGMENTS * [work.restore, loop]))
+
+
+@wp.kernel
+def add_sine(state: wp.array[float], force: wp.array[float]):
+    force[wp.tid()] += wp.sin(state[wp.tid()])
+
+
+@wp.kernel
+def push(force: wp.array[float], rate: wp.array[float], state: wp.array[float]):
+    state[wp.tid()] += rate[0] * force[wp.tid()]
+
+
+@each_repeat
+def test_a_sum_that_is_zeroed_before_each_segment_passes_nothing_back(device, repeat):
+    work, force = Loop((0, 0)), zeros(3)
+
+    def segment():
+        with wp.Tape() as tape:
+            wp.launch(add_sine, 3, [work.first, force])
+            wp.launch(push, 3, [force, work.rate, work.first])
+        tape.backward()
+
+    steps = SEGMENTS * [work.restore, force.zero_, repeat(segment)]
+    work.forward()
+    work.last.grad.fill_(1.0)
+    sequence(*steps)()
+    expect(work.rate.grad, work.wanted() - work.wanted(SEGMENTS - 1))

@@ -239,9 +239,11 @@ def test_a_kernel_adds_to_no_earlier_steps_gradient(device, repeat, seed):
     expect(x.grad, [8, 16, 24])
 
 
-def test_a_graph_of_its_own_adds_to_no_earlier_steps_gradient(device):
+@pytest.mark.parametrize("in_a_child", [False, True])
+def test_a_graph_of_its_own_adds_to_no_earlier_steps_gradient(device, in_a_child):
     x, y, tape, _ = left_with_ones()
-    wp.capture_launch(captured(wp.launch, add_to_each, 3, [y.grad]))
+    graph = captured(wp.launch, add_to_each, 3, [y.grad])
+    wp.capture_launch(captured(wp.capture_launch, graph) if in_a_child else graph)
     tape.backward()
     expect(x.grad, [8, 16, 24])
 

@@ -72,6 +72,21 @@ def test_a_seed_waits_for_a_body_that_did_not_run(device):
     expect(x.grad, [12, 24, 36])
 
 
+@pytest.mark.parametrize("taken", [0, 1, 2])
+def test_a_seed_goes_to_the_first_of_two_bodies_that_runs(device, taken):
+    x, y, flags = leaf(), zeros(3), wp.array(np.arange(3) == taken, dtype=int)
+    graph = captured(
+        lambda: [wp.capture_if(flags[i:], lambda: differentiate_squares(x, y)) for i in range(3)]
+    )
+    y.grad.fill_(5.0)
+    if taken == 2:
+        with pytest.raises(wp.GradientError, match="in a body that did not run"):
+            wp.capture_launch(graph)
+    else:
+        wp.capture_launch(graph)
+        expect(x.grad, [12, 24, 36])
+
+
 def test_a_graph_that_is_given_no_seed_takes_one_from_before_its_launch(device):
     x, y = leaf(), zeros(3)
     graph = captured(lambda: record_squares(x, y).backward())

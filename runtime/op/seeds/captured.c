@@ -111,7 +111,7 @@ aj_status captured_inherit(const graph_write *childs, uint64_t start)
         set_origin(&own->seed, notes->origin, notes->borrows_origin);
     if (notes->latest == WRITE_BY_BACKWARD)
         return AJ_OK;
-    if (notes->is_seed)
+    if (notes->is_seed && (notes->origin.tape || !notes->partial_kinds))
         TRY(captured_note_write(array, notes->partial_kinds ? WRITE_OF_SOME : notes->latest));
     own->seed.edits_leftover |= notes->edits_leftover;
     if (!notes->follows_backward) /* the child's backward passes come after its other writes */

@@ -55,6 +55,7 @@ typedef struct {
     bool is_seeded;      /* by an argument of backward */
     bool needs_seed;     /* the pass has none from the graph itself */
     bool has_tangents;
+    bool is_of_child;
     uint64_t pause;
 } tape_output;
 
@@ -64,8 +65,9 @@ typedef struct {
     bool only_adds;
     bool is_cleared;       /* backward zeroes what it holds when the graph starts */
     bool is_partly_seeded; /* or added to, so a launch first clears what is stale in it */
-    bool ends_seeded;      /* the graph writes a seed in it after its last backward pass */
     unsigned first_kinds;  /* of the writes that partly seed it */
+    uint64_t next_pause;   /* of the next child that clears it, as the first may not run */
+    bool is_cleared_again; /* by yet another pass */
     bool is_next_to_clear; /* by the pass that is being captured, */
     graph_step *clearing;  /* and its step, if it takes only one */
     tape_output output;    /* for the first pass that has it as one */

@@ -9,6 +9,12 @@ static bool gather_first_kinds(graph_write *write, void *kinds)
     return false;
 }
 
+static bool is_callers(graph_write *write, void *unused)
+{
+    (void)unused;
+    return write->seed.latest != WRITE_BY_BACKWARD;
+}
+
 aj_status captured_add_gradient(aj_array *array, const tape_output *output, graph_gradient **out)
 {
     bool added = false;
@@ -18,8 +24,13 @@ aj_status captured_add_gradient(aj_array *array, const tape_output *output, grap
     *out = added ? gradient : NULL;
     if (!gradient || !output)
         return gradient ? AJ_OK : AJ_ERR_MEMORY;
-    if (gradient->is_cleared || gradient->is_partly_seeded)
+    if (gradient->is_cleared || gradient->is_partly_seeded) {
+        bool is_next = output->is_of_child && !output->is_seeded && !gradient->next_pause &&
+                       !gradient->is_cleared_again && !capture_find_write(array, is_callers, NULL);
+        gradient->next_pause = is_next ? output->pause : gradient->next_pause;
+        gradient->is_cleared_again |= !is_next;
         return AJ_OK;
+    }
     if (!output->is_seeded) {
         capture_find_write(array, gather_first_kinds, &gradient->first_kinds);
         gradient->is_cleared = !capture_writes(array);
@@ -51,13 +62,12 @@ static bool is_earlier_backward(interval *found, void *later)
            (write == later || write->order < ((graph_write *)later)->order);
 }
 
-/* With a gradient for its context, the seed must cover all of that. */
-static bool is_seed_after_backward(interval *found, void *gradient)
+static bool seeds_all_of(interval *found, void *gradient)
 {
     const graph_write *write = (graph_write *)found;
     const aj_array *written = write->link.item;
-    return write->seed.follows_backward && write->seed.latest == WRITE_OF_VALUES &&
-           (!gradient || layout_covers(&written->layout, &((aj_array *)gradient)->layout));
+    return write->seed.ends_seeded && write->seed.follows_backward &&
+           layout_covers(&written->layout, &((aj_array *)gradient)->layout);
 }
 
 static bool edits_leftover(interval *found, void *unused)
@@ -66,7 +76,7 @@ static bool edits_leftover(interval *found, void *unused)
     return ((graph_write *)found)->seed.edits_leftover;
 }
 
-static void finish_write(const aj_graph *graph, graph_write *write)
+static void finish_write(aj_graph *graph, graph_write *write)
 {
     const aj_array *array = write->link.item;
     write->last_version = version_as_recorded(array->buffer);
@@ -75,8 +85,15 @@ static void finish_write(const aj_graph *graph, graph_write *write)
     if (source &&
         (graph_writes(graph, source) || !are_copies_of_one(write->known, contents_of_copy(source))))
         write->copied_from = NULL;
-    write->seed.follows_backward = write->seed.latest != WRITE_BY_BACKWARD && write->seed.is_seed &&
-                                   find_in(graph, array, is_earlier_backward, write);
+
+    seed_notes *notes = &write->seed;
+    if (notes->latest == WRITE_BY_BACKWARD || !notes->is_seed || !array->buffer->ever_gradient)
+        return;
+    notes->follows_backward = find_in(graph, array, is_earlier_backward, write);
+    notes->ends_seeded = notes->latest == WRITE_OF_VALUES &&
+                         (notes->follows_backward || !notes->origin.tape) &&
+                         !find_in(graph, array, edits_leftover, NULL);
+    graph->ends_seeded |= notes->ends_seeded;
 }
 
 static aj_status skip_step(void *unused)
@@ -90,10 +107,7 @@ static void finish_gradient(const aj_graph *graph, graph_gradient *gradient)
 {
     aj_array *array = gradient->link.item;
     gradient->only_adds = !find_in(graph, array, does_more_than_add, NULL);
-    gradient->ends_seeded = find_in(graph, array, is_seed_after_backward, NULL) &&
-                            !find_in(graph, array, edits_leftover, NULL);
-    if (!gradient->ends_seeded || !gradient->clearing ||
-        !find_in(graph, array, is_seed_after_backward, array))
+    if (!gradient->clearing || !find_in(graph, array, seeds_all_of, array))
         return;
     gradient->clearing->task = skip_step;
     gradient->is_cleared = false;
@@ -134,8 +148,9 @@ void captured_finish(aj_graph *graph)
 {
     for (graph_link *link = graph->writes.first; link; link = link->next)
         finish_write(graph, (graph_write *)link);
+    /* Nothing has run. The earliest write of a buffer comes last. */
     for (const graph_link *link = graph->writes.first; link; link = link->next)
-        contents_set(((aj_array *)link->item)->buffer, CONTENTS_UNKNOWN); /* nothing has run */
+        contents_set(((aj_array *)link->item)->buffer, ((const graph_write *)link)->known_before);
     for (graph_link *link = graph->gradients.first; link; link = link->next)
         finish_gradient(graph, (graph_gradient *)link);
     sort_writes(graph);

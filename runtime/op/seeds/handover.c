@@ -219,13 +219,14 @@ static aj_status restore_leftover(const handover *item)
                           "passed back; give that backward the state's gradient as a seed");
 }
 
-static aj_status restore(handover_list *list, uint64_t pause)
+/* For the items of one pause, at that or the next. */
+static aj_status restore(handover_list *list, uint64_t pause, uint64_t now)
 {
     TRY(decide(list, pause));
     bool needs_seed = false;
     bool has_seed = false;
     for (const handover *item = list->items; item != list->items + list->count; item++) {
-        if (item->pause != pause)
+        if (item->pause != pause || (now != pause && item->next_pause != now))
             continue;
         needs_seed |= item->needs_seed;
         has_seed |= item->is_seed || item->seeds;
@@ -258,7 +259,7 @@ static aj_status capture_with_list(step_task task, const handover_list *list)
 
 static aj_status restore_all(void *list)
 {
-    return restore(list, 0);
+    return restore(list, 0, 0);
 }
 
 aj_status handovers_capture(const handover_list *list)
@@ -280,19 +281,38 @@ aj_status pause_capture(uint64_t pause)
     return step_submit(last ? last->queued_on : NULL, pause_run, &pause, sizeof pause);
 }
 
+static bool is_due(const handover *item, uint64_t pause)
+{
+    return !item->is_done && (item->pause == pause || item->next_pause == pause);
+}
+
 /* In a loop it runs again, and only the innermost list is of the latest trip. */
 aj_status pause_run(void *payload)
 {
     uint64_t pause = *(uint64_t *)payload;
-    handover_list *due = NULL;
+    aj_status status = AJ_OK;
+    bool has_restored = false;
     for (handover_list *list = armed; list; list = list->outer) {
         for (handover *item = list->items; item != list->items + list->count; item++) {
-            if (item->pause == pause && !item->is_done && !due)
-                due = list;
-            item->is_done |= item->pause == pause;
+            if (is_due(item, pause) && !has_restored)
+                status = restore(list, item->pause, pause);
+            has_restored |= is_due(item, pause);
+            item->is_done |= is_due(item, pause);
         }
     }
-    return due ? restore(due, pause) : AJ_OK;
+    return status;
+}
+
+/* For seeds whose backward pass did not run. */
+static aj_status check_none_is_lost(const handover_list *list)
+{
+    for (const handover *item = list->items; item != list->items + list->count; item++) {
+        if (item->seeds && !item->is_done && item->is_cleared_again)
+            return fail(AJ_ERR_GRADIENT,
+                        "a seed was written for a backward pass in a body that did not run, and "
+                        "a later pass of the graph may have cleared it; pass that seed in `grads`");
+    }
+    return AJ_OK;
 }
 
 static aj_status arm(void *payload)
@@ -308,8 +328,9 @@ static aj_status arm(void *payload)
 static aj_status disarm(void *unused)
 {
     (void)unused;
-    armed = armed->outer;
-    return AJ_OK;
+    const handover_list *list = armed;
+    armed = list->outer;
+    return check_none_is_lost(list);
 }
 
 aj_status handovers_arm(handover_list *list, aj_status (*run)(void *), void *context)
@@ -318,7 +339,7 @@ aj_status handovers_arm(handover_list *list, aj_status (*run)(void *), void *con
         (void)arm(list);
         aj_status status = run(context);
         armed = list->outer;
-        return status;
+        return status == AJ_OK ? check_none_is_lost(list) : status;
     }
     if (!list->count)
         return run(context);

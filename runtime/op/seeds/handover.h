@@ -10,15 +10,17 @@
 
 /* One array of a backward pass. It owns a reference to each array, and any may be NULL. */
 typedef struct {
-    sample goal;        /* what the other run found, whose backward left something in `gradient` */
-    sample found;       /* with no goal, perhaps the start of the array that it swaps with */
-    aj_array *end;      /* the array, if it is still as this tape left it */
-    aj_array *gradient; /* and what it held: */
-    aj_array *leftover; /* a seed if the tape ends at the goal */
-    aj_array *seeds;    /* one in any case */
-    bool can_restore;   /* a graph may add the leftover to the gradient */
-    bool needs_seed;    /* the pass has no other than these */
-    uint64_t pause;     /* of the graph's backward pass */
+    sample goal;         /* what the other run found, whose backward left something in `gradient` */
+    sample found;        /* with no goal, perhaps the start of the array that it swaps with */
+    aj_array *end;       /* the array, if it is still as this tape left it */
+    aj_array *gradient;  /* and what it held: */
+    aj_array *leftover;  /* a seed if the tape ends at the goal */
+    aj_array *seeds;     /* one in any case */
+    bool can_restore;    /* a graph may add the leftover to the gradient */
+    bool needs_seed;     /* the pass has no other than these */
+    uint64_t pause;      /* of the graph's backward pass, */
+    uint64_t next_pause; /* and of the one that stands in if that does not run */
+    bool is_cleared_again; /* by a pass with neither */
 
     bool is_seed; /* the answer */
     bool is_done;

@@ -42,8 +42,8 @@ typedef struct {
     const uint64_t *version_at_launch;
 } stale_origin;
 
-/* The origin as of the latest launch. It no longer points into a graph. */
-stale_origin stale_origin_now(stale_origin origin);
+/* Brings it up to the latest launch. It then no longer points into a graph. */
+void origin_settle(stale_origin *origin);
 
 /* Whether the first recording ran after the second. */
 static inline bool ran_later(const stale_origin *a, const stale_origin *b)

@@ -7,19 +7,14 @@
 #include "support/lock.h"
 #include "support/memory.h"
 
-static void empty_part(stale_part *part)
-{
-    noted_writes_free(part->writes);
-    aj_array_release(part->copy);
-    aj_array_release(part->origin.found.values);
-}
-
 static void free_part(buffer *memory, stale_part *part)
 {
     runtime_lock();
     intervals_remove(&memory->stale_parts, &part->interval);
     runtime_unlock();
-    empty_part(part);
+    noted_writes_free(part->writes);
+    aj_array_release(part->copy);
+    aj_array_release(part->origin.found.values);
     mem_free(part);
 }
 
@@ -350,13 +345,13 @@ static aj_status add_part(const aj_array *gradient, stale_part **out)
     return AJ_OK;
 }
 
-aj_status parts_note_left(const aj_array *gradient, stale_origin origin)
+aj_status parts_note_left(const aj_array *gradient, const stale_origin *origin)
 {
     stale_part *own = NULL;
     bool meets_others = false;
     for (stale_part *part = parts_in(gradient), *next; part; part = next) {
         next = part->next_found;
-        if (part->state == PART_BURIED && !origin.of_output)
+        if (part->state == PART_BURIED && !origin->of_output)
             continue;
         if (!own && layouts_equal(&part->where, &gradient->layout) && part->type == gradient->type)
             own = part;
@@ -368,16 +363,25 @@ aj_status parts_note_left(const aj_array *gradient, stale_origin origin)
     if (!own)
         TRY(add_part(gradient, &own));
     if (meets_others) /* larger parts end where it begins */
-        TRY(parts_note_overwrite(gradient, origin.of_output ? WRITE_BY_BACKWARD : WRITE_OF_SUMS));
+        TRY(parts_note_overwrite(gradient, origin->of_output ? WRITE_BY_BACKWARD : WRITE_OF_SUMS));
 
-    aj_array_retain(origin.found.values);
+    aj_array_retain(origin->found.values);
     runtime_lock();
-    stale_part old = *own;
-    *own = (stale_part){own->interval, .type = own->type, .where = own->where, .origin = origin};
+    noted_write *writes = own->writes;
+    aj_array *old[] = {own->copy, own->origin.found.values};
+    own->origin = *origin;
+    origin_settle(&own->origin);
+    own->state = PART_LEFT;
+    own->writes = NULL;
+    own->copy = NULL;
+    own->has_seed = own->is_mapped = own->has_inexact_mask = false;
+    own->checksum = (range_checksum){0};
     runtime_unlock();
-    empty_part(&old);
+    noted_writes_free(writes);
+    aj_array_release(old[0]);
+    aj_array_release(old[1]);
     if (!gradient->buffer->maps)
         return AJ_OK;
-    own->is_mapped = !origin.of_output;
+    own->is_mapped = !origin->of_output;
     return parts_note_map(gradient);
 }

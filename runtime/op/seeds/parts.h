@@ -71,7 +71,7 @@ aj_status parts_visit_left(const aj_array *array, bool is_exact,
 /* -------------------------------------------------------------------------------- backward passes
  */
 
-aj_status parts_note_left(const aj_array *gradient, stale_origin origin);
+aj_status parts_note_left(const aj_array *gradient, const stale_origin *origin);
 stale_origin *parts_find(const aj_array *gradient, origin_search search);
 aj_status parts_inspect(const aj_array *gradient, const seed_rule *rule, gradient_contents *found);
 aj_status parts_check(const aj_array *gradient, const seed_rule *rule);

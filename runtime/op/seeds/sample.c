@@ -4,7 +4,7 @@
 
 #include "runtime/op/capture.h"
 #include "runtime/op/elements.h"
-#include "runtime/op/strided.h"
+#include "runtime/op/seeds/sketch.h"
 #include "support/memory.h"
 
 enum {
@@ -36,7 +36,7 @@ aj_status sample_new(const aj_array *array, bool is_thin, sample *out)
     if (where->count <= SAMPLE_ELEMENTS)
         return array_new(array->device, array->type, (int)where->ndim, where->view.shape, false,
                          &out->values);
-    int64_t sums = strided_sketch_length(array);
+    int64_t sums = sketch_length(array);
     return array_of_scalars(array->device, IR_F64, 1, &sums, false, &out->values);
 }
 
@@ -51,7 +51,7 @@ static aj_status summarise(const aj_array *values, const aj_array *room)
     if (status == AJ_OK)
         status = capture_keep(room);
     if (status == AJ_OK)
-        status = strided_sketch(packed ? packed : values, room);
+        status = sketch_take(packed ? packed : values, room);
     aj_array_release(packed);
     return status;
 }
@@ -81,29 +81,40 @@ bool samples_are_alike(const sample *a, const sample *b)
            layout_bytes(&a->values->layout) == layout_bytes(&b->values->layout);
 }
 
+static double scalar_at(ir_type scalar, const char *at)
+{
+    if (scalar == IR_F32)
+        return *(const float *)at;
+    return scalar == IR_F64 ? *(const double *)at
+                            : ir_to_double(scalar, ir_read_scalar(scalar, at));
+}
+
+/* The squares of f64 fit in a long double. */
+static double distance_on_host(const type *element, const char *host, size_t bytes, bool has_second)
+{
+    long double squares = 0;
+    for (uint32_t i = 0; i < element->leaf_count; i++) {
+        type_leaf leaf = element->leaves[i];
+        for (size_t at = leaf.offset; at < bytes && ir_is_float(leaf.scalar); at += element->size) {
+            double x = scalar_at(leaf.scalar, host + at);
+            double y = scalar_at(leaf.scalar, host + bytes + at);
+            if (isfinite(x) && isfinite(y))
+                squares += ((long double)x - y) * ((long double)x - y);
+            else if (has_second && (isfinite(x) || isfinite(y)))
+                return INFINITY;
+        }
+    }
+    return (double)sqrtl(squares);
+}
+
 aj_status samples_distance(const sample *a, const sample *b, double *out)
 {
-    const type *element = a->values->type;
     size_t bytes = layout_bytes(&a->values->layout);
     char *host = mem_alloc(2 * bytes);
     aj_status status = host ? elements_read(a->values, host) : AJ_ERR_MEMORY;
     if (status == AJ_OK && b)
         status = elements_read(b->values, host + bytes);
-    *out = 0;
-    for (size_t start = 0; start < bytes && status == AJ_OK; start += element->size) {
-        for (uint32_t i = 0; i < element->leaf_count; i++) {
-            ir_type scalar = element->leaves[i].scalar;
-            const char *first = host + start + element->leaves[i].offset;
-            if (!ir_is_float(scalar))
-                continue;
-            double x = ir_to_double(scalar, ir_read_scalar(scalar, first));
-            double y = ir_to_double(scalar, ir_read_scalar(scalar, first + bytes));
-            if (isfinite(x) && isfinite(y))
-                *out = hypot(*out, x - y);
-            else if (b && (isfinite(x) || isfinite(y)))
-                *out = INFINITY;
-        }
-    }
+    *out = status == AJ_OK ? distance_on_host(a->values->type, host, bytes, b != NULL) : 0;
     mem_free(host);
     return status;
 }

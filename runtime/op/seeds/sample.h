@@ -1,7 +1,6 @@
 /* Samples: small stand-ins for arrays, which show whether two had the same values up to rounding.
  *
- * A small array is copied. A large one is summed in groups, each scalar with a weight of its own,
- * so a change to any element shows. */
+ * A small array is copied. A large one is sketched, so that a change to any element shows. */
 #pragma once
 
 #include "runtime/memory/contents.h"
@@ -16,6 +15,7 @@ typedef struct {
     /* In a graph, each launch sets all that anew from the first, or `known` from the second. */
     struct tape_start *start;
     aj_array *copied_from;
+    bool is_outdated; /* a later launch has found the array restored */
 } sample;
 
 /* Makes room for a sample of the array, or with `is_thin` of elements that are spread evenly over

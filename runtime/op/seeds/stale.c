@@ -11,12 +11,12 @@ aj_status stale_note_write(aj_array *array, write_kind kind)
     return capture_current() ? captured_note_write(array, kind) : parts_note_write(array, kind);
 }
 
-aj_status stale_note_left(aj_array *gradient, stale_origin origin)
+aj_status stale_note_left(aj_array *gradient, const stale_origin *origin)
 {
-    if (origin.found.values)
-        gradient->buffer->ever_sampled = true;
-    return capture_current() ? captured_note_left(gradient, origin)
-                             : parts_note_left(gradient, stale_origin_now(origin));
+    if (origin->found.values)
+        atomic_store_explicit(&gradient->buffer->ever_sampled, true, memory_order_relaxed);
+    return capture_current() ? captured_note_left(gradient, *origin)
+                             : parts_note_left(gradient, origin);
 }
 
 stale_origin *stale_find(const aj_array *gradient, presence wanted, stale_filter accept,
@@ -61,27 +61,28 @@ aj_status stale_keep_sample(const aj_array *gradient, const aj_array *values)
         TRY(status);
         found->values = copy;
         found->start = NULL;
+        found->is_outdated = true;
     }
     return AJ_OK;
 }
 
-void note_reversed_values(const aj_array *values, uint64_t version)
+void note_reversed_values(const aj_array *values, uint64_t recording, uint64_t version)
 {
-    if (is_at_version(values->buffer, version) && (!capture_current() || capture_writes(values)))
-        contents_set(values->buffer, CONTENTS_REVERSED);
+    if (is_as_left_by(values->buffer, recording, version) &&
+        (!capture_current() || capture_writes(values)))
+        contents_set(values->buffer, contents_by(recording, CONTENTS_REVERSED));
 }
 
 /* -------------------------------------------------------------------------------------- origins */
 
-stale_origin stale_origin_now(stale_origin origin)
+void origin_settle(stale_origin *origin)
 {
-    if (origin.ran_at_launch && *origin.ran_at_launch) {
-        origin.ran = *origin.ran_at_launch;
-        if (origin.version_at_launch)
-            origin.first_version = *origin.version_at_launch;
+    if (origin->ran_at_launch && *origin->ran_at_launch) {
+        origin->ran = *origin->ran_at_launch;
+        if (origin->version_at_launch)
+            origin->first_version = *origin->version_at_launch;
     }
-    origin.ran_at_launch = origin.version_at_launch = NULL;
-    return origin;
+    origin->ran_at_launch = origin->version_at_launch = NULL;
 }
 
 bool is_any_origin(const stale_origin *origin, const void *unused)

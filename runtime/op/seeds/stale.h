@@ -20,7 +20,7 @@ aj_status stale_note_write(aj_array *array, write_kind kind);
 
 /* The rest is for the one thread that runs a backward pass over the gradient. */
 
-aj_status stale_note_left(aj_array *gradient, stale_origin origin);
+aj_status stale_note_left(aj_array *gradient, const stale_origin *origin);
 
 typedef enum {
     EVER_LEFT,
@@ -61,7 +61,7 @@ aj_status stale_check(const aj_array *gradient, const seed_rule *rule);
 aj_status stale_clear(const aj_array *gradient, const seed_rule *rule);
 
 /* After a backward pass whose tape wrote the values, and left them at that version. */
-void note_reversed_values(const aj_array *values, uint64_t version);
+void note_reversed_values(const aj_array *values, uint64_t recording, uint64_t version);
 
 /* The arguments of stale_find(), for parts.h and captured.h. */
 typedef struct {

@@ -49,33 +49,33 @@ sample start_found(tape_start *start)
     return link && link->runs ? link->last : from_before_launch(start);
 }
 
-sample sample_in_launch(const aj_graph *graph, sample captured)
+void sample_in_launch(const aj_graph *graph, sample *found)
 {
-    if (captured.start)
-        return start_found(captured.start);
-    if (captured.copied_from && graph_writes(graph, captured.copied_from))
-        captured.copied_from = NULL;
-    if (kind_of(captured.known) == CONTENTS_COPIED)
-        captured.known =
-            captured.copied_from ? contents_of_copy(captured.copied_from) : CONTENTS_UNKNOWN;
-    if (!capture_current())
-        captured.copied_from = NULL;
-    return captured;
+    if (found->start) {
+        *found = start_found(found->start);
+        return;
+    }
+    const aj_array *source = found->copied_from;
+    bool is_constant = source && !graph_writes(graph, source);
+    if (kind_of(found->known) == CONTENTS_COPIED)
+        found->known = is_constant ? contents_of_copy(source) : CONTENTS_UNKNOWN;
+    if (!is_constant || !capture_current())
+        found->copied_from = NULL;
 }
 
-static aj_status note_run(tape_start *start, sample found)
+static aj_status note_run(tape_start *start, const sample *found)
 {
     if (!capture_current()) {
-        start->latest = found;
+        start->latest = *found;
         start->has_run = true;
         return AJ_OK;
     }
     graph_start *link = NULL;
     TRY(link_start(start, &link));
     if (!link->runs++)
-        link->first = found;
-    link->last = found;
-    return sample_keep(&found, false);
+        link->first = *found;
+    link->last = *found;
+    return sample_keep(found, false);
 }
 
 /* What an earlier run left in the gradient keeps that run's sample. */
@@ -87,10 +87,10 @@ static aj_status keep_earlier_sample(const tape_start *start)
     return status;
 }
 
-static aj_status begin_run(tape_start *start, sample found)
+static aj_status begin_run(tape_start *start, const sample *found)
 {
-    bool goes_on = !found.values && kind_of(found.known) == CONTENTS_REVERSED;
-    if (!goes_on && !are_copies_of_one(found.known, start_found(start).known))
+    bool goes_on = !found->values && kind_of(found->known) == CONTENTS_REVERSED;
+    if (!goes_on && !are_copies_of_one(found->known, start_found(start).known))
         TRY(keep_earlier_sample(start));
     return note_run(start, found);
 }
@@ -111,16 +111,18 @@ static bool needs_sample(const tape_start *start, contents known)
 
 static aj_status take(tape_start *start, contents known)
 {
-    if (capture_current() && !capture_writes(start->state))
-        return note_run(start, from_before_launch(start));
     sample found = start->room;
+    if (capture_current() && !capture_writes(start->state)) {
+        found.start = start;
+        return note_run(start, &found);
+    }
     found.known = known;
     if (!needs_sample(start, known))
         found.values = NULL;
     const graph_write *copy = capture_find_write(start->state, is_copy_into, NULL);
     if (copy && are_copies_of_one(known, contents_of_copy(copy->copied_from)))
         found.copied_from = copy->copied_from;
-    TRY(begin_run(start, found));
+    TRY(begin_run(start, &found));
     return found.values ? sample_fill(&found, start->state) : AJ_OK;
 }
 
@@ -136,21 +138,35 @@ aj_status start_capture(uint64_t recording, aj_array *state, state_use use, cont
     return take(start, known);
 }
 
+static aj_status begin_start(const aj_graph *graph, const graph_start *own)
+{
+    tape_start *start = own->link.item;
+    if (!own->runs)
+        return capture_current() ? sample_keep(&(sample){.start = start}, false) : AJ_OK;
+    if (own->runs > 1) /* a later run may take a sample, though the first does not */
+        TRY(keep_earlier_sample(start));
+    if (own->first.start) {
+        contents known = contents_of(start->state->buffer);
+        bool is_as_before = !capture_current() && start->has_run && !start->latest.values &&
+                            known == start->latest.known && !needs_sample(start, known);
+        return is_as_before ? AJ_OK : take(start, known);
+    }
+    sample found = own->first;
+    sample_in_launch(graph, &found);
+    return begin_run(start, &found);
+}
+
 aj_status starts_begin(const aj_graph *graph)
 {
-    for (const graph_link *link = graph->starts.first; link; link = link->next) {
-        const graph_start *own = (const graph_start *)link;
-        tape_start *start = link->item;
-        if (!own->runs) {
-            TRY(sample_keep(&(sample){.start = start}, false));
-            continue;
-        }
-        if (own->runs > 1) /* a later run may take a sample, though the first does not */
-            TRY(keep_earlier_sample(start));
-        TRY(own->first.start ? take(start, contents_of(start->state->buffer))
-                             : begin_run(start, sample_in_launch(graph, own->first)));
-    }
+    for (const graph_link *link = graph->starts.first; link; link = link->next)
+        TRY(begin_start(graph, (const graph_start *)link));
     return AJ_OK;
+}
+
+static aj_status note_last_run(const aj_graph *graph, const graph_start *own, sample found)
+{
+    sample_in_launch(graph, &found);
+    return note_run(own->link.item, &found);
 }
 
 aj_status starts_end(const aj_graph *graph)
@@ -158,7 +174,7 @@ aj_status starts_end(const aj_graph *graph)
     for (const graph_link *link = graph->starts.first; link; link = link->next) {
         const graph_start *own = (const graph_start *)link;
         if (own->runs > 1)
-            TRY(note_run(link->item, sample_in_launch(graph, own->last)));
+            TRY(note_last_run(graph, own, own->last));
     }
     return AJ_OK;
 }
@@ -167,10 +183,9 @@ aj_status starts_assume_run(const aj_graph *graph)
 {
     for (const graph_link *link = graph->starts.first; link; link = link->next) {
         const graph_start *own = (const graph_start *)link;
-        tape_start *start = link->item;
+        const tape_start *start = link->item;
         if (own->runs)
-            TRY(note_run(start,
-                         own->last.start ? start->room : sample_in_launch(graph, own->last)));
+            TRY(note_last_run(graph, own, own->last.start ? start->room : own->last));
     }
     return AJ_OK;
 }

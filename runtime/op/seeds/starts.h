@@ -50,8 +50,8 @@ void start_release(tape_start *start);
 /* What the tape found in its latest run, or in the latest that the capture holds. */
 sample start_found(tape_start *start);
 
-/* A sample of that graph, in the launch that has begun. */
-sample sample_in_launch(const aj_graph *graph, sample captured);
+/* Makes a sample of that graph the one of the launch that has begun. */
+void sample_in_launch(const aj_graph *graph, sample *found);
 
 /* A capture keeps all that the sample refers to. With `is_compared`, a step will read it. */
 aj_status sample_keep(const sample *kept, bool is_compared);
