@@ -1,10 +1,10 @@
 #include "runtime/graph/seeds.h"
 
+#include "runtime/graph/checkpoints.h"
 #include "runtime/graph/graph.h"
 #include "runtime/graph/nested_seeds.h"
 #include "runtime/memory/stamp.h"
 #include "runtime/op/elements.h"
-#include "runtime/op/seeds/handover.h"
 #include "runtime/op/seeds/parts.h"
 #include "runtime/op/seeds/starts.h"
 
@@ -25,110 +25,7 @@ static tape_output output_in_launch(const aj_graph *graph, const graph_gradient 
     return output;
 }
 
-/* --------------------------------------------------------------------------- after a checkpoint */
-
-static bool has_other_sample(const stale_origin *origin, const void *values)
-{
-    return origin->found.values && origin->found.values != values;
-}
-
-static bool may_follow_checkpoint(const stale_origin *origin, const void *context)
-{
-    const tape_output *output = context;
-    /* A capture gives each run of a child's recording the same time. */
-    bool may_have_run_again = capture_current() && output->tape.ran_at_launch;
-    bool is_earlier =
-        may_have_run_again ? !ran_later(origin, &output->tape) : ran_later(&output->tape, origin);
-    return may_lead_to(&origin->found, &output->tape.found) &&
-           (is_earlier || !output->is_from_before);
-}
-
-/* Whether it is of another array of the tape, with which this one may swap. */
-static bool may_swap_with(const tape_start *start, const tape_output *output)
-{
-    const aj_array *state = start->state;
-    return start->recording == output->recording && state != output->values &&
-           state->type == output->values->type &&
-           layouts_same_shape(&state->layout, &output->values->layout);
-}
-
-static bool is_result_of(const tape_start *start, uint64_t tape)
-{
-    aj_array *gradient = array_gradient(start->state);
-    bool found = gradient && stale_find(gradient, EVER_LEFT, is_output_of, &tape);
-    aj_array_release(gradient);
-    return found;
-}
-
-/* As follows_restore() in tape/checkpoints.h. */
-static bool starts_anew(const aj_graph *graph, const tape_output *output, const stale_origin *other)
-{
-    if (output->tape.found.is_read || other->found.is_outdated)
-        return true;
-    bool goes_on = false;
-    for (const graph_link *link = graph->starts.first; link; link = link->next) {
-        if (!may_swap_with(link->item, output) || !is_result_of(link->item, other->tape))
-            continue;
-        if (kind_of(start_found(link->item).known) != CONTENTS_REVERSED)
-            return true;
-        goes_on = true;
-    }
-    return !goes_on && other->found.is_read && !is_by_tape(other->found.known);
-}
-
-/* A start that finds other values than last time leaves the old sample a copy: see starts.h. */
-static bool is_still_current(const aj_graph *graph, const tape_output *output, const sample *found)
-{
-    for (const graph_link *link = graph->starts.first; link; link = link->next) {
-        const tape_start *start = link->item;
-        if (start->room.values == found->values)
-            return ((const graph_start *)link)->runs || start->recording == output->recording;
-    }
-    return false;
-}
-
-static handover handover_for(const graph_gradient *own)
-{
-    return (handover){.gradient = own->link.item,
-                      .needs_seed = own->output.needs_seed,
-                      .pause = own->output.pause,
-                      .next_pause = own->next_pause,
-                      .is_cleared_again = own->is_cleared_again};
-}
-
-static aj_status propose_handover(const aj_graph *graph, const graph_gradient *own,
-                                  handover_list *list)
-{
-    aj_array *gradient = own->link.item;
-    if (!loses_values(own) || !gradient->buffer->ever_sampled ||
-        !stale_find(gradient, STILL_THERE, has_other_sample, own->output.tape.found.values))
-        return AJ_OK;
-    tape_output output = output_in_launch(graph, own);
-    const stale_origin *other = stale_find(gradient, STILL_THERE, may_follow_checkpoint, &output);
-    if (!other || is_still_current(graph, &output, &other->found) ||
-        !starts_anew(graph, &output, other))
-        return AJ_OK;
-    for (const graph_link *link = graph->starts.first; link && !output.tape.found.is_read;
-         link = link->next) {
-        if (may_swap_with(link->item, &output))
-            TRY(handovers_add(list,
-                              (handover){.found = start_found(link->item), .pause = output.pause}));
-    }
-
-    /* A capture clears what is stale before the kernels that wrote over it. */
-    bool is_saved_whole =
-        !capture_current() || stale_find(gradient, INTACT, may_follow_checkpoint, &output);
-    bool only_adds = !(own->first_kinds & ~(1U << WRITE_OF_ADDS | 1U << WRITE_OF_SUMS));
-    handover item = handover_for(own);
-    item.goal = other->found;
-    item.found = output.tape.found;
-    item.end = output.is_as_left ? output.values : NULL;
-    item.can_restore = is_saved_whole && only_adds && !output.has_tangents;
-    return handovers_add(list, item);
-}
-
-/* ------------------------------------------------------------------------------- saving the seeds
- */
+/* ----------------------------------------------------------------------------- saving the seeds */
 
 bool is_passed_to(const stale_origin *origin, const void *context)
 {
@@ -230,8 +127,7 @@ static bool lacks_seed(const graph_gradient *own, const handover_list *list)
            (!capture_current() || capture_writes(own->link.item));
 }
 
-/* -------------------------------------------------------------------------------------- launching
- */
+/* ------------------------------------------------------------------------------------ launching */
 
 static const graph_gradient *gradients_of(const aj_graph *graph)
 {
@@ -247,8 +143,12 @@ static aj_status list_handovers(aj_graph *const graphs[2], handover_list *list)
 {
     for (int i = 0; i < 2 && graphs[i]; i++) {
         TRY(starts_begin(graphs[i]));
-        for (const graph_gradient *own = gradients_of(graphs[i]); own; own = next_gradient(own))
-            TRY(propose_handover(graphs[i], own, list));
+        for (const graph_gradient *own = gradients_of(graphs[i]); own; own = next_gradient(own)) {
+            if (!loses_values(own) || !checkpoints_may_matter(own))
+                continue;
+            tape_output output = output_in_launch(graphs[i], own);
+            TRY(checkpoints_propose(graphs[i], own, &output, list));
+        }
     }
     if (list->count && handovers_are_resets(list))
         handovers_release(list);

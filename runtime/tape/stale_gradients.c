@@ -253,8 +253,7 @@ static aj_status tell_capture(gradient_plan *plan, const aj_tape *tape)
     return output.needs_seed && !plan->pause ? refuse_backward_without_seed() : AJ_OK;
 }
 
-/* -------------------------------------------------------------------------------- round the pass
- */
+/* ------------------------------------------------------------------------------- round the pass */
 
 static aj_status inspect_outputs(gradient_plan *plan, const aj_tape *tape, gradient_contents *found)
 {

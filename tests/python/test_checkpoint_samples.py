@@ -91,6 +91,14 @@ def test_one_cell_shows_a_reset(device, perform, at, shape):
     expect(work.rate.grad, work.wanted(1))
 
 
+def test_one_cell_shows_a_checkpoint_beside_a_sum_that_starts_anew(device):
+    work = Pulse(at=1, steps=2, swaps=False)
+    for segment in reversed(range(SEGMENTS)):
+        work.heard.assign([0.0])
+        work.backward(segment, segment)
+    expect(work.rate.grad, work.wanted(SEGMENTS))
+
+
 @wp.struct
 class Particle:
     tag: wp.int16

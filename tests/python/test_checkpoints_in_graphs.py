@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import adjit as wp
+from adjit.autograd import jvp
 from small_kernels import captured, expect, gradient, leaf, run, zeros
 
 SEGMENTS = 4
@@ -466,3 +467,24 @@ def test_a_sum_that_is_zeroed_before_each_segment_passes_nothing_back(device, re
     work.last.grad.fill_(1.0)
     sequence(*steps)()
     expect(work.rate.grad, work.wanted() - work.wanted(SEGMENTS - 1))
+
+
+@pytest.mark.parametrize("is_checkpointed", [False, True])
+def test_a_graph_with_tangents_cannot_pass_them_on(device, is_checkpointed):
+    work = Loop()
+
+    def slope(_):
+        work.rate.grad.zero_()
+        work.segment()
+        return work.rate.grad
+
+    step = as_graph(work.restore, lambda: jvp(slope, [work.rate], [wp.ones(1)]))
+    work.forward()
+    step()
+    if is_checkpointed:
+        with pytest.raises(wp.GradientError, match="the tape after a checkpoint"):
+            step()
+    else:
+        work.left.fill_(1)
+        step()
+        expect(work.rate.grad, work.wanted(segments=1))

@@ -41,8 +41,7 @@ bool is_written_after(graph_write *write, void *earlier);
  * unless that is NULL. Works outside a capture too. */
 aj_status origin_follow_graph(stale_origin *origin, aj_graph *forward, const aj_array *values);
 
-/* ------------------------------------------------------------------------- the graph's gradients
- */
+/* ------------------------------------------------------------------------ the graph's gradients */
 
 /* An array that a tape wrote, for a captured backward pass. */
 typedef struct {

@@ -50,7 +50,7 @@ aj_status captured_clear(const aj_array *gradient, const seed_rule *rule)
     return visit.status;
 }
 
-/* ------------------------------------------------------------------------ under partial writes */
+/* ------------------------------------------------------------------------- under partial writes */
 
 /* Moves the steps that follow `last` to after `before`, or with NULL to the start. */
 static void move_steps(graph_step *last, graph_step *before)

@@ -197,8 +197,7 @@ aj_status handovers_decide(handover_list *list)
     return decide(list, 0);
 }
 
-/* ------------------------------------------------------------------------------------ in a graph
- */
+/* ----------------------------------------------------------------------------------- in a graph */
 
 aj_status refuse_backward_without_seed(void)
 {

@@ -68,8 +68,7 @@ aj_status parts_visit_left(const aj_array *array, bool is_exact,
                            aj_status (*each)(aj_array *values, aj_array *left, void *context),
                            void *context);
 
-/* -------------------------------------------------------------------------------- backward passes
- */
+/* ------------------------------------------------------------------------------ backward passes */
 
 aj_status parts_note_left(const aj_array *gradient, const stale_origin *origin);
 stale_origin *parts_find(const aj_array *gradient, origin_search search);

@@ -12,6 +12,7 @@ enum {
     TILE_COLUMNS = 32,
     TILE_ROWS = 128,
     TILE_SCALARS = TILE_COLUMNS * TILE_ROWS,
+    ROWS_AT_ONCE = 8,
     SKETCH_SCALARS = 1 << 30
 };
 
@@ -51,21 +52,42 @@ static void sketch_tile(const sketch_part *part, int64_t tile, double *sums)
     }
 }
 
-/* The same for a whole tile of neighbouring f32 or f64, in loops that become vector code. Returns
- * false if a value is not finite. */
+/* A few rows are summed in f32 first, which is faster and adds little rounding. */
+static void add_floats(double *restrict sums, const float *restrict values, int64_t first_row)
+{
+    float weights[ROWS_AT_ONCE];
+    for (int row = 0; row < ROWS_AT_ONCE; row++)
+        weights[row] = (float)weight_of((uint32_t)(first_row + row));
+    values += first_row * TILE_COLUMNS;
+    for (int i = 0; i < TILE_COLUMNS; i++) {
+        float partial = 0;
+#pragma GCC unroll 8
+        for (int row = 0; row < ROWS_AT_ONCE; row++)
+            partial += weights[row] * values[row * TILE_COLUMNS + i];
+        sums[i] += partial;
+    }
+}
+
+static void add_doubles(double *restrict sums, const double *restrict values, int64_t first_row)
+{
+    for (int64_t row = first_row; row < first_row + ROWS_AT_ONCE; row++) {
+        double weight = weight_of((uint32_t)row);
+        for (int i = 0; i < TILE_COLUMNS; i++)
+            sums[i] += weight * values[row * TILE_COLUMNS + i];
+    }
+}
+
+/* sketch_tile() for a whole tile of neighbouring f32 or f64, in loops that become vector code.
+ * Returns false if a sum is not finite. */
 static bool sketch_plain_tile(const sketch_part *part, int64_t tile, double *out)
 {
     double sums[TILE_COLUMNS] = {0};
-    for (int64_t row = tile * TILE_ROWS; row < (tile + 1) * TILE_ROWS; row++) {
-        const void *values = part->values + row * TILE_COLUMNS * part->stride;
-        double weight = weight_of((uint32_t)row);
-        if (part->scalar == IR_F32) {
-            for (int i = 0; i < TILE_COLUMNS; i++)
-                sums[i] += weight * ((const float *)values)[i];
-        } else {
-            for (int i = 0; i < TILE_COLUMNS; i++)
-                sums[i] += weight * ((const double *)values)[i];
-        }
+    const void *values = part->values;
+    for (int64_t row = tile * TILE_ROWS; row < (tile + 1) * TILE_ROWS; row += ROWS_AT_ONCE) {
+        if (part->scalar == IR_F32)
+            add_floats(sums, values, row);
+        else
+            add_doubles(sums, values, row);
     }
     bool are_finite = true;
     for (int i = 0; i < TILE_COLUMNS; i++) {
