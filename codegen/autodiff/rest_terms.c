@@ -12,18 +12,58 @@ static const rest_value zero = {0};
 
 /* ----------------------------------------------------------------------------------- families */
 
+/* The roots of which a thread may load more than one element. */
+static uint64_t find_gathered(arena *memory, const ir_func *fn)
+{
+    ir_value *first = NEW_ARRAY(memory, ir_value, fn->roots.count);
+    uint64_t gathered = 0;
+    for (ir_value v = 1; v < fn->insts.count; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op == IR_LOAD && !first[inst->root])
+            first[inst->root] = inst->arg[0];
+        else if (inst->op == IR_LOAD && !is_same_value(fn, first[inst->root], inst->arg[0]))
+            gathered |= source_bit((uint32_t)inst->root);
+    }
+    return gathered;
+}
+
+/* Whether the result may stay zero while the operands move, as x[i] - x[j] does if i is j. */
+static bool may_mask(const ir_func *fn, const ir_inst *inst, const uint64_t *of, uint64_t gathered)
+{
+    if (inst->op == IR_CAST)
+        return !ir_is_float(ir_type_of(fn, inst->arg[0]));
+    if (inst->op == IR_CONSTANT || inst->op == IR_PARAM || inst->op == IR_LOAD ||
+        ir_is_mark(inst->op))
+        return false;
+    if (!ir_is_arithmetic(inst->op) || inst->op == IR_SELECT || inst->op == IR_MIN ||
+        inst->op == IR_MAX)
+        return true;
+    bool multiplies_data = is_product(inst->op) && of[0] & ~SOURCE_PARAMS && of[1] & ~SOURCE_PARAMS;
+    return multiplies_data || ((of[0] & of[1]) | ((of[0] | of[1]) & of[2])) & gathered;
+}
+
+static uint64_t sources_of(const ir_func *fn, const ir_inst *inst, const uint64_t *sources,
+                           uint64_t gathered)
+{
+    if (inst->op == IR_UNIT)
+        return sources[inst->arg[1]] | (sources[inst->arg[2]] & ~SOURCE_MASK);
+    uint64_t found = inst->op == IR_PARAM ? SOURCE_PARAMS : 0;
+    found |= inst->op == IR_LOAD ? source_bit((uint32_t)inst->root) : 0;
+    uint64_t of[IR_MAX_OPERANDS];
+    for (int i = 0; i < IR_MAX_OPERANDS; i++)
+        found |= of[i] = sources[inst->arg[i]];
+    return may_mask(fn, inst, of, gathered) ? found | SOURCE_MASK : found;
+}
+
 /* Gives whether any has grown, as carries and locals need another round. */
-static bool spread_sources(const ir_func *fn, uint64_t *sources)
+static bool spread_sources(const ir_func *fn, uint64_t *sources, uint64_t gathered)
 {
     bool has_grown = false;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         if (!ir_is_float(inst->type) || inst->op == IR_DETACH)
             continue;
-        uint64_t found = inst->op == IR_PARAM ? SOURCE_PARAMS : 0;
-        found |= inst->op == IR_LOAD ? source_bit((uint32_t)inst->root) : 0;
-        for (int i = 0; i < IR_MAX_OPERANDS; i++)
-            found |= sources[inst->arg[i]];
+        uint64_t found = sources_of(fn, inst, sources, gathered);
         ir_value target = inst->op == IR_LOCAL_STORE ? inst->arg[0] : v;
         has_grown |= (found & ~sources[target]) != 0;
         sources[target] |= found;
@@ -63,7 +103,8 @@ static uint8_t *find_families(arena *memory, rest_terms *r)
     const ir_func *fn = r->fn;
     uint64_t *sources = NEW_ARRAY(memory, uint64_t, fn->insts.count);
     uint8_t *families = NEW_ARRAY(memory, uint8_t, fn->insts.count);
-    while (spread_sources(fn, sources)) {
+    uint64_t gathered = find_gathered(memory, fn);
+    while (spread_sources(fn, sources, gathered)) {
     }
     for (ir_value v = 1; v < fn->insts.count; v++) {
         components vector = vector_of(fn, v);
@@ -182,6 +223,8 @@ static rest_value computed(ir_op op, const rest_value *of)
         made.terms = terms_of_quotient(of[0], of[1]);
     else if (op == IR_ADD || op == IR_SUB)
         made.terms = terms_of_sum(of[0], of[1]);
+    else if ((op == IR_MIN || op == IR_MAX) && islessgreater(of[0].limit, of[1].limit))
+        made.terms = of[made.limit == of[1].limit].terms;
     else
         made.terms = terms_of_function(op, of);
     return made;
@@ -200,8 +243,7 @@ static rest_value chosen(rest_value condition, rest_value yes, rest_value no)
 {
     if (isnan(condition.limit)) {
         rest_value made = joined(yes, no);
-        bool has_zero = (!yes.family && yes.limit == 0) || (!no.family && no.limit == 0);
-        made.terms |= has_zero ? TERM_PARTIAL : 0;
+        made.terms |= !yes.family || !no.family ? TERM_MASKED : 0;
         return made;
     }
     rest_value made = condition.limit != 0 ? yes : no;
@@ -218,28 +260,27 @@ uint32_t scalar_bit(const ir_inst *access)
     return scalar < 32 ? 1U << scalar : 0;
 }
 
-static bool is_in_branch(const ir_func *fn, const ir_inst *inst)
-{
-    for (ir_value region = inst->region; region; region = ir_at(fn, region)->region) {
-        const ir_inst *opener = ir_at(fn, ir_opener(fn, region));
-        if (opener->op == IR_IF && !ir_is_constant(fn, opener->arg[0]))
-            return true;
-    }
-    return false;
-}
-
-/* A cell that was left zero looks like one at rest. A thread that tests nothing may read those. */
 static rest_value loaded(const rest_terms *r, const ir_inst *load)
 {
     const rest_parts *parts = r->given ? &r->given[load->root] : NULL;
-    if (!parts || !ir_is_float(load->type) || (parts->is_partial && !is_in_branch(r->fn, load)))
+    if (!parts || !ir_is_float(load->type))
         return unknown;
     uint32_t bit = scalar_bit(load);
     if (parts->directions & bit)
-        return (rest_value){parts->family, TERM_DIRECTION | TERM_STORED,
+        return (rest_value){(uint8_t)parts->family, TERM_DIRECTION | TERM_STORED,
                             parts->nonzero & bit ? NAN : 0, NAN};
-    uint8_t terms = TERM_LENGTH | TERM_STORED | (parts->is_scaled ? TERM_SCALED : 0);
-    return parts->lengths & bit ? (rest_value){parts->family, terms, 0, 0} : unknown;
+    if (parts->lengths & bit)
+        return (rest_value){(uint8_t)parts->family, TERM_LENGTH | TERM_STORED, 0, 0};
+    return unknown;
+}
+
+/* Whether a factor is data that may be zero, and has nothing to do with that family's vector. */
+static bool is_other_data(const rest_terms *r, ir_value factor, uint8_t family)
+{
+    rest_value value = seen_by(r->of[factor], family);
+    const ir_inst *inst = ir_at(r->fn, factor);
+    return !value.family && isnan(value.limit) && r->component_of[factor] != family &&
+           inst->op != IR_PARAM && !signed_by(r->fn, inst);
 }
 
 static rest_value from_operands(const rest_terms *r, const ir_inst *inst)
@@ -256,8 +297,8 @@ static rest_value from_operands(const rest_terms *r, const ir_inst *inst)
         of[i] = seen_by(of[i], leader.family);
     rest_value made = inst->op == IR_SELECT ? chosen(of[0], of[1], of[2]) : computed(inst->op, of);
     for (int i = 0; i < 2 && is_product(inst->op); i++) {
-        if (isnan(of[i].limit) && ir_at(r->fn, inst->arg[i])->op != IR_PARAM)
-            made.terms |= TERM_SCALED;
+        if (is_other_data(r, inst->arg[i], leader.family))
+            made.terms |= TERM_MASKED;
     }
     if (!(made.terms & TERM_DIRECTION))
         made.terms &= made.terms & TERM_LENGTH ? ~TERM_OFFSET : 0;

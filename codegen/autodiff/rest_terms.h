@@ -8,10 +8,9 @@
 enum {
     TERM_DIRECTION = 1 << 0, /* of first order, like the next */
     TERM_LENGTH = 1 << 1,
-    TERM_OFFSET = 1 << 2,  /* something else has been added to the direction */
-    TERM_STORED = 1 << 3,  /* the direction or the length came from an array */
-    TERM_PARTIAL = 1 << 4, /* a test of something else may have left a zero in their place */
-    TERM_SCALED = 1 << 5   /* by data, which may be zero */
+    TERM_OFFSET = 1 << 2, /* something else has been added to the direction */
+    TERM_STORED = 1 << 3, /* the direction or the length came from an array */
+    TERM_MASKED = 1 << 4  /* a test or a factor made of other data may have taken them away */
 };
 
 typedef struct {

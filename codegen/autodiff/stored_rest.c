@@ -24,18 +24,19 @@ static rest_value stored_value(const rest_terms *r, const ir_inst *store)
         const ir_inst *opener = ir_at(fn, ir_opener(fn, region));
         if (opener->op != IR_IF)
             continue;
-        double taken = seen_by(r->of[opener->arg[0]], value.family).limit;
+        rest_value condition = r->of[opener->arg[0]];
+        double taken = value.family ? seen_by(condition, value.family).limit : condition.limit;
         if (isnan(taken))
-            value.terms |= TERM_PARTIAL;
+            value.terms |= TERM_MASKED;
         else if ((taken != 0) == (ir_at(fn, region)->op == IR_ELSE))
             value.terms = 0;
     }
     return value;
 }
 
-static void note_store(const rest_terms *r, const ir_inst *store, rest_parts *parts)
+static void note_store(const rest_terms *r, const ir_inst *store, rest_value value,
+                       rest_parts *parts)
 {
-    rest_value value = stored_value(r, store);
     uint32_t bit = scalar_bit(store);
     bool holds_any = parts->directions || parts->lengths;
     parts->nonzero |= value.at_rest == 0 ? 0 : bit;
@@ -45,8 +46,6 @@ static void note_store(const rest_terms *r, const ir_inst *store, rest_parts *pa
     if (!counts || (holds_any && parts->family != value.family))
         return;
     parts->family = value.family;
-    parts->is_partial |= (value.terms & TERM_PARTIAL) != 0;
-    parts->is_scaled |= is_length(value) && value.terms & TERM_SCALED;
     *(is_direction(value) ? &parts->directions : &parts->lengths) |= bit;
 }
 
@@ -54,16 +53,21 @@ static const rest_parts *find_stored(arena *lasting, arena *scratch, const rest_
 {
     const ir_func *fn = r->fn;
     rest_parts *stored = NEW_ARRAY(scratch, rest_parts, fn->roots.count);
+    bool *is_masked = NEW_ARRAY(scratch, bool, fn->roots.count);
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         if (inst->op == IR_RULE)
             v = inst->link;
-        else if (inst->op == IR_STORE && ir_is_float(inst->type))
-            note_store(r, inst, &stored[inst->root]);
+        if (inst->op != IR_STORE || !ir_is_float(inst->type))
+            continue;
+        rest_value value = stored_value(r, inst);
+        is_masked[inst->root] |= (value.terms & TERM_MASKED) != 0;
+        note_store(r, inst, value, &stored[inst->root]);
     }
     bool any = false;
     for (uint32_t i = 0; i < fn->roots.count; i++) {
-        if (stored[i].directions & stored[i].lengths) /* a load could be either */
+        bool is_either = stored[i].directions & stored[i].lengths; /* to a load */
+        if (is_either || is_masked[i])
             stored[i] = (rest_parts){0};
         stored[i].nonzero &= stored[i].directions;
         any |= stored[i].directions || stored[i].lengths;
@@ -278,7 +282,7 @@ static void expose_guard(marker *m, ir_value v)
         test.op == IR_LT || test.op == IR_LE || test.op == IR_EQ || test.op == IR_NE;
     int side = test.op == IR_LT;
     ir_value length = test.arg[side];
-    unsigned terms = m->r->of[length].terms & (TERM_LENGTH | TERM_STORED | TERM_SCALED);
+    unsigned terms = m->r->of[length].terms & (TERM_LENGTH | TERM_STORED | TERM_MASKED);
     if (!is_comparison || terms != (TERM_LENGTH | TERM_STORED) ||
         !ir_equals(fn, test.arg[!side], 0))
         return;
@@ -297,7 +301,7 @@ static const ir_func *with_refusals(arena *memory, const rest_terms *r)
     const ir_func *fn = r->fn;
     marker m = {r, draft_begin(memory, fn), NEW_ARRAY(memory, presence, fn->insts.count), false};
     for (uint32_t i = 0; i < fn->roots.count; i++)
-        m.is_second_order |= r->given[i].is_second_order && !r->given[i].is_scaled;
+        m.is_second_order |= r->given[i].is_second_order;
     for (ir_value v = 1; v < fn->insts.count; v++) {
         const ir_inst *inst = ir_at(fn, v);
         if (inst->op == IR_RULE) {

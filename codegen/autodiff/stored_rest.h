@@ -4,6 +4,9 @@
  * be smooth in v. The launch cannot pass a derivative to v, and refuses there. For that the runtime
  * tells each kernel what earlier ones have stored (runtime/op/directions.h).
  *
+ * Padding, a mask and a point's distance from itself give the same zeros, and their derivative is
+ * rightly zero. So nothing is followed that may be one of those.
+ *
  * Vectors are told apart by their *family*: the roots that they are made from, and their size. */
 #pragma once
 
@@ -14,10 +17,11 @@ enum {
 };
 
 #define SOURCE_PARAMS ((uint64_t)1 << 63)
+#define SOURCE_MASK ((uint64_t)1 << 62) /* it may be zero for all inputs that are close */
 
 static inline uint64_t source_bit(uint32_t root)
 {
-    return (uint64_t)1 << root % 63;
+    return (uint64_t)1 << root % 62;
 }
 
 typedef struct {
@@ -32,15 +36,13 @@ typedef struct {
 } vector_families;
 
 /* What an array's elements hold of a vector. Each mask has a bit for each scalar. With a family and
- * no bit, they are the vector itself. */
+ * no bit, they are the vector itself. It is part of a key, and so has no padding. */
 typedef struct {
     uint32_t directions;
     uint32_t nonzero; /* of those: they need not be zero at rest, as in a fixed axis */
     uint32_t lengths;
-    uint8_t family;       /* 0 if they hold nothing */
-    bool is_partial;      /* some may have been left zero instead */
-    bool is_scaled;       /* a length has a factor that may be zero */
-    bool is_second_order; /* the launch is differentiated twice by them */
+    uint16_t family;          /* 0 if they hold nothing */
+    uint16_t is_second_order; /* the launch is differentiated twice by them */
 } rest_parts;
 
 typedef struct {

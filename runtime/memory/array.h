@@ -111,6 +111,8 @@ typedef struct buffer {
     version_alias captured;
     untracked_stamp untracked;
     direction_note directions;
+    _Atomic uint64_t
+        computed_in; /* the latest tape or forward mode that wrote it, as a serial number */
     _Atomic uint64_t owned_in; /* see op/callback.h */
     _Atomic uint32_t shadows;  /* in the forward modes of all threads */
 

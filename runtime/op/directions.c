@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtime/memory/contents.h"
 #include "runtime/op/masks.h"
 #include "runtime/op/untracked.h"
 #include "support/hash.h"
@@ -30,26 +31,34 @@ static void set_note(const aj_array *array, noted_vector vector, rest_parts part
                                                  parts, array->type->leaf_count};
 }
 
-static bool is_whole(const aj_array *array)
+/* Takes the buffer to hold values of which nothing is known. */
+static void note_write(const aj_array *array)
 {
-    const layout *where = &array->layout;
-    return where->dense && where->low == array->buffer->low && where->high == array->buffer->high;
-}
-
-static void drop_note(const aj_array *array)
-{
-    if (is_whole(array) && note_on(array))
+    uint64_t tape = recording_serial();
+    uint64_t tangents = tangent_serial();
+    atomic_store_explicit(&array->buffer->computed_in, tape > tangents ? tape : tangents,
+                          memory_order_relaxed);
+    if (note_on(array))
         array->buffer->directions.vector.origin = 0;
 }
 
-/* A copy of a vector has the origin of that vector. */
+static bool is_computed(const aj_array *array)
+{
+    uint64_t serial = atomic_load_explicit(&array->buffer->computed_in, memory_order_relaxed);
+    uint64_t tape = recording_serial();
+    uint64_t tangents = tangent_serial();
+    return (tape && serial >= tape) || (tangents && serial >= tangents);
+}
+
+/* A copy of a vector has the origin of that vector. Other results have none, as their zeros may be
+ * padding. */
 static uint64_t origin_of(const aj_array *array)
 {
     const direction_note *note = note_on(array);
     if (note && !has_parts(note))
         return note->vector.origin;
     uintptr_t address = (uintptr_t)array->buffer;
-    return hash_of(&address, sizeof address).low;
+    return is_computed(array) ? 0 : hash_of(&address, sizeof address).low;
 }
 
 /* A view may have elements of another size, and then all its scalars are taken to be alike. */
@@ -68,12 +77,12 @@ static rest_parts parts_in(const aj_array *array, const direction_note *note)
 static void note_copy(const aj_array *to, const aj_array *from)
 {
     const direction_note *note = note_on(from);
-    if (from->is_constant || !type_has_floats(from->type))
-        drop_note(to);
-    else if (has_parts(note))
-        set_note(to, note->vector, parts_in(from, note));
-    else if (is_whole(to))
-        set_note(to, (noted_vector){origin_of(from), 0}, (rest_parts){0});
+    bool has_note = has_parts(note);
+    noted_vector vector = has_note ? note->vector : (noted_vector){origin_of(from), 0};
+    rest_parts parts = has_note ? parts_in(from, note) : (rest_parts){0};
+    note_write(to);
+    if (vector.origin && !from->is_constant && type_has_floats(from->type) && is_whole_buffer(to))
+        set_note(to, vector, parts);
 }
 
 /* ------------------------------------------------------------------------------------- launches */
@@ -92,13 +101,20 @@ static bool is_differentiated(const aj_array *array)
     return (tape && tape->calls->differentiates(tape, array)) || array->buffer->shadows;
 }
 
-/* Its origin is 0 if it is constant. */
+/* Its origin is 0 if it may be constant. */
 static noted_vector identify(const call *launch, vector_family family)
 {
-    noted_vector made = {0, family.components};
+    const noted_vector none = {0, family.components};
+    if (family.sources & SOURCE_MASK)
+        return none;
+    noted_vector made = none;
     for (uint32_t i = 0; i < launch->prepared->fn->roots.count; i++) {
-        if (family.sources & source_bit(i) && is_differentiated(launch->arrays[i]))
-            made.origin += origin_of(launch->arrays[i]);
+        if (!(family.sources & source_bit(i)) || !is_differentiated(launch->arrays[i]))
+            continue;
+        uint64_t origin = origin_of(launch->arrays[i]);
+        if (!origin || origin == made.origin) /* as for a point's distance from itself */
+            return none;
+        made.origin += origin;
     }
     if (!made.origin && family.sources & SOURCE_PARAMS && launch->value_grads)
         made.origin = SOURCE_PARAMS;
@@ -169,11 +185,13 @@ static void note_launch(const op *work, const rest_parts *stored, const launch_f
         const aj_array *array = work->arrays[i];
         if (!op_writes(work, i))
             continue;
-        uint8_t family = stored ? stored[i].family : 0;
-        if (family && families->items[family - 1].origin)
+        note_write(array);
+        unsigned family = stored ? stored[i].family : 0;
+        if (!family || !families->items[family - 1].origin || !is_whole_buffer(array))
+            continue;
+        /* A length of zero stands for a vector at rest, so no cell may be left as it was. */
+        if (!stored[i].lengths || call_fills(work->as.launch, i))
             set_note(array, families->items[family - 1], stored[i]);
-        else if (note_on(array) && call_fills(work->as.launch, i))
-            drop_note(array);
     }
 }
 
@@ -212,7 +230,7 @@ aj_status directions_follow(const op *work, aj_status (*submit)(const op *))
         note_copy(work->arrays[0], work->arrays[1]);
     for (uint32_t i = 0; i < work->count && work->kind > OP_COPY && work->kind <= OP_CUSTOM; i++) {
         if (work->arrays[i] && op_writes(work, i))
-            drop_note(work->arrays[i]);
+            note_write(work->arrays[i]);
     }
     return AJ_OK;
 }

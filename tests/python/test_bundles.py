@@ -240,7 +240,7 @@ def test_rows_that_overlap_pass_the_gradient_to_what_stayed(device, tmp_path, mo
 
 def test_a_stored_direction_needs_no_compiler(device, tmp_path, monkeypatch):
     source = """kernel split(v: vec3[], n: vec3[], t: f32[]) {
-            n[0] = normalize(v[0]); t[0] = length(v[0]) }
+            n[0] = normalize(v[0]); t[tid()] = length(v[0]) }
         kernel join(n: vec3[], t: f32[], y: f32[]) { y[0] = 7 * n[0].x * t[0] }"""
     wp.save_bundle(tmp_path / "parts.ajb", wp.Module("parts.aj", source), own_target(device))
 

@@ -125,7 +125,6 @@ CANCELLING = {
     "a guarded write": (SPLIT, f"if t[i] > 0 {{ {JOIN} }}"),
     "a guarded sum": (SPLIT, "if t[i] != 0 { out[0] += along(n[i]) * t[i] }"),
     "an early return": (SPLIT, f"let s = t[i]; if s <= 0 {{ return }}; {JOIN}"),
-    "a mask": (f"if i < thrice {{ {SPLIT} }}", f"if i < thrice {{ {JOIN} }}"),
 }
 
 
@@ -168,6 +167,42 @@ def test_what_does_not_cancel_gives_zero(device, name):
     assert gradient[0].any()
     assert not gradient[1].any()
     assert_near(program.tangents(AT_REST), gradient, 1e-5)
+
+
+def split(vector):
+    return f"let u = {vector}; n[i] = normalize(u); t[i] = length(u)"
+
+
+def only_the_first(arrays):
+    kernel = wp.Module("stored", SOURCE.format(SPLIT)).get_kernel("k")
+    wp.launch(kernel, 1, list(arrays.values()))
+
+
+IN_BOUNDS = f"if i < len(v) {{ {JOIN} }}"
+PADDED = {
+    "a masked vector": (split("v[i] * f32(i)"), JOIN),
+    "a chosen vector": (split("where(i == 0, v[i], vec3())"), JOIN),
+    "a clamped vector": (split("max(v[i] - vec3(0.2), vec3())"), JOIN),
+    "a padded array": ("if i == 0 { w[i] = v[i] }", split("w[i]"), JOIN),
+    "a point's distance from itself": (split("v[i] - v[0]"), JOIN),
+    "a triangle with two corners": (split("cross(v[i], v[0])"), JOIN),
+    "a shorter launch": (only_the_first, JOIN),
+    "a masked store": (f"if i == 0 {{ {SPLIT} }}", IN_BOUNDS),
+    "a cut-off": (f"if length(v[i]) < 0.1 {{ {SPLIT} }}", IN_BOUNDS),
+    "a cut-off and a guard": (f"if length(v[i]) < 0.1 {{ {SPLIT} }}", f"if t[i] > 0 {{ {JOIN} }}"),
+    "a slot that is not taken": ("n[0] = normalize(v[0]); t[0] = length(v[0])", JOIN),
+    "masked parts": ("n[i] = normalize(v[i]) * f32(i); t[i] = length(v[i]) * f32(i)", JOIN),
+    "a later mask": (SPLIT, "if i == 0 { n[i] = vec3(); t[i] = 0 }", JOIN),
+    "a later fill": (SPLIT, lambda arrays: [arrays[k][:1].zero_() for k in "nt"], JOIN),
+    "a soft threshold": ("n[i] = vec3(sign(v[i].x)); t[i] = max(abs(v[i].x) - 0.1, 0)", JOIN),
+}
+
+
+@pytest.mark.parametrize("name", PADDED)
+def test_zeros_that_stay_zero_are_not_refused(device, name):
+    program = Program(*PADDED[name])
+    for derivative in (program.gradient, program.tangents):
+        assert_near(derivative(MOVING), program.differences(MOVING), 2e-3)
 
 
 @pytest.mark.parametrize("join", [JOIN, f"if t[i] > 0 {{ {JOIN} }}"])
