@@ -17,11 +17,14 @@ static aj_status issue_run(void *context)
     return AJ_OK;
 }
 
+static aj_status unqueue_paused_children(aj_graph *graph);
+
 static aj_status make_native_graphs(aj_graph *graph)
 {
     if (!graph || !graph->first || graph->is_planned)
         return AJ_OK;
     graph->is_planned = true;
+    TRY(unqueue_paused_children(graph));
     for (graph_step *first = graph->first; first; first = first->after_run) {
         aj_device *device = first->queued_on;
         first->after_run = first->next;
@@ -293,6 +296,29 @@ static aj_device *queue_of(const control_step *step)
     return device;
 }
 
+static control_step *control_of(graph_step *step)
+{
+    return step->task == run_control ? (control_step *)step->payload : NULL;
+}
+
+/* A child may have had its pauses opened since it was queued as part of this graph. */
+static aj_status unqueue_paused_children(aj_graph *graph)
+{
+    for (graph_step *step = graph ? graph->first : NULL; step; step = step->next) {
+        control_step *control = control_of(step);
+        if (!control || !control->queued_on)
+            continue;
+        TRY(unqueue_paused_children(control->bodies[0]));
+        TRY(unqueue_paused_children(control->bodies[1]));
+        if (queue_of(control))
+            continue;
+        step->queued_on = control->queued_on = NULL;
+        TRY(make_native_graphs(control->bodies[0]));
+        TRY(make_native_graphs(control->bodies[1]));
+    }
+    return AJ_OK;
+}
+
 static aj_status open_pauses(aj_graph *graph)
 {
     if (!graph || !graph->gradients.first || graph->stops_at_pauses)
@@ -305,7 +331,7 @@ static aj_status open_pauses(aj_graph *graph)
         step->native = NULL;
         if (step->task == pause_run)
             step->queued_on = NULL;
-        control_step *control = step->task == run_control ? (control_step *)step->payload : NULL;
+        control_step *control = control_of(step);
         if (!control ||
             !(holds_tapes_work(control->bodies[0]) || holds_tapes_work(control->bodies[1])))
             continue;
