@@ -418,9 +418,8 @@ static void choose_prefetches(planner *p)
         is_loaded[v] = inst->op == IR_LOAD;
         for (int i = 0; i < IR_MAX_OPERANDS; i++)
             is_loaded[v] |= is_loaded[inst->arg[i]];
-        bool is_spread_sum =
-            writes[v].method == WRITE_SPREAD && !writes[v].deferred && inst->op != IR_STORE;
-        if (!(is_spread_sum || writes[v].method == WRITE_OFFER) || !is_loaded[inst->arg[0]])
+        if (writes[v].method != WRITE_SPREAD || writes[v].deferred || inst->op == IR_STORE ||
+            !is_loaded[inst->arg[0]])
             continue;
 
         ir_value known = inst->region;

@@ -1,6 +1,6 @@
 /* Sums that do not depend on their order. A rehearsal finds the largest of each cell's
  * terms. The terms are then rounded to multiples of 2^-30 of that, or 2^-61 for an f64, and summed
- * as i64, which has room for 2^32 of them. */
+ * as i64, which has room for 2^33 of them. */
 #pragma once
 
 #include "codegen/ir/build.h"

@@ -8,6 +8,10 @@
 #include "runtime/op/elements.h"
 #include "support/scratch.h"
 
+enum {
+    STAGING_ALIGNMENT = 256
+};
+
 typedef struct {
     const kernel_binary *binary;
     uint32_t own_roots; /* those of the launch, before the staging roots */
@@ -25,37 +29,53 @@ static aj_status allocate_for(staged_launch *s, uint32_t root, size_t bytes, boo
     return capture_keep(s->temporaries[root]);
 }
 
-static aj_status bind_densely(staged_launch *s, const ir_root *root, uint32_t index)
-{
-    ir_array *view = &s->views[index];
-    *view = s->views[root->source];
-    int64_t bytes = root->element_size;
-    for (uint32_t axis = root->ndim; axis-- > 0;) {
-        view->strides[axis] = bytes;
-        bytes *= view->shape[axis];
-    }
-    char *memory = NULL;
-    TRY(allocate_for(s, index, (size_t)bytes, true, &memory));
-    view->data = memory;
-    return AJ_OK;
-}
-
-static aj_status bind_staging(staged_launch *s, const ir_func *fn, uint32_t index)
+/* Sets a staging root's shape and strides. Gives its bytes, and where its first element lies. */
+static size_t lay_out(staged_launch *s, const ir_func *fn, uint32_t index, size_t *first)
 {
     const ir_root *root = &fn->roots.items[index];
     const ir_root *source = &fn->roots.items[root->source];
-    if (root->element_size < source->element_size)
-        return bind_densely(s, root, index);
+    ir_array *view = &s->views[index];
+    *view = s->views[root->source];
+    *first = 0;
+    if (root->element_size < source->element_size) {
+        int64_t bytes = root->element_size;
+        for (uint32_t axis = root->ndim; axis-- > 0;) {
+            view->strides[axis] = bytes;
+            bytes *= view->shape[axis];
+        }
+        return (size_t)bytes;
+    }
 
-    ir_array view = s->views[root->source];
-    alias_span span = span_of_root(source, &view);
+    alias_span span = span_of_root(source, view);
     size_t growth = root->element_size / source->element_size;
-    char *memory = NULL;
-    TRY(allocate_for(s, index, span.bytes * growth, true, &memory));
-    view.data = span.bytes ? memory + (size_t)((char *)view.data - span.start) * growth : NULL;
+    if (span.bytes)
+        *first = (size_t)((char *)view->data - span.start) * growth;
     for (uint32_t axis = 0; axis < AJ_MAX_DIMS; axis++)
-        view.strides[axis] *= (int64_t)growth;
-    s->views[index] = view;
+        view->strides[axis] *= (int64_t)growth;
+    return span.bytes * growth;
+}
+
+/* Lays the staging roots end to end, in `memory` if there is any yet. Gives their bytes. */
+static size_t place_staging(staged_launch *s, const ir_func *fn, char *memory)
+{
+    size_t offset = 0;
+    for (uint32_t i = s->own_roots; i < fn->roots.count; i++) {
+        size_t first = 0;
+        size_t bytes = lay_out(s, fn, i, &first);
+        s->views[i].data = memory && bytes ? memory + offset + first : NULL;
+        offset += (bytes + STAGING_ALIGNMENT - 1) / STAGING_ALIGNMENT * STAGING_ALIGNMENT;
+    }
+    return offset;
+}
+
+/* One block takes one allocation and one clearing. */
+static aj_status bind_staging(staged_launch *s, const ir_func *fn)
+{
+    if (s->own_roots == fn->roots.count)
+        return AJ_OK;
+    char *memory = NULL;
+    TRY(allocate_for(s, s->own_roots, place_staging(s, fn, NULL), true, &memory));
+    place_staging(s, fn, memory);
     return AJ_OK;
 }
 
@@ -120,9 +140,7 @@ aj_status launch_staged(const kernel_binary *found, const ir_arguments *argument
     memset((void *)s.temporaries, 0, count * sizeof(aj_array *));
     memcpy(s.views, arguments->roots, s.own_roots * sizeof(ir_array));
 
-    aj_status status = AJ_OK;
-    for (uint32_t i = s.own_roots; i < count && status == AJ_OK; i++)
-        status = bind_staging(&s, fn, i);
+    aj_status status = bind_staging(&s, fn);
     for (uint32_t i = 0; i < found->steps.count && status == AJ_OK; i++)
         status = launch_step_of(&s, &found->steps.items[i], *arguments);
     for (uint32_t i = 0; i < count; i++)
