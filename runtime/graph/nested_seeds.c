@@ -1,6 +1,7 @@
 #include "runtime/graph/nested_seeds.h"
 
 #include "runtime/graph/seeds.h"
+#include "runtime/op/seeds/recipe.h"
 #include "runtime/op/seeds/starts.h"
 
 static bool is_passed_back(graph_write *write, void *output)
@@ -90,8 +91,7 @@ static aj_status inherit_contents(op_kind kind, const graph_write *childs)
     contents known = contents_after(childs);
     if (kind == OP_GRAPH || is_by_tape(known))
         contents_set(array->buffer, known);
-    return kind == OP_GRAPH && childs->copied_from ? capture_note_copy(array, childs->copied_from)
-                                                   : AJ_OK;
+    return kind == OP_GRAPH && childs->recipe ? recipe_note(array, childs->recipe) : AJ_OK;
 }
 
 /* A body that goes on from an earlier pass takes no sample, and may not run. */

@@ -22,6 +22,11 @@ static uint64_t mix(uint64_t so_far, uint64_t next)
     return mixed ^ mixed >> half;
 }
 
+contents contents_named(uint64_t first, uint64_t second)
+{
+    return mix(mix(0, first), second) * CONTENTS_KINDS + CONTENTS_COPIED;
+}
+
 contents contents_of_copy(const aj_array *source)
 {
     static _Atomic uint64_t last_name;

@@ -9,7 +9,7 @@ typedef enum {
     CONTENTS_FILLED,   /* its first zeros, or those of one fill */
     CONTENTS_RECORDED, /* by a tape, whose serial number is their name */
     CONTENTS_REVERSED, /* the same, and it has since run backward */
-    CONTENTS_COPIED,   /* by one copy; those of the same values have one name */
+    CONTENTS_COPIED,   /* by one copy or recipe; those of the same values have one name */
     CONTENTS_KINDS = 8
 } contents_kind;
 
@@ -43,6 +43,9 @@ static inline void contents_set(buffer *memory, contents known)
 
 /* Unknown if outside code may have changed them. */
 contents contents_of(buffer *memory);
+
+/* Those that follow from the two, as a copy does from its source. */
+contents contents_named(uint64_t first, uint64_t second);
 
 /* Those of a buffer that is a copy of the array as it is now. */
 contents contents_of_copy(const aj_array *source);

@@ -4,6 +4,7 @@
 
 #include "runtime/op/flows.h"
 #include "runtime/op/seeds/captured.h"
+#include "runtime/op/seeds/recipe.h"
 #include "support/abi.h"
 #include "support/lock.h"
 
@@ -159,10 +160,9 @@ static aj_status before_fill(aj_array *array, const void *element)
 OUT_OF_LINE static aj_status before_state_copy(aj_array *array, aj_array *source)
 {
     TRY(before_write(array));
-    if (!is_whole_buffer(array))
-        return AJ_OK;
-    contents_set(array->buffer, contents_of_copy(source));
-    return capture_note_copy(array, source);
+    if (is_whole_buffer(array))
+        contents_set(array->buffer, contents_of_copy(source));
+    return AJ_OK;
 }
 
 aj_status before_op(const op *work, write_mask **masks)
@@ -171,7 +171,7 @@ aj_status before_op(const op *work, write_mask **masks)
         return before_fill(work->arrays[0], work->as.element);
     if (op_is_custom(work) && work->kind != OP_CUSTOM && capture_current())
         return AJ_OK; /* its bodies announce their writes, each with its kind */
-    if (work->kind == OP_COPY && work->arrays[0]->grad)
+    if (work->kind == OP_COPY && work->arrays[0]->grad && !capture_current())
         return before_state_copy(work->arrays[0], work->arrays[1]);
     for (uint32_t i = 0; i < work->count; i++) {
         if (!op_writes(work, i))
@@ -180,7 +180,8 @@ aj_status before_op(const op *work, write_mask **masks)
         TRY(work->kind == OP_LAUNCH ? before_root_write(work->as.launch, i, &array->layout, masks)
                                     : before_write(array));
     }
-    return AJ_OK;
+    bool has_recipes = capture_current() && (work->kind == OP_COPY || work->kind == OP_LAUNCH);
+    return has_recipes ? recipes_capture(work) : AJ_OK;
 }
 
 aj_status before_backward_write(aj_array *gradient)

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "runtime/op/seeds/recipe.h"
 #include "runtime/op/seeds/starts.h"
 #include "runtime/op/watch.h"
 
@@ -73,6 +74,11 @@ void aj_graph_release(aj_graph *graph)
         graph->first_op = listed->next;
         op_release(&listed->work);
         mem_free(listed);
+    }
+    while (graph->recipes) {
+        recipe *how = graph->recipes;
+        graph->recipes = how->next;
+        mem_free(how);
     }
     release_items(graph);
     dependencies_clear(&graph->objects);
@@ -309,15 +315,6 @@ aj_status capture_note_write(aj_array *array)
     return AJ_OK;
 }
 
-aj_status capture_note_copy(aj_array *array, aj_array *source)
-{
-    graph_write *write = NULL;
-    TRY(capture_get_write(array, &write));
-    if (write)
-        write->copied_from = source;
-    return capture_keep(source);
-}
-
 aj_status capture_note_zeroing(aj_array *gradient)
 {
     graph_write *write = NULL;
@@ -331,7 +328,7 @@ contents contents_after(const graph_write *write)
 {
     if (kind_of(write->known) != CONTENTS_COPIED)
         return is_by_tape(write->known) ? write->known : kind_of(write->known);
-    return write->copied_from ? contents_of_copy(write->copied_from) : CONTENTS_UNKNOWN;
+    return contents_by_recipe(write->recipe);
 }
 
 bool graph_writes(const aj_graph *graph, const aj_array *array)

@@ -82,9 +82,9 @@ typedef struct {
     uint64_t version_at_launch;
     uint64_t last_version;
 
-    contents known_before; /* of the buffer, before the capture wrote this */
-    contents known;        /* and at the end of the capture */
-    aj_array *copied_from; /* by the latest write, if that was a copy to the whole buffer */
+    contents known_before;       /* of the buffer, before the capture wrote this */
+    contents known;              /* and at the end of the capture */
+    const struct recipe *recipe; /* of the latest write that had one */
 } graph_write;
 
 /* Those of its buffer after a launch. */
@@ -122,6 +122,7 @@ struct aj_graph {
     link_list starts;    /* of its tapes: see seeds/starts.h */
     link_list renewed;   /* watches */
     link_list relied_on; /* watches */
+    struct recipe *recipes;
     dependency_set objects;
 
     /* While it is being captured. */
@@ -172,7 +173,6 @@ aj_status capture_note_write(aj_array *array);
 aj_status capture_get_write(aj_array *array, graph_write **out);
 
 /* After the write is noted. */
-aj_status capture_note_copy(aj_array *array, aj_array *source);
 aj_status capture_note_zeroing(aj_array *gradient);
 
 /* A write that overlaps the array on its device, and that `accept` takes unless it is NULL. */

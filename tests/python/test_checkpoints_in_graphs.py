@@ -246,6 +246,20 @@ def test_a_training_loop_may_be_at_rest(device, resets, repeat):
         expect(work.rate.grad, work.wanted(segments=1))
 
 
+@pytest.mark.parametrize(
+    "style", [restored_inside, restored_by_a_graph, in_two_graphs, in_a_child, in_a_body]
+)
+def test_a_captured_kernel_may_reset_a_state_at_rest(device, style):
+    work = Loop(rate=0)
+    work.forward()
+    work.restore = lambda: wp.launch(restore_last, 3, [work.saved, work.left, work.first])
+    step = style(work)
+    for _ in range(3):
+        work.rate.grad.zero_()
+        step()
+        expect(work.rate.grad, work.wanted(segments=1))
+
+
 @pytest.mark.parametrize("style", [restored_inside, restored_outside, replayed])
 def test_checkpoints_at_rest_are_refused(device, style):
     work = Loop(rate=0)

@@ -1,5 +1,6 @@
 /* What a graph keeps of its capture's notes, for its launches. */
 #include "runtime/op/seeds/captured.h"
+#include "runtime/op/seeds/recipe.h"
 #include "runtime/op/seeds/starts.h"
 
 static bool gather_first_kinds(graph_write *write, void *kinds)
@@ -81,10 +82,9 @@ static void finish_write(aj_graph *graph, graph_write *write)
     const aj_array *array = write->link.item;
     write->last_version = version_as_recorded(array->buffer);
     write->known = array->buffer->contents;
-    const aj_array *source = write->copied_from;
-    if (source &&
-        (graph_writes(graph, source) || !are_copies_of_one(write->known, contents_of_copy(source))))
-        write->copied_from = NULL;
+    write->recipe = recipe_if_constant(graph, write->recipe);
+    if (!are_copies_of_one(write->known, contents_by_recipe(write->recipe)))
+        write->recipe = NULL;
 
     seed_notes *notes = &write->seed;
     if (notes->latest == WRITE_BY_BACKWARD || !notes->is_seed || !array->buffer->ever_gradient)

@@ -14,7 +14,7 @@ typedef struct {
 
     /* In a graph, each launch sets all that anew from the first, or `known` from the second. */
     struct tape_start *start;
-    aj_array *copied_from;
+    const struct recipe *recipe;
     bool is_outdated; /* a later launch has found the array restored */
 } sample;
 

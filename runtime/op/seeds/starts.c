@@ -1,5 +1,6 @@
 #include "runtime/op/seeds/starts.h"
 
+#include "runtime/op/seeds/recipe.h"
 #include "runtime/op/seeds/stale.h"
 
 void start_release(tape_start *start)
@@ -29,7 +30,6 @@ aj_status sample_keep(const sample *kept, bool is_compared)
         kept->start->is_needed |= is_compared;
         TRY(link_start(kept->start, &link));
     }
-    TRY(capture_keep(kept->copied_from));
     return capture_keep(kept->values);
 }
 
@@ -55,12 +55,10 @@ void sample_in_launch(const aj_graph *graph, sample *found)
         *found = start_found(found->start);
         return;
     }
-    const aj_array *source = found->copied_from;
-    bool is_constant = source && !graph_writes(graph, source);
+    const recipe *how = recipe_if_constant(graph, found->recipe);
     if (kind_of(found->known) == CONTENTS_COPIED)
-        found->known = is_constant ? contents_of_copy(source) : CONTENTS_UNKNOWN;
-    if (!is_constant || !capture_current())
-        found->copied_from = NULL;
+        found->known = contents_by_recipe(how);
+    found->recipe = capture_current() ? how : NULL;
 }
 
 static aj_status note_run(tape_start *start, const sample *found)
@@ -95,10 +93,10 @@ static aj_status begin_run(tape_start *start, const sample *found)
     return note_run(start, found);
 }
 
-static bool is_copy_into(graph_write *write, void *unused)
+static bool has_recipe(graph_write *write, void *unused)
 {
     (void)unused;
-    return write->copied_from != NULL;
+    return write->recipe != NULL;
 }
 
 /* An input matters only if another tape writes it, which may be captured after the first launch. */
@@ -119,9 +117,9 @@ static aj_status take(tape_start *start, contents known)
     found.known = known;
     if (!needs_sample(start, known))
         found.values = NULL;
-    const graph_write *copy = capture_find_write(start->state, is_copy_into, NULL);
-    if (copy && are_copies_of_one(known, contents_of_copy(copy->copied_from)))
-        found.copied_from = copy->copied_from;
+    const graph_write *write = capture_find_write(start->state, has_recipe, NULL);
+    if (write && are_copies_of_one(known, contents_by_recipe(write->recipe)))
+        found.recipe = write->recipe;
     TRY(begin_run(start, &found));
     return found.values ? sample_fill(&found, start->state) : AJ_OK;
 }
