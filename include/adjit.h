@@ -376,8 +376,9 @@ AJ_API aj_status aj_array_fill(aj_array *array, const void *element, size_t byte
 AJ_API aj_status aj_array_map(aj_array *array);
 AJ_API void aj_array_unmap(aj_array *array);
 
-/* Maps the array's memory for as long as that lives, for code that may keep its address. It is no
- * read of the values, so it may come during a capture. Further calls change nothing. */
+/* For code that is given the array's address. Maps its memory for as long as that lives, unless it
+ * has or is a gradient. In a recording's result that has one, the tape sees writes until it next
+ * uses the array. This is no read of the values, so it may come during a capture. */
 AJ_API aj_status aj_array_lend(aj_array *array);
 
 /* Whether this thread's tape or forward mode takes derivatives through the array, or if it has

@@ -259,6 +259,8 @@ aj_status aj_array_set_grad(aj_array *array, aj_array *grad)
         array->buffer->gradient_changes += array->is_first;
     }
     runtime_unlock();
+    if (grad && !link)
+        grad->buffer->ever_attached = true;
 
     aj_array_release(old);
     if (link)

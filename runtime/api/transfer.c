@@ -143,13 +143,20 @@ aj_status aj_array_map(aj_array *array)
     return map(array);
 }
 
+/* A map that never ends would make seeds look like leftovers, and keep a budget from freeing a
+ * state. So only plain data gets one. */
 aj_status aj_array_lend(aj_array *array)
 {
     REQUIRE(array);
-    if (atomic_exchange(&array->buffer->is_lent, true))
+    buffer *memory = array->buffer;
+    if (array->grad && memory->active_in && recorder_current()) {
+        TRY(map(array));
+        aj_array_unmap(array);
+    }
+    if (array->grad || memory->ever_attached || atomic_exchange(&memory->is_lent, true))
         return AJ_OK;
     aj_status status = map(array);
-    array->buffer->is_lent = status == AJ_OK;
+    memory->is_lent = status == AJ_OK;
     return status;
 }
 

@@ -129,7 +129,8 @@ typedef struct buffer {
     _Atomic uint32_t watches;
     _Atomic uint32_t maps;
     _Atomic bool ever_mapped;
-    _Atomic bool is_lent; /* one of the maps never ends */
+    _Atomic bool is_lent;       /* one of the maps never ends */
+    _Atomic bool ever_attached; /* some array in it has been another's gradient */
     _Atomic bool ever_gradient;
     _Atomic uint32_t active_in; /* how many tapes have written to it something with a gradient */
     range_checksum checksum;    /* changes under the runtime's lock */

@@ -1,4 +1,4 @@
-"""A tape sees what foreign code writes through an array's `ptr`."""
+"""A tape sees what foreign code writes through an array's `ptr`, and reading that does no harm."""
 
 import numpy as np
 import pytest
@@ -58,3 +58,33 @@ def test_comparing_addresses_changes_no_gradient(device):
         x.grad.zero_()
         wp.capture_launch(capture.graph)
         np.testing.assert_array_equal(x.grad.numpy(), [4, 32])
+
+
+def test_a_loop_may_read_the_address_of_each_gradient(device):
+    x, y, loss = leaf([1, 2]), leaf([0, 0]), leaf([0])
+    assert len({x.grad.ptr, y.grad.ptr, loss.grad.ptr}) == 3
+    for _ in range(3):
+        y.zero_()
+        x.grad.zero_()
+        with wp.Tape() as tape:
+            y += x
+            wp.utils.array_inner(y, y, out=loss)
+        tape.backward(loss)
+        assert x.grad.numpy().tolist() == [2, 4]
+
+
+@wp.kernel
+def grow(state: wp.array[float], after: wp.array[float]):
+    after[wp.tid()] = state[wp.tid()] * state[wp.tid()] + state[wp.tid()]
+
+
+def test_a_budget_holds_though_each_step_compares_addresses(device):
+    start = state = wp.zeros(4096, requires_grad=True)
+    with wp.Tape(memory_budget=16 * start.capacity) as tape:
+        for _ in range(64):
+            after = wp.zeros_like(state, requires_grad=True)
+            assert after.ptr != state.ptr
+            wp.launch(grow, len(state), [state, after])
+            state = after
+    tape.backward(grads={state: wp.ones_like(state)})
+    np.testing.assert_array_equal(start.grad.numpy(), 1)

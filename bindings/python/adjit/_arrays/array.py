@@ -72,7 +72,7 @@ class array(WholeArray, protocols.Shareable, Generic[Element]):
         ptr = property(
             lambda self: self._lend(),
             lambda self, address: self._set_ptr(address),
-            doc="The address of its first element. Tapes take its memory as shared from then on.",
+            doc="The address of its first element. Reading it shares an array that has no `grad`.",
         )
 
     def __class_getitem__(cls, parameters: Any) -> Any:
