@@ -47,6 +47,17 @@ static bool writes_from_vector(const limiter *l)
     return false;
 }
 
+/* By any variable, as a length is not known for one in a block's later phases. */
+static bool divides_before(const ir_func *fn, ir_value end)
+{
+    for (ir_value v = 1; v < end; v++) {
+        const ir_inst *inst = ir_at(fn, v);
+        if (inst->op == IR_DIV && ir_is_float(inst->type) && !ir_is_constant(fn, inst->arg[1]))
+            return true;
+    }
+    return false;
+}
+
 bool is_worth_trying(const limiter *l)
 {
     const ir_func *fn = l->r->from;
@@ -56,7 +67,8 @@ bool is_worth_trying(const limiter *l)
             depends_on_vector(l, ir_at(fn, phi)->arg[!l->g.rest]))
             return true;
     }
-    return writes_from_vector(l) || guards_tiles(l);
+    /* Tiles can only be refused, and a guard that protects no division may be there for padding. */
+    return writes_from_vector(l) || (guards_tiles(l) && divides_before(fn, ir_at(fn, side)->link));
 }
 
 /* ------------------------------------------------------------------------------------- values */

@@ -479,6 +479,12 @@ def test_what_cancels_in_tiles_is_refused_at_zero_only(device, name, launch):
             derivative([0, 0, 0])
 
 
+def test_a_guard_may_skip_the_tiles_of_padding(device):
+    code = "if t > 0 { let a = tile_load(v, 6); tile_store(y, a * a[0].x) }"
+    for derivative in derivatives_in_a_block(code):
+        assert not derivative([0, 0, 0]).any()
+
+
 @pytest.mark.parametrize(
     ("code", "slopes"),
     [
