@@ -214,10 +214,18 @@ static void emit_group(cuda_emitter *e, ir_value last)
         write_line(&e->out, "aj_warp_add(%s, %s);", cell, values);
         return;
     }
-    write_line(&e->out, "aj_spread_%s<%s>(%s, %s, %s, staging);",
-               inst->op == IR_STORE ? "store" : "add",
+
+    ir_value other_end = e->plan.writes[last].other_end;
+    const char *kind = inst->op == IR_STORE ? "store" : other_end ? "edge" : "add";
+    const char *operands = FORMAT(e, "%s, %s", cell, values);
+    if (other_end > last)
+        return;
+    if (other_end)
+        operands = FORMAT(e, "%s, %s, %s", sum_cell(e, ir_at(e->fn, other_end), extent.offset),
+                          group_values(e, other_end, extent), operands);
+    write_line(&e->out, "aj_spread_%s<%s>(%s, %s, staging);", kind,
                e->fn->roots.items[inst->root].facts.wide ? "i64" : "i32",
-               cuda_parameter_name(e, CUDA_DATA, (uint32_t)inst->root, 0), cell, values);
+               cuda_parameter_name(e, CUDA_DATA, (uint32_t)inst->root, 0), operands);
 }
 
 static void emit_row(cuda_emitter *e, ir_value last)
@@ -253,7 +261,9 @@ static void emit_offers(cuda_emitter *e, ir_value last)
             text_printf(&words, "%s%s", comma, mask ? FORMAT(e, "%s ? %s : 0", mask, word) : word);
         }
     }
-    write_line(&e->out, "aj_offer_bytes({%s}, {%s});", text_string(&cells), text_string(&words));
+    write_line(&e->out, "aj_offer_%s({%s}, {%s});",
+               e->plan.writes[last].other_end ? "edges" : "bytes", text_string(&cells),
+               text_string(&words));
 }
 
 static void emit_direct(cuda_emitter *e, ir_value v)

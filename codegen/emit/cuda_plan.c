@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "codegen/emit/cuda_batches.h"
+#include "codegen/emit/cuda_edges.h"
 #include "codegen/emit/cuda_rows.h"
 #include "codegen/ir/calls.h"
 
@@ -546,6 +547,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
     group_stores(&p);
     choose_spreads(&p);
     uint32_t offers = group_offers(&p);
+    plan_edges(fn, &p.plan);
     choose_prefetches(&p);
     plan_batches(fn, &p.plan);
 

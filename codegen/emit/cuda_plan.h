@@ -36,10 +36,11 @@ typedef enum {
  * A group is written at its last member. */
 typedef struct {
     write_method method;
-    uint32_t place;    /* among the block sums of its type, in its row, or in its trip's batch */
-    ir_value previous; /* in the group */
-    bool deferred;     /* a later member follows */
-    bool may_be_stale; /* a float minimum or maximum may first look at a cached copy of its cell */
+    uint32_t place;     /* among the block sums of its type, in its row, or in its trip's batch */
+    ir_value previous;  /* in the group */
+    bool deferred;      /* a later member follows */
+    ir_value other_end; /* see cuda_edges.h */
+    bool may_be_stale;  /* a float minimum or maximum may first look at a cached copy of its cell */
     ir_value prefetched; /* of a load or a spread sum: the next sum whose cell that load fetches */
 } write_plan;
 

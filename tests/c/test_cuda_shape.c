@@ -169,6 +169,21 @@ static void test_a_gather_prefetches_the_cells_of_a_later_scatter(void **state)
     gpu_compile(&trial, 75);
 }
 
+static void test_the_ends_of_an_edge_are_added_together(void **state)
+{
+    (void)state;
+    open_kernel("kernel pull(x: vec3[], ends: vec2i[], out: vec3[], near: vec3[]) {\n"
+                "    let i = tid()\n"
+                "    out[ends[i][0]] += x[i]; out[ends[i][1]] -= x[i]\n"
+                "    near[i / 2] += x[i]; near[i / 3] -= x[i]\n"
+                "}",
+                1);
+    assert_int_equal(count(PLAIN, "aj_spread"), 0);
+    assert_int_equal(count(LARGE, "aj_spread_edge<i32>(out_"), 1);
+    assert_int_equal(count(LARGE, "aj_spread_add<i32>(near_"), 2);
+    gpu_compile(&trial, 75);
+}
+
 static void test_an_array_that_is_also_read_keeps_its_atomics(void **state)
 {
     (void)state;
@@ -291,6 +306,7 @@ int main(void)
         cmocka_unit_test(test_a_loop_over_a_large_local_array_loads_ahead),
         cmocka_unit_test(test_a_load_after_an_inner_loop_starts_before_it),
         cmocka_unit_test(test_a_gather_prefetches_the_cells_of_a_later_scatter),
+        cmocka_unit_test(test_the_ends_of_an_edge_are_added_together),
         cmocka_unit_test(test_an_array_that_is_also_read_keeps_its_atomics),
         cmocka_unit_test(test_scatters_use_tables_or_adjacent_atomics),
         cmocka_unit_test(test_a_stencil_adds_once_per_cell_of_a_row),

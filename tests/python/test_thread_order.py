@@ -501,6 +501,29 @@ def test_each_component_of_a_deterministic_sum_has_its_own_scale(device, place, 
     np.testing.assert_allclose(first, expected, 1e-4)
 
 
+@pytest.mark.parametrize("deterministic", [False, True])
+@pytest.mark.parametrize("condition", ["i >= 0", "i % 1000 != 7"])
+def test_edges_that_share_their_ends(device, condition, deterministic):
+    source = f"""kernel k(x: vec3[], ends: i32[,], y: vec3[]) {{
+        let i = tid()
+        if {condition} {{ y[ends[i, 0]] -= x[i]; y[ends[i, 1]] += 2 * x[i] }} }}"""
+    random, count = np.random.default_rng(3), (1 << 20) + 5
+    chain = np.arange(count)[:, None] + [0, 1]
+    kinds = [chain, chain[:, ::-1], chain // 4, random.integers(0, count, (count, 2))]
+    ends = np.choose(np.arange(count)[:, None] // 50 % len(kinds), kinds).astype(np.int32)
+    x = random.integers(-100, 100, (count, 3)) * 2.0 ** random.integers(0, 8, (count, 3))
+    y = wp.zeros(count + 1, dtype=wp.vec3)
+    arguments = [wp.array(x, dtype=wp.vec3), wp.array(ends), y]
+    wp.launch(make_kernel(source, deterministic=deterministic), count, arguments)
+
+    if "%" in condition:
+        x[7::1000] = 0
+    expected = np.zeros((count + 1, 3))
+    np.add.at(expected, ends[:, 0], -x)
+    np.add.at(expected, ends[:, 1], 2 * x)
+    np.testing.assert_array_equal(y.numpy(), expected)
+
+
 MAXIMA = {
     "one cell": ("u32[]", "atomic_max(y, 0, x[i])", lambda i, to: 0 * i),
     "a table": ("u32[]", "atomic_max(y, to[i], x[i])", lambda i, to: to),
