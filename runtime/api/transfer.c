@@ -117,10 +117,9 @@ static aj_status announce_map(aj_array *array)
     if (tangents)
         TRY(tangents->note_map(array));
     recorder *tape = recorder_current();
-    if (tape)
-        return tape->calls->note_map(tape, array);
-    checksum_add(array);
-    return AJ_OK;
+    if (!tape || kind_of(array->buffer->contents) == CONTENTS_FILLED)
+        checksum_add(array);
+    return tape ? tape->calls->note_map(tape, array) : AJ_OK;
 }
 
 static aj_status map(aj_array *array)

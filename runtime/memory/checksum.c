@@ -48,8 +48,7 @@ void checksum_add(const aj_array *array)
 {
     buffer *memory = array->buffer;
     const layout *where = &array->layout;
-    bool is_of_tape =
-        memory->active_in || (array->grad && kind_of(memory->contents) == CONTENTS_REVERSED);
+    bool is_of_tape = memory->active_in || (array->grad && outlasts_map(memory->contents));
     if (!is_of_tape || !device_is_host(array->device) || !where->count)
         return;
     const char *start = (char *)where->view.data - ((uintptr_t)where->view.data - where->low);

@@ -7,7 +7,8 @@
 #include "runtime/memory/array.h"
 
 /* Takes a checksum of the array's present bytes, if some tape has written its buffer, and either
- * still lives or has run backward and was the last to write it. */
+ * still lives or has run backward and was the last to write it. Also if it has a gradient and was
+ * just filled. */
 void checksum_add(const aj_array *array);
 
 /* Checks and removes the buffer's checksum. */

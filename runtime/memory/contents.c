@@ -8,8 +8,7 @@ contents contents_of(buffer *memory)
     if (!memory->ever_mapped && !memory->wrapped)
         return known;
     bool is_open = memory->maps || memory->wrapped;
-    bool may_be_edited =
-        kind_of(known) == CONTENTS_REVERSED ? checksum_differs(memory, is_open) : is_open;
+    bool may_be_edited = outlasts_map(known) ? checksum_differs(memory, is_open) : is_open;
     return may_be_edited ? CONTENTS_UNKNOWN : known;
 }
 

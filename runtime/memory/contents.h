@@ -26,6 +26,12 @@ static inline bool is_by_tape(contents known)
     return kind_of(known) == CONTENTS_RECORDED || kind_of(known) == CONTENTS_REVERSED;
 }
 
+/* Whether a map keeps that knowledge, since a checksum will show if they were edited. */
+static inline bool outlasts_map(contents known)
+{
+    return kind_of(known) == CONTENTS_REVERSED || kind_of(known) == CONTENTS_FILLED;
+}
+
 static inline contents contents_by(uint64_t recording, contents_kind kind)
 {
     return recording * CONTENTS_KINDS + kind;

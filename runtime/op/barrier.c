@@ -210,9 +210,15 @@ aj_status before_graph_write(aj_array *array, write_kind kind, uint64_t graph_se
 
 aj_status before_map(aj_array *array)
 {
-    /* A checksum will show whether a tape's results were edited. */
-    if (!is_by_tape(array->buffer->contents) || !device_is_host(array->device))
-        contents_set(array->buffer, CONTENTS_UNKNOWN);
+    /* A checksum will show whether a tape's results were edited, or a fill that no tape recorded.
+     * That loses its name. */
+    buffer *memory = array->buffer;
+    bool is_filled = kind_of(memory->contents) == CONTENTS_FILLED && array->grad &&
+                     memory->recorded.last != memory->version;
+    if (!(is_by_tape(memory->contents) || is_filled) || !device_is_host(array->device))
+        contents_set(memory, CONTENTS_UNKNOWN);
+    else if (is_filled)
+        contents_set(memory, CONTENTS_FILLED);
     TRY(parts_note_map(array));
     return watches_before_map(array);
 }

@@ -483,6 +483,53 @@ def test_a_sum_that_is_zeroed_before_each_segment_passes_nothing_back(device, re
     expect(work.rate.grad, work.wanted() - work.wanted(SEGMENTS - 1))
 
 
+@pytest.mark.parametrize("while_recording", [False, True])
+def test_a_look_at_a_zeroed_sum_changes_nothing(device, while_recording):
+    work, force = Loop((0, 0)), zeros(3)
+    work.forward()
+    work.last.grad.fill_(1.0)
+    for _ in range(SEGMENTS):
+        work.restore()
+        force.zero_()
+        assert while_recording or not force.numpy().any()
+        with wp.Tape() as tape:
+            assert not while_recording or not force.numpy().any()
+            wp.launch(add_sine, 3, [work.first, force])
+            wp.launch(push, 3, [force, work.rate, work.first])
+        tape.backward()
+    expect(work.rate.grad, work.wanted() - work.wanted(SEGMENTS - 1))
+
+
+@pytest.mark.parametrize("while_recording", [False, True])
+def test_numpy_may_restore_a_state_that_was_zeroed(while_recording):
+    with wp.ScopedDevice("cpu"):
+        work = Loop((0, 0))
+        work.forward()
+        saved = work.saved.numpy().copy()
+        for checkpoint in saved[::-1]:
+            work.first.zero_()
+            if not while_recording:
+                work.first.numpy()[:] = checkpoint
+            with wp.Tape() as tape:
+                if while_recording:
+                    work.first.numpy()[:] = checkpoint
+                work.run()
+                run("total", work.last, work.loss)
+            tape.backward(work.loss)
+        expect(work.rate.grad, work.wanted())
+
+
+def test_numpy_may_edit_a_fill_that_the_tape_made():
+    with wp.ScopedDevice("cpu"):
+        x, y = leaf(), zeros(3)
+        with wp.Tape() as tape:
+            y.zero_()
+            y.numpy()[1] = 5
+            loss = wp.utils.array_inner(x, y, out=zeros())
+        tape.backward(loss)
+        expect(x.grad, [0, 5, 0])
+
+
 @pytest.mark.parametrize("is_checkpointed", [False, True])
 def test_a_graph_with_tangents_cannot_pass_them_on(device, is_checkpointed):
     work = Loop()
