@@ -30,8 +30,7 @@ static bool may_follow_checkpoint(const stale_origin *origin, const void *contex
     bool may_have_run_again = capture_current() && output->tape.ran_at_launch;
     bool is_earlier =
         may_have_run_again ? !ran_later(origin, &output->tape) : ran_later(&output->tape, origin);
-    return may_lead_to(&origin->found, &output->tape.found) &&
-           (is_earlier || !output->is_from_before);
+    return may_lead_to(origin, &output->tape.found) && (is_earlier || !output->is_from_before);
 }
 
 /* Whether it is of another array of the tape, with which this one may swap. */
@@ -39,8 +38,7 @@ static bool may_swap_with(const tape_start *start, const tape_output *output)
 {
     const aj_array *state = start->state;
     return start->recording == output->recording && state != output->values &&
-           state->type == output->values->type &&
-           layouts_same_shape(&state->layout, &output->values->layout);
+           may_take_turns(state, output->values);
 }
 
 static bool is_result_of(const tape_start *start, uint64_t tape)
@@ -58,13 +56,16 @@ static bool starts_anew(const aj_graph *graph, const tape_output *output, const 
         return true;
     bool goes_on = false;
     for (const graph_link *link = graph->starts.first; link; link = link->next) {
-        if (!may_swap_with(link->item, output) || !is_result_of(link->item, other->tape))
+        tape_start *start = link->item;
+        if (!may_swap_with(start, output))
             continue;
-        if (kind_of(start_found(link->item).known) != CONTENTS_REVERSED)
+        bool is_result = is_result_of(start, other->tape);
+        if ((is_result || start->use == STATE_IS_SWAPPED) &&
+            kind_of(start_found(start).known) != CONTENTS_REVERSED)
             return true;
-        goes_on = true;
+        goes_on |= is_result && start->use != STATE_IS_STORED;
     }
-    return !goes_on && other->found.is_read && !is_by_tape(other->found.known);
+    return !goes_on && began_from_outside(other);
 }
 
 /* A start that finds other values than last time leaves the old sample a copy: see starts.h. */
@@ -98,8 +99,7 @@ aj_status checkpoints_propose(const aj_graph *graph, const graph_gradient *own,
         !capture_current() || stale_find(gradient, INTACT, may_follow_checkpoint, output);
     bool only_adds = !(own->first_kinds & ~(1U << WRITE_OF_ADDS | 1U << WRITE_OF_SUMS));
     handover item = handover_for(own);
-    item.goal = other->found;
-    item.found = output->tape.found;
+    handover_aim(&item, other, output->tape.found);
     item.end = output->is_as_left ? output->values : NULL;
     item.can_restore = is_saved_whole && only_adds && !output->has_tangents;
     return handovers_add(list, item);

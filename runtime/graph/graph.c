@@ -142,13 +142,10 @@ static aj_status announce_sums(const aj_graph *graph, const graph_write *write)
                               graph->serial);
 }
 
-static aj_status announce_left(const aj_graph *graph, aj_array *gradient,
-                               const stale_origin *captured)
+static aj_status announce_left(const aj_graph *graph, aj_array *gradient, stale_origin origin)
 {
-    if (!captured->found.values)
-        return stale_note_left(gradient, captured);
-    stale_origin origin = *captured;
-    sample_in_launch(graph, &origin.found);
+    if (origin.found.values)
+        sample_in_launch(graph, &origin.found);
     return stale_note_left(gradient, &origin);
 }
 
@@ -167,7 +164,7 @@ static aj_status announce_write(const aj_graph *graph, const graph_write *write,
     if (kind_of(write->known) != CONTENTS_UNKNOWN)
         contents_set(array->buffer, contents_after(write));
     if (notes->latest == WRITE_BY_BACKWARD)
-        return announce_left(graph, array, &notes->origin);
+        return announce_left(graph, array, notes->origin);
     if (notes->is_seed || !array->buffer->ever_gradient)
         return AJ_OK;
     static const stale_origin of_no_tape = {.of_output = true};

@@ -48,6 +48,9 @@ aj_status nested_add_gradient(const aj_graph *child, const graph_gradient *child
     if (own) {
         own->next_pause = childs->next_pause;
         own->is_cleared_again = childs->is_cleared_again;
+    } else if (childs->next_pause || childs->is_cleared_again) {
+        graph_link *known = link_find(&thread_modes.graph->gradients, childs->link.item);
+        ((graph_gradient *)known)->is_cleared_again = true;
     }
     if (own && childs->is_partly_seeded) {
         own->is_partly_seeded |= own->is_cleared;
@@ -94,14 +97,6 @@ static aj_status inherit_contents(op_kind kind, const graph_write *childs)
     return kind == OP_GRAPH && childs->recipe ? recipe_note(array, childs->recipe) : AJ_OK;
 }
 
-/* A body that goes on from an earlier pass takes no sample, and may not run. */
-static void keep_earlier_sample(const aj_array *gradient, stale_origin *later)
-{
-    const stale_origin *earlier = stale_find(gradient, EVER_LEFT, is_any_origin, NULL);
-    if (earlier && !later->found.values && kind_of(later->found.known) == CONTENTS_REVERSED)
-        later->found = earlier->found;
-}
-
 aj_status nested_inherit(op_kind kind, const aj_graph *child)
 {
     if (!child)
@@ -109,9 +104,12 @@ aj_status nested_inherit(op_kind kind, const aj_graph *child)
     uint64_t start = thread_modes.graph->write_count;
     for (const graph_link *link = child->writes.first; link; link = link->next) {
         graph_write childs = *(const graph_write *)link;
-        sample_in_launch(child, &childs.seed.origin.found);
-        if (kind != OP_GRAPH)
-            keep_earlier_sample(link->item, &childs.seed.origin);
+        stale_origin *origin = &childs.seed.origin;
+        origin->may_not_run |= kind != OP_GRAPH;
+        origin->found.is_in_body |=
+            kind != OP_GRAPH && origin->found.values && !origin->found.start;
+        sample_in_launch(child, &origin->found);
+        origin_succeed(link->item, origin);
         TRY(inherit_contents(kind, &childs));
         TRY(captured_inherit(&childs, start));
         buffer *memory = ((aj_array *)link->item)->buffer;

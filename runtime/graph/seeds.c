@@ -32,7 +32,7 @@ bool is_passed_to(const stale_origin *origin, const void *context)
     const tape_output *output = context;
     return output->is_from_before && origin->tape != output->tape.tape &&
            ran_later(origin, &output->tape) &&
-           (!origin->of_output || origin->first_version == output->version || output->needs_seed);
+           (origin->of_reader || origin->first_version == output->version || output->needs_seed);
 }
 
 static bool is_not_passed(const stale_origin *origin, const void *output)
@@ -199,6 +199,23 @@ static aj_status prepare(aj_graph *graph, handover_list *list)
     return AJ_OK;
 }
 
+/* The launch has noted a pass whose body did not run, so the gradient is still what it was. */
+static void note_skipped(const handover *item)
+{
+    if (item->seeds) {
+        (void)stale_note_write(item->gradient, WRITE_OF_VALUES);
+        return;
+    }
+    stale_origin *origin = stale_find(item->gradient, STILL_THERE, is_any_origin, NULL);
+    if (origin) {
+        aj_array_release(origin->found.values);
+        origin->found = item->goal;
+        aj_array_retain(origin->found.values);
+    }
+    if (item->end)
+        contents_set(item->end->buffer, CONTENTS_UNKNOWN);
+}
+
 /* What the graph wrote in a gradient is no seed for a later launch, unless it ends with one. */
 static void note_gradients(const aj_graph *graph, const handover_list *list)
 {
@@ -211,8 +228,8 @@ static void note_gradients(const aj_graph *graph, const handover_list *list)
             ((aj_array *)link->item)->buffer->left_by_graph = false;
     }
     for (const handover *item = list->items; item != list->items + list->count; item++) {
-        if (item->seeds && !item->is_done) /* as its body did not run */
-            (void)stale_note_write(item->gradient, WRITE_OF_VALUES);
+        if (item->gradient && !item->is_done)
+            note_skipped(item);
     }
 }
 

@@ -120,12 +120,12 @@ typedef struct buffer {
     uint64_t born_in;         /* the serial number of the tape that was recording, or 0 */
     _Atomic uint64_t read_in; /* the same, if the host has read it since that tape last used it */
     bool born_zero;
-    _Atomic bool holds_floats;    /* some array in it has had them */
-    _Atomic uint64_t version;     /* 0 until written, and then changes with each write */
-    _Atomic uint64_t contents;    /* see contents.h */
-    _Atomic uint64_t writers;     /* a bit for each kernel that ever wrote it; kernels share bits */
-    _Atomic uint64_t input_until; /* 1 + the version that a tape has read, until its backward */
-    _Atomic uint64_t zero_until;  /* see tape/zeros.h */
+    _Atomic bool ever_input;     /* a tape has read an array in it that it had not written */
+    _Atomic bool holds_floats;   /* some array in it has had them */
+    _Atomic uint64_t version;    /* 0 until written, and then changes with each write */
+    _Atomic uint64_t contents;   /* see contents.h */
+    _Atomic uint64_t writers;    /* a bit for each kernel that ever wrote it; kernels share bits */
+    _Atomic uint64_t zero_until; /* see tape/zeros.h */
     _Atomic uint32_t watches;
     _Atomic uint32_t maps;
     _Atomic bool ever_mapped;

@@ -80,7 +80,8 @@ static inline uint64_t version_of_values(const buffer *memory)
 static inline bool is_as_left_by(const buffer *memory, uint64_t recording, uint64_t version)
 {
     contents known = memory->contents;
-    return version == version_as_recorded(memory) || version == version_of_values(memory) ||
+    return version == memory->version || version == version_as_recorded(memory) ||
+           version == version_of_values(memory) ||
            (is_by_tape(known) && known / CONTENTS_KINDS == recording);
 }
 

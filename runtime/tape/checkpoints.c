@@ -15,6 +15,17 @@ static bool only_stores(const entry *step, uint32_t index)
     return true;
 }
 
+static bool was_read(const use *seen)
+{
+    const layout *where = &seen->array->layout;
+    if (where->high <= seen->buffer->read_low || seen->buffer->read_high <= where->low)
+        return false;
+    const use *each = seen->buffer->uses;
+    while (each && !(each->differentiated && arrays_overlap(each->array, seen->array)))
+        each = each->next_in_buffer;
+    return each != NULL;
+}
+
 static bool has_start(const use *seen)
 {
     return seen->start || seen->found.where.count;
@@ -46,19 +57,14 @@ aj_status checkpoint_note_write(const recording *work, const entry *step, uint32
     if (!capture_current() && !may_be_restored(seen->buffer->found) &&
         !array->grad->buffer->ever_sampled)
         return AJ_OK;
-    bool is_stored = !seen->buffer->is_read && only_stores(step, index);
+    bool is_stored = !was_read(seen) && only_stores(step, index);
     seen->is_overwritten =
         is_stored && (step->op.kind != OP_LAUNCH || call_fills(step->op.as.launch, index));
-    bool was_input =
-        array->buffer->input_until == seen->buffer->version + 1 && !is_by_tape(seen->buffer->found);
+    bool is_computed = is_by_tape(seen->buffer->found) && is_whole_buffer(array);
+    bool was_input = array->buffer->ever_input && !is_computed;
     if ((seen->is_overwritten && !was_input) || array->buffer->born_in == work->serial)
         return AJ_OK;
     return note_start(work, seen, is_stored ? STATE_IS_STORED : STATE_IS_UPDATED);
-}
-
-static bool are_alike(const aj_array *a, const aj_array *b)
-{
-    return a->type == b->type && layouts_same_shape(&a->layout, &b->layout);
 }
 
 /* Whether the tape writes an array like this input, and so may swap the two. That is likely if one
@@ -69,7 +75,7 @@ static bool may_swap(const gradient_plan *plan, const aj_array *input, state_use
     *out = STATE_IS_INPUT;
     for (size_t i = 0; i < plan->count; i++) {
         const use *other = plan->members[i];
-        if (!other->written || !other->own || !are_alike(other->array, input))
+        if (!other->written || !other->own || !may_take_turns(other->array, input))
             continue;
         found = true;
         if (other->array->buffer->writers & input->buffer->writers) {
@@ -93,11 +99,10 @@ aj_status checkpoint_note_inputs(const gradient_plan *plan, const recording *wor
         bool may_matter =
             capture_current() || (memory->writers && may_be_restored(member->buffer->found));
         state_use how = STATE_IS_INPUT;
-        bool is_rewritten = is_by_tape(memory->contents) && !is_by_tape(member->buffer->found) &&
-                            !member->buffer->was_edited; /* in a body, where versions stay */
-        if (may_matter && !is_rewritten &&
-            is_as_left_by(memory, work->serial, member->buffer->version) &&
-            may_swap(plan, member->array, &how))
+        /* A later segment may have written another view. If it wrote this, it has the sample. */
+        bool is_as_read = is_as_left_by(memory, work->serial, member->buffer->version) ||
+                          (!is_whole_buffer(member->array) && is_by_tape(memory->contents));
+        if (may_matter && is_as_read && may_swap(plan, member->array, &how))
             TRY(note_start(work, member, how));
     }
     return AJ_OK;
@@ -132,8 +137,10 @@ static bool was_replaced(const stale_origin *origin, const void *context)
 
 bool follows_restore(const gradient_plan *plan, const use *member, const stale_origin *other)
 {
-    bool has_changed = !other->of_output && other->last_version < member->buffer->recorded_since;
-    if (has_changed || other->found.is_outdated)
+    sample found = checkpoint_found(member);
+    bool may_have_changed = other->last_version < member->buffer->recorded_since ||
+                            (found.values && may_be_restored(found.known));
+    if ((other->of_reader && may_have_changed) || other->found.is_outdated)
         return true;
     bool goes_on = false;
     for (size_t i = 0; i < plan->count; i++) {
@@ -145,18 +152,20 @@ bool follows_restore(const gradient_plan *plan, const use *member, const stale_o
         goes_on |= (!each->written || checkpoint_found(each).is_read) &&
                    stale_find(each->own, EVER_LEFT, is_output_of, &other->tape);
     }
-    return !goes_on && other->found.is_read && !is_by_tape(other->found.known);
+    return !goes_on && began_from_outside(other);
 }
 
 aj_status checkpoint_propose(gradient_plan *plan, const recording *work, const use *member,
                              const stale_origin *other)
 {
-    handover item = {other->found, checkpoint_found(member), .gradient = member->own};
+    handover item = {.gradient = member->own};
+    handover_aim(&item, other, checkpoint_found(member));
     if (is_as_left_by(member->array->buffer, work->serial, member->buffer->version))
         item.end = member->array;
     for (size_t i = 0; i < plan->count && !item.found.is_read; i++) {
         const use *partner = plan->members[i];
-        if (partner != member && has_start(partner) && are_alike(partner->array, member->array))
+        if (partner != member && has_start(partner) &&
+            may_take_turns(partner->array, member->array))
             TRY(handovers_add(&plan->handovers, (handover){.found = checkpoint_found(partner)}));
     }
     return handovers_add(&plan->handovers, item);

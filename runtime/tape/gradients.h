@@ -29,9 +29,9 @@ typedef struct {
     size_t count;
     gradient_group *groups;
 
-    bool has_seeds;        /* given, or written into gradients by the caller */
+    bool has_seeds;        /* given, written into gradients by the caller, or handed over */
     bool has_passed_seeds; /* by the tapes of later segments */
-    bool has_scratch;      /* see stale_gradients.c */
+    bool may_have_scratch; /* see stale_gradients.c */
     size_t seed_count;
     use **seeded;           /* one per seed */
     aj_array **seed_values; /* NULL for ones */

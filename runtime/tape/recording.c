@@ -449,6 +449,18 @@ static void note_recorded(const recording *work, const buffer_use *seen)
     atomic_store_explicit(&span->last, seen->version, memory_order_relaxed);
 }
 
+static void note_read(const operand *used)
+{
+    buffer_use *seen = used->use->buffer;
+    const layout *where = &used->use->array->layout;
+    if (!seen->read_high || where->low < seen->read_low)
+        seen->read_low = where->low;
+    if (where->high > seen->read_high)
+        seen->read_high = where->high;
+    if (used->differentiated && !used->use->written)
+        atomic_store_explicit(&seen->buffer->ever_input, true, memory_order_relaxed);
+}
+
 aj_status entry_close(recording *work, entry *step)
 {
     append(work, step);
@@ -467,10 +479,8 @@ aj_status entry_close(recording *work, entry *step)
         used->use->differentiated |= used->differentiated;
         used->use->buffer->version = used->use->array->buffer->version;
         used->use->buffer->last_entry = step;
-        used->use->buffer->is_read |= !used->written;
-        if (used->differentiated && !used->use->buffer->written)
-            atomic_store_explicit(&used->use->array->buffer->input_until,
-                                  used->use->buffer->version + 1, memory_order_relaxed);
+        if (!used->written)
+            note_read(used);
         if (used->use->array->buffer->read_in == work->serial)
             used->use->array->buffer->read_in = 0;
         used->use->buffer->in_callers_step |= op_is_custom(&step->op) && !step->op.as.custom->run;

@@ -17,8 +17,9 @@ typedef struct buffer_use {
     uint64_t version;
     uint64_t recorded_since; /* only tapes wrote it from this version to the first */
     contents found;
-    bool was_edited; /* perhaps, through a map, since a tape left it */
-    bool is_read;
+    bool was_edited;    /* perhaps, through a map, since a tape left it */
+    uintptr_t read_low; /* all that it has read lies between these */
+    uintptr_t read_high;
     bool written;
     bool active;
     bool in_callers_step;

@@ -20,12 +20,22 @@ typedef struct {
     const use *member;
 } question;
 
-static bool reads_results_of(const gradient_plan *plan, uint64_t tape)
+static bool is_output_since(const stale_origin *origin, const void *step)
 {
-    for (size_t i = 0; i < plan->count; i++) {
-        const use *member = plan->members[i];
-        if (member->own && !holds_seed(member) &&
-            stale_find(member->own, EVER_LEFT, is_output_of, &tape))
+    return origin->of_output && ran_later(origin, step);
+}
+
+/* Or of a step since, as when steps take turns with more than two arrays. */
+static bool reads_results_of(const question *asked, const stale_origin *step)
+{
+    for (size_t i = 0; i < asked->plan->count; i++) {
+        const use *input = asked->plan->members[i];
+        if (!input->own || holds_seed(input))
+            continue;
+        bool goes_on = input->buffer && kind_of(input->buffer->found) == CONTENTS_REVERSED &&
+                       may_take_turns(input->array, asked->member->array);
+        if (stale_find(input->own, EVER_LEFT, is_output_of, &step->tape) ||
+            (goes_on && stale_find(input->own, EVER_LEFT, is_output_since, step)))
             return true;
     }
     return false;
@@ -60,7 +70,7 @@ static bool is_passed_back(const stale_origin *origin, const void *context)
     if (origin->tape == own.tape || origin->tape == asked->member->next_segment)
         return origin->tape == asked->member->next_segment;
     return ran_later(origin, &own) &&
-           (!origin->of_output || continues(origin, asked->member->buffer));
+           (origin->of_reader || continues(origin, asked->member->buffer));
 }
 
 /* Whether what an output's writer left is surely not of values that this tape computes. */
@@ -96,7 +106,7 @@ static bool is_stale(const stale_origin *origin, const void *context)
         return asked->plan->has_passed_seeds && origin->of_output &&
                is_of_earlier_step(origin, context);
     return !is_passed_back(origin, context) &&
-           (origin->of_output || reads_results_of(asked->plan, origin->tape));
+           (origin->of_output || reads_results_of(asked, origin));
 }
 
 /* Under what a later reader passed, a leftover must be known to be stale. */
@@ -139,32 +149,30 @@ static bool may_be_next_segment(const stale_origin *origin, const void *context)
         return false;
     stale_origin own = origin_of_tape(asked->tape);
     sample found = checkpoint_found(asked->member);
-    if (ran_later(origin, &own) || !may_lead_to(&origin->found, &found))
+    if (ran_later(origin, &own) || !may_lead_to(origin, &found))
         return false;
     bool matters = origin->tape == own.tape
                        ? origin->of_output && !is_of_this_run(asked->plan, &origin->found)
                    : asked->plan->has_seeds ? is_stale(origin, context)
-                                            : asked->plan->has_scratch;
+                                            : asked->plan->may_have_scratch;
     return matters && follows_restore(asked->plan, asked->member, origin);
 }
 
-static bool is_of_scratch(const stale_origin *origin, const void *context)
+static bool may_be_seed(const stale_origin *origin, const void *context)
 {
-    return origin->of_output && origin->starts_filled && !is_stale(origin, context) &&
-           is_of_earlier_step(origin, context);
+    return !origin->leaves_zeros && !is_stale(origin, context);
 }
 
-/* With no seed, all that other tapes left is one. But if some of it is from the next segment, what
- * that left in arrays that it found filled is not. */
-static bool has_scratch(const gradient_plan *plan, const aj_tape *tape)
+/* With no seed, what another tape left is one. If it left several, some may be of scratch. */
+static bool may_have_scratch(const gradient_plan *plan, const aj_tape *tape)
 {
-    for (size_t i = 0; i < plan->count && !plan->has_seeds && !capture_current(); i++) {
+    size_t count = 0;
+    for (size_t i = 0; i < plan->count && !plan->has_seeds; i++) {
         const use *member = plan->members[i];
-        if (is_unseeded_output(member) &&
-            stale_find(member->own, INTACT, is_of_scratch, &(question){tape, plan, member}))
-            return true;
+        count += is_unseeded_output(member) &&
+                 stale_find(member->own, INTACT, may_be_seed, &(question){tape, plan, member});
     }
-    return false;
+    return count > 1;
 }
 
 /* In a capture the values are not known yet. So the graph clears those leftovers, and then puts
@@ -175,10 +183,26 @@ static aj_status save_for_graph(handover *item, const question *asked)
     return handover_save(item->gradient, &item->leftover);
 }
 
+/* Once the pass has a seed from the next segment, it takes no leftover for want of another. */
+static aj_status decide_handovers(gradient_plan *plan)
+{
+    handover_list *list = &plan->handovers;
+    plan->has_seeds |= plan->may_have_scratch && plan->has_passed_seeds;
+    if (handovers_are_resets(list))
+        handovers_release(list);
+    for (size_t i = 0; i < list->count; i++)
+        list->items[i].needs_seed = !plan->has_seeds && !plan->has_passed_seeds;
+    if (!capture_current())
+        TRY(handovers_decide(list));
+    for (size_t i = 0; i < list->count && plan->may_have_scratch; i++)
+        plan->has_seeds |= list->items[i].is_seed || capture_current();
+    return AJ_OK;
+}
+
 static aj_status find_next_segments(gradient_plan *plan, const aj_tape *tape)
 {
     handover_list *list = &plan->handovers;
-    plan->has_scratch = has_scratch(plan, tape);
+    plan->may_have_scratch = may_have_scratch(plan, tape);
     for (size_t i = 0; i < plan->count; i++) {
         use *member = plan->members[i];
         if (!is_unseeded_output(member) || !member->buffer || !member->own->buffer->ever_sampled)
@@ -189,10 +213,8 @@ static aj_status find_next_segments(gradient_plan *plan, const aj_tape *tape)
             TRY(checkpoint_propose(plan, tape->work, member, other));
         member->next_segment = other ? other->tape : 0;
     }
-    if (handovers_are_resets(list))
-        handovers_release(list);
-    if (!capture_current())
-        TRY(handovers_decide(list));
+    if (list->count)
+        TRY(decide_handovers(plan));
 
     handover *item = list->items;
     for (size_t i = 0; i < plan->count; i++) {
@@ -203,7 +225,6 @@ static aj_status find_next_segments(gradient_plan *plan, const aj_tape *tape)
             item++;
         if (!item || !item->is_seed)
             member->next_segment = 0;
-        plan->has_passed_seeds |= plan->has_scratch && member->next_segment;
         if (item && capture_current())
             TRY(save_for_graph(item, &(question){tape, plan, member}));
         item += item != NULL;
@@ -333,26 +354,6 @@ static void note_reversed(const buffer_use *values)
     memory->reversed.first = values->first_version;
 }
 
-static bool is_later_writer(const stale_origin *origin, const void *context)
-{
-    const stale_origin *reader = context;
-    return origin->of_output && origin->tape != reader->tape && ran_later(origin, reader) &&
-           (origin->first_version == reader->first_version ||
-            origin->first_version == reader->last_version);
-}
-
-/* If a later segment overwrote an input, the sum is of values that are gone, as an output's is. */
-static void follow_later_writer(const use *member, stale_origin *reader)
-{
-    const stale_origin *writer = stale_find(member->own, STILL_THERE, is_later_writer, reader);
-    if (!writer)
-        return;
-    reader->of_output = true;
-    reader->last_version = writer->last_version;
-    if (!reader->found.values)
-        reader->found = writer->found;
-}
-
 static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bool outputs)
 {
     for (size_t i = 0; i < plan->count; i++) {
@@ -369,9 +370,7 @@ static aj_status note_members(const gradient_plan *plan, const aj_tape *tape, bo
                 note_reversed_values(member->array, tape->work->serial, member->buffer->version);
         }
         origin.of_output = outputs;
-        atomic_store_explicit(&member->array->buffer->input_until, 0, memory_order_relaxed);
-        if (!outputs && member->buffer)
-            follow_later_writer(member, &origin);
+        origin.of_reader = !outputs;
         origin.is_retained = member->used_up != NULL;
         origin.leaves_zeros = member->is_overwritten && !origin.is_retained;
         if (tape->work->graph)

@@ -11,11 +11,33 @@
  * the distance between the two tapes' starts, and the second to the size of the values. */
 static const double NEAR = 1e-3;
 static const double ROUNDING = 1e-4;
+static const double ROUNDING_OF_ONE = 1e-6; /* a single scalar comes nearer by chance */
 
-bool may_lead_to(const sample *goal, const sample *found)
+/* The same for a checkpoint that has lost digits. The second is twice the rounding of bfloat16. */
+static const double MUCH_NEARER = 0.25;
+static const double COARSE_ROUNDING = 0x1p-7;
+
+/* How often a state that is drawn at random may be taken to end near the goal. */
+static const double CHANCE = 1e-7;
+
+bool may_lead_to(const stale_origin *other, const sample *found)
 {
+    const sample *goal = &other->found;
     bool goes_on = found->is_read && kind_of(found->known) == CONTENTS_REVERSED;
-    return goal->values && goal->values != found->values && !goes_on;
+    return goal->values && !other->leaves_zeros && goal->values != found->values && !goes_on;
+}
+
+bool began_from_outside(const stale_origin *origin)
+{
+    return (origin->of_reader || origin->found.is_read) &&
+           kind_of(origin->found.known) != CONTENTS_REVERSED;
+}
+
+/* If the two tapes swap a pair of arrays, this one stores over the very values of the goal. */
+void handover_aim(handover *item, const stale_origin *other, sample found)
+{
+    item->goal = other->found;
+    item->found = found.is_read || other->of_output ? found : (sample){.where = found.where};
 }
 
 enum {
@@ -68,7 +90,9 @@ aj_status handover_save(const aj_array *gradient, aj_array **out)
 /* Whether the tape may have started with the item's values in that one's array. */
 static bool may_start_in(const handover *other, const handover *item)
 {
-    return item->found.is_read ? other == item : other->pause == item->pause;
+    if (item->found.is_read || item->found.values)
+        return other == item;
+    return other->found.is_read && other->pause == item->pause;
 }
 
 bool handovers_are_resets(const handover_list *list)
@@ -89,8 +113,8 @@ typedef enum {
     ENDS_THERE,
     MAY_END_THERE, /* but where it started is not known */
     ENDS_ELSEWHERE,
-    UNCLEAR, /* as when the state is at rest */
-    UNSEEN,  /* the same, by a thin sample */
+    AT_REST, /* or the end is gone: this array says nothing */
+    UNCLEAR, /* it may end there, whatever the other arrays do */
     VERDICTS
 } verdict;
 
@@ -113,39 +137,60 @@ static aj_status sample_end(const handover *item, sample *out)
     return status;
 }
 
-/* The distance from this tape's start to the goal; infinite if that is not known. */
-static aj_status measure_way(const handover_list *list, const handover *item, double *out)
+/* From this tape's start to the goal; infinite if that is not known. */
+static aj_status measure_way(const handover_list *list, const handover *item, distance *out)
 {
-    *out = INFINITY;
+    *out = (distance){.length = INFINITY};
     for (const handover *other = list->items; other != list->items + list->count; other++) {
         bool is_other_view = other == item && is_of_same_memory(&item->goal, item->end) &&
                              !layouts_equal(&item->goal.where, &item->found.where);
-        double way = INFINITY;
+        distance way = *out;
         if (may_start_in(other, item) && !is_other_view &&
             samples_are_alike(&item->goal, &other->found))
             TRY(samples_distance(&item->goal, &other->found, &way));
-        *out = fmin(*out, way);
+        if (way.length < out->length)
+            *out = way;
     }
     return AJ_OK;
+}
+
+/* A random start often ends near the last one if few of its scalars vary. It seldom has as few
+ * digits as a 16-bit float. */
+static bool ends_much_nearer(distance size, distance miss, distance way)
+{
+    double by_chance = way.count ? pow(CHANCE, 1.0 / (double)way.count) : 0;
+    double share = size.is_coarse ? MUCH_NEARER : fmin(MUCH_NEARER, fmax(NEAR, by_chance));
+    return miss.length < share * way.length;
+}
+
+/* A sketch hides the digits. But so many errors of rounding part the two starts as well. */
+static bool ends_within_rounding(const sample *goal, distance size, distance miss, distance way)
+{
+    if (sample_is_sketch(goal))
+        return miss.length <= COARSE_ROUNDING * size.length && miss.length <= 2 * way.length;
+    return size.is_coarse && miss.largest <= COARSE_ROUNDING * size.largest;
 }
 
 static aj_status compare_with(const handover_list *list, const handover *item, const sample *end,
                               verdict *out)
 {
-    double size = 0;
-    double miss = 0;
-    double way = 0;
+    distance size;
+    distance miss;
+    distance way;
     TRY(samples_distance(&item->goal, NULL, &size));
     TRY(samples_distance(&item->goal, end, &miss));
     TRY(measure_way(list, item, &way));
-    bool knows_start = isfinite(way);
-    way = knows_start ? way : size;
-    if (isinf(miss) || miss > NEAR * way)
-        *out = ENDS_ELSEWHERE;
-    else if (way > 0 && miss <= ROUNDING * size)
+    bool knows_start = isfinite(way.length);
+    double scale = knows_start ? way.length : size.length;
+    double rounding = (way.count == 1 ? ROUNDING_OF_ONE : ROUNDING) * size.length;
+    if (scale > 0 && miss.length <= NEAR * scale && miss.length <= rounding)
         *out = knows_start ? ENDS_THERE : MAY_END_THERE;
-    else if (item->goal.is_thin)
-        *out = UNSEEN;
+    else if (knows_start ? ends_much_nearer(size, miss, way) : miss.length < NEAR * scale)
+        *out = UNCLEAR;
+    else if (miss.length == 0 || ends_within_rounding(&item->goal, size, miss, way))
+        *out = item->goal.is_thin ? UNCLEAR : AT_REST;
+    else
+        *out = ENDS_ELSEWHERE;
     return AJ_OK;
 }
 
@@ -153,11 +198,24 @@ static aj_status compare(const handover_list *list, const handover *item, verdic
 {
     sample end = {0};
     aj_status status = item->end ? sample_end(item, &end) : AJ_OK;
-    *out = UNCLEAR;
+    *out = AT_REST;
     if (status == AJ_OK && samples_are_alike(&item->goal, &end))
         status = compare_with(list, item, &end, out);
     aj_array_release(end.values);
     return status;
+}
+
+/* For an item that can be neither taken nor dropped. */
+static aj_status check_is_zero(const handover *item, const char *why)
+{
+    bool is_zero = true;
+    if (item->goal.values)
+        TRY(elements_are_zero(item->leftover ? item->leftover : item->gradient, &is_zero));
+    return is_zero ? AJ_OK
+                   : fail(AJ_ERR_GRADIENT,
+                          "an output's gradient holds what an earlier backward left, and %s; give "
+                          "backward that output's gradient in `grads`, or zero it",
+                          why);
 }
 
 /* An array that cannot tell goes with those that can. One that ends elsewhere may be scratch. */
@@ -165,28 +223,31 @@ static aj_status decide(handover_list *list, uint64_t pause)
 {
     handover *end = list->items + list->count;
     bool occurs[VERDICTS] = {0};
+    bool needs_seed = true;
     for (handover *item = list->items; item != end; item++) {
-        if (item->pause != pause || !item->goal.values)
+        if (item->pause != pause || !item->gradient)
             continue;
-        verdict found = UNCLEAR;
-        TRY(compare(list, item, &found));
+        needs_seed &= item->needs_seed && !item->seeds;
+        if (!item->goal.values)
+            continue;
+        verdict found = ENDS_ELSEWHERE;
+        if (!item->goal.is_doubtful)
+            TRY(compare(list, item, &found));
+        else if (!are_copies_of_one(item->goal.known, item->found.known))
+            TRY(check_is_zero(item, "that may be of any of several bodies of a graph"));
         occurs[found] = true;
         item->is_seed = found != ENDS_ELSEWHERE;
     }
-    if (occurs[ENDS_THERE] || (occurs[MAY_END_THERE] && !occurs[ENDS_ELSEWHERE]))
+    if (occurs[ENDS_THERE] || ((occurs[MAY_END_THERE] || needs_seed) && !occurs[ENDS_ELSEWHERE]))
         return AJ_OK;
-    bool is_unclear = occurs[MAY_END_THERE] || occurs[UNSEEN] || !occurs[ENDS_ELSEWHERE];
+    bool is_unclear = occurs[MAY_END_THERE] || occurs[UNCLEAR] || !occurs[ENDS_ELSEWHERE];
     for (handover *item = list->items; item != end; item++) {
         if (item->pause != pause)
             continue;
-        bool is_zero = true;
-        if (is_unclear && item->is_seed)
-            TRY(elements_are_zero(item->leftover ? item->leftover : item->gradient, &is_zero));
-        if (!is_zero)
-            return fail(AJ_ERR_GRADIENT,
-                        "an output's gradient holds what an earlier backward left, and the values "
-                        "do not show whether that was of the next segment or an earlier step; give "
-                        "backward that output's gradient in `grads`, or zero it");
+        if ((is_unclear || needs_seed) && item->is_seed)
+            TRY(check_is_zero(item, "the values do not show whether that was of the next segment "
+                                    "or an earlier step, as the state is at rest or its "
+                                    "checkpoint has lost digits"));
         item->is_seed = false;
     }
     return AJ_OK;
@@ -208,14 +269,9 @@ aj_status refuse_backward_without_seed(void)
 
 static aj_status restore_leftover(const handover *item)
 {
-    if (item->can_restore)
-        return elements_add(item->gradient, item->leftover);
-    bool is_zero = true;
-    TRY(elements_are_zero(item->leftover, &is_zero));
-    return is_zero ? AJ_OK
-                   : fail(AJ_ERR_GRADIENT,
-                          "a graph's backward pass has cleared what the tape after a checkpoint "
-                          "passed back; give that backward the state's gradient as a seed");
+    return item->can_restore ? elements_add(item->gradient, item->leftover)
+                             : check_is_zero(item, "a graph has cleared that, though the tape "
+                                                   "after a checkpoint passed it back");
 }
 
 /* For the items of one pause, at that or the next. */
@@ -285,31 +341,43 @@ static bool is_due(const handover *item, uint64_t pause)
     return !item->is_done && (item->pause == pause || item->next_pause == pause);
 }
 
+static aj_status check_skipped(const handover *item)
+{
+    return check_is_zero(item, "the pass that could take that was in a body that did not run");
+}
+
 /* In a loop it runs again, and only the innermost list is of the latest trip. */
 aj_status pause_run(void *payload)
 {
     uint64_t pause = *(uint64_t *)payload;
-    aj_status status = AJ_OK;
-    bool has_restored = false;
+    const handover_list *restored = NULL;
     for (handover_list *list = armed; list; list = list->outer) {
         for (handover *item = list->items; item != list->items + list->count; item++) {
-            if (is_due(item, pause) && !has_restored)
-                status = restore(list, item->pause, pause);
-            has_restored |= is_due(item, pause);
-            item->is_done |= is_due(item, pause);
+            if (!is_due(item, pause))
+                continue;
+            item->is_done = true;
+            if (!restored)
+                TRY(restore(list, item->pause, pause));
+            restored = restored ? restored : list;
+            if (restored != list)
+                TRY(check_skipped(item));
         }
     }
-    return status;
+    return AJ_OK;
 }
 
-/* For seeds whose backward pass did not run. */
-static aj_status check_none_is_lost(const handover_list *list)
+/* For items whose backward pass did not run. Only the outermost launch can put its notes right. */
+static aj_status check_none_is_lost(const handover_list *list, bool is_nested)
 {
     for (const handover *item = list->items; item != list->items + list->count; item++) {
-        if (item->seeds && !item->is_done && item->is_cleared_again)
+        if (item->is_done)
+            continue;
+        if (item->seeds && item->is_cleared_again)
             return fail(AJ_ERR_GRADIENT,
                         "a seed was written for a backward pass in a body that did not run, and "
                         "a later pass of the graph may have cleared it; pass that seed in `grads`");
+        if (is_nested || item->seeds || item->is_cleared_again)
+            TRY(check_skipped(item));
     }
     return AJ_OK;
 }
@@ -329,7 +397,7 @@ static aj_status disarm(void *unused)
     (void)unused;
     const handover_list *list = armed;
     armed = list->outer;
-    return check_none_is_lost(list);
+    return check_none_is_lost(list, true);
 }
 
 aj_status handovers_arm(handover_list *list, aj_status (*run)(void *), void *context)
@@ -338,7 +406,7 @@ aj_status handovers_arm(handover_list *list, aj_status (*run)(void *), void *con
         (void)arm(list);
         aj_status status = run(context);
         armed = list->outer;
-        return status == AJ_OK ? check_none_is_lost(list) : status;
+        return status == AJ_OK ? check_none_is_lost(list, false) : status;
     }
     if (!list->count)
         return run(context);

@@ -6,7 +6,7 @@
  * only the values tell them apart. Tapes keep a sample of those. */
 #pragma once
 
-#include "runtime/op/seeds/sample.h"
+#include "runtime/op/seeds/origin.h"
 
 /* One array of a backward pass. It owns a reference to each array, and any may be NULL. */
 typedef struct {
@@ -32,8 +32,21 @@ typedef struct handover_list {
     struct handover_list *outer; /* while it is armed */
 } handover_list;
 
-/* Whether a run that found the second could come just before the one that found the first. */
-bool may_lead_to(const sample *goal, const sample *found);
+/* Whether steps could keep one state in both. */
+static inline bool may_take_turns(const aj_array *a, const aj_array *b)
+{
+    return a->type == b->type && layouts_same_shape(&a->layout, &b->layout);
+}
+
+/* Whether a run that found that could come just before the other. */
+bool may_lead_to(const stale_origin *other, const sample *found);
+
+/* Whether its tape, or one before it in the segment, read values there that no earlier step had
+ * left. */
+bool began_from_outside(const stale_origin *origin);
+
+/* Sets the goal, and what this tape found in the array if that may be its start. */
+void handover_aim(handover *item, const stale_origin *other, sample found);
 
 /* Retains the item's arrays. */
 aj_status handovers_add(handover_list *list, handover item);
@@ -43,7 +56,8 @@ void handovers_release(handover_list *list);
  * need no comparing. */
 bool handovers_are_resets(const handover_list *list);
 
-/* Sets each `is_seed`. Fails if the values cannot tell, and the leftover is not zero. */
+/* Sets each `is_seed`. Fails if a leftover is not zero and the values cannot tell, as when the
+ * state is at rest or ends only near the goal. */
 aj_status handovers_decide(handover_list *list);
 
 /* A copy of the gradient as it is now. */

@@ -32,9 +32,11 @@ typedef struct {
     uint64_t first_version; /* of the values' buffer, as the recording found it */
     uint64_t last_version;  /* and as it left it */
     bool starts_filled;     /* so no other tape computed what it found */
-    bool of_output;         /* the recording wrote the values */
+    bool of_reader;         /* the recording only read the values */
+    bool of_output;         /* it wrote them, or a later segment has */
     bool leaves_zeros;      /* as it overwrote them unread */
     bool is_retained;       /* it holds what retain_grad kept too */
+    bool may_not_run;       /* the pass is in the body of an if or a while */
     sample found;           /* of the first values; the part or the capture keeps it alive */
 
     /* If a graph holds the recording, each launch sets `ran` and perhaps `first_version` anew. */

@@ -370,7 +370,6 @@ aj_status parts_note_left(const aj_array *gradient, const stale_origin *origin)
     noted_write *writes = own->writes;
     aj_array *old[] = {own->copy, own->origin.found.values};
     own->origin = *origin;
-    origin_settle(&own->origin);
     own->state = PART_LEFT;
     own->writes = NULL;
     own->copy = NULL;

@@ -17,7 +17,11 @@ stale_origin *parts_find(const aj_array *gradient, origin_search search)
     const layout *where = &gradient->layout;
     stale_part *part = (stale_part *)intervals_find(&gradient->buffer->stale_parts, where->low,
                                                     where->high, has_origin, &search);
-    return part ? &part->origin : NULL;
+    if (!part)
+        return NULL;
+    search.wanted = INTACT;
+    stale_origin *on_top = part->state == PART_BURIED ? parts_find(gradient, search) : NULL;
+    return on_top ? on_top : &part->origin;
 }
 
 static bool has_changed_in_map(const stale_part *part)

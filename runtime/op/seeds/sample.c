@@ -8,7 +8,8 @@
 #include "support/memory.h"
 
 enum {
-    SAMPLE_ELEMENTS = 1024 /* the most that are copied */
+    SAMPLE_ELEMENTS = 1024, /* the most that are copied */
+    F16_DIGITS = 11
 };
 
 static aj_status thin_out(const layout *whole, layout *out)
@@ -33,7 +34,7 @@ aj_status sample_new(const aj_array *array, bool is_thin, sample *out)
     if (out->is_thin)
         TRY(thin_out(&array->layout, &out->where));
     const layout *where = &out->where;
-    if (where->count <= SAMPLE_ELEMENTS)
+    if (!sample_is_sketch(out))
         return array_new(array->device, array->type, (int)where->ndim, where->view.shape, false,
                          &out->values);
     int64_t sums = sketch_length(array);
@@ -74,6 +75,11 @@ aj_status sample_take(const aj_array *array, bool is_thin, sample *out)
     return sample_fill(out, array);
 }
 
+bool sample_is_sketch(const sample *taken)
+{
+    return taken->where.count > SAMPLE_ELEMENTS;
+}
+
 bool samples_are_alike(const sample *a, const sample *b)
 {
     return a->values && b->values && a->is_thin == b->is_thin &&
@@ -89,32 +95,49 @@ static double scalar_at(ir_type scalar, const char *at)
                             : ir_to_double(scalar, ir_read_scalar(scalar, at));
 }
 
-/* The squares of f64 fit in a long double. */
-static double distance_on_host(const type *element, const char *host, size_t bytes, bool has_second)
+static bool is_coarse(ir_type scalar, double value)
 {
+    int exponent = 0;
+    double digits = ldexp(frexp(value, &exponent), F16_DIGITS);
+    return ir_type_size(scalar) >= sizeof(float) && digits == trunc(digits);
+}
+
+/* The squares of f64 fit in a long double. */
+static distance distance_on_host(const type *element, const char *host, size_t bytes,
+                                 bool has_second)
+{
+    distance found = {.is_coarse = true};
     long double squares = 0;
     for (uint32_t i = 0; i < element->leaf_count; i++) {
         type_leaf leaf = element->leaves[i];
+        double last = 0;
         for (size_t at = leaf.offset; at < bytes && ir_is_float(leaf.scalar); at += element->size) {
             double x = scalar_at(leaf.scalar, host + at);
             double y = scalar_at(leaf.scalar, host + bytes + at);
-            if (isfinite(x) && isfinite(y))
-                squares += ((long double)x - y) * ((long double)x - y);
-            else if (has_second && (isfinite(x) || isfinite(y)))
-                return INFINITY;
+            if (has_second && !isfinite(x) != !isfinite(y))
+                return (distance){.length = INFINITY, .largest = INFINITY};
+            if (!isfinite(x) || x == y)
+                continue;
+            squares += ((long double)x - y) * ((long double)x - y);
+            found.largest = fmax(found.largest, fabs(x - y));
+            found.count += x - y != last;
+            last = x - y;
+            found.is_coarse = found.is_coarse && is_coarse(leaf.scalar, x);
         }
     }
-    return (double)sqrtl(squares);
+    found.length = (double)sqrtl(squares);
+    return found;
 }
 
-aj_status samples_distance(const sample *a, const sample *b, double *out)
+aj_status samples_distance(const sample *a, const sample *b, distance *out)
 {
     size_t bytes = layout_bytes(&a->values->layout);
     char *host = mem_alloc(2 * bytes);
     aj_status status = host ? elements_read(a->values, host) : AJ_ERR_MEMORY;
     if (status == AJ_OK && b)
         status = elements_read(b->values, host + bytes);
-    *out = status == AJ_OK ? distance_on_host(a->values->type, host, bytes, b != NULL) : 0;
+    if (status == AJ_OK)
+        *out = distance_on_host(a->values->type, host, bytes, b != NULL);
     mem_free(host);
     return status;
 }

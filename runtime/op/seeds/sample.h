@@ -16,6 +16,8 @@ typedef struct {
     struct tape_start *start;
     const struct recipe *recipe;
     bool is_outdated; /* a later launch has found the array restored */
+    bool is_in_body;  /* of an if or a while, so it may not have been taken */
+    bool is_doubtful; /* the gradient may be of another body's tape */
 } sample;
 
 /* Makes room for a sample of the array, or with `is_thin` of elements that are spread evenly over
@@ -31,6 +33,15 @@ aj_status sample_take(const aj_array *array, bool is_thin, sample *out);
 /* Whether both were taken, and in the same way. */
 bool samples_are_alike(const sample *a, const sample *b);
 
-/* Between their floats; `b` may be NULL for zeros. What is not finite counts only if the other is.
- */
-aj_status samples_distance(const sample *a, const sample *b, double *out);
+bool sample_is_sketch(const sample *taken);
+
+/* Of the differences between floats. */
+typedef struct {
+    double length;
+    double largest;
+    size_t count;   /* of those that are not zero, or the same as the one before */
+    bool is_coarse; /* the first sample's floats have more than 16 bits, and need no more */
+} distance;
+
+/* `b` may be NULL for zeros. What is not finite counts only if the other is. */
+aj_status samples_distance(const sample *a, const sample *b, distance *out);

@@ -11,12 +11,69 @@ aj_status stale_note_write(aj_array *array, write_kind kind)
     return capture_current() ? captured_note_write(array, kind) : parts_note_write(array, kind);
 }
 
+static bool is_later_writer(const stale_origin *origin, const void *context)
+{
+    const stale_origin *reader = context;
+    return origin->of_output && origin->tape != reader->tape && ran_later(origin, reader);
+}
+
+/* If a later segment overwrote an input, the sum is of values that are gone, as an output's is. */
+static void follow_later_writer(const aj_array *gradient, stale_origin *reader)
+{
+    const stale_origin *writer = stale_find(gradient, STILL_THERE, is_later_writer, reader);
+    if (!writer)
+        return;
+    reader->of_output = true;
+    reader->last_version = writer->last_version;
+    reader->found = writer->found;
+}
+
+static bool is_sampled(const stale_origin *origin, const void *unused)
+{
+    (void)unused;
+    return origin->found.values != NULL;
+}
+
+/* If the body does not run, the gradient stays that of the earlier pass. One sample can stand for
+ * both, unless one of two bodies has set the state itself. */
+static void follow_earlier_pass(const aj_array *gradient, stale_origin *body)
+{
+    const stale_origin *earlier = stale_find(gradient, EVER_LEFT, is_sampled, NULL);
+    if (!earlier || earlier->found.values == body->found.values)
+        return;
+    bool is_other_tape = earlier->tape != body->tape;
+    bool is_doubtful = is_other_tape && earlier->may_not_run &&
+                       (earlier->found.is_in_body || body->found.is_in_body);
+    if (!body->found.values ||
+        (is_other_tape && are_copies_of_one(earlier->found.known, body->found.known)))
+        body->found = earlier->found;
+    else if (!capture_current()) /* the launch has a handover, which shows whether the body ran */
+        return;
+    body->found.is_doubtful |= is_doubtful;
+}
+
+void origin_succeed(const aj_array *gradient, stale_origin *origin)
+{
+    if (!capture_current())
+        origin_settle(origin);
+    if (origin->of_reader && !origin->of_output)
+        follow_later_writer(gradient, origin);
+    if (origin->may_not_run)
+        follow_earlier_pass(gradient, origin);
+}
+
 aj_status stale_note_left(aj_array *gradient, const stale_origin *origin)
 {
-    if (origin->found.values)
+    stale_origin own = *origin;
+    origin_succeed(gradient, &own);
+    if (own.found.values)
         atomic_store_explicit(&gradient->buffer->ever_sampled, true, memory_order_relaxed);
-    return capture_current() ? captured_note_left(gradient, *origin)
-                             : parts_note_left(gradient, origin);
+    if (capture_current())
+        return captured_note_left(gradient, own);
+    aj_array_retain(own.found.values); /* it may be of a part that goes */
+    aj_status status = parts_note_left(gradient, &own);
+    aj_array_release(own.found.values);
+    return status;
 }
 
 stale_origin *stale_find(const aj_array *gradient, presence wanted, stale_filter accept,

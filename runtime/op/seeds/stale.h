@@ -20,6 +20,10 @@ aj_status stale_note_write(aj_array *array, write_kind kind);
 
 /* The rest is for the one thread that runs a backward pass over the gradient. */
 
+/* Completes an origin with what it takes over from those that the gradient has now. */
+void origin_succeed(const aj_array *gradient, stale_origin *origin);
+
+/* Calls that, and notes the origin. */
 aj_status stale_note_left(aj_array *gradient, const stale_origin *origin);
 
 typedef enum {
@@ -28,7 +32,8 @@ typedef enum {
     INTACT
 } presence;
 
-/* The origin of something that backward left in the gradient, or NULL. */
+/* The origin of something that backward left in the gradient, or NULL. What is buried comes last.
+ */
 stale_origin *stale_find(const aj_array *gradient, presence wanted, stale_filter accept,
                          const void *context);
 

@@ -52,7 +52,9 @@ sample start_found(tape_start *start)
 void sample_in_launch(const aj_graph *graph, sample *found)
 {
     if (found->start) {
+        bool is_doubtful = found->is_doubtful;
         *found = start_found(found->start);
+        found->is_doubtful = is_doubtful;
         return;
     }
     const recipe *how = recipe_if_constant(graph, found->recipe);
