@@ -156,7 +156,7 @@ static buffer_use *buffer_use_get(recording *work, buffer *memory)
         return NULL;
     *seen = (buffer_use){handle_interval(memory), work->buffer_list, memory,
                          .first_version = version_as_recorded(memory), .version = memory->version};
-    bool follows_tape = memory->recorded.last == seen->first_version;
+    bool follows_tape = memory->recorded.last == seen->first_version && memory->active_in;
     seen->recorded_since = follows_tape ? memory->recorded.first : seen->first_version;
     seen->found = contents_of(memory);
     seen->was_edited =

@@ -15,7 +15,8 @@ typedef struct buffer_use {
     size_t use_count;
     uint64_t first_version;
     uint64_t version;
-    uint64_t recorded_since; /* only tapes wrote it from this version to the first */
+    uint64_t
+        recorded_since; /* only tapes wrote it from this version to the first, one still alive */
     contents found;
     bool was_edited;    /* perhaps, through a map, since a tape left it */
     uintptr_t read_low; /* all that it has read lies between these */

@@ -519,6 +519,16 @@ def test_numpy_may_restore_a_state_that_was_zeroed(while_recording):
         expect(work.rate.grad, work.wanted())
 
 
+def test_a_state_may_be_restored_on_a_tape_that_is_dropped(device):
+    work = Loop((0, 0))
+    work.forward()
+    for _ in range(SEGMENTS):
+        with wp.Tape():
+            work.restore()
+        work.segment()
+    expect(work.rate.grad, work.wanted())
+
+
 def test_numpy_may_edit_a_fill_that_the_tape_made():
     with wp.ScopedDevice("cpu"):
         x, y = leaf(), zeros(3)
