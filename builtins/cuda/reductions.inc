@@ -292,49 +292,54 @@ AJ_INLINE void aj_spread_add(char *array, T *cell, aj_parts<T, N> parts, char *s
     aj_spread<Offset>(array, cell, parts, staging, [](T *to, T value) { aj_add_nonzero(to, value); });
 }
 
-//@ aj_join_ends
-/* Where a lane's `to` is the cell of the previous lane's `from`, it takes over that lane's parts. All
- * of the warp must call this. */
-template <class Offset, class T, int N>
-AJ_INLINE void aj_join_ends(Offset from, aj_parts<T, N> &given, Offset to, aj_parts<T, N> &taken)
+//@ aj_take_over
+/* Where a lane's `to` is the previous lane's `from`, it takes over that lane's parts. Tells whether
+ * any did. All of the warp must call this. */
+template <class Index, class T, int N>
+AJ_INLINE bool aj_take_over(Index from, aj_parts<T, N> &given, Index to, aj_parts<T, N> &taken)
 {
     u32 lane = threadIdx.x % 32;
     bool takes = __shfl_up_sync(aj_all_lanes, from, 1) == to && lane > 0;
     u32 takers = __ballot_sync(aj_all_lanes, takes);
     if (!takers)
-        return;
+        return false;
 #pragma unroll
     for (int i = 0; i < N; i++) {
         T theirs = __shfl_sync(aj_all_lanes, given.at[i], lane - 1);
         taken.at[i] += takes ? theirs : T(0);
         given.at[i] = takers >> lane & 2 ? T(0) : given.at[i];
     }
+    return true;
+}
+
+//@ aj_join_ends
+/* A chain of edges may run either way. */
+template <class Index, class Parts> AJ_INLINE void aj_join_ends(Index start, Parts &at_start, Index end, Parts &at_end)
+{
+    if (__activemask() == aj_all_lanes && !aj_take_over(end, at_end, start, at_start))
+        aj_take_over(start, at_start, end, at_end);
 }
 
 //@ aj_spread_edge
-template <class Offset, class T, int N>
-AJ_INLINE void aj_spread_edge(char *array, T *start, aj_parts<T, N> at_start, T *end, aj_parts<T, N> at_end, char *staging)
+template <class Offset, class Index, class T, class Parts>
+AJ_INLINE void aj_spread_edge(char *array, Index start, T *start_cell, Parts at_start, Index end, T *end_cell,
+                              Parts at_end, char *staging)
 {
-    if (__activemask() == aj_all_lanes) {
-        aj_join_ends<Offset>((char *)end - array, at_end, (char *)start - array, at_start);
-        aj_join_ends<Offset>((char *)start - array, at_start, (char *)end - array, at_end);
-    }
-    aj_spread_add<Offset>(array, start, at_start, staging);
-    aj_spread_add<Offset>(array, end, at_end, staging);
+    aj_join_ends(start, at_start, end, at_end);
+    aj_spread_add<Offset>(array, start_cell, at_start, staging);
+    aj_spread_add<Offset>(array, end_cell, at_end, staging);
 }
 
 //@ aj_offer_edges
 /* The first half are the edges' ends, and the second their starts. */
-template <int N> AJ_INLINE void aj_offer_edges(u32 *const (&cells)[N], const u32 (&words)[N])
+template <class Index, int N>
+AJ_INLINE void aj_offer_edges(const Index (&indices)[N], u32 *const (&cells)[N], const u32 (&words)[N])
 {
     u32 joined[N];
 #pragma unroll
     for (int end = 0, start = N / 2; start < N; end++, start++) {
         aj_parts<aj_greatest_bytes, 1> at_end = {words[end]}, at_start = {words[start]};
-        if (__activemask() == aj_all_lanes) {
-            aj_join_ends((u64)cells[end], at_end, (u64)cells[start], at_start);
-            aj_join_ends((u64)cells[start], at_start, (u64)cells[end], at_end);
-        }
+        aj_join_ends(indices[start], at_start, indices[end], at_end);
         joined[end] = at_end.at[0].value;
         joined[start] = at_start.at[0].value;
     }

@@ -12,8 +12,8 @@ static bool is_end(const ir_func *fn, const cuda_plan *plan, ir_value v)
                          group_extent_of(fn, plan, v).span <= MOST_SCALARS;
     if (!is_spread_sum && write.method != WRITE_OFFER)
         return false;
-    ir_value index = ir_at(fn, inst->arg[0])->arg[fn->roots.items[inst->root].ndim - 1];
-    return ir_at(fn, ir_unchecked(fn, index))->op == IR_LOAD;
+    return fn->roots.items[inst->root].ndim == 1 && !ir_at(fn, inst->arg[0])->arg[IR_BYTE_OFFSET] &&
+           ir_at(fn, ir_unchecked(fn, end_index(fn, v)))->op == IR_LOAD;
 }
 
 static bool are_ends_of_one_edge(const ir_func *fn, const cuda_plan *plan, ir_value a, ir_value b)
@@ -21,13 +21,15 @@ static bool are_ends_of_one_edge(const ir_func *fn, const cuda_plan *plan, ir_va
     const ir_inst *first = ir_at(fn, a);
     const ir_inst *second = ir_at(fn, b);
     if (first->root != second->root || first->region != second->region ||
-        first->type != second->type || plan->writes[a].method != plan->writes[b].method)
+        first->type != second->type ||
+        ir_type_of(fn, end_index(fn, a)) != ir_type_of(fn, end_index(fn, b)) ||
+        plan->writes[a].method != plan->writes[b].method)
         return false;
 
     /* Those of offers are the whole of their group. */
     if (plan->writes[b].method == WRITE_OFFER)
-        return plan->writes[b].previous == a && !plan->writes[b].deferred &&
-               !plan->writes[a].previous;
+        return first->bits == second->bits && plan->writes[b].previous == a &&
+               !plan->writes[b].deferred && !plan->writes[a].previous;
     group_extent here = group_extent_of(fn, plan, a);
     group_extent there = group_extent_of(fn, plan, b);
     return here.offset == there.offset && here.span == there.span;

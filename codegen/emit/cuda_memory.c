@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "codegen/emit/cuda_batches.h"
+#include "codegen/emit/cuda_edges.h"
 #include "codegen/emit/cuda_emitter.h"
 
 enum {
@@ -221,8 +222,10 @@ static void emit_group(cuda_emitter *e, ir_value last)
     if (other_end > last)
         return;
     if (other_end)
-        operands = FORMAT(e, "%s, %s, %s", sum_cell(e, ir_at(e->fn, other_end), extent.offset),
-                          group_values(e, other_end, extent), operands);
+        operands = FORMAT(e, "%s, %s, %s, %s, %s", cuda_value(e, end_index(e->fn, other_end)),
+                          sum_cell(e, ir_at(e->fn, other_end), extent.offset),
+                          group_values(e, other_end, extent), cuda_value(e, end_index(e->fn, last)),
+                          operands);
     write_line(&e->out, "aj_spread_%s<%s>(%s, %s, staging);", kind,
                e->fn->roots.items[inst->root].facts.wide ? "i64" : "i32",
                cuda_parameter_name(e, CUDA_DATA, (uint32_t)inst->root, 0), operands);
@@ -250,6 +253,7 @@ static void emit_offers(cuda_emitter *e, ir_value last)
 {
     text cells = {.memory = e->memory};
     text words = {.memory = e->memory};
+    text indices = {.memory = e->memory};
     for (ir_value member = last; member; member = e->plan.writes[member].previous) {
         const ir_inst *inst = ir_at(e->fn, member);
         for (e->copy = 0; e->copy < e->plan.width; e->copy++) {
@@ -258,12 +262,15 @@ static void emit_offers(cuda_emitter *e, ir_value last)
             const char *comma = cells.length ? ", " : "";
             text_printf(&cells, "%s%s", comma,
                         cuda_cell(e, "u32", cuda_value(e, inst->arg[0]), inst->bits));
+            text_printf(&indices, "%s%s", comma, cuda_value(e, end_index(e->fn, member)));
             text_printf(&words, "%s%s", comma, mask ? FORMAT(e, "%s ? %s : 0", mask, word) : word);
         }
     }
-    write_line(&e->out, "aj_offer_%s({%s}, {%s});",
-               e->plan.writes[last].other_end ? "edges" : "bytes", text_string(&cells),
-               text_string(&words));
+    const char *offers = FORMAT(e, "{%s}, {%s}", text_string(&cells), text_string(&words));
+    if (e->plan.writes[last].other_end)
+        write_line(&e->out, "aj_offer_edges({%s}, %s);", text_string(&indices), offers);
+    else
+        write_line(&e->out, "aj_offer_bytes(%s);", offers);
 }
 
 static void emit_direct(cuda_emitter *e, ir_value v)

@@ -1,7 +1,6 @@
 #include "codegen/sums/fixed_point.h"
 
 #include <float.h>
-#include <limits.h>
 #include <math.h>
 
 enum {
@@ -10,52 +9,44 @@ enum {
     SECOND_WORD_BITS = 31
 };
 
-typedef struct {
-    ir_type bits;
-    int fraction_bits;
-    int exponent_bits;
-} float_format;
-
-static float_format format_of(ir_type type)
-{
-    int fraction_bits = (type == IR_F64 ? DBL_MANT_DIG : FLT_MANT_DIG) - 1;
-    return (float_format){type == IR_F64 ? IR_U64 : IR_U32, fraction_bits,
-                          (int)ir_type_size(type) * CHAR_BIT - 1 - fraction_bits};
-}
-
-/* The first 32 bits after the sign. The other bits of an f64 count as the last of those. */
+/* The first 32 bits, without the sign. The other bits of an f64 count as the last of those. */
 ir_value magnitude_of(ir_func *fn, ir_value term)
 {
-    ir_value bits = ir_bitcast(fn, format_of(ir_type_of(fn, term)).bits, term);
+    ir_value bits = ir_bitcast(fn, ir_type_of(fn, term) == IR_F64 ? IR_U64 : IR_U32, term);
     if (ir_type_of(fn, term) == IR_F64) {
         ir_value high = ir_binary(fn, IR_SHR, bits, ir_int(fn, IR_U64, WORD_BITS));
         ir_value has_more = ir_cast(fn, IR_BOOL, ir_cast(fn, IR_U32, bits));
         bits = ir_binary(fn, IR_OR, ir_cast(fn, IR_U32, high), ir_cast(fn, IR_U32, has_more));
     }
-    return ir_binary(fn, IR_SHL, bits, ir_int(fn, IR_U32, 1));
+    return ir_binary(fn, IR_AND, bits, ir_int(fn, IR_U32, INT32_MAX));
 }
 
-/* That of infinity and NaN. */
+/* The magnitude of the least normal number. */
+static int64_t least_field(ir_type type)
+{
+    return INT64_C(1) << (type == IR_F64 ? DBL_MANT_DIG - 1 - WORD_BITS : FLT_MANT_DIG - 1);
+}
+
+/* That of infinity, which has all of the exponent's bits. */
 static ir_value top_field(ir_func *fn, ir_type type)
 {
-    return ir_int(fn, IR_U32, (1 << format_of(type).exponent_bits) - 1);
+    return ir_int(fn, IR_U32, INT32_MAX - (least_field(type) - 1));
 }
 
-/* A magnitude's exponent field. Subnormal numbers have the scale of the least normal ones. */
+/* A magnitude's exponent field, where it is. Subnormal numbers scale as the least normal ones. */
 static ir_value field_of(ir_func *fn, ir_type type, ir_value magnitude)
 {
-    ir_value shift = ir_int(fn, IR_U32, WORD_BITS - format_of(type).exponent_bits);
-    return ir_binary(fn, IR_MAX, ir_binary(fn, IR_SHR, magnitude, shift), ir_int(fn, IR_U32, 1));
+    ir_value normal = ir_binary(fn, IR_MAX, magnitude, ir_int(fn, IR_U32, least_field(type)));
+    return ir_binary(fn, IR_AND, normal, top_field(fn, type));
 }
 
 /* Times the float with that exponent field and no fraction. */
 static ir_value times_field(ir_func *fn, ir_value value, ir_value field)
 {
     ir_type type = ir_type_of(fn, value);
-    float_format format = format_of(type);
-    ir_value bits = ir_binary(fn, IR_SHL, ir_cast(fn, format.bits, field),
-                              ir_int(fn, format.bits, format.fraction_bits));
-    return ir_binary(fn, IR_MUL, value, ir_bitcast(fn, type, bits));
+    if (type == IR_F64)
+        field = ir_binary(fn, IR_SHL, ir_cast(fn, IR_U64, field), ir_int(fn, IR_U64, WORD_BITS));
+    return ir_binary(fn, IR_MUL, value, ir_bitcast(fn, type, field));
 }
 
 static ir_value times_power_of_two(ir_func *fn, ir_value value, int power)
@@ -63,14 +54,8 @@ static ir_value times_power_of_two(ir_func *fn, ir_value value, int power)
     return ir_binary(fn, IR_MUL, value, ir_real(fn, ir_type_of(fn, value), ldexp(1, power)));
 }
 
-/* Zero for NaN. */
-static ir_value as_word(ir_func *fn, ir_value whole)
-{
-    return ir_cast(fn, IR_I64, ir_cast(fn, IR_I32, whole));
-}
-
-/* If a term is not finite, the scale is zero. The first word's low half then counts the positive
- * infinities, its high half the negative ones, and both count NaN. */
+/* If a term is not finite, the scale is zero, and the cast of NaN is zero too. The first word's low
+ * half then counts the positive infinities, its high half the negative ones, and both count NaN. */
 void fixed_from_float(ir_func *fn, ir_value term, ir_value largest, ir_value words[MOST_WORDS])
 {
     ir_type type = ir_type_of(fn, term);
@@ -81,14 +66,15 @@ void fixed_from_float(ir_func *fn, ir_value term, ir_value largest, ir_value wor
 
     ir_value is_below = ir_binary(fn, IR_LT, term, ir_real(fn, type, INFINITY));
     ir_value is_above = ir_binary(fn, IR_LT, ir_real(fn, type, -INFINITY), term);
-    ir_value low = ir_ternary(fn, IR_SELECT, is_below, whole, ir_real(fn, type, 1));
+    ir_value low =
+        ir_ternary(fn, IR_SELECT, is_below, ir_cast(fn, IR_I32, whole), ir_int(fn, IR_I32, 1));
     ir_value high = ir_ternary(fn, IR_SELECT, is_above, ir_int(fn, IR_I64, 0),
                                ir_int(fn, IR_I64, INT64_C(1) << WORD_BITS));
-    words[0] = ir_binary(fn, IR_OR, as_word(fn, low), high);
+    words[0] = ir_binary(fn, IR_OR, ir_cast(fn, IR_I64, low), high);
     if (fixed_words(type) == 1)
         return;
     ir_value rest = times_power_of_two(fn, ir_binary(fn, IR_SUB, scaled, whole), SECOND_WORD_BITS);
-    words[1] = as_word(fn, ir_unary(fn, IR_RINT, rest));
+    words[1] = ir_cast(fn, IR_I64, ir_cast(fn, IR_I32, ir_unary(fn, IR_RINT, rest)));
 }
 
 static ir_value sum_of_infinities(ir_func *fn, ir_type type, ir_value counts)

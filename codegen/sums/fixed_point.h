@@ -15,8 +15,8 @@ static inline uint32_t fixed_words(ir_type scalar)
     return scalar == IR_F64 ? MOST_WORDS : 1;
 }
 
-/* A u32 that grows with the term's size, and is 0 for a zero. It starts with the exponent field,
- * which is all that the functions below read of it. */
+/* A u32 that grows with the term's size, and is 0 for a zero. Its exponent field, which lies
+ * as in the term, is all that the functions below read of it. */
 ir_value magnitude_of(ir_func *fn, ir_value term);
 
 /* `largest` is the greatest magnitude among the terms. */

@@ -1,12 +1,13 @@
 #include "codegen/sums/staging.h"
 
+#include <float.h>
 #include <limits.h>
 
 #include "codegen/sums/fixed_point.h"
 
 enum {
     WORD_BYTES = sizeof(uint32_t),
-    EXPONENT_SHIFT = 24,                        /* in the magnitude of an f32 */
+    EXPONENT_SHIFT = FLT_MANT_DIG - 1,
     BYTES_PER_PACK = WORD_BYTES * sizeof(float) /* of an element, whose magnitudes fill a word */
 };
 
@@ -114,7 +115,8 @@ ir_value staged_magnitude(ir_func *fn, const staged_sum *sum, cell original)
     if (!sum->is_packed)
         return word;
     ir_value shifted = ir_binary(fn, IR_SHR, word, shift_in_pack(fn, original));
-    return ir_binary(fn, IR_SHL, shifted, ir_int(fn, IR_U32, EXPONENT_SHIFT));
+    ir_value exponent = ir_binary(fn, IR_AND, shifted, ir_int(fn, IR_U32, UINT8_MAX));
+    return ir_binary(fn, IR_SHL, exponent, ir_int(fn, IR_U32, EXPONENT_SHIFT));
 }
 
 void staged_pair_offers(arena *scratch, const ir_func *fn, const staged_sum *sum, ir_value *earlier,
