@@ -246,8 +246,12 @@ static bool may_shrink_blocks(const cuda_emitter *e)
 static const char *launch_bounds(const cuda_emitter *e)
 {
     enum {
-        LARGEST_PAIRED_BLOCK = 256
+        LARGEST_PAIRED_BLOCK = 256,
+        MOST_RESIDENT_THREADS = 2048 /* a GPU that has room for fewer ignores the bound */
     };
+    if (e->plan.needs_all_warps)
+        return FORMAT(e, "__launch_bounds__(%" PRIu32 ", %" PRIu32 ")", e->plan.block,
+                      MOST_RESIDENT_THREADS / e->plan.block);
     if (!ir_has_loop(e->fn) || e->kernel->runs_blocks)
         return FORMAT(e, "__launch_bounds__(%" PRIu32 ")", e->plan.block);
     int blocks = e->plan.block <= LARGEST_PAIRED_BLOCK && has_register_tile(e->fn) ? 2 : 1;

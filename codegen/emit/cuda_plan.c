@@ -556,6 +556,7 @@ cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_v
         width /= 2;
     p.plan.gains_if_large |= choose_rows(&p) || width > 1;
     p.plan.width = variant.large ? width : 1;
+    p.plan.needs_all_warps = offers && p.plan.width > 1;
     p.plan.reduces = p.sum_bytes || variant.tables;
     return p.plan;
 }

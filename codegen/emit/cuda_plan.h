@@ -78,6 +78,7 @@ typedef struct {
     bool keeps_order; /* then, or with native code, each write stays where it is */
     bool reduces;
     bool gains_if_large;
+    bool needs_all_warps; /* it is short, and mostly waits for its offers */
 } cuda_plan;
 
 cuda_plan plan_cuda(arena *memory, const ir_func *fn, uint32_t block_dim, cuda_variant variant);

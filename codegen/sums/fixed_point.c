@@ -6,7 +6,8 @@
 enum {
     WORD_BITS = 32,
     FIRST_WORD_BITS = 30,
-    SECOND_WORD_BITS = 31
+    SECOND_WORD_BITS = 31,
+    NAN_AS_WORD = (1 << FLT_MANT_DIG) - 1 /* far from any small count, and odd */
 };
 
 /* The first 32 bits, without the sign. The other bits of an f64 count as the last of those. */
@@ -54,37 +55,47 @@ static ir_value times_power_of_two(ir_func *fn, ir_value value, int power)
     return ir_binary(fn, IR_MUL, value, ir_real(fn, ir_type_of(fn, value), ldexp(1, power)));
 }
 
-/* If a term is not finite, the scale is zero, and the cast of NaN is zero too. The first word's low
- * half then counts the positive infinities, its high half the negative ones, and both count NaN. */
-void fixed_from_float(ir_func *fn, ir_value term, ir_value largest, ir_value words[MOST_WORDS])
+/* If a term is not finite, the scale is zero for the others. An infinity then adds the greatest or
+ * least i32, as its cast gives. */
+void fixed_from_float(ir_func *fn, ir_value term, ir_value largest, bool is_whole_magnitude,
+                      ir_value words[MOST_WORDS])
 {
     ir_type type = ir_type_of(fn, term);
     ir_value inverse = ir_binary(fn, IR_XOR, field_of(fn, type, largest), top_field(fn, type));
     ir_value below_four = times_field(fn, term, inverse);
     ir_value scaled = times_power_of_two(fn, below_four, FIRST_WORD_BITS - 2);
-    ir_value whole = ir_unary(fn, IR_RINT, scaled);
 
-    ir_value is_below = ir_binary(fn, IR_LT, term, ir_real(fn, type, INFINITY));
-    ir_value is_above = ir_binary(fn, IR_LT, ir_real(fn, type, -INFINITY), term);
-    ir_value low =
-        ir_ternary(fn, IR_SELECT, is_below, ir_cast(fn, IR_I32, whole), ir_int(fn, IR_I32, 1));
-    ir_value high = ir_ternary(fn, IR_SELECT, is_above, ir_int(fn, IR_I64, 0),
-                               ir_int(fn, IR_I64, INT64_C(1) << WORD_BITS));
-    words[0] = ir_binary(fn, IR_OR, ir_cast(fn, IR_I64, low), high);
+    ir_value unscaled = term;
+    if (!is_whole_magnitude)
+        unscaled = ir_ternary(fn, IR_SELECT, ir_binary(fn, IR_EQ, term, term), term,
+                              ir_real(fn, type, NAN_AS_WORD));
+    ir_value is_finite =
+        ir_binary(fn, IR_LT, ir_unary(fn, IR_ABS, term), ir_real(fn, type, INFINITY));
+    ir_value whole = ir_unary(fn, IR_RINT, ir_ternary(fn, IR_SELECT, is_finite, scaled, unscaled));
+    words[0] = ir_cast(fn, IR_I64, ir_cast(fn, IR_I32, whole));
     if (fixed_words(type) == 1)
         return;
     ir_value rest = times_power_of_two(fn, ir_binary(fn, IR_SUB, scaled, whole), SECOND_WORD_BITS);
     words[1] = ir_cast(fn, IR_I64, ir_cast(fn, IR_I32, ir_unary(fn, IR_RINT, rest)));
 }
 
-static ir_value sum_of_infinities(ir_func *fn, ir_type type, ir_value counts)
+/* Infinities of one sign alone leave a multiple of -2^31, or of 2^31 - 1. The latter is one short
+ * of a multiple of 2^31 for each. */
+static ir_value sum_of_infinities(ir_func *fn, ir_type type, ir_value largest, ir_value sum)
 {
-    ir_value high = ir_binary(fn, IR_SHR, counts, ir_int(fn, IR_I64, WORD_BITS));
-    ir_value has_negative = ir_cast(fn, IR_BOOL, high);
-    ir_value has_positive = ir_cast(fn, IR_BOOL, ir_cast(fn, IR_U32, counts));
-    ir_value with_negative = ir_ternary(fn, IR_SELECT, has_positive, ir_real(fn, type, NAN),
-                                        ir_real(fn, type, -INFINITY));
-    return ir_ternary(fn, IR_SELECT, has_negative, with_negative, ir_real(fn, type, INFINITY));
+    ir_value zero = ir_int(fn, IR_I64, 0);
+    ir_value is_positive = ir_binary(fn, IR_LT, zero, sum);
+    ir_value count = ir_binary(fn, IR_SHR, sum, ir_int(fn, IR_I64, WORD_BITS - 1));
+    count = ir_binary(fn, IR_ADD, count, ir_int(fn, IR_I64, 1));
+    ir_value multiple =
+        ir_binary(fn, IR_ADD, sum, ir_ternary(fn, IR_SELECT, is_positive, count, zero));
+    ir_value is_mixed =
+        ir_cast(fn, IR_BOOL, ir_binary(fn, IR_AND, multiple, ir_int(fn, IR_I64, INT32_MAX)));
+    ir_value is_nan =
+        ir_binary(fn, IR_OR, is_mixed, ir_binary(fn, IR_LT, top_field(fn, type), largest));
+    ir_value infinity = ir_ternary(fn, IR_SELECT, is_positive, ir_real(fn, type, INFINITY),
+                                   ir_real(fn, type, -INFINITY));
+    return ir_ternary(fn, IR_SELECT, is_nan, ir_real(fn, type, NAN), infinity);
 }
 
 ir_value fixed_to_float(ir_func *fn, ir_type type, ir_value largest,
@@ -98,5 +109,5 @@ ir_value fixed_to_float(ir_func *fn, ir_type type, ir_value largest,
     ir_value field = field_of(fn, type, largest);
     sum = times_field(fn, times_power_of_two(fn, sum, 1 - FIRST_WORD_BITS), field);
     return ir_ternary(fn, IR_SELECT, ir_binary(fn, IR_LT, field, top_field(fn, type)), sum,
-                      sum_of_infinities(fn, type, words[0]));
+                      sum_of_infinities(fn, type, largest, words[0]));
 }

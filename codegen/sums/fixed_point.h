@@ -15,11 +15,12 @@ static inline uint32_t fixed_words(ir_type scalar)
     return scalar == IR_F64 ? MOST_WORDS : 1;
 }
 
-/* A u32 that grows with the term's size, and is 0 for a zero. Its exponent field, which lies
- * as in the term, is all that the functions below read of it. */
+/* A u32 that grows with the term's size, up to infinity and then NaN. It is 0 for a zero, and has
+ * its exponent field where the term does. */
 ir_value magnitude_of(ir_func *fn, ir_value term);
 
-/* `largest` is the greatest magnitude among the terms. */
-void fixed_from_float(ir_func *fn, ir_value term, ir_value largest, ir_value words[MOST_WORDS]);
+/* `largest` is the greatest magnitude among the terms: the whole of it, or only that field. */
+void fixed_from_float(ir_func *fn, ir_value term, ir_value largest, bool is_whole_magnitude,
+                      ir_value words[MOST_WORDS]);
 ir_value fixed_to_float(ir_func *fn, ir_type type, ir_value largest,
                         const ir_value words[MOST_WORDS]);

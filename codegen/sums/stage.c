@@ -135,7 +135,7 @@ static void add_to_staging(ir_func *fn, const staged_sum *sum, const ir_inst *ad
     }
 
     ir_value words[MOST_WORDS];
-    fixed_from_float(fn, term, staged_magnitude(fn, sum, cell_of(add)), words);
+    fixed_from_float(fn, term, staged_magnitude(fn, sum, cell_of(add)), !sum->is_packed, words);
     for (uint32_t i = 0; i < fixed_words(sum->type); i++)
         ir_write(fn, IR_ACCUMULATE, at.address, at.offset + i * sizeof(int64_t), words[i]);
 }

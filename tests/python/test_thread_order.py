@@ -438,15 +438,19 @@ def test_deterministic_sums_keep_infinities_and_tiny_cells(device, element):
         source = source.replace(f"y: {kind}", f"y: {element}")
         add = f"y[to[k]] += {element}({', '.join(f'x[4 * k + {c}, tid()]' for c in range(4))})"
     tiny, huge = 7 * float(limits.smallest_subnormal), float(limits.max) / 1024
-    terms = np.ones((8, 1000)) * [[tiny], [huge], [-huge], [1], [1], [0], [huge], [-tiny]]
+    terms = np.ones((12, 1000))
+    terms[:8] *= [[tiny], [huge], [-huge], [1], [1], [0], [huge], [-tiny]]
     terms[2, 5] = terms[3, 5] = terms[3, 6] = np.inf
     terms[3, 7] = terms[6, 3] = -np.inf
-    terms[4, 9] = np.nan
+    terms[4, 9] = terms[8, 1] = terms[9, 1:3] = np.nan
+    terms[8, 2:5] = terms[10, 2:9] = terms[11, 0] = np.inf
+    terms[9, 3:5] = terms[11, 1:4] = -np.inf
     x = wp.array(terms.astype(width))
-    y = wp.zeros(8 if element == width else 2, dtype=getattr(wp, element))
+    y = wp.zeros(12 if element == width else 3, dtype=getattr(wp, element))
     kernel = make_kernel(source.replace("ADD", add), deterministic=True)
-    wp.launch(kernel, 1000, [x, wp.array(range(8), dtype=int), y])
+    wp.launch(kernel, 1000, [x, wp.array(range(12), dtype=int), y])
     expected = [1000 * tiny, 1000 * huge, np.inf, np.nan, np.nan, 0, -np.inf, -1000 * tiny]
+    expected += [np.nan, np.nan, np.inf, np.nan]
     np.testing.assert_allclose(y.numpy().ravel(), expected, 1e-5)
 
 
