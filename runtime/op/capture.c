@@ -341,6 +341,15 @@ bool capture_writes(const aj_array *array)
     return capture_find_write(array, NULL, NULL) != NULL;
 }
 
+tangent_mode *tangent_outside_capture(void)
+{
+    for (const aj_graph *graph = capture_current(); graph; graph = graph->parent) {
+        if (graph->paused_tangents)
+            return graph->paused_tangents;
+    }
+    return tangent_current();
+}
+
 aj_status capture_check_readable(const aj_array *array)
 {
     for (const aj_graph *graph = capture_current(); graph; graph = graph->parent) {

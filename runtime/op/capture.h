@@ -184,6 +184,9 @@ bool capture_writes(const aj_array *array);
 bool graph_writes(const aj_graph *graph, const aj_array *array);
 aj_status capture_check_readable(const aj_array *array);
 
+/* The forward mode that the thread's capture has paused; without one, the thread's own. */
+tangent_mode *tangent_outside_capture(void);
+
 struct watch;
 
 /* A watch that was made during the capture. Each launch of the graph renews it. */

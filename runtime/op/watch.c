@@ -162,9 +162,14 @@ aj_status watches_before_map(aj_array *array)
     if (!may_be_watched(array->buffer))
         return AJ_OK;
     request change = {.array = array, .part = &array->layout, .spared = capture_serial()};
+
+    /* The copies are made at once, and need their tangents. */
+    tangent_mode *own = tangent_current();
+    tangent_resume(tangent_outside_capture());
     aj_graph *paused = capture_pause();
     aj_status status = announce(change);
     capture_resume(paused);
+    tangent_resume(own);
     return status;
 }
 

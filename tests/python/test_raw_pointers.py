@@ -4,8 +4,9 @@ import numpy as np
 import pytest
 
 import adjit as wp
+from adjit.autograd import hvp
 from foreign_code import writer_of
-from small_kernels import leaf
+from small_kernels import inner, leaf, squared
 
 
 @pytest.mark.parametrize("through_a_view", [False, True])
@@ -88,3 +89,16 @@ def test_a_budget_holds_though_each_step_compares_addresses(device):
             state = after
     tape.backward(grads={state: wp.ones_like(state)})
     np.testing.assert_array_equal(start.grad.numpy(), 1)
+
+
+@pytest.mark.parametrize("look", [lambda values: values.ptr, lambda values: values.numpy()])
+def test_a_look_during_a_capture_keeps_a_second_derivative(device, look):
+    def loss_of(x):
+        y = squared(x)
+        loss = inner(y, y)
+        with wp.ScopedCapture():
+            look(y)
+        return loss
+
+    (product,) = hvp(loss_of, [leaf([1, 2, 3])], [wp.ones(3)])
+    assert product.numpy().tolist() == [12, 48, 108]
