@@ -3,6 +3,8 @@
 #include <float.h>
 #include <math.h>
 
+#include "codegen/ir/idioms.h"
+
 enum {
     WORD_BITS = 32,
     FIRST_WORD_BITS = 30,
@@ -69,9 +71,8 @@ void fixed_from_float(ir_func *fn, ir_value term, ir_value largest, bool is_whol
     if (!is_whole_magnitude)
         unscaled = ir_ternary(fn, IR_SELECT, ir_binary(fn, IR_EQ, term, term), term,
                               ir_real(fn, type, NAN_AS_WORD));
-    ir_value is_finite =
-        ir_binary(fn, IR_LT, ir_unary(fn, IR_ABS, term), ir_real(fn, type, INFINITY));
-    ir_value whole = ir_unary(fn, IR_RINT, ir_ternary(fn, IR_SELECT, is_finite, scaled, unscaled));
+    ir_value chosen = ir_ternary(fn, IR_SELECT, is_finite(fn, term), scaled, unscaled);
+    ir_value whole = ir_unary(fn, IR_RINT, chosen);
     words[0] = ir_cast(fn, IR_I64, ir_cast(fn, IR_I32, whole));
     if (fixed_words(type) == 1)
         return;
